@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.18)
+project(mrgraph_kernels LANGUAGES CXX)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# No -march=native: a cluster's login and compute nodes differ.
+file(GLOB kernel_sources CONFIGURE_DEPENDS runtime/kernels/*.cpp)
+nanobind_add_module(_mrgraph_kernels NOMINSIZE ${kernel_sources})
+target_compile_features(_mrgraph_kernels PRIVATE cxx_std_17)
+target_compile_options(_mrgraph_kernels PRIVATE -Wall -Wextra -ffp-contract=off)
+
+install(TARGETS _mrgraph_kernels LIBRARY DESTINATION .)
+install(DIRECTORY stubs/_mrgraph_kernels/ DESTINATION _mrgraph_kernels-stubs)

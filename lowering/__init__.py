@@ -1,0 +1,1 @@
+"""Logical graph -> rewrites -> physical operators -> supersteps. Reads no file, calls no MPI."""

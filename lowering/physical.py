@@ -1,0 +1,91 @@
+"""What all physical operators share: their ports, and what is known of their output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from mrgraph.logical.node import Origin, frozen
+
+Partitioner = Callable[[Any, int], int]
+
+
+class Partitioning(NamedTuple):
+    """Equal keys are on one rank: that of their canonical hash, or the partitioner's choice.
+
+    `unless` holds operators that decide at run time whether they keep this promise. Each sets
+    `Environment.scattered` alike on all ranks if it does not.
+    """
+
+    keys: tuple[str, ...]
+    partitioner: Partitioner | None = None
+    unless: frozenset[Op] = frozenset()
+
+
+class Layout(NamedTuple):
+    """Where the rows of a stream are, and in what order each rank has its own."""
+
+    partitioning: Partitioning | None = None
+    # (column, descending) pairs, in the order of the canonical key encoding.
+    order: tuple[tuple[str, bool], ...] = ()
+    # The order also runs across ranks, from rank 0 up.
+    ordered_globally: bool = False
+
+    def renamed(self, names: dict[str, str]) -> Layout:
+        """What still holds when only the columns in `names` pass, under their new names."""
+        partitioning = self.partitioning
+        if partitioning and all(key in names for key in partitioning.keys):
+            partitioning = partitioning._replace(keys=tuple(names[k] for k in partitioning.keys))
+        else:
+            partitioning = None
+        order = []
+        for name, descending in self.order:
+            if name not in names:
+                break
+            order.append((names[name], descending))
+        return Layout(partitioning, tuple(order), self.ordered_globally and bool(order))
+
+
+class Size(NamedTuple):
+    """An estimate of a stream's size over all ranks."""
+
+    rows: float
+    bytes: float
+    # Facts back it: the real size is not much larger. Anything else is a guess.
+    bounded: bool = False
+
+    def scaled(self, factor: float) -> Size:
+        return Size(self.rows * factor, self.bytes * factor, self.bounded)
+
+
+UNKNOWN_SIZE = Size(rows=1e6, bytes=64e6)
+
+
+@frozen
+class Op:
+    """A physical operator. `lowering.rules.m.X` is run by `runtime.operators.m.X`.
+
+    Input `i` arrives at port `i`. A *streaming* port may yield output as batches arrive. Any other
+    port only takes them in, and has had all of them before the first streamed batch arrives and
+    before `finish`. The scheduler keeps that promise, with a buffer where it must.
+    """
+
+    inputs: tuple[Op, ...] = ()
+    origin: Origin
+    layout: Layout = Layout()
+    size: Size = UNKNOWN_SIZE
+
+    def label(self) -> str:
+        """Text for plans; it may have several lines."""
+        return type(self).__name__.lower()
+
+    def streams(self, port: int) -> bool:
+        return False
+
+    def needs(self, port: int) -> Layout:
+        """The partitioning and order that the verifier demands of an input."""
+        return Layout()
+
+    def work(self) -> float:
+        """Work over all ranks for the cost model, in passes of a kernel over one row."""
+        return sum(source.size.rows for source in self.inputs) or self.size.rows

@@ -1,0 +1,1 @@
+"""A Dask-style task graph compiler that targets MPI."""

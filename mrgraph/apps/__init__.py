@@ -1,0 +1,1 @@
+"""Whole jobs, written on the public API."""

@@ -1,0 +1,1 @@
+"""The lazy collections that users build graphs with."""

@@ -1,0 +1,1 @@
+"""Runs graphs: gathers facts, lowers, and hands the plan to the runtime."""

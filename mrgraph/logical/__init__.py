@@ -1,0 +1,1 @@
+"""The logical graph: what a job means, apart from how it runs."""

@@ -1,0 +1,192 @@
+// Between Python lists and native columns, and gathering rows from either.
+#include <cstring>
+#include <string>
+
+#include "arrow_view.hpp"
+
+namespace mrgraph {
+namespace {
+
+PyObject** items_of(const nb::list& list) { return PySequence_Fast_ITEMS(list.ptr()); }
+
+template <class Make>
+nb::object make_list(size_t size, Make make) {
+    nb::object list = checked(PyList_New(size));
+    for (size_t row = 0; row < size; ++row)
+        PyList_SET_ITEM(list.ptr(), row, checked(make(row)).release().ptr());
+    return list;
+}
+
+nb::object pack_integers(PyObject** items, size_t size) {
+    auto values = allocate<int64_t>(size);
+    for (size_t row = 0; row < size; ++row) {
+        int overflow;
+        values.data()[row] = PyLong_AsLongLongAndOverflow(items[row], &overflow);
+        if (overflow) return nb::none();
+    }
+    return nb::make_tuple("int64", values);
+}
+
+nb::object pack_floats(PyObject** items, size_t size) {
+    auto values = allocate<double>(size);
+    for (size_t row = 0; row < size; ++row) values.data()[row] = PyFloat_AS_DOUBLE(items[row]);
+    return nb::make_tuple("float64", values);
+}
+
+// `view` gives an item's bytes, or a null pointer if it has none.
+template <class View>
+nb::object pack_strings(const char* type, PyObject** items, size_t size, View view) {
+    auto offsets = allocate<int32_t>(size + 1);
+    size_t total = offsets.data()[0] = 0;
+    for (size_t row = 0; row < size; ++row) {
+        std::string_view text = view(items[row]);
+        total += text.size();
+        if (!text.data() || total > INT32_MAX) return nb::none();
+        offsets.data()[row + 1] = total;
+    }
+    auto bytes = allocate<uint8_t>(total);
+    for (size_t row = 0; row < size; ++row) {
+        std::string_view text = view(items[row]);
+        std::memcpy(bytes.data() + offsets.data()[row], text.data(), text.size());
+    }
+    return nb::make_tuple(type, offsets, bytes);
+}
+
+std::string_view utf8_of(PyObject* item) {
+    if (PyUnicode_IS_COMPACT_ASCII(item))
+        return {static_cast<const char*>(PyUnicode_DATA(item)), size_t(PyUnicode_GET_LENGTH(item))};
+    Py_ssize_t size;
+    const char* data = PyUnicode_AsUTF8AndSize(item, &size);
+    if (data) return {data, size_t(size)};
+    PyErr_Clear();  // A lone surrogate: the column stays Python objects.
+    return {};
+}
+
+std::string_view bytes_of(PyObject* item) {
+    return {PyBytes_AS_STRING(item), size_t(PyBytes_GET_SIZE(item))};
+}
+
+nb::object pack(const nb::list& list) {
+    PyObject** items = items_of(list);
+    size_t size = list.size();
+    if (size == 0) return nb::none();
+    PyTypeObject* type = Py_TYPE(items[0]);
+    for (size_t row = 1; row < size; ++row)
+        if (Py_TYPE(items[row]) != type) return nb::none();
+    if (type == &PyLong_Type) return pack_integers(items, size);
+    if (type == &PyFloat_Type) return pack_floats(items, size);
+    if (type == &PyUnicode_Type) return pack_strings("string", items, size, utf8_of);
+    if (type == &PyBytes_Type) return pack_strings("binary", items, size, bytes_of);
+    return nb::none();
+}
+
+nb::object unpack(nb::handle array) {
+    ArrowView column(array);
+    auto each = [&](auto make) {
+        return make_list(column.size(), [&](size_t row) {
+            return column.is_null(row) ? Py_NewRef(Py_None) : make(row);
+        });
+    };
+    auto strings = [&](PyObject* (*make)(const char*, Py_ssize_t)) {
+        return each([&](size_t row) {
+            std::string_view text = column.text<int32_t>(row);
+            return make(text.empty() ? "" : text.data(), text.size());
+        });
+    };
+    if (column.format() == "l")
+        return each([&](size_t row) { return PyLong_FromLongLong(column.values<int64_t>()[row]); });
+    if (column.format() == "g")
+        return each([&](size_t row) { return PyFloat_FromDouble(column.values<double>()[row]); });
+    if (column.format() == "u") return strings(PyUnicode_FromStringAndSize);
+    if (column.format() == "z") return strings(PyBytes_FromStringAndSize);
+    return nb::none();
+}
+
+nb::tuple unzip(const nb::list& pairs) {
+    PyObject** items = items_of(pairs);
+    for (size_t row = 0; row < pairs.size(); ++row) {
+        PyObject* pair = items[row];
+        if ((PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2) continue;
+        PyErr_Format(PyExc_TypeError, "expected (key, value) pairs, but a record is %.80R", pair);
+        throw nb::python_error();
+    }
+    auto side = [&](int position) {
+        return make_list(pairs.size(), [&](size_t row) {
+            return Py_NewRef(PySequence_Fast_GET_ITEM(items[row], position));
+        });
+    };
+    return nb::make_tuple(side(0), side(1));
+}
+
+nb::object take_objects(const nb::list& list, In<Row> rows) {
+    return make_list(rows.size(), [&](size_t position) {
+        Row row = rows.data()[position];
+        return Py_XNewRef(row == no_row ? Py_None : PyList_GetItem(list.ptr(), row));
+    });
+}
+
+constexpr size_t lookahead = 16;
+
+template <class T>
+nb::object take_fixed(const ArrowView& column, const Row* rows, size_t size) {
+    const T* values = column.values<T>();
+    auto taken = allocate<T>(size);
+    T* out = taken.data();
+    for (size_t position = 0; position < size; ++position) {
+        if (position + lookahead < size) __builtin_prefetch(values + rows[position + lookahead]);
+        out[position] = values[rows[position]];
+    }
+    return nb::make_tuple(taken);
+}
+
+nb::object take_strings(const ArrowView& column, const Row* rows, size_t size) {
+    const int32_t* starts = column.values<int32_t>();
+    auto offsets = allocate<int32_t>(size + 1);
+    int32_t* ends = offsets.data() + 1;
+    size_t total = ends[-1] = 0;
+    for (size_t position = 0; position < size; ++position)
+        ends[position] = total += starts[rows[position] + 1] - starts[rows[position]];
+    if (total > INT32_MAX) return nb::none();
+    auto bytes = allocate<uint8_t>(total);
+    // Short strings move as one 16-byte copy, wherever both buffers have the room.
+    constexpr size_t word = 16;
+    const char* source = column.bytes();
+    size_t source_end = size ? starts[column.size()] : 0;
+    uint8_t* out = bytes.data();
+    for (size_t position = 0, to = 0; position < size; to = ends[position++]) {
+        size_t from = starts[rows[position]], length = ends[position] - to;
+        if (length <= word && from + word <= source_end && to + word <= total)
+            std::memcpy(out + to, source + from, word);
+        else if (length)
+            std::memcpy(out + to, source + from, length);
+    }
+    return nb::make_tuple(offsets, bytes);
+}
+
+nb::object take_native(nb::handle array, In<Row> rows) {
+    ArrowView column(array);
+    const Row* wanted = rows.data();
+    Row last = 0;
+    for (size_t position = 0, size = rows.size(); position < size; ++position)
+        last = std::max(last, wanted[position]);
+    if (column.has_nulls() || last >= column.size()) return nb::none();
+    std::string_view format = column.format();
+    if (format == "l" || format == "L" || format == "g")
+        return take_fixed<uint64_t>(column, wanted, rows.size());
+    if (format == "i" || format == "I" || format == "f")
+        return take_fixed<uint32_t>(column, wanted, rows.size());
+    if (format == "u" || format == "z") return take_strings(column, wanted, rows.size());
+    return nb::none();
+}
+
+}  // namespace
+
+MRGRAPH_SUBMODULE(columns, module) {
+    module.def("pack", pack);
+    module.def("unpack", unpack);
+    module.def("unzip", unzip);
+    module.def("take_objects", take_objects);
+    module.def("take_native", take_native);
+}
+
+}  // namespace mrgraph

@@ -1,0 +1,49 @@
+// Each kernel file registers one submodule of _mrgraph_kernels, and trades in NumPy arrays.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <new>
+
+namespace mrgraph {
+
+namespace nb = nanobind;
+
+struct Submodule {
+    Submodule(const char* name, void (*define)(nb::module_&));
+};
+
+#define MRGRAPH_SUBMODULE(name, module)                          \
+    static void define_##name(nb::module_&);                     \
+    static const Submodule register_##name(#name, define_##name); \
+    static void define_##name(nb::module_& module)
+
+// Row numbers and group numbers. `no_row` stands for none.
+using Row = uint32_t;
+constexpr Row no_row = UINT32_MAX;
+
+template <class T>
+using In = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+template <class T>
+using InOut = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+template <class T>
+using Out = nb::ndarray<nb::numpy, T, nb::ndim<1>>;
+
+// An uninitialised array that Python will own.
+template <class T>
+Out<T> allocate(size_t count) {
+    void* memory = std::malloc(count * sizeof(T) + 1);
+    if (!memory) throw std::bad_alloc();
+    return Out<T>(memory, {count}, nb::capsule(memory, [](void* p) noexcept { std::free(p); }));
+}
+
+// Takes over a new reference from the Python C API, or throws the error that it set.
+inline nb::object checked(PyObject* result) {
+    if (!result) throw nb::python_error();
+    return nb::steal(result);
+}
+
+}  // namespace mrgraph

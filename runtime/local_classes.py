@@ -1,0 +1,74 @@
+"""Pickling what has no importable name: lambdas, and classes defined inside functions.
+
+A copy of a class would break `isinstance` and `==` on the rank that receives it. Every rank runs
+the same script, so the receiver has a twin of the class, and that is found by name.
+"""
+
+import gc
+import io
+import pickle
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+_copies: weakref.WeakSet[type] = weakref.WeakSet()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, type) or value.__module__ == "builtins":
+            return super().reducer_override(value)
+        if _has_importable_name(value):
+            return NotImplemented
+        name = (value.__module__, value.__qualname__)
+        return _find_twin, (name, _age(value), cloudpickle.dumps(value))
+
+
+def dumps(value: Any, buffer_callback: Callable[[Any], bool]) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file, protocol=5, buffer_callback=buffer_callback).dump(value)
+    return file.getvalue()
+
+
+def _has_importable_name(cls: type) -> bool:
+    found: Any = sys.modules.get(cls.__module__)
+    for part in cls.__qualname__.split("."):
+        found = getattr(found, part, None)
+    return found is cls
+
+
+def _namesakes(name: tuple[str, str]) -> list[type]:
+    """The live classes of that name, newest first: a function may have been called twice."""
+    found: dict[type, None] = {}
+    seen, stack = {id(object)}, [object]
+    while stack:
+        for cls in reversed(type.__subclasses__(stack.pop())):
+            if id(cls) not in seen:
+                seen.add(id(cls))
+                stack.append(cls)
+                if cls.__qualname__ == name[1] and cls.__module__ == name[0]:
+                    found[cls] = None
+    return [cls for cls in found if cls not in _copies]
+
+
+def _live_namesakes(name: tuple[str, str]) -> list[type]:
+    if len(_namesakes(name)) > 1:
+        gc.collect()  # Dead classes linger until a collection, which ranks run at different times.
+    return _namesakes(name)
+
+
+def _age(cls: type) -> int:
+    namesakes = _live_namesakes((cls.__module__, cls.__qualname__))
+    return namesakes.index(cls) if cls in namesakes else 0
+
+
+def _find_twin(name: tuple[str, str], age: int, by_value: bytes) -> type:
+    namesakes = _live_namesakes(name)
+    if age < len(namesakes):
+        return namesakes[age]
+    copy: type = pickle.loads(by_value)
+    _copies.add(copy)
+    return copy

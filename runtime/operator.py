@@ -1,0 +1,66 @@
+"""What an operator is, and what it may know of the run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from mrgraph.lowering.physical import Op
+from mrgraph.runtime.batch import Batch
+from mrgraph.runtime.memory import Budget
+from mrgraph.settings import Settings
+
+OpT = TypeVar("OpT", bound=Op)
+
+
+@dataclass
+class Environment:
+    """One rank's view of one run."""
+
+    rank: int
+    ranks: int
+    settings: Settings
+    budget: Budget
+    # The same on all ranks, and unlike any other run's.
+    run_id: str = ""
+    # What the context keeps between runs (persisted data), by number.
+    store: dict[int, Any] = field(default_factory=dict)
+    # Operators that chose at run time not to keep their partitioning.
+    scattered: set[Op] = field(default_factory=set)
+
+
+class Operator(Generic[OpT]):
+    """Runs a physical operator on one rank. It takes batches and never communicates.
+
+    Output is yielded, and each batch goes all the way downstream before the next is asked for, so
+    an operator holds one at a time. Only a streaming port's `push` may yield.
+    """
+
+    def __init__(self, op: OpT, env: Environment) -> None:
+        self.op = op
+        self.env = env
+        # For the run record: counts that add up over ranks, and choices made at run time.
+        self.counts: Counter[str] = Counter()
+        self.notes: Mapping[str, str] = {}
+
+    def push(self, port: int, batch: Batch) -> Iterable[Batch]:
+        raise NotImplementedError
+
+    def finish(self) -> Iterable[Batch]:
+        """All input has arrived. A source yields its data here."""
+        return ()
+
+    def close(self) -> None:
+        """Frees what is held, after `finish` or a failure. It may be called twice."""
+
+
+class Committer(Operator[OpT]):
+    """An operator with effects outside the run, which must happen on success only."""
+
+    def commit(self) -> None:
+        """Every rank has finished the whole plan without failure."""
+
+    def roll_back(self) -> None:
+        """The run or a commit failed, and every rank has closed its operators."""

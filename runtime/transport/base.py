@@ -1,0 +1,61 @@
+"""What the driver and the executor ask of a transport."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+# (source rank, tag, payload). The payload is 8-byte aligned, writable, and the callee's to keep.
+Deliver = Callable[[int, int, memoryview], None]
+
+
+class PeerFailed(BaseException):
+    """Another rank has failed. No round follows, and all ranks go on to the verdict."""
+
+
+class Channel(Protocol):
+    """One superstep's sequence of rounds. Every method is collective in effect.
+
+    Frames from one source arrive whole and in order, during any of these calls. All ranks end with
+    `drain` or `fail`, or get `PeerFailed`. An exception from `deliver` is raised once the round is
+    complete, so that `fail` can follow.
+    """
+
+    rounds: int
+    bytes_sent: int
+    bytes_received: int
+    messages_between_hosts: int
+    seconds_exchanging: float
+    seconds_waiting: float
+
+    def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
+        """Queues a frame for other ranks, and runs rounds while the send buffer is full."""
+
+    def poll(self) -> None:
+        """Joins a round if one is due by time. Cheap enough to call between any two batches."""
+
+    def drain(self) -> None:
+        """This rank has no more to send. Takes part in rounds until no rank has."""
+
+    def fail(self) -> None:
+        """Tells all ranks, in the next round, that this one has failed."""
+
+
+class Transport(Protocol):
+    rank: int
+    size: int
+    # Each rank's host, numbered from 0 in order of first appearance.
+    hosts: tuple[int, ...]
+
+    def open(self, operation: str, digest: int) -> None:
+        """Collective. Raises CollectiveError unless all ranks open the same call; 63-bit digest."""
+
+    def broadcast(self, payload: bytes, root: int = 0) -> bytes:
+        """Collective. The root's payload."""
+
+    def allgather(self, payload: bytes) -> list[bytes]:
+        """Collective. Every rank's payload."""
+
+    def channel(self, buffer: int, digest: int, deliver: Deliver) -> Channel:
+        """Starts a superstep. Its first round checks that all ranks give the same plan digest."""
+
+    def close(self) -> None:
+        """Collective."""

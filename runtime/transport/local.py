@@ -1,0 +1,39 @@
+"""One process on its own, with no MPI library."""
+
+from collections.abc import Sequence
+
+from mrgraph.runtime.transport.base import Channel, Deliver
+
+
+class _SilentChannel:
+    rounds = bytes_sent = bytes_received = messages_between_hosts = 0
+    seconds_exchanging = seconds_waiting = 0.0
+
+    def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
+        raise AssertionError("a lone process has no other rank to send to")
+
+    def poll(self) -> None:
+        pass
+
+    drain = fail = poll
+
+
+class LocalTransport:
+    rank = 0
+    size = 1
+    hosts: tuple[int, ...] = (0,)
+
+    def open(self, operation: str, digest: int) -> None:
+        pass
+
+    def broadcast(self, payload: bytes, root: int = 0) -> bytes:
+        return payload
+
+    def allgather(self, payload: bytes) -> list[bytes]:
+        return [payload]
+
+    def channel(self, buffer: int, digest: int, deliver: Deliver) -> Channel:
+        return _SilentChannel()
+
+    def close(self) -> None:
+        pass
