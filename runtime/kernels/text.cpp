@@ -1,0 +1,268 @@
+// Cutting UTF-8 text into words, delimited records and CSV rows.
+#include <vector>
+
+#include "arrow_view.hpp"
+#include "byte_scan.hpp"
+
+namespace mrgraph {
+namespace {
+
+// Words
+
+// The length of the multi-byte white space that starts `text`, or 0.
+size_t wide_space(std::string_view text) {
+    auto byte = [&](size_t at) { return at < text.size() ? uint32_t(uint8_t(text[at])) : 0; };
+    if (byte(0) == 0xC2) return byte(1) == 0x85 || byte(1) == 0xA0 ? 2 : 0;
+    uint32_t code = (byte(0) & 0x0F) << 12 | (byte(1) & 0x3F) << 6 | (byte(2) & 0x3F);
+    bool space = (code >= 0x2000 && code <= 0x200A) || code == 0x1680 || code == 0x2028 ||
+                 code == 0x2029 || code == 0x202F || code == 0x205F || code == 0x3000;
+    return space ? 3 : 0;
+}
+
+// For each 64 bytes: those that are a word's first, and those just past a word's last.
+struct WordEdges {
+    std::vector<Mask> starts, ends;
+    size_t words = 0, bytes = 0;
+};
+
+// `breaks` marks where strings begin: no word runs across one.
+WordEdges find_words(std::string_view text, std::vector<Mask> breaks) {
+    WordEdges edges{std::move(breaks), {}};
+    edges.ends.resize(edges.starts.size());
+    Mask open = 0, spilled = 0;
+    for (size_t group = 0, at = 0; at <= text.size(); ++group, at += stride) {
+        Mask inside = mask_of(text, at, [](Lanes c) {
+            return ~(((c > 8) & (c < 14)) | ((c > 27) & (c < 33)));
+        });
+        inside &= ~spilled;
+        spilled = 0;
+        if (mask_of(text, at, [](Lanes c) { return c; })) {
+            // The first bytes of all multi-byte spaces: C2, and E1 to E3.
+            Mask leads = mask_of(text, at, [](Lanes c) { return (c == -62) | ((c > -32) & (c < -28)); });
+            for (; leads; leads &= leads - 1) {
+                size_t bit = __builtin_ctzll(leads);
+                Mask space = (Mask(1) << wide_space(text.substr(at + bit))) - 1;
+                inside &= ~(space << bit);
+                spilled |= space >> 1 >> (63 - bit);
+            }
+        }
+        Mask follows = inside << 1 | open, joined = inside & follows & ~edges.starts[group];
+        open = inside >> 63;
+        edges.starts[group] = inside & ~joined;
+        edges.ends[group] = follows & ~joined;
+        edges.words += count_bits(edges.starts[group]);
+        edges.bytes += count_bits(inside);
+    }
+    return edges;
+}
+
+// Writes the positions of set bits, in runs of fixed length: a loop that ended on the last bit
+// would be mispredicted each time. It may write up to a run past the end that it returns.
+constexpr size_t run = 7;
+
+uint32_t* list_bits(Mask mask, uint32_t base, uint32_t* out) {
+    uint32_t* end = out + count_bits(mask);
+    for (; out < end; out += run)
+        for (size_t step = 0; step < run; ++step, mask &= mask - 1)
+            out[step] = base + __builtin_ctzll(mask | Mask(1) << 63);
+    return end;
+}
+
+nb::tuple split_words(nb::handle array) {
+    ArrowView column(array);
+    if (column.format() != "u" || column.has_nulls())
+        throw nb::type_error("expected a string column without nulls");
+    std::string_view text = "";
+    const int32_t* bounds = column.size() ? column.values<int32_t>() : nullptr;
+    if (bounds && bounds[column.size()] > bounds[0])
+        text = {column.bytes() + bounds[0], size_t(bounds[column.size()] - bounds[0])};
+    std::vector<Mask> breaks(text.size() / stride + 1);
+    for (size_t row = 0; row < column.size(); ++row) {
+        size_t at = bounds[row] - bounds[0];
+        breaks.at(at / stride) |= Mask(1) << at % stride;
+    }
+    WordEdges edges = find_words(text, std::move(breaks));
+
+    auto offsets = allocate<int32_t>(edges.words + 1);
+    auto bytes = allocate<uint8_t>(edges.bytes);
+    int32_t* offset = offsets.data();
+    uint8_t* out = bytes.data();
+    const size_t room = edges.bytes, groups = edges.starts.size();
+    size_t filled = *offset++ = 0;
+
+    constexpr size_t stripe = 32, short_word = 16;
+    uint32_t starts[stripe * stride + run + 1], ends[stripe * stride + run];
+    uint32_t* next_start = starts;
+    for (size_t first = 0; first < groups; first += stripe) {
+        uint32_t* next_end = ends;
+        for (size_t group = first; group < std::min(first + stripe, groups); ++group) {
+            next_start = list_bits(edges.starts[group], group * stride, next_start);
+            next_end = list_bits(edges.ends[group], group * stride, next_end);
+        }
+        size_t count = next_end - ends;
+        for (size_t word = 0; word < count; ++word) {
+            size_t length = ends[word] - starts[word];
+            // The text has at least as many bytes left as the output has.
+            if (length <= short_word && filled + short_word <= room)
+                std::memcpy(out + filled, text.data() + starts[word], short_word);
+            else
+                std::memcpy(out + filled, text.data() + starts[word], length);
+            *offset++ = filled += length;
+        }
+        bool unfinished = next_start > starts + count;
+        if (unfinished) starts[0] = starts[count];
+        next_start = starts + unfinished;
+    }
+    return nb::make_tuple(offsets, bytes);
+}
+
+// Validation
+
+// The length of the well-formed multi-byte character at `at`, or 0.
+size_t character_length(std::string_view text, size_t at) {
+    uint8_t lead = text[at];
+    size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+    if (lead < 0xC2 || lead > 0xF4 || at + length > text.size()) return 0;
+    // The second byte rules out overlong forms, surrogates, and codes past U+10FFFF.
+    uint8_t second = text[at + 1];
+    if (second < (lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80)) return 0;
+    if (second > (lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF)) return 0;
+    for (size_t next = 2; next < length; ++next)
+        if ((text[at + next] & 0xC0) != 0x80) return 0;
+    return length;
+}
+
+size_t valid_utf8(In<uint8_t> bytes) {
+    std::string_view text = text_of(bytes);
+    for (size_t at = 0; at < text.size();) {
+        size_t checked = at + stride;
+        for (Mask wide = mask_of(text, at, [](Lanes c) { return c; }); wide;) {
+            size_t bit = __builtin_ctzll(wide), length = character_length(text, at + bit);
+            if (!length) return at + bit;
+            wide &= ~(((Mask(1) << length) - 1) << bit);
+            checked = std::max(checked, at + bit + length);
+        }
+        at = checked;
+    }
+    return text.size();
+}
+
+// Delimited records
+
+// Calls `visit(position)` for every `period`-th delimiter, matched from the left without overlap.
+template <class Visit>
+void for_each_delimiter(std::string_view text, std::string_view delimiter, size_t period, Visit visit) {
+    if (delimiter.empty() || !period) throw nb::value_error("expected a delimiter and a period");
+    signed char first = delimiter[0];
+    size_t free = 0, left = period;
+    for_each_byte(text, [=](Lanes c) { return c == first; }, [&](size_t at) {
+        if (delimiter.size() > 1 && (at < free || text.substr(at, delimiter.size()) != delimiter))
+            return;
+        free = at + delimiter.size();
+        if (--left) return;
+        left = period;
+        visit(at);
+    });
+}
+
+nb::tuple count_records(In<uint8_t> bytes, In<uint8_t> delimiter, size_t period) {
+    size_t count = 0, end = 0, width = delimiter.size();
+    for_each_delimiter(text_of(bytes), text_of(delimiter), period, [&](size_t at) {
+        ++count;
+        end = at + width;
+    });
+    return nb::make_tuple(count, end);
+}
+
+template <class T>
+Out<T> to_array(const std::vector<T>& values) {
+    auto array = allocate<T>(values.size());
+    std::copy(values.begin(), values.end(), array.data());
+    return array;
+}
+
+nb::tuple split_records(In<uint8_t> bytes, In<uint8_t> delimiter, size_t period) {
+    std::string_view text = text_of(bytes);
+    auto joined = allocate<uint8_t>(text.size());
+    uint8_t* out = joined.data();
+    std::vector<int32_t> offsets{0};
+    size_t start = 0, filled = 0, width = delimiter.size();
+    auto close = [&](size_t at) {
+        std::memcpy(out + filled, text.data() + start, at - start);
+        offsets.push_back(filled += at - start);
+        start = at + width;
+    };
+    for_each_delimiter(text, text_of(delimiter), period, close);
+    if (start < text.size()) close(text.size());
+    return nb::make_tuple(to_array(offsets), joined);
+}
+
+nb::object crlf_to_lf(In<uint8_t> bytes) {
+    std::string_view text = text_of(bytes);
+    std::vector<char> out(text.size() + 1);
+    size_t start = 0, filled = 0;
+    auto keep = [&](size_t until) {
+        std::memcpy(out.data() + filled, text.data() + start, until - start);
+        filled += until - start;
+        start = until + 1;
+    };
+    for_each_byte(text, [](Lanes c) { return c == '\r'; }, [&](size_t at) {
+        if (at + 1 < text.size() && text[at + 1] == '\n') keep(at);
+    });
+    if (start < text.size()) keep(text.size());
+    return nb::bytes(out.data(), filled);
+}
+
+// CSV rows, by the rules of Arrow's parser: a quote opens only at the start of a field, two
+// quotes within stand for one, and a row ends at LF, CRLF or CR.
+
+nb::tuple csv_rows(In<uint8_t> bytes, signed char delimiter, signed char quote, bool quoted) {
+    std::string_view text = text_of(bytes);
+    auto byte = [&](size_t at) { return at < text.size() ? (signed char)text[at] : '\n'; };
+    auto ends_field = [&](signed char c) { return c == delimiter || c == '\n' || c == '\r'; };
+    auto is_empty = [&](size_t start, size_t end) {
+        while (start < end && (ends_field(byte(start)) || byte(start) == ' ' || byte(start) == '\t'))
+            ++start;
+        return start == end;
+    };
+    std::vector<int32_t> bounds{0}, empty;
+    size_t skip = SIZE_MAX, opened = 0;
+    int64_t stray = -1;
+    bool multiline = false;
+    auto special = [=](Lanes c) { return (c == quote) | (c == '\n') | (c == '\r'); };
+    for_each_byte(text, special, [&](size_t at) {
+        signed char c = text[at];
+        if (at == skip) return;
+        if (c == '\n' || c == '\r') {
+            multiline = quoted;
+            // A CR that ends the text may yet be half of a CRLF.
+            if (quoted || (c == '\r' && byte(at + 1) == '\n')) return;
+            if (is_empty(bounds.back(), at)) empty.push_back(bounds.size() - 1);
+            bounds.push_back(at + 1);
+        } else if (!quoted) {
+            quoted = at == 0 || ends_field(text[at - 1]);
+            opened = at;
+            multiline = false;
+        } else if (byte(at + 1) == quote) {
+            skip = at + 1;
+        } else {
+            quoted = false;
+            if (multiline && stray < 0 && !ends_field(byte(at + 1))) stray = opened;
+        }
+    });
+    if (quoted && stray < 0) stray = opened;
+    return nb::make_tuple(to_array(bounds), to_array(empty), quoted, stray);
+}
+
+}  // namespace
+
+MRGRAPH_SUBMODULE(text, module) {
+    module.def("split_words", split_words);
+    module.def("valid_utf8", valid_utf8);
+    module.def("count_records", count_records);
+    module.def("split_records", split_records);
+    module.def("crlf_to_lf", crlf_to_lf);
+    module.def("csv_rows", csv_rows);
+}
+
+}  // namespace mrgraph
