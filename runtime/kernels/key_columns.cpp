@@ -1,0 +1,179 @@
+#include "key_columns.hpp"
+
+#include <cstdio>
+#include <string>
+
+namespace mrgraph {
+
+KeyColumn::KeyColumn(nb::handle column, nb::handle rare) : column_(column), rare_(rare) {
+    if (PyList_Check(column.ptr())) {
+        size_ = PyList_GET_SIZE(column.ptr());
+        return;
+    }
+    const ArrowView& view = view_.emplace(column);
+    size_ = view.size();
+    has_nulls_ = view.has_nulls();
+    read_format(view.format());
+    if (kind_ == Kind::null || size_ == 0) return;
+    values_ = static_cast<const char*>(view.array().buffers[1]) + view.array().offset * width_;
+    bytes_end_ = values_ + size_ * width_;
+    if (view.array().buffer_count == 3) {
+        bytes_ = view.bytes() ? view.bytes() : "";
+        bytes_end_ = bytes_ + integer(size_);
+    }
+}
+
+void KeyColumn::read_format(std::string_view format) {
+    auto is = [&](Kind kind, size_t width) { kind_ = kind, width_ = width; };
+    auto begins = [&](std::string_view prefix) { return format.substr(0, prefix.size()) == prefix; };
+    size_t integer_code = std::string_view("cCsSiIlL").find(format);
+    int scale = -1, bits = 128;
+    if (format == "n") {
+        is(Kind::null, 0);
+    } else if (format == "b") {
+        is(Kind::boolean, 0);
+    } else if (integer_code != format.npos) {
+        is(Kind::integer, 1 << integer_code / 2);
+        unsigned_ = integer_code % 2;
+    } else if (format == "f" || format == "g") {
+        is(Kind::real, format == "f" ? 4 : 8);
+    } else if (format == "u" || format == "U") {
+        is(Kind::text, format == "u" ? 4 : 8);
+    } else if (format == "z" || format == "Z") {
+        is(Kind::binary, format == "z" ? 4 : 8);
+    } else if (begins("w:")) {
+        is(Kind::binary, std::atoi(format.data() + 2));
+    } else if (begins("td")) {
+        is(Kind::date, format == "tdD" ? 4 : 8);
+        scale_ = format == "tdD" ? 1 : 86'400'000;
+    } else if (begins("ts") || begins("tt") || begins("tD")) {
+        is(Kind::moment, format == "tts" || format == "ttm" ? 4 : 8);
+        for (size_t step = std::string_view("smun").find(format[2]); step; --step) scale_ *= 1000;
+        tag_ = begins("tt") ? tag::time : begins("tD") ? tag::duration : tag::naive;
+        if (format.size() > 4) tag_ = tag::aware;
+    } else if (std::sscanf(format.data(), "d:%*d,%d,%d", &scale, &bits) > 0 && scale >= 0 &&
+               scale <= 18 && bits <= 128) {
+        is(Kind::decimal, bits / 8);
+        while (scale--) scale_ *= 10;
+    } else {
+        throw nb::type_error(("no key encoding for Arrow format " + std::string(format)).c_str());
+    }
+}
+
+void KeyColumn::encode(size_t row, KeyWriter& out) const {
+    if (is_null(row)) return out.byte(tag::null);
+    switch (kind_) {
+        case Kind::objects:
+            return out.object(checked(Py_XNewRef(PyList_GetItem(column_.ptr(), row))).ptr(), rare_);
+        case Kind::null: return out.byte(tag::null);
+        case Kind::boolean:
+        case Kind::integer:
+            return unsigned_ ? out.whole(uint64_t(integer(row))) : out.integer(integer(row));
+        case Kind::text: return out.text(bytes(row), bytes_end_);
+        case Kind::binary: return out.binary(bytes(row));
+        case Kind::moment: return out.moment(tag_, integer(row), scale_);
+        case Kind::date:
+            out.byte(tag::date);
+            return out.integer(integer(row) / scale_ - (integer(row) % scale_ < 0));
+        case Kind::real:
+            if (out.real(real(row))) return;
+            break;
+        case Kind::decimal:
+            if (out.ratio(decimal(row), scale_)) return;
+    }
+    out.object(column_[nb::int_(row)].attr("as_py")().ptr(), rare_);
+}
+
+bool KeyColumn::append_heads(size_t start, size_t count, bool last, uint64_t* __restrict words,
+                             uint32_t* __restrict sizes) const {
+    auto each = [&](auto head_of) {
+        for (size_t row = 0; row < count; ++row) {
+            Head head = head_of(start + row);
+            words[row] |= head.word >> (8 * sizes[row] & 63);
+            sizes[row] += head.size;
+        }
+        if (has_nulls_)
+            for (size_t row = 0; row < count; ++row) sizes[row] += 9 * view_->is_null(start + row);
+        return true;
+    };
+    if (kind_ == Kind::text && width_ == 4) {
+        const char* bytes = bytes_;
+        int64_t last_safe = bytes_end_ - bytes_ - 8;
+        return each([&](size_t row) {
+            int32_t from = at<int32_t>(row);
+            uint32_t size = std::min(at<int32_t>(row + 1) - from, 8);
+            if (from > last_safe) return Head{0, 9};
+            uint64_t shifted = big_endian(load(bytes + from) + one_each) & first_bytes(size);
+            // The last column's closing zero may fall off the word.
+            return Head{uint64_t(tag::text) << 56 | shifted >> 8, size + 2 - last};
+        });
+    }
+    if (kind_ == Kind::date && scale_ == 1)
+        return each([&](size_t row) {
+            Head days = integer_head(at<int32_t>(row));
+            return Head{uint64_t(tag::date) << 56 | days.word >> 8, days.size + 1};
+        });
+    if (kind_ != Kind::integer && kind_ != Kind::boolean) return false;
+    if (width_ < 8) return each([&](size_t row) { return integer_head(integer(row)); });
+    if (!unsigned_) return each([&](size_t row) { return integer_head(at<int64_t>(row)); });
+    return each(
+        [&](size_t row) { return integer_head(std::min<uint64_t>(at<uint64_t>(row), INT64_MAX)); });
+}
+
+KeyColumns::KeyColumns(const nb::list& columns, nb::handle rare) {
+    columns_.reserve(columns.size());
+    for (nb::handle column : columns) columns_.emplace_back(column, rare);
+    if (columns_.empty()) throw nb::value_error("a key needs at least one column");
+    for (const KeyColumn& column : columns_)
+        if (column.size() != rows()) throw nb::value_error("key columns differ in length");
+    if (rows() >= no_row) throw nb::value_error("too many rows for one batch");
+}
+
+// Finishes a row whose encoding stands at the end of `run.encodings`, from `start` on.
+static void seal(Fingerprints& run, size_t row, size_t start) {
+    KeyWriter& out = run.encodings;
+    size_t size = (out.size() - start + 7) / 8 * 8;
+    out.word(0);
+    const uint8_t* bytes = out.data() + start;
+    while (size > 8 && load(bytes + size - 8) == 0) size -= 8;
+    if (size == 8) {
+        run.words[row] = big_endian(load(bytes));
+        return out.truncate(start);
+    }
+    if (size > UINT32_MAX) throw nb::value_error("a key may take 4 GiB at most");
+    uint64_t hash = size;
+    for (size_t at = 0; at < size; at += 8)
+        hash = fold_multiply(hash ^ load(bytes + at), 0xA0761D6478BD642F) + 0xE7037ED1A0B428DB;
+    run.words[row] = Fingerprints::long_mark | hash;
+    run.starts[row] = start;
+    run.sizes[row] = size;
+    out.truncate(start + size);
+}
+
+void KeyColumns::fingerprint(size_t start, Fingerprints& run) const {
+    size_t count = run.count = std::min(run.capacity, rows() - start);
+    std::fill_n(run.words, count, 0);
+    std::fill_n(run.sizes, count, 0);
+    bool packed = true;
+    for (const KeyColumn& column : columns_)
+        packed = packed && column.append_heads(start, count, &column == &columns_.back(), run.words,
+                                               run.sizes);
+    uint32_t all_sizes = 0;
+    for (size_t row = 0; row < count; ++row) all_sizes |= run.sizes[row] - 1;
+    if (packed && all_sizes < 8) return;
+
+    uint16_t left[Fingerprints::capacity];
+    size_t left_count = 0;
+    for (size_t row = 0; row < count; ++row) {
+        left[left_count] = row;
+        left_count += !packed | (run.sizes[row] > 8);
+    }
+    run.encodings.truncate(0);
+    for (size_t next = 0; next < left_count; ++next) {
+        size_t from = run.encodings.size();
+        for (const KeyColumn& column : columns_) column.encode(start + left[next], run.encodings);
+        seal(run, left[next], from);
+    }
+}
+
+}  // namespace mrgraph

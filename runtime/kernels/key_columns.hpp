@@ -1,0 +1,122 @@
+// The key columns of some rows, and their fingerprints.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "arrow_view.hpp"
+#include "key_format.hpp"
+
+namespace mrgraph {
+
+inline uint64_t fold_multiply(uint64_t a, uint64_t b) {
+    uint128 product = uint128(a) * b;
+    return uint64_t(product) ^ uint64_t(product >> 64);
+}
+
+// An Arrow array or a list of Python objects.
+class KeyColumn {
+public:
+    enum class Kind { objects, null, boolean, integer, real, decimal, text, binary, date, moment };
+
+    KeyColumn(nb::handle column, nb::handle rare);
+
+    Kind kind() const { return kind_; }
+    size_t size() const { return size_; }
+    bool is_unsigned() const { return unsigned_; }
+    bool has_nulls() const { return has_nulls_; }
+
+    bool is_null(size_t row) const { return has_nulls_ && view_->is_null(row); }
+
+    // The stored number of an integer, boolean, date or moment. A uint64 comes as its bits.
+    int64_t integer(size_t row) const {
+        if (width_ == 8) return at<int64_t>(row);
+        if (width_ == 4) return unsigned_ ? int64_t(at<uint32_t>(row)) : at<int32_t>(row);
+        if (width_ == 2) return unsigned_ ? int64_t(at<uint16_t>(row)) : at<int16_t>(row);
+        if (width_ == 1) return unsigned_ ? int64_t(at<uint8_t>(row)) : at<int8_t>(row);
+        return view_->boolean(row);
+    }
+
+    double real(size_t row) const { return width_ == 8 ? at<double>(row) : at<float>(row); }
+    __int128 decimal(size_t row) const { return width_ == 16 ? at<__int128>(row) : integer(row); }
+
+    std::string_view bytes(size_t row) const {
+        if (!bytes_) return {values_ + row * width_, width_};
+        int64_t start = integer(row);
+        return {bytes_ + start, size_t(integer(row + 1) - start)};
+    }
+
+    // The end of the memory that holds `bytes`.
+    const char* bytes_end() const { return bytes_end_; }
+
+    void encode(size_t row, KeyWriter& out) const;
+
+    // Appends some rows' encodings to their words, and adds to their sizes. A size past 8 means
+    // that the word is of no use. False if this column has no such short cut.
+    bool append_heads(size_t start, size_t count, bool last, uint64_t* words, uint32_t* sizes) const;
+
+private:
+    template <class T>
+    T at(size_t row) const {
+        T value;
+        std::memcpy(&value, values_ + row * sizeof(T), sizeof(T));
+        return value;
+    }
+
+    void read_format(std::string_view format);
+
+    nb::handle column_, rare_;
+    std::optional<ArrowView> view_;
+    Kind kind_ = Kind::objects;
+    // `values_` holds numbers of `width_` bytes, or offsets into `bytes_` if there is one.
+    const char *values_ = nullptr, *bytes_ = nullptr, *bytes_end_ = nullptr;
+    size_t size_ = 0, width_ = 0;
+    // Stored units in a whole one (decimals), in a day (dates) or in a second (moments).
+    int64_t scale_ = 1;
+    uint8_t tag_ = 0;
+    bool unsigned_ = false, has_nulls_ = false;
+};
+
+// A run of rows short enough to stay in the fastest cache, each as one word. An encoding that is
+// all zeros after 8 bytes is its own word. A longer one's word is 0xFF and then its hash.
+struct Fingerprints {
+    static constexpr size_t capacity = 512;
+    static constexpr uint64_t long_mark = uint64_t(0xFF) << 56;
+    static bool is_long(uint64_t word) { return word >= long_mark; }
+
+    // A long key's encoding, padded with zeros to whole words.
+    std::string_view encoding(size_t row) const {
+        return {reinterpret_cast<const char*>(encodings.data()) + starts[row], sizes[row]};
+    }
+
+    size_t count;
+    uint64_t words[capacity];
+    uint32_t sizes[capacity];
+    size_t starts[capacity];
+    KeyWriter encodings;
+};
+
+class KeyColumns {
+public:
+    KeyColumns(const nb::list& columns, nb::handle rare);
+
+    size_t rows() const { return columns_[0].size(); }
+    const std::vector<KeyColumn>& columns() const { return columns_; }
+
+    // Calls `visit(first_row, fingerprints)` for run after run.
+    template <class Visit>
+    void each_run(Visit visit) const {
+        Fingerprints run;
+        for (size_t start = 0; start < rows(); start += run.count) {
+            fingerprint(start, run);
+            visit(start, run);
+        }
+    }
+
+private:
+    void fingerprint(size_t start, Fingerprints& run) const;
+
+    std::vector<KeyColumn> columns_;
+};
+
+}  // namespace mrgraph

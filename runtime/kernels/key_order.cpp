@@ -1,0 +1,236 @@
+// Putting keys in order: a stable radix sort on one word of a key at a time.
+#include <nanobind/stl/vector.h>
+
+#include "key_columns.hpp"
+#include "pages.hpp"
+
+namespace mrgraph {
+namespace {
+
+using Kind = KeyColumn::Kind;
+
+struct __attribute__((packed, aligned(4))) Item {
+    uint64_t word;
+    Row row;
+};
+
+void insertion_sort(Item* items, size_t size) {
+    for (size_t next = 1; next < size; ++next) {
+        Item moving = items[next];
+        size_t at = next;
+        for (; at && items[at - 1].word > moving.word; --at) items[at] = items[at - 1];
+        items[at] = moving;
+    }
+}
+
+// Splits on the top bits of the range that the words really span.
+void radix_sort(Item* items, Item* spare, size_t size) {
+    constexpr size_t small = 24;
+    constexpr int max_bits = 11;
+    if (size <= small) return insertion_sort(items, size);
+    uint64_t low = items[0].word, high = low;
+    bool sorted = true;
+    for (size_t at = 1; at < size; ++at) {
+        uint64_t word = items[at].word;
+        sorted &= word >= high;
+        low = std::min(low, word);
+        high = std::max(high, word);
+    }
+    if (sorted) return;
+    int bits = std::min(max_bits, 64 - __builtin_clzll(size));
+    int shift = std::max(0, 64 - __builtin_clzll(high - low) - bits);
+    size_t count = ((high - low) >> shift) + 1;
+    Row ends[1 << max_bits];
+    std::fill_n(ends, count, 0);
+    for (size_t at = 0; at < size; ++at) ++ends[(items[at].word - low) >> shift];
+    Row total = 0, largest = 0;
+    for (size_t digit = 0; digit < count; ++digit) {
+        largest = std::max(largest, ends[digit]);
+        total += std::exchange(ends[digit], total);
+    }
+    for (size_t at = 0; at < size; ++at) spare[ends[(items[at].word - low) >> shift]++] = items[at];
+    if (shift && largest <= small) insertion_sort(spare, size);
+    if (shift && largest > small)
+        for (size_t digit = 0, start = 0; digit < count; start = ends[digit++])
+            radix_sort(spare + start, items + start, ends[digit] - start);
+    std::copy_n(spare, size, items);
+}
+
+// Seven bytes from `from` on, and then how many remain: 8 if there are more to look at.
+uint64_t bytes_word(std::string_view bytes, size_t from, const char* readable) {
+    size_t left = std::min<size_t>(bytes.size() - from, 8);
+    uint64_t word = 0;
+    if (readable - bytes.data() >= ptrdiff_t(from + 8))
+        word = load(bytes.data() + from);
+    else
+        std::memcpy(&word, bytes.data() + from, left);
+    return (big_endian(word) & first_bytes(left) & first_bytes(7)) | left;
+}
+
+constexpr uint64_t sign_bit = uint64_t(1) << 63;
+
+uint64_t real_word(double value) {
+    if (value != value) return UINT64_MAX;
+    value += 0.0;  // Turns -0.0 into 0.0.
+    uint64_t bits = load(&value);
+    return bits ^ (uint64_t(int64_t(bits) >> 63) | sign_bit);
+}
+
+class Sorter {
+public:
+    // The columns are native: objects come as their encodings.
+    Sorter(const KeyColumns& keys, const std::vector<bool>& descending)
+        : columns_(keys.columns()), descending_(descending), size_(keys.rows()),
+          memory_(2 * size_ * sizeof(Item)), items_(memory_.as<Item>()), spare_(items_ + size_) {}
+
+    Out<Row> order() {
+        for (size_t row = 0; row < size_; ++row) items_[row].row = row;
+        sort({items_, items_ + size_, 0, 0});
+        while (!ties_.empty()) {
+            Range range = ties_.back();
+            ties_.pop_back();
+            sort(range);
+        }
+        auto order = allocate<Row>(size_);
+        for (size_t at = 0; at < size_; ++at) order.data()[at] = items_[at].row;
+        return order;
+    }
+
+private:
+    // Rows that tie on everything before word number `depth` of `column`.
+    struct Range {
+        Item *begin, *end;
+        size_t column, depth;
+    };
+
+    void sort(Range range, int nesting = 0) {
+        const KeyColumn& column = columns_[range.column];
+        auto refine = [&](Item* begin, Item* end, bool deeper) {
+            Range tie{begin, end, range.column + !deeper, deeper ? range.depth + 1 : 0};
+            if (end - begin < 2 || tie.column == columns_.size()) return;
+            // Long equal keys must not exhaust the stack.
+            nesting < 32 ? sort(tie, nesting + 1) : ties_.push_back(tie);
+        };
+        if (range.depth == 0 && column.has_nulls()) {
+            Item* nulls = std::stable_partition(range.begin, range.end,
+                                                [&](Item item) { return !column.is_null(item.row); });
+            refine(nulls, range.end, false);
+            range.end = nulls;
+        }
+        uint64_t flip = descending_[range.column] ? UINT64_MAX : 0;
+        fill_words(range, flip);
+        radix_sort(range.begin, spare_, range.end - range.begin);
+
+        bool is_bytes = column.kind() == Kind::text || column.kind() == Kind::binary;
+        bool has_low_half = column.kind() == Kind::decimal && range.depth == 0;
+        if (!is_bytes && !has_low_half && range.column + 1 == columns_.size()) return;
+        for (Item *begin = range.begin, *end; begin < range.end; begin = end) {
+            for (end = begin + 1; end < range.end && end->word == begin->word;) ++end;
+            refine(begin, end, has_low_half || (is_bytes && uint8_t(begin->word ^ flip) == 8));
+        }
+    }
+
+    void fill_words(const Range& range, uint64_t flip) const {
+        const KeyColumn& column = columns_[range.column];
+        auto each = [&](auto word_of) {
+            for (Item* item = range.begin; item < range.end; ++item)
+                item->word = word_of(item->row) ^ flip;
+        };
+        switch (column.kind()) {
+            case Kind::objects: throw nb::type_error("objects must be encoded to be sorted");
+            case Kind::real: return each([&](Row row) { return real_word(column.real(row)); });
+            case Kind::text:
+            case Kind::binary:
+                return each([&](Row row) {
+                    return bytes_word(column.bytes(row), 7 * range.depth, column.bytes_end());
+                });
+            case Kind::decimal:
+                if (range.depth) return each([&](Row row) { return uint64_t(column.decimal(row)); });
+                return each([&](Row row) { return uint64_t(column.decimal(row) >> 64) ^ sign_bit; });
+            default:
+                uint64_t bias = column.is_unsigned() ? 0 : sign_bit;
+                return each([&](Row row) { return column.integer(row) ^ bias; });
+        }
+    }
+
+    const std::vector<KeyColumn>& columns_;
+    const std::vector<bool>& descending_;
+    size_t size_;
+    Pages memory_;
+    Item *items_, *spare_;
+    std::vector<Range> ties_;
+};
+
+KeyColumns directed(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending) {
+    if (descending.size() != columns.size()) throw nb::value_error("each key needs a direction");
+    return {columns, rare};
+}
+
+void encode_row(const KeyColumns& keys, const std::vector<bool>& descending, size_t row,
+                KeyWriter& out) {
+    for (size_t at = 0; at < descending.size(); ++at) {
+        size_t start = out.size();
+        keys.columns()[at].encode(row, out);
+        if (descending[at] && out.data()[start] != tag::null) out.complement_from(start);
+    }
+}
+
+Out<Row> sort_order(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending) {
+    return Sorter(directed(columns, rare, descending), descending).order();
+}
+
+nb::tuple encode(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending) {
+    KeyColumns keys = directed(columns, rare, descending);
+    KeyWriter out;
+    auto offsets = allocate<int32_t>(keys.rows() + 1);
+    offsets.data()[0] = 0;
+    for (size_t row = 0; row < keys.rows(); ++row) {
+        encode_row(keys, descending, row, out);
+        if (out.size() > INT32_MAX) throw nb::value_error("one batch's keys may take 2 GiB at most");
+        offsets.data()[row + 1] = out.size();
+    }
+    auto bytes = allocate<uint8_t>(out.size());
+    std::copy_n(out.data(), out.size(), bytes.data());
+    return nb::make_tuple(offsets, bytes);
+}
+
+// How many of the bounds lie below each key, and how many at or below it.
+nb::tuple search(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending,
+                 const std::vector<nb::bytes>& sorted_bounds) {
+    KeyColumns keys = directed(columns, rare, descending);
+    std::vector<std::string_view> bounds;
+    std::vector<uint64_t> heads;
+    for (const nb::bytes& bound : sorted_bounds) {
+        bounds.emplace_back(bound.c_str(), bound.size());
+        heads.push_back(bytes_word(bounds.back(), 0, bound.c_str() + bound.size()));
+    }
+    heads.push_back(UINT64_MAX);
+    auto below = allocate<Row>(keys.rows()), through = allocate<Row>(keys.rows());
+    KeyWriter out;
+    for (size_t row = 0; row < keys.rows(); ++row) {
+        out.truncate(0);
+        encode_row(keys, descending, row, out);
+        std::string_view key(reinterpret_cast<const char*>(out.data()), out.size());
+        uint64_t head = bytes_word(key, 0, key.data() + key.size() + 8);
+        size_t low = 0;
+        for (size_t span = heads.size(); span > 1; span -= span / 2)
+            low += (heads[low + span / 2 - 1] < head) * (span / 2);
+        size_t high = low;
+        if (heads[low] == head) {
+            auto [first, last] = std::equal_range(bounds.begin() + low, bounds.end(), key);
+            low = first - bounds.begin(), high = last - bounds.begin();
+        }
+        below.data()[row] = low, through.data()[row] = high;
+    }
+    return nb::make_tuple(below, through);
+}
+
+}  // namespace
+
+MRGRAPH_SUBMODULE(key_order, module) {
+    module.def("sort_order", sort_order);
+    module.def("encode", encode);
+    module.def("search", search);
+}
+
+}  // namespace mrgraph

@@ -1,0 +1,66 @@
+// Zeroed memory for tables. Large blocks come straight from the system, in huge pages where it
+// has them, and go back to it when freed.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <new>
+#include <utility>
+
+namespace mrgraph {
+
+class Pages {
+public:
+    static constexpr size_t huge = size_t(2) << 20;
+
+    Pages() = default;
+
+    explicit Pages(size_t size) : size_(size) {
+        if (!mapped()) {
+            data_ = block_ = static_cast<char*>(std::calloc(size + 1, 1));
+            if (!block_) throw std::bad_alloc();
+            return;
+        }
+        void* block =
+            mmap(nullptr, size + huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (block == MAP_FAILED) throw std::bad_alloc();
+        block_ = static_cast<char*>(block);
+        data_ = block_ + -reinterpret_cast<uintptr_t>(block) % huge;
+#ifdef MADV_HUGEPAGE
+        if (size >= huge) madvise(data_, size / huge * huge, MADV_HUGEPAGE);
+#endif
+    }
+
+    Pages(Pages&& other) noexcept { *this = std::move(other); }
+
+    Pages& operator=(Pages&& other) noexcept {
+        std::swap(block_, other.block_);
+        std::swap(data_, other.data_);
+        std::swap(size_, other.size_);
+        return *this;
+    }
+
+    ~Pages() { mapped() ? void(munmap(block_, size_ + huge)) : std::free(block_); }
+
+    size_t size() const { return size_; }
+
+    template <class T>
+    T* as() const {
+        return reinterpret_cast<T*>(data_);
+    }
+
+    // Gives back the whole huge pages before `offset`, which will not be read again.
+    void release_before(size_t offset) {
+        if (offset >= huge) madvise(data_, offset / huge * huge, MADV_DONTNEED);
+    }
+
+private:
+    bool mapped() const { return size_ >= size_t(256) << 10; }
+
+    char *block_ = nullptr, *data_ = nullptr;
+    size_t size_ = 0;
+};
+
+}  // namespace mrgraph
