@@ -1,4 +1,4 @@
-"""Encodings of the Python values that the kernels leave out. kernels/key_format.hpp has the format."""
+"""Encodings of the Python values that the kernels leave out, in the format of key_format.hpp."""
 
 import dataclasses
 import datetime as dt

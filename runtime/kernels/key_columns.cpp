@@ -84,40 +84,33 @@ void KeyColumn::encode(size_t row, KeyWriter& out) const {
     out.object(column_[nb::int_(row)].attr("as_py")().ptr(), rare_);
 }
 
-bool KeyColumn::append_heads(size_t start, size_t count, bool last, uint64_t* __restrict words,
-                             uint32_t* __restrict sizes) const {
-    auto each = [&](auto head_of) {
-        for (size_t row = 0; row < count; ++row) {
-            Head head = head_of(start + row);
-            words[row] |= head.word >> (8 * sizes[row] & 63);
-            sizes[row] += head.size;
-        }
-        if (has_nulls_)
-            for (size_t row = 0; row < count; ++row) sizes[row] += 9 * view_->is_null(start + row);
-        return true;
-    };
+template <class Visit>
+bool KeyColumn::with_heads(bool last, Visit visit) const {
     if (kind_ == Kind::text && width_ == 4) {
-        const char* bytes = bytes_;
-        int64_t last_safe = bytes_end_ - bytes_ - 8;
-        return each([&](size_t row) {
-            int32_t from = at<int32_t>(row);
-            uint32_t size = std::min(at<int32_t>(row + 1) - from, 8);
+        visit([bytes = bytes_, offsets = values_, last_safe = bytes_end_ - bytes_ - 8,
+               framing = 2u - last](size_t row) {
+            uint64_t bounds = load(offsets + 4 * row);
+            uint32_t from = bounds, size = std::min(uint32_t(bounds >> 32) - from, 8u);
             if (from > last_safe) return Head{0, 9};
             uint64_t shifted = big_endian(load(bytes + from) + one_each) & first_bytes(size);
             // The last column's closing zero may fall off the word.
-            return Head{uint64_t(tag::text) << 56 | shifted >> 8, size + 2 - last};
+            return Head{uint64_t(tag::text) << 56 | shifted >> 8, size + framing};
         });
-    }
-    if (kind_ == Kind::date && scale_ == 1)
-        return each([&](size_t row) {
+    } else if (kind_ == Kind::date && scale_ == 1) {
+        visit([&](size_t row) {
             Head days = integer_head(at<int32_t>(row));
             return Head{uint64_t(tag::date) << 56 | days.word >> 8, days.size + 1};
         });
-    if (kind_ != Kind::integer && kind_ != Kind::boolean) return false;
-    if (width_ < 8) return each([&](size_t row) { return integer_head(integer(row)); });
-    if (!unsigned_) return each([&](size_t row) { return integer_head(at<int64_t>(row)); });
-    return each(
-        [&](size_t row) { return integer_head(std::min<uint64_t>(at<uint64_t>(row), INT64_MAX)); });
+    } else if (kind_ != Kind::integer && kind_ != Kind::boolean) {
+        return false;
+    } else if (width_ < 8) {
+        visit([&](size_t row) { return integer_head(integer(row)); });
+    } else {
+        visit([values = values_, limit = unsigned_ ? INT64_MAX : UINT64_MAX](size_t row) {
+            return integer_head(std::min<uint64_t>(load(values + 8 * row), limit));
+        });
+    }
+    return true;
 }
 
 KeyColumns::KeyColumns(const nb::list& columns, nb::handle rare) {
@@ -129,51 +122,66 @@ KeyColumns::KeyColumns(const nb::list& columns, nb::handle rare) {
     if (rows() >= no_row) throw nb::value_error("too many rows for one batch");
 }
 
-// Finishes a row whose encoding stands at the end of `run.encodings`, from `start` on.
-static void seal(Fingerprints& run, size_t row, size_t start) {
-    KeyWriter& out = run.encodings;
-    size_t size = (out.size() - start + 7) / 8 * 8;
-    out.word(0);
-    const uint8_t* bytes = out.data() + start;
-    while (size > 8 && load(bytes + size - 8) == 0) size -= 8;
-    if (size == 8) {
-        run.words[row] = big_endian(load(bytes));
-        return out.truncate(start);
+// Fills in the words and sizes of the short keys. A size past 8 marks a row still to be done.
+MRGRAPH_HOT static void pack_heads(const std::vector<KeyColumn>& columns, size_t start,
+                                   Fingerprints& run) {
+    const size_t count = run.count;
+    for (const KeyColumn& column : columns) {
+        bool has_heads = column.with_heads(&column == &columns.back(), [&](auto head_of) {
+            if (&column == &columns.front())
+                for (size_t row = 0; row < count; ++row) {
+                    Head head = head_of(start + row);
+                    run.words[row] = head.word, run.sizes[row] = head.size;
+                }
+            else
+                for (size_t row = 0; row < count; ++row) {
+                    Head head = head_of(start + row);
+                    run.words[row] |= head.word >> (8 * run.sizes[row] & 63);
+                    run.sizes[row] += head.size;
+                }
+        });
+        if (!has_heads) return void(std::fill_n(run.sizes, count, 9));
+        if (column.has_nulls())
+            for (size_t row = 0; row < count; ++row)
+                run.sizes[row] += 9 * column.is_null(start + row);
     }
-    if (size > UINT32_MAX) throw nb::value_error("a key may take 4 GiB at most");
-    uint64_t hash = size;
-    for (size_t at = 0; at < size; at += 8)
-        hash = fold_multiply(hash ^ load(bytes + at), 0xA0761D6478BD642F) + 0xE7037ED1A0B428DB;
-    run.words[row] = Fingerprints::long_mark | hash;
-    run.starts[row] = start;
-    run.sizes[row] = size;
-    out.truncate(start + size);
 }
 
-void KeyColumns::fingerprint(size_t start, Fingerprints& run) const {
+// Makes a row's word from its encoding, less the words of zeros at the end.
+static void seal(Fingerprints& run, size_t row) {
+    const uint8_t* bytes = run.encodings.data() + run.starts[row];
+    size_t size = run.sizes[row];
+    while (size > 8 && load(bytes + size - 8) == 0) size -= 8;
+    uint64_t hash = run.sizes[row] = size;
+    for (size_t at = 0; at < size; at += 8)
+        hash = fold_multiply(hash ^ load(bytes + at), 0xA0761D6478BD642F) + 0xE7037ED1A0B428DB;
+    run.words[row] = size == 8 ? big_endian(load(bytes)) : Fingerprints::long_mark | hash;
+}
+
+__attribute__((flatten)) void KeyColumns::fingerprint(size_t start, Fingerprints& run) const {
     size_t count = run.count = std::min(run.capacity, rows() - start);
-    std::fill_n(run.words, count, 0);
-    std::fill_n(run.sizes, count, 0);
-    bool packed = true;
-    for (const KeyColumn& column : columns_)
-        packed = packed && column.append_heads(start, count, &column == &columns_.back(), run.words,
-                                               run.sizes);
+    pack_heads(columns_, start, run);
     uint32_t all_sizes = 0;
     for (size_t row = 0; row < count; ++row) all_sizes |= run.sizes[row] - 1;
-    if (packed && all_sizes < 8) return;
+    if (all_sizes < 8) return;
 
     uint16_t left[Fingerprints::capacity];
     size_t left_count = 0;
     for (size_t row = 0; row < count; ++row) {
         left[left_count] = row;
-        left_count += !packed | (run.sizes[row] > 8);
+        left_count += run.sizes[row] > 8;
     }
-    run.encodings.truncate(0);
+    KeyWriter& out = run.encodings;
+    out.truncate(0);
     for (size_t next = 0; next < left_count; ++next) {
-        size_t from = run.encodings.size();
-        for (const KeyColumn& column : columns_) column.encode(start + left[next], run.encodings);
-        seal(run, left[next], from);
+        size_t row = left[next], from = run.starts[row] = out.size();
+        for (const KeyColumn& column : columns_) column.encode(start + row, out);
+        out.word(0, -out.size() % 8);
+        if (out.size() - from > UINT32_MAX) throw nb::value_error("a key may take 4 GiB at most");
+        run.sizes[row] = out.size() - from;
     }
+    // A pass of its own, as reading words that were just written in parts stalls the processor.
+    for (size_t next = 0; next < left_count; ++next) seal(run, left[next]);
 }
 
 }  // namespace mrgraph

@@ -51,9 +51,9 @@ public:
 
     void encode(size_t row, KeyWriter& out) const;
 
-    // Appends some rows' encodings to their words, and adds to their sizes. A size past 8 means
-    // that the word is of no use. False if this column has no such short cut.
-    bool append_heads(size_t start, size_t count, bool last, uint64_t* words, uint32_t* sizes) const;
+    // Passes `visit` a quick function from a row that is not null to its Head, if there is one.
+    template <class Visit>
+    bool with_heads(bool last, Visit visit) const;
 
 private:
     template <class T>

@@ -21,6 +21,13 @@
 
 namespace mrgraph {
 
+// Compiles a loop twice, and picks at load time: newer x86 has much faster shifts and bit counts.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#define MRGRAPH_HOT __attribute__((flatten, target_clones("default", "arch=x86-64-v3")))
+#else
+#define MRGRAPH_HOT
+#endif
+
 using uint128 = unsigned __int128;
 
 // No encoding starts with 0x00, 0x01 or 0xFF, so `null` stays last among complemented keys.
@@ -63,7 +70,7 @@ inline Head integer_head(int64_t value) {
     uint64_t sign = value >> 63, magnitude = (value ^ sign) - sign;
     if (magnitude >> 58) return {0, 9};
     Head head = magnitude_head(2 * magnitude);
-    return {head.word ^ (sign & first_bytes(head.size)), head.size};
+    return {head.word ^ sign << (-8 * head.size & 63), head.size};
 }
 
 // Valid UTF-8 has no byte 0xFF, so adding this to a word carries nothing.

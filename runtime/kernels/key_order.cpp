@@ -81,7 +81,8 @@ public:
     // The columns are native: objects come as their encodings.
     Sorter(const KeyColumns& keys, const std::vector<bool>& descending)
         : columns_(keys.columns()), descending_(descending), size_(keys.rows()),
-          memory_(2 * size_ * sizeof(Item)), items_(memory_.as<Item>()), spare_(items_ + size_) {}
+          memory_(2 * size_ * sizeof(Item), 2 * Pages::huge), items_(memory_.as<Item>()),
+          spare_(items_ + size_) {}
 
     Out<Row> order() {
         for (size_t row = 0; row < size_; ++row) items_[row].row = row;

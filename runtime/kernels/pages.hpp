@@ -17,8 +17,10 @@ public:
 
     Pages() = default;
 
-    explicit Pages(size_t size) : size_(size) {
-        if (!mapped()) {
+    // Short-lived blocks do better on the heap, up to a larger size: fresh pages are slow.
+    explicit Pages(size_t size, size_t heap_limit = size_t(256) << 10)
+        : size_(size), mapped_(size > heap_limit) {
+        if (!mapped_) {
             data_ = block_ = static_cast<char*>(std::calloc(size + 1, 1));
             if (!block_) throw std::bad_alloc();
             return;
@@ -39,10 +41,11 @@ public:
         std::swap(block_, other.block_);
         std::swap(data_, other.data_);
         std::swap(size_, other.size_);
+        std::swap(mapped_, other.mapped_);
         return *this;
     }
 
-    ~Pages() { mapped() ? void(munmap(block_, size_ + huge)) : std::free(block_); }
+    ~Pages() { mapped_ ? void(munmap(block_, size_ + huge)) : std::free(block_); }
 
     size_t size() const { return size_; }
 
@@ -53,14 +56,13 @@ public:
 
     // Gives back the whole huge pages before `offset`, which will not be read again.
     void release_before(size_t offset) {
-        if (offset >= huge) madvise(data_, offset / huge * huge, MADV_DONTNEED);
+        if (mapped_ && offset >= huge) madvise(data_, offset / huge * huge, MADV_DONTNEED);
     }
 
 private:
-    bool mapped() const { return size_ >= size_t(256) << 10; }
-
     char *block_ = nullptr, *data_ = nullptr;
     size_t size_ = 0;
+    bool mapped_ = false;
 };
 
 }  // namespace mrgraph
