@@ -1,0 +1,65 @@
+"""A scan, after any surveys that ranks need in order to share a file."""
+
+from mrgraph.logical import scan as logical
+from mrgraph.logical.node import frozen, short_path
+from mrgraph.lowering.physical import Op, Size
+from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.lowering.rules.exchange import SURVEY_SIZE, to_all
+
+_POSITION_BYTES = 8
+
+
+@frozen
+class FileOp(Op):
+    """Reads this rank's share of a scan's files. Its inputs are the answers of earlier surveys."""
+
+    scan: logical.Scan
+
+    def work(self) -> float:
+        return float(self.scan.facts.rows)
+
+
+@frozen
+class FindCuts(FileOp):
+    """Tells what the next ranks need to find where their first records begin."""
+
+    def label(self) -> str:
+        return f"find where records begin in {short_path(self.scan.paths)}"
+
+
+@frozen
+class CountRecords(FileOp):
+    """Tells how many records come before the next rank's in the file that they share."""
+
+    def label(self) -> str:
+        return f"count records in {short_path(self.scan.paths)}"
+
+
+@frozen
+class Scan(FileOp):
+    def label(self) -> str:
+        lines = [self.scan.label()]
+        if self.scan.keep is not None:
+            lines.append(f"columns {', '.join(self.scan.columns() or ['(none)'])}")
+        if self.scan.predicate is not None and isinstance(self.scan.format, logical.Parquet):
+            lines.append(f"row groups that may have {self.scan.predicate!r}")
+        return "\n".join(lines)
+
+
+@lower_node.register
+def _(node: logical.Scan, planner: Planner) -> Op:
+    listing: logical.Listing = node.facts
+    path_column, position_column = node.added_columns()
+    answers: tuple[Op, ...] = ()
+    if planner.facts.ranks > 1 and any(e.grain < e.stop - e.start for e in listing.extents):
+        surveys: list[type[FileOp]] = [FindCuts] if node.format.needs_context else []
+        if position_column and isinstance(node.format, logical.Encoded):
+            surveys.append(CountRecords)
+        for survey in surveys:
+            asking = survey(inputs=answers, origin=node.origin, size=SURVEY_SIZE, scan=node)
+            answers += (to_all(asking, node.origin),)
+    added = _POSITION_BYTES if position_column else 0
+    if path_column:
+        added += max((len(extent.path) for extent in listing.extents), default=0)
+    size = Size(listing.rows, listing.bytes + listing.rows * added, listing.bounded)
+    return Scan(inputs=answers, origin=node.origin, size=size, scan=node)

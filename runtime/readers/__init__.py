@@ -1,0 +1,1 @@
+"""File readers, one module a format. A reader works alone, on the parts of files it is given."""
