@@ -1,0 +1,133 @@
+import csv
+import datetime
+import gzip
+import io
+import json
+import random
+
+import pyarrow as pa
+import pytest
+from scanning import always, always_fails, scanned, write
+
+import mrgraph as mr
+from harness import DATA, needs_data, on_ranks
+
+CLEAN = [("a", 1.5), ("b", 2.0)]
+CASES = [
+    ('id,t\n1,"x\n2,y\nz"\n3,w\n', {}, [(1, "x\n2,y\nz"), (3, "w")]),
+    ('n,t\n1,5" nail\n2,"a""\n""b"\n3,6" nail', {}, [(1, '5" nail'), (2, 'a"\n"b'), (3, '6" nail')]),
+    ('"k\n1",v\n\ufeffa,"\r\n"\r\n', {}, [("\ufeffa", "\r\n")]),
+    ("\ufeffk,v\r\na,1.5\r\nb,2\r\n", {}, CLEAN),
+    ("k,v\ra,1.5\rb,2\r", {}, CLEAN),
+    ("\n,\nk, v\n\na, 1.5\n,\n \nb,2\n,\n", {}, CLEAN),
+    ("k,v,\na,1.5,\nb,2,\n", {}, CLEAN),
+    ("k;v\na;1,5\nb;2\n", {"delimiter": ";", "decimal": ","}, CLEAN),
+    ('"Title\n\nk,v\na,1.5\nb,2\n', {"skip_rows": 2}, CLEAN),
+    ("a,1.5\nb,2\n", {"header": False}, CLEAN),
+    ("a,1.5\nb,2\n", {"columns": ["k", "v"]}, CLEAN),
+    ("x,x\na,1.5\nb,2\n", {"columns": ["k", "v"], "header": True}, CLEAN),
+    ('k,v\n"é\n",1\n'.encode("utf-16"), {"encoding": "utf-16"}, [("é\n", 1)]),
+    ('é,ü\n"é\n",1\nö,2'.encode("cp1252"), {"encoding": "cp1252"}, [("é\n", 1), ("ö", 2)]),
+    ('k,v\n"a,1\nb",2\n', {"quote": None}, [('"a', 1), ('b"', 2)]),
+    ("k,v\nNA,NA\n,1\n", {}, [("NA", None), ("", 1)]),
+    ('k,v\n,-\n"",1\n', {"nulls": ["", "-"]}, [(None, None), ("", 1)]),
+    ("k,v\n\n,\n1,2\n", {"keep_empty_rows": True}, [(None, None), (1, 2)]),
+    ("k\n1\n\n2\n", {"keep_empty_rows": True}, [(1,), (None,), (2,)]),
+    ("k,v\n007,18446744073709551617\n", {}, [("007", "18446744073709551617")]),
+    ("k,v\n007,2\n", {"types": {"k": int, "v": "float32"}}, [(7, 2.0)]),
+    ("d,b\n2020-02-29,true\n", {}, [(datetime.date(2020, 2, 29), True)]),
+    ("k,v", {}, []),
+    ("", {"columns": ["k"]}, []),
+]
+
+
+@pytest.mark.parametrize(("content", "options", "expected"), CASES)
+def test_rows_at_every_block_size_and_cut(tmp_path, content, options, expected):
+    path = write(tmp_path, "in.csv", content)
+    rows = always(mr.read_csv(path, include_position=True, **options), path)
+    assert rows == [(*row, position) for position, row in enumerate(expected)]
+
+
+@on_ranks(1, 2, 3, 5)
+def test_rows_on_real_ranks(tmp_path):
+    for number, (content, options, expected) in enumerate(CASES[:4]):
+        path = write(tmp_path, f"{mr.rank()}-{number}.tmp", content).rename(tmp_path / f"{number}")
+        with mr.Context(block=1 + number):
+            rows = mr.read_csv(path, include_position="row", **options).compute().to_pylist()
+        assert [tuple(row.values()) for row in rows] == [(*r, n) for n, r in enumerate(expected)]
+
+
+def test_random_files_agree_with_the_csv_module(tmp_path):
+    rng = random.Random(1)
+    for _ in range(40):
+        fields = ["".join(rng.choices('a,"\n\r', k=rng.randrange(5))) for _ in range(12)]
+        rows = [(str(n), *fields[2 * n : 2 * n + 2]) for n in range(6)]
+        text = io.StringIO()
+        csv.writer(text).writerows([("n", "a", "b"), *rows])
+        table = mr.read_csv(write(tmp_path, "in.csv", text.getvalue()), types=str)
+        for ranks in 2, 3, 40:
+            assert scanned(table, ranks, rng.randint(1, 20)) == rows
+
+
+def test_each_file_has_its_own_header(tmp_path):
+    write(tmp_path, "0.csv", "")
+    write(tmp_path, "1.csv", "\ufeffk,v\n")
+    first = write(tmp_path, "2.csv", "\ufeffk,v\na,1\n")
+    second = write(tmp_path, "3.csv.gz", gzip.compress("\ufeffv,k\n2.5,b\n".encode()))
+    table = mr.read_csv(tmp_path, include_path=True)
+    assert table.schema == pa.schema({"k": pa.string(), "v": pa.float64(), "path": pa.string()})
+    assert always(table, first) == [("a", 1, str(first)), ("b", 2.5, str(second))]
+    assert scanned(table, 2, keep=("v",)) == [(1,), (2.5,)]
+    other = write(tmp_path, "4.csv", "\nk,w\na,1\n")
+    always_fails(table, other, r"line 2: the header has \['k', 'w'\]")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("k;v\na;1\n", {}, "line 1: .*delimiter=';'"),
+        ("1,5;2,5\n", {"header": False}, "line 1: .*delimiter=';'"),
+        ("k\tv\na\t1\n", {}, r"line 1: .*delimiter='\\t'"),
+        ("k;v\na;1\nb;1,5\n", {"delimiter": ";"}, "line 3: .*'1,5'.*decimal=','"),
+        ("Results\nk,v\na,1\n", {}, "line 2: .*skip_rows="),
+        ("Results,\nk,v\na,1\n", {}, "line 1: .*skip_rows="),
+        ("1,2\n3,4\n", {}, "line 1: .*header=False"),
+        ("K,V\n3,4\n", {"columns": ["k", "v"]}, "line 1: .*header=True"),
+        ("k,k\n3,4\n", {}, "line 1: the header repeats"),
+        ("k,v\n3,4\n", {"types": {"w": int}}, r"types= names \['w'\]"),
+        ("k,v\né,4\n".encode("latin-1"), {}, "line 2: .*encoding="),
+        ("", {}, "columns="),
+    ],
+)
+def test_likely_misreadings_are_refused_at_once(tmp_path, content, options, message):
+    with pytest.raises(mr.InputError, match=message):
+        mr.read_csv(write(tmp_path, "in.csv", content), **options)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ('"a\n",1\n\nb,7-B\nc,2\n', "line 5: column 'v' is read as int64, which '7-B'.*types="),
+        ("a,1\nb\nc,2\n", "line 3: expected 2 fields, but 'b' has 1"),
+        ('a,1\n"b,2\nc,3\n', "line 3: the quote that opens"),
+        ('a,1\n"b,2\n"c",3\n', "line 3: the quote that opens"),
+    ],
+)
+def test_bad_rows_past_the_sample_are_placed(tmp_path, rows, message):
+    table = mr.read_csv(write(tmp_path, "in.csv", "k,v\na,1\n"))
+    always_fails(table, write(tmp_path, "in.csv", "k,v\n" + rows), message)
+
+
+def test_codes_with_leading_zeros_are_text_throughout(tmp_path):
+    table = mr.read_csv(write(tmp_path, "in.csv", "code\n" + "007\n" * 5000 + "7-B\n"))
+    assert scanned(table, 3, 1000) == [("007",)] * 5000 + [("7-B",)]
+
+
+@needs_data
+def test_public_files():
+    for path in (DATA / "csv-spectrum" / "csvs").iterdir():
+        expected = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_text())
+        table = mr.read_csv(path, types=str)
+        assert [dict(zip(table.schema.names, r, strict=True)) for r in always(table, path)] == expected
+    edges = scanned(mr.read_csv(DATA / "graph" / "lastfm_asia_edges.csv"), 3, 30_000)
+    assert (len(edges), len({node for edge in edges for node in edge})) == (27806, 7624)
