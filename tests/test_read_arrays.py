@@ -118,7 +118,9 @@ def test_parquet_rows_at_any_cut(tmp_path):
         "nested": [{"a": [n], "b": None} for n in range(50)],
         "nested.a": pa.array(["p", None] * 25).dictionary_encode(),
     }
-    table = mr.read_parquet(parquet(tmp_path, "in", columns, row_group_size=20), include_position=True)
+    table = mr.read_parquet(
+        parquet(tmp_path, "in", columns, row_group_size=20), include_position=True
+    )
     expected = [(n, {"a": [n], "b": None}, None if n % 2 else "p", n) for n in range(50)]
     for way in (1, 1 << 20), (2, 1), (3, 40), (60, 1 << 20):
         assert scanned(table, *way) == expected
@@ -158,7 +160,9 @@ def test_skipped_row_groups_hold_no_matching_row(tmp_path):
         "decimal": [Decimal("-1.50"), Decimal("0.10"), Decimal("2.00")],
     }
     columns = {name: rng.choices([*values, None], k=40) for name, values in kinds.items()}
-    table = mr.read_parquet(parquet(tmp_path, "in", columns, row_group_size=2), include_position=True)
+    table = mr.read_parquet(
+        parquet(tmp_path, "in", columns, row_group_size=2), include_position=True
+    )
     for name, values in kinds.items():
         skipped = 0
         for compare in map(vars(operator).get, ["lt", "le", "gt", "ge", "eq", "ne"]):

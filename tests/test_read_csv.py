@@ -15,7 +15,11 @@ from harness import DATA, needs_data, on_ranks
 CLEAN = [("a", 1.5), ("b", 2.0)]
 CASES = [
     ('id,t\n1,"x\n2,y\nz"\n3,w\n', {}, [(1, "x\n2,y\nz"), (3, "w")]),
-    ('n,t\n1,5" nail\n2,"a""\n""b"\n3,6" nail', {}, [(1, '5" nail'), (2, 'a"\n"b'), (3, '6" nail')]),
+    (
+        'n,t\n1,5" nail\n2,"a""\n""b"\n3,6" nail',
+        {},
+        [(1, '5" nail'), (2, 'a"\n"b'), (3, '6" nail')],
+    ),
     ('"k\n1",v\n\ufeffa,"\r\n"\r\n', {}, [("\ufeffa", "\r\n")]),
     ("\ufeffk,v\r\na,1.5\r\nb,2\r\n", {}, CLEAN),
     ("k,v\ra,1.5\rb,2\r", {}, CLEAN),
@@ -128,6 +132,8 @@ def test_public_files():
     for path in (DATA / "csv-spectrum" / "csvs").iterdir():
         expected = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_text())
         table = mr.read_csv(path, types=str)
-        assert [dict(zip(table.schema.names, r, strict=True)) for r in always(table, path)] == expected
+        assert [
+            dict(zip(table.schema.names, r, strict=True)) for r in always(table, path)
+        ] == expected
     edges = scanned(mr.read_csv(DATA / "graph" / "lastfm_asia_edges.csv"), 3, 30_000)
     assert (len(edges), len({node for edge in edges for node in edge})) == (27806, 7624)

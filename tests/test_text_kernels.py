@@ -75,7 +75,16 @@ def test_numbers_are_rounded_as_by_float():
         whole, fraction = ("".join(rng.choices("0123456789", k=rng.randint(1, n))) for n in (9, 24))
         exponent = rng.choice(["", "", f"e{rng.randint(-30, 30)}", f"E+{rng.randrange(400):03}"])
         fields.append(f"{rng.choice(['', '-', '+'])}{whole}.{fraction}{exponent}")
-    fields += ["9007199254740993", "1e-400", "-1e400", "4.9e-324", "-0", "5.", ".5", "1e99999999999"]
+    fields += [
+        "9007199254740993",
+        "1e-400",
+        "-1e400",
+        "4.9e-324",
+        "-0",
+        "5.",
+        ".5",
+        "1e99999999999",
+    ]
     fields += ["18446744073709551616", "0." + "0" * 400 + "1e401", "-Infinity", "NaN"]
     expected = [repr(float(field)) for field in fields]
     assert list(map(repr, parse(fields))) == expected
@@ -89,7 +98,22 @@ def test_fortran_exponents():
 
 @pytest.mark.parametrize(
     "field",
-    ["-", ".", "1e", "1e+", "e5", "--1", "1.2.3", "1,5", "0x10", "1_0", "1-2", "12-345", "1\0", "é"],
+    [
+        "-",
+        ".",
+        "1e",
+        "1e+",
+        "e5",
+        "--1",
+        "1.2.3",
+        "1,5",
+        "0x10",
+        "1_0",
+        "1-2",
+        "12-345",
+        "1\0",
+        "é",
+    ],
 )
 def test_what_is_not_a_number_stops_the_parser(field):
     assert parse(["1", field, "2"]) is None

@@ -121,7 +121,9 @@ def read_csv(
         **_decoding(encoding, errors),
     )
     if types is None or isinstance(types, Mapping | pa.Schema):
-        pairs = zip(types.names, types.types, strict=True) if isinstance(types, pa.Schema) else types
+        pairs = (
+            zip(types.names, types.types, strict=True) if isinstance(types, pa.Schema) else types
+        )
         types = {name: arrow_type(type) for name, type in dict(pairs or {}).items()}
     else:
         types = arrow_type(types)

@@ -69,7 +69,9 @@ class CsvReader(EncodedReader[Csv]):
         part = super().align(part, (), None)
         quote = (self.format.quote or "").encode()
         states = (False, True)
-        for text, _ in self.open(part).blocks(skip=0 if part.start else self.body_offset(part.path)):
+        for text, _ in self.open(part).blocks(
+            skip=0 if part.start else self.body_offset(part.path)
+        ):
             if quote in text:
                 after = {state: self._scan(text, state)[2] for state in set(states)}
                 states = (after[states[0]], after[states[1]])
@@ -104,7 +106,9 @@ class CsvReader(EncodedReader[Csv]):
             text = text if text.endswith(b"\n") else text + b"\n"
             bounds, empty, _, stray = self._scan(text)
             if stray >= 0:
-                reason = f"the quote that opens {shown(text[stray:])} is not closed at a field's end"
+                reason = (
+                    f"the quote that opens {shown(text[stray:])} is not closed at a field's end"
+                )
                 raise stream.error(offset + stray, f"{reason}; quote=None reads quotes as text")
             offsets = bounds[:-1].astype(np.int64) + offset
             if keep_empty and len(empty):

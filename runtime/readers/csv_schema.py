@@ -116,7 +116,9 @@ def _loses_text(type: pa.DataType, values: list[str]) -> bool:
         return bool(type == pa.null())
     joined = "\n".join(values)
     # Arrow takes integers beyond 64 bits for floats.
-    too_long = type == pa.float64() and not _FRACTIONAL.search(joined) and re.search(r"\d{19}", joined)
+    too_long = (
+        type == pa.float64() and not _FRACTIONAL.search(joined) and re.search(r"\d{19}", joined)
+    )
     return bool(too_long or _CODE.search(joined))
 
 

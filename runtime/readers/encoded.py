@@ -33,13 +33,17 @@ class EncodedReader(Reader[EncodedT]):
 
     def inspect(self, files: Sequence[str], predicate: Expr | None) -> Listing:
         encoding = self.format.encoding
-        cuttable = encoding == "utf-8" or (_CUTTABLE.fullmatch(encoding) and self.delimiter.isascii())
+        cuttable = encoding == "utf-8" or (
+            _CUTTABLE.fullmatch(encoding) and self.delimiter.isascii()
+        )
         extents = []
         for path in files:
             size, packed = os.path.getsize(path), compression_of(path)
             weight = size * _TYPICAL_COMPRESSION if packed else size
             if size:
-                extents.append(Extent(path, 0, size, weight, 1 if cuttable and not packed else size))
+                extents.append(
+                    Extent(path, 0, size, weight, 1 if cuttable and not packed else size)
+                )
         total = sum(extent.weight for extent in extents)
         rows = total / self._record_bytes(extents)
         bounded = all(extent.weight == extent.stop for extent in extents)

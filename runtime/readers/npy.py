@@ -53,7 +53,9 @@ class _Layout(NamedTuple):
         else:
             columns = list(rows.T) if rows.ndim == 2 and self.width == count else [rows]
         if len(columns) != count:
-            found = f"fields {list(self.dtype.names)}" if self.dtype.names else f"shape {self.shape}"
+            found = (
+                f"fields {list(self.dtype.names)}" if self.dtype.names else f"shape {self.shape}"
+            )
             raise InputError(f"{self.path} has {found}, which is not {count} columns (columns=)")
         return columns
 

@@ -56,7 +56,9 @@ def _may_hold(statistics: Any, function: str, values: tuple[Any, ...]) -> bool:
     try:
         low, high = statistics.min, statistics.max
         if isinstance(low, int) and max(-low, high) > _EXACT_IN_FLOAT:
-            return any(isinstance(v, float) or not _RULED_OUT[function](low, high, v) for v in values)
+            return any(
+                isinstance(v, float) or not _RULED_OUT[function](low, high, v) for v in values
+            )
         return not all(_RULED_OUT[function](low, high, value) for value in values)
     except (ValueError, TypeError, ArithmeticError):
         # Text cut short inside a character, or a time that Python cannot hold or compare.
