@@ -85,7 +85,7 @@ def test_npy_layouts(tmp_path, dtype, order):
 
 
 def test_structured_and_empty_npy(tmp_path):
-    array = np.array([(1, [2, 3], "é")], [("id", ">i4"), ("位置", "f8", 2), ("name", "U3")])
+    array = np.array([(1, [2, 3], "é")], [("id", ">i4"), ("place", "f8", 2), ("name", "U3")])
     save(tmp_path, "0.npy", array[:0])
     save(tmp_path, "1.npy", array)
     assert scanned(mr.read_npy(tmp_path), 3) == [(1, [2, 3], "é")]

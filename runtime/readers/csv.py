@@ -139,15 +139,14 @@ class CsvReader(EncodedReader[Csv]):
 
     def split(self, row: bytes) -> list[str]:
         """One row's fields, as text."""
-        count = self.parse_text(row, None, {}).num_columns
-        names = [str(number) for number in range(count)]
-        table = self.parse_text(row, names, dict.fromkeys(names, pa.string()))
+        most = row.count(self.format.delimiter.encode()) + 1
+        table = self.parse_text(row, None, {f"f{number}": pa.string() for number in range(most)})
         return [(to_list(column.chunk(0))[0] or "").strip() for column in table.columns]
 
     def parse_text(
-        self, text: bytes, names: Sequence[str] | None, types: Mapping[str, pa.DataType | None]
+        self, text: bytes, names: Sequence[str] | None, types: Mapping[str, pa.DataType]
     ) -> pa.Table:
-        """The columns in `types`, or all if it is empty. A type of None is inferred."""
+        """The columns in `types`; all, inferred, if it is empty. Unnamed fields are f0, f1..."""
         format = self.format
         return pyarrow.csv.read_csv(
             # Arrow drops a BOM that starts its input. Give it one, so that it takes none from a value.
@@ -166,8 +165,8 @@ class CsvReader(EncodedReader[Csv]):
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
-                column_types={name: type for name, type in types.items() if type is not None},
-                include_columns=list(types),
+                column_types=types,
+                include_columns=list(types) if names else [],
                 null_values=MISSING if format.nulls is None else format.nulls,
                 strings_can_be_null=format.nulls is not None,
                 quoted_strings_can_be_null=format.nulls is None,
@@ -180,9 +179,9 @@ class CsvReader(EncodedReader[Csv]):
         stream: TextStream,
         rows: Rows,
         names: Sequence[str],
-        types: Mapping[str, pa.DataType | None],
+        types: Mapping[str, pa.DataType],
     ) -> pa.Table:
-        def fails(text: bytes, types: Mapping[str, pa.DataType | None]) -> bool:
+        def fails(text: bytes, types: Mapping[str, pa.DataType]) -> bool:
             try:
                 self.parse_text(text, names, types)
             except pa.ArrowInvalid:

@@ -62,7 +62,7 @@ def describe(
         elif name in given:
             schema.append((name, given[name]))
         else:
-            type = inferred.get(name, pa.null())
+            type = inferred[name]
             if type == pa.string():
                 _refuse_other_decimal_mark(reader, sample, name, values)
             schema.append((name, pa.string() if _loses_text(type, values) else type))
@@ -72,8 +72,9 @@ def describe(
 def _doubt(format: Csv, row: list[str], delimiter_given: bool, header_given: bool) -> str | None:
     """Why the first row may not be what it is taken for."""
     for mark in () if delimiter_given else ";\t|":
-        # Decimal commas add fields, but at most one for each true field.
-        if sum(mark in field for field in row) >= max(len(row) - 1, 1):
+        pieces = ",".join(row).split(mark)
+        commas_are_decimal = all("," not in piece or _NUMBER.fullmatch(piece) for piece in pieces)
+        if len(pieces) > 1 and (commas_are_decimal or len(pieces) >= len(row)):
             return f"the fields seem to be separated by {mark!r}; pass delimiter={mark!r} (or ',')"
     if format.fields and len(row) != len(format.fields):
         return (
@@ -105,15 +106,24 @@ def _sample(
 
 
 def _infer(reader: CsvReader, sample: _Sample) -> dict[str, pa.DataType]:
-    """Arrow's choice for the sampled rows that have their columns in the first file's order."""
-    fields = list(reader.format.fields)
-    text = b"".join(rows.text for _, rows, names in sample if names == fields)
-    return {f.name: f.type for f in reader.parse_text(text, fields, {}).schema} if text else {}
+    """Arrow's choice, made once for each order that the sampled files have their columns in."""
+    found: dict[str, set[pa.DataType]] = {name: set() for name in reader.format.fields}
+    for order in {tuple(names) for _, _, names in sample}:
+        text = b"".join(rows.text for _, rows, names in sample if tuple(names) == order)
+        for field in reader.parse_text(text, order, {}).schema:
+            found[field.name] |= {field.type} - {pa.null()}
+    return {name: _common_type(types) for name, types in found.items()}
+
+
+def _common_type(types: set[pa.DataType]) -> pa.DataType:
+    if len(types) == 1:
+        return types.pop()
+    return pa.float64() if types == {pa.int64(), pa.float64()} else pa.string()
 
 
 def _loses_text(type: pa.DataType, values: list[str]) -> bool:
     if type not in (pa.int64(), pa.float64()):
-        return bool(type == pa.null())
+        return False
     joined = "\n".join(values)
     # Arrow takes integers beyond 64 bits for floats.
     too_long = (
