@@ -1,8 +1,13 @@
 // Cutting UTF-8 text into words, delimited records and CSV rows.
+#include <array>
 #include <vector>
 
 #include "arrow_view.hpp"
 #include "byte_scan.hpp"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 namespace mrgraph {
 namespace {
@@ -19,53 +24,98 @@ size_t wide_space(std::string_view text) {
     return space ? 3 : 0;
 }
 
-// For each 64 bytes: those that are a word's first, and those just past a word's last.
-struct WordEdges {
-    std::vector<Mask> starts, ends;
+// For each 64 bytes: those within words, and those that start one.
+struct WordMasks {
+    std::vector<Mask> inside, starts;
     size_t words = 0, bytes = 0;
 };
 
 // `breaks` marks where strings begin: no word runs across one.
-WordEdges find_words(std::string_view text, std::vector<Mask> breaks) {
-    WordEdges edges{std::move(breaks), {}};
-    edges.ends.resize(edges.starts.size());
+WordMasks find_words(std::string_view text, std::vector<Mask> breaks) {
+    const size_t groups = breaks.size();
+    WordMasks masks{std::vector<Mask>(groups), std::move(breaks)};
     Mask open = 0, spilled = 0;
-    for (size_t group = 0, at = 0; at <= text.size(); ++group, at += stride) {
-        Mask inside = mask_of(text, at, [](Lanes c) {
+    size_t words = 0, bytes = 0;
+    for (size_t group = 0, at = 0; group < groups; ++group, at += stride) {
+        Mask inside = ~spilled & mask_of(text, at, [](Lanes c) {
             return ~(((c > 8) & (c < 14)) | ((c > 27) & (c < 33)));
         });
-        inside &= ~spilled;
         spilled = 0;
         if (mask_of(text, at, [](Lanes c) { return c; })) {
             // The first bytes of all multi-byte spaces: C2, and E1 to E3.
-            Mask leads = mask_of(text, at, [](Lanes c) { return (c == -62) | ((c > -32) & (c < -28)); });
-            for (; leads; leads &= leads - 1) {
+            auto is_lead = [](Lanes c) { return (c == -62) | ((c > -32) & (c < -28)); };
+            for (Mask leads = mask_of(text, at, is_lead); leads; leads &= leads - 1) {
                 size_t bit = __builtin_ctzll(leads);
                 Mask space = (Mask(1) << wide_space(text.substr(at + bit))) - 1;
                 inside &= ~(space << bit);
                 spilled |= space >> 1 >> (63 - bit);
             }
         }
-        Mask follows = inside << 1 | open, joined = inside & follows & ~edges.starts[group];
+        Mask starts = inside & (~(inside << 1 | open) | masks.starts[group]);
         open = inside >> 63;
-        edges.starts[group] = inside & ~joined;
-        edges.ends[group] = follows & ~joined;
-        edges.words += count_bits(edges.starts[group]);
-        edges.bytes += count_bits(inside);
+        masks.inside[group] = inside;
+        masks.starts[group] = starts;
+        words += count_bits(starts);
+        bytes += count_bits(inside);
     }
-    return edges;
+    masks.words = words;
+    masks.bytes = bytes;
+    return masks;
 }
 
-// Writes the positions of set bits, in runs of fixed length: a loop that ended on the last bit
-// would be mispredicted each time. It may write up to a run past the end that it returns.
-constexpr size_t run = 7;
+// Packing writes up to this many offsets, and bytes, past the last that it fills.
+constexpr size_t slack = 8;
 
-uint32_t* list_bits(Mask mask, uint32_t base, uint32_t* out) {
-    uint32_t* end = out + count_bits(mask);
-    for (; out < end; out += run)
-        for (size_t step = 0; step < run; ++step, mask &= mask - 1)
-            out[step] = base + __builtin_ctzll(mask | Mask(1) << 63);
-    return end;
+// Copies the bytes of words end to end, from group `first` on, and notes where each word starts.
+void pack_bytewise(std::string_view text, const WordMasks& masks, size_t first, int32_t* offset,
+                   uint8_t* out, size_t filled) {
+    for (size_t at = first * stride; at < text.size(); ++at) {
+        *offset = filled;
+        out[filled] = text[at];
+        offset += masks.starts[at / stride] >> at % stride & 1;
+        filled += masks.inside[at / stride] >> at % stride & 1;
+    }
+}
+
+#ifdef __x86_64__
+// For each mask of 8 bits, the places of those that are set, a byte each.
+constexpr auto set_places = [] {
+    std::array<uint64_t, 256> places{};
+    for (size_t mask = 0; mask < 256; ++mask)
+        for (size_t bit = 8; bit--;)
+            if (mask >> bit & 1) places[mask] = places[mask] << 8 | bit;
+    return places;
+}();
+
+__attribute__((target("ssse3,popcnt"))) void pack_words_by_shuffles(
+    std::string_view text, const WordMasks& masks, int32_t* offset, uint8_t* out) {
+    const size_t groups = text.size() / stride;
+    size_t filled = 0;
+    for (size_t group = 0; group < groups; ++group) {
+        Mask inside = masks.inside[group], starts = masks.starts[group];
+        // Runs of fixed length: a loop that ended on the last word would be mispredicted each time.
+        int32_t* end = offset + __builtin_popcountll(starts);
+        for (; offset < end; offset += slack - 1)
+            for (size_t step = 0; step < slack - 1; ++step, starts &= starts - 1)
+                offset[step] = filled + __builtin_popcountll(inside & ~starts & (starts - 1));
+        offset = end;
+        for (size_t bit = 0; bit < stride; bit += 8) {
+            uint8_t kept = inside >> bit;
+            __m128i bytes = _mm_loadu_si64(text.data() + group * stride + bit);
+            _mm_storeu_si64(out + filled, _mm_shuffle_epi8(bytes, _mm_loadu_si64(&set_places[kept])));
+            filled += __builtin_popcount(kept);
+        }
+    }
+    pack_bytewise(text, masks, groups, offset, out, filled);
+}
+#endif
+
+void pack_words(std::string_view text, const WordMasks& masks, int32_t* offsets, uint8_t* out) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("ssse3") && __builtin_cpu_supports("popcnt"))
+        return pack_words_by_shuffles(text, masks, offsets, out);
+#endif
+    pack_bytewise(text, masks, 0, offsets, out, 0);
 }
 
 nb::tuple split_words(nb::handle array) {
@@ -81,39 +131,14 @@ nb::tuple split_words(nb::handle array) {
         size_t at = bounds[row] - bounds[0];
         breaks.at(at / stride) |= Mask(1) << at % stride;
     }
-    WordEdges edges = find_words(text, std::move(breaks));
+    WordMasks masks = find_words(text, std::move(breaks));
 
-    auto offsets = allocate<int32_t>(edges.words + 1);
-    auto bytes = allocate<uint8_t>(edges.bytes);
-    int32_t* offset = offsets.data();
-    uint8_t* out = bytes.data();
-    const size_t room = edges.bytes, groups = edges.starts.size();
-    size_t filled = *offset++ = 0;
-
-    constexpr size_t stripe = 32, short_word = 16;
-    uint32_t starts[stripe * stride + run + 1], ends[stripe * stride + run];
-    uint32_t* next_start = starts;
-    for (size_t first = 0; first < groups; first += stripe) {
-        uint32_t* next_end = ends;
-        for (size_t group = first; group < std::min(first + stripe, groups); ++group) {
-            next_start = list_bits(edges.starts[group], group * stride, next_start);
-            next_end = list_bits(edges.ends[group], group * stride, next_end);
-        }
-        size_t count = next_end - ends;
-        for (size_t word = 0; word < count; ++word) {
-            size_t length = ends[word] - starts[word];
-            // The text has at least as many bytes left as the output has.
-            if (length <= short_word && filled + short_word <= room)
-                std::memcpy(out + filled, text.data() + starts[word], short_word);
-            else
-                std::memcpy(out + filled, text.data() + starts[word], length);
-            *offset++ = filled += length;
-        }
-        bool unfinished = next_start > starts + count;
-        if (unfinished) starts[0] = starts[count];
-        next_start = starts + unfinished;
-    }
-    return nb::make_tuple(offsets, bytes);
+    auto offsets = allocate<int32_t>(masks.words + slack);
+    auto bytes = allocate<uint8_t>(masks.bytes + slack);
+    pack_words(text, masks, offsets.data(), bytes.data());
+    offsets.data()[masks.words] = masks.bytes;
+    return nb::make_tuple(Out<int32_t>(offsets.data(), {masks.words + 1}, offsets.cast()),
+                          Out<uint8_t>(bytes.data(), {masks.bytes}, bytes.cast()));
 }
 
 // Validation
