@@ -71,6 +71,8 @@ def parse(fields, point="."):
 def test_numbers_are_rounded_as_by_float():
     rng = random.Random(4)
     fields = [repr(struct.unpack("d", rng.randbytes(8))[0]) for _ in range(5000)]
+    fields += [f"{rng.random():.18e}" for _ in range(30000)]
+    fields += [f"{rng.randrange(10**19)}e{rng.randint(-22, 22)}" for _ in range(30000)]
     for _ in range(30000):
         whole, fraction = ("".join(rng.choices("0123456789", k=rng.randint(1, n))) for n in (9, 24))
         exponent = rng.choice(["", "", f"e{rng.randint(-30, 30)}", f"E+{rng.randrange(400):03}"])

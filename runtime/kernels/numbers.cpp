@@ -1,5 +1,6 @@
 // Parsing lines of numbers between blanks. Every value is rounded correctly, as by float().
 #include <charconv>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,28 @@ bool is_digit(char c) { return uint8_t(c - '0') < 10; }
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
 bool is_sign(char c) { return c == '-' || c == '+'; }
 bool is_exponent(char c) { return (c | 32) == 'e' || (c | 32) == 'd'; }
+
+// Sets `value` to mantissa * 10^exponent, if one operation on exact operands can round it correctly.
+bool scale(uint64_t mantissa, int64_t exponent, double& value) {
+    if (exponent < -22 || exponent > 22) return false;
+    auto scaled = [&](auto exact) {
+        return exponent > 0 ? exact * powers_of_ten[exponent] : exact / powers_of_ten[-exponent];
+    };
+    if (mantissa >> 53 == 0) {
+        value = scaled(double(int64_t(mantissa)));
+        return true;
+    }
+#ifdef __x86_64__
+    // Rounding to 64 bits and then to 53 is right, unless the first lands half way for the second.
+    long double wide = scaled(static_cast<long double>(mantissa));
+    uint64_t significand;
+    std::memcpy(&significand, &wide, sizeof significand);
+    value = wide;
+    return std::numeric_limits<long double>::digits == 64 && (significand & 0x7FF) != 0x400;
+#else
+    return false;
+#endif
+}
 
 // The text ends with a newline, which stops every loop here.
 class Parser {
@@ -56,19 +79,16 @@ public:
             if (at == power_start || !ends_field_[uint8_t(*at)]) return any_number(start, value);
             exponent += down ? -power : power;
         }
-        // Within these bounds both operands are exact, so the one operation rounds correctly.
-        if (digits < 1 || digits > 19 || mantissa >> 53 || exponent < -22 || exponent > 22) {
-#ifdef __cpp_lib_to_chars
-            auto [stop, error] = std::from_chars(start, at, value);
-            if (stop == at && error == std::errc()) return at;
-#endif
-            return any_number(start, value);
+        if (digits >= 1 && digits <= 19 && scale(mantissa, exponent, value)) {
+            constexpr double signs[] = {1, -1};
+            value *= signs[negative];
+            return at;
         }
-        double size = int64_t(mantissa);
-        size = exponent > 0 ? size * powers_of_ten[exponent] : size / powers_of_ten[-exponent];
-        constexpr double signs[] = {1, -1};
-        value = size * signs[negative];
-        return at;
+#ifdef __cpp_lib_to_chars
+        auto [stop, error] = std::from_chars(start, at, value);
+        if (stop == at && error == std::errc()) return at;
+#endif
+        return any_number(start, value);
     }
 
 private:
