@@ -48,6 +48,8 @@ def test_numbers_at_every_block_size_and_cut(tmp_path, content, options):
         ("1;2;3\n", "line 1: .*read_csv"),
         ("My run\nx y z\n1 2 3\n", "line 2: .*skip_rows="),
         ("id x y h\n7 1 2 3\n", "line 1: the header .*columns="),
+        ("1 2 3\n#DIV/0! 5 6\n", "line 2: .*spreadsheet's error"),
+        ("1\t2\t3\t0\n\t\t\t\n4\t\t6\t0\n", "line 3: .*empty field"),
         ("1 2 3 0\r4 5 6 0\r", "line 1: .*lone CR"),
     ],
 )

@@ -93,6 +93,7 @@ def test_each_file_has_its_own_header(tmp_path):
         ("1,5;2,5\n", {"header": False}, "line 1: .*delimiter=';'"),
         ("k\tv\na\t1\n", {}, r"line 1: .*delimiter='\\t'"),
         ("k;v\na;1\nb;1,5\n", {"delimiter": ";"}, "line 3: .*'1,5'.*decimal=','"),
+        ("k,v\na,1.5\nb,2\nc,#DIV/0!\n", {}, "line 4: .*'#DIV/0!'.*nulls="),
         ("Results\nk,v\na,1\n", {}, "line 2: .*skip_rows="),
         ("Results,\nk,v\na,1\n", {}, "line 1: .*skip_rows="),
         ("1,2\n3,4\n", {}, "line 1: .*header=False"),

@@ -21,11 +21,10 @@ from _mrgraph_kernels import text as kernel
 from mrgraph.logical.scan import Csv
 from mrgraph.runtime.batch import Batch
 from mrgraph.runtime.columns import to_list
-from mrgraph.runtime.readers import stream as streams
 from mrgraph.runtime.readers.base import HEAD_BYTES, numbered_names
 from mrgraph.runtime.readers.encoded import EncodedReader
 from mrgraph.runtime.readers.paths import Part
-from mrgraph.runtime.readers.stream import TextStream, shown
+from mrgraph.runtime.readers.stream import MAX_RECORD_BYTES, TextStream, shown
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
 # Stands for no quote: UTF-8 never has this byte.
@@ -93,8 +92,9 @@ class CsvReader(EncodedReader[Csv]):
         It gives up well past the size limit, as the row's own reader is sure to refuse it.
         """
         with open(part.path, "rb") as file:
-            limit = file.seek(position) + 2 * streams.MAX_RECORD_BYTES
-            while position <= limit and (text := file.read(HEAD_BYTES) + file.readline(limit)):
+            limit = file.seek(position) + 2 * MAX_RECORD_BYTES
+            while position <= limit and (text := file.read(HEAD_BYTES)):
+                text += file.readline(MAX_RECORD_BYTES)
                 bounds = self._scan(text, quoted=True)[0]
                 if len(bounds) > 1:
                     return position + int(bounds[1])
@@ -235,6 +235,11 @@ class CsvReader(EncodedReader[Csv]):
         for rows in self.rows(stream, 0 if part.start else head.body, self.format.keep_empty_rows):
             for batch in self.parse(stream, rows, names, types).to_batches():
                 yield Batch.from_arrow(batch).select(self.schema.names)
+
+    def count(self, part: Part) -> int:
+        skip = 0 if part.start else self.body_offset(part.path)
+        blocks = self.rows(self.open(part), skip, self.format.keep_empty_rows)
+        return sum(len(rows.offsets) for rows in blocks)
 
 
 def header_names(fields: Sequence[str]) -> list[str]:

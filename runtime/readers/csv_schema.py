@@ -16,6 +16,7 @@ from mrgraph.runtime.readers.stream import shown
 
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_FILES = 16
+_JUDGED_VALUES = 1000
 
 # Numbers that would lose something as such: leading zeros, or their spelling in hexadecimal.
 _CODE = re.compile(r"^ *0[\dxX]", re.MULTILINE)
@@ -64,7 +65,7 @@ def describe(
         else:
             type = inferred[name]
             if type == pa.string():
-                _refuse_other_decimal_mark(reader, sample, name, values)
+                _refuse_spoilt_numbers(reader, sample, name, values)
             schema.append((name, pa.string() if _loses_text(type, values) else type))
     return with_schema(format, pa.schema(schema))
 
@@ -132,19 +133,29 @@ def _loses_text(type: pa.DataType, values: list[str]) -> bool:
     return bool(too_long or _CODE.search(joined))
 
 
-def _refuse_other_decimal_mark(
+def _refuse_spoilt_numbers(
     reader: CsvReader, sample: _Sample, name: str, values: list[str]
 ) -> None:
-    other = "," if reader.format.decimal == "." else "."
+    """A column of measurements must not pass for text because of a few values, or their mark."""
     missing = reader.format.nulls or MISSING
-    if not all(_NUMBER.fullmatch(value.strip()) or value in missing for value in values):
+    present = [value.strip() for value in values[:_JUDGED_VALUES] if value not in missing]
+    numbers = list(filter(_NUMBER.fullmatch, present))
+    if 3 * len(numbers) < 2 * len(present) or not re.search("[.,]", "".join(numbers)):
         return
+    other = "," if reader.format.decimal == "." else "."
     for path, rows, names in sample:
         column = reader.parse_text(rows.text, names, {name: pa.string()})[name]
         for offset, value in zip(rows.offsets, column.to_pylist(), strict=True):
-            if value and other in value and value not in missing:
-                raise reader.head(path).error(
-                    int(offset),
-                    f"column {name!r} holds {shown(value)}; if {other!r} is the decimal mark pass"
-                    f" decimal={other!r}, else read it as text with types={{{name!r}: 'string'}}",
-                )
+            if not value or value in missing or value.lower() in ("nan", "inf", "-inf"):
+                continue
+            if not _NUMBER.fullmatch(value.strip()):
+                hint = "if that marks a missing value list it in nulls="
+            elif other in value:
+                hint = f"if {other!r} is the decimal mark pass decimal={other!r}"
+            else:
+                continue
+            raise reader.head(path).error(
+                int(offset),
+                f"column {name!r} seems to be numbers but holds {shown(value)}; {hint}, else read"
+                f" it as text with types={{{name!r}: 'string'}}",
+            )

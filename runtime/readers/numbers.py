@@ -15,10 +15,11 @@ from mrgraph.runtime.columns import from_numbers
 from mrgraph.runtime.readers.base import numbered_names, with_schema
 from mrgraph.runtime.readers.encoded import EncodedReader
 from mrgraph.runtime.readers.paths import Part
-from mrgraph.runtime.readers.stream import TextStream, shown
+from mrgraph.runtime.readers.stream import Block, TextStream, shown
 
 # Generous, so that a faulty first row is an error and is never taken for a header.
 _LIKE_A_NUMBER = re.compile(r"[\"']?[-+\u2212]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
+_ERROR_CELL = re.compile(rb"^[ \t]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))", re.MULTILINE)
 _SKIP_HINT = "skip_rows= passes over title lines, and comment= sets what starts a comment"
 
 
@@ -30,6 +31,8 @@ class _Head(NamedTuple):
     # The first row's offset and number of fields; no fields if there is no row.
     body: int
     width: int
+    # The tabs in the header or first row, if each of its fields follows the last after just one.
+    tabs: int = 0
 
 
 def describe(format: Numbers, files: Iterable[str]) -> Numbers:
@@ -57,11 +60,13 @@ class NumbersReader(EncodedReader[Numbers]):
         stream, marks = self.head(path), self.format.comment
         head = _Head([], True, 0, 0, 0)
         for number, (text, offset) in enumerate(stream.lines()):
-            _refuse_lone_cr(stream, text, offset)
+            self._refuse_hidden_rows(stream, text, offset)
             head = head._replace(body=offset + len(text))
             if number < self.format.skip_rows:
                 continue
             fields = self._fields(text.decode())
+            if fields and head.is_comment and text.decode().strip(" \n").split("\t") == fields:
+                head = head._replace(tabs=len(fields) - 1)
             if not fields:
                 words = text.decode().strip().lstrip(marks).split()
                 if words and head.is_comment:
@@ -107,7 +112,9 @@ class NumbersReader(EncodedReader[Numbers]):
         names = sorted(places, key=places.__getitem__)
         marks = self.format.comment.encode()
         for text, offset in stream.blocks(skip=0 if part.start else head.body):
-            _refuse_lone_cr(stream, text, offset)
+            self._refuse_hidden_rows(stream, text, offset)
+            if head.tabs >= len(wanted):
+                self._refuse_empty_cells(stream, Block(text, offset), head.tabs, len(wanted))
             text = text if text.endswith(b"\n") else text + b"\n"
             columns, rows, stop = kernel.parse(text, wanted, self.format.decimal, marks)
             if stop < len(text):
@@ -130,8 +137,21 @@ class NumbersReader(EncodedReader[Numbers]):
             hint = _SKIP_HINT
         return f"{shown(field)} is not a number; {hint}"
 
+    def _refuse_hidden_rows(self, stream: TextStream, text: bytes, offset: int) -> None:
+        """Rows that would pass for the extra fields of another, or for comments."""
+        if (place := text.find(b"\r")) >= 0:
+            raise stream.error(
+                offset + place, "a line ends with a lone CR; save it with LF or CRLF"
+            )
+        if "#" in self.format.comment and b"#" in text and (cell := _ERROR_CELL.search(text)):
+            reason = f"{shown(cell[1])} is a spreadsheet's error, and not a number"
+            raise stream.error(offset + cell.start(), reason)
 
-def _refuse_lone_cr(stream: TextStream, text: bytes, offset: int) -> None:
-    """All lines of such a file would pass for the extra fields of one."""
-    if (place := text.find(b"\r")) >= 0:
-        raise stream.error(offset + place, "a line ends with a lone CR; save it with LF or CRLF")
+    def _refuse_empty_cells(self, stream: TextStream, block: Block, tabs: int, needed: int) -> None:
+        """In a table of tabs, extra fields would slide into the place of an empty one."""
+        text, offset = block
+        if not (text.startswith(b"\t") or b"\n\t" in text or b"\t\t" in text):
+            return
+        for line in re.finditer(rb"^(?:[^\t\n]+\t){0,%d}\t.*" % (needed - 1), text, re.MULTILINE):
+            if line[0].count(b"\t") == tabs and self._fields(line[0].decode()):
+                raise stream.error(offset + line.start(), f"{shown(line[0])} has an empty field")
