@@ -1,4 +1,4 @@
-"""Runs a scan's operators for any number of ranks in one process, so that every cut can be tried."""
+"""Runs a scan's operators for any number of ranks in one process, to try every cut."""
 
 import pytest
 

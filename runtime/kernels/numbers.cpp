@@ -19,7 +19,7 @@ bool is_blank(char c) { return c == ' ' || c == '\t'; }
 bool is_sign(char c) { return c == '-' || c == '+'; }
 bool is_exponent(char c) { return (c | 32) == 'e' || (c | 32) == 'd'; }
 
-// Sets `value` to mantissa * 10^exponent, if one operation on exact operands can round it correctly.
+// Sets `value` to mantissa * 10^exponent, if one operation on exact operands rounds it correctly.
 bool scale(uint64_t mantissa, int64_t exponent, double& value) {
     if (exponent < -22 || exponent > 22) return false;
     auto scaled = [&](auto exact) {
@@ -122,7 +122,8 @@ private:
         }
         // Fortran leaves the letter out of a three-digit exponent: 1.5-103.
         size_t sign = field.size() - 4;
-        if (field.size() > 5 && is_sign(field[sign]) && is_digit(field[sign - 1]) && field.find('.') < sign)
+        if (field.size() > 5 && is_sign(field[sign]) && is_digit(field[sign - 1]) &&
+            field.find('.') < sign)
             field.insert(sign, "e");
         char* parsed;
         value = PyOS_string_to_double(field.c_str(), &parsed, nullptr);

@@ -102,7 +102,8 @@ __attribute__((target("ssse3,popcnt"))) void pack_words_by_shuffles(
         for (size_t bit = 0; bit < stride; bit += 8) {
             uint8_t kept = inside >> bit;
             __m128i bytes = _mm_loadu_si64(text.data() + group * stride + bit);
-            _mm_storeu_si64(out + filled, _mm_shuffle_epi8(bytes, _mm_loadu_si64(&set_places[kept])));
+            __m128i places = _mm_loadu_si64(&set_places[kept]);
+            _mm_storeu_si64(out + filled, _mm_shuffle_epi8(bytes, places));
             filled += __builtin_popcount(kept);
         }
     }
@@ -176,7 +177,8 @@ size_t valid_utf8(In<uint8_t> bytes) {
 
 // Calls `visit(position)` for every `period`-th delimiter, matched from the left without overlap.
 template <class Visit>
-void for_each_delimiter(std::string_view text, std::string_view delimiter, size_t period, Visit visit) {
+void for_each_delimiter(std::string_view text, std::string_view delimiter, size_t period,
+                        Visit visit) {
     if (delimiter.empty() || !period) throw nb::value_error("expected a delimiter and a period");
     signed char first = delimiter[0];
     size_t free = 0, left = period;
@@ -246,9 +248,8 @@ nb::tuple csv_rows(In<uint8_t> bytes, signed char delimiter, signed char quote, 
     auto byte = [&](size_t at) { return at < text.size() ? (signed char)text[at] : '\n'; };
     auto ends_field = [&](signed char c) { return c == delimiter || c == '\n' || c == '\r'; };
     auto is_empty = [&](size_t start, size_t end) {
-        while (start < end && (ends_field(byte(start)) || byte(start) == ' ' || byte(start) == '\t'))
-            ++start;
-        return start == end;
+        auto is_blank = [&](char c) { return ends_field(c) || c == ' ' || c == '\t'; };
+        return std::all_of(text.begin() + start, text.begin() + end, is_blank);
     };
     std::vector<int32_t> bounds{0}, empty;
     size_t skip = SIZE_MAX, opened = 0;

@@ -149,7 +149,7 @@ class CsvReader(EncodedReader[Csv]):
         """The columns in `types`; all, inferred, if it is empty. Unnamed fields are f0, f1..."""
         format = self.format
         return pyarrow.csv.read_csv(
-            # Arrow drops a BOM that starts its input. Give it one, so that it takes none from a value.
+            # Arrow drops a leading BOM. Give it one, so that it takes none from a value.
             pa.BufferReader(codecs.BOM_UTF8 + text),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
@@ -198,9 +198,9 @@ class CsvReader(EncodedReader[Csv]):
         if len(fields) != len(names):
             raise stream.error(
                 offset,
-                f"expected {len(names)} fields, but {shown(row.rstrip())} has {len(fields)}; if title"
-                " lines come before the header pass skip_rows=, and if fields are not separated by"
-                f" {self.format.delimiter!r} pass delimiter=",
+                f"expected {len(names)} fields, but {shown(row.rstrip())} has {len(fields)};"
+                " if title lines come before the header pass skip_rows=, and if fields are not"
+                f" separated by {self.format.delimiter!r} pass delimiter=",
             )
         name = next(name for name, type in types.items() if fails(row, {name: type}))
         value = shown(fields[names.index(name)])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -23,7 +24,7 @@ _CODE = re.compile(r"^ *0[\dxX]", re.MULTILINE)
 _FRACTIONAL = re.compile(r"[.,eEnN]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
-Types = Mapping[str, pa.DataType] | pa.DataType
+Types: TypeAlias = "Mapping[str, pa.DataType] | pa.DataType"
 
 
 def describe(

@@ -69,7 +69,7 @@ class _Layout(NamedTuple):
 
 def _layout_of(path: str) -> _Layout:
     try:
-        mapped = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call]
+        mapped = np.lib.format.open_memmap(path, "r")
     except ValueError as error:
         raise InputError(f"{path} is not a whole .npy file of plain values: {error}") from None
     if mapped.ndim not in ((1,) if mapped.dtype.names else (1, 2)) or 0 in mapped.shape[1:]:

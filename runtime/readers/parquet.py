@@ -23,6 +23,10 @@ _COLUMN_BUFFER_BYTES = 1 << 16
 # Encoded sizes say little about decoded ones, so batches start small and follow what they measure.
 _FIRST_BATCH_ROWS = 256
 _BLOCKS_A_BATCH = 4
+_ALIKE = (
+    {pa.string(), pa.large_string(), pa.string_view()},
+    {pa.binary(), pa.large_binary(), pa.binary_view()},
+)
 
 
 @contextmanager
@@ -48,11 +52,11 @@ def _open(path: str) -> pq.ParquetFile:
 def _schema_of(file: pq.ParquetFile) -> pa.Schema:
     """The types that batches have: no dictionaries or views."""
     schema = file.schema_arrow
-    return pa.schema([(f.name, Batch.empty(pa.schema([f]))[f.name].type) for f in schema])
+    return pa.schema([Batch.empty(pa.schema([field])).to_arrow().field(0) for field in schema])
 
 
 def describe(files: Iterable[str], names: Sequence[str] | None) -> Parquet:
-    """The columns of the first file with rows, as an empty file's writer may have known no types."""
+    """The columns of the first file with rows: an empty file's writer may have known no types."""
     schema = pa.schema([])
     for file in map(_open, files):
         if file.metadata.num_rows or not schema.names:
@@ -87,8 +91,8 @@ class ParquetReader(Reader[Parquet]):
                 group = file.metadata.row_group(number)
                 rows, start, stop = group.num_rows, stop, stop + group.num_rows
                 if rows and (predicate is None or may_match(predicate, group, schema, leaves)):
-                    weight = rows * (fixed_width + 4 * len(varying)) + sum(
-                        group.column(leaf).total_uncompressed_size for leaf in varying
+                    weight = rows * fixed_width + sum(
+                        _decoded_bytes(group.column(n)) for n in varying
                     )
                     grain = -(-rows // _MAX_RANKS_A_GROUP)
                     extents.append(Extent(path, start, stop, weight, grain, number))
@@ -130,6 +134,7 @@ class ParquetReader(Reader[Parquet]):
         raise InputError(f"{part.path}: row group {part.extent.group} has too few rows")
 
     def _conformed(self, batch: Batch) -> Batch:
+        pairs: list[tuple[pa.Field, pa.Array]]
         pairs = list(zip(self.schema, batch.columns.values(), strict=True))
         if all(column.type == field.type for field, column in pairs):
             return batch
@@ -149,17 +154,19 @@ def _fits(found: pa.DataType, wanted: pa.DataType) -> bool:
         return False
 
 
-_ALIKE = (
-    {pa.string(), pa.large_string(), pa.string_view()},
-    {pa.binary(), pa.large_binary(), pa.binary_view()},
-)
-
-
 def _width(type: pa.DataType) -> int:
     """The bytes of a value, or 0 if they vary."""
     if pa.types.is_primitive(type) or pa.types.is_decimal(type):
         return 0 if pa.types.is_null(type) else max(int(type.bit_width) // 8, 1)
     return 0
+
+
+def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:
+    """An estimate. A dictionary hides how long values are, so the two on record stand for all."""
+    statistics, width = chunk.statistics, 8
+    if chunk.physical_type == "BYTE_ARRAY" and statistics is not None and statistics.has_min_max:
+        width = 4 + (len(statistics.min_raw) + len(statistics.max_raw)) // 2
+    return int(max(chunk.total_uncompressed_size, chunk.num_values * width))
 
 
 def _leaves(schema: pa.Schema) -> dict[str, range]:
