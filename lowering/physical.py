@@ -82,6 +82,11 @@ class Op:
     def streams(self, port: int) -> bool:
         return False
 
+    @property
+    def pulls(self) -> bool:
+        """It takes its one input as an iterator, through `Operator.pull`."""
+        return False
+
     def needs(self, port: int) -> Layout:
         """The partitioning and order that the verifier demands of an input."""
         return Layout()
@@ -89,3 +94,11 @@ class Op:
     def work(self) -> float:
         """Work over all ranks for the cost model, in passes of a kernel over one row."""
         return sum(source.size.rows for source in self.inputs) or self.size.rows
+
+
+@frozen
+class StreamingOp(Op):
+    """An operator that streams its first input. Any others are whole before that begins."""
+
+    def streams(self, port: int) -> bool:
+        return port == 0

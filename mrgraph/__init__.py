@@ -1,1 +1,96 @@
 """A Dask-style task graph compiler that targets MPI."""
+
+import importlib as _importlib
+import typing as _typing
+
+from mrgraph.runtime.transport.launcher import watch_process as _watch_process
+
+# Before NumPy loads, so that its threads can be limited.
+_watch_process()
+
+if _typing.TYPE_CHECKING:
+    from mrgraph.collections.aggregates import Aggregate as Aggregate
+    from mrgraph.collections.aggregates import count as count
+    from mrgraph.collections.aggregates import max as max
+    from mrgraph.collections.aggregates import mean as mean
+    from mrgraph.collections.aggregates import min as min
+    from mrgraph.collections.aggregates import nunique as nunique
+    from mrgraph.collections.aggregates import sum as sum
+    from mrgraph.collections.aggregates import var as var
+    from mrgraph.collections.bag import Bag as Bag
+    from mrgraph.collections.checkpoints import read_checkpoint as read_checkpoint
+    from mrgraph.collections.collection import persist as persist
+    from mrgraph.collections.dask_scheduler import dask_get as dask_get
+    from mrgraph.collections.general_merge import NESTED_LOOP as NESTED_LOOP
+    from mrgraph.collections.general_merge import merge as merge
+    from mrgraph.collections.job_queue import JobQueue as JobQueue
+    from mrgraph.collections.lazy import Delayed as Delayed
+    from mrgraph.collections.lazy import compute as compute
+    from mrgraph.collections.lazy import explain as explain
+    from mrgraph.collections.lazy import visualize as visualize
+    from mrgraph.collections.readers import read_csv as read_csv
+    from mrgraph.collections.readers import read_files as read_files
+    from mrgraph.collections.readers import read_json as read_json
+    from mrgraph.collections.readers import read_npy as read_npy
+    from mrgraph.collections.readers import read_numbers as read_numbers
+    from mrgraph.collections.readers import read_parquet as read_parquet
+    from mrgraph.collections.readers import read_text as read_text
+    from mrgraph.collections.shuffle_space import ShuffleSpace as ShuffleSpace
+    from mrgraph.collections.sources import concat as concat
+    from mrgraph.collections.sources import from_local as from_local
+    from mrgraph.collections.sources import from_local_table as from_local_table
+    from mrgraph.collections.sources import from_sequence as from_sequence
+    from mrgraph.collections.sources import from_table as from_table
+    from mrgraph.collections.table import Table as Table
+    from mrgraph.driver.broadcast import broadcast as broadcast
+    from mrgraph.driver.context import Context as Context
+    from mrgraph.driver.context import last_run as last_run
+    from mrgraph.driver.context import rank as rank
+    from mrgraph.driver.context import size as size
+    from mrgraph.driver.record import Run as Run
+    from mrgraph.errors import CollectiveError as CollectiveError
+    from mrgraph.errors import InputError as InputError
+    from mrgraph.errors import MrgraphError as MrgraphError
+    from mrgraph.errors import TaskError as TaskError
+    from mrgraph.logical.expr import Expr as Expr
+    from mrgraph.logical.expr import col as col
+    from mrgraph.logical.expr import lit as lit
+    from mrgraph.logical.expr import octree_key as octree_key
+    from mrgraph.logical.expr import where as where
+
+_HOMES = {
+    "collections.aggregates": "Aggregate count max mean min nunique sum var",
+    "collections.bag": "Bag",
+    "collections.checkpoints": "read_checkpoint",
+    "collections.collection": "persist",
+    "collections.dask_scheduler": "dask_get",
+    "collections.general_merge": "NESTED_LOOP merge",
+    "collections.job_queue": "JobQueue",
+    "collections.lazy": "Delayed compute explain visualize",
+    "collections.readers": (
+        "read_csv read_files read_json read_npy read_numbers read_parquet read_text"
+    ),
+    "collections.shuffle_space": "ShuffleSpace",
+    "collections.sources": "concat from_local from_local_table from_sequence from_table",
+    "collections.table": "Table",
+    "driver.broadcast": "broadcast",
+    "driver.context": "Context last_run rank size",
+    "driver.record": "Run",
+    "errors": "CollectiveError InputError MrgraphError TaskError",
+    "logical.expr": "Expr col lit octree_key where",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+if not _typing.TYPE_CHECKING:
+    __all__ = sorted(_HOME_OF)
+
+    def __getattr__(name: str) -> object:
+        """Loads a name on first use: a job pays for importing only the verbs that it calls."""
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'mrgraph' has no attribute {name!r}")
+        value = getattr(_importlib.import_module(f"mrgraph.{_HOME_OF[name]}"), name)
+        globals()[name] = value
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

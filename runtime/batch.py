@@ -83,6 +83,19 @@ class Batch:
         keys, values = unzip(columns.to_list(self[ITEM]))
         return Batch({KEY: keys, VALUE: values}).packed()
 
+    def compact(self) -> Batch:
+        """A Bag's batch in its most native form: the one to hold or send."""
+        items = self.columns.get(ITEM)
+        if isinstance(items, list) and items and all(type(i) is tuple and len(i) == 2 for i in items):
+            return self.as_pairs()
+        return self.packed()
+
+    @property
+    def schema(self) -> pa.Schema | None:
+        """None if a column is Python objects."""
+        native = [(name, c.type) for name, c in self.columns.items() if not isinstance(c, list)]
+        return pa.schema(native) if len(native) == len(self.columns) else None
+
     def to_arrow(self) -> pa.RecordBatch:
         return pa.RecordBatch.from_arrays(list(self.columns.values()), list(self.columns))
 
@@ -105,8 +118,7 @@ class Batch:
 
 def _plain(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
-        array = array.cast(pa.dictionary(array.type.index_type, _plain(array.dictionary).type))
-        return array.dictionary_decode()
+        return _plain(array.dictionary).take(array.indices)
     if pa.types.is_string_view(array.type):
         return array.cast(pa.string())
     if pa.types.is_binary_view(array.type):

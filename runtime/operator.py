@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from mrgraph.logical.node import Origin
 from mrgraph.lowering.physical import Op
 from mrgraph.runtime.batch import Batch
 from mrgraph.runtime.memory import Budget
@@ -25,10 +26,17 @@ class Environment:
     budget: Budget
     # The same on all ranks, and unlike any other run's.
     run_id: str = ""
-    # What the context keeps between runs (persisted data), by number.
-    store: dict[int, Any] = field(default_factory=dict)
     # Operators that chose at run time not to keep their partitioning.
     scattered: set[Op] = field(default_factory=set)
+
+    @property
+    def batch_bytes(self) -> int:
+        """About how large a batch in flight should be."""
+        return max(1, min(1 << 20, self.budget.memory // 64))
+
+    def share(self, total: int) -> range:
+        """This rank's stretch of `total` things in a row."""
+        return range(total * self.rank // self.ranks, total * (self.rank + 1) // self.ranks)
 
 
 class Operator(Generic[OpT]):
@@ -43,17 +51,28 @@ class Operator(Generic[OpT]):
         self.env = env
         # For the run record: counts that add up over ranks, and choices made at run time.
         self.counts: Counter[str] = Counter()
-        self.notes: Mapping[str, str] = {}
+        self.notes: dict[str, str] = {}
+        # Columns that users' functions gave, by the step that called them. Ranks must agree.
+        self.schemas: dict[tuple[int, Origin], Any] = {}
+        # Set it to say that no more input is wanted; sources then stop early if they can.
+        self.satisfied = False
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
+        raise NotImplementedError
+
+    def pull(self, batches: Iterator[Batch]) -> Iterable[Batch]:
+        """Stands for both `push` and `finish`, if the physical operator pulls."""
         raise NotImplementedError
 
     def finish(self) -> Iterable[Batch]:
         """All input has arrived. A source yields its data here."""
         return ()
 
+    def result(self) -> Any:
+        """What a sink hands back to the script, after the run has succeeded."""
+
     def close(self) -> None:
-        """Frees what is held, after `finish` or a failure. It may be called twice."""
+        """Frees all but its result, after `finish` or a failure. It may be called twice."""
 
 
 class Committer(Operator[OpT]):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -48,6 +49,11 @@ def function_name(fn: Callable[..., Any]) -> str:
     return name.rpartition("<locals>.")[2]
 
 
+def namesake_module(instance: object, package: str) -> ModuleType:
+    """A verb's modules in each layer share a name; the others are imported on first use."""
+    return importlib.import_module(f"{package}.{type(instance).__module__.rpartition('.')[2]}")
+
+
 def short_path(paths: Sequence[str]) -> str:
     """Paths as a label shows them."""
     first = os.path.basename(paths[0].rstrip(os.sep))
@@ -75,6 +81,14 @@ class Node:
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
+
+
+@frozen
+class SameColumns(Node):
+    """A node with one input, whose columns it keeps."""
+
+    def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return inputs[0]
 
 
 class _Vertex(Protocol):
@@ -128,3 +142,7 @@ def count_uses(roots: Sequence[V]) -> dict[V, int]:
     for source in (*roots, *(source for vertex in vertices for source in vertex.inputs)):
         uses[source] += 1
     return uses
+
+
+def columns_by_node(roots: Iterable[Node]) -> dict[Node, tuple[str, ...] | None]:
+    return fold_graph(roots, lambda node, *inputs: node.columns(*inputs))

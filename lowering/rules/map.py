@@ -1,0 +1,97 @@
+"""Maps, and what each step does to partitioning, order and size."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mrgraph.logical import map as logical
+from mrgraph.logical.expr import Col
+from mrgraph.logical.node import KEY, frozen, function_name
+from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
+from mrgraph.lowering.planner import Planner, lower_node
+
+_FILTER_SELECTIVITY = 0.5
+_FLAT_MAP_GROWTH = 4
+_PYTHON_CALL_WORK = 20
+_BYTES_PER_WORD = 6
+
+
+@frozen
+class Map(StreamingOp):
+    """Fused steps."""
+
+    steps: tuple[logical.Step, ...]
+
+    def label(self) -> str:
+        return "\n".join(step.label() for step in self.steps)
+
+    def work(self) -> float:
+        total, size = 0.0, self.inputs[0].size
+        for step in self.steps:
+            size, before = size_after(step, size), size
+            per_record = isinstance(step, logical.FunctionStep | logical.ToBag)
+            per_record &= not isinstance(step, logical.ApplyBatches)
+            total += max(size.rows, before.rows) * (_PYTHON_CALL_WORK if per_record else 1)
+        return total
+
+
+@frozen
+class MapPartitions(Op):
+    """Hands a user's function an iterator over this rank's records."""
+
+    fn: Callable[..., Any]
+
+    def label(self) -> str:
+        return f"map_partitions {function_name(self.fn)}"
+
+    @property
+    def pulls(self) -> bool:
+        return True
+
+    def work(self) -> float:
+        return super().work() * _PYTHON_CALL_WORK
+
+
+def layout_after(step: logical.Step, layout: Layout) -> Layout:
+    """For a Bag, a partitioning on KEY says where its records are if they are pairs."""
+    present = [name for name, _ in layout.order]
+    present += layout.partitioning.keys if layout.partitioning else ()
+    match step:
+        case logical.Keep() | logical.Where() | logical.AsPairs():
+            return layout
+        case logical.ApplyValues() | logical.Pick(keyed_by_first=True):
+            return layout.renamed({KEY: KEY})
+        case logical.Rename(pairs=pairs):
+            return layout.renamed({name: name for name in present} | dict(pairs))
+        case logical.Project(outputs=outputs, keeps_rest=keeps_rest):
+            copied = {expr.name: name for name, expr in outputs if isinstance(expr, Col)}
+            made = dict(outputs)
+            kept = {name: name for name in present if keeps_rest and name not in made}
+            return layout.renamed(copied | kept)
+    return Layout()
+
+
+def size_after(step: logical.Step, size: Size) -> Size:
+    match step:
+        case logical.Keep() | logical.Where():
+            return size.scaled(_FILTER_SELECTIVITY)
+        case logical.SplitWords():
+            return Size(size.bytes / _BYTES_PER_WORD, size.bytes * 1.5, size.bounded)
+        case logical.FlatApply():
+            return size.scaled(_FLAT_MAP_GROWTH)._replace(bounded=False)
+        case logical.FunctionStep():
+            return size._replace(bounded=False)
+    return size
+
+
+@lower_node.register
+def _(node: logical.Map, planner: Planner, source: Op) -> Op:
+    layout, size = source.layout, source.size
+    for step in node.steps:
+        layout, size = layout_after(step, layout), size_after(step, size)
+    return Map(inputs=(source,), origin=node.origin, layout=layout, size=size, steps=node.steps)
+
+
+@lower_node.register
+def _(node: logical.MapPartitions, planner: Planner, source: Op) -> Op:
+    size = source.size._replace(bounded=False)
+    return MapPartitions(inputs=(source,), origin=node.origin, size=size, fn=node.fn)

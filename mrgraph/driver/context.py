@@ -1,0 +1,87 @@
+"""Which ranks run a job, and with what settings."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Literal, Self
+
+from mrgraph.driver.engine import Engine
+from mrgraph.driver.record import Run
+from mrgraph.runtime.transport.connect import connect
+from mrgraph.settings import resolve_settings
+
+# Innermost last.
+_open: list[Context] = []
+_default: list[Engine] = []
+
+
+class Context:
+    """Current from its making until `close()`, or the end of its `with`. Both are collective.
+
+    `comm` is an mpi4py communicator, of which a duplicate is used; without it, the world serves.
+    A setting that is not given comes from the environment variable `MRGRAPH_<NAME>`.
+    """
+
+    def __init__(
+        self,
+        *,
+        comm: Any = None,
+        memory: int | str | None = None,
+        buffer: int | str | None = None,
+        block: int | str | None = None,
+        combiner: Literal["pipeline", "naive", "off"] | None = None,
+        garbage: int | str | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
+        timeout: float | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        settings = resolve_settings(
+            memory=memory,
+            buffer=buffer,
+            block=block,
+            combiner=combiner,
+            garbage=garbage,
+            spill_dir=spill_dir,
+            timeout=timeout,
+            progress=progress,
+        )
+        self._engine = Engine(connect(comm, settings.timeout), settings)
+        _open.append(self)
+
+    def close(self) -> None:
+        if self in _open:
+            _open.remove(self)
+            self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def current_engine() -> Engine:
+    if _open:
+        return _open[-1]._engine
+    if not _default:
+        settings = resolve_settings()
+        _default.append(Engine(connect(None, settings.timeout), settings))
+    return _default[0]
+
+
+def rank() -> int:
+    """This process's rank in the current context."""
+    return current_engine().rank
+
+
+def size() -> int:
+    """The number of ranks in the current context."""
+    return current_engine().size
+
+
+def last_run() -> Run:
+    """The record of the current context's latest successful run."""
+    run = current_engine().last_run
+    if run is None:
+        raise RuntimeError("nothing has run in this context yet")
+    return run

@@ -1,0 +1,96 @@
+"""Takes a graph through facts, lowering and execution, on the ranks that this process is one of."""
+
+import os
+import pickle
+from collections.abc import Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+from mrgraph.driver.record import Run
+from mrgraph.errors import MrgraphError
+from mrgraph.logical.identity import structure_digest
+from mrgraph.logical.node import Node, namesake_module, post_order
+from mrgraph.logical.sources import Inspected
+from mrgraph.lowering.facts import Facts
+from mrgraph.lowering.lower import lower
+from mrgraph.lowering.outline import Outline, outline_graph, outline_plan
+from mrgraph.lowering.rewrites import optimize
+from mrgraph.runtime.executor import Executor
+from mrgraph.runtime.host import default_memory
+from mrgraph.runtime.memory import Budget
+from mrgraph.runtime.operator import Environment
+from mrgraph.runtime.transport.base import Transport
+from mrgraph.settings import Settings
+
+
+class Engine:
+    def __init__(self, transport: Transport, settings: Settings) -> None:
+        self.transport = transport
+        self.settings = settings
+        self.rank, self.size = transport.rank, transport.size
+        neighbours = transport.hosts.count(transport.hosts[transport.rank])
+        self.budget = Budget(settings.memory or default_memory(neighbours), settings.spill_dir)
+        self.last_run: Run | None = None
+        self._running = False
+
+    def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
+        """Collective. Each sink's result."""
+        if self._running:
+            raise MrgraphError(f"{operation} is collective, so a running function cannot call it")
+        start = perf_counter()
+        self.transport.open(operation, structure_digest(sinks))
+        run_id, facts = self._agree_on_facts(sinks)
+        plan = lower(sinks, facts)
+        env = Environment(self.rank, self.size, facts.settings, self.budget, run_id)
+        self._running = True
+        try:
+            outcome = Executor(plan, self.transport, env).run()
+        finally:
+            self._running = False
+        self.last_run = Run(outline_plan(plan), outcome.measures, perf_counter() - start)
+        return outcome.results
+
+    def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:
+        """Not collective: this rank gathers the facts itself."""
+        facts = self._gather_facts(_inspected(sinks))
+        if ranks is not None and ranks != self.size:
+            facts = replace(facts, hosts=(0,) * ranks)
+        if stage == "optimized":
+            return outline_graph(optimize(sinks, facts))
+        return outline_plan(lower(sinks, facts))
+
+    def receives(self, root: int) -> bool:
+        """Whether a result for `root` reaches this process."""
+        return root == self.rank
+
+    def close(self) -> None:
+        """Collective."""
+        self.transport.close()
+
+    def _gather_facts(self, nodes: Sequence[Node]) -> Facts:
+        inspected = {
+            node: namesake_module(node, "mrgraph.runtime.operators").inspect(node, self.settings)
+            for node in nodes
+        }
+        return Facts(self.transport.hosts, self.settings, self.budget.memory, inspected=inspected)
+
+    def _agree_on_facts(self, sinks: Sequence[Node]) -> tuple[str, Facts]:
+        """Collective. Rank 0's view of files and settings holds for all, and so does its error."""
+        nodes, message = _inspected(sinks), b""
+        if self.rank == 0:
+            try:
+                facts = self._gather_facts(nodes)
+                found = list(facts.inspected.values())
+                message = pickle.dumps((os.urandom(8).hex(), replace(facts, inspected={}), found))
+            except Exception as error:
+                message = pickle.dumps(error)
+        agreed = pickle.loads(self.transport.broadcast(message))
+        if isinstance(agreed, Exception):
+            raise agreed
+        run_id, facts, found = agreed
+        return run_id, replace(facts, inspected=dict(zip(nodes, found, strict=True)))
+
+
+def _inspected(sinks: Sequence[Node]) -> list[Node]:
+    return [node for node in post_order(sinks) if isinstance(node, Inspected)]

@@ -1,0 +1,59 @@
+"""Nodes that start a graph from data in memory."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from mrgraph.logical.node import Node, frozen
+
+
+@frozen
+class Inspected(Node):
+    """A node whose plan depends on the outside world.
+
+    Before a run, rank 0 calls `inspect(node, settings)` in the node's runtime module, and lowering
+    finds the result here.
+    """
+
+    facts: Any = None
+
+
+@frozen
+class FromSequence(Node):
+    """Records that every rank has; each takes its own stretch."""
+
+    records: Sequence[Any]
+    length: int
+
+    def label(self) -> str:
+        return f"from_sequence, {self.length:,} records"
+
+
+class LocalRecords:
+    """One rank's iterable. An iterator would be silently empty in a second run, so that raises."""
+
+    def __init__(self, records: Iterable[Any]) -> None:
+        self.records = records
+        self.used = False
+
+
+@frozen
+class FromLocal(Node):
+    """Each rank's own records."""
+
+    local: LocalRecords
+
+
+@frozen
+class FromTable(Node):
+    """A dict of NumPy and Arrow arrays: the same on all ranks, or each rank's own."""
+
+    data: Any
+    names: tuple[str, ...]
+    # Rows and bytes, when all ranks have the same data.
+    size: tuple[int, int] | None
+
+    def label(self) -> str:
+        return f"from_table, {self.size[0]:,} rows" if self.size else "from_local_table"
+
+    def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return self.names

@@ -1,0 +1,155 @@
+"""Runs a plan on one rank: a loop over supersteps, then a verdict that all ranks share."""
+
+import pickle
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from mrgraph.errors import CollectiveError
+from mrgraph.logical.node import Origin
+from mrgraph.lowering.plan import Plan
+from mrgraph.runtime.dataflow import Dataflow, Task
+from mrgraph.runtime.failure import Blamed, Failure, blame
+from mrgraph.runtime.measures import PeakMemory, RankMeasure, SuperstepMeasure
+from mrgraph.runtime.operator import Committer, Environment
+from mrgraph.runtime.tables import check_same_columns
+from mrgraph.runtime.transport.base import Channel, PeerFailed, Transport
+
+_SECONDS_BETWEEN_SAMPLES = 0.05
+
+# Called now and then on this rank, with the superstep's number and every task.
+Watcher = Callable[[int, Sequence[Task]], None]
+
+
+class Outcome(NamedTuple):
+    # One for each of the plan's sinks.
+    results: list[Any]
+    # Each rank's pickled RankMeasure: most are never looked at.
+    measures: list[bytes]
+
+
+class Executor:
+    def __init__(
+        self, plan: Plan, transport: Transport, env: Environment, watcher: Watcher | None = None
+    ) -> None:
+        self._plan, self._transport, self._env, self._watcher = plan, transport, env, watcher
+        self._measures: list[SuperstepMeasure] = []
+        self._next_sample = perf_counter() + _SECONDS_BETWEEN_SAMPLES
+        self._flow = Dataflow(plan, env, self._tick)
+        self._channel: Channel
+        self._memory: PeakMemory
+
+    def run(self) -> Outcome:
+        """Collective. Returns on every rank, or raises on every rank."""
+        tasks = self._flow.tasks
+        try:
+            try:
+                blamed = self._run_supersteps()
+            finally:
+                for task in tasks.values():
+                    task.operator.close()
+            measures = self._agree(blamed)
+            if committers := [t for t in tasks.values() if isinstance(t.operator, Committer)]:
+                self._agree(self._commit(committers))
+            return Outcome([tasks[sink].operator.result() for sink in self._plan.sinks], measures)
+        except BaseException:
+            for task in tasks.values():
+                if isinstance(task.operator, Committer):
+                    task.operator.roll_back()
+            raise
+        finally:
+            # Tasks refer to each other, and their data must not wait for the cycle collector.
+            for task in tasks.values():
+                task.consumers.clear()
+            del self._flow, self._channel
+
+    def _run_supersteps(self) -> Blamed | None:
+        flow, digest = self._flow, self._plan.digest()
+        previous: Sequence[Any] = ()
+        try:
+            for superstep in self._plan.supersteps:
+                start, spilled = perf_counter(), self._env.budget.bytes_spilled
+                self._memory = PeakMemory()
+                buffer = self._env.settings.buffer
+                self._channel = channel = self._transport.channel(buffer, digest, flow.deliver)
+                if not previous:
+                    flow.build()
+                for op in previous:
+                    flow.release(op)
+                for op in superstep.ops:
+                    flow.finish(op, channel)
+                channel.drain()
+                self._measure(perf_counter() - start, self._env.budget.bytes_spilled - spilled)
+                previous = superstep.ops
+        except BaseException as error:
+            # What the channel raises can pass through a user's iterator, and be blamed on it.
+            blamed = blame(self._plan.sinks[0].origin, error)
+            if isinstance(blamed.error, PeerFailed):
+                return None
+            if isinstance(blamed.error, CollectiveError):
+                raise blamed.error from None
+            self._channel.fail()
+            return blamed
+        return None
+
+    def _tick(self) -> None:
+        self._channel.poll()
+        if (now := perf_counter()) > self._next_sample:
+            self._next_sample = now + _SECONDS_BETWEEN_SAMPLES
+            self._memory.sample()
+            if self._watcher:
+                self._watcher(len(self._measures), list(self._flow.tasks.values()))
+
+    def _measure(self, seconds: float, bytes_spilled: int) -> None:
+        channel = self._channel
+        self._measures.append(
+            SuperstepMeasure(
+                seconds - channel.seconds_exchanging - channel.seconds_waiting,
+                channel.seconds_exchanging,
+                channel.seconds_waiting,
+                channel.bytes_sent,
+                channel.bytes_received,
+                channel.rounds,
+                channel.messages_between_hosts,
+                bytes_spilled,
+                self._memory.read(),
+            )
+        )
+
+    def _commit(self, committers: Sequence[Task]) -> Blamed | None:
+        for task in committers:
+            assert isinstance(task.operator, Committer)
+            try:
+                task.operator.commit()
+            except BaseException as error:
+                return blame(task.op.origin, error)
+        return None
+
+    def _agree(self, blamed: Blamed | None) -> list[bytes]:
+        """Collective. Raises the lowest failed rank's error, or returns all ranks' measures."""
+        tasks = self._flow.tasks.values()
+        failure = blamed and Failure.of(self._env.rank, blamed.origin, blamed.error)
+        schemas = {(t.number, *key): s for t in tasks for key, s in t.operator.schemas.items()}
+        for task in tasks:
+            task.measure.counts = dict(task.operator.counts)
+            task.measure.notes = task.operator.notes
+        measure = pickle.dumps(RankMeasure(self._measures, [task.measure for task in tasks]))
+        reports = self._transport.allgather(pickle.dumps((failure, schemas, measure)))
+        failures, all_schemas, measures = zip(*map(pickle.loads, reports), strict=True)
+        if blamed and not isinstance(blamed.error, Exception | SystemExit):
+            raise blamed.error  # An interrupt or a signal keeps its meaning where it struck.
+        # Columns that differ between ranks explain any failure downstream of them.
+        if first := _first_disagreement(all_schemas) or next(filter(None, failures), None):
+            raise first.as_error()
+        return list(measures)
+
+
+def _first_disagreement(schemas: Sequence[dict[tuple[int, int, Origin], Any]]) -> Failure | None:
+    first: dict[tuple[int, int], Any] = {}
+    for rank, given in enumerate(schemas):
+        for (task, step, origin), schema in given.items():
+            try:
+                check_same_columns(first.setdefault((task, step), schema), schema)
+            except TypeError as error:
+                return Failure.of(rank, origin, error.with_traceback(None))
+    return None

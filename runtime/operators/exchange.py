@@ -1,0 +1,128 @@
+"""The two ends of an exchange. It only addresses batches; the dataflow carries them."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mrgraph.lowering.physical import Partitioning
+from mrgraph.lowering.rules import exchange as physical
+from mrgraph.runtime import columns, keys
+from mrgraph.runtime.batch import BATCH_ROWS, Batch, Coalescer
+from mrgraph.runtime.columns import Rows
+from mrgraph.runtime.memory import Spool
+from mrgraph.runtime.operator import Environment, Operator
+
+# A frame costs some microseconds of Python, whatever its size.
+_WORTHWHILE_FRAME = 1 << 17
+
+
+def owners(batch: Batch, partitioning: Partitioning, ranks: int) -> Rows:
+    """The rank of each row. A partitioner gets the key, or a tuple if it has several columns."""
+    key_columns = [batch[name] for name in partitioning.keys]
+    if (partitioner := partitioning.partitioner) is None:
+        return keys.buckets(key_columns, ranks)
+    values = [columns.to_list(column) for column in key_columns]
+    chosen = []
+    for key in values[0] if len(values) == 1 else zip(*values, strict=True):
+        rank = partitioner(key, ranks)
+        if not hasattr(rank, "__index__") or not 0 <= operator.index(rank) < ranks:
+            raise ValueError(
+                f"a partitioner must return a rank from 0 to {ranks - 1},"
+                f" but gave {rank!r} for the key {key!r:.80}"
+            )
+        chosen.append(rank)
+    return np.array(chosen, np.uint32)
+
+
+def scatter(batch: Batch, destinations: Rows, count: int) -> Iterator[Batch]:
+    """One addressed batch for each destination below `count` that has rows."""
+    order, bounds = keys.group_rows(destinations, count)
+    edges = bounds.tolist()
+    for to in np.flatnonzero(np.diff(bounds)).tolist():
+        start, stop = edges[to], edges[to + 1]
+        # Each is gathered apart, so that one held for long does not pin the others.
+        part = batch if stop - start == batch.rows else batch.take(order[start:stop])
+        yield part.addressed((to,))
+
+
+class Exchange(Operator[physical.Exchange]):
+    def __init__(self, op: physical.Exchange, env: Environment) -> None:
+        super().__init__(op, env)
+        room = min(env.settings.buffer // 4, env.budget.memory // 32)
+        self._outgoing = Coalescer(min(room, env.ranks * _WORTHWHILE_FRAME), env.ranks * BATCH_ROWS)
+        self._incoming = Coalescer(min(room, _WORTHWHILE_FRAME))
+        self._by_source: dict[int, Spool] = defaultdict(lambda: Spool(env.budget))
+        self._told_types = False
+
+    @property
+    def _in_place(self) -> bool:
+        causes = self.op.only_if_scattered
+        return bool(causes) and causes.isdisjoint(self.env.scattered)
+
+    def push(self, port: int, batch: Batch) -> Iterator[Batch]:
+        if not self._told_types and batch.schema is not None:
+            # An empty rank knows no types unless it is told.
+            self._told_types = True
+            yield batch.take(np.empty(0, np.uint32)).addressed(self._reach())
+        if not batch.rows:
+            return
+        if self.op.route == "addressed":
+            yield batch
+        else:
+            for joined in self._outgoing.add(batch):
+                yield from self._route(joined)
+
+    def finish(self) -> Iterator[Batch]:
+        for joined in self._outgoing.flush():
+            yield from self._route(joined)
+        if self.op.purpose == "shuffle" and self.env.rank == 0 and not self._in_place:
+            self.counts["shuffles"] = 1
+
+    def _reach(self) -> Any:
+        if self._in_place:
+            return (self.env.rank,)
+        return (self.op.root,) if self.op.route == "root" else range(self.env.ranks)
+
+    def _route(self, batch: Batch) -> Iterable[Batch]:
+        partitioning, ranks = self.op.layout.partitioning, self.env.ranks
+        if self.op.route != "key" or self._in_place:
+            return [batch.addressed(self._reach())]
+        assert partitioning
+        if ranks == 1 and not partitioning.partitioner:
+            return [batch.addressed((0,))]
+        return scatter(batch, owners(batch, partitioning, ranks), ranks)
+
+    def receive(self, source: int, batch: Batch) -> Iterable[Batch]:
+        if not self.op.ordered:
+            return self._incoming.add(batch)
+        self._by_source[source].add(batch)
+        return ()
+
+    def release(self) -> Iterator[Batch]:
+        """The superstep is over, and nothing more will arrive."""
+        for source in sorted(self._by_source):
+            for batch in self._by_source[source].drain():
+                yield from self._incoming.add(batch)
+        yield from self._incoming.flush()
+
+    def close(self) -> None:
+        self._by_source.clear()
+
+
+class Buffer(Operator[physical.Buffer]):
+    def __init__(self, op: physical.Buffer, env: Environment) -> None:
+        super().__init__(op, env)
+        self._spool = Spool(env.budget)
+
+    def push(self, port: int, batch: Batch) -> Iterable[Batch]:
+        self._spool.add(batch)
+        return ()
+
+    def finish(self) -> Iterable[Batch]:
+        return self._spool.drain()
+
+    def close(self) -> None:
+        self._spool.clear()

@@ -1,0 +1,62 @@
+"""Filling a holding, and reading one."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from mrgraph.lowering.physical import Size
+from mrgraph.lowering.rules import persist as physical
+from mrgraph.runtime.batch import Batch, Coalescer
+from mrgraph.runtime.memory import Spool
+from mrgraph.runtime.operator import Environment, Operator
+from mrgraph.runtime.operators.survey import SurveyReader
+
+
+class _Part(NamedTuple):
+    rank: int
+    ranks: int
+    spool: Spool
+
+
+class Store(Operator[physical.Store]):
+    def __init__(self, op: physical.Store, env: Environment) -> None:
+        super().__init__(op, env)
+        self._spool = Spool(env.budget)
+        self._small = Coalescer(env.batch_bytes // 4)
+        self._schema = None
+
+    def push(self, port: int, batch: Batch) -> Iterable[Batch]:
+        self._schema = self._schema or batch.schema
+        for joined in self._small.add(batch.compact()):
+            self._spool.add(joined)
+        return ()
+
+    def finish(self) -> Iterator[Batch]:
+        spool = self._spool
+        for joined in self._small.flush():
+            spool.add(joined)
+        self.op.holding.part = _Part(self.env.rank, self.env.ranks, spool)
+        yield Batch.of_records([(spool.rows, spool.nbytes, self._schema)])
+
+
+class Seal(SurveyReader[physical.Seal]):
+    def finish(self) -> Iterable[Batch]:
+        rows, sizes, schemas = zip(*self.answers[0], strict=True)
+        layout = self.op.stored
+        if partitioning := layout.partitioning:
+            kept = partitioning.unless.isdisjoint(self.env.scattered)
+            partitioning = partitioning._replace(unless=frozenset()) if kept else None
+        self.op.holding.facts = physical.Held(
+            name=self.env.run_id,
+            layout=layout._replace(partitioning=partitioning),
+            size=Size(sum(rows), sum(sizes), bounded=True),
+            schema=next(filter(None, schemas), None),
+        )
+        return ()
+
+
+class Persisted(Operator[physical.Persisted]):
+    def finish(self) -> Iterable[Batch]:
+        part: _Part = self.op.holding.part
+        if part is None or (part.rank, part.ranks) != (self.env.rank, self.env.ranks):
+            raise ValueError("this collection was persisted in a context with other ranks")
+        return part.spool
