@@ -1,0 +1,134 @@
+"""Evaluating an expression on a batch.
+
+A result's type depends only on the columns' types, so an empty batch reveals it, and raises any
+TypeError. A row can only raise in a part of the expression that the row needs: a branch of `where`
+that it takes, or the right side of `&` or `|` when the left leaves the answer open.
+"""
+
+from collections.abc import Generator
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from mrgraph.logical.expr import Call, Col, Expr, Lit, columns_of
+from mrgraph.logical.node import count_uses, post_order
+from mrgraph.runtime import columns
+from mrgraph.runtime.batch import Batch
+from mrgraph.runtime.columns import Rows
+from mrgraph.runtime.expressions import values
+from mrgraph.runtime.expressions.functions import FUNCTIONS
+from mrgraph.runtime.expressions.values import Flags, Value
+
+__all__ = ["evaluate", "matching_rows"]
+
+# An evaluation yields the evaluations that it waits for, so nesting takes no Python stack.
+_Evaluation: TypeAlias = Generator["_Evaluation", pa.Array, pa.Array]
+_GUARDS = ("where", "&", "|")
+# How Arrow says that a number does not fit its type.
+_OVERFLOW_WORDS = ("overflow", "not in range", "does not fit")
+
+
+def evaluate(expr: Expr, batch: Batch) -> pa.Array:
+    """The expression's value for each row."""
+    try:
+        return _run(_evaluation(expr, batch, {}, guarded=False))
+    except (ArithmeticError, ValueError):
+        # Computing every part on every row is faster, but may raise where it must not.
+        if not any(_is_guard(part) for part in post_order([expr])):
+            raise
+    return _run(_evaluation(expr, batch.select(columns_of(expr)), {}, guarded=True))
+
+
+def matching_rows(expr: Expr, batch: Batch) -> Rows:
+    """The rows where a condition is true, and so not null."""
+    return _numbers(values.true_rows(evaluate(expr, batch)))
+
+
+def _numbers(flags: Flags) -> Rows:
+    return np.flatnonzero(flags).astype(np.uint32)
+
+
+def _is_guard(part: Expr) -> bool:
+    return isinstance(part, Call) and part.function in _GUARDS
+
+
+def _run(evaluation: _Evaluation) -> pa.Array:
+    waiting, result = [evaluation], None
+    while waiting:
+        try:
+            waiting.append(waiting[-1].send(result))
+            result = None
+        except StopIteration as finished:
+            waiting.pop()
+            result = finished.value
+    return result
+
+
+def _evaluation(expr: Expr, batch: Batch, known: dict[Expr, Value], guarded: bool) -> _Evaluation:
+    def on_all_rows(part: Expr) -> tuple[Expr, ...]:
+        if part in known:
+            return ()
+        return part.inputs[:1] if guarded and _is_guard(part) else part.inputs
+
+    uses = count_uses([expr])
+    for part in post_order([expr], on_all_rows):
+        if part in known:
+            continue
+        if isinstance(part, Col):
+            known[part] = batch[part.name]
+        elif isinstance(part, Lit):
+            known[part] = values.constant(part.value)[0]
+        elif isinstance(part, Call):
+            arguments = [known[argument] for argument in on_all_rows(part)]
+            if guarded and _is_guard(part):
+                needs = _needed_rows(part, values.as_array(arguments[0], batch.rows))
+                for argument, needed in zip(part.arguments[1:], needs, strict=True):
+                    arguments.append((yield from _only_on(needed, argument, batch, known)))
+            known[part] = _call(part, arguments, batch.rows)
+            for argument in part.arguments:
+                uses[argument] -= 1
+                if not uses[argument]:
+                    known.pop(argument, None)
+    return values.as_array(known[expr], batch.rows)
+
+
+def _needed_rows(guard: Call, first: pa.Array) -> list[Flags]:
+    """For each later argument, the rows whose result depends on it."""
+    if guard.function == "where":
+        chosen = values.true_rows(first)
+        return [chosen, ~chosen]
+    if not pa.types.is_boolean(first.type):
+        return [np.ones(len(first), bool)]
+    return [~values.true_rows(first if guard.function == "|" else FUNCTIONS["invert"](first))]
+
+
+def _only_on(needed: Flags, expr: Expr, batch: Batch, known: dict[Expr, Value]) -> _Evaluation:
+    """The expression on the needed rows, and null on the rest."""
+    if isinstance(expr, Lit):  # which must stay a constant, as that bears on the result's type
+        return values.constant(expr.value)[0]
+    rows = _numbers(needed)
+    inherited = {
+        part: value if values.is_constant(value) else columns.take(value, rows)
+        for part, value in known.items()
+    }
+    result = yield _evaluation(expr, batch.take(rows), inherited, guarded=len(rows) > 0)
+    places = np.full(batch.rows, columns.NO_ROW, np.uint32)
+    places[rows] = np.arange(len(rows))
+    return columns.take(result, places)
+
+
+def _call(call: Call, arguments: list[Value], rows: int) -> pa.Array:
+    if all(map(values.is_constant, arguments)):
+        arguments[0] = values.as_array(arguments[0], rows)
+    try:
+        return FUNCTIONS[call.function](*arguments, *call.options)
+    except (TypeError, NotImplementedError) as error:
+        types = " and ".join(str(argument.type) for argument in arguments)
+        reason = "the types do not suit it" if isinstance(error, pa.ArrowException) else error
+        raise TypeError(f"cannot compute {call} on {types}: {reason}") from None
+    except pa.ArrowInvalid as error:
+        overflow = any(words in str(error) for words in _OVERFLOW_WORDS)
+        raise (OverflowError if overflow else ValueError)(f"{error}, in {call}") from None
+    except (ArithmeticError, ValueError) as error:
+        raise type(error)(f"{error}, in {call}") from None
