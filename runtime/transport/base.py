@@ -27,7 +27,10 @@ class Channel(Protocol):
     seconds_waiting: float
 
     def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
-        """Queues a frame for other ranks, and runs rounds while the send buffer is full."""
+        """Queues a frame for other ranks, and runs rounds while the send buffer is full.
+
+        The pieces are flat views of bytes. They are not copied yet, so must not change afterwards.
+        """
 
     def poll(self) -> None:
         """Joins a round if one is due by time. Cheap enough to call between any two batches."""
@@ -36,14 +39,16 @@ class Channel(Protocol):
         """This rank has no more to send. Takes part in rounds until no rank has."""
 
     def fail(self) -> None:
-        """Tells all ranks, in the next round, that this one has failed."""
+        """Tells all ranks, in the next round, that this one has failed. See `Transport.fail`."""
 
 
 class Transport(Protocol):
     rank: int
     size: int
-    # Each rank's host, numbered from 0 in order of first appearance.
-    hosts: tuple[int, ...]
+
+    @property
+    def hosts(self) -> tuple[int, ...]:
+        """Each rank's host, numbered from 0 in order of first appearance. Known after `open`."""
 
     def open(self, operation: str, digest: int) -> None:
         """Collective. Raises CollectiveError unless all ranks open the same call; 63-bit digest."""
@@ -57,5 +62,12 @@ class Transport(Protocol):
     def channel(self, buffer: int, digest: int, deliver: Deliver) -> Channel:
         """Starts a superstep. Its first round checks that all ranks give the same plan digest."""
 
+    def fail(self) -> None:
+        """Tells all ranks that this one has failed, at any point between `open` and the verdict.
+
+        Ranks in a round or a `broadcast` get `PeerFailed`. Ranks in an `allgather` go on waiting:
+        that is the verdict, which this rank must join next.
+        """
+
     def close(self) -> None:
-        """Collective."""
+        """Ends this context's use of the ranks."""

@@ -35,5 +35,7 @@ class LocalTransport:
     def channel(self, buffer: int, digest: int, deliver: Deliver) -> Channel:
         return _SilentChannel()
 
-    def close(self) -> None:
+    def fail(self) -> None:
         pass
+
+    close = fail
