@@ -9,54 +9,67 @@ from mrgraph.runtime.transport.launcher import watch_process as _watch_process
 _watch_process()
 
 if _typing.TYPE_CHECKING:
-    from mrgraph.collections.aggregates import Aggregate as Aggregate
-    from mrgraph.collections.aggregates import count as count
-    from mrgraph.collections.aggregates import max as max
-    from mrgraph.collections.aggregates import mean as mean
-    from mrgraph.collections.aggregates import min as min
-    from mrgraph.collections.aggregates import nunique as nunique
-    from mrgraph.collections.aggregates import sum as sum
-    from mrgraph.collections.aggregates import var as var
+    from mrgraph.collections.aggregates import (
+        Aggregate as Aggregate,
+        count as count,
+        max as max,
+        mean as mean,
+        min as min,
+        nunique as nunique,
+        sum as sum,
+        var as var,
+    )
     from mrgraph.collections.bag import Bag as Bag
     from mrgraph.collections.checkpoints import read_checkpoint as read_checkpoint
     from mrgraph.collections.collection import persist as persist
     from mrgraph.collections.dask_scheduler import dask_get as dask_get
-    from mrgraph.collections.general_merge import NESTED_LOOP as NESTED_LOOP
-    from mrgraph.collections.general_merge import merge as merge
+    from mrgraph.collections.general_merge import NESTED_LOOP as NESTED_LOOP, merge as merge
     from mrgraph.collections.job_queue import JobQueue as JobQueue
-    from mrgraph.collections.lazy import Delayed as Delayed
-    from mrgraph.collections.lazy import compute as compute
-    from mrgraph.collections.lazy import explain as explain
-    from mrgraph.collections.lazy import visualize as visualize
-    from mrgraph.collections.readers import read_csv as read_csv
-    from mrgraph.collections.readers import read_files as read_files
-    from mrgraph.collections.readers import read_json as read_json
-    from mrgraph.collections.readers import read_npy as read_npy
-    from mrgraph.collections.readers import read_numbers as read_numbers
-    from mrgraph.collections.readers import read_parquet as read_parquet
-    from mrgraph.collections.readers import read_text as read_text
+    from mrgraph.collections.lazy import (
+        Delayed as Delayed,
+        compute as compute,
+        explain as explain,
+        visualize as visualize,
+    )
+    from mrgraph.collections.readers import (
+        read_csv as read_csv,
+        read_files as read_files,
+        read_json as read_json,
+        read_npy as read_npy,
+        read_numbers as read_numbers,
+        read_parquet as read_parquet,
+        read_text as read_text,
+    )
     from mrgraph.collections.shuffle_space import ShuffleSpace as ShuffleSpace
-    from mrgraph.collections.sources import concat as concat
-    from mrgraph.collections.sources import from_local as from_local
-    from mrgraph.collections.sources import from_local_table as from_local_table
-    from mrgraph.collections.sources import from_sequence as from_sequence
-    from mrgraph.collections.sources import from_table as from_table
+    from mrgraph.collections.sources import (
+        concat as concat,
+        from_local as from_local,
+        from_local_table as from_local_table,
+        from_sequence as from_sequence,
+        from_table as from_table,
+    )
     from mrgraph.collections.table import Table as Table
     from mrgraph.driver.broadcast import broadcast as broadcast
-    from mrgraph.driver.context import Context as Context
-    from mrgraph.driver.context import last_run as last_run
-    from mrgraph.driver.context import rank as rank
-    from mrgraph.driver.context import size as size
+    from mrgraph.driver.context import (
+        Context as Context,
+        last_run as last_run,
+        rank as rank,
+        size as size,
+    )
     from mrgraph.driver.record import Run as Run
-    from mrgraph.errors import CollectiveError as CollectiveError
-    from mrgraph.errors import InputError as InputError
-    from mrgraph.errors import MrgraphError as MrgraphError
-    from mrgraph.errors import TaskError as TaskError
-    from mrgraph.logical.expr import Expr as Expr
-    from mrgraph.logical.expr import col as col
-    from mrgraph.logical.expr import lit as lit
-    from mrgraph.logical.expr import octree_key as octree_key
-    from mrgraph.logical.expr import where as where
+    from mrgraph.errors import (
+        CollectiveError as CollectiveError,
+        InputError as InputError,
+        MrgraphError as MrgraphError,
+        TaskError as TaskError,
+    )
+    from mrgraph.logical.expr import (
+        Expr as Expr,
+        col as col,
+        lit as lit,
+        octree_key as octree_key,
+        where as where,
+    )
 
 _HOMES = {
     "collections.aggregates": "Aggregate count max mean min nunique sum var",

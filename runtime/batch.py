@@ -86,7 +86,11 @@ class Batch:
     def compact(self) -> Batch:
         """A Bag's batch in its most native form: the one to hold or send."""
         items = self.columns.get(ITEM)
-        if isinstance(items, list) and items and all(type(i) is tuple and len(i) == 2 for i in items):
+        if (
+            isinstance(items, list)
+            and items
+            and all(type(i) is tuple and len(i) == 2 for i in items)
+        ):
             return self.as_pairs()
         return self.packed()
 

@@ -30,7 +30,9 @@ def from_buffers(type: pa.DataType, length: int, *buffers: Any) -> pa.Array:
 
 def from_numbers(values: NDArray[Any]) -> pa.Array:
     """A one-dimensional array of native integers or floats, without a copy where possible."""
-    return from_buffers(pa.from_numpy_dtype(values.dtype), len(values), np.ascontiguousarray(values))
+    return from_buffers(
+        pa.from_numpy_dtype(values.dtype), len(values), np.ascontiguousarray(values)
+    )
 
 
 def numbers_of(array: pa.Array) -> NDArray[Any]:
@@ -70,7 +72,7 @@ def take(column: Column, rows: Rows) -> Column:
 
 
 def concat(columns: Sequence[Column]) -> Column:
-    """Columns end to end; Python objects if their types differ. Arrow holds 2 GiB of text at most."""
+    """Columns end to end; Python objects if their types differ. Native text must fit 2 GiB."""
     if len(columns) == 1:
         return columns[0]
     types = {None if isinstance(column, list) else column.type for column in columns}

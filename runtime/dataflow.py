@@ -145,7 +145,9 @@ class Dataflow:
         task.count_output(batch)
         for consumer, port in task.consumers:
             for _ in consumer.push(port, batch):
-                raise AssertionError(f"{consumer.op.label()} yielded on a port that does not stream")
+                raise AssertionError(
+                    f"{consumer.op.label()} yielded on a port that does not stream"
+                )
 
     def _remaining_output(self, task: Task) -> Iterator[Batch]:
         for port in streaming_ports(task.op):

@@ -108,7 +108,7 @@ class _Spilled(NamedTuple):
 
 
 class Spool:
-    """Batches in the order added: the newest in memory while the budget allows, the rest on disk."""
+    """Batches in the order added: the newest in memory as the budget allows, the rest on disk."""
 
     def __init__(self, budget: Budget) -> None:
         self.rows = 0

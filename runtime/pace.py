@@ -24,7 +24,9 @@ class Pace:
         iterator = iter(records)
         return self._lists(lambda stride: list(islice(iterator, stride)) or None)
 
-    def apply(self, fn: Callable[[list[Any]], list[Any]], records: list[Any]) -> Iterator[list[Any]]:
+    def apply(
+        self, fn: Callable[[list[Any]], list[Any]], records: list[Any]
+    ) -> Iterator[list[Any]]:
         """`fn` over slices of the records. A slow stretch with no output gives an empty list."""
         start = 0
 

@@ -47,6 +47,10 @@ def _cut(record: Any, names: tuple[str, ...]) -> Any:
         return (record,)
     if hasattr(record, "__dataclass_fields__"):
         return [getattr(record, name) for name in names]
-    if not isinstance(record, str | bytes) and hasattr(record, "__len__") and len(record) == len(names):
+    if (
+        not isinstance(record, str | bytes)
+        and hasattr(record, "__len__")
+        and len(record) == len(names)
+    ):
         return record
     raise TypeError(f"the columns are {list(names)}, but a record is {record!r:.80}")

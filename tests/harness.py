@@ -42,7 +42,9 @@ def start(arguments, ranks=None, env=None, **options):
     launcher = [MPIEXEC, "-n", str(ranks)] if ranks else []
     command = [*launcher, sys.executable, *map(str, arguments)]
     environment = os.environ | ENVIRONMENT | (env or {})
-    return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, text=True, **options)
+    return subprocess.Popen(
+        command, env=environment, stdin=subprocess.DEVNULL, text=True, **options
+    )
 
 
 def stop(process):

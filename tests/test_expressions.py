@@ -56,7 +56,8 @@ def test_integers_match_python_or_raise(function):
             error = type(raised)
         for form in forms(function, x, y):
             if error:
-                pytest.raises(error, form)
+                with pytest.raises(error):
+                    form()
             else:
                 assert form() == [expected, None]
 
@@ -91,7 +92,8 @@ def test_other_arithmetic():
     assert run(lit(2) * 3, a=[0, 0]) == [6, 6]
     assert run(a + "-" + a, a=["x", None]) == ["x-x", None]
     for overflowing in (-a, abs(a), a**2):
-        pytest.raises(OverflowError, run, overflowing, a=[-(2**63)])
+        with pytest.raises(OverflowError):
+            run(overflowing, a=[-(2**63)])
 
 
 def test_logic_has_three_values():
@@ -130,8 +132,10 @@ def test_nulls_membership_text_and_casts():
     assert run(a.str.startswith("ab") & a.str.endswith("c"), a=words) == [False, True, None]
     assert run(a.cast(int), a=[-1.9, 2.9, None]) == [-1, 2, None]
     assert run(a.cast(np.float32).cast("string"), a=[3]) == ["3"]
-    pytest.raises(OverflowError, run, a.cast("int8"), a=[300])
-    pytest.raises(ValueError, run, a.cast(int), a=[math.nan])
+    with pytest.raises(OverflowError):
+        run(a.cast("int8"), a=[300])
+    with pytest.raises(ValueError):
+        run(a.cast(int), a=[math.nan])
 
 
 def test_decimals():
@@ -144,7 +148,8 @@ def test_decimals():
     assert run(a.fill_null(0), a=prices) == [D("10.05"), D("-0.05"), 0]
     assert run(a / 2, a=prices) == pytest.approx([5.025, -0.025, None])
     assert run(a.cast(int), a=prices) == [10, 0, None]
-    pytest.raises(OverflowError, run, a * a, a=pa.array([D(10**30)], pa.decimal128(38, 0)))
+    with pytest.raises(OverflowError):
+        run(a * a, a=pa.array([D(10**30)], pa.decimal128(38, 0)))
 
 
 def test_dates():
@@ -162,7 +167,8 @@ def test_vectors():
     assert run(a * b - lit([1, 0]), a=vectors, b=[2, 2, 3]) == [[1, 4], None, [8, 12]]
     assert run(-(12 // a), a=vectors) == [[-12, -6], None, [-4, -3]]
     assert run(where(b > 2, a, a * 0), a=vectors, b=[2, 2, 3]) == [[0, 0], None, [3, 4]]
-    pytest.raises(TypeError, run, a + lit([1, 2, 3]), a=vectors)
+    with pytest.raises(TypeError):
+        run(a + lit([1, 2, 3]), a=vectors)
 
 
 @pytest.mark.parametrize(
@@ -177,9 +183,11 @@ def test_wrong_types_raise_without_rows(expr):
 
 def test_mistakes_raise_when_built():
     for mistake in (lambda: 0 < a < 1, lambda: a + np.arange(3), lambda: a.isin("abc")):
-        pytest.raises(TypeError, mistake)
+        with pytest.raises(TypeError):
+            mistake()
     for options in ({"bounds": (1, 1)}, {"bounds": (0, math.inf)}, {"bounds": (0, 1), "depth": 22}):
-        pytest.raises(ValueError, octree_key, a, b, c, **options)
+        with pytest.raises(ValueError):
+            octree_key(a, b, c, **options)
 
 
 def test_text_and_planner_helpers():

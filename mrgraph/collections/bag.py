@@ -87,7 +87,9 @@ class Bag(Collection[list[T]], Generic[T]):
     def map_partitions(self, fn: Callable[[Iterator[T]], Iterable[U]]) -> Bag[U]:
         """Calls `fn` once on each rank, with an iterator over the rank's records."""
         check_callable("map_partitions", fn)
-        return Bag(steps.MapPartitions(inputs=(self._node,), origin=called("map_partitions"), fn=fn))
+        return Bag(
+            steps.MapPartitions(inputs=(self._node,), origin=called("map_partitions"), fn=fn)
+        )
 
     def to_table(self, *names: str, schema: Any = None) -> Table:
         """Tuples, dicts or dataclasses as rows; with one name, plain values too.
@@ -133,7 +135,9 @@ class Bag(Collection[list[T]], Generic[T]):
     def distinct(self, *, partitioner: Partitioner | None = None) -> Bag[T]:
         """Each record once."""
         origin = called("distinct")
-        keys = _combined(steps.mapped(self._node, steps.AsKeys(origin=origin)), None, origin, partitioner)
+        keys = _combined(
+            steps.mapped(self._node, steps.AsKeys(origin=origin)), None, origin, partitioner
+        )
         return Bag(steps.mapped(keys._node, steps.Pick(origin=origin, column=KEY)))
 
     def reduce(
@@ -158,7 +162,9 @@ class Bag(Collection[list[T]], Generic[T]):
         return Bag(Group(inputs=(pairs,), origin=origin, partitioner=partitioner))
 
     def cogroup(
-        self: Bag[tuple[K, Any]], *others: Bag[tuple[K, Any]], partitioner: Partitioner | None = None
+        self: Bag[tuple[K, Any]],
+        *others: Bag[tuple[K, Any]],
+        partitioner: Partitioner | None = None,
     ) -> Bag[tuple[K, tuple[list[Any], ...]]]:
         """`(key, (its values here, its values in each of the others...))`."""
         check_callable("cogroup", partitioner=partitioner)
@@ -207,13 +213,17 @@ class Bag(Collection[list[T]], Generic[T]):
         """In the order of `sorted`, over all ranks."""
         check_callable("sort", key=key)
         order = (bool(descending),)
-        return Bag(Sort(inputs=(self._node,), origin=called("sort"), by=(), descending=order, key=key))
+        return Bag(
+            Sort(inputs=(self._node,), origin=called("sort"), by=(), descending=order, key=key)
+        )
 
     def topk(self, k: int, key: Callable[[T], Any] | None = None) -> Bag[T]:
         """The `k` largest records, largest first."""
         check_callable("topk", key=key)
         k, origin = count_argument("k", k), called("topk")
-        return Bag(TopK(inputs=(self._node,), origin=origin, by=(), descending=(True,), key=key, k=k))
+        return Bag(
+            TopK(inputs=(self._node,), origin=origin, by=(), descending=(True,), key=key, k=k)
+        )
 
     def count(self) -> Delayed[int]:
         """The number of records."""
@@ -239,7 +249,7 @@ class Bag(Collection[list[T]], Generic[T]):
     ) -> Delayed[Any]:
         """All records under an associative and commutative `fn(a, b)`.
 
-        With `initial`, an identity, it folds as `foldby` does. Without, no records raise ValueError.
+        With `initial`, an identity, it folds as `foldby` does. Without, an empty Bag raises.
         """
         check_callable("fold", fn, combine=combine)
         if initial is _NO_DEFAULT:

@@ -42,7 +42,7 @@ class Collection(Lazy[R]):
         return self._run(CollectLocal(inputs=(self._node,), origin=called("local")))
 
     def persist(self) -> Self:
-        """Collective. Runs now, and gives a collection that keeps its rows and their partitioning."""
+        """Collective. Runs now. The result keeps its rows and their partitioning."""
         kept: Self = persist(self)[0]
         return kept
 

@@ -3,20 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-import numpy as np
 import pyarrow as pa
 
+from mrgraph.logical.expr import arrow_type
 from mrgraph.runtime.batch import Batch
-
-_PYTHON_TYPES = {str: "string", bytes: "binary", int: "int64", float: "float64", bool: "bool"}
-
-
-def as_type(kind: Any) -> pa.DataType:
-    if isinstance(kind, pa.DataType):
-        return kind
-    if isinstance(kind, str) or kind in _PYTHON_TYPES:
-        return pa.type_for_alias(_PYTHON_TYPES.get(kind, kind))
-    return pa.from_numpy_dtype(np.dtype(kind))
 
 
 def as_schema(schema: Any) -> pa.Schema | None:
@@ -25,7 +15,7 @@ def as_schema(schema: Any) -> pa.Schema | None:
         return None
     if not isinstance(schema, pa.Schema):
         pairs = schema.items() if isinstance(schema, Mapping) else schema
-        schema = pa.schema([(name, as_type(kind)) for name, kind in pairs])
+        schema = pa.schema([(name, arrow_type(kind)) for name, kind in pairs])
     names_argument(schema.names, "schema")
     return Batch.empty(schema).schema
 

@@ -89,7 +89,9 @@ class Table(Collection[pa.Table]):
 
     def select(self, *names: By, **expressions: Any) -> Table:
         """Only the named columns, and then the computed ones."""
-        kept = [name for some in names for name in ([some] if isinstance(some, str | Expr) else some)]
+        kept = [
+            name for some in names for name in ([some] if isinstance(some, str | Expr) else some)
+        ]
         kept = [name.name if isinstance(name, Col) else name for name in kept]
         names_argument([*kept, *expressions], "select")
         outputs: dict[str, Expr] = {name: Col(name=name) for name in kept}
@@ -119,7 +121,9 @@ class Table(Collection[pa.Table]):
     def filter(self, condition: Expr) -> Table:
         """The rows for which the expression is true (not false or null). Keeps the partitioning."""
         if not isinstance(condition, Expr):
-            raise TypeError(f"filter takes an expression like mr.col('x') > 0, not {condition!r:.80}")
+            raise TypeError(
+                f"filter takes an expression like mr.col('x') > 0, not {condition!r:.80}"
+            )
         self._require(sorted(columns_of(condition)), "filter")
         step = steps.Where(origin=called("filter"), condition=condition)
         return derive(steps.mapped(self._node, step), self)
@@ -242,7 +246,9 @@ class Table(Collection[pa.Table]):
         """In order over all ranks, nulls last. `descending` is one flag, or one for each column."""
         keys = self._keys(by, "sort")
         order = _directions(descending, keys)
-        return self._like(Sort(inputs=(self._node,), origin=called("sort"), by=keys, descending=order))
+        return self._like(
+            Sort(inputs=(self._node,), origin=called("sort"), by=keys, descending=order)
+        )
 
     def topk(self, k: int, by: By, descending: bool | Sequence[bool] = True) -> Table:
         """The first `k` rows of `sort(by, descending)`: by default, the largest."""
@@ -288,13 +294,17 @@ def table_from_bag(source: Node, names: Sequence[Any], schema: Any) -> Table:
         names = names[0]
     names = names_argument(names or (schema.names if schema else ()), "to_table")
     if schema and set(names) != set(schema.names):
-        raise ValueError(f"to_table: the names are {list(names)}, but the schema has {schema.names}")
+        raise ValueError(
+            f"to_table: the names are {list(names)}, but the schema has {schema.names}"
+        )
     schema = schema and pa.schema([schema.field(name) for name in names])
     step = steps.ToTable(origin=called("to_table"), names=tuple(names), schema=schema)
     return _declared_or_unified(steps.mapped(source, step), schema, tuple(names))
 
 
-def _declared_or_unified(node: Node, schema: pa.Schema | None, names: tuple[str, ...] | None) -> Table:
+def _declared_or_unified(
+    node: Node, schema: pa.Schema | None, names: tuple[str, ...] | None
+) -> Table:
     return Table(node if schema else Unify(inputs=(node,), origin=node.origin), schema, names)
 
 

@@ -23,7 +23,9 @@ _FACTS = Facts(hosts=(0,), settings=Settings(), memory=1 << 30)
 def dry_run(node: Node, schemas: Sequence[pa.Schema]) -> pa.Schema | None:
     """The node's schema, given its inputs'. Raises what a real run would on such types."""
     inputs = tuple(
-        FromTable(origin=node.origin, data=Batch.empty(s).columns, names=tuple(s.names), size=(0, 0))
+        FromTable(
+            origin=node.origin, data=Batch.empty(s).columns, names=tuple(s.names), size=(0, 0)
+        )
         for s in schemas
     )
     sink = CollectLocal(inputs=(node.replace(inputs=inputs),), origin=node.origin)

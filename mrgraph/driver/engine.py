@@ -1,5 +1,6 @@
 """Takes a graph through facts, lowering and execution, on the ranks that this process is one of."""
 
+import functools
 import os
 import pickle
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from mrgraph.runtime.host import default_memory
 from mrgraph.runtime.memory import Budget
 from mrgraph.runtime.operator import Environment
 from mrgraph.runtime.transport.base import Transport
+from mrgraph.runtime.transport.signals import unwinding
 from mrgraph.settings import Settings
 
 
@@ -29,23 +31,31 @@ class Engine:
         self.transport = transport
         self.settings = settings
         self.rank, self.size = transport.rank, transport.size
-        neighbours = transport.hosts.count(transport.hosts[transport.rank])
-        self.budget = Budget(settings.memory or default_memory(neighbours), settings.spill_dir)
         self.last_run: Run | None = None
         self._running = False
+
+    @functools.cached_property
+    def budget(self) -> Budget:
+        """Ask for it only once a call has been opened: hosts are not known before."""
+        return Budget(self._memory(), self.settings.spill_dir)
+
+    def _memory(self) -> int:
+        hosts = self.transport.hosts
+        return self.settings.memory or default_memory(hosts.count(hosts[self.rank]))
 
     def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
         """Collective. Each sink's result."""
         if self._running:
             raise MrgraphError(f"{operation} is collective, so a running function cannot call it")
         start = perf_counter()
-        self.transport.open(operation, structure_digest(sinks))
-        run_id, facts = self._agree_on_facts(sinks)
-        plan = lower(sinks, facts)
-        env = Environment(self.rank, self.size, facts.settings, self.budget, run_id)
         self._running = True
         try:
-            outcome = Executor(plan, self.transport, env).run()
+            with unwinding():
+                self.transport.open(operation, structure_digest(sinks))
+                run_id, facts = self._agree_on_facts(sinks)
+                plan = lower(sinks, facts)
+                env = Environment(self.rank, self.size, facts.settings, self.budget, run_id)
+                outcome = Executor(plan, self.transport, env).run()
         finally:
             self._running = False
         self.last_run = Run(outline_plan(plan), outcome.measures, perf_counter() - start)
@@ -73,7 +83,7 @@ class Engine:
             node: namesake_module(node, "mrgraph.runtime.operators").inspect(node, self.settings)
             for node in nodes
         }
-        return Facts(self.transport.hosts, self.settings, self.budget.memory, inspected=inspected)
+        return Facts(self.transport.hosts, self.settings, self._memory(), inspected=inspected)
 
     def _agree_on_facts(self, sinks: Sequence[Node]) -> tuple[str, Facts]:
         """Collective. Rank 0's view of files and settings holds for all, and so does its error."""

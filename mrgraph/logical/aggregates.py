@@ -26,7 +26,7 @@ class Fold(Aggregation):
 
 @frozen
 class FoldFrom(Aggregation):
-    """A Bag's values under `binop(state, value)`, from a copy of `initial`; `combine` joins states."""
+    """Values under `binop(state, value)`, from a copy of `initial`; `combine` joins states."""
 
     binop: Callable[[Any, Any], Any]
     # A list of the one value, so that the planner compares it by identity and never looks inside.

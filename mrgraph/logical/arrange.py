@@ -16,6 +16,9 @@ class Repartition(SameColumns):
     def label(self) -> str:
         return f"repartition by {', '.join(self.keys)}" if self.keys else "repartition evenly"
 
+    def reveals_order(self, seen: bool) -> bool:
+        return seen and not self.keys
+
 
 @frozen
 class Concat(Node):
@@ -26,6 +29,9 @@ class Concat(Node):
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return inputs[0]
+
+    def reveals_order(self, seen: bool) -> bool:
+        return seen
 
 
 @frozen
@@ -45,3 +51,6 @@ class Unify(SameColumns):
 
     def label(self) -> str:
         return "unify types"
+
+    def reveals_order(self, seen: bool) -> bool:
+        return seen

@@ -22,6 +22,9 @@ class Combine(Node):
             return None
         return self.keys + tuple(name for name, _ in self.aggregates)
 
+    def reveals_order(self, seen: bool) -> bool:
+        return False
+
 
 @frozen
 class CombineAll(Node):
@@ -29,3 +32,6 @@ class CombineAll(Node):
 
     aggregates: tuple[tuple[str, Aggregation], ...]
     tabular: bool
+
+    def reveals_order(self, seen: bool) -> bool:
+        return False

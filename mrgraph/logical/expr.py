@@ -105,7 +105,7 @@ class Expr:
 
     def cast(self, type: Any) -> Expr:
         """The value in another type: Arrow's, NumPy's, Python's, or a name such as "int32"."""
-        return call("cast", self, options=(_arrow_type(type),))
+        return call("cast", self, options=(arrow_type(type),))
 
     @property
     def str(self) -> TextMethods:
@@ -276,7 +276,7 @@ def _constant(value: Any) -> Any:
     )
 
 
-def _arrow_type(wanted: Any) -> pa.DataType:
+def arrow_type(wanted: Any) -> pa.DataType:
     if isinstance(wanted, pa.DataType):
         return wanted
     name = _TYPE_NAMES.get(wanted, wanted)

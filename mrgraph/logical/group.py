@@ -18,6 +18,9 @@ class Group(Node):
     cogroup: bool = False
     partitioner: Callable[[Any, int], int] | None = None
 
+    def reveals_order(self, seen: bool) -> bool:
+        return False
+
 
 @frozen
 class ReduceTable(Node):
@@ -31,3 +34,6 @@ class ReduceTable(Node):
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return None if self.schema is None else tuple(self.schema.names)
+
+    def reveals_order(self, seen: bool) -> bool:
+        return False

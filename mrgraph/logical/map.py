@@ -37,6 +37,9 @@ class Map(Node):
             names = step.columns(names)
         return names
 
+    def reveals_order(self, seen: bool) -> bool:
+        return seen
+
 
 def mapped(source: Node, *steps: Step) -> Node:
     """One node a step, as rewrites expect until maps are fused."""

@@ -79,6 +79,10 @@ class Node:
         """A Table node's column names, given its inputs'. None for a Bag, or if unknown."""
         return None
 
+    def reveals_order(self, seen: bool) -> bool:
+        """Whether its inputs' order can show in a result. `seen` says whether its own can."""
+        return True
+
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 

@@ -15,6 +15,9 @@ class Sort(SameColumns):
     descending: tuple[bool, ...]
     key: Callable[[Any], Any] | None = None
 
+    def reveals_order(self, seen: bool) -> bool:
+        return False
+
 
 @frozen
 class TopK(Sort):

@@ -71,9 +71,9 @@ def _on_integers(symbol: str, left: Value, right: Value) -> pa.Array:
     result = _apply(symbol, a, b, left, right)
     if symbol == "<<" and values.any_row(result >> b != a, left, right):
         raise OverflowError("overflow")
-    if symbol == "//" and (b == -1).any():
-        if values.any_row((b == -1) & (a == np.iinfo(np.int64).min), left, right):
-            raise OverflowError("overflow")
+    negates = symbol == "//" and (b == -1).any()
+    if negates and values.any_row((b == -1) & (a == np.iinfo(np.int64).min), left, right):
+        raise OverflowError("overflow")
     return from_numpy(result, present(left, right))
 
 

@@ -39,13 +39,7 @@ def owners(batch: Batch, partitioning: Partitioning, ranks: int) -> Rows:
 
 def scatter(batch: Batch, destinations: Rows, count: int) -> Iterator[Batch]:
     """One addressed batch for each destination below `count` that has rows."""
-    order, bounds = keys.group_rows(destinations, count)
-    edges = bounds.tolist()
-    for to in np.flatnonzero(np.diff(bounds)).tolist():
-        start, stop = edges[to], edges[to + 1]
-        # Each is gathered apart, so that one held for long does not pin the others.
-        part = batch if stop - start == batch.rows else batch.take(order[start:stop])
-        yield part.addressed((to,))
+    return (part.addressed((to,)) for to, part in keys.scatter(batch, destinations, count))
 
 
 class Exchange(Operator[physical.Exchange]):

@@ -101,8 +101,10 @@ class Map(Operator[physical.Map]):
                 return lambda batch: self._apply_batches(number, step, batch)
         raise NotImplementedError(step.label())
 
-    def _apply_batches(self, number: int, step: logical.ApplyBatches, batch: Batch) -> Iterable[Batch]:
-        """The function never sees an empty batch, and the types of one that it gives are ignored."""
+    def _apply_batches(
+        self, number: int, step: logical.ApplyBatches, batch: Batch
+    ) -> Iterable[Batch]:
+        """The function never sees an empty batch, and the types of one it gives are ignored."""
         if not batch.rows:
             return ()
         made = tables.from_user(step.fn(tables.to_user(batch, step.format)), step.schema)
@@ -110,7 +112,9 @@ class Map(Operator[physical.Map]):
             return ()
         if step.schema is None:
             schema = made.schema
-            tables.check_same_columns(self.schemas.setdefault((number, step.origin), schema), schema)
+            tables.check_same_columns(
+                self.schemas.setdefault((number, step.origin), schema), schema
+            )
         return made.pieces(8 * self.env.batch_bytes)
 
 
@@ -168,7 +172,9 @@ def _project(step: logical.Project, batch: Batch) -> Batch:
 def _rename(step: logical.Rename, batch: Batch) -> Batch:
     renames = dict(step.pairs)
     batch.select(renames)
-    return Batch.from_arrow(batch.to_arrow().rename_columns([renames.get(n, n) for n in batch.columns]))
+    return Batch.from_arrow(
+        batch.to_arrow().rename_columns([renames.get(n, n) for n in batch.columns])
+    )
 
 
 def _where(step: logical.Where, batch: Batch) -> Batch:

@@ -1,0 +1,28 @@
+"""Rewrites of the logical graph. Each keeps the meaning, and has a file of its own."""
+
+from collections.abc import Callable, Sequence
+
+from mrgraph.logical.node import Node
+from mrgraph.lowering.facts import Facts
+from mrgraph.lowering.rewrites.attach_facts import attach_facts
+from mrgraph.lowering.rewrites.fuse_maps import fuse_maps
+from mrgraph.lowering.rewrites.relax_order import relax_order
+from mrgraph.lowering.rewrites.share_subgraphs import share_subgraphs
+from mrgraph.lowering.rewrites.use_kernels import use_kernels
+
+Rewrite = Callable[[Sequence[Node], Facts], Sequence[Node]]
+
+# Until `fuse_maps`, every Map has one step.
+REWRITES: tuple[Rewrite, ...] = (
+    attach_facts,
+    share_subgraphs,
+    relax_order,
+    use_kernels,
+    fuse_maps,
+)
+
+
+def optimize(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+    for rewrite in REWRITES:
+        sinks = rewrite(sinks, facts)
+    return sinks

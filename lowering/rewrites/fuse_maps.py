@@ -1,0 +1,24 @@
+"""Joins a map to the one before it, where nothing else reads that one."""
+
+from collections.abc import Sequence
+
+from mrgraph.logical.map import Map
+from mrgraph.logical.node import Node, count_uses, transform
+from mrgraph.lowering.facts import Facts
+
+# Steps nest as generators, and a label must stay readable.
+_MAX_STEPS = 16
+
+
+def fuse_maps(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+    uses = count_uses(sinks)
+
+    def fuse(node: Node, original: Node) -> Node:
+        if not isinstance(node, Map) or uses[original.inputs[0]] > 1:
+            return node
+        (source,) = node.inputs
+        if not isinstance(source, Map) or len(source.steps) + len(node.steps) > _MAX_STEPS:
+            return node
+        return source.replace(steps=source.steps + node.steps)
+
+    return transform(sinks, fuse)
