@@ -5,6 +5,8 @@ import typing as _typing
 
 from mrgraph.runtime.transport.launcher import watch_process as _watch_process
 
+__version__ = "0.1.0"
+
 # Before NumPy loads, so that its threads can be limited.
 _watch_process()
 

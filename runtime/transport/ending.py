@@ -71,6 +71,17 @@ def leave(*, finalizing: bool = False) -> None:
         _abort()
 
 
+def fail(report: Callable[[], None]) -> None:
+    """For a process about to exit with an error that other ranks may have too: one reports it."""
+    if _rank is None:
+        return report()
+    with contextlib.suppress(Exception):  # The error may be that MPI cannot start.
+        from mrgraph.runtime.transport import links
+
+        links.world()
+    return _crash(_rank, report, common=True)
+
+
 def _crash(rank: int, report: Callable[[], None], *, common: bool) -> None:
     """Ranks often crash together. One reports, and the rest do only if the job outlives that."""
     global _has_left

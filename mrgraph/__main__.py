@@ -1,0 +1,5 @@
+import sys
+
+from mrgraph.cli import main
+
+sys.exit(main())

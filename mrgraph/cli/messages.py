@@ -1,0 +1,34 @@
+"""Errors and warnings, in the terms of the command line."""
+
+import re
+import shlex
+import sys
+from collections.abc import Container
+
+from mrgraph.errors import MrgraphError, TaskError
+
+# Quoted text is the user's, and stays. A keyword is `name=`, perhaps with a value.
+_QUOTED_OR_KEYWORD = re.compile(
+    r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+    r"""|(?<![^\s(])(?P<name>[a-z_]+)=(?:'(?P<text>[^']*)'|(?P<number>\d+)|True)?"""
+)
+
+
+def say(message: str) -> None:
+    print(f"mrgraph: {message}", file=sys.stderr, flush=True)
+
+
+def describe(error: BaseException, options: Container[str]) -> str:
+    """Bad input needs no traceback. Advice such as `skip_rows=1` becomes `--skip-rows 1`."""
+    if isinstance(error, TaskError) and isinstance(error.__cause__, MrgraphError | OSError):
+        error = error.__cause__
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"
+
+    def respell(match: re.Match[str]) -> str:
+        if match["name"] not in options:
+            return match[0]
+        option, value = "--" + match["name"].replace("_", "-"), match["text"] or match["number"]
+        return f"{option} {shlex.quote(value)}" if value else option
+
+    return _QUOTED_OR_KEYWORD.sub(respell, str(error))
