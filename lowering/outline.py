@@ -62,3 +62,24 @@ def outline_plan(plan: Plan) -> Outline:
         for op in superstep.ops
     )
     return Outline(vertices, plan.ranks, tuple(step.cost for step in plan.supersteps))
+
+
+def bookkeeping(outline: Outline) -> set[int]:
+    """Surveys, and the operators that only ask or answer them: all that is off the data's path."""
+    vertices = outline.vertices
+    consumers: list[list[int]] = [[] for _ in vertices]
+    for number, vertex in enumerate(vertices):
+        for source in vertex.inputs:
+            consumers[source].append(number)
+    surveys = {number for number, vertex in enumerate(vertices) if vertex.exchange == "survey"}
+
+    def aside(number: int) -> bool:
+        vertex = vertices[number]
+        data = [source for source in vertex.inputs if source not in surveys]
+        if not consumers[number]:
+            return bool(vertex.inputs) and not data
+        # Rows may end in an operator that stores or sums them, and it then only reports.
+        last_reader = any(len(consumers[source]) == 1 for source in data)
+        return surveys.issuperset(consumers[number]) and not last_reader and vertex.kind != "Store"
+
+    return surveys | set(filter(aside, range(len(vertices))))
