@@ -5,6 +5,7 @@ import os
 import shutil
 import textwrap
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +55,7 @@ class Annotations(NamedTuple):
 def draw(outline: Outline, annotations: Annotations = Annotations()) -> graphviz.Digraph:  # noqa: B008
     graph = graphviz.Digraph(
         "plan",
-        graph_attr={"fontname": _FONT, "nodesep": "0.3", "ranksep": "0.3", "pad": "0.15"},
+        graph_attr={"fontname": _FONT, "fontsize": "11", "nodesep": "0.3", "ranksep": "0.22"},
         node_attr={"fontname": _FONT, "fontsize": "11", "fontcolor": _INK, "shape": "box"},
         edge_attr={"color": _DATA.line, "arrowsize": "0.7", "penwidth": "1.3"},
     )
@@ -68,6 +69,7 @@ def draw(outline: Outline, annotations: Annotations = Annotations()) -> graphviz
             _add_large(home, number, vertex, annotations.operators.get(number, ()))
     for box in boxes:
         graph.subgraph(box)
+    levels = _stack_supersteps(graph, outline) if boxes else None
     for number, vertex in enumerate(outline.vertices):
         for source in vertex.inputs:
             if number in minor or source in minor:
@@ -76,25 +78,40 @@ def draw(outline: Outline, annotations: Annotations = Annotations()) -> graphviz
                 style = {"color": _EXCHANGE.line, "penwidth": "2.2", "weight": "4"}
             else:
                 style = {"weight": "8"}
+            if levels:
+                style["minlen"] = str(levels[number] - levels[source])
             graph.edge(f"n{source}", f"n{number}", **style)
     if outline.ranks:
-        graph.attr(label=counted(outline.ranks, "rank"), labelloc="t", fontsize="11")
+        graph.attr(label=counted(outline.ranks, "rank"), labelloc="t", newrank="true")
     return graph
 
 
 def _superstep_box(outline: Outline, step: int, annotations: Annotations) -> graphviz.Digraph:
+    """Its title is a node, because edges go around nodes but through labels."""
     cost = annotations.supersteps[step] if annotations.supersteps else None
-    detail = _font(_escape(cost or cost_text(outline.costs[step])), 9, _MUTED)
-    style = {
-        "label": f'<<B>superstep {step + 1}</B><BR ALIGN="LEFT"/>{detail}<BR ALIGN="LEFT"/>>',
-        "labeljust": "l",
-        "fontsize": "11",
-        "fontcolor": _INK,
-        "style": "rounded,filled",
-        "color": "#d5dae0",
-        "fillcolor": "#f6f7f9",
-    }
-    return graphviz.Digraph(f"cluster_{step}", graph_attr=style)
+    lines = (cost or cost_text(outline.costs[step])).split(", ")
+    rows = [f"<B>superstep {step + 1}</B>", *(_font(_escape(line), 9, _MUTED) for line in lines)]
+    style = {"label": "", "style": "rounded,filled", "color": "#d5dae0", "fillcolor": "#f6f7f9"}
+    box = graphviz.Digraph(f"cluster_{step}", graph_attr=style)
+    title = "".join(f'{row}<BR ALIGN="LEFT"/>' for row in rows)
+    box.node(f"title{step}", f"<{title}>", shape="plain", group="titles")
+    return box
+
+
+def _stack_supersteps(graph: graphviz.Digraph, outline: Outline) -> list[int]:
+    """Puts each box below the last. Returns each vertex's row, which edges must then keep to."""
+    vertices, levels, top = outline.vertices, list[int](), 0
+    for step, group in groupby(range(len(vertices)), lambda number: vertices[number].superstep):
+        members = list(group)
+        for number in members:
+            levels.append(max([top, *(levels[source] + 1 for source in vertices[number].inputs)]))
+        graph.edge(f"title{step}", f"n{members[0]}", style="invis", minlen="0")
+        height = max(levels) + 1 - top
+        if members[-1] + 1 < len(vertices):
+            below = f"title{vertices[members[-1] + 1].superstep}"
+            graph.edge(f"title{step}", below, style="invis", minlen=str(height), weight="50")
+        top += height
+    return levels
 
 
 def _add_large(graph: graphviz.Digraph, number: int, vertex: Vertex, notes: Sequence[str]) -> None:
