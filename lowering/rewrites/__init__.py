@@ -6,20 +6,35 @@ from mrgraph.logical.node import Node
 from mrgraph.lowering.facts import Facts
 from mrgraph.lowering.rewrites.attach_facts import attach_facts
 from mrgraph.lowering.rewrites.fuse_maps import fuse_maps
+from mrgraph.lowering.rewrites.order_joins import order_joins
+from mrgraph.lowering.rewrites.prune_columns import prune_columns
+from mrgraph.lowering.rewrites.push_filters import push_filters
 from mrgraph.lowering.rewrites.relax_order import relax_order
 from mrgraph.lowering.rewrites.share_subgraphs import share_subgraphs
 from mrgraph.lowering.rewrites.use_kernels import use_kernels
 
 Rewrite = Callable[[Sequence[Node], Facts], Sequence[Node]]
 
+# These come first, as they settle which facts to gather: what each reader must read.
+SIMPLIFICATIONS: tuple[Callable[[Sequence[Node]], Sequence[Node]], ...] = (
+    share_subgraphs,
+    push_filters,
+    prune_columns,
+)
 # Until `fuse_maps`, every Map has one step.
 REWRITES: tuple[Rewrite, ...] = (
     attach_facts,
-    share_subgraphs,
+    order_joins,
     relax_order,
     use_kernels,
     fuse_maps,
 )
+
+
+def simplify(sinks: Sequence[Node]) -> Sequence[Node]:
+    for rewrite in SIMPLIFICATIONS:
+        sinks = rewrite(sinks)
+    return sinks
 
 
 def optimize(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:

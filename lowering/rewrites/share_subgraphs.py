@@ -4,9 +4,8 @@ from collections.abc import Hashable, Sequence
 
 from mrgraph.logical.identity import sharing_key
 from mrgraph.logical.node import Node, transform
-from mrgraph.lowering.facts import Facts
 
 
-def share_subgraphs(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+def share_subgraphs(sinks: Sequence[Node]) -> Sequence[Node]:
     first: dict[Hashable, Node] = {}
     return transform(sinks, lambda node, _: first.setdefault(sharing_key(node), node))

@@ -16,7 +16,7 @@ from mrgraph.logical.sources import Inspected
 from mrgraph.lowering.facts import Facts
 from mrgraph.lowering.lower import lower
 from mrgraph.lowering.outline import Outline, outline_graph, outline_plan
-from mrgraph.lowering.rewrites import optimize
+from mrgraph.lowering.rewrites import optimize, simplify
 from mrgraph.runtime.executor import Executor
 from mrgraph.runtime.host import default_memory
 from mrgraph.runtime.memory import Budget
@@ -48,6 +48,7 @@ class Engine:
         if self._running:
             raise MrgraphError(f"{operation} is collective, so a running function cannot call it")
         start = perf_counter()
+        sinks = simplify(sinks)
         self._running = True
         try:
             with unwinding():
@@ -63,6 +64,7 @@ class Engine:
 
     def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:
         """Not collective: this rank gathers the facts itself."""
+        sinks = simplify(sinks)
         facts = self._gather_facts(_inspected(sinks))
         if ranks is not None and ranks != self.size:
             facts = replace(facts, hosts=(0,) * ranks)

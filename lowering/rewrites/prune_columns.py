@@ -1,0 +1,99 @@
+"""Leaves out the columns that no result depends on: unread, uncomputed and unsent."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from mrgraph.logical.arrange import Concat, Repartition, Sample
+from mrgraph.logical.combine import Combine, CombineAll
+from mrgraph.logical.expr import columns_of
+from mrgraph.logical.map import Map, Names, Project, Where, mapped, selection
+from mrgraph.logical.merge import Merge
+from mrgraph.logical.node import Node, columns_by_node, transform
+from mrgraph.logical.scan import Scan
+from mrgraph.logical.sort import Sort
+from mrgraph.logical.sources import FromTable
+
+# These hold or move whole rows, so a selection goes ahead of them.
+_CARRIERS = (Concat, Repartition, Sample, Sort)
+
+
+def prune_columns(sinks: Sequence[Node]) -> Sequence[Node]:
+    present = columns_by_node(sinks)
+    if not any(present.values()):
+        return sinks
+    wanted: dict[Node, set[str]] = {node: set() for node in present}
+    kept: dict[Node, Names] = {}
+    for sink in sinks:
+        wanted[sink].update(present[sink] or ())
+    for node, names in reversed(present.items()):
+        kept[node] = names and tuple(name for name in names if name in wanted[node])
+        if names and not kept[node] and not isinstance(node, Scan):
+            kept[node] = names[:1]  # A reader can count rows without a column; others cannot.
+        narrowed = _narrowed(node, kept[node])
+        for port, source in enumerate(node.inputs):
+            read = _reads(narrowed, port, kept[node])
+            wanted[source].update((present[source] or ()) if read is None else read)
+
+    # The names that each rebuilt node gives, and one selection for all who need the same.
+    gives: dict[Node, Names] = {}
+    selections: dict[tuple[Node, Names], Node] = {}
+
+    def selected(source: Node, names: tuple[str, ...], reader: Node) -> Node:
+        if gives[source] in (None, names):
+            return source
+        if (source, names) not in selections:
+            made = selections[source, names] = mapped(source, selection(names, reader.origin))
+            gives[made] = names
+        return selections[source, names]
+
+    def rebuild(node: Node, original: Node) -> Node:
+        node = _narrowed(node, kept[original])
+        if isinstance(node, _CARRIERS) and (read := _reads(node, 0, kept[original])):
+            names = tuple(name for name in present[original] or () if name in read)
+            node = node.replace(inputs=tuple(selected(s, names, node) for s in node.inputs))
+        gives[node] = node.columns(*(gives[source] for source in node.inputs))
+        return node
+
+    return transform(sinks, rebuild)
+
+
+def _narrowed(node: Node, kept: Names) -> Node:
+    """The node without the work of making other columns."""
+    if kept is None:
+        return node
+    match node:
+        case Scan() if kept != node.columns():
+            return node.replace(keep=kept)
+        case FromTable(names=names, size=size) if kept != names:
+            size = size and (size[0], sum(node.data[name].nbytes for name in kept))
+            return node.replace(names=kept, size=size)
+        case Merge(outputs=outputs) if outputs and len(kept) < len(outputs):
+            return node.replace(outputs=tuple(column for column in outputs if column[0] in kept))
+        case Map(steps=(Project(outputs=outputs) as step,)):
+            made = tuple(column for column in outputs if column[0] in kept)
+            if len(made) < len(outputs):
+                return node.replace(steps=(replace(step, outputs=made),))
+    return node
+
+
+def _reads(node: Node, port: int, kept: Names) -> Iterable[str] | None:
+    """The columns that a node needs of one input, to give `kept`. None for all."""
+    match node:
+        case Merge():
+            return node.reads(port)
+        case Combine(tabular=True, keys=keys, aggregates=aggregates) if keys is not None:
+            return {*keys, *(a.column for _, a in aggregates if a.column is not None)}
+        case CombineAll(tabular=True, aggregates=aggregates):
+            return {a.column for _, a in aggregates if a.column is not None}
+        case _ if kept is None:
+            return None
+        case Map(steps=(Project(outputs=outputs, keeps_rest=keeps_rest),)):
+            rest = set(kept).difference(dict(outputs)) if keeps_rest else set()
+            return rest.union(*(columns_of(expr) for _, expr in outputs))
+        case Map(steps=(Where(condition=condition),)):
+            return {*kept, *columns_of(condition)}
+        case Sort(by=keys) | Repartition(keys=keys):
+            return {*kept, *keys}
+        case Concat() | Sample():
+            return kept
+    return None
