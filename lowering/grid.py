@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 # The search is exact while it has no more partial shapes than this: four axes on 1,536 ranks.
 _BEAM = 2048
+# An imbalance below this is within the error of the estimates, and must not decide a shape.
+_TOLERATED_IMBALANCE = 1.25
 
 
 class Grid(NamedTuple):
@@ -44,16 +46,10 @@ class Grid(NamedTuple):
 
 
 class Load(NamedTuple):
-    """Seconds of work or traffic, divided among the cells along `axes` and repeated along others."""
+    """Seconds of work or traffic, divided along `axes` and repeated along the others."""
 
     seconds: float
     axes: tuple[int, ...]
-
-
-def busiest_share(parts: NDArray[np.float64], keys: NDArray[np.float64]) -> NDArray[np.float64]:
-    """About the largest part of a whole, when its equally heavy keys are hashed into `parts`."""
-    keys = np.maximum(keys, 1)
-    return np.clip(1 / parts + np.sqrt(np.log(parts) / (parts * keys)), 1 / keys, 1)
 
 
 def grid_seconds(grid: Grid, loads: Sequence[Load], keys: Sequence[float] = ()) -> float:
@@ -85,9 +81,8 @@ def choose_grid(
         # A partial shape is judged as if the ranks left went evenly to the axes left.
         completed = shapes.astype(float)
         completed[:, free] = (ranks // shapes.prod(axis=1))[:, None] ** (1 / max(len(free), 1))
-        # Rounding keeps the last bits of a logarithm, which may differ between hosts, out of ties.
-        seconds = _seconds(completed, loads, keys).astype(np.float32)
-        shapes = shapes[np.argsort(seconds, kind="stable")[:_BEAM]]
+        best = np.argsort(_seconds(completed, loads, keys), kind="stable")
+        shapes = shapes[np.sort(best[: _BEAM if free else 1])]
     return Grid(tuple(shapes[0].tolist()))
 
 
@@ -100,8 +95,17 @@ def _longest_cuts(cells: int) -> list[int]:
 def _seconds(
     shapes: NDArray[np.float64], loads: Sequence[Load], keys: Sequence[float]
 ) -> NDArray[np.float64]:
-    shares = busiest_share(shapes, np.array(keys or [math.inf], float))
+    shares = _busiest_share(shapes, np.array(keys or [math.inf], float))
     total = np.zeros(len(shapes))
     for load in loads:
         total += load.seconds * shares[:, list(load.axes)].prod(axis=1)
     return total
+
+
+def _busiest_share(parts: NDArray[np.float64], keys: NDArray[np.float64]) -> NDArray[np.float64]:
+    """About the largest part of a whole, when its equally heavy keys are hashed into `parts`."""
+    keys = np.maximum(keys, 1)
+    # A whole logarithm is exact, so hosts with different processors break ties alike.
+    halvings = np.frexp(parts)[1] - 1
+    likely = (1 / parts + np.sqrt(halvings / (parts * keys))) / _TOLERATED_IMBALANCE
+    return np.clip(likely, 1 / np.minimum(parts, keys), 1)

@@ -10,6 +10,7 @@ from mrgraph.lowering.rewrites.order_joins import order_joins
 from mrgraph.lowering.rewrites.prune_columns import prune_columns
 from mrgraph.lowering.rewrites.push_filters import push_filters
 from mrgraph.lowering.rewrites.relax_order import relax_order
+from mrgraph.lowering.rewrites.share_spaces import share_spaces
 from mrgraph.lowering.rewrites.share_subgraphs import share_subgraphs
 from mrgraph.lowering.rewrites.use_kernels import use_kernels
 
@@ -27,6 +28,7 @@ REWRITES: tuple[Rewrite, ...] = (
     order_joins,
     relax_order,
     use_kernels,
+    share_spaces,
     fuse_maps,
 )
 

@@ -1,0 +1,40 @@
+"""Puts one shuffle between the maps of a space and all its reducers in the graph."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from mrgraph.logical.node import Node, post_order
+from mrgraph.logical.space import Link, LinkedReduce, SpaceReduce, SpaceShuffle
+from mrgraph.lowering.facts import Facts
+
+
+def share_spaces(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+    # A space's maps are older than its reducers, so no reducer feeds another of its space.
+    sources: dict[object, list[Node]] = defaultdict(list)
+    links: dict[object, dict[Node, Link]] = defaultdict(dict)
+    for node in post_order(sinks):
+        if isinstance(node, SpaceReduce):
+            known = sources[node.space]
+            known += [source for source in dict.fromkeys(node.inputs) if source not in known]
+            places = tuple(map(known.index, node.inputs))
+            links[node.space][node] = Link(
+                origin=node.origin, maps=node.maps, sources=places, fn=node.fn, shape=node.shape
+            )
+    if not links:
+        return sinks
+
+    def inputs_of(node: Node) -> Sequence[Node]:
+        return sources[node.space] if isinstance(node, SpaceReduce) else node.inputs
+
+    rebuilt: dict[Node, Node] = {}
+    shuffles: dict[object, Node] = {}
+    for node in post_order(sinks, inputs_of):
+        inputs = tuple(rebuilt[source] for source in inputs_of(node))
+        if isinstance(node, SpaceReduce):
+            linked, origin = links[node.space], node.origin
+            shuffle = SpaceShuffle(inputs=inputs, origin=origin, links=tuple(linked.values()))
+            shuffle_once = shuffles.setdefault(node.space, shuffle)
+            rebuilt[node] = LinkedReduce(inputs=(shuffle_once,), origin=origin, link=linked[node])
+        else:
+            rebuilt[node] = node if inputs == node.inputs else node.replace(inputs=inputs)
+    return [rebuilt[sink] for sink in sinks]

@@ -1,0 +1,81 @@
+"""The shuffle space: one exchange that copies pairs over grids, and the reducers in the cells."""
+
+import math
+
+from mrgraph.logical import space as logical
+from mrgraph.logical.node import frozen, function_name
+from mrgraph.lowering.physical import Op, Size
+from mrgraph.lowering.placement import CALL_WORK, Placement, calls, place, received_shares
+from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.lowering.rules.exchange import as_addressed
+
+_GUESSED_RECORD_BYTES = 64
+
+
+@frozen
+class CopyToCells(Op):
+    """Addresses each pair, once, to all the ranks where a reducer needs it."""
+
+    placements: dict[logical.Link, Placement]
+
+    def label(self) -> str:
+        lines = ["shuffle space"]
+        for link, placement in self.placements.items():
+            lines.append(f"{', '.join(link.maps)} -> {function_name(link.fn)} on {placement}")
+        return "\n".join(lines)
+
+    def streams(self, port: int) -> bool:
+        return True
+
+
+@frozen
+class ReduceCell(Op):
+    """Picks its cell's pairs out of the shuffle, and reduces every combination of their keys."""
+
+    link: logical.Link
+    placement: Placement
+
+    def label(self) -> str:
+        return logical.reducer_label(self.link.fn, self.link.maps)
+
+    def work(self) -> float:
+        return super().work() + self.size.rows * CALL_WORK
+
+
+@lower_node.register
+def _(node: logical.SpaceShuffle, planner: Planner, *sources: Op) -> Op:
+    links, ranks = node.links, planner.facts.ranks
+    for link in links:
+        if (cells := math.prod(length for _, length in link.shape)) > ranks:
+            raise ValueError(
+                f"reduce (made at {link.origin.place}): the shape {dict(link.shape)} needs"
+                f" {cells} ranks, but the job has {ranks}"
+            )
+    sizes = [source.size for source in sources]
+    placements = place(links, sizes, ranks, planner.facts.machine)
+    copies = [
+        size.scaled(float(received_shares(links, placements, source, ranks).sum()))
+        for source, size in enumerate(sizes)
+    ]
+    copy = CopyToCells(
+        inputs=sources,
+        origin=node.origin,
+        size=Size(sum(size.rows for size in copies), sum(size.bytes for size in copies)),
+        placements=dict(zip(links, placements, strict=True)),
+    )
+    grids = dict.fromkeys(map(str, placements))
+    return as_addressed(copy, node.origin, f"to the cells of {' and '.join(grids)}")
+
+
+@lower_node.register
+def _(node: logical.LinkedReduce, planner: Planner, shuffle: Op) -> Op:
+    (copy,) = shuffle.inputs
+    assert isinstance(copy, CopyToCells)
+    rows = calls(node.link, [source.size for source in copy.inputs])
+    return ReduceCell(
+        inputs=(shuffle,),
+        origin=node.origin,
+        size=Size(rows, rows * _GUESSED_RECORD_BYTES),
+        link=node.link,
+        placement=copy.placements[node.link],
+    )
