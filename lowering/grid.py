@@ -105,7 +105,8 @@ def _seconds(
 def _busiest_share(parts: NDArray[np.float64], keys: NDArray[np.float64]) -> NDArray[np.float64]:
     """About the largest part of a whole, when its equally heavy keys are hashed into `parts`."""
     keys = np.maximum(keys, 1)
-    # A whole logarithm is exact, so hosts with different processors break ties alike.
-    halvings = np.frexp(parts)[1] - 1
+    # A logarithm in straight pieces is exact, so hosts with different processors break ties alike.
+    mantissa, exponent = np.frexp(parts)
+    halvings = exponent + 2 * (mantissa - 1)
     likely = (1 / parts + np.sqrt(halvings / (parts * keys))) / _TOLERATED_IMBALANCE
     return np.clip(likely, 1 / np.minimum(parts, keys), 1)
