@@ -1,0 +1,46 @@
+"""Each rank stages a part, and rank 0 publishes the folder once it has heard of them all."""
+
+from pathlib import PurePath
+
+from mrgraph.logical import write as logical
+from mrgraph.logical.node import frozen, short_path
+from mrgraph.lowering.physical import Op
+from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.lowering.rules.exchange import SURVEY_SIZE, to_root
+
+
+@frozen
+class WritePart(Op):
+    """Writes this rank's rows, and yields a description of the file."""
+
+    write: logical.Write
+
+    def label(self) -> str:
+        return self.write.label()
+
+
+@frozen
+class Publish(Op):
+    """Gives the staged folder its name, after the whole run has succeeded."""
+
+    write: logical.Write
+    # The operator whose rows were written.
+    source: Op
+
+    def label(self) -> str:
+        return f"publish {short_path([self.write.path])}"
+
+
+@lower_node.register
+def _(node: logical.Write, planner: Planner, source: Op) -> Op:
+    path, origin = PurePath(node.facts or node.path), node.origin
+    for other, by in planner.outputs.items():
+        if path.is_relative_to(other) or other.is_relative_to(path):
+            raise ValueError(
+                f"{by.verb} at {by.place} writes {other}, and {origin.verb} at {origin.place}"
+                f" writes {path}: each output needs a folder of its own"
+            )
+    planner.outputs[path] = origin
+    part = WritePart(inputs=(source,), origin=origin, size=SURVEY_SIZE, write=node)
+    parts = to_root(part, origin, "survey")
+    return Publish(inputs=(parts,), origin=origin, size=SURVEY_SIZE, write=node, source=source)

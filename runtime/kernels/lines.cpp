@@ -1,0 +1,152 @@
+// Native columns as lines of text: plain lines, CSV and JSON.
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "arrow_view.hpp"
+
+namespace mrgraph {
+namespace {
+
+enum class Style { line, bare, quoted, json };
+
+// Holds any number, and the marks around a field.
+constexpr size_t field_room = 32;
+// JSON writes a control character as six, and CSV a quote as two.
+constexpr size_t json_growth = 6, csv_growth = 2;
+
+char* put(char* out, std::string_view text) { return std::copy(text.begin(), text.end(), out); }
+
+// As Python's `repr`: the fewest digits that read back, and never the look of an integer.
+template <class Float>
+char* put_float(char* out, Float value, bool json) {
+    if (std::isnan(value)) return put(out, json ? "NaN" : "nan");
+    if (std::isinf(value)) return put(value < 0 ? put(out, "-") : out, json ? "Infinity" : "inf");
+    Float size = std::abs(value);
+    if (size != 0 && (size < Float(1e-4) || size >= Float(1e16)))
+        return std::to_chars(out, out + field_room, value, std::chars_format::scientific).ptr;
+    char* end = std::to_chars(out, out + field_room, value, std::chars_format::fixed).ptr;
+    return value == std::trunc(value) ? put(end, ".0") : end;
+}
+
+class Fields {
+public:
+    Fields(Style style, char delimiter) : style_(style) {
+        special_['\n'] = special_[uint8_t(delimiter)] = true;
+        special_['\r'] = style != Style::line;
+        special_['"'] = style == Style::quoted || style == Style::json;
+        if (style == Style::json) {
+            std::fill_n(special_, ' ', true);
+            special_[uint8_t(delimiter)] = false;
+            special_['\\'] = true;
+        }
+    }
+
+    // Where the field ends, or a null pointer if the style cannot hold it.
+    char* put_value(char* out, const ArrowView& column, char type, size_t row) const {
+        auto integer = [&](auto zero) {
+            return std::to_chars(out, out + field_room, column.values<decltype(zero)>()[row]).ptr;
+        };
+        bool json = style_ == Style::json;
+        if (column.is_null(row)) return json ? put(out, "null") : out;
+        switch (type) {
+            case 'u': return put_text(out, column.text<int32_t>(row));
+            case 'l': return integer(int64_t());
+            case 'i': return integer(int32_t());
+            case 's': return integer(int16_t());
+            case 'c': return integer(int8_t());
+            case 'L': return integer(uint64_t());
+            case 'I': return integer(uint32_t());
+            case 'S': return integer(uint16_t());
+            case 'C': return integer(uint8_t());
+            case 'g': return put_float(out, column.values<double>()[row], json);
+            case 'f': return put_float(out, column.values<float>()[row], json);
+            case 'b': return put(out, column.boolean(row) ? "true" : "false");
+            default: throw nb::type_error("a column of this type must be cast to text first");
+        }
+    }
+
+private:
+    char* put_text(char* out, std::string_view text) const {
+        if (style_ == Style::json) return put_json(out, text);
+        bool special = false;
+        for (size_t at = 0; at < text.size(); ++at) special |= special_[uint8_t(out[at] = text[at])];
+        if (style_ == Style::line && !text.empty()) special |= text.back() == '\r';
+        if (style_ != Style::quoted) return special ? nullptr : out + text.size();
+        // Readers take a row of blanks for no row.
+        if (!special && !text.empty() && uint8_t(text.front()) > ' ') return out + text.size();
+        *out++ = '"';
+        for (char c : text) {
+            if (c == '"') *out++ = '"';
+            *out++ = c;
+        }
+        return put(out, "\"");
+    }
+
+    char* put_json(char* out, std::string_view text) const {
+        constexpr std::string_view escaped = "\"\\\b\f\n\r\t", letters = "\"\\bfnrt";
+        *out++ = '"';
+        for (char c : text) {
+            if (!special_[uint8_t(c)]) {
+                *out++ = c;
+            } else if (size_t known = escaped.find(c); known != escaped.npos) {
+                *out++ = '\\';
+                *out++ = letters[known];
+            } else {
+                out = put(out, c < 16 ? "\\u000" : "\\u001");
+                *out++ = "0123456789abcdef"[c % 16];
+            }
+        }
+        return put(out, "\"");
+    }
+
+    Style style_;
+    bool special_[256] = {};
+};
+
+nb::tuple join(const nb::list& arrays, Style style, char delimiter) {
+    std::vector<ArrowView> columns;
+    std::vector<char> types;
+    size_t rows = 0, room = 0;
+    for (nb::handle array : arrays) {
+        const ArrowView& column = columns.emplace_back(array);
+        types.push_back(column.format().size() == 1 ? column.format()[0] : '?');
+        rows = column.size();
+        if (rows != columns[0].size()) throw nb::value_error("columns differ in length");
+        room += rows * field_room;
+        if (types.back() == 'u' && rows) {
+            size_t bytes = column.values<int32_t>()[rows] - column.values<int32_t>()[0];
+            room += bytes * (style == Style::json ? json_growth : csv_growth);
+        }
+    }
+    auto text = allocate<uint8_t>(room + field_room);
+    char *start = reinterpret_cast<char*>(text.data()), *out = start;
+    Fields fields(style, delimiter);
+    bool bracketed = style == Style::json && columns.size() > 1;
+    for (size_t row = 0; row < rows; ++row) {
+        if (bracketed) *out++ = '[';
+        for (size_t place = 0; place < columns.size(); ++place) {
+            if (place) *out++ = delimiter;
+            out = fields.put_value(out, columns[place], types[place], row);
+            if (!out) return nb::make_tuple(allocate<uint8_t>(0), row, place);
+        }
+        if (bracketed) *out++ = ']';
+        *out++ = '\n';
+    }
+    return nb::make_tuple(nb::cast(text)[nb::slice(out - start)], -1, -1);
+}
+
+}  // namespace
+
+MRGRAPH_SUBMODULE(lines, module) {
+    nb::enum_<Style>(module, "Style")
+        .value("line", Style::line)
+        .value("bare", Style::bare)
+        .value("quoted", Style::quoted)
+        .value("json", Style::json);
+    module.def("join", &join);
+}
+
+}  // namespace mrgraph
