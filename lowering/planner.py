@@ -16,6 +16,8 @@ class Planner:
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
+        # The folders that the graph writes, and the verbs that write them.
+        self.outputs: dict[str, Origin] = {}
         self._shuffled: dict[tuple[Op, tuple[str, ...], int], Op] = {}
 
     def lower(self, sinks: Sequence[Node]) -> tuple[Op, ...]:

@@ -52,7 +52,9 @@ class Block(NamedTuple):
 def placement_fingerprint(ranks: int) -> int:
     """Changes if a release sends native keys to other ranks than the one that stored them."""
     probes = [_PROBE_KEYS], [_PROBE_KEYS, _PROBE_KEYS[::-1]]
-    placed = [[keys.hashes(probe).tolist(), keys.buckets(probe, ranks).tolist()] for probe in probes]
+    placed = [
+        [keys.hashes(probe).tolist(), keys.buckets(probe, ranks).tolist()] for probe in probes
+    ]
     return zlib.crc32(canonical(placed))
 
 

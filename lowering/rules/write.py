@@ -1,6 +1,6 @@
 """Each rank stages a part, and rank 0 publishes the folder once it has heard of them all."""
 
-from pathlib import PurePath
+import os
 
 from mrgraph.logical import write as logical
 from mrgraph.logical.node import frozen, short_path
@@ -33,9 +33,9 @@ class Publish(Op):
 
 @lower_node.register
 def _(node: logical.Write, planner: Planner, source: Op) -> Op:
-    path, origin = PurePath(node.facts or node.path), node.origin
+    path, origin = node.facts or node.path, node.origin
     for other, by in planner.outputs.items():
-        if path.is_relative_to(other) or other.is_relative_to(path):
+        if os.path.commonpath([path, other]) in (path, other):
             raise ValueError(
                 f"{by.verb} at {by.place} writes {other}, and {origin.verb} at {origin.place}"
                 f" writes {path}: each output needs a folder of its own"

@@ -65,7 +65,7 @@ class Engine:
     def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:
         """Not collective: this rank gathers the facts itself."""
         sinks = simplify(sinks)
-        facts = self._gather_facts(_inspected(sinks))
+        facts = self._gather_facts([node for node in _inspected(sinks) if node.shapes_plan])
         if ranks is not None and ranks != self.size:
             facts = replace(facts, hosts=(0,) * ranks)
         if stage == "optimized":

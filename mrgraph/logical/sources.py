@@ -16,6 +16,11 @@ class Inspected(Node):
 
     facts: Any = None
 
+    @property
+    def shapes_plan(self) -> bool:
+        """False if only a run needs the facts, so that drawing a plan need not ask for them."""
+        return True
+
 
 @frozen
 class FromSequence(Node):

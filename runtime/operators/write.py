@@ -116,7 +116,9 @@ class Publish(Committer[physical.Publish]):
                     " system that all ranks share"
                 )
         summary = Summary(parts, schema, self._hashed_keys())
-        for name, data in writer_for(write.format).describe(write.format, summary, self.env).items():
+        for name, data in (
+            writer_for(write.format).describe(write.format, summary, self.env).items()
+        ):
             with open(self._folder.place_for(name), "wb") as file:
                 file.write(data)
             flush_to_disk(file.name)

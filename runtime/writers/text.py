@@ -15,7 +15,7 @@ from mrgraph.runtime.writers.base import FormatT, Writer
 PYTHON_TYPES = (pa.string(), pa.int64(), pa.float64())
 
 
-def is_like_python(column: Column | None) -> bool:
+def is_like_python(column: Column) -> bool:
     return isinstance(column, pa.Array) and column.type in PYTHON_TYPES and not column.null_count
 
 
