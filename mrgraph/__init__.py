@@ -40,6 +40,7 @@ if _typing.TYPE_CHECKING:
         read_npy as read_npy,
         read_numbers as read_numbers,
         read_parquet as read_parquet,
+        read_poses as read_poses,
         read_text as read_text,
     )
     from mrgraph.collections.shuffle_space import ShuffleSpace as ShuffleSpace
@@ -83,7 +84,7 @@ _HOMES = {
     "collections.job_queue": "JobQueue",
     "collections.lazy": "Delayed compute explain visualize",
     "collections.readers": (
-        "read_csv read_files read_json read_npy read_numbers read_parquet read_text"
+        "read_csv read_files read_json read_npy read_numbers read_parquet read_poses read_text"
     ),
     "collections.shuffle_space": "ShuffleSpace",
     "collections.sources": "concat from_local from_local_table from_sequence from_table",

@@ -1,7 +1,8 @@
 """The `mrgraph` command.
 
 Subcommand `x` is the module `mrgraph.cli.x`, imported only when it is named. It has
-`add_arguments(parser)` and `run(args)`, which every rank calls and which may return an exit status.
+`add_arguments(parser)` and `run(args)`, which every rank calls. That may return an exit status, or
+the `Run` for --report if that is not the last one.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import contextlib
 import importlib
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -37,10 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parse_on_every_rank(words)
     try:
         _start_ranks(args.ranks, words)
-        status: int | None = args.run(args)
+        outcome: int | mr.Run | None = args.run(args)
         sys.stdout.flush()
         if args.report and mr.rank() == 0:
-            mr.last_run().report(args.report)
+            (outcome if isinstance(outcome, mr.Run) else mr.last_run()).report(args.report)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python flushes once more at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -52,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = messages.describe(error, options=vars(args))
         ending.fail(lambda: messages.say(f"error: {message}"))
         return 1
-    return status or 0
+    return outcome if isinstance(outcome, int) else 0
 
 
 def _parse_on_every_rank(words: list[str]) -> argparse.Namespace:
@@ -85,6 +87,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         if name != chosen:
             continue
         module = importlib.import_module(f"mrgraph.cli.{name}")
+        # Before Python 3.14, argparse takes -1e3 for an option.
+        subparser._negative_number_matcher = re.compile(r"-\.?\d")
         module.add_arguments(subparser)
         subparser.description = module.__doc__
         subparser.set_defaults(run=module.run)

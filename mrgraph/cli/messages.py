@@ -10,7 +10,7 @@ from mrgraph.errors import MrgraphError, TaskError
 # Quoted text is the user's, and stays. A keyword is `name=`, perhaps with a value.
 _QUOTED_OR_KEYWORD = re.compile(
     r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
-    r"""|(?<![^\s(])(?P<name>[a-z_]+)=(?:'(?P<text>[^']*)'|(?P<number>\d+)|True)?"""
+    r"""|(?<![^\s(])(?P<name>[a-z_]+)=(?:'(?P<text>[^']*)'|(?P<number>\d+)|True|(?P<off>False))?"""
 )
 
 
@@ -28,7 +28,8 @@ def describe(error: BaseException, options: Container[str]) -> str:
     def respell(match: re.Match[str]) -> str:
         if match["name"] not in options:
             return match[0]
-        option, value = "--" + match["name"].replace("_", "-"), match["text"] or match["number"]
+        option = ("--no-" if match["off"] else "--") + match["name"].replace("_", "-")
+        value = match["text"] or match["number"]
         return f"{option} {shlex.quote(value)}" if value else option
 
     return _QUOTED_OR_KEYWORD.sub(respell, str(error))

@@ -207,6 +207,29 @@ def read_npy(
     return _table(_scan("read_npy", format, found, include_path, include_position))
 
 
+def read_poses(
+    paths: Paths,
+    *,
+    format: str | None = None,
+    encoding: str = "utf-8",
+    include_path: bool | str = False,
+    include_position: bool | str = False,
+) -> Table:
+    """A row for each pose in the output of docking programs: `x`, `y`, `z` and `energy`.
+
+    `x`, `y` and `z` are the least-squares slopes, over the ligand's atoms, of y on x, z on y and z
+    on x. A slope that is not defined is null, and so is an energy that the file does not give.
+    `format` is "pdbqt", "dlg", "pdb", "sdf", "mol2" or "rows"; by default each file's name says.
+    """
+    from mrgraph.runtime.readers.poses import describe
+
+    if format is not None and format not in scan.POSE_FORMATS:
+        raise ValueError(f"format must be one of {scan.POSE_FORMATS}, not {format!r}")
+    found = _found(paths)
+    poses = describe(scan.Poses(kind=format, **_decoding(encoding, "strict")), files_of(found))
+    return _table(_scan("read_poses", poses, found, include_path, include_position))
+
+
 def _found(paths: Paths) -> tuple[str, ...]:
     listed = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     if not listed or "" in listed:

@@ -71,6 +71,15 @@ class Numbers(Encoded):
 
 
 @frozen
+class Poses(Encoded):
+    # One of POSE_FORMATS. None leaves it to each file's name.
+    kind: str | None = None
+
+
+POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
+
+
+@frozen
 class Csv(Encoded):
     # A name for each field of a row, also for those that give no column.
     fields: tuple[str, ...] = ()

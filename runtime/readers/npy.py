@@ -13,6 +13,7 @@ from mrgraph.logical.scan import Extent, Listing, Npy
 from mrgraph.runtime.batch import Batch
 from mrgraph.runtime.columns import from_numbers
 from mrgraph.runtime.readers.base import Reader, schema_of, with_schema
+from mrgraph.runtime.readers.gzipped import is_gzipped, open_binary
 from mrgraph.runtime.readers.paths import Part
 
 _DEFAULT_NAME = "value"
@@ -43,7 +44,7 @@ class _Layout(NamedTuple):
         for first, run in runs:
             file.seek(self.offset + first * self.dtype.itemsize)
             if file.readinto(run.view(np.uint8)) < run.nbytes:  # type: ignore[attr-defined]
-                raise InputError(f"{self.path} shrank while it was being read")
+                raise InputError(f"{self.path} is cut short")
         return rows
 
     def columns(self, rows: NDArray[Any], count: int) -> list[NDArray[Any]]:
@@ -69,12 +70,29 @@ class _Layout(NamedTuple):
 
 def _layout_of(path: str) -> _Layout:
     try:
-        mapped = np.lib.format.open_memmap(path, "r")
+        layout = _packed_layout(path) if is_gzipped(path) else _plain_layout(path)
     except ValueError as error:
         raise InputError(f"{path} is not a whole .npy file of plain values: {error}") from None
-    if mapped.ndim not in ((1,) if mapped.dtype.names else (1, 2)) or 0 in mapped.shape[1:]:
-        raise InputError(f"{path} has shape {mapped.shape}, and not rows of one or more columns")
+    if len(layout.shape) not in ((1,) if layout.dtype.names else (1, 2)) or 0 in layout.shape[1:]:
+        raise InputError(f"{path} has shape {layout.shape}, and not rows of one or more columns")
+    return layout
+
+
+def _plain_layout(path: str) -> _Layout:
+    mapped = np.lib.format.open_memmap(path, "r")
     return _Layout(path, mapped.dtype, mapped.shape, not mapped.flags.c_contiguous, mapped.offset)
+
+
+def _packed_layout(path: str) -> _Layout:
+    npy: Any = np.lib.format
+    with open_binary(path) as file:
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, by_column, dtype = read_header(file)
+        offset = file.tell()
+    if dtype.hasobject:
+        raise ValueError("it holds Python objects")
+    return _Layout(path, dtype, shape, by_column, offset)
 
 
 def _to_arrow(values: NDArray[Any]) -> pa.Array:
@@ -106,18 +124,22 @@ class NpyReader(Reader[Npy]):
                     f" {_summary(expected)}"
                 )
             if rows := layout.shape[0]:
-                extents.append(Extent(layout.path, 0, rows, rows * layout.row_bytes))
+                grain = rows if is_gzipped(layout.path) else 1
+                extents.append(Extent(layout.path, 0, rows, rows * layout.row_bytes, grain))
         size = sum(extent.weight for extent in extents) * len(self.schema) / len(expected)
         return Listing(tuple(extents), sum(extent.stop for extent in extents), size)
 
     def read(self, part: Part) -> Iterator[Batch]:
         layout, names = _layout_of(part.path), self.format.names or ()
         step = max(self.block // layout.row_bytes, 1)
-        with open(part.path, "rb") as file:
+        if layout.by_column and is_gzipped(part.path):
+            step = part.stop  # Each step back would unpack the file again.
+        with open_binary(part.path) as file:
             for start in range(part.start, part.stop, step):
                 rows = layout.read(file, start, min(start + step, part.stop))
                 columns = dict(zip(names, layout.columns(rows, len(names)), strict=True))
                 yield Batch({n: _to_arrow(columns[n]) for n in self.schema.names}, len(rows))
+            file.read(1)  # At its end, a gzipped file's checksum is tested.
 
 
 def _summary(schema: pa.Schema) -> str:

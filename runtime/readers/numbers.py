@@ -139,10 +139,7 @@ class NumbersReader(EncodedReader[Numbers]):
 
     def _refuse_hidden_rows(self, stream: TextStream, text: bytes, offset: int) -> None:
         """Rows that would pass for the extra fields of another, or for comments."""
-        if (place := text.find(b"\r")) >= 0:
-            raise stream.error(
-                offset + place, "a line ends with a lone CR; save it with LF or CRLF"
-            )
+        stream.refuse_lone_cr(Block(text, offset))
         if "#" in self.format.comment and b"#" in text and (cell := _ERROR_CELL.search(text)):
             reason = f"{shown(cell[1])} is a spreadsheet's error, and not a number"
             raise stream.error(offset + cell.start(), reason)

@@ -14,6 +14,7 @@ from mrgraph.logical.expr import Expr
 from mrgraph.logical.scan import Extent, Listing, Parquet
 from mrgraph.runtime.batch import BATCH_ROWS, Batch
 from mrgraph.runtime.readers.base import Reader, with_schema
+from mrgraph.runtime.readers.gzipped import is_gzipped, open_binary
 from mrgraph.runtime.readers.paths import Part
 from mrgraph.runtime.readers.statistics import may_match
 
@@ -40,9 +41,14 @@ def _reading(path: str) -> Iterator[None]:
 
 
 def _open(path: str) -> pq.ParquetFile:
+    source = pa.OSFile(path)
+    if is_gzipped(path):
+        # Parquet is read from its end, so the whole file is unpacked into memory.
+        with open_binary(path) as file:
+            source = pa.BufferReader(file.read())
     with _reading(path):
         return pq.ParquetFile(
-            pa.OSFile(path),
+            source,
             buffer_size=_COLUMN_BUFFER_BYTES,
             pre_buffer=False,
             page_checksum_verification=True,

@@ -57,6 +57,8 @@ class TextStream:
     # Bytes of the file, which is uncompressed if either is set.
     start: int = 0
     stop: int | None = None
+    # Whether bytes that are not UTF-8 raise. A reader that makes no text of them need not care.
+    validate: bool = True
 
     def blocks(self, whole: Callable[[bytes], int] = whole_lines, skip: int = 0) -> Iterator[Block]:
         """The text from offset `skip`, in blocks that are never empty.
@@ -110,6 +112,11 @@ class TextStream:
     def error(self, offset: int, reason: str) -> InputError:
         return InputError(f"{self.path}, line {self.line_at(offset)}: {reason}")
 
+    def refuse_lone_cr(self, block: Block) -> None:
+        if (place := block.text.find(b"\r")) >= 0:
+            reason = "a line ends with a lone CR; save it with LF or CRLF"
+            raise self.error(block.offset + place, reason)
+
     def too_long(self, offset: int) -> InputError:
         reason = f"a record is longer than the limit of {MAX_RECORD_BYTES:,} bytes"
         return self.error(offset, f"{reason}; check the file's line ends, delimiter and quotes")
@@ -125,8 +132,9 @@ class TextStream:
         return (self.format.encoding, self.format.errors) != ("utf-8", "strict")
 
     def _checked(self, block: Block) -> Block:
-        valid = len(block.text) if self._is_decoded else kernel.valid_utf8(block.text)
-        if valid < len(block.text):
+        if self._is_decoded or not self.validate:
+            return block
+        if (valid := kernel.valid_utf8(block.text)) < len(block.text):
             line = self.line_at(block.offset + valid)
             raise self._undecodable(line, f"byte {block.text[valid]:#04x}")
         return block
