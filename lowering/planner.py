@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import singledispatch
 
 from mrgraph.logical.node import Node, Origin, fold_graph, namesake_module
@@ -18,7 +18,7 @@ class Planner:
         self.facts = facts
         # The folders that the graph writes, and the verbs that write them.
         self.outputs: dict[str, Origin] = {}
-        self._shuffled: dict[tuple[Op, tuple[str, ...], int], Op] = {}
+        self._made: dict[Hashable, Op] = {}
 
     def lower(self, sinks: Sequence[Node]) -> tuple[Op, ...]:
         def visit(node: Node, *inputs: Op) -> Op:
@@ -27,6 +27,12 @@ class Planner:
 
         ops = fold_graph(sinks, visit)
         return tuple(ops[sink] for sink in sinks)
+
+    def once(self, request: Hashable, make: Callable[[], Op]) -> Op:
+        """One operator for all the rules that make the same request."""
+        if request not in self._made:
+            self._made[request] = make()
+        return self._made[request]
 
     def partitioned(
         self, op: Op, keys: tuple[str, ...], partitioner: Partitioner | None, origin: Origin
@@ -37,17 +43,17 @@ class Planner:
             unless: frozenset[Op] = frozenset()
         elif not (unless := present.unless):
             return op
-        request = (op, keys, id(partitioner))
-        if request not in self._shuffled:
-            self._shuffled[request] = Exchange(
+        return self.once(
+            (Exchange, op, keys, id(partitioner)),
+            lambda: Exchange(
                 inputs=(op,),
                 origin=origin,
                 layout=Layout(Partitioning(keys, partitioner)),
                 size=op.size,
                 route="key",
                 only_if_scattered=unless,
-            )
-        return self._shuffled[request]
+            ),
+        )
 
     def grouped(
         self, op: Op, keys: tuple[str, ...], partitioner: Partitioner | None, origin: Origin

@@ -35,25 +35,28 @@ class Sample:
     def __init__(self, max_rows: int, max_bytes: int, seed: int = 0) -> None:
         self.seen = 0
         self.rows = Batch({})
+        # Each sampled row's number in the stream, rising.
+        self.positions: NDArray[np.int64] = np.empty(0, np.int64)
         self._max_rows, self._max_bytes = max_rows, max_bytes
         self._lots = Lots(seed)
         self._kept_lots: NDArray[np.float64] = np.empty(0)
         self._threshold = 1.0
 
     def add(self, batch: Batch) -> None:
-        self.seen += batch.rows
+        start, self.seen = self.seen, self.seen + batch.rows
         lots = self._lots.draw(batch.rows)
         chosen = np.flatnonzero(lots < self._threshold).astype(np.uint32)
         if not len(chosen):
             return
         rows = concat([self.rows, batch.take(chosen)])
         lots = np.concatenate([self._kept_lots, lots[chosen]])
+        positions = np.concatenate([self.positions, chosen + np.int64(start)])
         limit = max(1, min(self._max_rows, self._max_bytes * rows.rows // max(rows.nbytes, 1)))
         if rows.rows > limit:
-            lowest = np.argpartition(lots, limit - 1)[:limit].astype(np.uint32)
-            rows, lots = rows.take(lowest), lots[lowest]
+            lowest = np.sort(np.argpartition(lots, limit - 1)[:limit].astype(np.uint32))
+            rows, lots, positions = rows.take(lowest), lots[lowest], positions[lowest]
             self._threshold = lots.max()
-        self.rows, self._kept_lots = rows, lots
+        self.rows, self._kept_lots, self.positions = rows, lots, positions
 
 
 def sorted_batches(spool: Spool, order: Order, budget: Budget) -> Iterator[Batch]:

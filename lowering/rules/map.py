@@ -5,13 +5,13 @@ from typing import Any
 
 from mrgraph.logical import map as logical
 from mrgraph.logical.expr import Col
-from mrgraph.logical.node import KEY, frozen, function_name
+from mrgraph.logical.node import KEY, Origin, frozen, function_name
 from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
 from mrgraph.lowering.planner import Planner, lower_node
 
 _FILTER_SELECTIVITY = 0.5
 _FLAT_MAP_GROWTH = 4
-_PYTHON_CALL_WORK = 20
+PYTHON_CALL_WORK = 20
 _BYTES_PER_WORD = 6
 
 
@@ -30,7 +30,7 @@ class Map(StreamingOp):
             size, before = size_after(step, size), size
             per_record = isinstance(step, logical.FunctionStep | logical.ToBag)
             per_record &= not isinstance(step, logical.ApplyBatches)
-            total += max(size.rows, before.rows) * (_PYTHON_CALL_WORK if per_record else 1)
+            total += max(size.rows, before.rows) * (PYTHON_CALL_WORK if per_record else 1)
         return total
 
 
@@ -48,7 +48,7 @@ class MapPartitions(Op):
         return True
 
     def work(self) -> float:
-        return super().work() * _PYTHON_CALL_WORK
+        return super().work() * PYTHON_CALL_WORK
 
 
 def layout_after(step: logical.Step, layout: Layout) -> Layout:
@@ -83,12 +83,16 @@ def size_after(step: logical.Step, size: Size) -> Size:
     return size
 
 
+def map_op(source: Op, origin: Origin, *steps: logical.Step) -> Op:
+    layout, size = source.layout, source.size
+    for step in steps:
+        layout, size = layout_after(step, layout), size_after(step, size)
+    return Map(inputs=(source,), origin=origin, layout=layout, size=size, steps=steps)
+
+
 @lower_node.register
 def _(node: logical.Map, planner: Planner, source: Op) -> Op:
-    layout, size = source.layout, source.size
-    for step in node.steps:
-        layout, size = layout_after(step, layout), size_after(step, size)
-    return Map(inputs=(source,), origin=node.origin, layout=layout, size=size, steps=node.steps)
+    return map_op(source, node.origin, *node.steps)
 
 
 @lower_node.register

@@ -1,0 +1,184 @@
+"""Sorting within ranks, sorting over all ranks by samples, and top-k.
+
+rows -> sample keys -> to rank 0 -> choose bounds -> to all ranks
+  \\--------------------------------------------------> cut into ranges -> shuffle -> sort
+"""
+
+import math
+
+from mrgraph.logical import map as steps, sort as logical
+from mrgraph.logical.node import ITEM, KEY, VALUE, Origin, frozen
+from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
+from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all, to_root
+from mrgraph.lowering.rules.map import map_op
+from mrgraph.lowering.rules.results import Head
+
+By = tuple[tuple[str, bool], ...]
+
+# A rank's share is off by about one part in the root of its sample's size.
+_SAMPLED_ROWS = 4096
+_LEAST_SAMPLED_ROWS = 256
+_SAMPLED_ROWS_IN_ALL = 1 << 19
+
+
+@frozen
+class Ordering(Op):
+    """An operator that compares rows."""
+
+    # (column, descending) pairs.
+    by: By
+    # One column, compared by Python's `<` and not by the canonical encoding.
+    as_python: bool = False
+
+    def _shown(self) -> str:
+        return ", ".join(name + " descending" * descending for name, descending in self.by)
+
+
+@frozen
+class Sort(Ordering):
+    """Sorts this rank's rows, stably."""
+
+    def label(self) -> str:
+        return f"sort by {self._shown()}"
+
+    def work(self) -> float:
+        return super().work() * max(1, math.log(self.size.rows + 1, 64))
+
+
+@frozen
+class TopK(Ordering):
+    """The first `k` of this rank's rows, in order."""
+
+    k: int
+
+    def label(self) -> str:
+        return f"top {self.k:,} by {self._shown()}"
+
+
+@frozen
+class SampleKeys(Ordering):
+    """Yields a sample of this rank's keys, with their positions."""
+
+    rows: int
+
+    def label(self) -> str:
+        return "sample keys"
+
+
+@frozen
+class ChooseBounds(Ordering):
+    """From all ranks' samples, the row at which each rank after the first begins."""
+
+    def label(self) -> str:
+        return "choose bounds"
+
+
+@frozen
+class CutRanges(Ordering, StreamingOp):
+    """Addresses rows by the bounds at its second port. Equal keys are told apart by position."""
+
+    def label(self) -> str:
+        return "cut into ranges"
+
+
+def is_sorted(op: Op, by: By) -> bool:
+    return op.layout.order[: len(by)] == by
+
+
+def sorted_within_ranks(planner: Planner, op: Op, by: By, origin: Origin) -> Op:
+    """`op`'s rows with each rank's in canonical order: sorted only on a mismatch, and only once."""
+    if is_sorted(op, by):
+        return op
+    layout = Layout(op.layout.partitioning, by)
+    return planner.once(
+        (Sort, op, by),
+        lambda: Sort(inputs=(op,), origin=origin, layout=layout, size=op.size, by=by),
+    )
+
+
+def _order_of(node: logical.Sort) -> By:
+    names = node.by or (KEY if node.key else ITEM,)
+    return tuple(zip(names, node.descending, strict=True))
+
+
+def _has_order(source: Op, node: logical.Sort) -> bool:
+    """A key function may read variables that have changed, so no layout vouches for its order."""
+    return node.key is None and is_sorted(source, _order_of(node))
+
+
+def _with_keys(source: Op, node: logical.Sort) -> Op:
+    if node.key:
+        return map_op(source, node.origin, steps.KeyBy(origin=node.origin, fn=node.key))
+    return source if node.by else map_op(source, node.origin, steps.AsItems(origin=node.origin))
+
+
+def _without_keys(op: Op, node: logical.Sort) -> Op:
+    return map_op(op, node.origin, steps.Pick(origin=node.origin, column=VALUE)) if node.key else op
+
+
+def _in_ranges(rows: Op, by: By, as_python: bool, origin: Origin, ranks: int) -> Op:
+    count = max(_LEAST_SAMPLED_ROWS, min(_SAMPLED_ROWS, _SAMPLED_ROWS_IN_ALL // ranks))
+    sampled = min(count * ranks, rows.size.rows)
+    size = Size(sampled, 16 * sampled)
+    sample = SampleKeys(inputs=(rows,), origin=origin, size=size, by=by, rows=count)
+    bounds = ChooseBounds(
+        inputs=(to_root(sample, origin, "survey"),),
+        origin=origin,
+        size=SURVEY_SIZE,
+        by=by,
+        as_python=as_python,
+    )
+    cut = CutRanges(
+        inputs=(rows, to_all(bounds, origin)),
+        origin=origin,
+        size=rows.size,
+        by=by,
+        as_python=as_python,
+    )
+    return as_addressed(cut, origin, "by range", ordered=True)
+
+
+@lower_node.register
+def _(node: logical.Sort, planner: Planner, source: Op) -> Op:
+    ranks = planner.facts.ranks
+    if _has_order(source, node) and (source.layout.ordered_globally or ranks == 1):
+        return source
+    by, as_python, rows = _order_of(node), not node.by, _with_keys(source, node)
+    if ranks > 1:
+        rows = _in_ranges(rows, by, as_python, node.origin, ranks)
+    layout = Layout(order=by, ordered_globally=True)
+    op = Sort(
+        inputs=(rows,),
+        origin=node.origin,
+        layout=layout,
+        size=rows.size,
+        by=by,
+        as_python=as_python,
+    )
+    return _without_keys(op, node)
+
+
+@lower_node.register
+def _(node: logical.TopK, planner: Planner, source: Op) -> Op:
+    origin, by, ranks = node.origin, _order_of(node), planner.facts.ranks
+
+    def first(op: Op, in_order: bool, copies: int) -> Op:
+        size = op.size.scaled(min(1.0, node.k * copies / max(op.size.rows, 1)))
+        layout = Layout(order=by, ordered_globally=copies == 1)
+        if in_order:
+            return Head(inputs=(op,), origin=origin, layout=layout, size=size, limit=node.k)
+        return TopK(
+            inputs=(op,),
+            origin=origin,
+            layout=layout,
+            size=size,
+            by=by,
+            as_python=not node.by,
+            k=node.k,
+        )
+
+    best = first(_with_keys(source, node), _has_order(source, node), ranks)
+    if ranks > 1:
+        best = first(to_root(best, origin), False, 1)
+    return _without_keys(best, node)
