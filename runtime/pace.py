@@ -10,7 +10,7 @@ from mrgraph.runtime.columns import size_of
 _MAX_ROWS = 4096
 _MAX_BYTES = 1 << 20
 # Well under the time between rounds, which a rank can join only between batches.
-_MAX_SECONDS = 0.02
+MAX_SECONDS = 0.02
 
 
 class Pace:
@@ -45,11 +45,11 @@ class Pace:
         while (more := advance(self._stride)) is not None:
             now, added = perf_counter(), size_of(more[:: len(more) // 4 + 1])
             added *= len(more) // 4 + 1
-            strain = max((now - last) / _MAX_SECONDS, added / self._max_bytes, 1 / 8)
+            strain = max((now - last) / MAX_SECONDS, added / self._max_bytes, 1 / 8)
             self._stride = max(1, min(_MAX_ROWS, int(self._stride / strain)))
             made += more
             size += added
-            if len(made) >= _MAX_ROWS or size >= self._max_bytes or now - began >= _MAX_SECONDS:
+            if len(made) >= _MAX_ROWS or size >= self._max_bytes or now - began >= MAX_SECONDS:
                 yield made
                 made, size, began = [], 0, perf_counter()
             last = perf_counter()
