@@ -3,16 +3,17 @@
 import functools
 import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 from mrgraph.driver.record import Run
 from mrgraph.errors import MrgraphError
 from mrgraph.logical.identity import structure_digest
 from mrgraph.logical.node import Node, namesake_module, post_order
 from mrgraph.logical.sources import Inspected
+from mrgraph.lowering.demand import Demand, demand
 from mrgraph.lowering.facts import Facts
 from mrgraph.lowering.lower import lower
 from mrgraph.lowering.outline import Outline, outline_graph, outline_plan
@@ -24,6 +25,8 @@ from mrgraph.runtime.operator import Environment
 from mrgraph.runtime.transport.base import Transport
 from mrgraph.runtime.transport.signals import unwinding
 from mrgraph.settings import Settings
+
+T = TypeVar("T")
 
 
 class Engine:
@@ -45,8 +48,7 @@ class Engine:
 
     def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
         """Collective. Each sink's result."""
-        if self._running:
-            raise MrgraphError(f"{operation} is collective, so a running function cannot call it")
+        self._refuse_if_running(operation)
         start = perf_counter()
         sinks = simplify(sinks)
         self._running = True
@@ -72,6 +74,18 @@ class Engine:
             return outline_graph(optimize(sinks, facts))
         return outline_plan(lower(sinks, facts))
 
+    def demand(self, sinks: Sequence[Node]) -> Demand:
+        """Not collective. The planner's estimate of a run."""
+        sinks = simplify(sinks)
+        facts = self._gather_facts(_inspected(sinks))
+        return demand(lower(sinks, facts), facts.memory)
+
+    def decide(self, operation: str, digest: int, choose: Callable[[], T]) -> T:
+        """Collective. What `choose` returns or raises on rank 0."""
+        self._refuse_if_running(operation)
+        self.transport.open(operation, digest)
+        return self._from_rank_0(choose)
+
     def receives(self, root: int) -> bool:
         """Whether a result for `root` reaches this process."""
         return root == self.rank
@@ -89,19 +103,31 @@ class Engine:
 
     def _agree_on_facts(self, sinks: Sequence[Node]) -> tuple[str, Facts]:
         """Collective. Rank 0's view of files and settings holds for all, and so does its error."""
-        nodes, message = _inspected(sinks), b""
+        nodes = _inspected(sinks)
+
+        def gather() -> tuple[str, Facts, list[Any]]:
+            facts = self._gather_facts(nodes)
+            return os.urandom(8).hex(), replace(facts, inspected={}), list(facts.inspected.values())
+
+        run_id, facts, found = self._from_rank_0(gather)
+        return run_id, replace(facts, inspected=dict(zip(nodes, found, strict=True)))
+
+    def _from_rank_0(self, make: Callable[[], T]) -> T:
+        """Collective, within an open call."""
+        message = b""
         if self.rank == 0:
             try:
-                facts = self._gather_facts(nodes)
-                found = list(facts.inspected.values())
-                message = pickle.dumps((os.urandom(8).hex(), replace(facts, inspected={}), found))
+                message = pickle.dumps(make())
             except Exception as error:
                 message = pickle.dumps(error)
-        agreed = pickle.loads(self.transport.broadcast(message))
+        agreed: T = pickle.loads(self.transport.broadcast(message))
         if isinstance(agreed, Exception):
             raise agreed
-        run_id, facts, found = agreed
-        return run_id, replace(facts, inspected=dict(zip(nodes, found, strict=True)))
+        return agreed
+
+    def _refuse_if_running(self, operation: str) -> None:
+        if self._running:
+            raise MrgraphError(f"{operation} is collective, so a running function cannot call it")
 
 
 def _inspected(sinks: Sequence[Node]) -> list[Node]:
