@@ -25,10 +25,10 @@ SIMPLIFICATIONS: tuple[Callable[[Sequence[Node]], Sequence[Node]], ...] = (
 # Until `fuse_maps`, every Map has one step.
 REWRITES: tuple[Rewrite, ...] = (
     attach_facts,
+    share_spaces,
     order_joins,
     relax_order,
     use_kernels,
-    share_spaces,
     fuse_maps,
 )
 
