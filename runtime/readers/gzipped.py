@@ -1,4 +1,4 @@
-"""Binary files that may be gzipped. Their first bytes tell, as `.parquet.gz` often names plain ones."""
+"""Binary files that may be gzipped. The first bytes tell: many a `.parquet.gz` is plain Parquet."""
 
 import gzip
 import zlib

@@ -22,7 +22,7 @@ def cluster(
     """Collective. The dense cells of the deepest level that has any.
 
     `points` has the columns `x`, `y` and `z`. A cell is dense if it holds `min_count` points, or
-    `ceil(density * n)`. The cube `[low, high]` of `bounds`, by default the points' bounding cube, is
+    `ceil(density * n)`. The cube `[low, high]` of `bounds`, by default the bounding cube, is
     halved up to `depth` times. Points outside it, null or not finite are skipped with a warning.
     """
     threshold = Threshold.of(density, min_count)

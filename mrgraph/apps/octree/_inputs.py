@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -71,7 +70,7 @@ class Inputs:
         if with_places:
             energy = _named("energy", table.columns or ())
             kept |= {"file": mr.col(" file"), "position": mr.col(" position")}
-            kept["energy"] = (mr.col(energy) if energy else mr.lit(None)).cast(str)
+            kept["energy"] = (mr.col(energy) if energy else mr.lit(None)).cast(float)
         return table.select(**kept)
 
     def _read_csv(self, paths: list[str], places: Any) -> tuple[mr.Table, list[str]]:
@@ -80,7 +79,8 @@ class Inputs:
         given = {option: getattr(dialect, option) for option in options}
         names = mr.read_csv(paths, types=str, **given).columns or []
         axes = self._choose(names, paths, by_place=dialect.header is False)
-        types = {name: float if name in axes else str for name in names}
+        numeric = [*axes, _named("energy", names) if places else None]
+        types = {name: float if name in numeric else str for name in names}
         return mr.read_csv(paths, types=types, **given, **places), axes
 
     def _read_numbers(self, paths: list[str], places: Any) -> tuple[mr.Table, Sequence[str]]:
@@ -116,9 +116,9 @@ class Inputs:
         for column in wanted:
             if not (name := _named(column, names) or numbered.get(column)):
                 raise mr.InputError(
-                    f"{os.path.abspath(paths[0])} has no column {column!r}, but {list(names)!r:.200};"
-                    " name or number those of x, y and z with columns=, and pass over any title"
-                    " lines with skip_rows="
+                    f"{paths[0]} has no column {column!r}, but {list(names)!r:.200}; name or"
+                    " number those of x, y and z with columns=, and pass over any title lines"
+                    " with skip_rows="
                 )
             chosen.append(name)
         return chosen

@@ -72,7 +72,7 @@ class Threshold(NamedTuple):
 
 
 class _Level(NamedTuple):
-    """Keys of `level` digits. A row stands for one point or, if `is_counted`, for `count` points."""
+    """Keys of `level` digits. A row is one point or, if `is_counted`, `count` points."""
 
     rows: mr.Table
     level: int

@@ -1,0 +1,53 @@
+import pytest
+
+import mrgraph as mr
+from harness import run, run_script
+from mrgraph import cli
+from mrgraph.cli.messages import describe
+
+
+def test_help_and_version_start_no_mpi():
+    script = """
+        import atexit, contextlib, os, sys
+
+        atexit.register(lambda: "mpi4py.MPI" in sys.modules and os._exit(9))
+        from mrgraph.cli import main
+
+        for words in ["--version"], ["--help"], ["octree", "--help"]:
+            with contextlib.suppress(SystemExit):
+                main(words)
+    """
+    out = run_script(script, ranks=2).stdout
+    assert out.count(f"mrgraph {mr.__version__}\n") == out.count("usage: mrgraph octree") == 1
+
+
+def test_a_wrong_option_is_reported_once():
+    result = run(["-m", "mrgraph", "octree", "a.xyz", "--min-count", "0"], ranks=3, check=False)
+    assert result.returncode == 2
+    assert result.stderr.count("--min-count: must be 1 or more") == 1
+
+
+def test_own_ranks_pass_on_their_status(tmp_path):
+    words = ["-m", "mrgraph", "octree", tmp_path / "a b.xyz", "--density", "1", "-n", "2"]
+    result = run(words, check=False)
+    assert result.returncode == 1
+    assert result.stderr == f"mrgraph: error: {tmp_path}/a b.xyz: No file matches\n"
+
+
+def test_ranks_must_agree_with_the_launcher():
+    words = ["-m", "mrgraph", "octree", "a.xyz", "--density", "1", "-n", "3"]
+    result = run(words, ranks=2, check=False)
+    assert result.returncode == 1 and result.stderr.count("started 2 ranks, so drop -n 3") == 1
+
+
+def test_an_output_is_checked_before_the_job(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["octree", "a.xyz", "--density", "1", "--report", f"{tmp_path}/absent/a.html"])
+    assert "there is no folder" in capsys.readouterr().err
+
+
+def test_advice_names_options_and_leaves_the_users_text():
+    error = ValueError("/a/depth=1: the file's 'a depth=3' is odd; pass skip_rows= or depth=';'")
+    assert describe(error, {"depth", "skip_rows"}) == (
+        "/a/depth=1: the file's 'a depth=3' is odd; pass --skip-rows or --depth ';'"
+    )
