@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
 from mrgraph.logical.node import namesake_module
-from mrgraph.lowering.physical import Op
+from mrgraph.lowering.physical import UNKNOWN_SIZE, Op
 from mrgraph.lowering.plan import Plan
+from mrgraph.lowering.rules.exchange import Buffer
 from mrgraph.lowering.schedule import streaming_ports
 from mrgraph.runtime import wire
 from mrgraph.runtime.batch import Batch
@@ -72,6 +73,22 @@ class Task:
             if all(consumer.operator.satisfied for consumer, _ in task.consumers):
                 task.operator.satisfied = True
                 stack.extend(task.sources)
+
+
+def share_done(tasks: Sequence[Task], ranks: int) -> float | None:
+    """How far a superstep's pipelines have come, by what their heads yield. None if unknown."""
+    done = expected = 0.0
+    for task in tasks:
+        if streaming_ports(task.op) or not task.consumers:
+            continue
+        if isinstance(task.op, Buffer):
+            rows = float(task.measure.rows_in)
+        elif task.op.size == UNKNOWN_SIZE:
+            return None
+        else:
+            rows = task.op.size.rows / ranks
+        done, expected = done + min(task.measure.rows_out, rows), expected + rows
+    return done / expected if expected else None
 
 
 class Dataflow:

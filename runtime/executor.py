@@ -1,47 +1,51 @@
 """Runs a plan on one rank: a loop over supersteps, then a verdict that all ranks share."""
 
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from mrgraph.errors import CollectiveError
 from mrgraph.logical.node import Origin
 from mrgraph.lowering.plan import Plan
-from mrgraph.runtime.dataflow import Dataflow, Task
+from mrgraph.runtime.dataflow import Dataflow, Task, share_done
 from mrgraph.runtime.failure import Blamed, Failure, blame
-from mrgraph.runtime.measures import PeakMemory, RankMeasure, SuperstepMeasure
+from mrgraph.runtime.measures import (
+    PeakMemory,
+    RankMeasure,
+    SuperstepMeasure,
+    pack_operators,
+    pack_supersteps,
+)
 from mrgraph.runtime.operator import Committer, Environment
 from mrgraph.runtime.tables import check_same_columns
 from mrgraph.runtime.transport.base import Channel, PeerFailed, Transport
 
 _SECONDS_BETWEEN_SAMPLES = 0.05
 
-# Called now and then on this rank, with the superstep's number and every task.
-Watcher = Callable[[int, Sequence[Task]], None]
-
 
 class Outcome(NamedTuple):
     # One for each of the plan's sinks.
     results: list[Any]
-    # Each rank's pickled RankMeasure: most are never looked at.
-    measures: list[bytes]
+    measures: list[RankMeasure]
 
 
 class Executor:
     def __init__(
-        self, plan: Plan, transport: Transport, env: Environment, watcher: Watcher | None = None
+        self, plan: Plan, transport: Transport, env: Environment, seconds_planning: float = 0.0
     ) -> None:
-        self._plan, self._transport, self._env, self._watcher = plan, transport, env, watcher
+        self._plan, self._transport, self._env = plan, transport, env
+        self._start = perf_counter() - seconds_planning
         self._measures: list[SuperstepMeasure] = []
         self._next_sample = perf_counter() + _SECONDS_BETWEEN_SAMPLES
         self._flow = Dataflow(plan, env, self._tick)
+        self._tasks = self._flow.tasks
         self._channel: Channel
         self._memory: PeakMemory
 
     def run(self) -> Outcome:
         """Collective. Returns on every rank, or raises on every rank."""
-        tasks = self._flow.tasks
+        tasks = self._tasks
         try:
             try:
                 blamed = self._run_supersteps()
@@ -62,6 +66,12 @@ class Executor:
             for task in tasks.values():
                 task.consumers.clear()
             del self._flow, self._channel
+
+    def position(self) -> tuple[int, float | None]:
+        """This rank's superstep, and about what share of it is done. For any thread."""
+        step = min(len(self._measures), len(self._plan.supersteps) - 1)
+        tasks = (self._tasks.get(op) for op in self._plan.supersteps[step].ops)
+        return step, share_done([task for task in tasks if task], self._env.ranks)
 
     def _run_supersteps(self) -> Blamed | None:
         flow, digest = self._flow, self._plan.digest()
@@ -97,8 +107,6 @@ class Executor:
         if (now := perf_counter()) > self._next_sample:
             self._next_sample = now + _SECONDS_BETWEEN_SAMPLES
             self._memory.sample()
-            if self._watcher:
-                self._watcher(len(self._measures), list(self._flow.tasks.values()))
 
     def _measure(self, seconds: float, bytes_spilled: int) -> None:
         channel = self._channel
@@ -125,15 +133,18 @@ class Executor:
                 return blame(task.op.origin, error)
         return None
 
-    def _agree(self, blamed: Blamed | None) -> list[bytes]:
+    def _agree(self, blamed: Blamed | None) -> list[RankMeasure]:
         """Collective. Raises the lowest failed rank's error, or returns all ranks' measures."""
-        tasks = self._flow.tasks.values()
+        tasks = self._tasks.values()
         failure = blamed and Failure.of(self._env.rank, blamed.origin, blamed.error)
         schemas = {(t.number, *key): s for t in tasks for key, s in t.operator.schemas.items()}
-        for task in tasks:
-            task.measure.counts = dict(task.operator.counts)
-            task.measure.notes = task.operator.notes
-        measure = pickle.dumps(RankMeasure(self._measures, [task.measure for task in tasks]))
+        measure = RankMeasure(
+            perf_counter() - self._start,
+            pack_supersteps(self._measures),
+            pack_operators(task.measure for task in tasks),
+            {(t.number, name): n for t in tasks for name, n in t.operator.counts.items()},
+            {(t.number, name): note for t in tasks for name, note in t.operator.notes.items()},
+        )
         reports = self._transport.allgather(pickle.dumps((failure, schemas, measure)))
         failures, all_schemas, measures = zip(*map(pickle.loads, reports), strict=True)
         if blamed and not isinstance(blamed.error, Exception | SystemExit):

@@ -12,6 +12,7 @@ from mrgraph.logical.arrange import Sample
 from mrgraph.logical.node import Node, Origin, called
 from mrgraph.logical.persist import Holding, Persist, Persisted
 from mrgraph.logical.results import Collect, CollectLocal
+from mrgraph.lowering.outline import outline_graph
 
 
 class Collection(Lazy[R]):
@@ -67,6 +68,15 @@ class Collection(Lazy[R]):
         return self._like(
             Sample(inputs=(self._node,), origin=origin, fraction=float(fraction), seed=seed)
         )
+
+    def _repr_html_(self) -> str:
+        from mrgraph.drawing.notebook import collection_html
+
+        outline = outline_graph([self._node])
+        return collection_html(type(self).__name__, self._column_types(), outline)
+
+    def _column_types(self) -> dict[str, str]:
+        return {}
 
     def __iter__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} is lazy: iterate over its compute() or local()")

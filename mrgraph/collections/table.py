@@ -58,6 +58,11 @@ class Table(Collection[pa.Table]):
         known = tables.describe(self._schema) if self._schema else ", ".join(self._names or ["..."])
         return f"<Table ({known}) from {self._node.origin.verb}>"
 
+    def _column_types(self) -> dict[str, str]:
+        if self._schema is None:
+            return dict.fromkeys(self._names or (), "known at run time")
+        return {field.name: str(field.type) for field in self._schema}
+
     def _like(self, node: Node) -> Self:
         return type(self)(node, self._schema, self._names)
 

@@ -2,6 +2,7 @@
 
 import html
 import os
+import re
 import shutil
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 import graphviz
 
+from mrgraph.drawing.markup import Markup
 from mrgraph.drawing.text import cost_text
 from mrgraph.drawing.units import counted, printable
 from mrgraph.errors import MrgraphError
@@ -19,6 +21,7 @@ from mrgraph.lowering.outline import Outline, Vertex, bookkeeping
 _FONT = "Helvetica"
 _INK, _MUTED, _FAINT = "#1f2933", "#616e7c", "#b0b8c1"
 _LINE_WIDTH, _MOST_LINES = 44, 4
+_MOST_INLINE_VERTICES = 300
 
 
 class _Look(NamedTuple):
@@ -52,7 +55,10 @@ class Annotations(NamedTuple):
     supersteps: Sequence[str] = ()
 
 
-def draw(outline: Outline, annotations: Annotations = Annotations()) -> graphviz.Digraph:  # noqa: B008
+_PLAIN = Annotations()
+
+
+def draw(outline: Outline, annotations: Annotations = _PLAIN) -> graphviz.Digraph:
     graph = graphviz.Digraph(
         "plan",
         graph_attr={"fontname": _FONT, "fontsize": "11", "nodesep": "0.3", "ranksep": "0.22"},
@@ -188,3 +194,15 @@ def save(graph: graphviz.Digraph, file: str | os.PathLike[str]) -> None:
             f"cannot tell a picture format from {str(path)!r}: end it in .svg, .png, .pdf or .dot"
         )
     path.write_bytes(graph.source.encode() if format in ("dot", "gv") else render(graph, format))
+
+
+def inline_svg(outline: Outline, annotations: Annotations = _PLAIN) -> Markup | None:
+    """The picture for a page. None without Graphviz, or if laying it out would take too long."""
+    if len(outline.vertices) > _MOST_INLINE_VERTICES:
+        return None
+    try:
+        svg = render(draw(outline, annotations), "svg").decode()
+    except MrgraphError:
+        return None
+    # Titles would show as tooltips, and ids clash between the pictures of a page.
+    return Markup(re.sub(r'<title>[^<]*</title>|(?<=<g) id="\w+"', "", svg[svg.index("<svg") :]))

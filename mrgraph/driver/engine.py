@@ -8,6 +8,7 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Any, TypeVar
 
+from mrgraph.drawing.progress import Progress
 from mrgraph.driver.record import Run
 from mrgraph.errors import MrgraphError
 from mrgraph.logical.identity import structure_digest
@@ -19,7 +20,9 @@ from mrgraph.lowering.lower import lower
 from mrgraph.lowering.outline import Outline, outline_graph, outline_plan
 from mrgraph.lowering.rewrites import optimize, simplify
 from mrgraph.runtime.executor import Executor
+from mrgraph.runtime.history import Entry, History
 from mrgraph.runtime.host import default_memory
+from mrgraph.runtime.measures import Measures
 from mrgraph.runtime.memory import Budget
 from mrgraph.runtime.operator import Environment
 from mrgraph.runtime.transport.base import Transport
@@ -34,8 +37,13 @@ class Engine:
         self.transport = transport
         self.settings = settings
         self.rank, self.size = transport.rank, transport.size
-        self.last_run: Run | None = None
+        self._history = History()
+        self._progress = Progress(settings.progress if self.rank == 0 else False)
         self._running = False
+
+    @property
+    def last_run(self) -> Run | None:
+        return Run(self._history, writes=self.rank == 0) if self._history.entries else None
 
     @functools.cached_property
     def budget(self) -> Budget:
@@ -49,19 +57,23 @@ class Engine:
     def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
         """Collective. Each sink's result."""
         self._refuse_if_running(operation)
-        start = perf_counter()
         sinks = simplify(sinks)
         self._running = True
         try:
             with unwinding():
                 self.transport.open(operation, structure_digest(sinks))
+                start = perf_counter()
                 run_id, facts = self._agree_on_facts(sinks)
                 plan = lower(sinks, facts)
                 env = Environment(self.rank, self.size, facts.settings, self.budget, run_id)
-                outcome = Executor(plan, self.transport, env).run()
+                executor = Executor(plan, self.transport, env, perf_counter() - start)
+                with self._progress.watching(operation, plan, executor.position):
+                    outcome = executor.run()
         finally:
             self._running = False
-        self.last_run = Run(outline_plan(plan), outcome.measures, perf_counter() - start)
+        measures = Measures.of_ranks(outcome.measures)
+        entry = Entry(operation, sinks[0].origin.place, outline_plan(plan), measures)
+        self._history = self._history.added(entry)
         return outcome.results
 
     def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:

@@ -1,0 +1,145 @@
+"""A history as JSON. Every release must read what earlier ones wrote."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrgraph.errors import InputError
+from mrgraph.lowering.cost import StepCost
+from mrgraph.lowering.outline import Outline, Vertex
+from mrgraph.runtime.history import Entry, History, Stretch
+from mrgraph.runtime.measures import OPERATOR_FIELDS, PHASES, SUPERSTEP_FIELDS, Measures, Numbers
+
+_FORMAT, _VERSION = "mrgraph run", 1
+
+Json = dict[str, Any]
+
+
+def to_json(history: History) -> str:
+    document = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "ranks": history.entries[-1].outline.ranks,
+        "timeline": [_stretch_json(stretch) for stretch in history.stretches],
+        "plans": [_entry_json(entry) for entry in history.entries],
+    }
+    return json.dumps(document, separators=(",", ":")) + "\n"
+
+
+def _by_rank(name: str, values: Numbers) -> Any:
+    return (values.round(7) if name.startswith("seconds") else values.astype(np.int64)).tolist()
+
+
+def _column(table: Mapping[str, Numbers], index: int) -> Json:
+    return {name: _by_rank(name, values[:, index]) for name, values in table.items()}
+
+
+def _stretch_json(stretch: Stretch) -> Json:
+    totals = stretch._asdict()
+    phases = zip(PHASES, totals.pop("phases"), strict=True)
+    return totals | {"by_rank": {name: _by_rank(name, seconds) for name, seconds in phases}}
+
+
+def _entry_json(entry: Entry) -> Json:
+    measures = entry.measures
+    operators = [
+        vertex._asdict()
+        | {"by_rank": _column(measures.operators, number), "counts": {}, "notes": {}}
+        for number, vertex in enumerate(entry.outline.vertices)
+    ]
+    for (number, name), count in measures.counts.items():
+        operators[number]["counts"][name] = count
+    for (number, name, value), ranks in measures.notes.items():
+        operators[number]["notes"].setdefault(name, {})[value] = ranks
+    return {
+        "operation": entry.operation,
+        "place": entry.place,
+        "runs": entry.runs,
+        "first_run": entry.first,
+        "last_run": entry.last,
+        "seconds": measures.seconds,
+        "supersteps": [
+            {"predicted": cost._asdict(), "by_rank": _column(measures.supersteps, number)}
+            for number, cost in enumerate(entry.outline.costs)
+        ],
+        "operators": operators,
+    }
+
+
+def read_history(file: str | os.PathLike[str]) -> History:
+    content = Path(file).read_bytes()
+    try:
+        document = json.loads(content)
+        if document["format"] != _FORMAT:
+            raise ValueError(f"its format is {document['format']!r:.80}")
+        if (version := document["version"]) == _VERSION:
+            ranks = int(document["ranks"])
+            entries = tuple(_entry(plan, ranks) for plan in document["plans"])
+            stretches = tuple(_stretch(part, ranks) for part in document["timeline"])
+            if not (entries and stretches):
+                raise ValueError("it holds no run")
+            return History(entries, stretches)
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{file}: not a saved run: {cause}") from None
+    raise InputError(
+        f"{file}: saved in version {version!r:.20} of the format, and this release reads version"
+        f" {_VERSION}: upgrade mrgraph"
+    )
+
+
+def _table(parts: list[Json], names: tuple[str, ...], ranks: int) -> dict[str, Numbers]:
+    table = {name: np.array([p["by_rank"][name] for p in parts], float).T for name in names}
+    for name, values in table.items():
+        if values.shape != (ranks, len(parts)) or not values.size or not np.isfinite(values).all():
+            raise ValueError(f"{name} does not have a number for each of {ranks} ranks")
+    return table
+
+
+def _stretch(part: Json, ranks: int) -> Stretch:
+    return Stretch(
+        int(part["runs"]),
+        float(part["seconds"]),
+        float(part["predicted_seconds"]),
+        int(part["bytes_sent"]),
+        int(part["bytes_spilled"]),
+        int(part["peak_memory"]),
+        np.hstack(list(_table([part], PHASES, ranks).values())).T,
+    )
+
+
+def _vertex(number: int, operator: Json, supersteps: int) -> Vertex:
+    inputs, superstep = tuple(map(int, operator["inputs"])), int(operator["superstep"])
+    if not all(0 <= source < number for source in inputs) or not 0 <= superstep < supersteps:
+        raise ValueError(f"operator {number} names an input or a superstep that is not there")
+    label, kind, verb, place = (str(operator[name]) for name in ("label", "kind", "verb", "place"))
+    return Vertex(label, kind, verb, inputs, place, superstep, operator["exchange"])
+
+
+def _entry(plan: Json, ranks: int) -> Entry:
+    supersteps, operators = plan["supersteps"], plan["operators"]
+    outline = Outline(
+        tuple(_vertex(number, op, len(supersteps)) for number, op in enumerate(operators)),
+        ranks,
+        tuple(StepCost(*(float(s["predicted"][n]) for n in StepCost._fields)) for s in supersteps),
+    )
+    counts: Counter[tuple[int, str]] = Counter()
+    notes: Counter[tuple[int, str, str]] = Counter()
+    for number, operator in enumerate(operators):
+        counts.update({(number, name): int(n) for name, n in operator["counts"].items()})
+        for name, choices in operator["notes"].items():
+            notes.update({(number, name, value): int(n) for value, n in choices.items()})
+    measures = Measures(
+        float(plan["seconds"]),
+        _table(supersteps, SUPERSTEP_FIELDS, ranks),
+        _table(operators, OPERATOR_FIELDS, ranks),
+        counts,
+        notes,
+    )
+    runs, first, last = (int(plan[name]) for name in ("runs", "first_run", "last_run"))
+    return Entry(str(plan["operation"]), str(plan["place"]), outline, measures, runs, first, last)
