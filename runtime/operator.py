@@ -28,6 +28,8 @@ class Environment:
     run_id: str = ""
     # Operators that chose at run time not to keep their partitioning.
     scattered: set[Op] = field(default_factory=set)
+    # State that an operator leaves for those of later supersteps.
+    shared: dict[Op, Any] = field(default_factory=dict)
 
     @property
     def batch_bytes(self) -> int:

@@ -109,7 +109,11 @@ def _outline(items: Sequence[Lazy[Any]], verb: str, stage: Stage, ranks: int | N
         raise ValueError(f"stage must be 'logical', 'optimized' or 'physical', not {stage!r}")
     if ranks is not None and operator.index(ranks) < 1:
         raise ValueError(f"ranks must be 1 or more, not {ranks}")
-    if not (sinks := _sinks(items, verb)):
+    if items and all(hasattr(item, "__dask_graph__") for item in items):
+        from mrgraph.collections.dask_scheduler import sink_for
+
+        sinks: list[Node] = [sink_for(items, verb)]
+    elif not (sinks := _sinks(items, verb)):
         raise TypeError(f"{verb} needs a collection or a lazy value")
     if stage == "logical":
         return outline_graph(sinks)

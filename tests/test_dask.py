@@ -1,0 +1,325 @@
+import dataclasses
+import operator
+import random
+import warnings
+import weakref
+from typing import ClassVar
+
+import dask
+import numpy as np
+import pytest
+from dask import delayed
+
+import mrgraph as mr
+from harness import on_ranks, run_script
+from mrgraph.logical.task_graph import Shape
+from mrgraph.lowering.waves import assign
+
+
+def compute(*collections):
+    return dask.compute(*collections, scheduler=mr.dask_get)
+
+
+def both(*collections):
+    return zip(compute(*collections), dask.compute(*collections, scheduler="sync"), strict=True)
+
+
+def mix(salt, *values):
+    return hash((salt, *values)) % 1000003
+
+
+def random_dag(seed):
+    draw = random.Random(seed)
+    nodes = [delayed(seed), delayed(mix)(0)]
+    reach = draw.choice([2, 8, 1000])
+    for salt in range(draw.choice([1, 10, 120])):
+        inputs = draw.choices(nodes[-reach:], k=draw.choice([0, 1, 1, 2, 2, 6]))
+        name = f"{draw.choice(['red', 'green', 'blue'])}-{salt}"
+        nodes.append(delayed(mix)(salt, *inputs, dask_key_name=name))
+    return [nodes[-1], *draw.choices(nodes, k=draw.choice([0, 3, 30]))]
+
+
+@on_ranks(1, 2, 3)
+def test_random_dags():
+    for seed in range(24):
+        with mr.Context(**({"memory": "1MB", "buffer": 64} if seed % 2 else {})):
+            for found, expected in both(*random_dag(seed)):
+                assert found == expected
+
+
+@on_ranks(1, 2, 3)
+def test_plain_graphs_and_nested_keys():
+    graph = {"a": 1, "b": (operator.add, "a", 10), "c": "b", ("d", 0): (sum, ["a", "c", "b"])}
+    graph |= {"unused": (operator.truediv, 1, 0), "list": ["a", "b"], "none": None}
+    for keys in "a", ("d", 0), [], ["c", "b", "c"], [["a"], [], [[("d", 0), "list"]], "none"]:
+        assert mr.dask_get(graph, keys, num_workers=9) == dask.get(graph, keys)
+    with pytest.raises(KeyError, match="no task 'absent'"):
+        mr.dask_get(graph, ["absent"])
+    with pytest.raises(RuntimeError, match="Cycle"):
+        mr.dask_get({"a": (abs, "b"), "b": (abs, "a")}, "a")
+
+
+@on_ranks(1, 2, 3)
+def test_arrays():
+    import dask.array as da
+
+    data = np.random.default_rng(0).normal(size=(60, 48))
+    x, tall = da.from_array(data, chunks=(16, 20)), da.from_array(data, chunks=(15, 48))[:, :5]
+    u, s, v = da.linalg.svd(tall)
+    programs = [
+        x @ x.T,
+        x.rechunk((60, 7)),
+        x.map_overlap(lambda b: np.roll(b, 1, 0) + np.roll(b, -1, 1), depth=1, boundary="periodic"),
+        (u * s) @ v,
+        s,
+        (x - x.mean(axis=0)).std(axis=1),
+        x.cumsum(axis=0)[::-3, [5, 1, 40]],
+        x[x > 1],
+        da.random.default_rng(1).random(100, chunks=9).argmax(),
+    ]
+    for program in programs:
+        ((found, expected),) = both(program)
+        np.testing.assert_array_equal(found, expected)
+    with dask.config.set(scheduler=mr.dask_get):
+        np.testing.assert_array_equal(((x + 1).persist() * 2).compute(), (data + 1) * 2)
+
+
+@on_ranks(1, 2, 3)
+def test_bags(tmp_path):
+    import dask.bag as db
+
+    bag = db.from_sequence(range(200), npartitions=7)
+    programs = [
+        bag.map(lambda n: n * n).filter(lambda n: n % 3),
+        bag.map(lambda n: n % 7).frequencies(),
+        bag.foldby(lambda n: n % 5, operator.add),
+        bag.groupby(lambda n: n % 5, shuffle="tasks"),
+        bag.accumulate(operator.add).repartition(3),
+        bag.topk(3).product(bag.filter(lambda n: n < 2)),
+        bag.std(),
+    ]
+    for found, expected in both(*programs):
+        assert found == expected
+    with dask.config.set(scheduler=mr.dask_get):
+        assert bag.take(2) == (0, 1)
+        bag.map(str).to_textfiles(str(tmp_path / "*.txt"))
+        assert db.read_text(str(tmp_path / "*.txt")).map(int).compute() == list(range(200))
+
+
+@on_ranks(1, 3)
+def test_a_bag_shuffle_on_disk_stays_in_one_process():
+    import dask.bag as db
+
+    bag = db.from_sequence(range(40), npartitions=6).groupby(lambda n: n % 5, shuffle="disk")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        (found,) = compute(bag.map(lambda group: (group[0], sorted(group[1]), mr.rank())))
+    assert sorted(found) == [(key, list(range(key, 40, 5)), 0) for key in range(5)]
+    warned = any("rank 0 alone" in str(warning.message) for warning in caught)
+    assert warned == (mr.size() > 1 and mr.rank() == 0)
+
+
+@on_ranks(1, 2, 3)
+def test_dataframes():
+    import dask.dataframe as dd
+    import pandas as pd
+
+    draw = np.random.default_rng(0)
+    data = pd.DataFrame({"k": draw.integers(0, 9, 90), "v": draw.permutation(90), "t": "text"})
+    left, right = dd.from_pandas(data, npartitions=4), dd.from_pandas(data[::2], npartitions=3)
+    programs = [
+        left.groupby("k").v.agg(["mean", "max"]),
+        left.merge(right, on="k", broadcast=False),
+        left.set_index("v"),
+        left.shuffle("k", npartitions=6, max_branch=2).partitions[[4, 1]],
+        left.groupby("k").v.median().to_frame(),
+        left[["v"]].rolling(3).sum(),
+    ]
+    for program in programs:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "this Dask graph shuffles")
+            ((found, expected),) = both(program)
+        columns = list(expected.columns)
+        pd.testing.assert_frame_equal(
+            found.sort_index().sort_values(columns, kind="stable").reset_index(drop=True),
+            expected.sort_index().sort_values(columns, kind="stable").reset_index(drop=True),
+        )
+
+
+@on_ranks(2, 3)
+def test_the_graph_of_rank_0_is_the_one_that_runs():
+    own = mr.rank()
+    total = delayed(sum)([delayed(lambda n: n + own)(n + own) for n in range(6 + own)])
+    assert compute(total) == (15,)
+    with pytest.raises(mr.CollectiveError, match="same graph"):
+        compute(*[delayed(abs)(n) for n in range(1 + own)])
+
+
+@on_ranks(1, 3)
+def test_a_failed_task_is_named_on_every_rank():
+    for bad in 0, 4, 8:
+        parts = [delayed(operator.truediv)(1, n - bad, dask_key_name=f"part-{n}") for n in range(9)]
+        with pytest.raises(mr.TaskError, match=rf"task 'part-{bad}'.*test_dask.py") as caught:
+            compute(delayed(sum)(parts))
+        assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    assert compute(delayed(abs)(-1)) == (1,)
+
+
+@on_ranks(2)
+def test_only_values_that_change_rank_must_pickle():
+    generators = [delayed(lambda n: (i for i in range(n)))(n) for n in (3, 4)]
+    assert compute(*map(delayed(sum), generators)) == (3, 6)
+    with pytest.raises(mr.TaskError, match="cannot pickle 'generator'"):
+        compute(delayed(len)(generators))
+
+
+@on_ranks(2)
+def test_local_classes_and_nested_computes():
+    @dataclasses.dataclass
+    class Pair:
+        n: int
+
+    with dask.config.set(scheduler=mr.dask_get):
+        nested = delayed(lambda n: Pair(delayed(abs)(n).compute()))
+        assert dask.compute(nested(-1), nested(-2)) == (Pair(1), Pair(2))
+
+
+class Tracked:
+    alive: ClassVar = weakref.WeakSet()
+    most = 0
+
+    def __init__(self, *parts):
+        self.count = sum(part.count for part in parts) or 1
+        self.__setstate__({})
+
+    def __setstate__(self, state):
+        vars(self).update(state)
+        Tracked.alive.add(self)
+        Tracked.most = max(Tracked.most, len(Tracked.alive))
+
+
+def tree(fn, values):
+    while len(values) > 1:
+        values = [delayed(fn)(*values[at : at + 2]) for at in range(0, len(values), 2)]
+    return values[0]
+
+
+def running_total(fn, values):
+    total = values[0]
+    for value in values[1:]:
+        total = delayed(fn)(total, value)
+    return total
+
+
+def neighbours(fn, values):
+    return tree(fn, [delayed(fn)(*values[at : at + 3]) for at in range(len(values))])
+
+
+@on_ranks(1, 2, 3)
+@pytest.mark.parametrize("reduction", [tree, running_total, neighbours])
+def test_a_wide_reduction_holds_few_values(reduction):
+    Tracked.most = 0
+    total = reduction(Tracked, [delayed(Tracked)() for _ in range(300)])
+    with mr.Context(memory="64MB"):
+        assert compute(total.count) == (897 if reduction is neighbours else 300,)
+    assert Tracked.most < 40
+    assert not Tracked.alive
+
+
+@on_ranks(1, 2)
+def test_values_that_must_all_be_held_spill():
+    import dask.array as da
+
+    x = da.arange(1_000_000, chunks=25_000).map_blocks(np.negative)
+    with mr.Context(memory="2MB"):
+        assert compute(x.sum()) == (-499_999_500_000,)
+        assert mr.last_run().bytes_spilled == 0
+        assert compute((x - x.min()).sum()) == (499_999_500_000,)
+        assert mr.last_run().bytes_spilled > 4_000_000
+
+
+@on_ranks(2)
+def test_arrays_travel_outside_pickles():
+    def lies_in_a_frame(*arrays):
+        bases = []
+        for array in arrays:
+            while isinstance(array.base, np.ndarray):
+                array = array.base
+            bases.append(type(array.base))
+        return bases
+
+    for view in np.s_[:], np.s_[::2]:
+        arrays = [delayed(lambda: np.ones(50_000)[view])() for _ in range(2)]  # noqa: B023
+        assert memoryview in compute(delayed(lies_in_a_frame)(*arrays))[0]
+
+
+@on_ranks(3)
+def test_measures_and_plans():
+    total = tree(lambda *n: sum(n), [delayed(abs)(n) for n in range(96)])
+    assert compute(total) == (4560,)
+    run = mr.last_run()
+    assert run.counts["tasks"] >= 191
+    assert run.supersteps <= 8
+    assert run.bytes_sent > 0
+    assert "run 96 of abs" in mr.explain(total, ranks=16)
+    assert "run 96 of abs" in mr.visualize(total).source
+
+
+def shape_of(inputs, layers):
+    return Shape(inputs, layers, [], frozenset(), frozenset(), (len(inputs) - 1,))
+
+
+def span(chains, layer):
+    """The busiest rank's tasks of a layer, summed over the supersteps."""
+    loads = {}
+    for chain in chains:
+        by_rank = loads.setdefault(chain.step, {})
+        by_rank[chain.rank] = by_rank.get(chain.rank, 0) + (chain.layer == layer)
+    return sum(max(by_rank.values()) for by_rank in loads.values())
+
+
+def test_tasks_that_share_an_input_run_side_by_side():
+    inputs = [(), *[(0,)] * 64, tuple(range(1, 65))]
+    assert span(assign(shape_of(inputs, [0, *[1] * 64, 2]), 8, 100), 1) == 8
+
+
+def test_branches_off_a_chain_run_side_by_side():
+    inputs = [(), (0,)]
+    for step in range(0, 126, 2):
+        inputs += [(step,), (step + 2,)]
+    chains = assign(shape_of([*inputs, tuple(range(1, 128, 2))], [*[0, 1] * 64, 2]), 8, 200)
+    assert span(chains, 1) <= 9
+    assert max(chain.step for chain in chains) <= 3
+
+
+def test_a_tree_moves_one_value_for_each_other_rank():
+    inputs, layers = [], []
+
+    def grow(height):
+        below = (grow(height - 1), grow(height - 1)) if height else ()
+        inputs.append(below), layers.append(bool(height))
+        return len(inputs) - 1
+
+    grow(10)
+    chains = assign(shape_of(inputs, layers), 8, 32)
+    assert sum(source.rank != chain.rank for chain in chains for source in chain.inputs) == 7
+    assert span(chains, 0) == 128
+
+
+def test_a_script_with_functions_and_classes_of_its_own():
+    job = """
+        import dataclasses, dask, mrgraph as mr
+
+        @dataclasses.dataclass
+        class Point:
+            x: int
+
+        @dask.delayed
+        def make(x):
+            return Point(x)
+
+        dask.config.set(scheduler=mr.dask_get)
+        assert dask.compute(*map(make, range(4))) == tuple(map(Point, range(4)))
+        assert (mr.size(), mr.last_run().counts["tasks"]) == (2, 4)
+        """
+    run_script(job, 2)
