@@ -24,7 +24,7 @@ def dask_get(graph: Any, keys: Any, **options: Any) -> Any:
 
     sink = _sink(graph, keys, "dask_get")
     # A task that computes a collection of its own must do so on its own rank.
-    with dask.config.set(scheduler="synchronous"):
+    with dask.config.set(scheduler=dask.get):
         (batches,) = current_engine().run([sink], "dask_get")
     return _nested(keys, iter(outputs_of(batches)))
 
