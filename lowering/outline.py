@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mrgraph.logical.node import Node, post_order
 from mrgraph.lowering.cost import StepCost
+from mrgraph.lowering.physical import GridLink
 from mrgraph.lowering.plan import Plan
 from mrgraph.lowering.rules.exchange import Exchange
 
@@ -22,6 +23,7 @@ class Vertex(NamedTuple):
     superstep: int | None = None
     # An exchange's purpose.
     exchange: str | None = None
+    links: tuple[GridLink, ...] = ()
 
 
 class Outline(NamedTuple):
@@ -57,6 +59,7 @@ def outline_plan(plan: Plan) -> Outline:
             place=op.origin.place,
             superstep=number,
             exchange=op.purpose if isinstance(op, Exchange) else None,
+            links=op.grid_links(),
         )
         for number, superstep in enumerate(plan.supersteps)
         for op in superstep.ops

@@ -61,6 +61,18 @@ class Size(NamedTuple):
 UNKNOWN_SIZE = Size(rows=1e6, bytes=64e6)
 
 
+class GridLink(NamedTuple):
+    """For pictures: a consumer of some of an operator's inputs, and its grid of ranks."""
+
+    name: str
+    # The inputs that it reads, by name and by port.
+    maps: tuple[str, ...]
+    ports: tuple[int, ...]
+    # The name and length of each axis.
+    axes: tuple[str, ...]
+    shape: tuple[int, ...]
+
+
 @frozen
 class Op:
     """A physical operator. `lowering.rules.m.X` is run by `runtime.operators.m.X`.
@@ -78,6 +90,10 @@ class Op:
     def label(self) -> str:
         """Text for plans; it may have several lines."""
         return type(self).__name__.lower()
+
+    def grid_links(self) -> tuple[GridLink, ...]:
+        """If there are any, a picture shows them in place of the label's later lines."""
+        return ()
 
     def streams(self, port: int) -> bool:
         return False

@@ -4,7 +4,7 @@ import math
 
 from mrgraph.logical import space as logical
 from mrgraph.logical.node import frozen, function_name
-from mrgraph.lowering.physical import Op, Size
+from mrgraph.lowering.physical import GridLink, Op, Size
 from mrgraph.lowering.placement import CALL_WORK, Placement, calls, place, received_shares
 from mrgraph.lowering.planner import Planner, lower_node
 from mrgraph.lowering.rules.exchange import as_addressed
@@ -23,6 +23,12 @@ class CopyToCells(Op):
         for link, placement in self.placements.items():
             lines.append(f"{', '.join(link.maps)} -> {function_name(link.fn)} on {placement}")
         return "\n".join(lines)
+
+    def grid_links(self) -> tuple[GridLink, ...]:
+        return tuple(
+            GridLink(function_name(link.fn), link.maps, link.sources, at.names, at.grid.shape)
+            for link, at in self.placements.items()
+        )
 
     def streams(self, port: int) -> bool:
         return True

@@ -1,8 +1,7 @@
 """The `mrgraph` command.
 
 Subcommand `x` is the module `mrgraph.cli.x`, imported only when it is named. It has
-`add_arguments(parser)` and `run(args)`, which every rank calls. That may return an exit status, or
-the `Run` for --report if that is not the last one.
+`add_arguments(parser)` and `run(args)`, which every rank calls. That may return an exit status.
 """
 
 import argparse
@@ -39,10 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parse_on_every_rank(words)
     try:
         _start_ranks(args.ranks, words)
-        outcome: int | mr.Run | None = args.run(args)
+        status: int | None = args.run(args)
         sys.stdout.flush()
-        if args.report and mr.rank() == 0:
-            (outcome if isinstance(outcome, mr.Run) else mr.last_run()).report(args.report)
+        if args.report:
+            mr.last_run().report(args.report)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python flushes once more at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -54,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = messages.describe(error, options=vars(args))
         ending.fail(lambda: messages.say(f"error: {message}"))
         return 1
-    return outcome if isinstance(outcome, int) else 0
+    return status or 0
 
 
 def _parse_on_every_rank(words: list[str]) -> argparse.Namespace:

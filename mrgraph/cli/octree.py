@@ -83,7 +83,7 @@ def _picture(path: str) -> str:
     return output_file(path)
 
 
-def run(args: argparse.Namespace) -> "mr.Run":
+def run(args: argparse.Namespace) -> None:
     threshold = Threshold.of(args.density, args.min_count)
     if args.members and os.path.lexists(args.members) and not args.overwrite:
         raise ValueError(f"{args.members} exists; pass overwrite=True to replace it")
@@ -106,7 +106,6 @@ def run(args: argparse.Namespace) -> "mr.Run":
         plot(search, found, _SLOPES if inputs.are_poses else AXES, noun, args.plot)
     if mr.rank() == 0:
         print(json.dumps(found) if args.json else _summary(found, noun))
-    return search.first_run
 
 
 def _prepare(inputs: Inputs, args: argparse.Namespace) -> Search:

@@ -1,10 +1,8 @@
 """An outline as a Graphviz picture."""
 
-import html
 import os
 import re
 import shutil
-import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -12,16 +10,16 @@ from typing import NamedTuple
 
 import graphviz
 
+from mrgraph.drawing.grids import links_and_grids
+from mrgraph.drawing.labels import FAINT, INK, MUTED, cell, escape, font, stacked, table, wrapped
 from mrgraph.drawing.markup import Markup
 from mrgraph.drawing.text import cost_text
-from mrgraph.drawing.units import counted, printable
+from mrgraph.drawing.units import counted
 from mrgraph.errors import MrgraphError
 from mrgraph.lowering.outline import Outline, Vertex, bookkeeping
 
 _FONT = "Helvetica"
-_INK, _MUTED, _FAINT = "#1f2933", "#616e7c", "#b0b8c1"
-_LINE_WIDTH, _MOST_LINES = 44, 4
-_MOST_INLINE_VERTICES = 300
+MOST_INLINE_VERTICES = 300
 
 
 class _Look(NamedTuple):
@@ -58,28 +56,39 @@ class Annotations(NamedTuple):
 _PLAIN = Annotations()
 
 
+class _Picture(graphviz.Digraph):  # type: ignore[misc]
+    """Shows in a notebook also where there is no `dot`."""
+
+    def _repr_mimebundle_(self, *_: object, **__: object) -> dict[str, str]:
+        try:
+            return {"image/svg+xml": render(self, "svg").decode()}
+        except MrgraphError as error:
+            return {"text/plain": str(error)}
+
+
 def draw(outline: Outline, annotations: Annotations = _PLAIN) -> graphviz.Digraph:
-    graph = graphviz.Digraph(
+    graph = _Picture(
         "plan",
         graph_attr={"fontname": _FONT, "fontsize": "11", "nodesep": "0.3", "ranksep": "0.22"},
-        node_attr={"fontname": _FONT, "fontsize": "11", "fontcolor": _INK, "shape": "box"},
+        node_attr={"fontname": _FONT, "fontsize": "11", "fontcolor": INK, "shape": "box"},
         edge_attr={"color": _DATA.line, "arrowsize": "0.7", "penwidth": "1.3"},
     )
-    minor = bookkeeping(outline)
+    minor, names = bookkeeping(outline), _map_names(outline)
     boxes = [_superstep_box(outline, step, annotations) for step in range(len(outline.costs))]
     for number, vertex in enumerate(outline.vertices):
         home = graph if vertex.superstep is None else boxes[vertex.superstep]
         if number in minor or vertex.kind == "Buffer":
             _add_small(home, number, vertex)
         else:
-            _add_large(home, number, vertex, annotations.operators.get(number, ()))
+            notes = annotations.operators.get(number, ())
+            _add_large(home, number, vertex, notes, names.get(number))
     for box in boxes:
         graph.subgraph(box)
     levels = _stack_supersteps(graph, outline) if boxes else None
     for number, vertex in enumerate(outline.vertices):
         for source in vertex.inputs:
             if number in minor or source in minor:
-                style = {"color": _FAINT, "style": "dashed", "penwidth": "0.9", "arrowsize": "0.5"}
+                style = {"color": FAINT, "style": "dashed", "penwidth": "0.9", "arrowsize": "0.5"}
             elif outline.vertices[source].exchange:
                 style = {"color": _EXCHANGE.line, "penwidth": "2.2", "weight": "4"}
             else:
@@ -92,14 +101,24 @@ def draw(outline: Outline, annotations: Annotations = _PLAIN) -> graphviz.Digrap
     return graph
 
 
+def _map_names(outline: Outline) -> dict[int, str]:
+    """What the inputs of shuffle spaces are called there, by vertex."""
+    names: dict[int, dict[str, None]] = {}
+    for vertex in outline.vertices:
+        for link in vertex.links:
+            for name, port in zip(link.maps, link.ports, strict=True):
+                names.setdefault(vertex.inputs[port], {})[name] = None
+    return {number: ", ".join(found) for number, found in names.items()}
+
+
 def _superstep_box(outline: Outline, step: int, annotations: Annotations) -> graphviz.Digraph:
     """Its title is a node, because edges go around nodes but through labels."""
     cost = annotations.supersteps[step] if annotations.supersteps else None
     lines = (cost or cost_text(outline.costs[step])).split(", ")
-    rows = [f"<B>superstep {step + 1}</B>", *(_font(_escape(line), 9, _MUTED) for line in lines)]
+    rows = [f"<B>superstep {step + 1}</B>", *(font(escape(line), 9, MUTED) for line in lines)]
     style = {"label": "", "style": "rounded,filled", "color": "#d5dae0", "fillcolor": "#f6f7f9"}
     box = graphviz.Digraph(f"cluster_{step}", graph_attr=style)
-    title = "".join(f'{row}<BR ALIGN="LEFT"/>' for row in rows)
+    title = table(([cell(row, 'ALIGN="LEFT"')] for row in rows), padding=0, spacing=2)
     box.node(f"title{step}", f"<{title}>", shape="plain", group="titles")
     return box
 
@@ -120,52 +139,43 @@ def _stack_supersteps(graph: graphviz.Digraph, outline: Outline) -> list[int]:
     return levels
 
 
-def _add_large(graph: graphviz.Digraph, number: int, vertex: Vertex, notes: Sequence[str]) -> None:
+def _add_large(
+    graph: graphviz.Digraph, number: int, vertex: Vertex, notes: Sequence[str], name: str | None
+) -> None:
     look = _EXCHANGE if vertex.exchange else _LOOK_OF_VERB.get(vertex.verb, _DATA)
     first, *rest = vertex.label.split("\n")
-    if vertex.verb == "map" and rest:
-        rows = [_font("fused", 8, look.line), *map(_wrapped, (first, *rest))]
+    if vertex.links:
+        rows = [wrapped(first), links_and_grids(vertex.links, look.line)]
+    elif vertex.verb == "map" and rest:
+        rows = [font("fused", 8, look.line), *map(wrapped, (first, *rest))]
     else:
-        rows = [_wrapped(first), *(_font(_wrapped(line), 9, _MUTED) for line in rest)]
-    rows += [_font(_wrapped(note), 9, look.line) for note in notes]
+        rows = [wrapped(first), *(font(wrapped(line), 9, MUTED) for line in rest)]
+    rows += [font(wrapped(note), 9, look.line) for note in notes]
+    if name is not None:
+        rows.append(font(f"<B>{wrapped(name)}</B>", 11, _REDUCE.line))
     graph.node(
         f"n{number}",
-        f"<{'<BR/>'.join(rows)}>",
+        f"<{stacked(rows)}>",
         style="filled,bold" if vertex.exchange else "filled,rounded",
         fillcolor=look.fill,
         color=look.line,
         height="0.34",
-        margin="0.14,0.06",
+        margin="0.12,0.04",
     )
 
 
 def _add_small(graph: graphviz.Digraph, number: int, vertex: Vertex) -> None:
     graph.node(
         f"n{number}",
-        "<" + _wrapped(vertex.label.partition("\n")[0]) + ">",
+        "<" + wrapped(vertex.label.partition("\n")[0]) + ">",
         style="rounded" if vertex.kind == "Buffer" else "rounded,dashed",
-        color=_FAINT,
-        fontcolor=_MUTED,
+        color=FAINT,
+        fontcolor=MUTED,
         fontsize="8",
         height="0.2",
         width="0.4",
         margin="0.06,0.02",
     )
-
-
-def _font(markup: str, points: int, color: str) -> str:
-    return f'<FONT POINT-SIZE="{points}" COLOR="{color}">{markup}</FONT>'
-
-
-def _wrapped(text: str) -> str:
-    lines = textwrap.wrap(printable(text), _LINE_WIDTH, max_lines=_MOST_LINES, placeholder=" ...")
-    # Graphviz refuses an element with no text.
-    return "<BR/>".join(map(_escape, lines)) or " "
-
-
-def _escape(text: str) -> str:
-    r"""Graphviz expands `\N` and the like even in an HTML label."""
-    return html.escape(text, quote=False).replace("\\", "\\\\").replace("]", "&#93;")
 
 
 def render(graph: graphviz.Digraph, format: str) -> bytes:
@@ -198,7 +208,7 @@ def save(graph: graphviz.Digraph, file: str | os.PathLike[str]) -> None:
 
 def inline_svg(outline: Outline, annotations: Annotations = _PLAIN) -> Markup | None:
     """The picture for a page. None without Graphviz, or if laying it out would take too long."""
-    if len(outline.vertices) > _MOST_INLINE_VERTICES:
+    if len(outline.vertices) > MOST_INLINE_VERTICES:
         return None
     try:
         svg = render(draw(outline, annotations), "svg").decode()

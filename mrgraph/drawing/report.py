@@ -8,7 +8,7 @@ from importlib.resources import files
 import numpy as np
 
 from mrgraph.drawing.markup import Markup, table, tag
-from mrgraph.drawing.picture import Annotations, inline_svg
+from mrgraph.drawing.picture import MOST_INLINE_VERTICES, Annotations, inline_svg
 from mrgraph.drawing.timeline import Column, timeline
 from mrgraph.drawing.units import counted, duration, number, size
 from mrgraph.runtime.history import Entry, History, Stretch
@@ -18,6 +18,10 @@ from mrgraph.runtime.measures import PHASES, Numbers
 _NOTABLE_SKEW = 1.5
 # Uneven shares of less work than this, in seconds on the busiest rank, say nothing.
 _NOTABLE_SECONDS = 0.05
+_NO_PICTURE = (
+    f"A plan is drawn here if it has at most {MOST_INLINE_VERTICES} operators, and if Graphviz is"
+    " installed: pip install 'mrgraph[draw]'"
+)
 
 
 def report_page(history: History) -> str:
@@ -45,12 +49,12 @@ def _figures(total: Stretch) -> Markup:
     figures = {
         "measured": duration(total.seconds),
         "predicted": duration(total.predicted_seconds),
+        "peak memory of a rank": size(total.peak_memory),
+        "spilled": size(total.bytes_spilled),
         "computing": f"{computing:.0%}",
         "exchanging": f"{exchanging:.0%}",
         "waiting": f"{waiting:.0%}",
         "sent": size(total.bytes_sent),
-        "spilled": size(total.bytes_spilled),
-        "peak memory": size(total.peak_memory),
     }
     return tag("dl", *(tag("div", tag("dt", k), tag("dd", v)) for k, v in figures.items()))
 
@@ -98,6 +102,8 @@ def _section(entry: Entry, total: Stretch, is_open: bool) -> Markup:
     ]
     if picture := inline_svg(entry.outline, _annotations(entry, columns, remarks)):
         parts += [tag("h3", "Plan"), tag("div", picture, class_="plan")]
+    else:
+        parts.append(tag("p", _NO_PICTURE))
     return tag("details", summary, *parts, **({"open": ""} if is_open else {}))
 
 

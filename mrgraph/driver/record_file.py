@@ -12,6 +12,7 @@ import numpy as np
 from mrgraph.errors import InputError
 from mrgraph.lowering.cost import StepCost
 from mrgraph.lowering.outline import Outline, Vertex
+from mrgraph.lowering.physical import GridLink
 from mrgraph.runtime.history import Entry, History, Stretch
 from mrgraph.runtime.measures import OPERATOR_FIELDS, PHASES, SUPERSTEP_FIELDS, Measures, Numbers
 
@@ -49,6 +50,7 @@ def _entry_json(entry: Entry) -> Json:
     measures = entry.measures
     operators = [
         vertex._asdict()
+        | {"links": [link._asdict() for link in vertex.links]}
         | {"by_rank": _column(measures.operators, number), "counts": {}, "notes": {}}
         for number, vertex in enumerate(entry.outline.vertices)
     ]
@@ -118,7 +120,17 @@ def _vertex(number: int, operator: Json, supersteps: int) -> Vertex:
     if not all(0 <= source < number for source in inputs) or not 0 <= superstep < supersteps:
         raise ValueError(f"operator {number} names an input or a superstep that is not there")
     label, kind, verb, place = (str(operator[name]) for name in ("label", "kind", "verb", "place"))
-    return Vertex(label, kind, verb, inputs, place, superstep, operator["exchange"])
+    links = tuple(_link(link, len(inputs)) for link in operator["links"])
+    return Vertex(label, kind, verb, inputs, place, superstep, operator["exchange"], links)
+
+
+def _link(link: Json, inputs: int) -> GridLink:
+    maps, axes = (tuple(map(str, link[name])) for name in ("maps", "axes"))
+    ports, shape = (tuple(map(int, link[name])) for name in ("ports", "shape"))
+    ports_exist = len(maps) == len(ports) and all(0 <= port < inputs for port in ports)
+    if not ports_exist or len(axes) != len(shape) or min(shape) < 1:
+        raise ValueError(f"the grid of {link['name']!r:.80} is not possible")
+    return GridLink(str(link["name"]), maps, ports, axes, shape)
 
 
 def _entry(plan: Json, ranks: int) -> Entry:

@@ -110,9 +110,8 @@ class Search:
         mr.visualize(self._first.rows, file=file)
 
     def run(self, threshold: Threshold) -> Clusters:
-        """Collective. Afterwards `keys` is persisted, and `first_run` tells how that went."""
+        """Collective. Afterwards `keys` is persisted."""
         self.keys, counts = mr.persist(self.keys, self._first.rows)
-        self.first_run = mr.last_run()
         sizes = mr.compute(self.keys.count(), counts.aggregate(points=mr.sum("count")))
         points = sizes[1]["points"] or 0
         min_count = threshold.among(points)

@@ -1,0 +1,124 @@
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import mrgraph as mr
+from harness import on_ranks
+from mrgraph.drawing import report
+from mrgraph.runtime import history
+
+VERSION_1 = Path(__file__).parent / "data" / "run-v1.json"
+
+
+def total(key, values):
+    return sum(values)
+
+
+def sums(count=600):
+    return mr.from_sequence(range(count)).map(lambda n: (n % 7, n)).reduce(total)
+
+
+def page_of(record, folder):
+    """The report's body, which is well-formed XML."""
+    record.report(folder / "run.html")
+    page = (folder / "run.html").read_text(encoding="utf-8")
+    assert not re.search(r"<script|<link|<img|\bsrc=|\bhref=|url\(|@import", page)
+    return ElementTree.fromstring(page[page.index("<body") : page.index("</html>")])
+
+
+def text_of(element):
+    return " ".join(element.itertext())
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setattr(report, "inline_svg", lambda *_: None)
+
+
+@on_ranks(1, 3)
+def test_the_record_is_true_and_the_same_on_every_rank():
+    with mr.Context():
+        sums().compute()
+        record = mr.last_run()
+        assert (record.ranks, record.supersteps, record.shuffles) == (mr.size(), 2, 1)
+        assert (record.bytes_sent > 600 * 8) == (mr.size() > 1) and record.bytes_spilled == 0
+        assert record.peak_memory > 1 << 20 and min(record.seconds, record.predicted_seconds) > 0
+        ((rows_in, rows_out),) = record.rows_by_rank("Group")
+        assert (sum(rows_in), sum(rows_out)) == (600, 7)
+        before = repr(record), record.seconds
+        assert mr.from_local([before]).compute() == [before] * mr.size()
+        assert (repr(record), record.seconds) == before
+
+
+@on_ranks(3)
+def test_rank_0_reports_all_rounds_with_a_row_for_each_rank(tmp_path):
+    folder = tmp_path / str(mr.rank())
+    folder.mkdir()
+    with mr.Context():
+        for count in 100, 200, 300:
+            sums(count).compute()
+        mr.last_run().save(folder / "run.json")
+        if mr.rank():
+            mr.last_run().report(folder / "run.html")
+            assert not list(folder.iterdir())
+            return
+        page = page_of(mr.last_run(), folder)
+    assert "3 runs on 3 ranks" in text_of(page)
+    for count, section in zip([100, 200, 300], page.iter("details"), strict=True):
+        rows = [title.text for title in section.iterfind("figure/svg/g/title")]
+        assert [row.partition(":")[0] for row in rows] == ["rank 0", "rank 1", "rank 2"]
+        assert f"{count} rows, " in text_of(section.find("div[@class='plan']"))
+        assert re.search(r"predicted .*s, measured", text_of(section.find("summary")))
+
+
+def test_a_saved_run_gives_the_same_report(tmp_path):
+    def score(first, second):
+        yield 1
+
+    with mr.Context():
+        mr.ShuffleSpace(a=sums(), b=sums(9)).reduce(score, "a", "b").compute()
+        record = mr.last_run()
+    record.save(tmp_path / "run.json")
+    loaded = mr.Run.load(tmp_path / "run.json")
+    assert (repr(loaded), loaded.counts) == (repr(record), record.counts)
+    loaded.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == (tmp_path / "run.json").read_text()
+    first, second = (text_of(page_of(r, tmp_path)) for r in (record, loaded))
+    assert re.sub(r"[\d.]+", "", first) == re.sub(r"[\d.]+", "", second) and "●" in second
+
+
+def test_a_long_loop_is_summed_in_bounded_memory(tmp_path, no_pictures):
+    with mr.Context():
+        seconds = 0
+        for _ in range(200):
+            mr.from_sequence(range(10)).compute()
+            seconds += mr.last_run().seconds
+        record = mr.last_run()
+    entries, stretches = record._history
+    assert len(entries) <= history.MAX_ENTRIES and len(stretches) <= history.MAX_STRETCHES
+    for parts in entries, stretches:
+        assert sum(part.runs for part in parts) == 200
+    assert sum(entry.measures.operators["rows_out"][0, 0] for entry in entries) == 2000
+    assert sum(stretch.seconds for stretch in stretches) == pytest.approx(seconds)
+    assert "200 runs on 1 rank" in text_of(page_of(record, tmp_path))
+
+
+def test_of_many_different_plans_the_page_says_what_it_leaves_out(tmp_path, no_pictures):
+    with mr.Context():
+        for count in range(1, 31):
+            mr.compute(*(mr.from_sequence([n]) for n in range(count)))
+        page = page_of(mr.last_run(), tmp_path)
+    left_out = 30 - len(page.findall("details"))
+    assert left_out > 0 and f"{left_out} quicker runs" in text_of(page)
+
+
+def test_names_stay_text(tmp_path):
+    def fn(n):
+        return n
+
+    fn.__qualname__ = name = '</td><b a="'
+    with mr.Context():
+        mr.from_sequence([1]).map(fn).compute()
+        assert text_of(page_of(mr.last_run(), tmp_path)).count(f"map {name}") == 2
