@@ -1,23 +1,12 @@
 """The BSP cost model: T = sum of max w + g * sum of max h + l * rounds."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from mrgraph.lowering.facts import Facts
 from mrgraph.lowering.physical import Op
 from mrgraph.lowering.rules.exchange import Exchange
-
-if TYPE_CHECKING:
-    from mrgraph.lowering.facts import Facts
-
-
-class Machine(NamedTuple):
-    """Seconds for each unit of work, each byte moved (g), and each round (l)."""
-
-    work: float = 5e-9
-    byte: float = 1e-9
-    barrier: float = 1e-4
 
 
 class StepCost(NamedTuple):
@@ -29,8 +18,13 @@ class StepCost(NamedTuple):
 
 
 def predict(ops: Sequence[Op], facts: Facts) -> StepCost:
-    machine = facts.machine
-    work = sum(op.work() for op in ops) * machine.work / facts.ranks
-    moved = sum(op.moved(facts.ranks) for op in ops if isinstance(op, Exchange))
-    rounds = 1 + moved // facts.settings.buffer
-    return StepCost(work, moved, work + moved * machine.byte + rounds * machine.barrier)
+    machine, ranks = facts.machine, facts.ranks
+    work = sum(machine.operator + op.seconds(machine) / op.sharers(ranks) for op in ops)
+    moved = sum(op.moved(ranks) for op in ops if isinstance(op, Exchange))
+    waits = barriers(1 + moved // facts.settings.buffer, ranks)
+    return StepCost(work, moved, work + moved * machine.byte + waits * machine.barrier)
+
+
+def barriers(rounds: float, ranks: int) -> float:
+    """In units of a round among two ranks: agreement spreads along a tree."""
+    return rounds * math.log2(ranks)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mrgraph.logical.node import Node
-from mrgraph.lowering.cost import Machine
+from mrgraph.lowering.machine import Machine
 from mrgraph.settings import Settings
 
 

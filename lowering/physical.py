@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mrgraph.logical.node import Origin, frozen
+from mrgraph.lowering.machine import Machine
 
 Partitioner = Callable[[Any, int], int]
 
@@ -107,9 +108,19 @@ class Op:
         """The partitioning and order that the verifier demands of an input."""
         return Layout()
 
-    def work(self) -> float:
-        """Work over all ranks for the cost model, in passes of a kernel over one row."""
-        return sum(source.size.rows for source in self.inputs) or self.size.rows
+    @property
+    def taken(self) -> Size:
+        """The size of all its inputs together."""
+        sizes = [source.size for source in self.inputs]
+        return Size(sum(size.rows for size in sizes), sum(size.bytes for size in sizes))
+
+    def seconds(self, machine: Machine) -> float:
+        """Its work over all ranks. Calibration needs it to be linear in the machine's constants."""
+        return 0.0
+
+    def sharers(self, ranks: int) -> int:
+        """How many ranks that work is divided among."""
+        return ranks
 
 
 @frozen

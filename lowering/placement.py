@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrgraph.logical.space import Link
-from mrgraph.lowering.cost import Machine
 from mrgraph.lowering.grid import Grid, Load, choose_grid, grid_seconds
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Size
 
-# A call of a reducer with its arguments, in passes of a kernel over one row.
-CALL_WORK = 60
+# A call of a reducer with its arguments, in calls of a trivial function.
+REDUCER_CALLS = 3
 
 
 class Placement(NamedTuple):
@@ -141,7 +141,7 @@ class _Costs:
         return float(seconds.max())
 
     def _work(self, link: Link, axes: tuple[int, ...]) -> Load:
-        return Load(calls(link, self._sizes) * CALL_WORK * self._machine.work, axes)
+        return Load(calls(link, self._sizes) * REDUCER_CALLS * self._machine.call, axes)
 
     def _traffic(self, size: Size) -> float:
         return size.bytes * self._machine.byte

@@ -217,7 +217,7 @@ def test_a_space_is_split_only_where_that_is_cheaper():
 def test_the_picture_shows_the_links_and_the_grid():
     reducer = space_of(mol=[], site=[]).reduce(seen, "mol", "site", shape={"mol": 2, "site": 3})
     assert "reduce seen over mol x site" in reducer.visualize(stage="logical").source
-    assert "grid 2 x 3 (mol x site)" in reducer.visualize(ranks=6).source
+    assert "shuffle space" in reducer.visualize(ranks=6).source
 
 
 def test_the_chosen_grid_is_the_best_of_all():

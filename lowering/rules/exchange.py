@@ -3,6 +3,7 @@
 from typing import Literal
 
 from mrgraph.logical.node import Origin, frozen, function_name
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
 
 Purpose = Literal["shuffle", "broadcast", "survey", "result"]
@@ -41,6 +42,10 @@ class Exchange(StreamingOp):
             where = routes.get(self.route, self.description)
         condition = ", if a join left them elsewhere" if self.only_if_scattered else ""
         return f"{self.purpose} {where}{condition}"
+
+    def seconds(self, machine: Machine) -> float:
+        routes = self.route == "key" and not self.only_if_scattered
+        return self.size.rows * machine.route + self.size.bytes * machine.copy if routes else 0.0
 
     def moved(self, ranks: int) -> float:
         """The bytes that the busiest rank sends or receives."""

@@ -2,11 +2,11 @@
 
 from mrgraph.logical import general_merge as logical
 from mrgraph.logical.node import KEY, Origin, frozen, function_name
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
 from mrgraph.lowering.planner import Planner, lower_node
 from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all
 from mrgraph.lowering.rules.group import common_partitioner, is_placed_by_key
-from mrgraph.lowering.rules.map import PYTHON_CALL_WORK
 from mrgraph.lowering.rules.sort import sorted_within_ranks
 
 _BY_KEY = ((KEY, False),)
@@ -50,8 +50,8 @@ class GeneralMerge(Op):
     def needs(self, port: int) -> Layout:
         return Layout() if port == 2 else Layout(order=_BY_KEY)
 
-    def work(self) -> float:
-        return super().work() * PYTHON_CALL_WORK
+    def seconds(self, machine: Machine) -> float:
+        return self.taken.rows * machine.call
 
 
 def _selected(partition: Op, selector: logical.Selector, side: int, origin: Origin) -> Op:

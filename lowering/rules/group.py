@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from mrgraph.logical import group as logical
 from mrgraph.logical.node import KEY, frozen, function_name
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Layout, Op, Partitioner, Partitioning, Size
 from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.map import PYTHON_CALL_WORK
 
 _GROUPS_PER_ROW = 0.25
 
@@ -16,8 +16,8 @@ _GROUPS_PER_ROW = 0.25
 class Grouping(Op):
     """Makes Python objects for each group of its inputs."""
 
-    def work(self) -> float:
-        return super().work() * 2 + self.size.rows * PYTHON_CALL_WORK
+    def seconds(self, machine: Machine) -> float:
+        return self.taken.rows * machine.combine + (self.taken.rows + self.size.rows) * machine.call
 
 
 @frozen

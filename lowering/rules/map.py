@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from mrgraph.logical import map as logical
-from mrgraph.logical.expr import Col
-from mrgraph.logical.node import KEY, Origin, frozen, function_name
+from mrgraph.logical.expr import Call, Col, Expr
+from mrgraph.logical.node import KEY, Origin, frozen, function_name, post_order
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
 from mrgraph.lowering.planner import Planner, lower_node
 
@@ -24,13 +25,11 @@ class Map(StreamingOp):
     def label(self) -> str:
         return "\n".join(step.label() for step in self.steps)
 
-    def work(self) -> float:
+    def seconds(self, machine: Machine) -> float:
         total, size = 0.0, self.inputs[0].size
         for step in self.steps:
             size, before = size_after(step, size), size
-            per_record = isinstance(step, logical.FunctionStep | logical.ToBag)
-            per_record &= not isinstance(step, logical.ApplyBatches)
-            total += max(size.rows, before.rows) * (PYTHON_CALL_WORK if per_record else 1)
+            total += _step_seconds(step, before, size, machine)
         return total
 
 
@@ -47,8 +46,28 @@ class MapPartitions(Op):
     def pulls(self) -> bool:
         return True
 
-    def work(self) -> float:
-        return super().work() * PYTHON_CALL_WORK
+    def seconds(self, machine: Machine) -> float:
+        return self.taken.rows * machine.call
+
+
+def _step_seconds(step: logical.Step, before: Size, after: Size, machine: Machine) -> float:
+    match step:
+        case logical.SplitWords():
+            return after.rows * machine.word
+        case logical.Project(outputs=outputs):
+            return before.rows * _row_seconds([expr for _, expr in outputs], machine)
+        case logical.Where(condition=condition):
+            return before.rows * _row_seconds([condition], machine) + after.bytes * machine.copy
+        case logical.ApplyBatches() | logical.Conform():
+            return before.bytes * machine.copy
+        case logical.FunctionStep() | logical.ToBag() | logical.ToTable():
+            return max(before.rows, after.rows) * machine.call
+    return 0.0
+
+
+def _row_seconds(exprs: list[Expr], machine: Machine) -> float:
+    functions = (expr.function for expr in post_order(exprs) if isinstance(expr, Call))
+    return sum(machine.octree_key if name == "octree_key" else machine.row for name in functions)
 
 
 def layout_after(step: logical.Step, layout: Layout) -> Layout:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from mrgraph.logical import persist as logical
 from mrgraph.logical.node import frozen
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Layout, Op, Size
 from mrgraph.lowering.planner import Planner, lower_node
 from mrgraph.lowering.rules.exchange import SURVEY_SIZE, to_all
@@ -27,6 +28,9 @@ class Store(Op):
 
     def label(self) -> str:
         return "persist"
+
+    def seconds(self, machine: Machine) -> float:
+        return self.taken.bytes * machine.copy
 
 
 @frozen

@@ -2,6 +2,7 @@
 
 from mrgraph.logical import scan as logical
 from mrgraph.logical.node import frozen, short_path
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Op, Size
 from mrgraph.lowering.planner import Planner, lower_node
 from mrgraph.lowering.rules.exchange import SURVEY_SIZE, to_all
@@ -15,8 +16,25 @@ class FileOp(Op):
 
     scan: logical.Scan
 
-    def work(self) -> float:
-        return float(self.scan.facts.rows)
+    @property
+    def file_bytes(self) -> int:
+        return sum(extent.weight for extent in self.scan.facts.extents)
+
+    def sharers(self, ranks: int) -> int:
+        """A compressed file cannot be cut."""
+        pieces: int = sum(-((e.start - e.stop) // e.grain) for e in self.scan.facts.extents)
+        return max(1, min(ranks, pieces))
+
+    def seconds(self, machine: Machine) -> float:
+        rates = {
+            logical.Files: 0.0,
+            logical.Npy: machine.copy,
+            logical.Numbers: machine.read_numbers,
+            logical.Csv: machine.read_csv,
+            logical.Json: machine.read_json,
+            logical.Parquet: machine.read_parquet,
+        }
+        return self.file_bytes * rates.get(type(self.scan.format), machine.read_text)
 
 
 @frozen
@@ -25,6 +43,9 @@ class FindCuts(FileOp):
 
     def label(self) -> str:
         return f"find where records begin in {short_path(self.scan.paths)}"
+
+    def seconds(self, machine: Machine) -> float:
+        return self.file_bytes * machine.read_text
 
 
 @frozen

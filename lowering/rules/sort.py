@@ -8,6 +8,7 @@ import math
 
 from mrgraph.logical import map as steps, sort as logical
 from mrgraph.logical.node import ITEM, KEY, VALUE, Origin, frozen
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
 from mrgraph.lowering.planner import Planner, lower_node
 from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all, to_root
@@ -42,8 +43,8 @@ class Sort(Ordering):
     def label(self) -> str:
         return f"sort by {self._shown()}"
 
-    def work(self) -> float:
-        return super().work() * max(1, math.log(self.size.rows + 1, 64))
+    def seconds(self, machine: Machine) -> float:
+        return self.size.rows * max(1, math.log(self.size.rows + 1, 64)) * machine.sort
 
 
 @frozen
@@ -54,6 +55,9 @@ class TopK(Ordering):
 
     def label(self) -> str:
         return f"top {self.k:,} by {self._shown()}"
+
+    def seconds(self, machine: Machine) -> float:
+        return self.taken.rows * (machine.call if self.as_python else machine.row)
 
 
 @frozen

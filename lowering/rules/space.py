@@ -4,8 +4,9 @@ import math
 
 from mrgraph.logical import space as logical
 from mrgraph.logical.node import frozen, function_name
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import GridLink, Op, Size
-from mrgraph.lowering.placement import CALL_WORK, Placement, calls, place, received_shares
+from mrgraph.lowering.placement import REDUCER_CALLS, Placement, calls, place, received_shares
 from mrgraph.lowering.planner import Planner, lower_node
 from mrgraph.lowering.rules.exchange import as_addressed
 
@@ -30,6 +31,9 @@ class CopyToCells(Op):
             for link, at in self.placements.items()
         )
 
+    def seconds(self, machine: Machine) -> float:
+        return self.taken.rows * machine.route + self.size.bytes * machine.copy
+
     def streams(self, port: int) -> bool:
         return True
 
@@ -44,8 +48,8 @@ class ReduceCell(Op):
     def label(self) -> str:
         return logical.reducer_label(self.link.fn, self.link.maps)
 
-    def work(self) -> float:
-        return super().work() + self.size.rows * CALL_WORK
+    def seconds(self, machine: Machine) -> float:
+        return self.taken.rows * machine.combine + self.size.rows * REDUCER_CALLS * machine.call
 
 
 @lower_node.register

@@ -4,6 +4,7 @@ import os
 
 from mrgraph.logical import write as logical
 from mrgraph.logical.node import frozen, short_path
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Op
 from mrgraph.lowering.planner import Planner, lower_node
 from mrgraph.lowering.rules.exchange import SURVEY_SIZE, to_root
@@ -17,6 +18,10 @@ class WritePart(Op):
 
     def label(self) -> str:
         return self.write.label()
+
+    def seconds(self, machine: Machine) -> float:
+        rates = {logical.Parquet: machine.write_parquet, logical.Checkpoint: machine.copy}
+        return self.taken.bytes * rates.get(type(self.write.format), machine.write_text)
 
 
 @frozen

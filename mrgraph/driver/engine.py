@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 from mrgraph.drawing.progress import Progress
+from mrgraph.driver.machine_file import load_machine
 from mrgraph.driver.record import Run
 from mrgraph.errors import MrgraphError
 from mrgraph.logical.identity import structure_digest
@@ -17,7 +18,9 @@ from mrgraph.logical.sources import Inspected
 from mrgraph.lowering.demand import Demand, demand
 from mrgraph.lowering.facts import Facts
 from mrgraph.lowering.lower import lower
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.outline import Outline, outline_graph, outline_plan
+from mrgraph.lowering.plan import Plan
 from mrgraph.lowering.rewrites import optimize, simplify
 from mrgraph.runtime.executor import Executor
 from mrgraph.runtime.history import Entry, History
@@ -37,6 +40,8 @@ class Engine:
         self.transport = transport
         self.settings = settings
         self.rank, self.size = transport.rank, transport.size
+        # Told of each run that succeeds.
+        self.observe: Callable[[Plan, Measures], None] | None = None
         self._history = History()
         self._progress = Progress(settings.progress if self.rank == 0 else False)
         self._running = False
@@ -49,6 +54,10 @@ class Engine:
     def budget(self) -> Budget:
         """Ask for it only once a call has been opened: hosts are not known before."""
         return Budget(self._memory(), self.settings.spill_dir)
+
+    @functools.cached_property
+    def machine(self) -> Machine:
+        return load_machine()
 
     def _memory(self) -> int:
         hosts = self.transport.hosts
@@ -74,6 +83,8 @@ class Engine:
         measures = Measures.of_ranks(outcome.measures)
         entry = Entry(operation, sinks[0].origin.place, outline_plan(plan), measures)
         self._history = self._history.added(entry)
+        if self.observe:
+            self.observe(plan, measures)
         return outcome.results
 
     def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:
@@ -111,7 +122,7 @@ class Engine:
             node: namesake_module(node, "mrgraph.runtime.operators").inspect(node, self.settings)
             for node in nodes
         }
-        return Facts(self.transport.hosts, self.settings, self._memory(), inspected=inspected)
+        return Facts(self.transport.hosts, self.settings, self._memory(), self.machine, inspected)
 
     def _agree_on_facts(self, sinks: Sequence[Node]) -> tuple[str, Facts]:
         """Collective. Rank 0's view of files and settings holds for all, and so does its error."""

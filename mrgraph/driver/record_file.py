@@ -48,7 +48,7 @@ def _stretch_json(stretch: Stretch) -> Json:
 
 def _entry_json(entry: Entry) -> Json:
     measures = entry.measures
-    operators = [
+    operators: list[Json] = [
         vertex._asdict()
         | {"links": [link._asdict() for link in vertex.links]}
         | {"by_rank": _column(measures.operators, number), "counts": {}, "notes": {}}
