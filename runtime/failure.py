@@ -52,6 +52,27 @@ class Failure(NamedTuple):
         return error
 
 
+def pickle_error(error: BaseException) -> bytes:
+    """An exception and its cause, for another process. It cannot fail."""
+    pickles = []
+    for each in (error, error.__cause__):
+        try:
+            pickles.append(pickling.dumps(each))
+        except Exception:
+            pickles.append(b"")
+    return pickle.dumps(("".join(traceback.format_exception_only(error)).strip(), *pickles))
+
+
+def unpickle_error(data: bytes) -> BaseException:
+    """The exception itself if it survives pickling, else one with its words."""
+    words, pickled, cause = pickle.loads(data)
+    error: BaseException = MrgraphError(words)
+    with contextlib.suppress(Exception):
+        error = pickle.loads(pickled)
+        error.__cause__ = pickle.loads(cause)
+    return error
+
+
 def _format_traceback(rank: int, error: BaseException) -> str:
     """From the user's first frame on, if there is one."""
     start = error.__traceback__

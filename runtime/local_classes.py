@@ -6,6 +6,7 @@ the same script, so the receiver has a twin of the class, and that is found by n
 
 import gc
 import io
+import os
 import pickle
 import sys
 import weakref
@@ -15,6 +16,9 @@ from typing import Any
 import cloudpickle
 
 _copies: weakref.WeakSet[type] = weakref.WeakSet()
+# Classes that went to started ranks, where there is no script and so no twin; and the reverse.
+_shipped: dict[bytes, type] = {}
+_tokens: dict[type, bytes] = {}
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -24,6 +28,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if _has_importable_name(value):
             return NotImplemented
         name = (value.__module__, value.__qualname__)
+        if value in _tokens:
+            return _find_shipped, (_tokens[value], name, cloudpickle.dumps(value))
         return _find_twin, (name, _age(value), cloudpickle.dumps(value))
 
 
@@ -31,6 +37,23 @@ def dumps(value: Any, buffer_callback: Callable[[Any], bool]) -> bytes:
     file = io.BytesIO()
     _Pickler(file, protocol=5, buffer_callback=buffer_callback).dump(value)
     return file.getvalue()
+
+
+def token_for(cls: type) -> bytes:
+    """Names a class that is being sent to started ranks, which `adopt` it."""
+    if cls not in _tokens:
+        adopt({os.urandom(12): cls})
+    return _tokens[cls]
+
+
+def adopt(classes: dict[bytes, type]) -> None:
+    _shipped.update(classes)
+    _tokens.update({cls: token for token, cls in classes.items()})
+
+
+def _find_shipped(token: bytes, name: tuple[str, str], by_value: bytes) -> type:
+    """A later job, reading a checkpoint, does not know the token."""
+    return _shipped.get(token) or _find_twin(name, 0, by_value)
 
 
 def _has_importable_name(cls: type) -> bool:

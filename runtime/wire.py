@@ -10,6 +10,8 @@ into the description, but for large buffers (NumPy arrays), which stay outside t
 import functools
 import pickle
 import struct
+from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -28,21 +30,12 @@ def encode(batch: Batch) -> list[memoryview]:
     if native:
         record_batch = Batch(native).to_arrow()
         schema, arrays = record_batch.schema.serialize(), record_batch.serialize()
-    parts = [memoryview(part).cast("B") for part in (description, schema, arrays)] + outside
-    pieces = [memoryview(struct.pack(f"<{len(parts) + 1}q", len(parts), *map(len, parts)))]
-    for part in parts:
-        pieces += [part, _PADDING[: -len(part) % 8]]
-    return [piece for piece in pieces if piece]
+    return join([description, schema, arrays, *outside])
 
 
 def decode(data: memoryview) -> Batch:
     """The batch's native columns are views of `data`, which must not be reused."""
-    (count,) = struct.unpack_from("<q", data)
-    parts, start = [], 8 * (count + 1)
-    for length in struct.unpack_from(f"<{count}q", data, 8):
-        parts.append(data[start : start + length])
-        start += length + -length % 8
-    description, schema, arrays, *outside = parts
+    description, schema, arrays, *outside = split(data)
     # A user's function may write to the arrays that it is given.
     writable = [bytearray(part) if part.readonly else part for part in outside]
     names, rows, found = pickle.loads(description, buffers=writable)
@@ -50,6 +43,35 @@ def decode(data: memoryview) -> Batch:
         native = pa.ipc.read_record_batch(pa.py_buffer(arrays), _read_schema(bytes(schema)))
         found.update(zip(native.schema.names, native.columns, strict=True))
     return Batch({name: found[name] for name in names}, rows)
+
+
+def encode_value(value: Any) -> list[memoryview]:
+    """Any value, with all its buffers outside the pickle."""
+    description, outside = pickling.dumps_apart(value, large=0)
+    return join([description, *outside])
+
+
+def decode_value(data: memoryview) -> Any:
+    """Its arrays are views of `data`, and read-only if that is."""
+    description, *outside = split(data)
+    return pickle.loads(description, buffers=outside)
+
+
+def join(buffers: Sequence[Any]) -> list[memoryview]:
+    parts = [memoryview(buffer).cast("B") for buffer in buffers]
+    pieces = [memoryview(struct.pack(f"<{len(parts) + 1}q", len(parts), *map(len, parts)))]
+    for part in parts:
+        pieces += [part, _PADDING[: -len(part) % 8]]
+    return [piece for piece in pieces if piece]
+
+
+def split(data: memoryview) -> list[memoryview]:
+    (count,) = struct.unpack_from("<q", data)
+    parts, start = [], 8 * (count + 1)
+    for length in struct.unpack_from(f"<{count}q", data, 8):
+        parts.append(data[start : start + length])
+        start += length + -length % 8
+    return parts
 
 
 @functools.lru_cache(maxsize=64)

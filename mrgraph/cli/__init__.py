@@ -116,5 +116,4 @@ def _start_ranks(ranks: int | None, words: list[str]) -> None:
 
         # -P: files in the working folder must not shadow modules.
         command, environment = python_on_ranks(ranks, ["-P", "-m", "mrgraph", *words])
-        environment.pop(launcher.RANK_MARK, None)
         os.execve(command[0], command, environment)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from typing import Any, Literal, Self
 
 from mrgraph.driver.engine import Engine
 from mrgraph.driver.record import Run
-from mrgraph.runtime.transport.connect import connect
-from mrgraph.settings import resolve_settings
+from mrgraph.runtime.transport.connect import connect, world_position
+from mrgraph.settings import Settings, resolve_settings
+
+_MOST_STARTED_RANKS = 512
 
 # Innermost last.
 _open: list[Context] = []
@@ -18,13 +21,15 @@ _default: list[Engine] = []
 class Context:
     """Current from its making until `close()`, or the end of its `with`. Both are collective.
 
-    `comm` is an mpi4py communicator, of which a duplicate is used; without it, the world serves.
+    `ranks` starts that many ranks on this host, which last until the context is closed. `comm` is
+    an mpi4py communicator, of which a duplicate is used. With neither, the world serves.
     A setting that is not given comes from the environment variable `MRGRAPH_<NAME>`.
     """
 
     def __init__(
         self,
         *,
+        ranks: int | None = None,
         comm: Any = None,
         memory: int | str | None = None,
         buffer: int | str | None = None,
@@ -45,7 +50,7 @@ class Context:
             timeout=timeout,
             progress=progress,
         )
-        self._engine = Engine(connect(comm, settings.timeout), settings)
+        self._engine = _make_engine(ranks, comm, settings)
         _open.append(self)
 
     def close(self) -> None:
@@ -58,6 +63,22 @@ class Context:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _make_engine(ranks: int | None, comm: Any, settings: Settings) -> Engine:
+    if ranks is not None:
+        if comm is not None:
+            raise ValueError("give a Context ranks= or comm=, not both")
+        if not 1 <= (ranks := operator.index(ranks)) <= _MOST_STARTED_RANKS:
+            raise ValueError(f"ranks must be from 1 to {_MOST_STARTED_RANKS}, not {ranks}")
+        launched = world_position()[1]
+        if launched == 1:
+            from mrgraph.driver.remote import RemoteEngine
+
+            return RemoteEngine(ranks, settings)
+        if launched != ranks:
+            raise ValueError(f"this job already runs on {launched} ranks, so drop ranks={ranks}")
+    return Engine(connect(comm, settings.timeout), settings)
 
 
 def current_engine() -> Engine:

@@ -8,8 +8,13 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Any, TypeVar
 
+import numpy as np
+
 from mrgraph.drawing.progress import Progress
 from mrgraph.driver.machine_file import load_machine
+from mrgraph.driver.handle import Broadcast
+from mrgraph.runtime import wire
+from mrgraph.runtime.failure import pickle_error, unpickle_error
 from mrgraph.driver.record import Run
 from mrgraph.errors import MrgraphError
 from mrgraph.logical.identity import structure_digest
@@ -49,6 +54,10 @@ class Engine:
     @property
     def last_run(self) -> Run | None:
         return Run(self._history, writes=self.rank == 0) if self._history.entries else None
+
+    @property
+    def last_entry(self) -> Entry:
+        return self._history.entries[-1]
 
     @functools.cached_property
     def budget(self) -> Budget:
@@ -109,6 +118,26 @@ class Engine:
         self.transport.open(operation, digest)
         return self._from_rank_0(choose)
 
+    def broadcast(self, value: T, root: int) -> Broadcast[T]:
+        """Collective. If the root's value cannot be sent or some rank cannot load it, all raise."""
+        self._refuse_if_running("broadcast")
+        with unwinding():
+            self.transport.open("broadcast", root)
+            pieces = self.together(lambda: _shareable(value) if self.rank == root else [])
+            shared = self.transport.share(pieces, root)
+            assert shared is not None
+            return Broadcast(self.together(lambda: wire.decode_value(shared)))
+
+    def together(self, attempt: Callable[[], T]) -> T:
+        """Collective, within an open call. All ranks raise the first error that any one has."""
+        try:
+            outcome, failure = attempt(), b""
+        except Exception as error:
+            failure = pickle_error(error)
+        if first := next(filter(None, self.transport.allgather(failure)), None):
+            raise unpickle_error(first)
+        return outcome
+
     def receives(self, root: int) -> bool:
         """Whether a result for `root` reaches this process."""
         return root == self.rank
@@ -151,6 +180,13 @@ class Engine:
     def _refuse_if_running(self, operation: str) -> None:
         if self._running:
             raise MrgraphError(f"{operation} is collective, so a running function cannot call it")
+
+
+def _shareable(value: Any) -> list[memoryview]:
+    """NumPy would pickle a strided array as a private copy for each rank."""
+    if type(value) is np.ndarray and not value.flags.forc:
+        value = np.ascontiguousarray(value)
+    return wire.encode_value(value)
 
 
 def _inspected(sinks: Sequence[Node]) -> list[Node]:

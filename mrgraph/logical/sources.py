@@ -1,6 +1,6 @@
 """Nodes that start a graph from data in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mrgraph.logical.node import Node, frozen
@@ -38,7 +38,16 @@ class LocalRecords:
 
     def __init__(self, records: Iterable[Any]) -> None:
         self.records = records
-        self.used = False
+        self._used = False
+
+    def take(self) -> Iterable[Any]:
+        if self._used and isinstance(self.records, Iterator):
+            raise ValueError(
+                "an earlier run has used up the iterator given to from_local:"
+                " persist() the collection, or pass a list"
+            )
+        self._used = True
+        return self.records
 
 
 @frozen

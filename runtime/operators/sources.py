@@ -22,14 +22,7 @@ class FromSequence(Operator[physical.FromSequence]):
 
 class FromLocal(Operator[physical.FromLocal]):
     def finish(self) -> Iterator[Batch]:
-        local = self.op.local
-        if local.used and isinstance(local.records, Iterator):
-            raise ValueError(
-                "an earlier run has used up the iterator given to from_local:"
-                " persist() the collection, or pass a list"
-            )
-        local.used = True
-        return map(Batch.of_records, Pace(self.env.batch_bytes).drain(local.records))
+        return map(Batch.of_records, Pace(self.env.batch_bytes).drain(self.op.local.take()))
 
 
 class FromTable(Operator[physical.FromTable]):

@@ -56,6 +56,13 @@ class Transport(Protocol):
     def broadcast(self, payload: bytes, root: int = 0) -> bytes:
         """Collective. The root's payload."""
 
+    def share(self, pieces: Sequence[memoryview], root: int | None) -> memoryview | None:
+        """Collective. The root's pieces end to end, read-only, in one copy on each host.
+
+        With no root, each host's first rank gives to that host. Ranks that do not give pass no
+        pieces. The result is None if no rank at all gave a byte.
+        """
+
     def allgather(self, payload: bytes) -> list[bytes]:
         """Collective. Every rank's payload."""
 
@@ -65,8 +72,8 @@ class Transport(Protocol):
     def fail(self) -> None:
         """Tells all ranks that this one has failed, at any point between `open` and the verdict.
 
-        Ranks in a round or a `broadcast` get `PeerFailed`. Ranks in an `allgather` go on waiting:
-        that is the verdict, which this rank must join next.
+        Ranks in a round, a `broadcast` or a `share` get `PeerFailed`. Ranks in an `allgather` go
+        on waiting: that is the verdict, which this rank must join next.
         """
 
     def close(self) -> None:

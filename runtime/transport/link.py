@@ -14,7 +14,10 @@ from collections.abc import Iterator, Sequence
 from mpi4py import MPI
 
 from mrgraph.errors import CollectiveError
+from mrgraph.runtime.relays import has_two_levels
+from mrgraph.runtime.transport.hosts import Hosts
 from mrgraph.runtime.transport.network import Network
+from mrgraph.runtime.transport.two_level import TwoLevelNetwork
 from mrgraph.runtime.transport.signals import shield
 
 # The words of a step, each reduced to its maximum. Those of the step's own follow.
@@ -40,11 +43,16 @@ class Link:
         self.broken = ""
         self.deserted = False
         self.contexts = 0
-        self._grouped = False
         self._words = array("q", [0] * (_OWN + _OWN_WORDS))
         self._doing = ""
         self._timeout: float | None = None
         self._unfinished: MPI.Request | None = None
+
+    @property
+    def hosts(self) -> Hosts:
+        """Known after the first step."""
+        assert self.network.hosts
+        return self.network.hosts
 
     def step(
         self, doing: str, digest: int, timeout: float | None, *own: int, failed: bool = False
@@ -64,9 +72,8 @@ class Link:
             self.deserted = True
             self.broken = f"rank {self.leaver()} exited while rank {self.rank} was in {doing}"
             raise CollectiveError(self.broken)
-        if not self._grouped:
-            self._grouped = True
-            self.network = self.network.grouped()
+        if self.network.hosts is None:
+            self.network = self._grouped(None)
         if words[_FAILED]:
             return None
         if words[_MARK] != -words[_MINUS_MARK]:
@@ -125,12 +132,18 @@ class Link:
     def regrouped(self, hosts: Sequence[int]) -> Iterator[None]:
         """Collective. Runs as if the ranks were on these hosts."""
         self.meet("pretend_hosts", hash(tuple(hosts)) >> 1, None)
-        real, self.network = self.network, self.network.grouped(hosts[self.rank])
+        real, self.network = self.network, self._grouped(hosts[self.rank])
         try:
             yield
         finally:
-            pretended, self.network = self.network, real
-            pretended.free()
+            self.hosts.free()
+            self.network = real
+
+    def _grouped(self, pretended: int | None) -> Network:
+        """Collective. The network that suits the hosts."""
+        hosts = Hosts(self.network.comm, self.wait, pretended)
+        kind = TwoLevelNetwork if has_two_levels(hosts.numbers) else Network
+        return kind(self.network.comm, self.wait, hosts)
 
     def _reduce(self) -> Iterator[MPI.Request]:
         if not self.started:

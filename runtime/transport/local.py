@@ -29,6 +29,9 @@ class LocalTransport:
     def broadcast(self, payload: bytes, root: int = 0) -> bytes:
         return payload
 
+    def share(self, pieces: Sequence[memoryview], root: int | None) -> memoryview | None:
+        return memoryview(b"".join(pieces)) or None
+
     def allgather(self, payload: bytes) -> list[bytes]:
         return [payload]
 

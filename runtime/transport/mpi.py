@@ -1,5 +1,8 @@
 """The transport of one context on several ranks."""
 
+from collections.abc import Sequence
+
+from mrgraph.runtime.transport import sharing
 from mrgraph.runtime.transport.base import Channel, Deliver, PeerFailed
 from mrgraph.runtime.transport.channel import MpiChannel
 from mrgraph.runtime.transport.link import Link
@@ -17,12 +20,13 @@ class MpiTransport:
 
     @property
     def hosts(self) -> tuple[int, ...]:
-        return self._link.network.hosts
+        hosts = self._link.network.hosts
+        return hosts.numbers if hosts else (0,) * self.size
 
     def open(self, operation: str, digest: int) -> None:
         link = self._link
         with shield:
-            link.meet(operation, digest ^ self._number, self._timeout)
+            self._meet(operation, digest ^ self._number)
             if not self._number:
                 self._number = link.contexts = link.contexts + 1
 
@@ -36,9 +40,21 @@ class MpiTransport:
             self._link.network.broadcast(data, root)
         return payload if is_root else bytes(data)
 
+    def share(self, pieces: Sequence[memoryview], root: int | None) -> memoryview | None:
+        link, size = self._link, sum(map(len, pieces))
+        with shield:
+            agreed = link.step("sharing data", root or 0, self._timeout, size)
+            if agreed is None:
+                raise PeerFailed
+            if not agreed[0]:
+                return None
+            if root is None:
+                return sharing.share_within_host(link.network, link.hosts, pieces)
+            return sharing.share_with_all(link.network, link.hosts, pieces, agreed[0], root)
+
     def allgather(self, payload: bytes) -> list[bytes]:
         with shield:
-            (longest,) = self._link.meet("the end of a run", 0, self._timeout, len(payload))
+            longest = self._meet("the end of a run", 0, len(payload))
             return self._link.network.allgather(payload) if longest else [b""] * self.size
 
     def channel(self, buffer: int, digest: int, deliver: Deliver) -> Channel:
@@ -49,3 +65,12 @@ class MpiTransport:
 
     def close(self) -> None:
         """The link stays, for other contexts and to say bye."""
+
+    def _meet(self, doing: str, digest: int, number: int = 0) -> int:
+        """The largest rank's number. Windows that nobody views any more are freed on the way."""
+        hosts = self._link.network.hosts
+        unused = hosts is not None and hosts.windows.any_unused
+        largest, any_unused = self._link.meet(doing, digest, self._timeout, number, unused)
+        if any_unused:
+            self._link.hosts.windows.free_unused()
+        return largest

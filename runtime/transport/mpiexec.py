@@ -4,9 +4,10 @@ import os
 import shutil
 import sys
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mrgraph.errors import MrgraphError
+from mrgraph.runtime.transport.launcher import RANK_MARK
 
 # Open MPI refuses more ranks than cores, and would bind the ranks of all jobs to the same cores.
 _OPEN_MPI_DEFAULTS = {
@@ -17,7 +18,17 @@ _OPEN_MPI_DEFAULTS = {
 }
 
 
-def python_on_ranks(ranks: int, arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+# Even inside a batch allocation; and through shared memory, so that ranks listen on no port.
+ON_THIS_HOST = {
+    "HYDRA_LAUNCHER": "fork",
+    "HYDRA_RMK": "user",
+    "PRTE_MCA_ras": "^slurm,pbs,lsf,gridengine",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "^tcp,ofi,uct,usnic,openib",
+}
+
+
+def python_on_ranks(ranks: int, arguments: Sequence[str], defaults: Mapping[str, str] = {}) -> tuple[list[str], dict[str, str]]:
     """The command and the environment that run `python ARGUMENTS` on that many ranks."""
     # mpi4py prefers a library in this Python's environment, so that one's launcher comes first.
     folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
@@ -28,4 +39,6 @@ def python_on_ranks(ranks: int, arguments: Sequence[str]) -> tuple[list[str], di
             " run: pip install 'mrgraph[mpich]'"
         )
     command = [mpiexec, "-n", str(ranks), sys.executable, *arguments]
-    return command, _OPEN_MPI_DEFAULTS | dict(os.environ)
+    environment = {**_OPEN_MPI_DEFAULTS, **defaults, **os.environ}
+    environment.pop(RANK_MARK, None)
+    return command, environment

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from mpi4py import MPI
 
+from mrgraph.runtime.transport.hosts import Hosts
+
 # The most bytes in one MPI call: before MPI 4, counts are 32-bit.
 MESSAGE_LIMIT = 1 << 30
 
@@ -33,33 +35,17 @@ def clip(sizes: Sequence[int], limit: int, first: int = 0) -> Sequence[int]:
 class Network:
     """All methods are collective, and rely on a step to have brought every rank here."""
 
-    def __init__(self, comm: MPI.Intracomm, wait: Callable[[MPI.Request], None]) -> None:
+    def __init__(
+        self, comm: MPI.Intracomm, wait: Callable[[MPI.Request], None], hosts: Hosts | None = None
+    ) -> None:
         self.comm = comm
         self.rank, self.size = comm.rank, comm.size
         self.wait = wait
-        self.hosts: tuple[int, ...] = (0,) * self.size
-        self.host_comm = comm
+        # None until the ranks have first met.
+        self.hosts = hosts
         self.largest_round = MESSAGE_LIMIT
         # Messages of data that this rank has sent to other hosts.
         self.messages_between_hosts = 0
-
-    def grouped(self, host: int | None = None) -> Network:
-        """A network that knows its hosts: the real ones, unless each rank names its own."""
-        if host is None:
-            host_comm = MPI.Intracomm(self.comm.Split_type(MPI.COMM_TYPE_SHARED, self.rank))
-        else:
-            host_comm = MPI.Intracomm(self.comm.Split(host, self.rank))
-        leader, leaders = array("q", [self.rank]), array("q", [0]) * self.size
-        self.wait(host_comm.Ibcast(leader))
-        self.wait(self.comm.Iallgather(leader, leaders))
-        numbers = {leader: number for number, leader in enumerate(dict.fromkeys(leaders))}
-        network = Network(self.comm, self.wait)
-        network.hosts, network.host_comm = tuple(numbers[first] for first in leaders), host_comm
-        return network
-
-    def free(self) -> None:
-        """Frees what `grouped` made."""
-        self.host_comm.Free()
 
     def maximum(self, words: array[int]) -> Iterator[MPI.Request]:
         """Reduces in place, once each request has been completed in turn. It is a barrier."""
@@ -77,11 +63,9 @@ class Network:
         incoming = self.trade(sizes)
         received = allocate(sum(incoming))
         self.wait(self.comm.Ialltoallv([data, sizes, MPI.BYTE], [received, incoming, MPI.BYTE]))
-        if self.host_comm.size < self.size:
-            here = self.hosts[self.rank]
-            self.messages_between_hosts += sum(
-                1 for size, host in zip(sizes, self.hosts, strict=True) if size and host != here
-            )
+        if (hosts := self.hosts) and len(hosts.members) > 1:
+            pairs = zip(sizes, hosts.numbers, strict=True)
+            self.messages_between_hosts += sum(1 for n, host in pairs if n and host != hosts.here)
         return received, incoming
 
     def broadcast(self, data: memoryview, root: int, comm: MPI.Intracomm | None = None) -> None:

@@ -32,7 +32,22 @@ class _Shield:
     def __exit__(self, *_: object) -> None:
         self.depth -= 1
         if self.held is not None and not self.depth:
-            error, self.held = self.held, None
+            self._release()
+
+    @contextlib.contextmanager
+    def lifted(self) -> Iterator[None]:
+        """For a stretch from which a rank can drop out at any point."""
+        depth = self.depth
+        try:
+            self.depth = 0
+            self._release()
+            yield
+        finally:
+            self.depth = depth
+
+    def _release(self) -> None:
+        error, self.held = self.held, None
+        if error is not None:
             raise error from None
 
 
