@@ -17,7 +17,7 @@ from mrgraph.runtime.failure import blame
 from mrgraph.runtime.measures import OperatorMeasure
 from mrgraph.runtime.operator import Environment, Operator
 from mrgraph.runtime.operators.exchange import Exchange
-from mrgraph.runtime.transport.base import Channel
+from mrgraph.runtime.transport.base import Channel, Transport
 
 
 class Task:
@@ -132,6 +132,16 @@ class Dataflow:
         task = self._numbered[tag]
         (batch,) = task.call(lambda: [wire.decode(payload)])
         self._receive(task, source, batch)
+
+    def share(self, op: Op, transport: Transport) -> None:
+        """Collective. Gives all ranks what a shared exchange has brought to their host's first."""
+        task = self.tasks[op]
+        if not isinstance(task.operator, Exchange) or not task.operator.hosts_share:
+            return
+        encoded = map(wire.encode, task.call(task.operator.to_share))
+        while (shared := transport.share(next(encoded, ()), None)) is not None:
+            if shared:
+                self._hand_on(task, wire.decode(shared))
 
     def release(self, op: Op) -> None:
         """Passes on what an exchange still holds, once its superstep is over."""

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Sequence
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from mrgraph.errors import CollectiveError
 from mrgraph.logical.node import Origin
@@ -20,6 +20,7 @@ from mrgraph.runtime.measures import (
 from mrgraph.runtime.operator import Committer, Environment
 from mrgraph.runtime.tables import check_same_columns
 from mrgraph.runtime.transport.base import Channel, PeerFailed, Transport
+from mrgraph.runtime.transport.signals import shield
 
 _SECONDS_BETWEEN_SAMPLES = 0.05
 
@@ -65,7 +66,8 @@ class Executor:
             # Tasks refer to each other, and their data must not wait for the cycle collector.
             for task in tasks.values():
                 task.consumers.clear()
-            del self._flow, self._channel
+            del self._flow
+            vars(self).pop("_channel", None)
 
     def position(self) -> tuple[int, float | None]:
         """This rank's superstep, and about what share of it is done. For any thread."""
@@ -74,23 +76,9 @@ class Executor:
         return step, share_done([task for task in tasks if task], self._env.ranks)
 
     def _run_supersteps(self) -> Blamed | None:
-        flow, digest = self._flow, self._plan.digest()
-        previous: Sequence[Any] = ()
         try:
-            for superstep in self._plan.supersteps:
-                start, spilled = perf_counter(), self._env.budget.bytes_spilled
-                self._memory = PeakMemory()
-                buffer = self._env.settings.buffer
-                self._channel = channel = self._transport.channel(buffer, digest, flow.deliver)
-                if not previous:
-                    flow.build()
-                for op in previous:
-                    flow.release(op)
-                for op in superstep.ops:
-                    flow.finish(op, channel)
-                channel.drain()
-                self._measure(perf_counter() - start, self._env.budget.bytes_spilled - spilled)
-                previous = superstep.ops
+            with shield.lifted():
+                self._step_through()
         except BaseException as error:
             # What the channel raises can pass through a user's iterator, and be blamed on it.
             blamed = blame(self._plan.sinks[0].origin, error)
@@ -98,9 +86,29 @@ class Executor:
                 return None
             if isinstance(blamed.error, CollectiveError):
                 raise blamed.error from None
-            self._channel.fail()
+            self._transport.fail()
             return blamed
         return None
+
+    def _step_through(self) -> None:
+        flow, digest = self._flow, self._plan.digest()
+        previous: Sequence[Any] = ()
+        for superstep in self._plan.supersteps:
+            start, spilled = perf_counter(), self._env.budget.bytes_spilled
+            self._memory = PeakMemory()
+            buffer = self._env.settings.buffer
+            self._channel = channel = self._transport.channel(buffer, digest, flow.deliver)
+            if not previous:
+                flow.build()
+            for op in previous:
+                flow.release(op)
+            for op in superstep.ops:
+                flow.finish(op, channel)
+            channel.drain()
+            for op in superstep.ops:
+                flow.share(op, self._transport)
+            self._measure(perf_counter() - start, self._env.budget.bytes_spilled - spilled)
+            previous = superstep.ops
 
     def _tick(self) -> None:
         self._channel.poll()
@@ -153,6 +161,20 @@ class Executor:
         if first := _first_disagreement(all_schemas) or next(filter(None, failures), None):
             raise first.as_error()
         return list(measures)
+
+
+def call_off(transport: Transport, origin: Origin, error: BaseException) -> NoReturn:
+    """Collective in effect. Raises for a rank that cannot start its executor; others may have."""
+    if isinstance(error, CollectiveError):
+        raise error
+    failure = None
+    if not isinstance(error, PeerFailed):
+        failure = Failure.of(transport.rank, origin, error)
+        transport.fail()
+    reports = map(pickle.loads, transport.allgather(pickle.dumps((failure, {}, None))))
+    if failure:
+        raise error
+    raise next(failure for failure, _, _ in reports if failure).as_error()
 
 
 def _first_disagreement(schemas: Sequence[dict[tuple[int, int, Origin], Any]]) -> Failure | None:

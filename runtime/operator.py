@@ -26,6 +26,8 @@ class Environment:
     budget: Budget
     # The same on all ranks, and unlike any other run's.
     run_id: str = ""
+    # Each rank's host.
+    hosts: tuple[int, ...] = (0,)
     # Operators that chose at run time not to keep their partitioning.
     scattered: set[Op] = field(default_factory=set)
     # State that an operator leaves for those of later supersteps.

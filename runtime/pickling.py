@@ -2,16 +2,20 @@
 
 import math
 import pickle
+from collections.abc import Callable
 from typing import Any
+
+_LARGE = 1 << 14
 
 
 def dumps(value: Any) -> bytes:
     return dumps_apart(value, large=math.inf)[0]
 
 
-def dumps_apart(value: Any, large: float = 1 << 14) -> tuple[bytes, list[memoryview]]:
-    """A pickle, and the large buffers that it refers to but does not copy."""
-    outside: list[memoryview] = []
+def setting_aside(
+    outside: list[memoryview], large: float = _LARGE
+) -> Callable[[pickle.PickleBuffer], bool]:
+    """A pickler's `buffer_callback` that puts large buffers in a list, and not in the pickle."""
 
     def stays_inside(buffer: pickle.PickleBuffer) -> bool:
         if buffer.raw().nbytes < large:
@@ -19,6 +23,13 @@ def dumps_apart(value: Any, large: float = 1 << 14) -> tuple[bytes, list[memoryv
         outside.append(buffer.raw())
         return False
 
+    return stays_inside
+
+
+def dumps_apart(value: Any, large: float = _LARGE) -> tuple[bytes, list[memoryview]]:
+    """A pickle, and the large buffers that it refers to but does not copy."""
+    outside: list[memoryview] = []
+    stays_inside = setting_aside(outside, large)
     # Plain pickle sends classes by name, which keeps `isinstance` and `==` true between ranks.
     try:
         return pickle.dumps(value, protocol=5, buffer_callback=stays_inside), outside

@@ -11,10 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mrgraph.drawing.progress import Progress
-from mrgraph.driver.machine_file import load_machine
 from mrgraph.driver.handle import Broadcast
-from mrgraph.runtime import wire
-from mrgraph.runtime.failure import pickle_error, unpickle_error
+from mrgraph.driver.machine_file import load_machine
 from mrgraph.driver.record import Run
 from mrgraph.errors import MrgraphError
 from mrgraph.logical.identity import structure_digest
@@ -27,14 +25,16 @@ from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.outline import Outline, outline_graph, outline_plan
 from mrgraph.lowering.plan import Plan
 from mrgraph.lowering.rewrites import optimize, simplify
-from mrgraph.runtime.executor import Executor
+from mrgraph.runtime import wire
+from mrgraph.runtime.executor import Executor, call_off
+from mrgraph.runtime.failure import pickle_error, unpickle_error
 from mrgraph.runtime.history import Entry, History
 from mrgraph.runtime.host import default_memory
 from mrgraph.runtime.measures import Measures
 from mrgraph.runtime.memory import Budget
 from mrgraph.runtime.operator import Environment
 from mrgraph.runtime.transport.base import Transport
-from mrgraph.runtime.transport.signals import unwinding
+from mrgraph.runtime.transport.signals import shield, unwinding
 from mrgraph.settings import Settings
 
 T = TypeVar("T")
@@ -78,12 +78,10 @@ class Engine:
         sinks = simplify(sinks)
         self._running = True
         try:
-            with unwinding():
+            with unwinding(), shield:
                 self.transport.open(operation, structure_digest(sinks))
                 start = perf_counter()
-                run_id, facts = self._agree_on_facts(sinks)
-                plan = lower(sinks, facts)
-                env = Environment(self.rank, self.size, facts.settings, self.budget, run_id)
+                plan, env = self._prepare(sinks)
                 executor = Executor(plan, self.transport, env, perf_counter() - start)
                 with self._progress.watching(operation, plan, executor.position):
                     outcome = executor.run()
@@ -145,6 +143,17 @@ class Engine:
     def close(self) -> None:
         """Collective."""
         self.transport.close()
+
+    def _prepare(self, sinks: Sequence[Node]) -> tuple[Plan, Environment]:
+        """Collective, within an open call."""
+        try:
+            with shield.lifted():
+                run_id, facts = self._agree_on_facts(sinks)
+                plan = lower(sinks, facts)
+        except BaseException as error:
+            call_off(self.transport, sinks[0].origin, error)
+        env = Environment(self.rank, self.size, facts.settings, self.budget, run_id, facts.hosts)
+        return plan, env
 
     def _gather_facts(self, nodes: Sequence[Node]) -> Facts:
         inspected = {

@@ -112,7 +112,7 @@ def _stand_in(ranks: StartedRanks, value: Any) -> Any:
 
 
 def _for_one_script(node: Node, listed: Callable[[LocalRecords], list[Any]]) -> Node:
-    """Only this process runs the script. So its own data is all there is, and all results are its."""
+    """Only this process runs the script: its own data is all there is, and it gets all results."""
     if isinstance(node, FromLocal):
         records = listed(node.local)
         return FromSequence(origin=node.origin, records=records, length=len(records))

@@ -101,7 +101,11 @@ def run(sinks: Sequence[Node], operation: str, partitioners: list[Callable[..., 
     results = engine.run(sinks, operation)
     held = [sink.holding.facts for sink in sinks if isinstance(sink, Persist)]
     place_of = {id(partitioner): place for place, partitioner in enumerate(partitioners)}
-    return Ran(results, engine.last_entry, [swap_partitioner(h, lambda p: place_of.get(id(p))) for h in held])
+    return Ran(
+        results,
+        engine.last_entry,
+        [swap_partitioner(h, lambda p: place_of.get(id(p))) for h in held],
+    )
 
 
 def swap_partitioner(held: Held, swap: Callable[[Any], Any]) -> Held:

@@ -11,17 +11,14 @@ from typing import Any
 import cloudpickle
 
 from mrgraph.logical.node import post_order
-from mrgraph.runtime import local_classes, wire
-
-# Smaller arrays stay in the pickle.
-_LARGE = 1 << 14
+from mrgraph.runtime import local_classes, pickling, wire
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, stand_in: Callable[[Any], Any]) -> None:
-        super().__init__(file, protocol=5, buffer_callback=self._stays_inside)
-        self._stand_in = stand_in
         self.outside: list[memoryview] = []
+        super().__init__(file, protocol=5, buffer_callback=pickling.setting_aside(self.outside))
+        self._stand_in = stand_in
         self.copied_classes: list[type] = []
 
     def reducer_override(self, value: Any) -> Any:
@@ -31,12 +28,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type) and reduced is not NotImplemented:
             self.copied_classes.append(value)
         return reduced
-
-    def _stays_inside(self, buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < _LARGE:
-            return True
-        self.outside.append(buffer.raw())
-        return False
 
 
 def pack(request: tuple[Any, ...], stand_in: Callable[[Any], Any]) -> list[memoryview]:

@@ -1,5 +1,6 @@
 """The two ends of an exchange. It only addresses batches; the dataflow carries them."""
 
+import functools
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,8 @@ from mrgraph.runtime.operator import Environment, Operator
 
 # A frame costs some microseconds of Python, whatever its size.
 _WORTHWHILE_FRAME = 1 << 17
+# Well under the 2 GiB of text that one Arrow array holds.
+_LARGEST_SHARED = 1 << 29
 
 
 def owners(batch: Batch, partitioning: Partitioning, ranks: int) -> Rows:
@@ -50,6 +53,8 @@ class Exchange(Operator[physical.Exchange]):
         self._incoming = Coalescer(min(room, _WORTHWHILE_FRAME))
         self._by_source: dict[int, Spool] = defaultdict(lambda: Spool(env.budget))
         self._told_types = False
+        # Rows go only to the first rank of each host, which then shares them with the others.
+        self.hosts_share = op.shared and env.ranks > 1 and len(set(env.hosts)) < env.ranks
 
     @property
     def _in_place(self) -> bool:
@@ -75,9 +80,15 @@ class Exchange(Operator[physical.Exchange]):
         if self.op.purpose == "shuffle" and self.env.rank == 0 and not self._in_place:
             self.counts["shuffles"] = 1
 
+    @functools.cached_property
+    def _first_of_hosts(self) -> list[int]:
+        return [self.env.hosts.index(host) for host in dict.fromkeys(self.env.hosts)]
+
     def _reach(self) -> Any:
         if self._in_place:
             return (self.env.rank,)
+        if self.hosts_share:
+            return self._first_of_hosts
         return (self.op.root,) if self.op.route == "root" else range(self.env.ranks)
 
     def _route(self, batch: Batch) -> Iterable[Batch]:
@@ -90,17 +101,24 @@ class Exchange(Operator[physical.Exchange]):
         return scatter(batch, owners(batch, partitioning, ranks), ranks)
 
     def receive(self, source: int, batch: Batch) -> Iterable[Batch]:
-        if not self.op.ordered:
+        if not (self.op.ordered or self.hosts_share):
             return self._incoming.add(batch)
         self._by_source[source].add(batch)
         return ()
 
     def release(self) -> Iterator[Batch]:
         """The superstep is over, and nothing more will arrive."""
+        return self._held(self._incoming)
+
+    def to_share(self) -> Iterator[Batch]:
+        """As one batch if memory allows, so that consumers need no copy to join the pieces."""
+        return self._held(Coalescer(min(self.env.budget.memory // 4, _LARGEST_SHARED), 1 << 30))
+
+    def _held(self, coalescer: Coalescer) -> Iterator[Batch]:
         for source in sorted(self._by_source):
             for batch in self._by_source[source].drain():
-                yield from self._incoming.add(batch)
-        yield from self._incoming.flush()
+                yield from coalescer.add(batch)
+        yield from coalescer.flush()
 
     def close(self) -> None:
         self._by_source.clear()

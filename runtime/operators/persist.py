@@ -56,7 +56,7 @@ class Seal(SurveyReader[physical.Seal]):
 
 class Persisted(Operator[physical.Persisted]):
     def finish(self) -> Iterable[Batch]:
-        part: _Part = self.op.holding.part
-        if part is None or (part.rank, part.ranks) != (self.env.rank, self.env.ranks):
+        part = self.op.holding.part
+        if not isinstance(part, _Part) or part[:2] != (self.env.rank, self.env.ranks):
             raise ValueError("this collection was persisted in a context with other ranks")
         return part.spool

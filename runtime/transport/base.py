@@ -15,8 +15,8 @@ class Channel(Protocol):
     """One superstep's sequence of rounds. Every method is collective in effect.
 
     Frames from one source arrive whole and in order, during any of these calls. All ranks end with
-    `drain` or `fail`, or get `PeerFailed`. An exception from `deliver` is raised once the round is
-    complete, so that `fail` can follow.
+    `drain` or `Transport.fail`, or get `PeerFailed`. An exception from `deliver` is raised once the
+    round is complete, so that `fail` can follow.
     """
 
     rounds: int
@@ -37,9 +37,6 @@ class Channel(Protocol):
 
     def drain(self) -> None:
         """This rank has no more to send. Takes part in rounds until no rank has."""
-
-    def fail(self) -> None:
-        """Tells all ranks, in the next round, that this one has failed. See `Transport.fail`."""
 
 
 class Transport(Protocol):

@@ -49,10 +49,6 @@ class MpiChannel:
         while self._flush(more=False, full=False):
             pass
 
-    def fail(self) -> None:
-        self._outbox = Outbox(self._link.size)
-        self._link.announce_failure(self._timeout)
-
     def _flush(self, *, more: bool, full: bool) -> bool:
         """Runs rounds until every rank's outbox is empty. Returns whether any has more to come."""
         backlog = True

@@ -17,8 +17,8 @@ from mrgraph.errors import CollectiveError
 from mrgraph.runtime.relays import has_two_levels
 from mrgraph.runtime.transport.hosts import Hosts
 from mrgraph.runtime.transport.network import Network
-from mrgraph.runtime.transport.two_level import TwoLevelNetwork
 from mrgraph.runtime.transport.signals import shield
+from mrgraph.runtime.transport.two_level import TwoLevelNetwork
 
 # The words of a step, each reduced to its maximum. Those of the step's own follow.
 _MARK, _MINUS_MARK, _FAILED, _STAYER, _LEAVER, _OWN = range(6)

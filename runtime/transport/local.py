@@ -15,7 +15,7 @@ class _SilentChannel:
     def poll(self) -> None:
         pass
 
-    drain = fail = poll
+    drain = poll
 
 
 class LocalTransport:

@@ -28,7 +28,9 @@ ON_THIS_HOST = {
 }
 
 
-def python_on_ranks(ranks: int, arguments: Sequence[str], defaults: Mapping[str, str] = {}) -> tuple[list[str], dict[str, str]]:
+def python_on_ranks(
+    ranks: int, arguments: Sequence[str], defaults: Mapping[str, str] = {}
+) -> tuple[list[str], dict[str, str]]:
     """The command and the environment that run `python ARGUMENTS` on that many ranks."""
     # mpi4py prefers a library in this Python's environment, so that one's launcher comes first.
     folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])

@@ -15,9 +15,9 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from mrgraph.runtime.relays import relay_for, relays_of_host
 from mrgraph.runtime.transport.hosts import Hosts
 from mrgraph.runtime.transport.network import Network, allocate
-from mrgraph.runtime.relays import relay_for, relays_of_host
 
 Sizes = NDArray[np.int64]
 _WORD = 8
@@ -40,7 +40,9 @@ class Routes:
         self.sources = np.concatenate(members)
         self.by_source = np.argsort(self.sources)
         self.host_starts = np.cumsum([0, *map(len, members[:-1])])
-        self.my_relays = [rank if ranks is neighbours else relay_for(rank, ranks) for ranks in members]
+        self.my_relays = [
+            rank if ranks is neighbours else relay_for(rank, ranks) for ranks in members
+        ]
         self.leaves_host = np.array(hosts)[self.served] != hosts[rank]
 
 

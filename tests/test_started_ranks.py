@@ -1,0 +1,263 @@
+"""`Context(ranks=)`: ranks that a plain process or a notebook starts."""
+
+import contextlib
+import enum
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from unittest import mock
+
+import cloudpickle
+import numpy as np
+import psutil
+import pytest
+
+import mrgraph as mr
+from harness import ENVIRONMENT, run_script, start
+from mrgraph.driver import context
+
+
+@pytest.fixture(scope="module")
+def three_ranks():
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    with mock.patch.dict(os.environ, ENVIRONMENT), mr.Context(ranks=3, buffer="64KB") as opened:
+        context._open.remove(opened)
+        yield opened
+        context._open.append(opened)
+
+
+@pytest.fixture
+def ranks(three_ranks):
+    with mock.patch.object(context, "_open", [three_ranks]):
+        yield
+
+
+def on_each_rank(fn):
+    return mr.from_sequence(range(mr.size())).map(lambda _: fn()).compute()
+
+
+def kept_counts():
+    return on_each_rank(lambda: len(sys.modules["mrgraph.driver.serve"]._kept))
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_graphs_run_on_the_ranks(ranks, tmp_path, monkeypatch):
+    assert (mr.rank(), mr.size()) == (0, 3)
+    assert on_each_rank(lambda: (mr.rank(), mr.size())) == [(0, 3), (1, 3), (2, 3)]
+    table = mr.from_table({"a": np.arange(3_000_000)}).filter(mr.col("a") % 1_000_000 == 0)
+    assert table.sort("a", descending=True).compute(root=2)["a"].to_pylist() == [2e6, 1e6, 0]
+    assert mr.last_run().ranks == 3 and mr.last_run().bytes_sent
+    assert table.explain() == table.explain(ranks=3)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "written_late.py").write_text("def shout(x): return f'{x}!'")
+    mr.from_sequence("ab").map(__import__("written_late").shout).to_text("out")
+    assert mr.read_text("out").compute() == ["a!", "b!"]
+    queue = mr.JobQueue()
+    job = queue.submit(table.count())
+    queue.run()
+    assert job.result() == 3
+
+
+def test_the_scripts_own_data_counts_once(ranks):
+    once = mr.from_local(iter(range(5)))
+    assert mr.concat([once, once]).local() == [*range(5)] * 2
+    with pytest.raises(ValueError, match="used up"):
+        once.compute()
+    assert mr.from_local_table({"a": np.arange(5)}).count().compute() == 5
+
+
+def test_deep_graphs_are_sent(ranks):
+    bag, total = mr.from_sequence([0]), mr.col("a")
+    for _ in range(1200):
+        bag, total = bag.map(abs), total + 1
+    assert bag.compute() == [0]
+    assert mr.from_table({"a": [1]}).assign(a=total).compute()["a"].to_pylist() == [1201]
+
+
+def test_classes_keep_their_identity(ranks, tmp_path):
+    for _ in range(2):
+
+        class Side(enum.Enum):
+            LEFT = 0
+
+        @dataclass(frozen=True)
+        class Point:
+            x: int
+            side: Side = Side.LEFT
+
+        method = Point.__eq__
+        points = mr.from_sequence(range(6)).map(lambda x, make=Point: make(x % 2)).persist()
+        groups = points.groupby(lambda p: p).map(lambda g, cls=Point: (g[0], type(g[1][-1]) is cls))
+        assert dict(groups.compute()) == {Point(0): True, Point(1): True}
+        assert Point.__eq__ is method
+    assert points.checkpoint(tmp_path / "points").take(1) == [Point(0)]
+
+
+def test_persisted_data_stays_until_dropped(ranks):
+    def by_parity(key, ranks):
+        return key % 2
+
+    before = kept_counts()
+    pairs = mr.from_sequence(range(9)).map(lambda x: (x % 3, os.urandom(4)))
+    kept = pairs.repartition(partitioner=by_parity).persist()
+    assert kept.compute() == kept.compute()
+    assert sorted(kept.reduce(lambda _, v: len(v), partitioner=by_parity).compute()) == [
+        (key, 3) for key in range(3)
+    ]
+    assert mr.last_run().shuffles == 0
+    assert kept_counts() == [count + 1 for count in before]
+    with mr.Context(), pytest.raises(mr.TaskError, match="other ranks"):
+        kept.compute()
+    with mr.Context():
+        elsewhere = pairs.persist()
+    with pytest.raises(ValueError, match="other ranks"):
+        elsewhere.compute()
+    kept.unpersist()
+    assert kept_counts() == before
+    with pytest.raises(ValueError, match="unpersisted"):
+        kept.compute()
+
+
+def test_a_broadcast_value_is_sent_once(ranks):
+    before = kept_counts()
+    handle = mr.broadcast(np.arange(500_000))
+    places = [on_each_rank(lambda h=handle: h.value.ctypes.data) for _ in range(2)]
+    assert places[0] == places[1]
+    assert handle.value[-1] == 499_999 and not handle.value.flags.writeable
+    del handle
+    assert kept_counts() == before
+
+
+def test_the_ranks_survive_errors(ranks):
+    kept = mr.from_sequence([1, 0, 2]).persist()
+    with pytest.raises(mr.TaskError, match=r"test_started_ranks.py:\d+\) failed on rank 1") as info:
+        kept.map(lambda x: 1 / x).sort().persist()
+    assert isinstance(info.value.__cause__, ZeroDivisionError)
+    with pytest.raises(mr.TaskError, match="SystemExit"):
+        kept.map(lambda x: x or sys.exit(3)).compute()
+    with pytest.raises(FileNotFoundError):
+        mr.read_text("/no/such/file").compute()
+    with pytest.raises(TypeError, match="cannot be sent to the ranks"):
+        kept.map(lambda x, lock=threading.Lock(): x).compute()  # noqa: B008
+    assert kept.compute() == [1, 0, 2]
+
+
+def test_an_interrupt_at_any_moment_cancels_only_the_run(ranks, tmp_path):
+    kept = mr.from_sequence(range(3)).persist()
+    endless = kept.flat_map(lambda x: range(10**12) if x else [time.sleep(600)]).repartition()
+    for delay in (0.001, 0.003, 0.01, 0.03, 0.3):
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+            endless.map(str).to_text(tmp_path / "out")
+        assert kept.compute() == [0, 1, 2] and not os.listdir(tmp_path)
+
+
+def test_no_rank_listens_on_a_port(ranks):
+    for process in [os.getpid(), *on_each_rank(os.getpid)]:
+        assert not [c for c in psutil.Process(process).net_connections() if c.status == "LISTEN"]
+
+
+def test_wrong_arguments_are_refused():
+    for options in {"ranks": 0}, {"ranks": 10**6}, {"ranks": 2, "comm": object()}:
+        with pytest.raises(ValueError, match="ranks"):
+            mr.Context(**options)
+    script = """
+        import pytest
+        import mrgraph as mr
+
+        pytest.raises(ValueError, mr.Context, ranks=3).match("already runs on 2 ranks")
+        with mr.Context(ranks=2):
+            assert mr.from_local([mr.rank()]).compute() == [0, 1]
+    """
+    run_script(script, ranks=2)
+
+
+def test_a_killed_rank_ends_the_context():
+    script = """
+        import os, signal, psutil, pytest
+        import mrgraph as mr
+
+        with mr.Context(ranks=2):
+            bag = mr.from_sequence([0, 1])
+            with pytest.raises(mr.CollectiveError, match="a rank died"):
+                bag.map(lambda x: x and os.kill(os.getpid(), signal.SIGKILL)).compute()
+            pytest.raises(mr.CollectiveError, bag.compute).match("ranks are gone")
+        assert not psutil.Process().children() and bag.compute() == [0, 1]
+    """
+    run_script(script)
+
+
+def test_a_killed_parent_leaves_no_process(tmp_path):
+    script = """if True:
+        import mrgraph as mr
+
+        def hold_the_interpreter_lock(_):
+            print("busy\\n", end="")
+            return sum(range(10**15))
+
+        mr.Context(ranks=2)
+        mr.from_sequence([0, 1]).map(hold_the_interpreter_lock).compute()
+    """
+    with start(["-c", script], stdout=subprocess.PIPE) as parent:
+        try:
+            assert all("busy" in parent.stdout.readline() for _ in range(2))
+            family = psutil.Process(parent.pid).children(recursive=True)
+        finally:
+            parent.kill()
+    assert len(family) >= 4
+    eventually(lambda: all(map(is_gone, family)))
+
+
+def test_in_a_jupyter_kernel(tmp_path):
+    from jupyter_client import KernelManager
+
+    manager = KernelManager(transport="ipc", ip=str(tmp_path / "k"))
+    environment = os.environ | ENVIRONMENT
+    del environment["PYTEST_CURRENT_TEST"]  # Under it, a kernel leaves its children's output alone.
+    manager.start_kernel(env=environment, cwd=tmp_path)
+    client = manager.blocking_client()
+
+    def cell(code, interrupt_on=None):
+        shown = []
+
+        def show(message):
+            shown.append(message["content"].get("text", ""))
+            if interrupt_on and interrupt_on in shown[-1]:
+                manager.interrupt_kernel()
+
+        reply = client.execute_interactive(code, output_hook=show, timeout=120, stop_on_error=False)
+        return reply["content"].get("ename") or "".join(shown).strip()
+
+    try:
+        client.start_channels()
+        client.wait_for_ready(120)
+        cell("import time, dataclasses, mrgraph as mr; mr.Context(ranks=2)")
+        cell("@dataclasses.dataclass(frozen=True)\nclass P:\n    x: int")
+        cell("kept = mr.from_sequence([0, 1]).map(P).persist()")
+        assert cell("kept.map(lambda p: 1 / p.x).compute()") == "TaskError"
+        waiting = "kept.map(lambda p: p.x and (print('asleep'), time.sleep(600))).compute()"
+        assert cell(waiting, interrupt_on="asleep") == "KeyboardInterrupt"
+        assert cell("print(kept.sort(key=lambda p: -p.x).compute() == [P(1), P(0)])") == "True"
+        family = psutil.Process(manager.provisioner.pid).children(recursive=True)
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel()
+    assert len(family) >= 4
+    eventually(lambda: all(map(is_gone, family)))
