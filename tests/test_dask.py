@@ -1,7 +1,9 @@
 import dataclasses
+import errno
 import operator
+import pickle
 import random
-import warnings
+import traceback
 import weakref
 from typing import ClassVar
 
@@ -106,21 +108,55 @@ def test_bags(tmp_path):
         assert db.read_text(str(tmp_path / "*.txt")).map(int).compute() == list(range(200))
 
 
-@on_ranks(1, 3)
-def test_a_bag_shuffle_on_disk_stays_in_one_process():
-    import dask.bag as db
-
-    bag = db.from_sequence(range(40), npartitions=6).groupby(lambda n: n % 5, shuffle="disk")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        (found,) = compute(bag.map(lambda group: (group[0], sorted(group[1]), mr.rank())))
-    assert sorted(found) == [(key, list(range(key, 40, 5)), 0) for key in range(5)]
-    warned = any("rank 0 alone" in str(warning.message) for warning in caught)
-    assert warned == (mr.size() > 1 and mr.rank() == 0)
+def groups(pairs):
+    return [(key, sorted(values)) for key, values in sorted(pairs)]
 
 
 @on_ranks(1, 2, 3)
-def test_dataframes():
+def test_a_bag_shuffle_leaves_the_disk_alone(tmp_path):
+    import dask.bag as db
+
+    expected = [(key, list(range(key, 200, 23))) for key in range(23)]
+    with dask.config.set(temporary_directory=str(tmp_path)):
+        for inputs, outputs in (1, 1), (1, 4), (5, 1), (6, 6), (40, 27):
+            bag = db.from_sequence(range(200), npartitions=inputs)
+            grouped = bag.groupby(lambda n: n % 23, npartitions=outputs)
+            again = grouped.groupby(lambda group: group[0] % 2).pluck(1).flatten()
+            assert groups(*compute(grouped)) == groups(*compute(again)) == expected
+        (ranks,) = compute(grouped.map(lambda _: mr.rank()))
+    assert set(ranks) == set(range(mr.size()))
+    assert not list(tmp_path.iterdir())
+
+
+class RankRecorder:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __setitem__(self, place, block):
+        (self.folder / f"{mr.rank()} {place[0].start}").touch()
+
+
+@on_ranks(1, 2)
+def test_stores_that_hold_within_one_process(tmp_path):
+    import dask.array as da
+
+    for length in 8, 200_000:
+        x, target = da.arange(length, chunks=length // 4) + 1, np.zeros(length)
+        if mr.size() == 1:
+            x.store(target, scheduler=mr.dask_get)
+            assert target.tolist() == list(range(1, length + 1))
+        else:
+            with pytest.raises(ValueError, match="each rank would fill a copy"):
+                x.store(target, scheduler=mr.dask_get)
+    for lock, ranks in (True, 1), (False, mr.size()):
+        (folder := tmp_path / str(lock)).mkdir(exist_ok=True)
+        x.store(RankRecorder(folder), lock=lock, scheduler=mr.dask_get)
+        writers = [path.name.split()[0] for path in folder.iterdir()]
+        assert (len(writers), len(set(writers))) == (4, ranks)
+
+
+@on_ranks(1, 2, 3)
+def test_dataframes(tmp_path):
     import dask.dataframe as dd
     import pandas as pd
 
@@ -136,9 +172,9 @@ def test_dataframes():
         left[["v"]].rolling(3).sum(),
     ]
     for program in programs:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", "this Dask graph shuffles")
-            ((found, expected),) = both(program)
+        with dask.config.set(temporary_directory=str(tmp_path / "absent")):
+            (found,) = compute(program)
+        expected = program.compute(scheduler="sync")
         columns = list(expected.columns)
         pd.testing.assert_frame_equal(
             found.sort_index().sort_values(columns, kind="stable").reset_index(drop=True),
@@ -163,6 +199,21 @@ def test_a_failed_task_is_named_on_every_rank():
             compute(delayed(sum)(parts))
         assert isinstance(caught.value.__cause__, ZeroDivisionError)
     assert compute(delayed(abs)(-1)) == (1,)
+
+
+@on_ranks(2)
+def test_an_error_is_also_of_the_type_that_the_task_raised(tmp_path):
+    with pytest.raises(FileNotFoundError, match="failed on rank") as caught:
+        compute(delayed(open)(str(tmp_path / "absent")))
+    assert isinstance(caught.value, mr.TaskError)
+    assert (caught.value.errno, caught.value.filename) == (errno.ENOENT, str(tmp_path / "absent"))
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+    with pytest.raises(UnicodeDecodeError, match="byte 0xff"):
+        compute(delayed(bytes.decode)(b"\xff"))
+    for source, kind in ("1 +", SyntaxError), ("{}[1]", KeyError), ("(1).x", AttributeError):
+        with pytest.raises(kind, match="failed on rank") as caught:
+            compute(delayed(eval)(source))
+        assert kind.__name__ in "".join(traceback.format_exception(caught.value))
 
 
 @on_ranks(2)
@@ -224,6 +275,16 @@ def test_a_wide_reduction_holds_few_values(reduction):
         assert compute(total.count) == (897 if reduction is neighbours else 300,)
     assert Tracked.most < 40
     assert not Tracked.alive
+
+
+@on_ranks(1, 2)
+def test_a_block_is_freed_once_it_has_met_its_mirror_image():
+    import dask.array as da
+
+    x = da.random.default_rng(0).random((1600, 1600), chunks=100)
+    with mr.Context(memory="4MB"):
+        compute((x + x.T).std(axis=0).sum())
+        assert mr.last_run().bytes_spilled == 0
 
 
 @on_ranks(1, 2)

@@ -86,6 +86,11 @@ def _size(values: int) -> Size:
 def _(node: logical.TaskGraph, planner: Planner) -> Op:
     shape: logical.Shape = node.facts
     origin, ranks = node.origin, planner.facts.ranks
+    if shape.fills_an_array and ranks > 1:
+        raise ValueError(
+            f"the Dask graph at {origin.place} stores into a NumPy array, of which each rank would"
+            " fill a copy: assign the result of compute() to it, or store into files"
+        )
     waiting = max(_LEAST_WAITING, planner.facts.memory // _BLOCK_BYTES)
     chains = assign(shape, ranks, waiting * ranks)
     rank_of = {chain.tasks[-1]: chain.rank for chain in chains}

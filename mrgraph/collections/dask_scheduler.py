@@ -1,11 +1,14 @@
 """Dask's graphs, compiled and run as any other."""
 
+import contextlib
+import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any
 
 from mrgraph.driver.context import current_engine
+from mrgraph.errors import TaskError
 from mrgraph.logical.node import Origin
 from mrgraph.logical.task_graph import GraphSource, TaskGraph
 
@@ -25,7 +28,10 @@ def dask_get(graph: Any, keys: Any, **options: Any) -> Any:
     sink = _sink(graph, keys, "dask_get")
     # A task that computes a collection of its own must do so on its own rank.
     with dask.config.set(scheduler=dask.get):
-        (batches,) = current_engine().run([sink], "dask_get")
+        try:
+            (batches,) = current_engine().run([sink], "dask_get")
+        except TaskError as error:
+            raise _also_of_its_own_type(error) from error.__cause__
     return _nested(keys, iter(outputs_of(batches)))
 
 
@@ -56,6 +62,30 @@ def _sink(graph: Any, keys: Any, verb: str) -> TaskGraph:
         source=GraphSource(graph, flat),
         output_count=len(flat),
     )
+
+
+def _also_of_its_own_type(error: TaskError) -> TaskError:
+    """Programs written for Dask catch what their tasks raise, as in `except KeyError`."""
+    cause = error.__cause__
+    if not isinstance(cause, Exception) or isinstance(cause, TaskError):
+        return error
+    members = {
+        "__module__": TaskError.__module__,
+        "__reduce__": lambda _: error.__reduce__(),
+        "__str__": lambda _: str(error),
+    }
+    try:
+        kind: Any = type(TaskError.__name__, (TaskError, type(cause)), members)
+        both: TaskError = kind.__new__(kind, *cause.args)
+    except TypeError:  # Not every class can be a base, or be made from its `args`.
+        return error
+    vars(both).update(vars(error) | vars(cause))
+    # Built-in exceptions keep `errno` and the like outside their dict.
+    for name, _ in inspect.getmembers(type(cause), inspect.ismemberdescriptor):
+        with contextlib.suppress(AttributeError):
+            setattr(both, name, getattr(cause, name))
+    both.args = cause.args
+    return both
 
 
 def _flattened(keys: Any) -> Iterator[Any]:

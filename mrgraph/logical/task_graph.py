@@ -18,9 +18,11 @@ class Shape(NamedTuple):
     layer_names: list[str]
     # Data that the graph carries, which rank 0 hands to whichever ranks need it.
     literals: frozenset[int]
-    # Tasks that share state outside the graph, and so must run in one process.
+    # Tasks that share a lock, and so must run in one process.
     pinned: frozenset[int]
     outputs: tuple[int, ...]
+    # A task writes into an array of the script's, so no other process can run it.
+    fills_an_array: bool = False
 
 
 class GraphSource:
@@ -29,7 +31,7 @@ class GraphSource:
     def __init__(self, graph: Any, keys: list[Any]) -> None:
         self.graph = graph
         self.keys = keys
-        # By task number, once inspected: each a `runtime.dask_graphs.Call`.
+        # By task number, once inspected: each a `runtime.dask_graphs.numbering.Call`.
         self.calls: list[Any] = []
 
 

@@ -1,6 +1,5 @@
 """Dealing out a task graph, and running one rank's turns of it."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from time import perf_counter
@@ -12,10 +11,10 @@ from mrgraph.logical import task_graph as logical
 from mrgraph.lowering.rules import task_graph as physical
 from mrgraph.runtime.batch import Batch
 from mrgraph.runtime.columns import object_size
-from mrgraph.runtime.dask_graphs import Call, number_tasks
+from mrgraph.runtime.dask_graphs.numbering import Call, number_tasks
+from mrgraph.runtime.dask_graphs.values import TaskValues
 from mrgraph.runtime.failure import blame
 from mrgraph.runtime.operator import Environment, Operator
-from mrgraph.runtime.task_values import TaskValues
 from mrgraph.settings import Settings
 
 # A batch has task numbers, and those tasks or their values. Outputs are numbered as their keys are.
@@ -75,14 +74,6 @@ class DealTasks(Operator[physical.DealTasks]):
         if self.env.rank != 0:
             return
         shape, calls = self._shape, self.op.graph.source.calls
-        if shape.pinned and self.env.ranks > 1:
-            warnings.warn_explicit(
-                "this Dask graph shuffles through local disk, so that part runs on rank 0 alone;"
-                " build it under dask.config.set({'dataframe.shuffle.method': 'tasks'})",
-                RuntimeWarning,
-                self.op.origin.file,
-                self.op.origin.line,
-            )
         tasks: dict[int, list[int]] = defaultdict(list, {0: []})
         for by_rank in self.op.turns:
             for rank, turn in by_rank.items():

@@ -1,5 +1,6 @@
 """From what Dask hands a scheduler, to numbered calls and their shape."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,9 +9,8 @@ from dask.order import order
 from dask.utils import key_split
 
 from mrgraph.logical.task_graph import Shape
-
-# The keys of a disk shuffle's store, for bags and for dataframes.
-_DISK_STORES = ("partd-", "zpartd-")
+from mrgraph.runtime.dask_graphs import shuffles, stores
+from mrgraph.runtime.dask_graphs.fused import Tasks
 
 
 class Call(NamedTuple):
@@ -21,13 +21,12 @@ class Call(NamedTuple):
 
 
 def number_tasks(graph: Any, keys: Sequence[Any]) -> tuple[list[Call], Shape]:
-    tasks = _needed(convert_legacy_graph(_materialize(graph)), keys)
+    tasks = _tasks(graph, keys)
     calls: list[Call] = []
     inputs, layers = [], []
     numbers: dict[Any, int] = {}
     layer_numbers: dict[Any, int] = {}
-    priority = order(tasks)
-    for key in sorted(tasks, key=priority.__getitem__):
+    for key in _running_order(tasks):
         task = tasks[key]
         if isinstance(task, Alias):
             numbers[key] = numbers[task.target]
@@ -38,36 +37,30 @@ def number_tasks(graph: Any, keys: Sequence[Any]) -> tuple[list[Call], Shape]:
         inputs.append(tuple(map(numbers.__getitem__, input_keys)))
         layer = key[0] if isinstance(key, tuple) and key else key_split(key)
         layers.append(layer_numbers.setdefault(layer, len(layer_numbers)))
-    stores = {n for n, call in enumerate(calls) if _is_disk_store(call.key)}
+    found = list(stores.find(tasks))
     return calls, Shape(
         inputs,
         layers,
         layer_names=list(map(key_split, layer_numbers)),
         literals=frozenset(n for n, call in enumerate(calls) if isinstance(call.task, DataNode)),
-        pinned=frozenset(
-            stores | {n for n, used in enumerate(inputs) if not stores.isdisjoint(used)}
-        ),
+        pinned=frozenset(numbers[store.key] for store in found if store.is_locked),
         outputs=tuple(numbers[key] for key in keys),
+        fills_an_array=any(store.is_in_memory for store in found),
     )
 
 
-def _materialize(graph: Any) -> dict[Any, Any]:
-    """A dataframe's disk shuffles become shuffles by tasks, under the keys that they had."""
+def _tasks(graph: Any, keys: Sequence[Any]) -> Tasks:
     if isinstance(graph, Mapping):
-        return dict(graph)
-    tasks = dict(graph.__dask_graph__())
-    for on_disk in graph.walk():
-        if type(on_disk).__name__ == "DiskShuffle":
-            from dask.dataframe.dask_expr._shuffle import TaskShuffle
-
-            by_tasks = TaskShuffle(*on_disk.operands)
-            tasks |= by_tasks._layer()
-            for old, new in zip(on_disk.__dask_keys__(), by_tasks.__dask_keys__(), strict=True):
-                tasks[old] = Alias(old, new)
+        given = dict(graph)
+    else:
+        given = dict(graph.__dask_graph__()) | shuffles.for_dataframes(graph)
+    tasks = _needed(convert_legacy_graph(given), keys)
+    if replacements := shuffles.for_bags(tasks):
+        return _needed(tasks | replacements, keys)
     return tasks
 
 
-def _needed(tasks: dict[Any, Any], keys: Sequence[Any]) -> dict[Any, Any]:
+def _needed(tasks: Tasks, keys: Sequence[Any]) -> Tasks:
     needed, stack = {}, list(keys)
     while stack:
         if (key := stack.pop()) not in needed:
@@ -78,5 +71,26 @@ def _needed(tasks: dict[Any, Any], keys: Sequence[Any]) -> dict[Any, Any]:
     return needed
 
 
-def _is_disk_store(key: Any) -> bool:
-    return isinstance(key, tuple) and len(key) == 1 and str(key[0]).startswith(_DISK_STORES)
+def _running_order(tasks: Tasks) -> list[Any]:
+    """As Dask's own schedulers go: by priority, but first whatever the last task made ready.
+
+    Priorities alone would hold a block of `x` in `x + x.T` long after both its uses could run.
+    """
+    priority = order(tasks)
+    ordered = [key for key, task in tasks.items() if isinstance(task, DataNode)]
+    literals = set(ordered)
+    consumers, missing, ready = defaultdict(list), {}, []
+    for key in sorted(tasks.keys() - literals, key=priority.__getitem__, reverse=True):
+        needs = tasks[key].dependencies - literals
+        missing[key] = len(needs)
+        for source in needs:
+            consumers[source].append(key)
+        if not needs:
+            ready.append(key)
+    while ready:
+        ordered.append(key := ready.pop())
+        for consumer in consumers.pop(key, ()):
+            missing[consumer] -= 1
+            if not missing[consumer]:
+                ready.append(consumer)
+    return ordered

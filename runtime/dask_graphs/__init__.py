@@ -1,0 +1,1 @@
+"""All that knows the form of Dask's graphs."""
