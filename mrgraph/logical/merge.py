@@ -9,7 +9,8 @@ from mrgraph.logical.node import Node, frozen
 How = Literal["inner", "left", "right", "outer", "semi", "anti"]
 Strategy = Literal["auto", "sort", "hash", "broadcast"]
 
-LEFT, RIGHT = 0, 1
+SIDES = LEFT, RIGHT = 0, 1
+SIDE_NAMES = ("left", "right")
 # The side of an outer merge's `on=` column, which comes from whichever row is present.
 EITHER = 2
 
@@ -61,6 +62,10 @@ class Merge(Node):
     def keeps_unmatched(self, side: int) -> bool:
         """Whether a row of this side that matches nothing is in the result."""
         return self.how in (("left", "outer", "anti"), ("right", "outer"))[side]
+
+    def watches(self, side: int) -> bool:
+        """Whether the result tells which rows of this side have a match, apart from their pairs."""
+        return self.keeps_unmatched(side) or (side == LEFT and self.how == "semi")
 
     @property
     def gives_pairs(self) -> bool:

@@ -1,0 +1,1 @@
+"""Joining: which rank each row goes to, and matching two inputs there within the budget."""

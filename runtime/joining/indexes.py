@@ -1,0 +1,142 @@
+"""Ways to find, for a row of one side, the rows of the other that may match it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from _mrgraph_kernels import sorted_runs
+from mrgraph.runtime import columns, keys
+from mrgraph.runtime.batch import BATCH_ROWS, Batch
+from mrgraph.runtime.columns import NO_ROW, Rows
+from mrgraph.runtime.joining.key_types import Flags, rows_where
+from mrgraph.runtime.joining.terms import Terms
+
+
+class Candidates(NamedTuple):
+    """For each probing row, a stretch of the index's `order`.
+
+    Without `counts`, a row has one candidate at most, and a start of NO_ROW if it has none.
+    """
+
+    starts: Rows
+    counts: Rows | None = None
+
+
+class Index:
+    """Over a batch of one side's rows. This one proposes them all."""
+
+    # The indexed rows, those for one probing row side by side. None if they are so already.
+    order: Rows | None = None
+    # Whether some candidates may fail `confirm`.
+    is_loose = False
+
+    def __init__(self, terms: Terms, side: int, batch: Batch) -> None:
+        self._terms, self._side, self._rows = terms, side, batch.rows
+
+    @property
+    def nbytes(self) -> int:
+        return 0
+
+    def find(self, probe: Batch) -> Candidates:
+        starts = np.zeros(probe.rows, np.uint32)
+        return Candidates(starts, starts + np.uint32(self._rows))
+
+    def confirm(self, probe_rows: Rows, rows: Rows) -> Flags:
+        """Which candidates of the last `find` do match."""
+        raise NotImplementedError
+
+
+class HashIndex(Index):
+    def __init__(self, terms: Terms, side: int, batch: Batch) -> None:
+        super().__init__(terms, side, batch)
+        self._table = keys.KeyIndex()
+        self._table.reserve(batch.rows)
+        groups = np.empty(batch.rows, np.uint32)
+        for start in range(0, batch.rows, BATCH_ROWS):
+            piece = terms.equal_keys(side, batch.slice(start, start + BATCH_ROWS))
+            groups[start : start + BATCH_ROWS] = self._table.insert(piece)[0]
+        self._bounds: Rows | None = None
+        # Distinct keys are numbered as their rows are.
+        if len(self._table) < batch.rows:
+            self.order, bounds = keys.group_rows(groups, len(self._table))
+            # A last, empty group stands for keys that are absent.
+            self._bounds = np.append(bounds.astype(np.uint32), np.uint32(batch.rows))
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.nbytes + (0 if self.order is None else 2 * self.order.nbytes)
+
+    def find(self, probe: Batch) -> Candidates:
+        groups = self._table.find(self._terms.equal_keys(1 - self._side, probe))
+        if (keyless := self._terms.keyless(1 - self._side, probe)) is not None:
+            groups[keyless] = NO_ROW
+        if self._bounds is None:
+            return Candidates(groups)
+        groups = np.minimum(groups, len(self._table))
+        starts = self._bounds.take(groups)
+        return Candidates(starts, self._bounds[1:].take(groups) - starts)
+
+
+class SortedIndex(Index):
+    """Over rows in the order of their keys."""
+
+    def __init__(self, terms: Terms, side: int, batch: Batch) -> None:
+        super().__init__(terms, side, batch)
+        self._run = keys.encode(terms.equal_keys(side, batch))
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._run.nbytes)
+
+    def find(self, probe: Batch) -> Candidates:
+        wanted = keys.encode(self._terms.equal_keys(1 - self._side, probe))
+        return _between(self._run, wanted, wanted, self._terms.keyless(1 - self._side, probe))
+
+
+class BandIndex(Index):
+    """Sorts by the equal keys and then the band's, so that each band is one stretch."""
+
+    def __init__(self, terms: Terms, side: int, batch: Batch) -> None:
+        super().__init__(terms, side, batch)
+        assert terms.band
+        self._band, self.is_loose = terms.band, not terms.band.is_exact
+        self._values, absent = terms.band_values(side, batch)
+        key_columns = band_key(terms, side, batch, self._values)
+        order = keys.sort_order(key_columns)
+        self.order = order if absent is None else order[rows_where(~absent[order])]
+        self._run = keys.encode([columns.take(column, self.order) for column in key_columns])
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._run.nbytes) + 12 * self._rows
+
+    def find(self, probe: Batch) -> Candidates:
+        side = 1 - self._side
+        self._probing, absent = self._terms.band_values(side, probe)
+        lows, highs = (
+            keys.encode(band_key(self._terms, side, probe, end))
+            for end in self._band.reach(self._probing)
+        )
+        return _between(self._run, lows, highs, absent)
+
+    def confirm(self, probe_rows: Rows, rows: Rows) -> Flags:
+        return self._band.holds(self._probing.take(probe_rows), self._values.take(rows))
+
+
+def band_key(terms: Terms, side: int, batch: Batch, values: NDArray[Any]) -> list[columns.Column]:
+    return [*terms.equal_keys(side, batch), columns.from_numbers(values)]
+
+
+def _between(run: pa.Array, lows: pa.Array, highs: pa.Array, absent: Flags | None) -> Candidates:
+    starts, stops = sorted_runs.match(run, lows, highs)
+    counts = stops - starts
+    if absent is not None:
+        counts[absent] = 0
+    return Candidates(starts, counts)
+
+
+def index_for(terms: Terms) -> type[Index]:
+    """The index for rows in any order."""
+    return BandIndex if terms.band else HashIndex if terms.merge.keys[0] else Index
