@@ -44,6 +44,8 @@ def binary(symbol: str, left: Value, right: Value) -> pa.Array:
     if symbol in _LOGICAL and pa.bool_() in (left.type, right.type):
         if left.type != right.type:
             raise TypeError("put each comparison in parentheses, as in (a < 1) & (b > 2)")
+        if present(left, right) is None:
+            return from_numpy(UFUNCS[symbol](to_numpy(left), to_numpy(right)))
         return arrow(_LOGICAL[symbol], left, right)
     if all(map(values.is_whole, sides)):
         inverts = symbol == "**" and values.is_constant(right) and right.as_py() < 0
@@ -127,10 +129,11 @@ def unary(name: str, operand: pa.Array) -> pa.Array:
         return _by_element(partial(unary, name), operand)
     if name == "invert" and pa.types.is_boolean(operand.type):
         return from_numpy(~to_numpy(operand), present(operand))
+    if name != "invert" and pa.types.is_floating(operand.type):
+        function = np.abs if name == "abs" else np.negative
+        return from_numpy(function(values.to_floats(operand)), present(operand))
     if values.is_whole(operand):
         operand = values.converted(operand, pa.int64())
-    elif pa.types.is_floating(operand.type):
-        operand = values.converted(operand, pa.float64())
     return arrow("bit_wise_not" if name == "invert" else f"{name}_checked", operand)
 
 

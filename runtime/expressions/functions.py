@@ -14,7 +14,7 @@ from mrgraph.runtime.expressions.values import Value, arrow, from_numpy, present
 def _is_null(column: pa.Array) -> pa.Array:
     if column.null_count in (0, len(column)):
         return from_numpy(np.full(len(column), column.null_count > 0))
-    return arrow("is_null", column)
+    return from_numpy(np.logical_not(present(column)))
 
 
 def _alike(left: Value, right: Value) -> tuple[Value, Value]:
@@ -51,6 +51,8 @@ def _fill_null(column: Value, filler: Value) -> pa.Array:
 def _cast(column: pa.Array, type: pa.DataType) -> pa.Array:
     if pa.types.is_dictionary(type) or type in (pa.string_view(), pa.binary_view()):
         raise TypeError(f"a Table holds no columns of type {type}")
+    if column.type == type:
+        return column
     if pa.types.is_integer(type) and pa.types.is_floating(column.type):
         column = arrow("trunc", column.cast(pa.float64()))
     elif pa.types.is_integer(type) and values.is_decimal(column):
