@@ -122,3 +122,62 @@ def test_names_stay_text(tmp_path):
     with mr.Context():
         mr.from_sequence([1]).map(fn).compute()
         assert text_of(page_of(mr.last_run(), tmp_path)).count(f"map {name}") == 2
+
+
+def test_version_1_is_read(tmp_path):
+    record = mr.Run.load(VERSION_1)
+    assert (record.ranks, record.supersteps, record.shuffles) == (2, 3, 2)
+    shown = text_of(page_of(record, tmp_path))
+    assert "2 runs on 2 ranks" in shown and "reduce score over a x b" in shown and "●" in shown
+
+
+def widened(value, ranks):
+    """A saved run as if on more ranks, of which rank 1,000 did ten times the work."""
+    if isinstance(value, list):
+        return [widened(item, ranks) for item in value]
+    if not isinstance(value, dict):
+        return value
+    wide = {key: widened(item, ranks) for key, item in value.items()}
+    if "by_rank" in wide:
+        wide["by_rank"] = {name: values[:1] * ranks for name, values in wide["by_rank"].items()}
+        if "seconds_computing" in wide["by_rank"]:
+            wide["by_rank"]["seconds_computing"] = [1 + 9 * (r == 1000) for r in range(ranks)]
+    return wide | ({"ranks": ranks} if "ranks" in wide else {})
+
+
+def test_a_report_on_1536_ranks_is_small_and_shows_the_straggler(tmp_path):
+    document = widened(json.loads(VERSION_1.read_text()), 1536)
+    (tmp_path / "wide.json").write_text(json.dumps(document))
+    page = page_of(mr.Run.load(tmp_path / "wide.json"), tmp_path)
+    assert (tmp_path / "run.html").stat().st_size < 200_000
+    rows = [title.text for title in page.iterfind("figure/svg/g/title")]
+    slow = [row.partition(":")[0] for row in rows if "20 s computing" in row]
+    assert len(rows) == 48 and slow == ["ranks 992-1023"]
+    assert {mark.text for mark in page.iter("mark")} == {"9.94 on rank 1000"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"version":1', '"version":2', "saved in version 2 .* upgrade"),
+        ("mrgraph run", "other", "its format is 'other'"),
+        ('"timeline"', '"other"', "'timeline' is missing"),
+        ('"ranks":2', '"ranks":3', "for each of 3 ranks"),
+        ('"inputs":[0]', '"inputs":[99]', "an input or a superstep that is not there"),
+        ('"ports":[0,1]', '"ports":[0,2]', "the grid of 'score'"),
+        ("{", "", "not a saved run"),
+    ],
+)
+def test_a_damaged_record_is_refused(tmp_path, old, new, cause):
+    (tmp_path / "run.json").write_text(VERSION_1.read_text().replace(old, new))
+    with pytest.raises(mr.InputError, match=f"run.json: .*{cause}"):
+        mr.Run.load(tmp_path / "run.json")
+
+
+def test_the_command_reports_every_round_of_its_search(tmp_path):
+    (tmp_path / "a.xyz").write_text("".join(f"{n % 9} {n % 5} {n % 3}\n" for n in range(500)))
+    words = ["octree", tmp_path / "a.xyz", "--min-count", 9, "--report", tmp_path / "run.html"]
+    run(["-m", "mrgraph", *words], ranks=2)
+    page = (tmp_path / "run.html").read_text()
+    assert page.count("persist at ") >= 4 and "read_numbers a.xyz" in page
+    assert re.search(r"combine ratio [\d.]+ : 1", page)
