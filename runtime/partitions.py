@@ -39,13 +39,13 @@ def split(
 ) -> list[Spool]:
     """Empties the spool into `count` others. Rows keep their order."""
     parts = [Spool(budget) for _ in range(count)]
-    for batch in _coalesced(spool, batch_bytes(budget)):
+    for batch in coalesced(spool, batch_bytes(budget)):
         for number, rows in keys.scatter(batch, part_of(batch), count):
             parts[number].add(rows)
     return parts
 
 
-def _coalesced(spool: Spool, size: int) -> Iterator[Batch]:
+def coalesced(spool: Spool, size: int) -> Iterator[Batch]:
     coalescer = Coalescer(size)
     for batch in spool.drain():
         yield from coalescer.add(batch)

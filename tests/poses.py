@@ -35,7 +35,13 @@ def atom_lines(atoms, record="ATOM"):
 
 
 def tree(atoms):
-    residue = ["BEGIN_RES THR A 3", "ROOT", *atom_lines([(70, 1, -5)]), "ENDROOT", "END_RES THR A 3"]
+    residue = [
+        "BEGIN_RES THR A 3",
+        "ROOT",
+        *atom_lines([(70, 1, -5)]),
+        "ENDROOT",
+        "END_RES THR A 3",
+    ]
     first, *rest = atom_lines(atoms)
     return ["ROOT", first, "ENDROOT", "BRANCH 1 2", *rest, "ENDBRANCH 1 2", "TORSDOF 1", *residue]
 

@@ -30,6 +30,7 @@ class _Command(NamedTuple):
 
 _COMMANDS = {
     "octree": _Command("find the densest regions of docking poses or points"),
+    "wordcount": _Command("count the words of text files"),
     "calibrate": _Command("measure this machine for the cost model", has_report=False),
 }
 

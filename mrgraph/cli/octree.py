@@ -15,7 +15,7 @@ from mrgraph.apps.octree._formats import FORMATS
 from mrgraph.apps.octree._inputs import Dialect, Inputs
 from mrgraph.apps.octree._search import Clusters, Search, Threshold
 from mrgraph.cli.messages import say
-from mrgraph.cli.options import at_least, output_file
+from mrgraph.cli.options import at_least, encoding, output_file
 
 _POSE_BOUNDS = (-10.0, 10.0)
 _SLOPES = ("slope of y on x", "slope of z on y", "slope of z on x")
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether a CSV file has one")
     add("--comment", metavar="C", default="#", help="what starts a comment in .xyz and .txt")
     add("--nulls", metavar="TEXT", action="append", help="what marks a missing value in CSV")
-    add("--encoding", metavar="NAME", type=_encoding, default="utf-8", help="(default: utf-8)")
+    add("--encoding", metavar="NAME", type=encoding, default="utf-8", help="(default: utf-8)")
 
     add = parser.add_argument_group("results").add_argument
     add("--json", action="store_true", help="print the result as JSON, with every dense cell")
@@ -67,14 +67,6 @@ def share(text: str) -> Decimal:
 
 def _unescaped(text: str) -> str:
     return "\t" if text == r"\t" else text
-
-
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise argparse.ArgumentTypeError(f"{name!r} is not an encoding of text") from None
-    return name
 
 
 def _picture(path: str) -> str:

@@ -21,3 +21,11 @@ def output_file(path: str) -> str:
     if not os.path.isdir(folder := os.path.dirname(path) or "."):
         raise argparse.ArgumentTypeError(f"there is no folder {folder!r}")
     return path
+
+
+def encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not an encoding of text") from None
+    return name

@@ -6,6 +6,15 @@ from typing import Any
 from mrgraph.logical.aggregates import Aggregation
 from mrgraph.logical.node import Node, frozen
 
+Aggregates = tuple[tuple[str, Aggregation], ...]
+
+
+def describe(verb: str, keys: tuple[str, ...] | None, aggregates: Aggregates, tabular: bool) -> str:
+    if not tabular:
+        return " ".join([verb, *(aggregate.label() for _, aggregate in aggregates)])
+    heading = f"{verb} by {', '.join(keys)}" if keys else verb
+    return "\n".join([heading, *(f"{name} = {a.label()}" for name, a in aggregates)])
+
 
 @frozen
 class Combine(Node):
@@ -13,9 +22,12 @@ class Combine(Node):
 
     # None: every column, for `distinct` on a Table whose columns are unknown.
     keys: tuple[str, ...] | None
-    aggregates: tuple[tuple[str, Aggregation], ...]
+    aggregates: Aggregates
     tabular: bool
     partitioner: Callable[[Any, int], int] | None = None
+
+    def label(self) -> str:
+        return describe(self.origin.verb, self.keys, self.aggregates, self.tabular)
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         if not self.tabular or self.keys is None:
@@ -28,9 +40,9 @@ class Combine(Node):
 
 @frozen
 class CombineAll(Node):
-    """One row for the whole collection, the same on every rank. None if no batch came at all."""
+    """One row for the whole collection, the same on every rank; none if it has no rows."""
 
-    aggregates: tuple[tuple[str, Aggregation], ...]
+    aggregates: Aggregates
     tabular: bool
 
     def reveals_order(self, seen: bool) -> bool:

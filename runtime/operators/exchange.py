@@ -24,7 +24,7 @@ _LARGEST_SHARED = 1 << 29
 
 def owners(batch: Batch, partitioning: Partitioning, ranks: int) -> Rows:
     """The rank of each row. A partitioner gets the key, or a tuple if it has several columns."""
-    key_columns = [batch[name] for name in partitioning.keys]
+    key_columns = [batch[name] for name in partitioning.keys or batch.columns]
     if (partitioner := partitioning.partitioner) is None:
         return keys.buckets(key_columns, ranks)
     values = [columns.to_list(column) for column in key_columns]

@@ -1,0 +1,168 @@
+"""Combining: a combiner goes ahead of the shuffle, and the owner of each key finishes the work.
+
+Between the two, a batch holds either input rows or *states*: aggregates that are partly done.
+"""
+
+from dataclasses import replace
+from typing import Literal
+
+from mrgraph.logical import combine as logical
+from mrgraph.logical.aggregates import Count, Fold, FoldFrom, Nunique
+from mrgraph.logical.combine import Aggregates
+from mrgraph.logical.node import Origin, frozen
+from mrgraph.lowering.physical import Layout, Op, Partitioner, Partitioning, Size, StreamingOp
+from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all
+from mrgraph.lowering.rules.map import PYTHON_CALL_WORK
+
+_GROUPS_PER_ROW = 0.1
+
+
+@frozen
+class Combining(Op):
+    # None: all columns. With no keys, all rows are one group.
+    keys: tuple[str, ...] | None
+    aggregates: Aggregates
+    tabular: bool
+
+    def _described(self, verb: str) -> str:
+        return logical.describe(verb, self.keys, self.aggregates, self.tabular)
+
+    def work(self) -> float:
+        calls = sum(
+            isinstance(a, FoldFrom) or (isinstance(a, Fold) and not a.kernel)
+            for _, a in self.aggregates
+        )
+        return super().work() * (1 + len(self.aggregates) / 4 + calls * PYTHON_CALL_WORK / 2)
+
+
+@frozen
+class Combiner(Combining, StreamingOp):
+    """The send side. `naive` holds all its states until the end, and `off` passes rows on."""
+
+    mode: Literal["pipeline", "naive", "off"]
+    # If given, it addresses states to the rank of its host that combines for the key's owner.
+    owners: Partitioning | None = None
+    hosts: tuple[int, ...] = ()
+
+    def label(self) -> str:
+        if self.keys == ():
+            return self._described("aggregate on each rank")
+        return self._described(f"combiner ({self.mode})")
+
+
+@frozen
+class Combine(Combining):
+    """The receiving side. It gives each key once: with its values if `final`, else its states."""
+
+    # The input whose rows feed each aggregate.
+    ports: tuple[int, ...]
+    final: bool = True
+
+    def label(self) -> str:
+        if not self.final:
+            return self._described("combine within the host")
+        return self._described("aggregate" if self.keys == () else "combine")
+
+
+@lower_node.register
+def _(node: logical.Combine, planner: Planner, source: Op) -> Op:
+    placement = _placement(source, node.keys, node.partitioner)
+    return _lower(planner, source, node.origin, node.keys, node.aggregates, node.tabular, placement)
+
+
+@lower_node.register
+def _(node: logical.CombineAll, planner: Planner, source: Op) -> Op:
+    return _lower(planner, source, node.origin, (), node.aggregates, node.tabular, None)
+
+
+def _placement(
+    source: Op, keys: tuple[str, ...] | None, partitioner: Partitioner | None
+) -> Partitioning:
+    """Where the groups will be. A partitioning on some of the keys will do."""
+    present = source.layout.partitioning
+    if present and partitioner is None and (keys is None or set(present.keys) <= set(keys)):
+        return Partitioning(present.keys, present.partitioner)
+    return Partitioning(keys or (), partitioner)
+
+
+def _lower(
+    planner: Planner,
+    source: Op,
+    origin: Origin,
+    keys: tuple[str, ...] | None,
+    aggregates: Aggregates,
+    tabular: bool,
+    placement: Partitioning | None,
+) -> Op:
+    """`nunique` counts the rows of a branch in which its values are distinct."""
+    branches: dict[Op, Aggregates] = {}
+    for name, aggregate in aggregates:
+        rows = source
+        if isinstance(aggregate, Nunique):
+            rows = _distinct(planner, source, origin, (*(keys or ()), str(aggregate.column)))
+            aggregate = Count(column=aggregate.column)
+        branches[rows] = (*branches.get(rows, ()), (name, aggregate))
+    inputs = []
+    for rows, fed in (branches or {source: ()}).items():
+        combiner = Combiner(
+            inputs=(rows,),
+            origin=origin,
+            size=_combined_size(rows.size) if placement else SURVEY_SIZE,
+            keys=keys,
+            aggregates=fed,
+            tabular=tabular,
+            mode=planner.facts.settings.combiner if placement else "naive",
+        )
+        inputs.append(
+            _placed(planner, combiner, placement) if placement else to_all(combiner, origin)
+        )
+    found = {name: (a, port) for port, fed in enumerate(branches.values()) for name, a in fed}
+    return Combine(
+        inputs=tuple(inputs),
+        origin=origin,
+        layout=Layout(placement if placement and placement.keys else None),
+        size=_combined_size(source.size) if placement else SURVEY_SIZE,
+        keys=keys,
+        aggregates=tuple((name, found[name][0]) for name, _ in aggregates),
+        tabular=tabular,
+        ports=tuple(found[name][1] for name, _ in aggregates),
+    )
+
+
+def _distinct(planner: Planner, source: Op, origin: Origin, names: tuple[str, ...]) -> Op:
+    keys = tuple(dict.fromkeys(names))
+    return planner.once(
+        (Combine, source, keys),
+        lambda: _lower(planner, source, origin, keys, (), True, _placement(source, keys, None)),
+    )
+
+
+def _placed(planner: Planner, combiner: Combiner, placement: Partitioning) -> Op:
+    """The combiner's input on the ranks that own its keys, by way of the combiner if it moves."""
+    (rows,), origin, hosts = combiner.inputs, combiner.origin, planner.facts.hosts
+    present = rows.layout.partitioning
+    if present == placement:
+        return rows
+    if combiner.mode == "off":
+        combiner = replace(combiner, size=rows.size)
+    sender: Op = combiner
+    if present and present._replace(unless=frozenset()) == placement:
+        sender = replace(combiner, layout=Layout(present))
+    elif combiner.mode == "pipeline" and 1 < len(set(hosts)) < len(hosts):
+        to_mates = replace(combiner, owners=placement, hosts=hosts)
+        sender = Combine(
+            inputs=(as_addressed(to_mates, origin, "within each host"),),
+            origin=origin,
+            size=combiner.size.scaled(len(set(hosts)) / len(hosts)),
+            keys=combiner.keys,
+            aggregates=combiner.aggregates,
+            tabular=combiner.tabular,
+            ports=(0,) * len(combiner.aggregates),
+            final=False,
+        )
+    return planner.partitioned(sender, placement.keys, placement.partitioner, origin)
+
+
+def _combined_size(size: Size) -> Size:
+    return Size(size.rows * _GROUPS_PER_ROW, size.bytes * _GROUPS_PER_ROW)

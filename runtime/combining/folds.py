@@ -1,0 +1,97 @@
+"""Accumulators of a Bag's values, whose types may differ from batch to batch."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from _mrgraph_kernels import accumulate
+from mrgraph.logical import aggregates as logical
+from mrgraph.logical.node import VALUE
+from mrgraph.runtime import columns
+from mrgraph.runtime.columns import Column
+from mrgraph.runtime.combining.accumulator import Accumulator, Grouped
+from mrgraph.runtime.combining.numbers import Extremes, FloatSums, IntegerSums
+from mrgraph.runtime.combining.texts import TextExtremes, TextFold
+
+_IMMUTABLE = (int, float, complex, bool, str, bytes, type(None))
+
+
+class _Objects(Accumulator):
+    def __init__(self, fn: Callable[[Any, Any], Any], states: list[Any]) -> None:
+        self._fn, self._states = fn, states
+
+    @property
+    def nbytes(self) -> int:
+        return columns.size_of(self._states)
+
+    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
+        values = columns.to_list(states[0])
+        accumulate.fold_objects(self._states, rows.groups, values, self._fn, None)
+
+    def add(self, rows: Grouped, values: Any) -> None:
+        self.merge(rows, [values])
+
+    def results(self, start: int, stop: int) -> Column:
+        return columns.pack(self._states[start:stop])
+
+
+class FoldFrom(_Objects):
+    def __init__(self, fold: logical.FoldFrom) -> None:
+        super().__init__(fold.combine, [])
+        (initial,), self._binop = fold.initial, fold.binop
+        is_shared = type(initial) in _IMMUTABLE
+        self._start = (lambda: initial) if is_shared else (lambda: copy.deepcopy(initial))
+
+    def add(self, rows: Grouped, values: Any) -> None:
+        values = columns.to_list(values)
+        accumulate.fold_objects(self._states, rows.groups, values, self._binop, self._start)
+
+
+class Fold(Accumulator):
+    """Keeps states native while all values have one type that allows it, and as objects after."""
+
+    def __init__(self, fold: logical.Fold, garbage: int) -> None:
+        self._fold, self._garbage = fold, garbage
+        self._states: Accumulator = _Objects(fold.fn, [])
+        self._type: pa.DataType | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self._states.nbytes
+
+    def add(self, rows: Grouped, values: Any) -> None:
+        if not len(values):
+            return
+        type = None if isinstance(values, list) or values.null_count else values.type
+        if not rows.before:
+            self._type, self._states = type, self._native(type) or self._states
+        elif type != self._type and not isinstance(self._states, _Objects):
+            self._states = _Objects(self._fold.fn, columns.to_list(self.results(0, rows.before)))
+        self._states.add(rows, values)
+        if isinstance(self._states, TextFold) and self._states.escaped is not None:
+            self._states = _Objects(self._fold.fn, self._states.escaped)
+
+    def results(self, start: int, stop: int) -> Column:
+        if isinstance(self._states, IntegerSums) and self._states.has_wrapped:
+            return columns.pack(self._states.unbounded(start, stop))
+        return self._states.results(start, stop)
+
+    def _native(self, type: pa.DataType | None) -> Accumulator | None:
+        kernel = self._fold.kernel
+        is_extreme, greatest = (
+            isinstance(kernel, logical.Min | logical.Max),
+            isinstance(kernel, logical.Max),
+        )
+        if type is None:
+            return None
+        if type in (pa.string(), pa.binary()):
+            if is_extreme:
+                return TextExtremes(type, self._garbage, greatest)
+            return TextFold(type, self._garbage, self._fold.fn)
+        if kernel is None or type not in (pa.int64(), pa.float64()):
+            return None
+        if is_extreme:
+            return Extremes(VALUE, type, greatest)
+        return IntegerSums(VALUE, type) if type == pa.int64() else FloatSums(VALUE, type)

@@ -1,0 +1,163 @@
+// Folding rows into their groups' states. A group, like a row, may have several numbers side by side.
+#include <vector>
+
+#include <nanobind/stl/vector.h>
+
+#include "module.hpp"
+
+namespace mrgraph {
+namespace {
+
+// The bits of a decimal, which Arrow aligns to 8 bytes only.
+typedef __int128 Wide __attribute__((aligned(8)));
+
+constexpr size_t lookahead = 24;
+
+void check_groups(const In<Row>& groups, size_t count) {
+    const Row* group = groups.data();
+    Row outside = 0, limit = Row(count);
+    for (size_t row = 0, rows = groups.size(); row < rows; ++row) outside |= group[row] >= limit;
+    if (outside) throw nb::value_error("a group number is out of range");
+}
+
+// Calls `visit(place among the states, place among the values)` for each value.
+template <class Visit>
+void for_each_value(const void* states, size_t state_count, size_t item_size, const In<Row>& groups,
+                    size_t value_count, Visit visit) {
+    const size_t rows = groups.size();
+    if (rows == 0 || value_count == 0) return;
+    if (value_count % rows) throw nb::value_error("expected as many values for each row");
+    const size_t width = value_count / rows;
+    check_groups(groups, state_count / width);
+    const Row* group = groups.data();
+    size_t row = 0;
+    if (width == 1)
+        for (; row + lookahead < rows; ++row) {
+            __builtin_prefetch(static_cast<const char*>(states) + group[row + lookahead] * item_size);
+            visit(group[row], row);
+        }
+    for (; row < rows; ++row)
+        for (size_t part = 0; part < width; ++part) visit(group[row] * width + part, row * width + part);
+}
+
+template <class T, class Update>
+void update(InOut<T>& states, const In<Row>& groups, const In<T>& values, Update update) {
+    for_each_value(states.data(), states.size(), sizeof(T), groups, values.size(),
+                   [=, state = states.data(), value = values.data()](size_t to, size_t from) {
+                       update(state[to], value[from], to);
+                   });
+}
+
+template <class Update>
+void update_wide(InOut<uint64_t>& states, const In<Row>& groups, const In<uint64_t>& values,
+                 Update update) {
+    Wide* state = reinterpret_cast<Wide*>(states.data());
+    const Wide* value = reinterpret_cast<const Wide*>(values.data());
+    for_each_value(state, states.size() / 2, sizeof(Wide), groups, values.size() / 2,
+                   [=](size_t to, size_t from) { state[to] = update(state[to], value[from]); });
+}
+
+void count(InOut<int64_t> states, In<Row> groups) {
+    for_each_value(states.data(), states.size(), 8, groups, groups.size(),
+                   [state = states.data()](size_t to, size_t) { ++state[to]; });
+}
+
+// Sums wrap. Each time one does, its place is listed: under 0 if it rose, under 1 if it fell.
+template <class T>
+std::vector<std::vector<size_t>> add_integers(InOut<T> states, In<Row> groups, In<T> values) {
+    std::vector<std::vector<size_t>> wrapped(2);
+    update(states, groups, values, [&wrapped](T& state, T value, size_t place) {
+        if (__builtin_expect(__builtin_add_overflow(state, value, &state), 0))
+            wrapped[value < 1].push_back(place);
+    });
+    return wrapped;
+}
+
+void add_floats(InOut<double> states, In<Row> groups, In<double> values) {
+    update(states, groups, values, [](double& state, double value, size_t) { state += value; });
+}
+
+void add_decimals(InOut<uint64_t> states, In<Row> groups, In<uint64_t> values) {
+    constexpr __int128 root = 10'000'000'000'000'000'000u, limit = root * root;
+    update_wide(states, groups, values, [](__int128 state, __int128 value) {
+        if (__builtin_add_overflow(state, value, &state) || state >= limit || state <= -limit)
+            throw std::overflow_error("a sum of decimals has more than 38 digits");
+        return state;
+    });
+}
+
+// NaN follows all numbers.
+template <class T>
+bool precedes(T a, T b) {
+    return (a < b) | ((b != b) & (a == a));
+}
+
+template <class T>
+void keep_extremes(InOut<T> states, In<Row> groups, In<T> values, bool greatest) {
+    if (greatest)
+        update(states, groups, values,
+               [](T& state, T value, size_t) { state = precedes(state, value) ? value : state; });
+    else
+        update(states, groups, values,
+               [](T& state, T value, size_t) { state = precedes(value, state) ? value : state; });
+}
+
+void keep_extreme_decimals(InOut<uint64_t> states, In<Row> groups, In<uint64_t> values, bool greatest) {
+    update_wide(states, groups, values,
+                [=](__int128 state, __int128 value) { return (state < value) == greatest ? value : state; });
+}
+
+// A state is (count, mean, sum of squared deviations). Values are such states too, or lone numbers.
+// Joining means and deviations loses no digits, where a sum of squares would.
+void add_moments(InOut<double> states, In<Row> groups, In<double> values, bool are_states) {
+    const size_t step = are_states ? 3 : 1;
+    for_each_value(states.data(), states.size() / 3, 24, groups, values.size() / step,
+                   [&](size_t to, size_t from) {
+                       double* state = states.data() + 3 * to;
+                       const double* value = values.data() + step * from;
+                       double count = are_states ? value[0] : 1, before = state[0];
+                       if (count == 0) return;
+                       double gap = value[are_states] - state[1], share = count / (state[0] += count);
+                       state[1] += gap * share;
+                       state[2] += (are_states ? value[2] : 0) + gap * (gap * (share * before));
+                   });
+}
+
+// A group numbered just past the states is new. It starts from `start()`, or with its first value.
+void fold_objects(nb::list states, In<Row> groups, const nb::list& values, nb::handle fn,
+                  nb::handle start) {
+    if (values.size() != groups.size()) throw nb::value_error("expected a value for each row");
+    for (size_t row = 0; row < groups.size(); ++row) {
+        Row group = groups.data()[row];
+        nb::object value = checked(Py_XNewRef(PyList_GetItem(values.ptr(), row)));
+        if (group == states.size()) {
+            states.append(start.is_none() ? value : start());
+            if (start.is_none()) continue;
+        }
+        if (row + lookahead < groups.size())
+            __builtin_prefetch(PySequence_Fast_ITEMS(states.ptr()) + groups.data()[row + lookahead]);
+        nb::object state = checked(Py_XNewRef(PyList_GetItem(states.ptr(), group)));
+        PyObject* arguments[] = {state.ptr(), value.ptr()};
+        nb::object next = checked(PyObject_Vectorcall(fn.ptr(), arguments, 2, nullptr));
+        if (PyList_SetItem(states.ptr(), group, next.release().ptr())) throw nb::python_error();
+    }
+}
+
+}  // namespace
+
+MRGRAPH_SUBMODULE(accumulate, module) {
+    module.def("count", count);
+    module.def("add_integers", add_integers<int64_t>);
+    module.def("add_integers", add_integers<uint64_t>);
+    module.def("add_floats", add_floats);
+    module.def("add_decimals", add_decimals);
+    module.def("keep_extremes", keep_extremes<int64_t>);
+    module.def("keep_extremes", keep_extremes<uint64_t>);
+    module.def("keep_extremes", keep_extremes<double>);
+    module.def("keep_extreme_decimals", keep_extreme_decimals);
+    module.def("add_moments", add_moments);
+    module.def("fold_objects", fold_objects, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+               nb::arg().none());
+}
+
+}  // namespace mrgraph
