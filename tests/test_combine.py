@@ -92,7 +92,7 @@ def test_table_aggregates_agree_with_duckdb():
             )
             assert grouped.schema == table.combine(by, **AGGREGATES).schema
         listed = ", ".join(AGGREGATES)
-        assert_same_row(whole, query(f"select {listed} from t").fetchone())
+        assert_same_row(whole, query(f"select {listed} from t").fetchall()[0])
         expected = query(f"select {', '.join(by)}, {listed} from t group by all").fetchall()
         by_key = {row[: len(by)]: row for row in expected}
         assert grouped.num_rows == len(by_key)
