@@ -29,8 +29,9 @@ class Machine(NamedTuple):
     # A row added to its key's aggregates, and a key's own cost.
     combine: float = 6e-9
     key: float = 5e-8
-    # A row through one pass of a sort, and a row through a merge.
+    # A row through one pass of a sort, a row into a join's index, and a row through the join.
     sort: float = 1e-8
+    index: float = 3e-8
     match: float = 1e-8
 
     # A byte of a file; for Parquet, a byte of decoded columns.

@@ -51,3 +51,12 @@ def test_advice_names_options_and_leaves_the_users_text():
     assert describe(error, {"depth", "skip_rows"}) == (
         "/a/depth=1: the file's 'a depth=3' is odd; pass --skip-rows or --depth ';'"
     )
+
+
+@pytest.mark.parametrize(("launched", "ranks"), [(None, 2), (3, 3)])
+def test_doctor_reports_once_and_tries_an_exchange(launched, ranks):
+    lines = run(["-m", "mrgraph", "doctor"], launched).stdout.splitlines()
+    found = dict(line.split(maxsplit=1) for line in lines)
+    assert len(found) == len(lines) and found.keys() >= {"dot", "memory"}
+    assert "MPI" in found["MPI"] and found["launcher"].endswith(f"{ranks} ranks")
+    assert found["hosts"].endswith(f"({ranks})") and found["exchange"].startswith("ok")

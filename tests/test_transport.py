@@ -10,7 +10,7 @@ import pytest
 from harness import on_ranks
 from mrgraph.errors import CollectiveError
 from mrgraph.runtime.transport.base import PeerFailed
-from mrgraph.runtime.transport.connect import connect
+from mrgraph.runtime.transport.connect import connect, pretend_hosts
 
 
 def opened(**options):
@@ -163,3 +163,31 @@ def test_contexts_leak_no_communicators():
             transport.close()
         counts.add(len(links._links))
     assert len(counts) == 1
+
+
+@pytest.mark.parametrize("hosts", [[0, 0, 0, 1, 1], [0, 1, 0, 2, 1], [0, 1, 1, 1, 1]], ids=str)
+@on_ranks(5)
+def test_two_levels_deliver_the_same_frames(hosts):
+    with pretend_hosts(hosts):
+        for seed in range(4):
+            check_random_frames(opened(), seed, buffer=200, longest=3000)
+        with tiny_limits():
+            check_random_frames(opened(), 9, buffer=50, longest=100)
+
+
+@on_ranks(5)
+def test_two_levels_send_fewer_messages_between_hosts():
+    def shuffled():
+        transport, got = opened(), []
+        channel = transport.channel(1 << 20, 0, lambda *frame: got.append(bytes(frame[2])))
+        for to in set(range(5)) - {transport.rank}:
+            channel.send([to], 0, [memoryview(bytes([transport.rank, to]))])
+        channel.drain()
+        return sorted(got), sum(b"".join(transport.allgather(bytes([channel.messages_between_hosts]))))
+
+    with pretend_hosts([0, 0, 0, 1, 1]):
+        frames, messages = shuffled()
+    flat = mock.patch("mrgraph.runtime.transport.link.has_two_levels", return_value=False)
+    with flat, pretend_hosts([0, 0, 0, 1, 1]):
+        assert shuffled() == (frames, 2 * 3 * 2)
+    assert messages == 5

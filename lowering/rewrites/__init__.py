@@ -6,6 +6,7 @@ from mrgraph.logical.node import Node
 from mrgraph.lowering.facts import Facts
 from mrgraph.lowering.rewrites.attach_facts import attach_facts
 from mrgraph.lowering.rewrites.fuse_maps import fuse_maps
+from mrgraph.lowering.rewrites.grid_cycles import grid_cycles
 from mrgraph.lowering.rewrites.order_joins import order_joins
 from mrgraph.lowering.rewrites.prune_columns import prune_columns
 from mrgraph.lowering.rewrites.push_filters import push_filters
@@ -26,6 +27,7 @@ SIMPLIFICATIONS: tuple[Callable[[Sequence[Node]], Sequence[Node]], ...] = (
 REWRITES: tuple[Rewrite, ...] = (
     attach_facts,
     share_spaces,
+    grid_cycles,
     order_joins,
     relax_order,
     use_kernels,

@@ -20,8 +20,6 @@ from mrgraph.lowering.planner import Planner
 # Between other tables, a key is taken to be unique in the smaller.
 _PEERS = 3
 _GROWTH = 8
-# Passes of a kernel over each row that a merge takes in.
-_MERGE_WORK = 3
 
 
 class _Cells(NamedTuple):
@@ -33,7 +31,7 @@ class _Cells(NamedTuple):
 
 def grid_cycles(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
     uses = count_uses(sinks)
-    if sum(isinstance(node, Merge) for node in uses) < 2:
+    if facts.ranks == 1 or sum(isinstance(node, Merge) for node in uses) < 2:
         return sinks
     chains = find_chains(uses)
     chosen: dict[Node, _Cells] = {}
@@ -145,7 +143,8 @@ class _Costs:
         return min(shuffle, broadcast) + self._facts.machine.barrier
 
     def _work(self, size: Size) -> float:
-        return size.rows * _MERGE_WORK * self._facts.machine.work
+        return size.rows * self._facts.machine.match
 
     def _traffic(self, size: Size) -> float:
-        return size.bytes * self._facts.machine.byte
+        machine = self._facts.machine
+        return size.rows * machine.route + size.bytes * machine.byte

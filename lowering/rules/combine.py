@@ -10,10 +10,11 @@ from mrgraph.logical import combine as logical
 from mrgraph.logical.aggregates import Count, Fold, FoldFrom, Nunique
 from mrgraph.logical.combine import Aggregates
 from mrgraph.logical.node import Origin, frozen
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Layout, Op, Partitioner, Partitioning, Size, StreamingOp
 from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.lowering.relays import has_two_levels
 from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all
-from mrgraph.lowering.rules.map import PYTHON_CALL_WORK
 
 _GROUPS_PER_ROW = 0.1
 
@@ -28,12 +29,15 @@ class Combining(Op):
     def _described(self, verb: str) -> str:
         return logical.describe(verb, self.keys, self.aggregates, self.tabular)
 
-    def work(self) -> float:
+    def seconds(self, machine: Machine) -> float:
         calls = sum(
             isinstance(a, FoldFrom) or (isinstance(a, Fold) and not a.kernel)
             for _, a in self.aggregates
         )
-        return super().work() * (1 + len(self.aggregates) / 4 + calls * PYTHON_CALL_WORK / 2)
+        each_row = machine.row * len(self.aggregates) + machine.call * calls
+        if self.keys == ():
+            return self.taken.rows * each_row
+        return self.taken.rows * (each_row + machine.combine) + self.size.rows * machine.key
 
 
 @frozen
@@ -149,7 +153,7 @@ def _placed(planner: Planner, combiner: Combiner, placement: Partitioning) -> Op
     sender: Op = combiner
     if present and present._replace(unless=frozenset()) == placement:
         sender = replace(combiner, layout=Layout(present))
-    elif combiner.mode == "pipeline" and 1 < len(set(hosts)) < len(hosts):
+    elif combiner.mode == "pipeline" and has_two_levels(hosts):
         to_mates = replace(combiner, owners=placement, hosts=hosts)
         sender = Combine(
             inputs=(as_addressed(to_mates, origin, "within each host"),),

@@ -12,7 +12,6 @@ from mrgraph.lowering.planner import Planner, lower_node
 
 _FILTER_SELECTIVITY = 0.5
 _FLAT_MAP_GROWTH = 4
-PYTHON_CALL_WORK = 20
 _BYTES_PER_WORD = 6
 
 

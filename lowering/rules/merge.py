@@ -15,6 +15,7 @@ from mrgraph.logical.map import selection
 from mrgraph.logical.merge import EITHER, LEFT, RIGHT, SIDE_NAMES, SIDES, Merge
 from mrgraph.logical.node import KEY, frozen
 from mrgraph.lowering.join_costs import lighter_side, shown, side_to_broadcast, weight
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Layout, Op, Partitioning, Size, StreamingOp
 from mrgraph.lowering.planner import Planner, lower_node
 from mrgraph.lowering.rules.arrange import Concat
@@ -30,7 +31,6 @@ _LEAST_SAMPLED_ROWS = 256
 _SAMPLED_ROWS_IN_ALL = 1 << 18
 # A side this light is broadcast without a look at the other.
 _TRIFLING_BYTES = 1 << 16
-_JOIN_WORK = {"hash": 2, "sort": 8, "band": 12, "nested loop": 2}
 _WHERE_SELECTIVITY = 0.1
 
 Method = Literal["hash", "sort", "band", "nested loop"]
@@ -59,8 +59,14 @@ class Join(Op):
     def streams(self, port: int) -> bool:
         return port == self.streamed
 
-    def work(self) -> float:
-        return super().work() * _JOIN_WORK[self.method] + self.size.rows
+    def seconds(self, machine: Machine) -> float:
+        sides = [source.size for source in self.inputs[:2]]
+        indexed, rows = min(size.rows for size in sides), sum(size.rows for size in sides)
+        if self.method == "nested loop":
+            return sides[LEFT].rows * sides[RIGHT].rows * machine.match
+        sorted_rows = sum(sides[side].rows for side in SIDES if not self.in_order[side])
+        preparing = indexed * machine.index if self.method == "hash" else sorted_rows * machine.sort
+        return preparing + rows * machine.match + self.size.bytes * machine.copy
 
 
 @frozen
@@ -98,6 +104,10 @@ class Route(StreamingOp):
 
     def label(self) -> str:
         return f"route the {SIDE_NAMES[self.side]} side"
+
+    def seconds(self, machine: Machine) -> float:
+        stays = self.choice.present[self.side] is not None
+        return 0.0 if stays else self.size.rows * machine.route + self.size.bytes * machine.copy
 
 
 @frozen

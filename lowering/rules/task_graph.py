@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from mrgraph.logical import task_graph as logical
 from mrgraph.logical.node import frozen
+from mrgraph.lowering.machine import Machine
 from mrgraph.lowering.physical import Op, Size
 from mrgraph.lowering.planner import Planner, lower_node
 from mrgraph.lowering.rules.exchange import as_addressed
@@ -17,7 +18,7 @@ _BLOCK_BYTES = 128 << 20
 _LEAST_WAITING = 4
 # For the cost model only: nothing is known of tasks before they run.
 _GUESSED_VALUE_BYTES = 1024
-_TASK_WORK = 2000
+_CALLS_A_TASK = 100
 _LAYERS_SHOWN = 4
 
 
@@ -59,8 +60,9 @@ class RunTasks(Op):
             lines.append(f"run {rest:,} more")
         return "\n".join(lines) or "hold values"
 
-    def work(self) -> float:
-        return _TASK_WORK * sum(len(turn.tasks) for turn in self.deal.turns[self.step].values())
+    def seconds(self, machine: Machine) -> float:
+        tasks = sum(len(turn.tasks) for turn in self.deal.turns[self.step].values())
+        return tasks * _CALLS_A_TASK * machine.call
 
 
 def _turns(chains: Sequence[Chain]) -> list[dict[int, Turn]]:

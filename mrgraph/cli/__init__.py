@@ -32,6 +32,7 @@ _COMMANDS = {
     "octree": _Command("find the densest regions of docking poses or points"),
     "wordcount": _Command("count the words of text files"),
     "calibrate": _Command("measure this machine for the cost model", has_report=False),
+    "doctor": _Command("check MPI, the launcher, the hosts and Graphviz", has_report=False),
 }
 
 

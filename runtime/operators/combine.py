@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
+from mrgraph.lowering.relays import relays_of_host
 from mrgraph.lowering.rules import combine as physical
 from mrgraph.runtime import keys, partitions, tables
 from mrgraph.runtime.batch import BATCH_ROWS, Batch
@@ -83,14 +84,12 @@ class Combiner(Operator[physical.Combiner]):
 
     def _addressed(self, batch: Batch, combined: bool) -> Iterable[Batch]:
         """States for another host go by way of a rank on this one. Rows go straight to owners."""
-        placement, hosts = self.op.owners, np.array(self.op.hosts)
+        placement, hosts = self.op.owners, self.op.hosts
         if placement is None:
             return [batch]
         ranks = owners(batch, placement, len(hosts))
         if combined:
-            everyone, is_mate = np.arange(len(hosts)), hosts == hosts[self.env.rank]
-            by_way_of = np.where(is_mate, everyone, np.resize(everyone[is_mate], len(hosts)))
-            ranks = by_way_of.astype(np.uint32)[ranks]
+            ranks = np.array(relays_of_host(hosts, self.env.rank), np.uint32)[ranks]
         return scatter(batch, ranks, len(hosts))
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from mpi4py import MPI
 
 from mrgraph.errors import CollectiveError
-from mrgraph.runtime.relays import has_two_levels
+from mrgraph.lowering.relays import has_two_levels
 from mrgraph.runtime.transport.hosts import Hosts
 from mrgraph.runtime.transport.network import Network
 from mrgraph.runtime.transport.signals import shield

@@ -1,0 +1,36 @@
+"""Copies the tables of a cyclic chain of merges over a grid."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mrgraph.lowering.grid import Grid
+from mrgraph.lowering.rules import cycle as physical
+from mrgraph.runtime import keys
+from mrgraph.runtime.batch import Batch
+from mrgraph.runtime.operator import Environment, Operator
+
+
+class ToCells(Operator[physical.ToCells]):
+    def __init__(self, op: physical.ToCells, env: Environment) -> None:
+        super().__init__(op, env)
+        grid, axes = Grid(op.table.shape), [axis for axis, _ in op.table.cuts]
+        # The ranks for each combination of coordinates, the last running fastest.
+        self._cells = [
+            grid.ranks_at(dict(zip(axes, coordinates, strict=True)))
+            for coordinates in np.ndindex(*(grid.shape[axis] for axis in axes))
+        ]
+
+    def push(self, port: int, batch: Batch) -> Iterator[Batch]:
+        table = self.op.table
+        batch = batch.select(table.names)
+        if not batch.rows:
+            yield batch
+            return
+        combination = np.zeros(batch.rows, np.uint32)
+        for axis, names in table.cuts:
+            combination *= table.shape[axis]
+            # Joins split their rows by the positive salts.
+            combination += keys.buckets([batch[n] for n in names], table.shape[axis], -1 - axis)
+        for number, rows in keys.scatter(batch, combination, len(self._cells)):
+            yield rows.addressed(self._cells[number])

@@ -1,0 +1,40 @@
+"""Ten times more data than the memory budget."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, run
+from mrgraph.runtime.host import cgroup_limits
+
+SPILL = ROOT / "benchmarks" / "spill.py"
+
+
+@pytest.fixture(scope="module")
+def arguments(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("budget")
+    return runpy.run_path(str(SPILL))["prepare"](folder, ranks=2, memory=32 << 20, times=10)
+
+
+@pytest.mark.parametrize("job", ["combine", "sort", "merge"])
+def test_answers_are_right_and_memory_stays_near_the_budget(job, arguments):
+    folder = Path(arguments[1])
+    before = set(folder.iterdir())
+    measured = json.loads(run([SPILL, "--rank", job, *arguments], 2).stdout)
+    assert measured["spilled"] and measured["peak"] <= 1.25
+    assert set(folder.iterdir()) == before
+
+
+def test_cgroup_limits_of_both_versions(tmp_path):
+    files = {
+        "proc/self/cgroup": "0::/job/step\n4:memory:/old\n3:cpu:/other\n",
+        "sys/fs/cgroup/job/step/memory.max": "max\n",
+        "sys/fs/cgroup/job/memory.max": "5000\n",
+        "sys/fs/cgroup/memory/old/memory.limit_in_bytes": "7000\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cgroup_limits(tmp_path) == [5000, 7000]

@@ -1,0 +1,65 @@
+"""How merges spread their rows over ranks, and what they hold at a time."""
+
+import numpy as np
+import pytest
+
+import mrgraph as mr
+from harness import on_ranks, run_script
+
+
+def imbalance(rows_by_rank):
+    return max(rows_by_rank) / np.mean(rows_by_rank)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "sort", "hash"])
+@on_ranks(8)
+def test_half_of_all_rows_on_one_key(strategy):
+    keys = np.random.default_rng(0).permutation(np.arange(-40_000, 20_000).clip(0))
+    left, right = mr.from_table({"k": keys}), mr.from_table({"k": np.arange(20_000)})
+    for a, b in (left, right), (right, left):
+        assert a.merge(b, "k", strategy=strategy).count().compute() == len(keys)
+        ((rows_in, rows_out),) = mr.last_run().rows_by_rank("Join")
+        assert imbalance(rows_in) <= 1.5 and imbalance(rows_out) <= 1.5
+
+
+@on_ranks(8)
+def test_a_skewed_band_join_shares_its_output():
+    left, right = np.random.default_rng(0).lognormal(0, 1.5, (2, 30_000))
+    right.sort()
+    pairs = np.searchsorted(right, left + 0.002, "right") - np.searchsorted(right, left - 0.002)
+    joined = mr.from_table({"x": left}).merge(mr.from_table({"x": right}), "x", within=0.002)
+    assert joined.count().compute() == pairs.sum()
+    ((rows_in, rows_out),) = mr.last_run().rows_by_rank("Join")
+    assert imbalance(rows_out) <= 1.3 and sum(rows_in) < 1.1 * 60_000
+
+
+@on_ranks(3)
+def test_auto_broadcasts_a_side_that_measures_small():
+    large = mr.from_table({"k": np.arange(100_000)})
+    small = large.map_batches(lambda batch: {"k": batch["k"][batch["k"] < 9]}, schema={"k": int})
+    joined = large.merge(small, "k").count()
+    assert "broadcast if one measures so" in joined.explain()
+    assert joined.compute() == 9
+    assert mr.last_run().shuffles == 0 and mr.last_run().bytes_sent < 400_000
+
+
+def test_a_million_rows_on_one_key_are_joined_in_bounded_batches():
+    script = """
+        import numpy as np
+        import mrgraph as mr
+
+        def peak(rows, strategy):
+            left = mr.from_table({"k": keys[:rows], "v": keys[:rows]})
+            right = mr.from_table({"k": keys[:30], "w": keys[:30]})
+            joined = left.merge(right, "k", strategy=strategy)
+            found = joined.aggregate(v=mr.sum("v"), w=mr.sum("w")).compute()
+            assert found == {"v": 30 * rows, "w": 30 * rows}
+            return mr.last_run().peak_memory
+
+        keys = np.ones(1_000_000, np.int64)
+        for strategy in "auto", "hash", "sort":
+            idle = peak(10_000, strategy)
+            growth = peak(len(keys), strategy) - idle
+            print(growth / (2 * keys.nbytes))
+    """
+    assert max(map(float, run_script(script, 2).stdout.split())) < 1.5
