@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 
 KERNELS := CMakeLists.txt $(wildcard runtime/kernels/*)
 
-.PHONY: demo test lint bench package-check clean
+.PHONY: demo test lint fuzz bench package-check clean
 
 demo: $(VENV)/with-draw
 	$(BIN)/mpiexec -n 2 $(BIN)/python examples/demo.py build/demo
@@ -20,6 +20,14 @@ lint: $(VENV)/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The sanitizers' runtime must load before Python. FUZZ takes a seed and a number of rounds.
+fuzz:
+	$(PYTHON) -m venv .venv-fuzz
+	.venv-fuzz/bin/python -m pip install --quiet . -C build-dir=build/fuzz \
+		-C cmake.define.MRGRAPH_SANITIZE=ON -C cmake.build-type=RelWithDebInfo -C install.strip=false
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc .venv-fuzz/bin/python tests/fuzz_kernels.py $(FUZZ)
 
 bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/run.py $(JOBS)

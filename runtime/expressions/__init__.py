@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.logical.expr import Call, Col, Expr, Lit, columns_of
+from mrgraph.logical.expr import Call, Col, Expr, Lit
 from mrgraph.logical.node import count_uses, post_order
 from mrgraph.runtime import columns
 from mrgraph.runtime.batch import Batch
@@ -32,12 +32,12 @@ _OVERFLOW_WORDS = ("overflow", "not in range", "does not fit")
 def evaluate(expr: Expr, batch: Batch) -> pa.Array:
     """The expression's value for each row."""
     try:
-        return _run(_evaluation(expr, batch, {}, guarded=False))
+        return _on_all_rows(expr, batch)
     except (ArithmeticError, ValueError):
         # Computing every part on every row is faster, but may raise where it must not.
         if not any(_is_guard(part) for part in post_order([expr])):
             raise
-    return _run(_evaluation(expr, batch.select(columns_of(expr)), {}, guarded=True))
+    return _run(_only_on(np.ones(batch.rows, bool), expr, batch, {}))
 
 
 def matching_rows(expr: Expr, batch: Batch) -> Rows:
@@ -65,32 +65,26 @@ def _run(evaluation: _Evaluation) -> pa.Array:
     return result
 
 
-def _evaluation(expr: Expr, batch: Batch, known: dict[Expr, Value], guarded: bool) -> _Evaluation:
-    def on_all_rows(part: Expr) -> tuple[Expr, ...]:
-        if part in known:
-            return ()
-        return part.inputs[:1] if guarded and _is_guard(part) else part.inputs
-
+def _on_all_rows(expr: Expr, batch: Batch) -> pa.Array:
+    known: dict[Expr, Value] = {}
     uses = count_uses([expr])
-    for part in post_order([expr], on_all_rows):
-        if part in known:
+    for part in list(uses):
+        if not isinstance(part, Call):
+            known[part] = _leaf(part, batch)
             continue
-        if isinstance(part, Col):
-            known[part] = batch[part.name]
-        elif isinstance(part, Lit):
-            known[part] = values.constant(part.value)[0]
-        elif isinstance(part, Call):
-            arguments = [known[argument] for argument in on_all_rows(part)]
-            if guarded and _is_guard(part):
-                needs = _needed_rows(part, values.as_array(arguments[0], batch.rows))
-                for argument, needed in zip(part.arguments[1:], needs, strict=True):
-                    arguments.append((yield from _only_on(needed, argument, batch, known)))
-            known[part] = _call(part, arguments, batch.rows)
-            for argument in part.arguments:
-                uses[argument] -= 1
-                if not uses[argument]:
-                    known.pop(argument, None)
+        known[part] = _call(part, [known[argument] for argument in part.arguments], batch.rows)
+        for argument in part.arguments:
+            uses[argument] -= 1
+            if not uses[argument]:
+                del known[argument]
     return values.as_array(known[expr], batch.rows)
+
+
+def _leaf(part: Expr, batch: Batch) -> Value:
+    if isinstance(part, Col):
+        return batch[part.name]
+    assert isinstance(part, Lit)
+    return values.constant(part.value)[0]
 
 
 def _needed_rows(guard: Call, first: pa.Array) -> list[Flags]:
@@ -103,19 +97,30 @@ def _needed_rows(guard: Call, first: pa.Array) -> list[Flags]:
     return [~values.true_rows(first if guard.function == "|" else FUNCTIONS["invert"](first))]
 
 
-def _only_on(needed: Flags, expr: Expr, batch: Batch, known: dict[Expr, Value]) -> _Evaluation:
-    """The expression on the needed rows, and null on the rest."""
-    if isinstance(expr, Lit):  # which must stay a constant, as that bears on the result's type
-        return values.constant(expr.value)[0]
+def _only_on(
+    needed: Flags, expr: Expr, batch: Batch, known: dict[Expr, tuple[Flags, pa.Array]]
+) -> _Evaluation:
+    """The expression on at least the needed rows. `known` has the rows done of shared parts."""
+    if not isinstance(expr, Call):
+        return _leaf(expr, batch)
+    if expr in known:
+        done, result = known[expr]
+        if not (needed & ~done).any():
+            return result
+        needed = needed | done
+    first, *later = expr.arguments
+    arguments = [(yield _only_on(needed, first, batch, known))]
+    needs = [needed] * len(later)
+    if _is_guard(expr):
+        needs = _needed_rows(expr, values.as_array(arguments[0], batch.rows))
+    for argument, need in zip(later, needs, strict=True):
+        arguments.append((yield _only_on(needed & need, argument, batch, known)))
     rows = _numbers(needed)
-    inherited = {
-        part: value if values.is_constant(value) else columns.take(value, rows)
-        for part, value in known.items()
-    }
-    result = yield _evaluation(expr, batch.take(rows), inherited, guarded=len(rows) > 0)
+    taken = [a if values.is_constant(a) else columns.take(a, rows) for a in arguments]
     places = np.full(batch.rows, columns.NO_ROW, np.uint32)
     places[rows] = np.arange(len(rows))
-    return columns.take(result, places)
+    known[expr] = needed, columns.take(_call(expr, taken, len(rows)), places)
+    return known[expr][1]
 
 
 def _call(call: Call, arguments: list[Value], rows: int) -> pa.Array:

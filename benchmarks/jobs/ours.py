@@ -1,0 +1,44 @@
+"""The jobs that have no command of their own: mpiexec -n 2 python ours.py JOB INPUT OUT_DIR"""
+
+import sys
+
+import mrgraph as mr
+
+
+def lambdas(source, out):
+    words = mr.read_text(source).flat_map(lambda line: line.split())
+    return words.map(lambda word: (word, 1)).combine(lambda a, b: a + b).count().compute()
+
+
+def join(source, out):
+    items, orders = (mr.read_parquet(f"{source}/{name}.parquet") for name in ("lineitem", "orders"))
+    joined = items.merge(orders, left_on="l_orderkey", right_on="o_orderkey")
+    totals = joined.combine("o_custkey", items=mr.count(), last_part=mr.max("l_partkey"))
+    totals.to_parquet(out, overwrite=True)
+
+
+def q2(source, out):
+    import runpy
+    from pathlib import Path
+
+    from timing import report_warm
+
+    query = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tpch_q2.py"))["query"]
+    report_warm(lambda: query(source).to_parquet(out, overwrite=True))
+
+
+def trivial(source, out):
+    return mr.from_sequence(range(10)).sum().compute()
+
+
+def loop(source, out):
+    from timing import report_warm
+
+    numbers = mr.from_sequence(range(1000)).persist()
+    return sorted(report_warm(lambda: numbers.map(lambda n: n % 7).frequencies().compute(), 100))
+
+
+if __name__ == "__main__":
+    answer = globals()[sys.argv[1]](*sys.argv[2:])
+    if answer is not None and mr.rank() == 0:
+        print(answer)

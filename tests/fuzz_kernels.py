@@ -1,0 +1,176 @@
+"""Feeds every kernel random and damaged input: fuzz_kernels.py [SEED] [ROUNDS]
+
+`make fuzz` runs it on a build with AddressSanitizer and UBSan, which end the process at any fault.
+Buffers are exactly as long as their contents, so that a read past the end is seen.
+"""
+
+import contextlib
+import random
+import sys
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+
+from _mrgraph_kernels import (
+    accumulate,
+    lines,
+    numbers,
+    octree,
+    poses,
+    sorted_runs,
+    text,
+    value_heap,
+)
+from mrgraph.runtime import columns, keys
+from poses import WRITERS, make_poses, pose_text
+
+LETTERS = 'ab \t\n\r",;\0\1é\x85\u2003日\U0001f600'
+NUMBERS = ["1", "-2.5", "1e308", "1D-400", "9" * 25, ".5", "1.5-103", "nan", "e", "#", "\n", "-"]
+EDGES = [0, 1, -1, 2**31, 2**53 + 1, 2**58, 2**63 - 1, -(2**63)]
+FLOATS = [0.0, -0.0, 0.1, 1e300, 5e-324, 2.0**66, float("inf"), float("nan")]
+
+
+def exact(data):
+    return np.frombuffer(data, np.uint8).copy()
+
+
+def length(rng):
+    return rng.choice([0, 1, 7, 8, 9, 63, 64, 65, rng.randrange(700)])
+
+
+def some_text(rng, size=None):
+    return "".join(rng.choices(LETTERS, k=rng.randrange(20) if size is None else size))
+
+
+def damaged(rng, data):
+    data = bytearray(data)
+    for _ in range(rng.randrange(4)):
+        at = rng.randrange(len(data) + 1)
+        data[at : at + rng.choice([0, 1, 30, 10**6])] = rng.randbytes(rng.randrange(3))
+    return bytes(data)
+
+
+def some_array(rng, rows):
+    type, draw = rng.choice(
+        [
+            (pa.int64(), lambda: rng.choice(EDGES)),
+            (pa.int8(), lambda: rng.randrange(-128, 128)),
+            (pa.uint64(), lambda: rng.choice(EDGES) % 2**64),
+            (pa.float64(), lambda: rng.choice([*FLOATS, rng.gauss(0, 99)])),
+            (pa.float32(), rng.random),
+            (pa.bool_(), lambda: rng.random() < 0.5),
+            (pa.string(), lambda: some_text(rng)),
+            (pa.string(), lambda: some_text(rng, 2)),
+            (pa.large_binary(), lambda: rng.randbytes(rng.randrange(20))),
+            (pa.date32(), lambda: date.fromordinal(rng.randrange(1, 10**6))),
+            (pa.timestamp("ns"), lambda: rng.choice(EDGES)),
+            (pa.decimal128(30, 4), lambda: Decimal(rng.choice(EDGES)).scaleb(-4)),
+        ]
+    )
+    nulls, skipped = rng.choice([0, 0, 0.2]), rng.randrange(3)
+    array = pa.array([None if rng.random() < nulls else draw() for _ in range(skipped + rows)], type)
+    return tight(array)[skipped:]
+
+
+def tight(array):
+    buffers = [b and pa.py_buffer(exact(b.to_pybytes())) for b in array.buffers()]
+    return pa.Array.from_buffers(array.type, len(array), buffers)
+
+
+def some_object(rng, depth=0):
+    if depth < 3 and rng.random() < 0.2:
+        return tuple(some_object(rng, depth + 1) for _ in range(rng.randrange(3)))
+    return rng.choice([None, 2**200, "\ud800", b"\0\1", some_text(rng), *EDGES, *FLOATS])
+
+
+def fuzz_text(rng):
+    clean = some_text(rng, length(rng))
+    data, delimiter = exact(damaged(rng, clean.encode())), some_text(rng, 2).encode()
+    data[: text.valid_utf8(data)].tobytes().decode()
+    assert text.crlf_to_lf(data) == data.tobytes().replace(b"\r\n", b"\n")
+    text.count_records(data, delimiter, rng.randrange(1, 4))
+    text.split_records(data, delimiter[:1], rng.randrange(1, 4))
+    text.csv_rows(data, ord(","), ord('"'), rng.random() < 0.5)
+    offsets, joined = text.split_words(tight(pa.array(clean.split("\n"))))
+    words = columns.from_buffers(pa.string(), len(offsets) - 1, offsets, joined)
+    assert columns.to_list(words) == clean.split()
+
+
+def fuzz_numbers(rng):
+    data = damaged(rng, " ".join(rng.choices(NUMBERS, k=length(rng) // 8)).encode()) + b"\n"
+    wanted = np.array([rng.random() < 0.7 for _ in range(rng.randrange(1, 4))])
+    assert numbers.parse(exact(data), wanted, rng.choice(".,"), b"#")[2] <= len(data)
+    axes = np.array(rng.choices(FLOATS, k=3 * length(rng))).reshape(3, -1)
+    octree.keys(*axes, [-1.0] * 3, [rng.choice([1.0, 1e308])] * 3, rng.randrange(1, 22))
+
+
+def fuzz_poses(rng):
+    written = rng.choice(list(WRITERS))
+    data = pose_text(written, make_poses(3, rng.randrange(99))).encode()
+    parser = poses.parser_for(written.partition(".")[2].lower())
+    if not parser.parse(exact(damaged(rng, data) + b"\n"))[1]:
+        parser.parse(b"")
+
+
+def fuzz_keys(rng):
+    rows = length(rng)
+    chosen = [some_array(rng, rows) for _ in range(rng.randrange(1, 3))]
+    chosen += [[some_object(rng) for _ in range(rows)]] * (rng.random() < 0.3)
+    encodings, index = columns.to_list(keys.encode(chosen)), keys.KeyIndex()
+    groups, _ = index.insert(chosen)
+    assert len(index) == len(set(encodings)) and (index.find(chosen) == groups).all()
+    order = keys.sort_order(chosen)
+    assert [encodings[row] for row in order] == sorted(encodings)
+    keys.sort_order(chosen, [rng.random() < 0.5 for _ in chosen])
+    keys.search(sorted(encodings[::9]), chosen)
+    keys.group_rows(keys.buckets(chosen, count := rng.choice([1, 3, 99])), count)
+    run = keys.encode([columns.take(column, order) for column in chosen])
+    starts, stops = sorted_runs.match(run, keys.encode(chosen), keys.encode(chosen))
+    assert (starts < stops).all()
+
+
+def fuzz_columns(rng):
+    rows = length(rng)
+    array = some_array(rng, rows)
+    picked = np.array(rng.choices(range(rows), k=rows and length(rng)), np.uint32)
+    assert columns.take(array, picked).to_string() == array.take(picked).to_string()
+    if not pa.types.is_timestamp(array.type):
+        columns.pack(columns.to_list(array))
+    with contextlib.suppress(TypeError):  # Some types must be cast first.
+        lines.join([array, some_array(rng, rows)], rng.choice(list(lines.Style)), ",")
+
+
+def fuzz_accumulators(rng):
+    rows, count, greatest = length(rng), rng.randrange(1, 40), rng.random() < 0.5
+    groups = np.array(rng.choices(range(count + (rng.random() < 0.1)), k=rows), np.uint32)
+    whole, real = (np.array(rng.choices(p, k=rows), type(p[0])) for p in (EDGES, FLOATS))
+    wide = np.repeat(whole, 2).view(np.uint64)
+    with contextlib.suppress(ValueError, OverflowError):  # A group may be out of range.
+        accumulate.count(np.zeros(count, np.int64), groups)
+        accumulate.add_integers(np.zeros(count, np.int64), groups, whole)
+        accumulate.add_floats(np.zeros(count), groups, real)
+        accumulate.add_moments(np.zeros(3 * count), groups, real, False)
+        accumulate.keep_extremes(np.zeros(count), groups, real, greatest)
+        accumulate.keep_extreme_decimals(np.zeros(2 * count, np.uint64), groups, wide, greatest)
+        accumulate.add_decimals(np.zeros(2 * count, np.uint64), groups, wide)
+    with contextlib.suppress(IndexError):
+        accumulate.fold_objects([0] * (count - 1), groups, whole.tolist(), max, None)
+    heap = value_heap.ValueHeap(rng.choice([0, 64, 8192]))
+    values = [some_text(rng) for _ in range(rows)]
+    heap.store(groups, tight(pa.array(values, pa.string())))
+    heap.keep_extremes(groups, tight(pa.array(values[::-1], pa.string())), greatest)
+    heap.take(groups)
+
+
+def main(seed=0, rounds=300):
+    targets = [fn for name, fn in globals().items() if name.startswith("fuzz_")]
+    for number in range(rounds):
+        for target in targets:
+            target(random.Random(f"{seed} {number}"))
+    print(f"{rounds} rounds of {len(targets)} targets with the seed {seed}: no fault")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
