@@ -60,6 +60,6 @@ def test_a_million_rows_on_one_key_are_joined_in_bounded_batches():
         for strategy in "auto", "hash", "sort":
             idle = peak(10_000, strategy)
             growth = peak(len(keys), strategy) - idle
-            print(growth / (2 * keys.nbytes))
+            assert growth < 1.25 * 2 * keys.nbytes, (strategy, growth)
     """
-    assert max(map(float, run_script(script, 2).stdout.split())) < 1.5
+    assert run_script(script, 2).returncode == 0

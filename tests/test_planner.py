@@ -63,7 +63,7 @@ def test_persisted_data_stays_put_in_a_loop():
 def test_sorted_input_is_not_sorted_again():
     ordered = mr.from_table({"a": np.arange(50)[::-1], "b": np.arange(50)}).sort("a")
     assert ordered.filter(mr.col("b") % 2 == 0).sort("a").compute()["a"][0].as_py() == 1
-    assert counted("sorts", "shuffles") == (1, 1)
+    assert counted("sorts", "shuffles") == (1, mr.size() > 1)
     assert ordered.persist().sort("a").compute()["a"].to_pylist() == list(range(50))
     assert counted("sorts", "shuffles") == (0, 0)
 

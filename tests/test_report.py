@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -5,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import mrgraph as mr
-from harness import on_ranks
+from harness import on_ranks, run
 from mrgraph.drawing import report
 from mrgraph.runtime import history
 

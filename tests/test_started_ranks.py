@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import gc
 import os
 import signal
 import subprocess
@@ -130,6 +131,7 @@ def test_persisted_data_stays_until_dropped(ranks):
     with pytest.raises(ValueError, match="other ranks"):
         elsewhere.compute()
     kept.unpersist()
+    gc.collect()  # The tracebacks above refer to it.
     assert kept_counts() == before
     with pytest.raises(ValueError, match="unpersisted"):
         kept.compute()

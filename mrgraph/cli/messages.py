@@ -12,6 +12,7 @@ _QUOTED_OR_KEYWORD = re.compile(
     r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
     r"""|(?<![^\s(])(?P<name>[a-z_]+)=(?:'(?P<text>[^']*)'|(?P<number>\d+)|True|(?P<off>False))?"""
 )
+_ADVICE_FOR_PYTHON = ", or pass errors='replace'"
 
 
 def say(message: str) -> None:
@@ -32,4 +33,4 @@ def describe(error: BaseException, options: Container[str]) -> str:
         value = match["text"] or match["number"]
         return f"{option} {shlex.quote(value)}" if value else option
 
-    return _QUOTED_OR_KEYWORD.sub(respell, str(error))
+    return _QUOTED_OR_KEYWORD.sub(respell, str(error).removesuffix(_ADVICE_FOR_PYTHON))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from mrgraph.driver import serve, shipping
 from mrgraph.driver.engine import Engine
 from mrgraph.driver.handle import Broadcast
+from mrgraph.logical.combine import CombineAll
 from mrgraph.logical.node import Node, post_order, transform
 from mrgraph.logical.persist import Holding, Persist, Persisted
 from mrgraph.logical.results import Collect, CollectLocal
@@ -119,7 +120,8 @@ def _for_one_script(node: Node, listed: Callable[[LocalRecords], list[Any]]) -> 
     if isinstance(node, FromTable) and node.size is None:
         nbytes = sum(column.nbytes for column in node.data.values())
         return node.replace(size=(len(node.data[node.names[0]]), nbytes))
-    if isinstance(node, CollectLocal):
+    # Every rank has the whole of an aggregate, and rank 0 answers.
+    if isinstance(node, CollectLocal) and not isinstance(node.inputs[0], CombineAll):
         return Collect(inputs=node.inputs, origin=node.origin, root=0)
     return node.replace(root=0) if isinstance(node, Collect) else node
 

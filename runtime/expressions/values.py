@@ -78,7 +78,8 @@ def is_constant(value: Value) -> bool:
 
 
 def as_array(value: Value, rows: int) -> pa.Array:
-    return pa.repeat(value, rows) if is_constant(value) else value
+    # Arrow cannot repeat a vector no times.
+    return pa.repeat(value, rows or 1)[:rows] if is_constant(value) else value
 
 
 def rows_of(*values: Value) -> int:

@@ -24,7 +24,7 @@ from mrgraph.runtime.columns import to_list
 from mrgraph.runtime.readers.base import HEAD_BYTES, numbered_names
 from mrgraph.runtime.readers.encoded import EncodedReader
 from mrgraph.runtime.readers.paths import Part
-from mrgraph.runtime.readers.stream import MAX_RECORD_BYTES, TextStream, shown
+from mrgraph.runtime.readers.stream import MAX_RECORD_BYTES, TextStream, decimal_hint, shown
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
 # Stands for no quote: UTF-8 never has this byte.
@@ -206,10 +206,14 @@ class CsvReader(EncodedReader[Csv]):
         value = shown(fields[names.index(name)])
         if types[name] == pa.null():
             raise stream.error(offset, f"{value} is in a column with no name; pass columns=")
+        hint = decimal_hint(fields[names.index(name)], self.format.decimal)
+        if not (hint and pa.types.is_floating(types[name])):
+            hint = (
+                f"set its type, as in types={{{name!r}: 'string'}}, or list what marks a missing"
+                " value in nulls="
+            )
         raise stream.error(
-            offset,
-            f"column {name!r} is read as {types[name]}, which {value} is not; set its type, as in"
-            f" types={{{name!r}: 'string'}}, or list what marks a missing value in nulls=",
+            offset, f"column {name!r} is read as {types[name]}, which {value} is not; {hint}"
         )
 
     def names_in(self, path: str, head: Head) -> list[str]:

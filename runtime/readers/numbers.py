@@ -15,7 +15,7 @@ from mrgraph.runtime.columns import from_numbers
 from mrgraph.runtime.readers.base import numbered_names, with_schema
 from mrgraph.runtime.readers.encoded import EncodedReader
 from mrgraph.runtime.readers.paths import Part
-from mrgraph.runtime.readers.stream import Block, TextStream, shown
+from mrgraph.runtime.readers.stream import Block, TextStream, decimal_hint, shown
 
 # Generous, so that a faulty first row is an error and is never taken for a header.
 _LIKE_A_NUMBER = re.compile(r"[\"']?[-+\u2212]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
@@ -128,13 +128,12 @@ class NumbersReader(EncodedReader[Numbers]):
         if not rest:
             found = len(self._fields(line))
             return f"expected {needed} numbers, but {shown(line)} has {found}; {_SKIP_HINT}"
-        field, other_mark = rest[0], "," if self.format.decimal == "." else "."
-        if re.fullmatch(rf"[-+]?\d*[{other_mark}]\d+([eEdD][-+]?\d+)?", field):
-            hint = f"if {other_mark!r} is the decimal mark, pass decimal={other_mark!r}"
-        elif ";" in field or "," in field:
+        field = rest[0]
+        if ";" in field or "," in field:
             hint = "read_csv reads fields between commas or, with delimiter=';', semicolons"
         else:
-            hint = _SKIP_HINT
+            hint = f"columns= picks the fields to read, {_SKIP_HINT}"
+        hint = decimal_hint(field, self.format.decimal) or hint
         return f"{shown(field)} is not a number; {hint}"
 
     def _refuse_hidden_rows(self, stream: TextStream, text: bytes, offset: int) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -33,6 +34,14 @@ def shown(text: bytes | str) -> str:
     """A piece of a file, short enough for a message."""
     start = text[:60] if isinstance(text, str) else text[:60].decode(errors="replace")
     return repr(start) + ("..." if len(text) > 60 else "")
+
+
+def decimal_hint(field: str, decimal: str) -> str | None:
+    """Advice, if the field is a number with the other decimal mark."""
+    other = "," if decimal == "." else "."
+    if re.fullmatch(rf"\s*[-+]?\d*[{other}]\d+([eEdD][-+]?\d+)?\s*", field):
+        return f"if {other!r} is the decimal mark, pass decimal={other!r}"
+    return None
 
 
 def whole_lines(text: bytes) -> int:

@@ -22,6 +22,8 @@ _OPEN_MPI_DEFAULTS = {
 ON_THIS_HOST = {
     "HYDRA_LAUNCHER": "fork",
     "HYDRA_RMK": "user",
+    "UCX_TLS": "self,sm",
+    "FI_PROVIDER": "shm",
     "PRTE_MCA_ras": "^slurm,pbs,lsf,gridengine",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "^tcp,ofi,uct,usnic,openib",
