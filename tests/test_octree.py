@@ -74,12 +74,13 @@ def files(tmp_path_factory):
 @needs_data
 @on_ranks(1, 2, 3, 8)
 def test_known_answers():
+    tied = dict.fromkeys(["4372554", "5226101", "5260360"], 29)
     for name, options, level, count, first in [
         ("ligands/autodock/1stp.dlg", "--density 0.1", 8, 1, {"43334417": 16}),
         ("ligands/autodock/3ce3.dlg", "--density 0.1", 7, 2, {"4333717": 14, "5222606": 11}),
         ("ligands/rows/1a9u.txt", "--format rows --min-count 3", 6, 1, {"433323": 4}),
         ("points/bunny.xyz", "--bounds -32 32 --density 0.01", 5, 47, {"43706": 401}),
-        ("points/bunny.xyz", "--bounds -32 32 --density 0.001", 7, 147, {"5260360": 29}),
+        ("points/bunny.xyz", "--bounds -32 32 --density 0.001", 7, 147, tied),
     ]:
         found = answer(DATA / name, *options.split())
         cells = [(cell["key"], cell["count"]) for cell in found["cells"]]

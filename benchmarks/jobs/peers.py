@@ -150,5 +150,5 @@ def loop_dask(source, out):
 
 if __name__ == "__main__":
     job, peer, source, out = sys.argv[1:]
-    Path(out).mkdir()
+    Path(out).mkdir(exist_ok=True)
     globals()[f"{job}_{peer}"](Path(source), Path(out))
