@@ -122,7 +122,8 @@ def draw(ratios, file):
     axes, (found, targets) = figure.subplots(), zip(*ratios.values(), strict=True)
     bars = axes.barh(list(ratios), [value - 1 for value in found], left=1, color="#7aa6c9")
     axes.bar_label(bars, [f"{value:.2f}" for value in found], padding=4)
-    axes.scatter([t or float("nan") for t in targets], list(ratios), 150, "k", "|", label="target")
+    marks = [target or float("nan") for target in targets]
+    axes.scatter(marks, list(ratios), s=150, color="black", marker="|", label="target")
     axes.axvline(1, color="grey")
     axes.set(xscale="log", xlabel="the peer's time over mrgraph's", xlim=(0.3, 2 * max(found)))
     axes.xaxis.set_major_formatter("{x:g}")

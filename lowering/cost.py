@@ -21,7 +21,7 @@ def predict(ops: Sequence[Op], facts: Facts) -> StepCost:
     machine, ranks = facts.machine, facts.ranks
     work = sum(machine.operator + op.seconds(machine) / op.sharers(ranks) for op in ops)
     moved = sum(op.moved(ranks) for op in ops if isinstance(op, Exchange))
-    waits = barriers(1 + moved // facts.settings.buffer, ranks)
+    waits = barriers(1 + moved // facts.buffer, ranks)
     return StepCost(work, moved, work + moved * machine.byte + waits * machine.barrier)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from mrgraph.logical.node import Node
 from mrgraph.lowering.machine import Machine
-from mrgraph.settings import Settings
+from mrgraph.settings import Settings, send_buffer
 
 
 @dataclass(frozen=True)
@@ -25,3 +25,7 @@ class Facts:
     @property
     def ranks(self) -> int:
         return len(self.hosts)
+
+    @property
+    def buffer(self) -> int:
+        return send_buffer(self.settings, self.hosts, self.memory)

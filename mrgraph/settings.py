@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+_LEAST_BUFFER, _LARGEST_BUFFER, _BUFFERS_A_HOST = 8 << 20, 64 << 20, 128 << 20
 _SWITCHES = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys(
     ["0", "false", "no", "off"], False
 )
@@ -17,13 +18,19 @@ class Settings:
     """Sizes are bytes and times are seconds. None leaves the choice to the runtime."""
 
     memory: int | None = None
-    buffer: int = 16 << 20
+    buffer: int | None = None
     block: int = 1 << 20
     combiner: Literal["pipeline", "naive", "off"] = "pipeline"
     garbage: int = 2 * 4096
     spill_dir: str | None = None
     timeout: float | None = None
     progress: bool | None = None
+
+
+def send_buffer(settings: Settings, hosts: Sequence[int], memory: int) -> int:
+    """The `buffer` setting as it applies. Ranks that share a host share its caches too."""
+    default = min(max(_BUFFERS_A_HOST // hosts.count(0), _LEAST_BUFFER), _LARGEST_BUFFER)
+    return max(min(settings.buffer or default, memory // 8), 1)
 
 
 def parse_size(size: int | float | str, least: int = 1) -> int:

@@ -60,6 +60,7 @@ class Batch:
         if step >= self.rows:
             yield self
         else:
+            step = -(-self.rows // -(-self.rows // step))  # As many slices, but even ones.
             yield from (self.slice(start, start + step) for start in range(0, self.rows, step))
 
     def addressed(self, ranks: Sequence[int]) -> Batch:

@@ -96,7 +96,7 @@ class Executor:
         for superstep in self._plan.supersteps:
             start, spilled = perf_counter(), self._env.budget.bytes_spilled
             self._memory = PeakMemory()
-            buffer = self._env.settings.buffer
+            buffer = self._env.buffer
             self._channel = channel = self._transport.channel(buffer, digest, flow.deliver)
             if not previous:
                 flow.build()

@@ -55,6 +55,11 @@ class KeyIndex:
         self._table.clear()
 
 
+def sift(groups: Rows) -> tuple[Rows, Rows, Rows]:
+    """Of what `KeyIndex.find` gave: the groups found, their rows, and the rows that found none."""
+    return key_index.sift(groups)
+
+
 def hashes(keys: Sequence[Column]) -> NDArray[np.uint64]:
     """The same on every rank and in every process."""
     return key_buckets.hashes(_readable(keys), encode_rare)

@@ -24,6 +24,8 @@ class Environment:
     ranks: int
     settings: Settings
     budget: Budget
+    # The send buffer's bytes: the same on all ranks.
+    buffer: int = 1 << 24
     # The same on all ranks, and unlike any other run's.
     run_id: str = ""
     # Each rank's host.

@@ -93,6 +93,7 @@ def write_folder(
         path=folder_argument(path),
         overwrite=overwrite,
         schema=schema,
+        call=object(),
     )
     if not compute:
         return Delayed(sink, lambda _: None)

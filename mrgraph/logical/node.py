@@ -18,8 +18,27 @@ ITEM, KEY, VALUE = "item", "key", "value"
 
 @dataclass_transform(frozen_default=True, eq_default=False, kw_only_default=True)
 def frozen(cls: type[T]) -> type[T]:
-    """An immutable dataclass that compares by identity, so deep graphs never recurse."""
-    return dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
+    """An immutable dataclass that compares by identity, so deep graphs never recurse.
+
+    Its methods are not generated: compiling them for every class would slow every rank's start.
+    """
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    made: Any = dataclasses.dataclass(init=False, eq=False, repr=False, kw_only=True)(cls)
+    fields = dataclasses.fields(made)
+    known = {field.name for field in fields}
+    required = {field.name for field in fields if field.default is dataclasses.MISSING}
+
+    def initialise(self: T, **given: Any) -> None:
+        if not required <= given.keys() <= known:
+            raise TypeError(f"{cls.__name__} has the fields {sorted(known)}, not {sorted(given)}")
+        vars(self).update(given)
+
+    made.__init__, made.__setattr__ = initialise, _refuse_change
+    return cls
+
+
+def _refuse_change(self: object, name: str, value: object) -> None:
+    raise dataclasses.FrozenInstanceError(f"cannot assign to {name!r}")
 
 
 class Origin(NamedTuple):

@@ -1,6 +1,5 @@
 """Writing a folder of part files: the formats, and the sink."""
 
-from dataclasses import field
 from typing import Any
 
 from mrgraph.logical.node import frozen, short_path
@@ -49,7 +48,7 @@ class Write(Inspected):
     # A Table's columns, for an output in which no rank sees a batch.
     schema: Any = None
     # Two calls are two writes, however alike.
-    call: object = field(default_factory=object)
+    call: object
 
     def label(self) -> str:
         return f"{self.origin.verb} {short_path([self.path])}"

@@ -11,7 +11,7 @@ from mrgraph.runtime.batch import BATCH_ROWS, Batch, Coalescer
 from mrgraph.runtime.columns import Column
 from mrgraph.runtime.combining.accumulator import Grouped
 from mrgraph.runtime.combining.choice import accumulator_for
-from mrgraph.runtime.keys import KeyIndex
+from mrgraph.runtime.keys import KeyIndex, sift
 
 _KEY_CHUNK_BYTES = 1 << 19
 
@@ -53,7 +53,17 @@ class Container:
 
     def add(self, batch: Batch, fed: Collection[str]) -> None:
         """Takes states, or input rows for the aggregates named in `fed`."""
-        rows = self._group(batch)
+        self._accumulate(self._group(batch), batch, fed)
+
+    def add_known(self, batch: Batch) -> Batch:
+        """Takes the input rows whose keys are here, and returns the others."""
+        groups, found, absent = sift(self._index.find([batch[n] for n in self.key_names(batch)]))
+        read = {a.column for _, a in self._aggregates if a.column is not None}
+        rows = Grouped(groups, self.groups, self.groups)
+        self._accumulate(rows, batch.select(read).take(found), self._accumulators)
+        return batch.take(absent)
+
+    def _accumulate(self, rows: Grouped, batch: Batch, fed: Collection[str]) -> None:
         self.rows += batch.rows
         stated = [name for name in self._accumulators if _state_name(name, 0) in batch.columns]
         for name in stated:

@@ -20,7 +20,7 @@ from mrgraph.runtime.expressions import values
 from mrgraph.runtime.expressions.functions import FUNCTIONS
 from mrgraph.runtime.expressions.values import Flags, Value
 
-__all__ = ["evaluate", "matching_rows"]
+__all__ = ["evaluate", "filtered", "matching_rows"]
 
 # An evaluation yields the evaluations that it waits for, so nesting takes no Python stack.
 _Evaluation: TypeAlias = Generator["_Evaluation", pa.Array, pa.Array]
@@ -43,6 +43,11 @@ def evaluate(expr: Expr, batch: Batch) -> pa.Array:
 def matching_rows(expr: Expr, batch: Batch) -> Rows:
     """The rows where a condition is true, and so not null."""
     return _numbers(values.true_rows(evaluate(expr, batch)))
+
+
+def filtered(expr: Expr, batch: Batch) -> Batch:
+    kept = values.true_rows(evaluate(expr, batch))
+    return batch if kept.all() else batch.take(_numbers(kept))
 
 
 def _numbers(flags: Flags) -> Rows:

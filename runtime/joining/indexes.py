@@ -14,6 +14,11 @@ from mrgraph.runtime.joining.key_types import Flags, rows_where
 from mrgraph.runtime.joining.terms import Terms
 
 
+# A dense index is then no larger than a hash table, or is small.
+_MOST_PLACES_A_ROW = 6
+_PLACES_IN_CACHE = 1 << 12
+
+
 class Candidates(NamedTuple):
     """For each probing row, a stretch of the index's `order`.
 
@@ -79,6 +84,52 @@ class HashIndex(Index):
         return Candidates(starts, self._bounds[1:].take(groups) - starts)
 
 
+class DenseIndex(Index):
+    """Over distinct integers that lie close together, such as ids: a key is its own place."""
+
+    def __init__(self, terms: Terms, side: int, batch: Batch, low: int, span: int) -> None:
+        super().__init__(terms, side, batch)
+        self._low = np.int64(low)
+        # Rows count from 1, so that untouched memory means none. So does the last place.
+        self._table = np.zeros(span + 1, np.uint32)
+        for start in range(0, batch.rows, BATCH_ROWS):
+            places = self._places(side, batch.slice(start, start + BATCH_ROWS))
+            self._table[places] = np.arange(start + 1, start + 1 + len(places), dtype=np.uint32)
+        self.is_valid = np.count_nonzero(self._table) == batch.rows
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.nbytes
+
+    def find(self, probe: Batch) -> Candidates:
+        rows = self._table.take(self._places(1 - self._side, probe))
+        if (keyless := self._terms.keyless(1 - self._side, probe)) is not None:
+            rows[keyless] = 0
+        return Candidates(rows - np.uint32(1))
+
+    def _places(self, side: int, batch: Batch) -> NDArray[np.int64]:
+        (column,) = self._terms.equal_keys(side, batch)
+        offsets = np.subtract(columns.numbers_of(column), self._low, dtype=np.int64).view(np.uint64)
+        return np.minimum(offsets, np.uint64(len(self._table) - 1), out=offsets).view(np.int64)
+
+
+def _dense_index(terms: Terms, side: int, batch: Batch) -> Index | None:
+    names = terms.merge.keys
+    types = [schema.field(names[s][0]).type for s, schema in enumerate(terms.schemas)]
+    if len(names[side]) > 1 or not types or not all(map(pa.types.is_signed_integer, types)):
+        return None
+    (column,) = terms.equal_keys(side, batch)
+    if terms.keyless(side, batch) is not None:
+        return None
+    values = columns.numbers_of(column)
+    low = int(values.min())
+    span = int(values.max()) - low + 1
+    if not batch.rows <= span <= _MOST_PLACES_A_ROW * batch.rows + _PLACES_IN_CACHE:
+        return None
+    index = DenseIndex(terms, side, batch, low, span)
+    return index if index.is_valid else None
+
+
 class SortedIndex(Index):
     """Over rows in the order of their keys."""
 
@@ -137,6 +188,10 @@ def _between(run: pa.Array, lows: pa.Array, highs: pa.Array, absent: Flags | Non
     return Candidates(starts, counts)
 
 
-def index_for(terms: Terms) -> type[Index]:
-    """The index for rows in any order."""
-    return BandIndex if terms.band else HashIndex if terms.merge.keys[0] else Index
+def index_for(terms: Terms, side: int, batch: Batch) -> Index:
+    """The best index over rows in any order."""
+    if terms.band:
+        return BandIndex(terms, side, batch)
+    if not terms.merge.keys[side]:
+        return Index(terms, side, batch)
+    return _dense_index(terms, side, batch) or HashIndex(terms, side, batch)

@@ -8,7 +8,7 @@ import numpy as np
 from mrgraph.logical.merge import LEFT, RIGHT, SIDES
 from mrgraph.runtime import columns, keys, partitions
 from mrgraph.runtime.batch import Batch, Coalescer, concat
-from mrgraph.runtime.joining.indexes import Index, band_key, index_for
+from mrgraph.runtime.joining.indexes import band_key, index_for
 from mrgraph.runtime.joining.key_types import Flags, rows_where
 from mrgraph.runtime.joining.probing import BuiltSide
 from mrgraph.runtime.joining.terms import Terms
@@ -55,13 +55,13 @@ class LocalJoin:
     def fits(self, spool: Spool) -> bool:
         return _needed(spool.nbytes, spool.rows) <= self._room()
 
-    def build(self, side: int, spool: Spool, index: type[Index] | None = None) -> BuiltSide:
+    def build(self, side: int, spool: Spool) -> BuiltSide:
         """The spool has rows, and they fit."""
         needed = _needed(spool.nbytes, spool.rows)
         self._claim.resize(needed - spool.resident)
         batch = concat(list(spool.drain()))
         self._claim.resize(needed)
-        built = BuiltSide(self.terms, side, batch, index or index_for(self.terms), self.batch_bytes)
+        built = BuiltSide(self.terms, side, batch, index_for, self.batch_bytes)
         self._claim.resize(built.nbytes)
         return built
 

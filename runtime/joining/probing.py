@@ -1,6 +1,6 @@
 """One side's rows in memory, and the bounded batches that the other side's rows give with them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -26,7 +26,7 @@ _Pairs = tuple[Rows | None, Rows]
 
 class BuiltSide:
     def __init__(
-        self, terms: Terms, side: int, batch: Batch, index: type[Index], batch_bytes: int
+        self, terms: Terms, side: int, batch: Batch, index: Callable[[Terms, int, Batch], Index], batch_bytes: int
     ) -> None:
         self._terms, self._side, self._batch, self._batch_bytes = terms, side, batch, batch_bytes
         self._index = index(terms, side, batch)

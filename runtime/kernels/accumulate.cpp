@@ -11,7 +11,7 @@ namespace {
 // The bits of a decimal, which Arrow aligns to 8 bytes only.
 typedef __int128 Wide __attribute__((aligned(8)));
 
-constexpr size_t lookahead = 24;
+constexpr size_t lookahead = 96;
 
 void check_groups(const In<Row>& groups, size_t count) {
     const Row* group = groups.data();
@@ -33,7 +33,7 @@ void for_each_value(const void* states, size_t state_count, size_t item_size, co
     size_t row = 0;
     if (width == 1)
         for (; row + lookahead < rows; ++row) {
-            __builtin_prefetch(static_cast<const char*>(states) + group[row + lookahead] * item_size);
+            prefetch_far(static_cast<const char*>(states) + group[row + lookahead] * item_size);
             visit(group[row], row);
         }
     for (; row < rows; ++row)

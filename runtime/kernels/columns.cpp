@@ -125,7 +125,7 @@ nb::object take_objects(const nb::list& list, In<Row> rows) {
     });
 }
 
-constexpr size_t lookahead = 16;
+constexpr size_t lookahead = 64;
 
 template <class T>
 nb::object take_fixed(const ArrowView& column, const Row* rows, size_t size) {
@@ -133,7 +133,7 @@ nb::object take_fixed(const ArrowView& column, const Row* rows, size_t size) {
     auto taken = allocate<T>(size);
     T* out = taken.data();
     for (size_t position = 0; position < size; ++position) {
-        if (position + lookahead < size) __builtin_prefetch(values + rows[position + lookahead]);
+        if (position + lookahead < size) prefetch_far(values + rows[position + lookahead]);
         out[position] = values[rows[position]];
     }
     return nb::make_tuple(taken);

@@ -163,7 +163,8 @@ __attribute__((flatten)) void KeyColumns::fingerprint(size_t start, Fingerprints
     pack_heads(columns_, start, run);
     uint32_t all_sizes = 0;
     for (size_t row = 0; row < count; ++row) all_sizes |= run.sizes[row] - 1;
-    if (all_sizes < 8) return;
+    run.has_long = all_sizes >= 8;
+    if (!run.has_long) return;
 
     uint16_t left[Fingerprints::capacity];
     size_t left_count = 0;

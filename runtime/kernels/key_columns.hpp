@@ -80,7 +80,7 @@ private:
 // A run of rows short enough to stay in the fastest cache, each as one word. An encoding that is
 // all zeros after 8 bytes is its own word. A longer one's word is 0xFF and then its hash.
 struct Fingerprints {
-    static constexpr size_t capacity = 512;
+    static constexpr size_t capacity = 1024;
     static constexpr uint64_t long_mark = uint64_t(0xFF) << 56;
     static bool is_long(uint64_t word) { return word >= long_mark; }
 
@@ -90,6 +90,8 @@ struct Fingerprints {
     }
 
     size_t count;
+    // False only if no word is long.
+    bool has_long;
     uint64_t words[capacity];
     uint32_t sizes[capacity];
     size_t starts[capacity];

@@ -135,7 +135,7 @@ nb::tuple join(const nb::list& arrays, Style style, char delimiter) {
         if (bracketed) *out++ = ']';
         *out++ = '\n';
     }
-    return nb::make_tuple(nb::cast(text)[nb::slice(out - start)], -1, -1);
+    return nb::make_tuple(front_of(text, out - start), -1, -1);
 }
 
 }  // namespace

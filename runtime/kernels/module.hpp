@@ -40,6 +40,15 @@ Out<T> allocate(size_t count) {
     return Out<T>(memory, {count}, nb::capsule(memory, [](void* p) noexcept { std::free(p); }));
 }
 
+// The first values of an array, whose memory it keeps alive.
+template <class T>
+Out<T> front_of(Out<T>& array, size_t count) {
+    return Out<T>(array.data(), {count}, array.cast());
+}
+
+// Into the second-level cache, which can wait for many more lines at a time than the first.
+inline void prefetch_far(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 // Takes over a new reference from the Python C API, or throws the error that it set.
 inline nb::object checked(PyObject* result) {
     if (!result) throw nb::python_error();

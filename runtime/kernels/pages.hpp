@@ -13,7 +13,7 @@ namespace mrgraph {
 
 class Pages {
 public:
-    static constexpr size_t huge = size_t(2) << 20;
+    static constexpr size_t line = 64, huge = size_t(2) << 20;
 
     Pages() = default;
 
@@ -21,8 +21,9 @@ public:
     explicit Pages(size_t size, size_t heap_limit = size_t(256) << 10)
         : size_(size), mapped_(size > heap_limit) {
         if (!mapped_) {
-            data_ = block_ = static_cast<char*>(std::calloc(size + 1, 1));
+            block_ = static_cast<char*>(std::calloc(size + line, 1));
             if (!block_) throw std::bad_alloc();
+            data_ = block_ + -reinterpret_cast<uintptr_t>(block_) % line;
             return;
         }
         void* block =

@@ -138,8 +138,7 @@ nb::tuple split_words(nb::handle array) {
     auto bytes = allocate<uint8_t>(masks.bytes + slack);
     pack_words(text, masks, offsets.data(), bytes.data());
     offsets.data()[masks.words] = masks.bytes;
-    return nb::make_tuple(Out<int32_t>(offsets.data(), {masks.words + 1}, offsets.cast()),
-                          Out<uint8_t>(bytes.data(), {masks.bytes}, bytes.cast()));
+    return nb::make_tuple(front_of(offsets, masks.words + 1), front_of(bytes, masks.bytes));
 }
 
 // Validation

@@ -17,6 +17,10 @@ from mrgraph.runtime.operators.exchange import owners, scatter
 _FEW_REPEATS = 0.8
 # Rows then pass straight through, for this many times as long as the buffer took to fill.
 _PASSING_FILLS = 16
+# A full buffer keeps its keys for as long as they serve, while other rows pass. It is judged each
+# time that this share of its number of keys has passed, and is emptied after so many judgements.
+_JUDGED_SHARE = 1 / 8
+_MOST_JUDGEMENTS = 512
 # The bytes that a new group may be taken to need, before any has been seen.
 _GROUP_BYTES = 64
 _FIRST_SPLIT = 32
@@ -31,8 +35,27 @@ def _bites(batch: Batch, room: int) -> Iterator[Batch]:
     )
 
 
+class _Stay:
+    """Tells whether a full buffer's keys still save more than filling it anew would."""
+
+    def __init__(self, container: Container) -> None:
+        self._sent_by_filling = container.groups / container.rows
+        self._period = container.groups * _JUDGED_SHARE
+        self._rows = self._passed = self._judgements = 0
+
+    def pays(self, rows: int, passed: int) -> bool:
+        self._rows += rows
+        self._passed += passed
+        if self._passed < self._period:
+            return True
+        sent = self._passed / self._rows
+        self._rows = self._passed = 0
+        self._judgements += 1
+        return sent <= self._sent_by_filling and self._judgements < _MOST_JUDGEMENTS
+
+
 class Combiner(Operator[physical.Combiner]):
-    """The send buffer: repeated keys are combined in place, and it is emptied when full."""
+    """The send buffer: repeated keys are combined in place."""
 
     def __init__(self, op: physical.Combiner, env: Environment) -> None:
         super().__init__(op, env)
@@ -42,6 +65,7 @@ class Combiner(Operator[physical.Combiner]):
         read = [a.column for _, a in op.aggregates if a.column is not None]
         self._read = None if op.keys is None else list(dict.fromkeys([*op.keys, *read]))
         self._rows_to_pass = 0
+        self._stay: _Stay | None = None
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
         op = self.op
@@ -65,14 +89,28 @@ class Combiner(Operator[physical.Combiner]):
         return op.mode == "off" or (stay and op.keys != ())
 
     def _combine(self, container: Container, batch: Batch) -> Iterator[Batch]:
-        room = min(self.env.settings.buffer, self._claim.allowance // 2)
+        room = min(self.env.buffer, self._claim.allowance // 2)
         for piece in _bites(batch, room):
+            if self._stay:
+                others = container.add_known(piece)
+                yield from self._addressed(others, combined=False)
+                # States may grow, and other operators may want the memory.
+                fits = container.nbytes_with(0) <= room
+                if not (fits and self._stay.pays(piece.rows, others.rows)):
+                    self._stay = None
+                    yield from self._flush(container, again=True)
+                continue
+            before = container.groups
             container.add(piece, self._names)
-            self._claim.resize(needed := container.nbytes_with(piece.rows))
-            if needed > room:
-                if container.groups > _FEW_REPEATS * container.rows:
-                    self._rows_to_pass = _PASSING_FILLS * container.rows
-                yield from self._flush(container, again=True)
+            self._claim.resize(container.nbytes_with(0))
+            if container.nbytes_with(min(piece.rows, 2 * (container.groups - before))) <= room:
+                continue
+            if container.groups > _FEW_REPEATS * container.rows:
+                self._rows_to_pass = _PASSING_FILLS * container.rows
+            elif self.op.keys != ():
+                self._stay = _Stay(container)
+                continue
+            yield from self._flush(container, again=True)
 
     def finish(self) -> Iterator[Batch]:
         if self._container and self._container.groups:

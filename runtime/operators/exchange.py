@@ -45,12 +45,16 @@ def scatter(batch: Batch, destinations: Rows, count: int) -> Iterator[Batch]:
     return (part.addressed((to,)) for to, part in keys.scatter(batch, destinations, count))
 
 
+def before_scatter(env: Environment) -> Coalescer:
+    """Joins batches until each rank's part of them is worth a frame."""
+    return Coalescer(min(env.buffer // 4, env.ranks * _WORTHWHILE_FRAME), env.ranks * BATCH_ROWS)
+
+
 class Exchange(Operator[physical.Exchange]):
     def __init__(self, op: physical.Exchange, env: Environment) -> None:
         super().__init__(op, env)
-        room = min(env.settings.buffer // 4, env.budget.memory // 32)
-        self._outgoing = Coalescer(min(room, env.ranks * _WORTHWHILE_FRAME), env.ranks * BATCH_ROWS)
-        self._incoming = Coalescer(min(room, _WORTHWHILE_FRAME))
+        self._outgoing = before_scatter(env)
+        self._incoming = Coalescer(min(env.buffer // 4, _WORTHWHILE_FRAME))
         self._by_source: dict[int, Spool] = defaultdict(lambda: Spool(env.budget))
         self._told_types = False
         # Rows go only to the first rank of each host, which then shares them with the others.

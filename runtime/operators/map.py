@@ -178,7 +178,6 @@ def _rename(step: logical.Rename, batch: Batch) -> Batch:
 
 
 def _where(step: logical.Where, batch: Batch) -> Batch:
-    from mrgraph.runtime.expressions import matching_rows
+    from mrgraph.runtime.expressions import filtered
 
-    kept = matching_rows(step.condition, batch)
-    return batch if len(kept) == batch.rows else batch.take(kept)
+    return filtered(step.condition, batch)

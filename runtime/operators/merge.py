@@ -11,7 +11,7 @@ from mrgraph.lowering.grid import Load, choose_grid
 from mrgraph.lowering.join_costs import shown, side_to_broadcast, weight
 from mrgraph.lowering.rules import merge as physical
 from mrgraph.runtime import columns
-from mrgraph.runtime.batch import BATCH_ROWS, Batch, Coalescer
+from mrgraph.runtime.batch import Batch
 from mrgraph.runtime.joining.hot_keys import ByKey, find_hot_keys
 from mrgraph.runtime.joining.local import LocalJoin
 from mrgraph.runtime.joining.probing import BuiltSide
@@ -22,7 +22,7 @@ from mrgraph.runtime.joining.terms import NUMBER, REPORTS, Terms
 from mrgraph.runtime.joining.walk import walk
 from mrgraph.runtime.memory import Spool
 from mrgraph.runtime.operator import Environment, Operator
-from mrgraph.runtime.operators.exchange import Exchange, scatter
+from mrgraph.runtime.operators.exchange import Exchange, before_scatter, scatter
 from mrgraph.runtime.operators.survey import SurveyReader
 from mrgraph.runtime.orders import CanonicalOrder
 from mrgraph.runtime.sorting import Sample, sorted_batches
@@ -32,8 +32,6 @@ _ROW_BITS = 40
 _BUCKETS_A_RANK = 128
 # Testing a pair, as bytes moved.
 _PAIR_WEIGHT = 8
-# A frame costs some microseconds of Python, whatever its size.
-_WORTHWHILE_FRAME = 1 << 17
 
 
 class _Choice(NamedTuple):
@@ -167,8 +165,7 @@ class ChooseRouting(SurveyReader[physical.ChooseRouting]):
 class Route(Operator[physical.Route]):
     def __init__(self, op: physical.Route, env: Environment) -> None:
         super().__init__(op, env)
-        room = min(env.settings.buffer // 4, env.budget.memory // 32)
-        self._outgoing = Coalescer(min(room, env.ranks * _WORTHWHILE_FRAME), env.ranks * BATCH_ROWS)
+        self._outgoing = before_scatter(env)
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         if port == 0:

@@ -78,6 +78,12 @@ class TextStream:
         offset, waiting, size, tried = skip, [], 0, 0
         for chunk in self._chunks():
             chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
+            if whole is whole_lines and (end := whole_lines(chunk)):
+                # The common case, in one copy.
+                text = b"".join([*waiting, memoryview(chunk)[:end]])
+                yield self._checked(Block(text, offset))
+                offset, waiting, size, tried = offset + len(text), [chunk[end:]], len(chunk) - end, 0
+                continue
             waiting.append(chunk)
             size += len(chunk)
             # A long record is searched again only once it has doubled.

@@ -39,7 +39,8 @@ class TextReader(EncodedReader[Text]):
 
     def read(self, part: Part) -> Iterator[Batch]:
         stream, period = self.open(part), self.format.lines_per_record
-        for text, offset in stream.blocks(self._whole):
+        are_lines = self.delimiter == b"\n" and period == 1
+        for text, offset in stream.blocks(whole_lines if are_lines else self._whole):
             if period > 1 and not self._whole(text):
                 lines = text.removesuffix(b"\n").count(b"\n") + 1
                 if lines < period and text.isspace():
@@ -51,6 +52,4 @@ class TextReader(EncodedReader[Text]):
             yield Batch.of_records(from_buffers(pa.string(), len(offsets) - 1, offsets, joined))
 
     def _whole(self, text: bytes) -> int:
-        if self.delimiter == b"\n" and self.format.lines_per_record == 1:
-            return whole_lines(text)
         return kernel.count_records(text, self.delimiter, self.format.lines_per_record)[1]

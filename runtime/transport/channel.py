@@ -26,10 +26,10 @@ class MpiChannel:
         self.seconds_exchanging = self.seconds_waiting = 0.0
         self._link = link
         self._timeout = timeout
-        self._buffer = buffer
         self._digest = digest
         largest = max(LARGEST_ROUND, _LARGEST_ROUND_PER_RANK * link.size)
         self._limit = min(max(buffer, SMALLEST_ROUND), largest, link.network.largest_round)
+        self._full = min(buffer, largest)
         self._outbox = Outbox(link.size)
         self._inbox = Inbox(deliver)
         self._interval = _SHORTEST_INTERVAL
@@ -38,7 +38,7 @@ class MpiChannel:
 
     def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
         self._outbox.add(ranks, tag, pieces)
-        if self._outbox.total >= self._buffer:
+        if self._outbox.total >= self._full:
             self._flush(more=True, full=True)
 
     def poll(self) -> None:
