@@ -1,5 +1,6 @@
 """A Dask-style task graph compiler that targets MPI."""
 
+import gc as _gc
 import importlib as _importlib
 import typing as _typing
 
@@ -104,7 +105,13 @@ if not _typing.TYPE_CHECKING:
         """Loads a name on first use: a job pays for importing only the verbs that it calls."""
         if name not in _HOME_OF:
             raise AttributeError(f"module 'mrgraph' has no attribute {name!r}")
-        value = getattr(_importlib.import_module(f"mrgraph.{_HOME_OF[name]}"), name)
+        collects = _gc.isenabled()
+        _gc.disable()  # Imports make many objects, and no garbage.
+        try:
+            value = getattr(_importlib.import_module(f"mrgraph.{_HOME_OF[name]}"), name)
+        finally:
+            if collects:
+                _gc.enable()
         globals()[name] = value
         return value
 

@@ -18,6 +18,7 @@ Column: TypeAlias = "pa.Array | list[Any]"
 Rows: TypeAlias = NDArray[np.uint32]
 NO_ROW = 0xFFFFFFFF
 
+_WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
 _SAMPLED_OBJECTS = 16
 _SAMPLED_MEMBERS = 4
 _SAMPLED_DEPTH = 4
@@ -64,6 +65,8 @@ def take(column: Column, rows: Rows) -> Column:
     """The values at `rows`, with a null or None for each NO_ROW."""
     if isinstance(column, list):
         return kernel.take_objects(column, rows)
+    if not len(rows):
+        return pa.nulls(0, column.type)
     buffers = kernel.take_native(column, rows)
     if buffers is not None:
         return from_buffers(column.type, len(rows), *buffers)
@@ -84,7 +87,8 @@ def concat(columns: Sequence[Column]) -> Column:
 def size_of(column: Column) -> int:
     """The bytes that a column takes: estimated from a sample, for Python objects."""
     if not isinstance(column, list):
-        return int(column.nbytes)
+        width = _WIDTHS.get(column.type.id)  # Far quicker than asking Arrow.
+        return width * len(column) if width else int(column.nbytes)
     sample = column[:: len(column) // _SAMPLED_OBJECTS + 1]
     return len(column) * (8 + sum(map(object_size, sample)) // max(len(sample), 1))
 

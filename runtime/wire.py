@@ -1,44 +1,75 @@
 """A batch as bytes, for exchanges and spill files. Both ends run the same release.
 
     part count | each part's length | the parts, each padded to 8 bytes
-    parts: description, Arrow schema, Arrow record batch, large buffers of Python objects...
+    parts: description, Arrow schema, Arrow batch, n, n plain buffers, objects' large buffers
 
-Native columns travel as one Arrow IPC message, and are read in place. Object columns are pickled
-into the description, but for large buffers (NumPy arrays), which stay outside the pickle.
+Numbers and text without nulls travel as their own buffers, uncopied. Other native columns make one
+Arrow IPC message. Both are read in place. Object columns are pickled into the description, but for
+large buffers (NumPy arrays), which stay outside the pickle.
 """
 
 import functools
 import pickle
 import struct
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from mrgraph.runtime import pickling
+from mrgraph.runtime import columns, pickling
 from mrgraph.runtime.batch import Batch
 
 _PADDING = memoryview(bytes(8))
+_COUNT = struct.Struct("<q")
+_PLAIN = {
+    type.id: type
+    for type in (pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string(), pa.binary())
+}
 
 
 def encode(batch: Batch) -> list[memoryview]:
     """Pieces to be written end to end; their total length is a multiple of 8."""
-    native = {name: c for name, c in batch.columns.items() if not isinstance(c, list)}
-    objects = {name: c for name, c in batch.columns.items() if isinstance(c, list)}
-    description, outside = pickling.dumps_apart((list(batch.columns), batch.rows, objects))
+    objects, native, plain = {}, {}, {}
+    buffers: list[Any] = []
+    for name, column in batch.columns.items():
+        if isinstance(column, list):
+            objects[name] = column
+        elif column.type.id in _PLAIN and batch.rows and not column.null_count:
+            plain[name] = column.type.id
+            buffers += _own_buffers(column)
+        else:
+            native[name] = column
+    description, outside = pickling.dumps_apart((list(batch.columns), batch.rows, objects, plain))
     schema = arrays = b""
     if native:
         record_batch = Batch(native).to_arrow()
         schema, arrays = record_batch.schema.serialize(), record_batch.serialize()
-    return join([description, schema, arrays, *outside])
+    return join([description, schema, arrays, _COUNT.pack(len(buffers)), *buffers, *outside])
+
+
+def _own_buffers(array: pa.Array) -> list[Any]:
+    _, first, *text = array.buffers()
+    if not text:
+        width = array.type.byte_width
+        return [first.slice(array.offset * width, len(array) * width)]
+    offsets = np.frombuffer(first, np.int32, len(array) + 1, 4 * array.offset)
+    start, stop = offsets[0], offsets[-1]
+    return [offsets - start if start else offsets, text[0][start:stop] if stop > start else b""]
 
 
 def decode(data: memoryview) -> Batch:
     """The batch's native columns are views of `data`, which must not be reused."""
-    description, schema, arrays, *outside = split(data)
+    description, schema, arrays, counted, *rest = split(data)
+    (count,) = _COUNT.unpack(counted)
     # A user's function may write to the arrays that it is given.
-    writable = [bytearray(part) if part.readonly else part for part in outside]
-    names, rows, found = pickle.loads(description, buffers=writable)
+    writable = [bytearray(part) if part.readonly else part for part in rest[count:]]
+    names, rows, found, plain = pickle.loads(description, buffers=writable)
+    buffers = iter(rest)
+    for name, kind in plain.items():
+        type = _PLAIN[kind]
+        found[name] = columns.from_buffers(type, rows, *islice(buffers, type.num_buffers - 1))
     if schema:
         native = pa.ipc.read_record_batch(pa.py_buffer(arrays), _read_schema(bytes(schema)))
         found.update(zip(native.schema.names, native.columns, strict=True))

@@ -71,7 +71,7 @@ class Cells:
     def flat(self, stop: int, start: int = 0) -> NDArray[Any]:
         """A writable view of these groups' numbers."""
         if stop > len(self._rows):
-            larger = np.empty((2 * stop, len(self._identity)), self._rows.dtype)
+            larger = np.empty((4 * stop, len(self._identity)), self._rows.dtype)
             larger[: self._size] = self._rows[: self._size]
             self._rows = larger
         if stop > self._size:

@@ -1,4 +1,5 @@
 // Between Python lists and native columns, and gathering rows from either.
+#include <array>
 #include <cstring>
 #include <string>
 
@@ -127,14 +128,14 @@ nb::object take_objects(const nb::list& list, In<Row> rows) {
 
 constexpr size_t lookahead = 64;
 
-template <class T>
+template <class T, size_t words = 1>
 nb::object take_fixed(const ArrowView& column, const Row* rows, size_t size) {
-    const T* values = column.values<T>();
-    auto taken = allocate<T>(size);
+    const auto* values = column.values<std::array<T, words>>();
+    auto taken = allocate<T>(words * size);
     T* out = taken.data();
     for (size_t position = 0; position < size; ++position) {
         if (position + lookahead < size) prefetch_far(values + rows[position + lookahead]);
-        out[position] = values[rows[position]];
+        std::memcpy(out + words * position, values + rows[position], sizeof *values);
     }
     return nb::make_tuple(taken);
 }
@@ -171,10 +172,14 @@ nb::object take_native(nb::handle array, In<Row> rows) {
         last = std::max(last, wanted[position]);
     if (column.has_nulls() || last >= column.size()) return nb::none();
     std::string_view format = column.format();
-    if (format == "l" || format == "L" || format == "g")
+    auto begins = [&](std::string_view start) { return format.substr(0, start.size()) == start; };
+    if (format == "l" || format == "L" || format == "g" || begins("ts"))
         return take_fixed<uint64_t>(column, wanted, rows.size());
-    if (format == "i" || format == "I" || format == "f")
+    if (format == "i" || format == "I" || format == "f" || format == "tdD")
         return take_fixed<uint32_t>(column, wanted, rows.size());
+    // A decimal of another width than 128 bits has it as a third number.
+    if (begins("d:") && format.find(',') == format.rfind(','))
+        return take_fixed<uint64_t, 2>(column, wanted, rows.size());
     if (format == "u" || format == "z") return take_strings(column, wanted, rows.size());
     return nb::none();
 }

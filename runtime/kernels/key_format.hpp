@@ -21,13 +21,6 @@
 
 namespace mrgraph {
 
-// Compiles a loop twice, and picks at load time: newer x86 has much faster shifts and bit counts.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
-#define MRGRAPH_HOT __attribute__((flatten, target_clones("default", "arch=x86-64-v3")))
-#else
-#define MRGRAPH_HOT
-#endif
-
 using uint128 = unsigned __int128;
 
 // No encoding starts with 0x00, 0x01 or 0xFF, so `null` stays last among complemented keys.

@@ -21,6 +21,13 @@ struct Submodule {
     static const Submodule register_##name(#name, define_##name); \
     static void define_##name(nb::module_& module)
 
+// Compiles a loop twice, and picks at load time: newer x86 has much faster shifts and bit counts.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#define MRGRAPH_HOT __attribute__((flatten, target_clones("default", "arch=x86-64-v3")))
+#else
+#define MRGRAPH_HOT
+#endif
+
 // Row numbers and group numbers. `no_row` stands for none.
 using Row = uint32_t;
 constexpr Row no_row = UINT32_MAX;

@@ -71,7 +71,7 @@ private:
     int depth_;
 };
 
-nb::tuple keys(In<double> xs, In<double> ys, In<double> zs, std::array<double, 3> low,
+MRGRAPH_HOT nb::tuple keys(In<double> xs, In<double> ys, In<double> zs, std::array<double, 3> low,
                std::array<double, 3> high, int depth) {
     size_t size = xs.size(), outside = 0;
     if (ys.size() != size || zs.size() != size) throw nb::value_error("the axes differ in length");

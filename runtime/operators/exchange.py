@@ -56,7 +56,9 @@ class Exchange(Operator[physical.Exchange]):
         self._outgoing = before_scatter(env)
         self._incoming = Coalescer(min(env.buffer // 4, _WORTHWHILE_FRAME))
         self._by_source: dict[int, Spool] = defaultdict(lambda: Spool(env.budget))
-        self._told_types = False
+        # An empty rank knows no types unless it is told, so all get rows or else these.
+        self._types: Batch | None = None
+        self._reached: set[int] = set()
         # Rows go only to the first rank of each host, which then shares them with the others.
         self.hosts_share = op.shared and env.ranks > 1 and len(set(env.hosts)) < env.ranks
 
@@ -66,21 +68,20 @@ class Exchange(Operator[physical.Exchange]):
         return bool(causes) and causes.isdisjoint(self.env.scattered)
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
-        if not self._told_types and batch.schema is not None:
-            # An empty rank knows no types unless it is told.
-            self._told_types = True
-            yield batch.take(np.empty(0, np.uint32)).addressed(self._reach())
+        if self._types is None and batch.schema is not None:
+            self._types = batch.take(np.empty(0, np.uint32))
         if not batch.rows:
             return
         if self.op.route == "addressed":
+            self._reached.update(batch.to)
             yield batch
         else:
-            for joined in self._outgoing.add(batch):
-                yield from self._route(joined)
+            yield from self._routed(self._outgoing.add(batch))
 
     def finish(self) -> Iterator[Batch]:
-        for joined in self._outgoing.flush():
-            yield from self._route(joined)
+        yield from self._routed(self._outgoing.flush())
+        if self._types and (others := [to for to in self._reach() if to not in self._reached]):
+            yield self._types.addressed(others)
         if self.op.purpose == "shuffle" and self.env.rank == 0 and not self._in_place:
             self.counts["shuffles"] = 1
 
@@ -94,6 +95,12 @@ class Exchange(Operator[physical.Exchange]):
         if self.hosts_share:
             return self._first_of_hosts
         return (self.op.root,) if self.op.route == "root" else range(self.env.ranks)
+
+    def _routed(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            for part in self._route(batch):
+                self._reached.update(part.to)
+                yield part
 
     def _route(self, batch: Batch) -> Iterable[Batch]:
         partitioning, ranks = self.op.layout.partitioning, self.env.ranks

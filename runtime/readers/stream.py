@@ -20,6 +20,7 @@ MAX_RECORD_BYTES = 1 << 30
 # A block and an unfinished record must fit one Arrow column between them.
 _MAX_BLOCK_BYTES = 1 << 26
 
+_GLANCE_BYTES = 1 << 10
 _CODECS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _OTHER_ARCHIVES = (".xz", ".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".xlsx")
 
@@ -79,8 +80,8 @@ class TextStream:
         for chunk in self._chunks():
             chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
             if whole is whole_lines and (end := whole_lines(chunk)):
-                # The common case, in one copy.
-                text = b"".join([*waiting, memoryview(chunk)[:end]])
+                is_whole = not size and end == len(chunk)
+                text = chunk if is_whole else b"".join([*waiting, memoryview(chunk)[:end]])
                 yield self._checked(Block(text, offset))
                 offset, waiting, size, tried = offset + len(text), [chunk[end:]], len(chunk) - end, 0
                 continue
@@ -194,7 +195,12 @@ class TextStream:
             stop = os.fstat(file.fileno()).st_size if self.stop is None else self.stop
             position = file.seek(self.start)
             while position < stop:
-                chunk = file.read(min(block, stop - position))
+                size = min(block, stop - position)
+                if size > 2 * _GLANCE_BYTES:
+                    # A chunk of whole lines needs no copying later.
+                    glance = os.pread(file.fileno(), _GLANCE_BYTES, position + size - _GLANCE_BYTES)
+                    size -= _GLANCE_BYTES - (whole_lines(glance) or _GLANCE_BYTES)
+                chunk = file.read(size)
                 if not chunk:
                     raise InputError(f"{self.path} shrank while it was being read")
                 position += len(chunk)

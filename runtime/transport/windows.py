@@ -4,6 +4,7 @@ Reading a freed window crashes the process, and freeing one is collective. So a 
 only in a later step, once the host's ranks agree that none of them has a view of it.
 """
 
+import mmap
 import os
 import weakref
 from array import array
@@ -62,6 +63,10 @@ class Windows:
         whole = handle.Shared_query(0)[0]
         memory = np.frombuffer(whole, np.uint8, size, -whole.address % _ALIGNMENT)
         self._windows.append(_Window(handle, weakref.ref(memory)))
+        # Fresh pages are slow to come, so all ranks fetch a share before any one writes.
+        rank, ranks = self._comm.rank, self._comm.size
+        memory[size * rank // ranks : size * (rank + 1) // ranks : mmap.PAGESIZE] = 0
+        self.publish()
         return memory.data
 
     def publish(self) -> None:
