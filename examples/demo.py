@@ -42,7 +42,9 @@ def say(text: str) -> None:
 
 def main(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    mr.from_sequence(range(POSES)).map(pose).flat_map(str.splitlines).to_text(out / "poses", overwrite=True)
+    mr.from_sequence(range(POSES)).map(pose).flat_map(str.splitlines).to_text(
+        out / "poses", overwrite=True
+    )
     say(f"Wrote {POSES:,} poses to {out / 'poses'}; one in {PLANTED_EVERY} is planted.")
 
     poses = mr.read_poses(out / "poses", format="pdbqt")

@@ -1,6 +1,6 @@
 """Three analyses of one text through the job queue, which reads the text once for all of them.
 
-    mpiexec -n 4 python examples/job_queue.py TEXT...
+mpiexec -n 4 python examples/job_queue.py TEXT...
 """
 
 import argparse

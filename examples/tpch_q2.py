@@ -9,7 +9,16 @@ import sys
 import mrgraph as mr
 from mrgraph import col
 
-SHOWN = ["s_acctbal", "s_name", "n_name", "p_partkey", "p_mfgr", "s_address", "s_phone", "s_comment"]
+SHOWN = [
+    "s_acctbal",
+    "s_name",
+    "n_name",
+    "p_partkey",
+    "p_mfgr",
+    "s_address",
+    "s_phone",
+    "s_comment",
+]
 
 
 def query(folder):
@@ -23,7 +32,9 @@ def query(folder):
         .merge(nation, left_on="s_nationkey", right_on="n_nationkey")
         .merge(region, left_on="n_regionkey", right_on="r_regionkey")
         .filter(
-            (col("r_name") == "EUROPE") & (col("p_size") == 15) & col("p_type").str.endswith("BRASS")
+            (col("r_name") == "EUROPE")
+            & (col("p_size") == 15)
+            & col("p_type").str.endswith("BRASS")
         )
     )
     lowest = offers.combine("p_partkey", ps_supplycost=mr.min("ps_supplycost"))

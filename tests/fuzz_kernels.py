@@ -12,6 +12,7 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+from poses import WRITERS, make_poses, pose_text
 
 from _mrgraph_kernels import (
     accumulate,
@@ -24,7 +25,6 @@ from _mrgraph_kernels import (
     value_heap,
 )
 from mrgraph.runtime import columns, keys
-from poses import WRITERS, make_poses, pose_text
 
 LETTERS = 'ab \t\n\r",;\0\1é\x85\u2003日\U0001f600'
 NUMBERS = ["1", "-2.5", "1e308", "1D-400", "9" * 25, ".5", "1.5-103", "nan", "e", "#", "\n", "-"]
@@ -70,7 +70,9 @@ def some_array(rng, rows):
         ]
     )
     nulls, skipped = rng.choice([0, 0, 0.2]), rng.randrange(3)
-    array = pa.array([None if rng.random() < nulls else draw() for _ in range(skipped + rows)], type)
+    array = pa.array(
+        [None if rng.random() < nulls else draw() for _ in range(skipped + rows)], type
+    )
     return tight(array)[skipped:]
 
 

@@ -135,7 +135,9 @@ def test_pagerank(tmp_path):
 def test_pagerank_of_a_social_network():
     path = DATA / "graph" / "lastfm_asia_edges.csv"
     lines = path.read_text().splitlines()[1:]
-    graph = networkx.parse_edgelist(lines, delimiter=",", nodetype=int, create_using=networkx.DiGraph)
+    graph = networkx.parse_edgelist(
+        lines, delimiter=",", nodetype=int, create_using=networkx.DiGraph
+    )
     check_pagerank(path, graph)
 
 

@@ -123,6 +123,9 @@ def test_empty_ranks_and_empty_results():
 @on_ranks(2, 3)
 def test_a_value_larger_than_the_buffer_and_than_a_message_arrives_whole():
     value = random.Random(0).randbytes(300_000)
-    with mr.Context(buffer=1024), mock.patch("mrgraph.runtime.transport.network.MESSAGE_LIMIT", 999):
+    with (
+        mr.Context(buffer=1024),
+        mock.patch("mrgraph.runtime.transport.network.MESSAGE_LIMIT", 999),
+    ):
         groups = mr.from_local([("key", value)]).reduce(lambda _, values: values).compute()
     assert groups == [("key", [value] * mr.size())]

@@ -32,7 +32,9 @@ def random_table(rng, rows, types, name, hot=0.0, distinct=30):
         for place, (type, make) in enumerate(types)
     }
     values = [rng.choice([None, f"{name}{row}"]) for row in range(rows)]
-    return pa.table(keys | {name: pa.array(values, pa.string()), "n": pa.array(range(rows), "int64")})
+    return pa.table(
+        keys | {name: pa.array(values, pa.string()), "n": pa.array(range(rows), "int64")}
+    )
 
 
 def check_random(rng, sizes, types, strategy, source, hot=(0, 0), distinct=30):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
+from test_random_bags import random_settings
 
 import mrgraph as mr
 from harness import on_ranks
-from test_random_bags import random_settings
 
 
 class Case(NamedTuple):

@@ -183,7 +183,9 @@ def test_two_levels_send_fewer_messages_between_hosts():
         for to in set(range(5)) - {transport.rank}:
             channel.send([to], 0, [memoryview(bytes([transport.rank, to]))])
         channel.drain()
-        return sorted(got), sum(b"".join(transport.allgather(bytes([channel.messages_between_hosts]))))
+        return sorted(got), sum(
+            b"".join(transport.allgather(bytes([channel.messages_between_hosts])))
+        )
 
     with pretend_hosts([0, 0, 0, 1, 1]):
         frames, messages = shuffled()

@@ -172,7 +172,9 @@ class _Rule:
         if all(placed):
             return self._in_place(sides, wanted, "both sides are placed by their keys")
         if merge.strategy == "auto" and self.is_equi:
-            side = side_to_broadcast(merge, self.sizes, placed, self.ranks, self.planner.facts.memory)
+            side = side_to_broadcast(
+                merge, self.sizes, placed, self.ranks, self.planner.facts.memory
+            )
             if side is not None and self._is_surely_small(side):
                 return self._broadcast(side, f"it has about {shown(self.sizes[side])}")
         return self._routed(wanted)
@@ -242,7 +244,8 @@ class _Rule:
         sides = self._numbered(tracked)
         inputs = list(sides)
         inputs[side] = self.planner.once(
-            (to_all, sides[side]), lambda: to_all(sides[side], self.origin, "broadcast", shared=True)
+            (to_all, sides[side]),
+            lambda: to_all(sides[side], self.origin, "broadcast", shared=True),
         )
         staying = sides[1 - side].layout.renamed(self._names(1 - side)).partitioning
         join = Join(
@@ -291,14 +294,18 @@ class _Rule:
             method=method,
             reason=self._why_routed(),
             tracked=tracked,
-            in_order=tuple(keeps_order[s] or (in_order[s] and bool(choice.present[s])) for s in SIDES),
+            in_order=tuple(
+                keeps_order[s] or (in_order[s] and bool(choice.present[s])) for s in SIDES
+            ),
             disturbed_by=tuple(None if keeps_order[s] else routes[s] for s in SIDES),
         )
         return self._settled(join, sides, routing) if any(tracked) else join
 
     def _why_routed(self) -> str:
         if not self.is_equi:
-            return "on a grid of ranks" if self.merge.within is None else "ranges cut by a histogram"
+            return (
+                "on a grid of ranks" if self.merge.within is None else "ranges cut by a histogram"
+            )
         if self.merge.strategy != "auto":
             return "as asked; hot keys are split"
         if self.merge.how == "outer":
@@ -369,7 +376,9 @@ class _Rule:
                 description="back to the rows' ranks",
             )
             inputs = (sides[side], reports, routing)
-            parts.append(Settle(inputs=inputs, origin=origin, size=size, merge=self.merge, side=side))
+            parts.append(
+                Settle(inputs=inputs, origin=origin, size=size, merge=self.merge, side=side)
+            )
         return Concat(inputs=tuple(parts), origin=origin, size=join.size, in_order=False)
 
     def _names(self, side: int) -> dict[str, str]:
@@ -388,9 +397,13 @@ class _Rule:
 
     def _layout(self, partitionings: Sequence[Partitioning], method: Method) -> Layout:
         merge = self.merge
-        found = [Layout(p).renamed(self._names(s)).partitioning for s, p in enumerate(partitionings)]
+        found = [
+            Layout(p).renamed(self._names(s)).partitioning for s, p in enumerate(partitionings)
+        ]
         # Unmatched rows that are not in their places among the pairs break the order.
-        is_ordered = not merge.keeps_unmatched(RIGHT) and (merge.how != "left" or merge.where is None)
+        is_ordered = not merge.keeps_unmatched(RIGHT) and (
+            merge.how != "left" or merge.where is None
+        )
         order = tuple((key, False) for key in merge.keys[LEFT] if method == "sort" and is_ordered)
         order = Layout(order=order).renamed(self._names(LEFT)).order
         return Layout(next(filter(None, found), None), order)

@@ -56,7 +56,9 @@ def merge_tables(
         raise TypeError(f"a Table merges with a Table, not with {type(right).__name__}")
     _check_choices(how, strategy, partitioner)
     if where is not None and not isinstance(where, Expr):
-        raise TypeError(f"merge: where= takes an expression like mr.col('x') > 0, not {where!r:.80}")
+        raise TypeError(
+            f"merge: where= takes an expression like mr.col('x') > 0, not {where!r:.80}"
+        )
     keys = _keys(left, right, on, left_on, right_on)
     if not keys[0] and (where is None or within is not None):
         raise TypeError("merge needs on=, or left_on= and right_on=; or else where= alone")

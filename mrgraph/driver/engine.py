@@ -152,7 +152,9 @@ class Engine:
                 plan = lower(sinks, facts)
         except BaseException as error:
             call_off(self.transport, sinks[0].origin, error)
-        env = Environment(self.rank, self.size, facts.settings, self.budget, facts.buffer, run_id, facts.hosts)
+        env = Environment(
+            self.rank, self.size, facts.settings, self.budget, facts.buffer, run_id, facts.hosts
+        )
         return plan, env
 
     def _gather_facts(self, nodes: Sequence[Node]) -> Facts:

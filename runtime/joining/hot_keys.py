@@ -64,7 +64,9 @@ def find_hot_keys(
             distinct = surveyed.sample.take(first_rows)
             nulls = terms.keyless(side, distinct)
             keyless.append(np.zeros(distinct.rows, bool) if nulls is None else nulls)
-            firsts.append(Batch(dict(zip(merge.keys[LEFT], terms.equal_keys(side, distinct), strict=True))))
+            firsts.append(
+                Batch(dict(zip(merge.keys[LEFT], terms.equal_keys(side, distinct), strict=True)))
+            )
         groups.append(numbers)
     if not firsts:
         return HotKeys(Batch({}), np.empty(0, np.uint8))

@@ -13,7 +13,6 @@ from mrgraph.runtime.columns import NO_ROW, Rows
 from mrgraph.runtime.joining.key_types import Flags, rows_where
 from mrgraph.runtime.joining.terms import Terms
 
-
 # A dense index is then no larger than a hash table, or is small.
 _MOST_PLACES_A_ROW = 6
 _PLACES_IN_CACHE = 1 << 12

@@ -130,7 +130,10 @@ class LocalJoin:
             whole.add(batch)
         block, spans = Spool(self.budget), []
         for batch in whole.drain():
-            if spans and _needed(block.nbytes + batch.nbytes, block.rows + batch.rows) > self._room():
+            if (
+                spans
+                and _needed(block.nbytes + batch.nbytes, block.rows + batch.rows) > self._room()
+            ):
                 yield from self._join_block(side, block, spans, probes)
                 spans = []
             block.add(batch)

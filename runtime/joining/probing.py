@@ -26,7 +26,12 @@ _Pairs = tuple[Rows | None, Rows]
 
 class BuiltSide:
     def __init__(
-        self, terms: Terms, side: int, batch: Batch, index: Callable[[Terms, int, Batch], Index], batch_bytes: int
+        self,
+        terms: Terms,
+        side: int,
+        batch: Batch,
+        index: Callable[[Terms, int, Batch], Index],
+        batch_bytes: int,
     ) -> None:
         self._terms, self._side, self._batch, self._batch_bytes = terms, side, batch, batch_bytes
         self._index = index(terms, side, batch)

@@ -138,7 +138,9 @@ class ChooseRouting(SurveyReader[physical.ChooseRouting]):
             return
         sides = [Surveyed.of(self.answers.pop(side)) for side in SIDES]
         schemas = [surveyed.schema for surveyed in sides]
-        yield Batch.of_records([_Choice(self._choose(Terms(self.op.merge, schemas), sides), schemas)])
+        yield Batch.of_records(
+            [_Choice(self._choose(Terms(self.op.merge, schemas), sides), schemas)]
+        )
 
     def _choose(self, terms: Terms, sides: Sequence[Surveyed]) -> Routing:
         merge, ranks = self.op.merge, self.env.ranks
@@ -153,7 +155,9 @@ class ChooseRouting(SurveyReader[physical.ChooseRouting]):
             loads = [Load(weight(sizes[side]), (side,)) for side in SIDES]
             loads.append(Load(sizes[LEFT].rows * sizes[RIGHT].rows * _PAIR_WEIGHT, SIDES))
             return OnGrid(choose_grid(ranks, 2, loads))
-        placed = [p is not None and p.unless.isdisjoint(self.env.scattered) for p in self.op.present]
+        placed = [
+            p is not None and p.unless.isdisjoint(self.env.scattered) for p in self.op.present
+        ]
         measured = " against ".join(map(shown, sizes))
         if merge.strategy == "auto" and not all(placed):
             side = side_to_broadcast(merge, sizes, placed, ranks, self.op.memory)

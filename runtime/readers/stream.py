@@ -83,7 +83,12 @@ class TextStream:
                 is_whole = not size and end == len(chunk)
                 text = chunk if is_whole else b"".join([*waiting, memoryview(chunk)[:end]])
                 yield self._checked(Block(text, offset))
-                offset, waiting, size, tried = offset + len(text), [chunk[end:]], len(chunk) - end, 0
+                offset, waiting, size, tried = (
+                    offset + len(text),
+                    [chunk[end:]],
+                    len(chunk) - end,
+                    0,
+                )
                 continue
             waiting.append(chunk)
             size += len(chunk)
