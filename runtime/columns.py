@@ -19,6 +19,8 @@ Rows: TypeAlias = NDArray[np.uint32]
 NO_ROW = 0xFFFFFFFF
 
 _WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
+# The kernels allocate there too, so each can reuse what the other freed.
+_HEAP = pa.system_memory_pool()
 _SAMPLED_OBJECTS = 16
 _SAMPLED_MEMBERS = 4
 _SAMPLED_DEPTH = 4
@@ -80,7 +82,7 @@ def concat(columns: Sequence[Column]) -> Column:
         return columns[0]
     types = {None if isinstance(column, list) else column.type for column in columns}
     if len(types) == 1 and None not in types:
-        return pa.concat_arrays(columns)
+        return pa.concat_arrays(columns, _HEAP)
     return list(chain.from_iterable(map(to_list, columns)))
 
 

@@ -96,7 +96,8 @@ class Executor:
         for superstep in self._plan.supersteps:
             start, spilled = perf_counter(), self._env.budget.bytes_spilled
             self._memory = PeakMemory()
-            buffer = self._env.buffer
+            # A round is held three times over: waiting, packed and received.
+            buffer = min(self._env.buffer, max(self._env.budget.memory // 32, 1))
             self._channel = channel = self._transport.channel(buffer, digest, flow.deliver)
             if not previous:
                 flow.build()

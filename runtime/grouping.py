@@ -51,7 +51,7 @@ def grouped(inputs: Sequence[Spool], names: Sequence[str], budget: Budget) -> It
         needed = sum(2 * spool.nbytes + _BYTES_PER_ROW * spool.rows for spool in spools)
         room = partitions.room(claim)
         if needed > room and salt <= _MAX_SPLITS and _has_several_keys(spools, names):
-            count = max(partitions.part_count(needed, room), 4)
+            count = max(partitions.part_count(needed, room, budget), 4)
             parts = [_split(spool, names, count, salt, budget) for spool in spools]
             waiting += [(list(part), salt + 1) for part in zip(*parts, strict=True)]
         elif any(spool.rows for spool in spools):

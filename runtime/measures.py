@@ -118,7 +118,7 @@ def _highest_resident() -> int:
     return usage if sys.platform == "darwin" else usage << 10
 
 
-def _resident() -> int:
+def resident_bytes() -> int:
     if sys.platform != "linux":
         return _highest_resident()
     with open("/proc/self/statm", "rb", buffering=0) as file:
@@ -133,7 +133,7 @@ class PeakMemory:
         self._sampled = 0
 
     def sample(self) -> None:
-        self._sampled = max(self._sampled, _resident())
+        self._sampled = max(self._sampled, resident_bytes())
 
     def read(self) -> int:
         self.sample()

@@ -9,11 +9,17 @@ from collections import deque
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
+import pyarrow as pa
+
+from _mrgraph_kernels.heap import trim as trim_heap
 from mrgraph.runtime import wire
 from mrgraph.runtime.batch import Batch
+from mrgraph.runtime.measures import resident_bytes
 
 # Python objects and buffer padding that come with any batch.
 _BATCH_OVERHEAD = 512
+# An exchange's round, with its copies: it weighs only on small budgets.
+_IN_TRANSIT = 16 << 20
 
 
 class Budget:
@@ -26,21 +32,35 @@ class Budget:
 
     def __init__(self, memory: int, spill_dir: str | None = None) -> None:
         self.memory = memory
-        self.limit = memory * 5 // 8
+        self.limit = memory * 5 // 8 - min(memory // 8, _IN_TRANSIT)
         self.spill_dir = spill_dir
         self.spooled = 0
         self.claimed = 0
         self.bytes_spilled = 0
+        self._idle = resident_bytes()
+        self._unchecked = 0
         self._spools: weakref.WeakSet[Spool] = weakref.WeakSet()
         self._file: weakref.ref[_SpillFile] | None = None
 
-    def enforce(self) -> None:
+    def enforce(self, coming: int) -> None:
+        """`coming` is how much the count has just grown."""
         if self.spooled + self.claimed > self.limit:
             # Going well under the limit keeps this search rare.
             for spool in sorted(self._spools, key=lambda spool: -spool.resident):
                 if not spool.resident or self.spooled + self.claimed <= self.limit * 3 // 4:
                     break
                 spool.spill()
+        self._trim(coming)
+
+    def _trim(self, coming: int) -> None:
+        """Allocators hold on to what spills free. It goes back only at need: new pages are slow."""
+        self._unchecked += coming
+        if not self.bytes_spilled or self._unchecked < self.memory // 32:
+            return
+        self._unchecked = 0
+        if resident_bytes() + coming > self._idle + self.memory * 7 // 8:
+            trim_heap()
+            pa.default_memory_pool().release_unused()
 
     def _spill_file(self) -> _SpillFile:
         """Spools share a file, so that a thousand of them need few descriptors."""
@@ -66,9 +86,9 @@ class Claim:
 
     def resize(self, size: int) -> None:
         """Call it before allocating, where the size is known, so that spools make room first."""
-        self._budget.claimed += size - self.size
-        self.size = size
-        self._budget.enforce()
+        growth, self.size = size - self.size, size
+        self._budget.claimed += growth
+        self._budget.enforce(max(growth, 0))
 
     def __del__(self) -> None:
         self._budget.claimed -= self.size
@@ -124,7 +144,7 @@ class Spool:
         self.rows += batch.rows
         self.nbytes += batch.nbytes
         self._account(batch.nbytes + _BATCH_OVERHEAD)
-        self._budget.enforce()
+        self._budget.enforce(batch.nbytes)
 
     def __iter__(self) -> Iterator[Batch]:
         """Reads without removing, any number of times. A spill in between is harmless."""

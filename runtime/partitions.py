@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 
 from mrgraph.runtime import keys
-from mrgraph.runtime.batch import Batch, Coalescer
+from mrgraph.runtime.batch import BATCH_ROWS, Batch, Coalescer
 from mrgraph.runtime.columns import Rows
 from mrgraph.runtime.memory import Budget, Claim, Spool
 
-# More parts at a time would make each one's batches too small to be worth a call.
-_MAX_PARTS = 32
+# A part's share of the rows that are split at a time: smaller batches are not worth their calls.
+_PIECE_BYTES = 1 << 15
+_FEWEST_WAYS, _MOST_WAYS = 32, 256
 # Well under the 2 GiB of text that one Arrow array holds.
 _MAX_PART_BYTES = 1 << 29
 # However small the budget, splitting further would cost more in bookkeeping than it saves.
@@ -27,22 +28,52 @@ def batch_bytes(budget: Budget) -> int:
     return max(min(budget.memory // 64, _MAX_BATCH_BYTES), 1)
 
 
-def part_count(needed: int, room: int) -> int:
+def most_ways(budget: Budget) -> int:
+    """Into how many parts one pass may split."""
+    return min(max(budget.memory // 8 // _PIECE_BYTES, _FEWEST_WAYS), _MOST_WAYS)
+
+
+def part_count(needed: int, room: int, budget: Budget) -> int:
     """How many ways to split now, so that few and even splits end in parts with room to spare."""
     parts = 1.3 * needed / room
-    passes = max(1, math.ceil(math.log(parts, _MAX_PARTS)))
+    passes = max(1, math.ceil(math.log(parts, most_ways(budget))))
     return max(2, math.ceil(parts ** (1 / passes)))
+
+
+class Splitter:
+    """Deals batches out among `count` spools. Rows keep their order."""
+
+    def __init__(self, count: int, part_of: Callable[[Batch], Rows], budget: Budget) -> None:
+        self._parts = [Spool(budget) for _ in range(count)]
+        self._part_of = part_of
+        size = max(min(count * _PIECE_BYTES, budget.memory // 8), batch_bytes(budget))
+        self._chunks = Coalescer(size, count * BATCH_ROWS)
+        self._claim = Claim(budget)
+        # A chunk, and either its pieces or its part and row numbers.
+        self._claim.resize(2 * (size - batch_bytes(budget)))
+
+    def add(self, batch: Batch) -> None:
+        self._deal(self._chunks.add(batch))
+
+    def finish(self) -> list[Spool]:
+        self._deal(self._chunks.flush())
+        self._claim.resize(0)
+        return self._parts
+
+    def _deal(self, chunks: Iterator[Batch]) -> None:
+        for chunk in chunks:
+            for number, rows in keys.scatter(chunk, self._part_of(chunk), len(self._parts)):
+                self._parts[number].add(rows)
 
 
 def split(
     spool: Spool, count: int, part_of: Callable[[Batch], Rows], budget: Budget
 ) -> list[Spool]:
-    """Empties the spool into `count` others. Rows keep their order."""
-    parts = [Spool(budget) for _ in range(count)]
-    for batch in coalesced(spool, batch_bytes(budget)):
-        for number, rows in keys.scatter(batch, part_of(batch), count):
-            parts[number].add(rows)
-    return parts
+    """Empties the spool into `count` others."""
+    splitter = Splitter(count, part_of, budget)
+    for batch in spool.drain():
+        splitter.add(batch)
+    return splitter.finish()
 
 
 def coalesced(spool: Spool, size: int) -> Iterator[Batch]:

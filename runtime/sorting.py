@@ -72,7 +72,7 @@ def sorted_batches(spool: Spool, order: Order, budget: Budget) -> Iterator[Batch
             yield from spool.drain()
         elif needed > room and 1 < spool.rows < parent_rows:
             rows = spool.rows
-            parts = _split(spool, order, partitions.part_count(needed, room), budget)
+            parts = _split(spool, order, partitions.part_count(needed, room, budget), budget)
             waiting += [(part, None if n % 2 else rows) for n, part in enumerate(parts)][::-1]
         elif spool.rows:
             claim.resize(needed - spool.resident)

@@ -88,7 +88,7 @@ class LocalJoin:
             elif needs[side] > _UNSPLIT * parent or not self.terms.merge.keys[side]:
                 yield from self._in_blocks(side, [spool.drain() for spool in spools])
             else:
-                count = max(partitions.part_count(needs[side], self._room()), 4)
+                count = max(partitions.part_count(needs[side], self._room(), self.budget), 4)
                 parts = [self._split(s, spools[s], count, salt) for s in SIDES]
                 waiting += [(part, salt + 1, needs[side]) for part in zip(*parts, strict=True)]
 
@@ -175,7 +175,8 @@ class LocalJoin:
 
 
 def _needed(nbytes: int, rows: int) -> int:
-    return 2 * nbytes + _BYTES_PER_ROW * rows
+    """The pieces that were joined into one batch are freed before it is indexed."""
+    return nbytes + max(nbytes, _BYTES_PER_ROW * rows)
 
 
 def _unpacked(probe: _Probe, rows: int) -> Flags:

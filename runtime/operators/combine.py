@@ -8,6 +8,7 @@ from mrgraph.lowering.relays import relays_of_host
 from mrgraph.lowering.rules import combine as physical
 from mrgraph.runtime import keys, partitions, tables
 from mrgraph.runtime.batch import BATCH_ROWS, Batch
+from mrgraph.runtime.columns import Rows
 from mrgraph.runtime.combining.container import Container
 from mrgraph.runtime.memory import Claim, Spool
 from mrgraph.runtime.operator import Environment, Operator
@@ -23,7 +24,6 @@ _JUDGED_SHARE = 1 / 8
 _MOST_JUDGEMENTS = 512
 # The bytes that a new group may be taken to need, before any has been seen.
 _GROUP_BYTES = 64
-_FIRST_SPLIT = 32
 # Keys whose hashes are equal never part, however often they are split.
 _MAX_SPLITS = 24
 
@@ -145,12 +145,12 @@ class Combine(Operator[physical.Combine]):
             [name for (name, _), at in zip(op.aggregates, op.ports, strict=True) if at == port]
             for port in range(len(op.inputs))
         ]
-        self._start(salt=1, split=_FIRST_SPLIT)
+        self._start()
 
-    def _start(self, salt: int, split: int) -> None:
+    def _start(self, salt: int = 1, split: int | None = None) -> None:
         self._container = Container(self.op.keys, self.op.aggregates, self.env.settings.garbage)
-        self._salt, self._split = salt, split
-        self._parts: list[Spool] = []
+        self._salt, self._split = salt, split or partitions.most_ways(self.env.budget) // 2
+        self._splitter: partitions.Splitter | None = None
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         self._add(batch, self._fed[port])
@@ -167,27 +167,28 @@ class Combine(Operator[physical.Combine]):
             container.add(piece, fed)
 
     def _spill(self, again: bool) -> None:
-        budget, container = self.env.budget, self._container
-        self._parts = self._parts or [Spool(budget) for _ in range(self._split)]
+        budget, container, count, salt = self.env.budget, self._container, self._split, self._salt
+
+        def part_of(states: Batch) -> Rows:
+            return keys.buckets([states[name] for name in container.key_names(states)], count, salt)
+
+        self._splitter = self._splitter or partitions.Splitter(count, part_of, budget)
         for states in container.drain(partitions.batch_bytes(budget), again=again):
-            key_columns = [states[name] for name in container.key_names(states)]
-            buckets = keys.buckets(key_columns, self._split, self._salt)
-            for number, part in keys.scatter(states, buckets, self._split):
-                self._parts[number].add(part)
+            self._splitter.add(states)
 
     def finish(self) -> Iterator[Batch]:
         waiting: list[tuple[Spool, int]] = []
         while True:
-            if self._parts:
+            if self._splitter:
                 self._spill(again=False)
-                waiting += [(part, self._salt + 1) for part in self._parts if part.rows]
+                waiting += [(part, self._salt + 1) for part in self._splitter.finish() if part.rows]
             else:
                 yield from self._results()
             if not waiting:
                 return
             part, salt = waiting.pop()
             needed, room = 2 * part.nbytes + _GROUP_BYTES * part.rows, partitions.room(self._claim)
-            self._start(salt, max(4, partitions.part_count(needed, room)))
+            self._start(salt, max(4, partitions.part_count(needed, room, self.env.budget)))
             for states in partitions.coalesced(part, self.env.batch_bytes):
                 self._add(states, ())
 
@@ -199,5 +200,5 @@ class Combine(Operator[physical.Combine]):
             yield batch
 
     def close(self) -> None:
-        self._start(salt=1, split=_FIRST_SPLIT)
+        self._start()
         self._claim.resize(0)

@@ -1,0 +1,2 @@
+def trim() -> None:
+    """Gives the free pages of the C heap back to the system."""
