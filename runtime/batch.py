@@ -101,6 +101,11 @@ class Batch:
         native = [(name, c.type) for name, c in self.columns.items() if not isinstance(c, list)]
         return pa.schema(native) if len(native) == len(self.columns) else None
 
+    @property
+    def shape(self) -> list[tuple[str, Any]]:
+        """Each column's name and type; None for Python objects."""
+        return [(name, getattr(column, "type", None)) for name, column in self.columns.items()]
+
     def to_arrow(self) -> pa.RecordBatch:
         return pa.RecordBatch.from_arrays(list(self.columns.values()), list(self.columns))
 
@@ -150,7 +155,7 @@ class Coalescer:
         self._bytes = self._rows = 0
 
     def add(self, batch: Batch) -> Iterator[Batch]:
-        shape = [(name, getattr(column, "type", None)) for name, column in batch.columns.items()]
+        shape = batch.shape
         if shape != self._shape or batch.nbytes >= self._min_bytes:
             yield from self.flush()
             self._shape = shape

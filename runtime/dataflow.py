@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 from mrgraph.logical.node import namesake_module
 from mrgraph.lowering.physical import UNKNOWN_SIZE, Op
@@ -18,6 +18,8 @@ from mrgraph.runtime.measures import OperatorMeasure
 from mrgraph.runtime.operator import Environment, Operator
 from mrgraph.runtime.operators.exchange import Exchange
 from mrgraph.runtime.transport.base import Channel, Transport
+
+T = TypeVar("T")
 
 
 class Task:
@@ -35,7 +37,7 @@ class Task:
         self.consumers: list[tuple[Task, int]] = []
         self.measure = OperatorMeasure()
 
-    def call(self, method: Callable[..., Iterable[Batch]], *arguments: Any) -> Iterator[Batch]:
+    def call(self, method: Callable[..., Iterable[T]], *arguments: Any) -> Iterator[T]:
         """What a method of the operator yields, timed, with its errors blamed on this task."""
         measure = self.measure
         try:
@@ -138,7 +140,7 @@ class Dataflow:
         task = self.tasks[op]
         if not isinstance(task.operator, Exchange) or not task.operator.hosts_share:
             return
-        encoded = map(wire.encode, task.call(task.operator.to_share))
+        encoded = task.call(task.operator.to_share)
         while (shared := transport.share(next(encoded, ()), None)) is not None:
             if shared:
                 self._hand_on(task, wire.decode(shared))

@@ -12,14 +12,14 @@ import functools
 import pickle
 import struct
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from mrgraph.runtime import columns, pickling
-from mrgraph.runtime.batch import Batch
+from mrgraph.runtime.batch import Batch, concat
 
 _PADDING = memoryview(bytes(8))
 _COUNT = struct.Struct("<q")
@@ -36,7 +36,7 @@ def encode(batch: Batch) -> list[memoryview]:
     for name, column in batch.columns.items():
         if isinstance(column, list):
             objects[name] = column
-        elif column.type.id in _PLAIN and batch.rows and not column.null_count:
+        elif _is_plain(column):
             plain[name] = column.type.id
             buffers += _own_buffers(column)
         else:
@@ -47,6 +47,23 @@ def encode(batch: Batch) -> list[memoryview]:
         record_batch = Batch(native).to_arrow()
         schema, arrays = record_batch.schema.serialize(), record_batch.serialize()
     return join([description, schema, arrays, _COUNT.pack(len(buffers)), *buffers, *outside])
+
+
+def encode_joined(batches: Sequence[Batch]) -> list[memoryview]:
+    """Batches with like columns as one. Plain numbers need no copy for that."""
+    named = {name: [batch[name] for batch in batches] for name in batches[0].columns}
+    if not all(_is_plain(c) and c.type.num_buffers == 2 for c in chain(*named.values())):
+        return encode(concat(batches))
+    plain = {name: arrays[0].type.id for name, arrays in named.items()}
+    description = pickle.dumps((list(named), sum(batch.rows for batch in batches), {}, plain))
+    buffers = [[_own_buffers(array)[0] for array in arrays] for arrays in named.values()]
+    return join([description, b"", b"", _COUNT.pack(len(buffers)), *buffers])
+
+
+def _is_plain(column: Any) -> bool:
+    if isinstance(column, list):
+        return False
+    return column.type.id in _PLAIN and len(column) > 0 and not column.null_count
 
 
 def _own_buffers(array: pa.Array) -> list[Any]:
@@ -89,11 +106,14 @@ def decode_value(data: memoryview) -> Any:
 
 
 def join(buffers: Sequence[Any]) -> list[memoryview]:
-    parts = [memoryview(buffer).cast("B") for buffer in buffers]
-    pieces = [memoryview(struct.pack(f"<{len(parts) + 1}q", len(parts), *map(len, parts)))]
-    for part in parts:
-        pieces += [part, _PADDING[: -len(part) % 8]]
-    return [piece for piece in pieces if piece]
+    """A list among the buffers is one part, in pieces."""
+    lengths, pieces = [], []
+    for buffer in buffers:
+        part = [memoryview(b).cast("B") for b in (buffer if type(buffer) is list else [buffer])]
+        lengths.append(sum(map(len, part)))
+        pieces += [*part, _PADDING[: -lengths[-1] % 8]]
+    header = memoryview(struct.pack(f"<{len(lengths) + 1}q", len(lengths), *lengths))
+    return [header, *filter(None, pieces)]
 
 
 def split(data: memoryview) -> list[memoryview]:

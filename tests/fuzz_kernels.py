@@ -16,6 +16,7 @@ from poses import WRITERS, make_poses, pose_text
 
 from _mrgraph_kernels import (
     accumulate,
+    dense_set,
     lines,
     numbers,
     octree,
@@ -123,6 +124,8 @@ def fuzz_keys(rng):
     encodings, index = columns.to_list(keys.encode(chosen)), keys.KeyIndex()
     groups, _ = index.insert(chosen)
     assert len(index) == len(set(encodings)) and (index.find(chosen) == groups).all()
+    found, _, absent = keys.sift(index.find([some_array(rng, rows)]))
+    assert len(found) + len(absent) == rows
     order = keys.sort_order(chosen)
     assert [encodings[row] for row in order] == sorted(encodings)
     keys.sort_order(chosen, [rng.random() < 0.5 for _ in chosen])
@@ -131,6 +134,16 @@ def fuzz_keys(rng):
     run = keys.encode([columns.take(column, order) for column in chosen])
     starts, stops = sorted_runs.match(run, keys.encode(chosen), keys.encode(chosen))
     assert (starts < stops).all()
+
+
+def fuzz_dense_sets(rng):
+    low, span = rng.choice(EDGES), length(rng)
+    near = [n for n in range(low - 2, low + span + 2) if -(2**63) <= n < 2**63]
+    values, wanted = (rng.choices(near + EDGES, k=length(rng)) for _ in range(2))
+    ranks = {n: rank for rank, n in enumerate(sorted(set(values) & set(range(low, low + span))))}
+    if low + span <= 2**63:
+        found = dense_set.DenseSet(np.array(values, int), low, span).find(np.array(wanted, int))
+        assert found.tolist() == [ranks.get(n, columns.NO_ROW) for n in wanted]
 
 
 def fuzz_columns(rng):

@@ -56,7 +56,7 @@ def observed(plan: Plan, measures: Measures) -> Observation:
         measures.seconds,
         np.array(amounts),
         operators["seconds"].mean(axis=0),
-        operators["rows_out"].max() <= _FEW_ROWS * plan.ranks,
+        bool(operators["rows_out"].max() <= _FEW_ROWS * plan.ranks),
         steps["bytes_sent"],
         barriers(steps["rounds"], plan.ranks),
         steps["seconds_exchanging"],

@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from _mrgraph_kernels import sorted_runs
+from _mrgraph_kernels.dense_set import DenseSet
 from mrgraph.runtime import columns, keys
 from mrgraph.runtime.batch import BATCH_ROWS, Batch
 from mrgraph.runtime.columns import NO_ROW, Rows
@@ -14,8 +15,8 @@ from mrgraph.runtime.joining.key_types import Flags, rows_where
 from mrgraph.runtime.joining.terms import Terms
 
 # A dense index is then no larger than a hash table, or is small.
-_MOST_PLACES_A_ROW = 6
-_PLACES_IN_CACHE = 1 << 12
+_MOST_PLACES_A_ROW = 64
+_PLACES_IN_CACHE = 1 << 20
 
 
 class Candidates(NamedTuple):
@@ -84,32 +85,32 @@ class HashIndex(Index):
 
 
 class DenseIndex(Index):
-    """Over distinct integers that lie close together, such as ids: a key is its own place."""
+    """Over distinct integers that lie close together, such as ids. It needs no hashing."""
 
-    def __init__(self, terms: Terms, side: int, batch: Batch, low: int, span: int) -> None:
+    def __init__(self, terms: Terms, side: int, batch: Batch, members: DenseSet) -> None:
         super().__init__(terms, side, batch)
-        self._low = np.int64(low)
-        # Rows count from 1, so that untouched memory means none. So does the last place.
-        self._table = np.zeros(span + 1, np.uint32)
-        for start in range(0, batch.rows, BATCH_ROWS):
-            places = self._places(side, batch.slice(start, start + BATCH_ROWS))
-            self._table[places] = np.arange(start + 1, start + 1 + len(places), dtype=np.uint32)
-        self.is_valid = np.count_nonzero(self._table) == batch.rows
+        self._members, values = members, _integers(terms, side, batch)
+        # Rows in the order of their keys, and last NO_ROW. None if they are in that order.
+        self._by_key: Rows | None = None
+        if not (values[:-1] < values[1:]).all():
+            self._by_key = np.full(batch.rows + 1, NO_ROW, np.uint32)
+            self._by_key[members.find(values)] = np.arange(batch.rows, dtype=np.uint32)
 
     @property
     def nbytes(self) -> int:
-        return self._table.nbytes
+        return self._members.nbytes + (0 if self._by_key is None else self._by_key.nbytes)
 
     def find(self, probe: Batch) -> Candidates:
-        rows = self._table.take(self._places(1 - self._side, probe))
+        places = self._members.find(_integers(self._terms, 1 - self._side, probe))
         if (keyless := self._terms.keyless(1 - self._side, probe)) is not None:
-            rows[keyless] = 0
-        return Candidates(rows - np.uint32(1))
+            places[keyless] = NO_ROW
+        by_key = self._by_key
+        return Candidates(places if by_key is None else by_key.take(places, mode="clip"))
 
-    def _places(self, side: int, batch: Batch) -> NDArray[np.int64]:
-        (column,) = self._terms.equal_keys(side, batch)
-        offsets = np.subtract(columns.numbers_of(column), self._low, dtype=np.int64).view(np.uint64)
-        return np.minimum(offsets, np.uint64(len(self._table) - 1), out=offsets).view(np.int64)
+
+def _integers(terms: Terms, side: int, batch: Batch) -> NDArray[np.int64]:
+    (column,) = terms.equal_keys(side, batch)
+    return columns.numbers_of(column).astype(np.int64, copy=False)
 
 
 def _dense_index(terms: Terms, side: int, batch: Batch) -> Index | None:
@@ -117,16 +118,15 @@ def _dense_index(terms: Terms, side: int, batch: Batch) -> Index | None:
     types = [schema.field(names[s][0]).type for s, schema in enumerate(terms.schemas)]
     if len(names[side]) > 1 or not types or not all(map(pa.types.is_signed_integer, types)):
         return None
-    (column,) = terms.equal_keys(side, batch)
     if terms.keyless(side, batch) is not None:
         return None
-    values = columns.numbers_of(column)
+    values = _integers(terms, side, batch)
     low = int(values.min())
     span = int(values.max()) - low + 1
     if not batch.rows <= span <= _MOST_PLACES_A_ROW * batch.rows + _PLACES_IN_CACHE:
         return None
-    index = DenseIndex(terms, side, batch, low, span)
-    return index if index.is_valid else None
+    members = DenseSet(values, low, span)
+    return DenseIndex(terms, side, batch, members) if len(members) == batch.rows else None
 
 
 class SortedIndex(Index):

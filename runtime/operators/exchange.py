@@ -10,7 +10,7 @@ import numpy as np
 
 from mrgraph.lowering.physical import Partitioning
 from mrgraph.lowering.rules import exchange as physical
-from mrgraph.runtime import columns, keys
+from mrgraph.runtime import columns, keys, wire
 from mrgraph.runtime.batch import BATCH_ROWS, Batch, Coalescer
 from mrgraph.runtime.columns import Rows
 from mrgraph.runtime.memory import Spool
@@ -119,17 +119,27 @@ class Exchange(Operator[physical.Exchange]):
 
     def release(self) -> Iterator[Batch]:
         """The superstep is over, and nothing more will arrive."""
-        return self._held(self._incoming)
+        for batch in self._held():
+            yield from self._incoming.add(batch)
+        yield from self._incoming.flush()
 
-    def to_share(self) -> Iterator[Batch]:
+    def to_share(self) -> Iterator[list[memoryview]]:
         """As one batch if memory allows, so that consumers need no copy to join the pieces."""
-        return self._held(Coalescer(min(self.env.budget.memory // 4, _LARGEST_SHARED), 1 << 30))
+        largest = min(self.env.budget.memory // 4, _LARGEST_SHARED)
+        run: list[Batch] = []
+        size = 0
+        for batch in self._held():
+            if run and (size >= largest or batch.shape != run[0].shape):
+                yield wire.encode_joined(run)
+                run, size = [], 0
+            run.append(batch)
+            size += batch.nbytes
+        if run:
+            yield wire.encode_joined(run)
 
-    def _held(self, coalescer: Coalescer) -> Iterator[Batch]:
+    def _held(self) -> Iterator[Batch]:
         for source in sorted(self._by_source):
-            for batch in self._by_source[source].drain():
-                yield from coalescer.add(batch)
-        yield from coalescer.flush()
+            yield from self._by_source[source].drain()
 
     def close(self) -> None:
         self._by_source.clear()
