@@ -109,4 +109,4 @@ def _busiest_share(parts: NDArray[np.float64], keys: NDArray[np.float64]) -> NDA
     mantissa, exponent = np.frexp(parts)
     halvings = exponent + 2 * (mantissa - 1)
     likely = (1 / parts + np.sqrt(halvings / (parts * keys))) / _TOLERATED_IMBALANCE
-    return np.clip(likely, 1 / np.minimum(parts, keys), 1)
+    return np.asarray(np.clip(likely, 1 / np.minimum(parts, keys), 1))

@@ -31,7 +31,7 @@ class Machine(NamedTuple):
     key: float = 5e-8
     # A row through one pass of a sort, a row into a join's index, and a row through the join.
     sort: float = 1e-8
-    index: float = 3e-8
+    build: float = 3e-8
     match: float = 1e-8
 
     # A byte of a file; for Parquet, a byte of decoded columns.

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _LEAST_BUFFER, _LARGEST_BUFFER, _BUFFERS_A_HOST = 8 << 20, 64 << 20, 128 << 20
+_BUFFER_A_DESTINATION = 64 << 10
 _SWITCHES = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys(
     ["0", "false", "no", "off"], False
 )
@@ -28,8 +29,12 @@ class Settings:
 
 
 def send_buffer(settings: Settings, hosts: Sequence[int], memory: int) -> int:
-    """The `buffer` setting as it applies. Ranks that share a host share its caches too."""
-    default = min(max(_BUFFERS_A_HOST // hosts.count(0), _LEAST_BUFFER), _LARGEST_BUFFER)
+    """The `buffer` setting as it applies.
+
+    Ranks that share a host share its caches too, but each destination needs a message's worth.
+    """
+    wanted = max(_BUFFERS_A_HOST // hosts.count(0), _BUFFER_A_DESTINATION * len(hosts))
+    default = min(max(wanted, _LEAST_BUFFER), _LARGEST_BUFFER)
     return max(min(settings.buffer or default, memory // 8), 1)
 
 

@@ -84,7 +84,7 @@ def _group_in_memory(
     claim.resize(needed)
     distinct, placed = _count_and_place(batches, names)
 
-    weights = sum(
+    weights: Any = sum(
         bounds * (batch.nbytes // max(batch.rows, 1) + _OBJECT_BYTES_PER_ROW)
         for batch, (_, bounds) in zip(batches, placed, strict=True)
     )

@@ -64,7 +64,7 @@ class Budget:
 
     def _spill_file(self) -> _SpillFile:
         """Spools share a file, so that a thousand of them need few descriptors."""
-        file = self._file and self._file()
+        file = self._file() if self._file else None
         if file is None or file.size > max(4 * self.memory, 1 << 28):
             file = _SpillFile(self.spill_dir)
             self._file = weakref.ref(file)

@@ -67,7 +67,7 @@ def _encode(value: Any, depth: int = 0) -> bytes:
     return key_format.encode_value(value, encode_rare, depth)
 
 
-def _equals_as(value: Any, base: type) -> bool:
+def _equals_as(value: Any, base: Any) -> bool:
     return isinstance(value, base) and type(value).__eq__ is base.__eq__
 
 

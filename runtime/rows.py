@@ -15,7 +15,7 @@ from mrgraph.runtime.columns import Column
 def _row_class(names: tuple[str, ...]) -> Any:
     """A named tuple that is the same class again after a trip to another rank."""
     row: Any = namedtuple("Row", names, rename=True)  # type: ignore[misc]
-    row.__reduce__ = lambda self: (_make_row, (names, tuple(self)))
+    setattr(row, "__reduce__", lambda self: (_make_row, (names, tuple(self))))  # noqa: B010
     return row
 
 

@@ -26,7 +26,7 @@ class Lots:
     def draw(self, count: int) -> NDArray[np.float64]:
         numbers = np.arange(self._drawn, self._drawn + count, dtype=np.uint64) * _GOLDEN_RATIO
         self._drawn += count
-        return (numbers >> np.uint64(11)).view(np.int64) * 2.0**-53
+        return (numbers >> np.uint64(11)).view(np.int64) * np.float64(2.0**-53)
 
 
 class Sample:

@@ -51,7 +51,7 @@ def encode(batch: Batch) -> list[memoryview]:
 
 def encode_joined(batches: Sequence[Batch]) -> list[memoryview]:
     """Batches with like columns as one. Plain numbers need no copy for that."""
-    named = {name: [batch[name] for batch in batches] for name in batches[0].columns}
+    named: dict[str, list[Any]] = {n: [batch[n] for batch in batches] for n in batches[0].columns}
     if not all(_is_plain(c) and c.type.num_buffers == 2 for c in chain(*named.values())):
         return encode(concat(batches))
     plain = {name: arrays[0].type.id for name, arrays in named.items()}

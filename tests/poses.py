@@ -136,4 +136,10 @@ def plain_octree(points, bounds, depth=15, density=None, min_count=None):
                 corners[not digit >> axis & 1][axis] = (corners[0][axis] + corners[1][axis]) / 2
         cells.append({"key": key, "count": -count, "low": corners[0], "high": corners[1]})
     skipped = len(points) - len(keys)
-    return dict(points=len(keys), skipped=skipped, min_count=least, level=level, cells=cells)
+    return {
+        "points": len(keys),
+        "skipped": skipped,
+        "min_count": least,
+        "level": level,
+        "cells": cells,
+    }

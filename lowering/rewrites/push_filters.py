@@ -72,7 +72,8 @@ def _filter_of(node: Node) -> Where | None:
 def _pass_through(node: Node, terms: list[_Term]) -> tuple[list[list[_Term]], list[_Term]]:
     """The terms for each input, and those that stay."""
     if step := _filter_of(node):
-        moving, staying = [], []
+        moving: list[_Term] = []
+        staying: list[_Term] = []
         for condition in conjuncts(step.condition):
             moves = len(moving) + len(terms) < _MAX_MOVING and _cannot_raise(condition)
             (moving if moves else staying).append(_Term(condition, step.origin))

@@ -65,7 +65,7 @@ class Join(Op):
         if self.method == "nested loop":
             return sides[LEFT].rows * sides[RIGHT].rows * machine.match
         sorted_rows = sum(sides[side].rows for side in SIDES if not self.in_order[side])
-        preparing = indexed * machine.index if self.method == "hash" else sorted_rows * machine.sort
+        preparing = indexed * machine.build if self.method == "hash" else sorted_rows * machine.sort
         return preparing + rows * machine.match + self.size.bytes * machine.copy
 
 
@@ -139,7 +139,8 @@ class Settle(StreamingOp):
     side: int
 
     def label(self) -> str:
-        return f"{SIDE_NAMES[self.side]} rows {'with a' if self.merge.how == 'semi' else 'with no'} match"
+        having = "with a" if self.merge.how == "semi" else "with no"
+        return f"{SIDE_NAMES[self.side]} rows {having} match"
 
 
 @lower_node.register

@@ -98,4 +98,4 @@ def _solve(amounts: Numbers, seconds: Numbers) -> Numbers:
     for _ in range(_ITERATIONS):
         rates *= (seconds / (amounts @ rates)) @ amounts / totals
     # A rate that others explain away must still not be free.
-    return np.maximum(rates, 1e-4 * seconds.sum() / totals)
+    return rates.clip(1e-4 * seconds.sum() / totals)

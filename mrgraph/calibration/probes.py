@@ -53,8 +53,8 @@ def _words(folder: Path, count: int, rng: np.random.Generator) -> None:
 
 
 def _strings(offsets: object, text: object) -> pa.Array:
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-    return pa.Array.from_buffers(pa.large_string(), buffers[1].size // 8 - 1, buffers)
+    ends, letters = pa.py_buffer(offsets), pa.py_buffer(text)
+    return pa.Array.from_buffers(pa.large_string(), ends.size // 8 - 1, [None, ends, letters])
 
 
 def _tables(folder: Path, rows: int, rng: np.random.Generator) -> None:

@@ -200,5 +200,5 @@ def _shareable(value: Any) -> list[memoryview]:
     return wire.encode_value(value)
 
 
-def _inspected(sinks: Sequence[Node]) -> list[Node]:
+def _inspected(sinks: Sequence[Node]) -> list[Inspected]:
     return [node for node in post_order(sinks) if isinstance(node, Inspected)]

@@ -10,6 +10,7 @@ from typing import Any
 
 import cloudpickle
 
+from mrgraph.logical.expr import Expr
 from mrgraph.logical.node import post_order
 from mrgraph.runtime import local_classes, pickling, wire
 
@@ -57,7 +58,7 @@ def unpack(body: memoryview) -> tuple[Any, ...]:
 
 
 class _Part:
-    """Compares by identity, which expressions do not."""
+    """Compares by identity, which tuples do not."""
 
     inputs = ()
 
@@ -72,7 +73,7 @@ class _Part:
 
 
 def _leaves_first(root: tuple[Any, ...]) -> list[Any]:
-    """Nodes, steps and expressions. Pickled in this order, a deep graph never recurses deeply."""
+    """Nodes and steps. Pickled in this order, a deep graph never recurses deeply."""
 
     def parts(whole: _Part) -> list[_Part]:
         value = whole.value
@@ -83,4 +84,6 @@ def _leaves_first(root: tuple[Any, ...]) -> list[Any]:
 
 
 def _is_ours(value: Any) -> bool:
-    return dataclasses.is_dataclass(value) and type(value).__module__.startswith("mrgraph.logical")
+    """Expressions pickle flat by themselves."""
+    is_logical = type(value).__module__.startswith("mrgraph.logical")
+    return is_logical and dataclasses.is_dataclass(value) and not isinstance(value, Expr)

@@ -139,7 +139,8 @@ class Call(Expr):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles as a flat list, as pickle would recurse."""
-        places = {part: place for place, part in enumerate(post_order([self]))}
+        parts: list[Expr] = post_order([self])
+        places = {part: place for place, part in enumerate(parts)}
         steps = [
             (part.function, [places[argument] for argument in part.arguments], part.options)
             if isinstance(part, Call)

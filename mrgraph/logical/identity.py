@@ -32,7 +32,7 @@ def _flatten(root: Any, opaque: Callable[[Any], Hashable], stop: Any = ()) -> li
     stack = [root]
     while stack:
         value = stack.pop()
-        cls = type(value)
+        cls: type = type(value)
         if cls in _PLAIN or cls is float:
             flat.append(repr(value))
         elif cls is tuple:

@@ -52,7 +52,7 @@ class _Numbers(Accumulator):
         self._name, self._type = name, type
         element, width = element_of(type)
         self._is_decimal = pa.types.is_decimal(element)
-        self._cells = Cells(kernel_dtype(element), list(identity) * width)
+        self._cells = Cells(np.dtype(kernel_dtype(element)), list(identity) * width)
         self._presence = Presence()
 
     @property

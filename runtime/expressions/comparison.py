@@ -42,12 +42,11 @@ def compare(name: str, left: Value, right: Value) -> pa.Array:
 
 def _compare_numbers(test: Any, a: NDArray[Any], b: NDArray[Any]) -> Flags:
     if (a.dtype.kind == "f") == (b.dtype.kind == "f"):
-        flags: Flags = test(a, b)
-        return flags
+        return np.asarray(test(a, b))
     if a.dtype.kind == "f":
         return _compare_numbers(lambda whole, real: test(real, whole), b, a)
     rounded, real = a.astype(np.float64), b.astype(np.float64, copy=False)
-    flags = test(rounded, real)
+    flags: Flags = test(rounded, real)
     # Rounding keeps order, so only large integers that round to the float itself are in doubt.
     large = np.abs(real) >= _EXACT_IN_FLOAT
     if large.any():

@@ -14,7 +14,7 @@ from mrgraph.runtime.expressions.values import Value, arrow, from_numpy, present
 def _is_null(column: pa.Array) -> pa.Array:
     if column.null_count in (0, len(column)):
         return from_numpy(np.full(len(column), column.null_count > 0))
-    return from_numpy(np.logical_not(present(column)))
+    return from_numpy(~np.asarray(present(column)))
 
 
 def _alike(left: Value, right: Value) -> tuple[Value, Value]:

@@ -128,7 +128,8 @@ class LocalJoin:
             probes[-1].spool.add(batch)
         for batch in self._even(batches[side]):
             whole.add(batch)
-        block, spans = Spool(self.budget), []
+        block = Spool(self.budget)
+        spans: list[_Span] = []
         for batch in whole.drain():
             if (
                 spans

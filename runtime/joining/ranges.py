@@ -24,7 +24,7 @@ from mrgraph.runtime.operators.exchange import scatter
 
 class ByRange(Routing):
     def __init__(self, cut: int, bounds: list[bytes], edges: NDArray[np.float64]) -> None:
-        """Bucket `b` has the keys from `bounds[b - 1]` on, and spans `edges[b : b + 2]` in ranks."""
+        """Bucket `b` has keys from `bounds[b - 1]` on, and spans `edges[b : b + 2]` in ranks."""
         self._cut, self._bounds, self._edges = cut, bounds, edges
 
     def describe(self) -> str:

@@ -91,7 +91,7 @@ class Combiner(Operator[physical.Combiner]):
     def _combine(self, container: Container, batch: Batch) -> Iterator[Batch]:
         room = min(self.env.buffer, self._claim.allowance // 2)
         for piece in _bites(batch, room):
-            if self._stay:
+            if self._stay and piece.rows:
                 others = container.add_known(piece)
                 yield from self._addressed(others, combined=False)
                 # States may grow, and other operators may want the memory.
@@ -103,7 +103,8 @@ class Combiner(Operator[physical.Combiner]):
             before = container.groups
             container.add(piece, self._names)
             self._claim.resize(container.nbytes_with(0))
-            if container.nbytes_with(min(piece.rows, 2 * (container.groups - before))) <= room:
+            coming = min(piece.rows, 2 * (container.groups - before))
+            if not piece.rows or container.nbytes_with(coming) <= room:
                 continue
             if container.groups > _FEW_REPEATS * container.rows:
                 self._rows_to_pass = _PASSING_FILLS * container.rows

@@ -87,7 +87,8 @@ class Join(Operator[physical.Join]):
         op, streamed = self.op, self.op.streamed
         if op.merge.tabular and streamed is not None and self._schemas[streamed] is None:
             # Other ranks may know the types that this one lacks, so it must not guess them.
-            if op.tracked[1 - streamed] or not op.merge.watches(1 - streamed):
+            settles_here = op.merge.watches(1 - streamed) and not op.tracked[1 - streamed]
+            if not settles_here:
                 return
         local = self._started()
         if self._built:

@@ -76,7 +76,8 @@ class TextStream:
         `whole(text)` is the length of the whole records that `text` starts with. Only the last
         block may end otherwise.
         """
-        offset, waiting, size, tried = skip, [], 0, 0
+        waiting: list[bytes] = []
+        offset, size, tried = skip, 0, 0
         for chunk in self._chunks():
             chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
             if whole is whole_lines and (end := whole_lines(chunk)):

@@ -23,7 +23,7 @@ class Outbox:
 
     def add(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
         length = sum(map(len, pieces))
-        frame = (_HEADER.pack(tag, length), *pieces)
+        frame: tuple[bytes | memoryview, ...] = (_HEADER.pack(tag, length), *pieces)
         length += _HEADER.size
         for rank in ranks:
             if rank in self._streams:

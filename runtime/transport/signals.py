@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from types import FrameType
+from typing import Any
 
 # How long a rank that was told to stop still waits for the others.
 _PATIENCE = 3.0
@@ -76,6 +77,7 @@ def unwinding() -> Iterator[None]:
         shield.deadline = min(shield.deadline, time.monotonic() + _PATIENCE)
         interrupt(KeyboardInterrupt() if number == signal.SIGINT else Terminated("SIGTERM"))
 
+    defaults: dict[int, Any]
     defaults = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
     on_main_thread = threading.current_thread() is threading.main_thread()
     taken = [n for n in defaults if on_main_thread and signal.getsignal(n) is defaults[n]]

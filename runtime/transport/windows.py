@@ -60,7 +60,7 @@ class Windows:
             return None
         own = 0 if self._comm.rank else size + _ALIGNMENT
         handle = MPI.Win.Allocate_shared(own, 1, comm=self._comm)
-        whole = handle.Shared_query(0)[0]
+        whole: Any = handle.Shared_query(0)[0]
         memory = np.frombuffer(whole, np.uint8, size, -whole.address % _ALIGNMENT)
         self._windows.append(_Window(handle, weakref.ref(memory)))
         # Fresh pages are slow to come, so all ranks fetch a share before any one writes.

@@ -39,10 +39,10 @@ class TextWriter(LineWriter[Text]):
                 for text in texts:
                     text.encode()  # Says which character UTF-8 cannot hold.
                 raise ValueError("a record of over 2 GiB cannot be a line")
-        text, bad_row, _ = kernel.join([lines], kernel.Style.line, "\n")
+        joined, bad_row, _ = kernel.join([lines], kernel.Style.line, "\n")
         if bad_row >= 0:
             raise ValueError(
                 f"the record {lines[bad_row].as_py()!r:.80} has a line end, so it would not read"
                 " back as one: use to_json, or split it with flat_map(str.splitlines)"
             )
-        self.put(text.data)
+        self.put(joined.data)

@@ -1,0 +1,84 @@
+"""The pipelined combiner against the naive one and against none, and its memory under weak scaling.
+
+Memory is a rank's mean peak above idle, and idle is the peak of the same job on a tiny input.
+"""
+
+import argparse
+import statistics
+import tempfile
+from pathlib import Path
+
+import inputs
+from processes import measure, print_table, python
+
+MODES = ["pipeline", "naive", "off"]
+MEMORY_RANKS, TIME_RANKS = 8, 2
+WORDS_A_RANK, VOCABULARY_A_RANK = 3_000_000, 300_000
+
+
+def word_count(source):
+    return lambda out: ["wordcount", source, "--output", out]
+
+
+def octree(source, density):
+    return lambda out: ["octree", source, "--bounds", -4, 4, "--density", density]
+
+
+def run(job, ranks, **options):
+    with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as folder:
+        return measure(python("-m", "mrgraph", *job(Path(folder, "out")), ranks=ranks), **options)
+
+
+def megabytes(job, ranks, **settings):
+    return statistics.mean(run(job, ranks, watch_memory=True, **settings).peaks) / 2**20
+
+
+def mode_rows(repeats):
+    idle_words = megabytes(word_count(inputs.words(100, 10_000)), MEMORY_RANKS)
+    idle_points = megabytes(octree(inputs.points(".txt", 10_000), 0.01), MEMORY_RANKS)
+    jobs = [
+        (f"words, vocabulary {size / 1e6:g}M", word_count(inputs.words(size)), idle_words)
+        for size in (100_000, 1_000_000, 10_000_000)
+    ] + [
+        (f"octree, density {100 * density:g}%", octree(inputs.points(".txt"), density), idle_points)
+        for density in (0.01, 0.001, 0.0001)
+    ]
+    for title, job, idle in jobs:
+        held = [megabytes(job, MEMORY_RANKS, combiner=mode) - idle for mode in MODES]
+        times = [[run(job, TIME_RANKS, combiner=m).seconds for m in MODES] for _ in range(repeats)]
+        yield [
+            title,
+            " / ".join(f"{size:.0f}" for size in held),
+            f"{held[0] / held[1] - 1:+.0%}",
+            " / ".join(f"{statistics.median(some):.2f}" for some in zip(*times, strict=True)),
+            f"{statistics.median(ours / naive for ours, naive, _ in times) - 1:+.0%}",
+        ]
+
+
+def scaling_rows():
+    """The default buffer depends on the ranks that share a host, so it is fixed here."""
+    for ranks in 2, 4, 8, 16, 32:
+        job = word_count(inputs.words(VOCABULARY_A_RANK * ranks, WORDS_A_RANK * ranks))
+        idle = megabytes(word_count(inputs.words(100, 10_000)), ranks)
+        pipeline, naive = (megabytes(job, ranks, combiner=m, buffer="8MB") for m in MODES[:2])
+        yield [ranks, *(f"{size:.0f}" for size in (pipeline, pipeline - idle, naive - idle))]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["modes", "scaling"])
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    inputs.FOLDER.mkdir(parents=True, exist_ok=True)
+    if options.only != "scaling":
+        modes = " / ".join(MODES)
+        memory, time = f"MB, {MEMORY_RANKS} ranks: {modes}", f"seconds, {TIME_RANKS} ranks: {modes}"
+        titles = ["job", memory, "against naive", time, "against naive"]
+        print_table(titles, mode_rows(options.repeats))
+        print()
+    if options.only != "modes":
+        print_table(["ranks", "MB a rank", "above idle", "naive, above idle"], scaling_rows())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""What can be learnt about large jobs on a small machine.
+
+Word count and octree run on 64 ranks, and must give the answers of one rank. Then one process does
+a rank's share of a shuffle among many, with no network: it hashes, splits, encodes and packs its
+rows, and unpacks and joins as many again.
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+import inputs
+import numpy as np
+from processes import measure, print_table, python
+from run import answer
+
+from mrgraph.runtime import columns, keys, wire
+from mrgraph.runtime.batch import BATCH_ROWS, Batch, Coalescer
+from mrgraph.runtime.memory import Budget
+from mrgraph.runtime.operator import Environment
+from mrgraph.runtime.operators.exchange import before_scatter, scatter
+from mrgraph.runtime.transport.frames import Inbox, Outbox
+from mrgraph.settings import Settings, send_buffer
+
+RANKS, RANKS_A_HOST, MEMORY = 64, 48, 2 << 30
+ROWS = 8 << 20
+
+
+def answers(ranks):
+    words, points = inputs.words(1_000_000, 10_000_000), inputs.points(".txt", 1 << 21)
+    with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as folder:
+        out = Path(folder, "out")
+        measure(python("-m", "mrgraph", "wordcount", words, "--output", out, ranks=ranks))
+        cells = measure(python("-m", "mrgraph", "octree", points, "--density", 0.001, ranks=ranks))
+        return answer("", out), cells.printed
+
+
+def round_cost(ranks):
+    hosts = tuple(rank // RANKS_A_HOST for rank in range(ranks))
+    env = Environment(0, ranks, Settings(), Budget(MEMORY), send_buffer(Settings(), hosts, MEMORY))
+    numbers = columns.from_numbers(np.arange(ROWS))
+    outgoing, incoming, outbox = before_scatter(env), Coalescer(1 << 17), Outbox(ranks)
+    inbox = Inbox(lambda source, tag, payload: list(incoming.add(wire.decode(payload))))
+    rounds, rows, packing, unpacking = 0, 0, 0.0, 0.0
+    for piece in Batch({"key": numbers, "value": numbers}).pieces(MEMORY, BATCH_ROWS):
+        start = time.perf_counter()
+        for batch in outgoing.add(piece):
+            for part in scatter(batch, keys.buckets([batch["key"]], ranks), ranks):
+                outbox.add(part.to, 0, wire.encode(part))
+            sizes = list(outbox.sizes)
+            packed = outbox.pack(sizes)
+            middle = time.perf_counter()
+            inbox.unpack(memoryview(packed), sizes)
+            packing += middle - start
+            unpacking += time.perf_counter() - middle
+            rounds, rows = rounds + 1, rows + batch.rows
+    times = (f"{1e3 * seconds / rounds:.1f}" for seconds in (packing, unpacking))
+    return [
+        f"{ranks:,}",
+        f"{rows // rounds:,}",
+        *times,
+        f"{1e9 * (packing + unpacking) / rows:.0f}",
+    ]
+
+
+if __name__ == "__main__":
+    titles = ["destinations", "rows a round", "packing, ms", "unpacking, ms", "ns a row"]
+    print_table(titles, map(round_cost, (2, 64, 1536)))
+    assert answers(RANKS) == answers(1)
+    print(f"\n{RANKS} ranks give the answers of one.")
