@@ -61,6 +61,9 @@ class Budget:
         if resident_bytes() + coming > self._idle + self.memory * 7 // 8:
             trim_heap()
             pa.default_memory_pool().release_unused()
+            # What no trim frees is the user's, or newly imported; trying again would only cost.
+            ours = self.spooled + self.claimed + self.memory // 4
+            self._idle = max(self._idle, resident_bytes() - ours)
 
     def _spill_file(self) -> _SpillFile:
         """Spools share a file, so that a thousand of them need few descriptors."""

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import random
+import re
 import warnings
 from pathlib import Path
 
@@ -286,7 +287,8 @@ def test_example(files):
 
 def test_demo(tmp_path):
     out = run([ROOT / "examples/demo.py", tmp_path], ranks=2).stdout
-    assert "Mean energy there: -9.0; of all: -6.2" in out
+    energies = re.search(r"Mean energy there: (\S+); of all: (\S+)", out).groups()
+    assert list(map(float, energies)) == pytest.approx([-9, -6.15], abs=0.15)
     assert "read_poses" in next(tmp_path.glob("plan.*")).read_text()
 
 

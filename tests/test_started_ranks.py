@@ -172,8 +172,14 @@ def test_an_interrupt_at_any_moment_cancels_only_the_run(ranks, tmp_path):
 
 
 def test_no_rank_listens_on_a_port(ranks):
-    for process in [os.getpid(), *on_each_rank(os.getpid)]:
-        assert not [c for c in psutil.Process(process).net_connections() if c.status == "LISTEN"]
+    """Ranks may inherit the launcher's control socket, from which they never read."""
+
+    def ports(process):
+        return {c.laddr for c in process.net_connections() if c.status == "LISTEN"}
+
+    assert not ports(psutil.Process())
+    for rank in map(psutil.Process, on_each_rank(os.getpid)):
+        assert ports(rank) <= ports(rank.parent())
 
 
 def test_wrong_arguments_are_refused():

@@ -65,6 +65,8 @@ def watch_process() -> None:
     """Under a launcher, makes this process a rank whose crash or early exit ends the job."""
     if read_launch(os.environ) and not is_child():
         os.environ[RANK_MARK] = str(_importer)
+        # UCX lists each piece of memory that goes back to the system, and by default keeps all.
+        os.environ.setdefault("UCX_RCACHE_MAX_UNRELEASED", "64M")
         limit_threads()
     if launch := current_launch():
         from mrgraph.runtime.transport import ending
