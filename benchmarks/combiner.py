@@ -1,6 +1,7 @@
 """The pipelined combiner against the naive one and against none, and its memory under weak scaling.
 
-Memory is a rank's mean peak above idle, and idle is the peak of the same job on a tiny input.
+Memory is the mean of the ranks' peaks. The table of modes takes off idle memory, which is the peak
+of the same job on a tiny input.
 """
 
 import argparse
@@ -59,9 +60,9 @@ def scaling_rows():
     """The default buffer depends on the ranks that share a host, so it is fixed here."""
     for ranks in 2, 4, 8, 16, 32:
         job = word_count(inputs.words(VOCABULARY_A_RANK * ranks, WORDS_A_RANK * ranks))
-        idle = megabytes(word_count(inputs.words(100, 10_000)), ranks)
-        pipeline, naive = (megabytes(job, ranks, combiner=m, buffer="8MB") for m in MODES[:2])
-        yield [ranks, *(f"{size:.0f}" for size in (pipeline, pipeline - idle, naive - idle))]
+        runs = [run(job, ranks, watch_memory=True, combiner=m, buffer="8MB") for m in MODES[:2]]
+        peaks = (sizes for one in runs for sizes in (one.peaks, one.private_peaks))
+        yield [ranks, *(f"{statistics.mean(sizes) / 2**20:.0f}" for sizes in peaks)]
 
 
 def main():
@@ -77,7 +78,10 @@ def main():
         print_table(titles, mode_rows(options.repeats))
         print()
     if options.only != "modes":
-        print_table(["ranks", "MB a rank", "above idle", "naive, above idle"], scaling_rows())
+        print_table(
+            ["ranks", "resident MB a rank", "of that, private", "naive: resident", "private"],
+            scaling_rows(),
+        )
 
 
 if __name__ == "__main__":

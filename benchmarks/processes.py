@@ -25,6 +25,8 @@ class Measured(NamedTuple):
     printed: str
     # The peak resident bytes of each process but the launcher's, if they were watched.
     peaks: list[int]
+    # The same without libraries and MPI's shared segments, which each process counts in full.
+    private_peaks: list[int]
 
 
 def python(*arguments, ranks=None):
@@ -35,12 +37,14 @@ def python(*arguments, ranks=None):
 def measure(command, watch_memory=False, **settings):
     """Watching memory takes processor time, so a run is good for its time or for its memory."""
     environment = ENVIRONMENT | {f"MRGRAPH_{k.upper()}": str(v) for k, v in settings.items()}
-    peaks = {}
+    peaks, private = {}, {}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
         process = subprocess.Popen(command, env=environment, stdout=out, stderr=err)
         while watch_memory and process.poll() is None:
-            peaks |= _peaks(process.pid)
+            for pid, status in _statuses(process.pid).items():
+                peaks[pid] = _bytes(status, "VmHWM")
+                private[pid] = max(private.get(pid, 0), _bytes(status, "RssAnon"))
             time.sleep(0.005)
         process.wait()
         seconds = time.perf_counter() - start
@@ -50,18 +54,23 @@ def measure(command, watch_memory=False, **settings):
     if process.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{errors}")
     warm = re.findall(r"warm seconds: (\S+)", errors)
-    return Measured(max(map(float, warm), default=seconds), printed, list(peaks.values()))
+    seconds = max(map(float, warm), default=seconds)
+    return Measured(seconds, printed, list(peaks.values()), list(private.values()))
 
 
-def _peaks(pid):
-    peaks = {}
+def _bytes(status, name):
+    return int(re.search(rf"{name}:\s*(\d+)", status)[1]) << 10
+
+
+def _statuses(pid):
+    statuses = {}
     with contextlib.suppress(psutil.Error, OSError):  # Any of them may have just ended.
         root = psutil.Process(pid)
         for process in [root, *root.children(recursive=True)]:
             status = Path(f"/proc/{process.pid}/status").read_text()
             if process.name().startswith(("python", "java")) and "VmHWM" in status:
-                peaks[process.pid] = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
-    return peaks
+                statuses[process.pid] = status
+    return statuses
 
 
 def print_table(titles, rows):

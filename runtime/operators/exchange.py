@@ -18,6 +18,8 @@ from mrgraph.runtime.operator import Environment, Operator
 
 # A frame costs some microseconds of Python, whatever its size.
 _WORTHWHILE_FRAME = 1 << 17
+# With more ranks than this, frames shrink, so that memory need not grow.
+_FEW_RANKS, _LEAST_FRAME = 4, 1 << 15
 # Well under the 2 GiB of text that one Arrow array holds.
 _LARGEST_SHARED = 1 << 29
 
@@ -47,7 +49,8 @@ def scatter(batch: Batch, destinations: Rows, count: int) -> Iterator[Batch]:
 
 def before_scatter(env: Environment) -> Coalescer:
     """Joins batches until each rank's part of them is worth a frame."""
-    return Coalescer(min(env.buffer // 4, env.ranks * _WORTHWHILE_FRAME), env.ranks * BATCH_ROWS)
+    frame = max(_WORTHWHILE_FRAME * _FEW_RANKS // max(env.ranks, _FEW_RANKS), _LEAST_FRAME)
+    return Coalescer(min(env.buffer // 4, env.ranks * frame), env.ranks * BATCH_ROWS)
 
 
 class Exchange(Operator[physical.Exchange]):

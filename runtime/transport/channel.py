@@ -12,8 +12,9 @@ from mrgraph.runtime.transport.signals import shield
 _SHORTEST_INTERVAL = 0.05
 _LONGEST_INTERVAL = 2.0
 # A round moves at most the send buffer's size in and out of a rank, held within these bounds.
-# Rounds of a few megabytes stay in cache; with many ranks, messages must not get too small.
+# Small rounds stay in cache and take little memory; with many ranks, messages must not get too small.
 SMALLEST_ROUND = 1 << 14
+_USUAL_ROUND = 1 << 20
 LARGEST_ROUND = 1 << 22
 _LARGEST_ROUND_PER_RANK = 1 << 15
 
@@ -27,7 +28,8 @@ class MpiChannel:
         self._link = link
         self._timeout = timeout
         self._digest = digest
-        largest = max(LARGEST_ROUND, _LARGEST_ROUND_PER_RANK * link.size)
+        usual = min(max(buffer // 8, _USUAL_ROUND), LARGEST_ROUND)
+        largest = max(usual, _LARGEST_ROUND_PER_RANK * link.size)
         self._limit = min(max(buffer, SMALLEST_ROUND), largest, link.network.largest_round)
         self._full = min(buffer, largest)
         self._outbox = Outbox(link.size)
