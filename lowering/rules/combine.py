@@ -3,6 +3,7 @@
 Between the two, a batch holds either input rows or *states*: aggregates that are partly done.
 """
 
+import math
 from dataclasses import replace
 from typing import Literal
 
@@ -17,6 +18,8 @@ from mrgraph.lowering.relays import has_two_levels
 from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all
 
 _GROUPS_PER_ROW = 0.1
+# Times rows to the power of 3/4: 3 million groups in 100 million rows.
+_GROUPS_SCALE = 3
 
 
 @frozen
@@ -169,4 +172,6 @@ def _placed(planner: Planner, combiner: Combiner, placement: Partitioning) -> Op
 
 
 def _combined_size(size: Size) -> Size:
-    return Size(size.rows * _GROUPS_PER_ROW, size.bytes * _GROUPS_PER_ROW)
+    """A guess. In text and most other data, distinct keys grow more slowly than rows."""
+    share = min(_GROUPS_PER_ROW, _GROUPS_SCALE / math.sqrt(math.sqrt(size.rows + 1)))
+    return Size(size.rows * share, size.bytes * share)

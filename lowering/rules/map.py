@@ -57,9 +57,9 @@ def _step_seconds(step: logical.Step, before: Size, after: Size, machine: Machin
             return before.rows * _row_seconds([expr for _, expr in outputs], machine)
         case logical.Where(condition=condition):
             return before.rows * _row_seconds([condition], machine) + after.bytes * machine.copy
-        case logical.ApplyBatches() | logical.Conform():
+        case logical.ApplyBatches() | logical.Conform() | logical.ToTable():
             return before.bytes * machine.copy
-        case logical.FunctionStep() | logical.ToBag() | logical.ToTable():
+        case logical.FunctionStep() | logical.ToBag():
             return max(before.rows, after.rows) * machine.call
     return 0.0
 
@@ -90,6 +90,8 @@ def layout_after(step: logical.Step, layout: Layout) -> Layout:
 
 def size_after(step: logical.Step, size: Size) -> Size:
     match step:
+        case logical.Where(condition=Call(function="invert", arguments=[Call(function="is_null")])):
+            return size  # Nulls are seldom many.
         case logical.Keep() | logical.Where():
             return size.scaled(_FILTER_SELECTIVITY)
         case logical.SplitWords():

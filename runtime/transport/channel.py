@@ -12,7 +12,7 @@ from mrgraph.runtime.transport.signals import shield
 _SHORTEST_INTERVAL = 0.05
 _LONGEST_INTERVAL = 2.0
 # A round moves at most the send buffer's size in and out of a rank, held within these bounds.
-# Small rounds stay in cache and take little memory; with many ranks, messages must not get too small.
+# Small rounds stay in cache and save memory; with many ranks, messages must not get too small.
 SMALLEST_ROUND = 1 << 14
 _USUAL_ROUND = 1 << 20
 LARGEST_ROUND = 1 << 22
