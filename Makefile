@@ -15,11 +15,12 @@ demo: $(VENV)/with-draw
 test: $(VENV)/with-test
 	$(BIN)/python -m pytest $(TESTS)
 
+# -S leaves out the editable install's hook, which would show the whole checkout as the package.
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	PYTHONPATH=$$(echo $(BIN)/../lib/python*/site-packages) $(BIN)/python -S $(BIN)/lint-imports
 
 # The sanitizers' runtime must load before Python. FUZZ takes a seed and a number of rounds.
 fuzz:

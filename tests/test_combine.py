@@ -247,6 +247,19 @@ def test_a_combiner_sends_less_and_passes_rows_where_keys_do_not_repeat():
     assert sent(unique, buffer="1MB") < 0.7 * sent(unique, combiner="naive")
 
 
+@on_ranks(3)
+def test_a_full_combiner_keeps_common_keys_and_lets_go_when_keys_drift():
+    rng = np.random.default_rng(0)
+    skewed = (100_000 ** rng.random(400_000)).astype(np.int64)
+    drifting = np.arange(400_000) // 10
+    for keys, most_sent in (skewed, 0.45), (drifting, 0.25):
+        with mr.Context(buffer="256KB"):
+            counts = mr.from_local_table({"k": keys}).combine("k", n=mr.count()).sort("k").compute()
+            ((taken, given),) = mr.last_run().rows_by_rank("Combiner")
+        assert counts["n"].to_pylist() == (3 * np.unique_counts(keys).counts).tolist()
+        assert sum(given) < most_sent * sum(taken)
+
+
 @on_ranks(5)
 def test_ranks_of_a_host_combine_before_they_send():
     words = [f"word {n % 300}" for n in range(6000)]

@@ -5,6 +5,7 @@ from collections import Counter
 from datetime import date, timedelta
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from joins import KINDS, STRATEGIES, check_all_kinds, rows_of, undeclared, unmeasured
@@ -110,6 +111,26 @@ def test_integers_join_floats_and_nulls_join_nothing():
         pairs = [(whole, real), (nulls, nulls), (large, near)]
         results = mr.compute(*(a.merge(b, "k", strategy=strategy) for a, b in pairs))
         assert [len(result) for result in results] == [20, 1, 1]
+
+
+@pytest.mark.parametrize("low", [0, -(2**63), 2**63 - 3000])
+@on_ranks(1, 3)
+def test_distinct_integers_that_lie_close_together(low):
+    rng = random.Random(0)
+    ids = rng.sample(range(low, low + 3000), 300)
+    probes = [*rng.choices(range(low, low + 3000), k=900), None, 5, -(2**63), 2**63 - 1]
+    left = pa.table({"k": pa.array(probes, pa.int64())})
+    for order in ids, sorted(ids):
+        right = pa.table({"k": pa.array(order, pa.int64()), "n": range(300)})
+        check_all_kinds(left, right, "l.k = r.k", shared=["k"], on="k", strategy="hash")
+
+
+@on_ranks(3)
+def test_a_large_broadcast_side_arrives_whole():
+    ids = np.arange(300_000)
+    left, right = mr.from_table({"k": ids.repeat(2)}), mr.from_table({"k": ids, "v": ids * 0.5})
+    joined = left.merge(right, "k", strategy="broadcast").filter(mr.col("k") == mr.col("v") * 2)
+    assert joined.count().compute() == 2 * len(ids)
 
 
 def test_columns_are_named_by_keys_and_suffixes():

@@ -77,6 +77,7 @@ def test_numbers_are_rounded_as_by_float():
         whole, fraction = ("".join(rng.choices("0123456789", k=rng.randint(1, n))) for n in (9, 24))
         exponent = rng.choice(["", "", f"e{rng.randint(-30, 30)}", f"E+{rng.randrange(400):03}"])
         fields.append(f"{rng.choice(['', '-', '+'])}{whole}.{fraction}{exponent}")
+    fields += [f"{rng.gauss(0, 10 ** rng.randrange(9)):.{rng.randrange(10)}f}" for _ in range(9000)]
     fields += [
         "9007199254740993",
         "1e-400",
