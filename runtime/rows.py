@@ -16,6 +16,8 @@ def _row_class(names: tuple[str, ...]) -> Any:
     """A named tuple that is the same class again after a trip to another rank."""
     row: Any = namedtuple("Row", names, rename=True)  # type: ignore[misc]
     setattr(row, "__reduce__", lambda self: (_make_row, (names, tuple(self))))  # noqa: B010
+    # A name that is no identifier cannot be a field's, but a dict can keep it.
+    setattr(row, "_asdict", lambda self: dict(zip(names, self, strict=True)))  # noqa: B010
     return row
 
 

@@ -1,5 +1,6 @@
 """Sources, maps and the ways to run, for Bags and Tables."""
 
+import datetime
 import gc
 import weakref
 from dataclasses import dataclass
@@ -221,3 +222,33 @@ def test_to_networkx_gives_the_logical_graph():
     graph = mr.concat([numbers.map(abs), numbers]).to_networkx()
     assert sorted(graph.edges()) == [(0, 1), (0, 2), (1, 2)]
     assert graph.nodes[1]["label"] == "map abs"
+
+
+@on_ranks(3)
+def test_copies_that_differ_between_ranks_are_refused():
+    mine = np.random.default_rng(mr.rank()).permutation(1000)
+    rows = [{"name": f"ligand {n}"} for n in mine]
+    for source in mr.from_table({"x": mine}), mr.from_sequence(mine), mr.from_sequence(rows):
+        with pytest.raises(
+            (ValueError, mr.TaskError), match=r"other data on rank \d than on rank 0"
+        ):
+            source.count().compute()
+    alike = [{"b", "a", "c"}, object(), float("nan"), dict.fromkeys({"x", "y", "z"}, 1)]
+    assert mr.from_sequence(alike).count().compute() == 4
+
+
+@on_ranks(1, 3)
+def test_sums_of_numpy_scalars_are_exact():
+    assert mr.from_sequence(np.full(4, 2**62)).sum().compute() == 2**64
+    assert mr.from_sequence(np.arange(10.0)).map(lambda v: v > 3).sum().compute() == 6
+
+
+def test_rows_keep_their_names_and_dates_in_json(tmp_path):
+    table = mr.from_table({"dose (mg)": [1], "class": [datetime.date(2020, 1, 2)]})
+    table.to_bag().to_json(tmp_path / "out")
+    assert mr.read_json(tmp_path / "out").compute() == [{"dose (mg)": 1, "class": "2020-01-02"}]
+
+
+def test_a_comparison_with_none_is_refused():
+    with pytest.raises(TypeError, match="is_null"):
+        mr.from_table({"x": [1]}).filter(mr.col("x") != None)  # noqa: E711

@@ -138,3 +138,19 @@ def test_public_files():
         ] == expected
     edges = scanned(mr.read_csv(DATA / "graph" / "lastfm_asia_edges.csv"), 3, 30_000)
     assert (len(edges), len({node for edge in edges for node in edge})) == (27806, 7624)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("e\n\u22127.25\n\u22128.5\n", "line 2: .*plain form"),
+        ("e\n1.5\n(7.25)\n", "line 3: .*plain form"),
+        ("e\n1.5D+03\n", "line 2: .*plain form"),
+        ("n\n1\n2\n-\n", "line 4: .*nulls="),
+        ("# made by vina, 2024\nx,y\n1,2\n", "line 1: .*comment.*skip_rows="),
+    ],
+)
+def test_numbers_and_comments_do_not_pass_for_text(tmp_path, text, cause):
+    (tmp_path / "in.csv").write_text(text)
+    with pytest.raises(mr.InputError, match=cause):
+        mr.read_csv(tmp_path / "in.csv")

@@ -241,3 +241,9 @@ def test_cells_and_ranks():
     assert [grid.coordinates(rank) for rank in (0, 4, 6)] == [(0, 0), (1, 1), None]
     assert (grid.ranks_at({0: 1}), grid.ranks_at({1: 1})) == ([3, 4, 5], [1, 4])
     assert grid.copies([0]) == 3
+
+
+def test_one_returned_record_is_not_taken_apart():
+    space = mr.ShuffleSpace(a=mr.from_sequence([(1, 2)]), b=mr.from_sequence([(3, 4)]))
+    with pytest.raises(mr.TaskError, match="any number of records"):
+        space.reduce(lambda a, b: {"score": 0.5}, "a", "b").compute()

@@ -388,3 +388,10 @@ def test_writing_does_not_import_pandas(tmp_path):
         """,
         cwd=tmp_path,
     )
+
+
+def test_a_folder_of_other_files_is_never_replaced(tmp_path):
+    (tmp_path / "thesis.docx").write_text("years of work")
+    with pytest.raises(FileExistsError, match=r"holds 'thesis\.docx'"):
+        mr.from_sequence([1]).to_text(tmp_path, overwrite=True)
+    assert os.listdir(tmp_path) == ["thesis.docx"]

@@ -12,7 +12,11 @@ _QUOTED_OR_KEYWORD = re.compile(
     r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
     r"""|(?<![^\s(])(?P<name>[a-z_]+)=(?:'(?P<text>[^']*)'|(?P<number>\d+)|True|(?P<off>False))?"""
 )
-_ADVICE_FOR_PYTHON = ", or pass errors='replace'"
+_ADVICE_FOR_PYTHON = re.compile(
+    r", or pass errors='replace'$|; set its type, as in types=.* in nulls=$"
+    r"|(; if that marks a missing value list it in nulls=)?, else read it as text with types=.*$"
+)
+_MAY_BE_POSES = re.compile(r"\.txt, line 1: .* is not a number")
 
 
 def say(message: str) -> None:
@@ -33,4 +37,7 @@ def describe(error: BaseException, options: Container[str]) -> str:
         value = match["text"] or match["number"]
         return f"{option} {shlex.quote(value)}" if value else option
 
-    return _QUOTED_OR_KEYWORD.sub(respell, str(error).removesuffix(_ADVICE_FOR_PYTHON))
+    message = _ADVICE_FOR_PYTHON.sub("", str(error))
+    if _MAY_BE_POSES.search(message):
+        message += ". If each line is a named pose, pass format='rows'"
+    return _QUOTED_OR_KEYWORD.sub(respell, message)

@@ -113,17 +113,17 @@ class Bag(Collection[list[T]], Generic[T]):
         key: Callable[[T], K],
         binop: Callable[[U, T], U],
         initial: U,
-        combine: Callable[[U, U], U] | None = None,
+        combine: Callable[[U, U], U],
         *,
         partitioner: Partitioner | None = None,
     ) -> Bag[tuple[K, U]]:
         """Folds the records of each `key(record)` by `binop`, from a copy of `initial`.
 
-        `initial` must be an identity. `combine` joins two partial results; it defaults to `binop`.
+        `initial` must be an identity. `combine` joins two partial results.
         """
-        check_callable("foldby", key, binop, combine=combine)
+        check_callable("foldby", key, binop, combine)
         origin = called("foldby")
-        fold = FoldFrom(column=VALUE, binop=binop, initial=[initial], combine=combine or binop)
+        fold = FoldFrom(column=VALUE, binop=binop, initial=[initial], combine=combine)
         return _combined(self._keyed_by(key, origin), fold, origin, partitioner)
 
     def frequencies(self, *, partitioner: Partitioner | None = None) -> Bag[tuple[T, int]]:
@@ -249,7 +249,8 @@ class Bag(Collection[list[T]], Generic[T]):
     ) -> Delayed[Any]:
         """All records under an associative and commutative `fn(a, b)`.
 
-        With `initial`, an identity, it folds as `foldby` does. Without, an empty Bag raises.
+        With `initial`, an identity, and `combine`, it folds as `foldby` does. Without `initial`, an
+        empty Bag raises.
         """
         check_callable("fold", fn, combine=combine)
         if initial is _NO_DEFAULT:

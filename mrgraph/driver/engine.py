@@ -17,7 +17,7 @@ from mrgraph.driver.record import Run
 from mrgraph.errors import MrgraphError
 from mrgraph.logical.identity import structure_digest
 from mrgraph.logical.node import Node, namesake_module, post_order
-from mrgraph.logical.sources import Inspected
+from mrgraph.logical.sources import FromSequence, FromTable, Inspected
 from mrgraph.lowering.demand import Demand, demand
 from mrgraph.lowering.facts import Facts
 from mrgraph.lowering.lower import lower
@@ -28,6 +28,7 @@ from mrgraph.lowering.rewrites import optimize, simplify
 from mrgraph.runtime import wire
 from mrgraph.runtime.executor import Executor, call_off
 from mrgraph.runtime.failure import pickle_error, unpickle_error
+from mrgraph.runtime.glimpses import glimpse
 from mrgraph.runtime.history import Entry, History
 from mrgraph.runtime.host import default_memory
 from mrgraph.runtime.measures import Measures
@@ -167,12 +168,23 @@ class Engine:
     def _agree_on_facts(self, sinks: Sequence[Node]) -> tuple[str, Facts]:
         """Collective. Rank 0's view of files and settings holds for all, and so does its error."""
         nodes = _inspected(sinks)
+        copied = _copied(sinks) if self.size > 1 else []
+        glimpses = list(map(glimpse, copied))
 
-        def gather() -> tuple[str, Facts, list[Any]]:
+        def gather() -> tuple[str, Facts, list[Any], list[int]]:
             facts = self._gather_facts(nodes)
-            return os.urandom(8).hex(), replace(facts, inspected={}), list(facts.inspected.values())
+            found = list(facts.inspected.values())
+            return os.urandom(8).hex(), replace(facts, inspected={}), found, glimpses
 
-        run_id, facts, found = self._from_rank_0(gather)
+        run_id, facts, found, agreed = self._from_rank_0(gather)
+        for node, mine, theirs in zip(copied, glimpses, agreed, strict=True):
+            if mine != theirs:
+                raise ValueError(
+                    f"{node.origin.verb} at {node.origin.place} has other data on rank {self.rank}"
+                    " than on rank 0, or another order: sort what comes from a set or a folder,"
+                    " and seed random numbers. For each rank's own data, use from_local or"
+                    " from_local_table"
+                )
         return run_id, replace(facts, inspected=dict(zip(nodes, found, strict=True)))
 
     def _from_rank_0(self, make: Callable[[], T]) -> T:
@@ -202,3 +214,12 @@ def _shareable(value: Any) -> list[memoryview]:
 
 def _inspected(sinks: Sequence[Node]) -> list[Inspected]:
     return [node for node in post_order(sinks) if isinstance(node, Inspected)]
+
+
+def _copied(sinks: Sequence[Node]) -> list[FromSequence | FromTable]:
+    """The sources of which every rank must have the same copy."""
+    return [
+        node
+        for node in post_order(sinks)
+        if isinstance(node, FromSequence) or (isinstance(node, FromTable) and node.size)
+    ]

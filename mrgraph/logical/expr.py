@@ -25,6 +25,12 @@ _LITERALS = (bool, int, float, str, bytes, Decimal, datetime.date, datetime.time
 _TYPE_NAMES = {bool: "bool", int: "int64", float: "float64", str: "string", bytes: "binary"}
 
 
+def _comparable(value: Any) -> Any:
+    if value is None:
+        raise TypeError("a comparison with None is null for every row: use is_null()")
+    return value
+
+
 def _binary(symbol: str) -> Callable[[Expr, Any], Expr]:
     return lambda left, right: call(symbol, left, right)
 
@@ -59,10 +65,10 @@ class Expr:
     __hash__ = object.__hash__
 
     def __eq__(self, other: Any) -> Expr:  # type: ignore[override]
-        return call("==", self, other)
+        return call("==", self, _comparable(other))
 
     def __ne__(self, other: Any) -> Expr:  # type: ignore[override]
-        return call("!=", self, other)
+        return call("!=", self, _comparable(other))
 
     def __neg__(self) -> Expr:
         return call("negate", self)

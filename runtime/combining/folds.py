@@ -1,9 +1,11 @@
 """Accumulators of a Bag's values, whose types may differ from batch to batch."""
 
 import copy
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from _mrgraph_kernels import accumulate
@@ -16,6 +18,15 @@ from mrgraph.runtime.combining.numbers import Extremes, FloatSums, IntegerSums
 from mrgraph.runtime.combining.texts import TextExtremes, TextFold
 
 _IMMUTABLE = (int, float, complex, bool, str, bytes, type(None))
+
+
+def _exact(values: list[Any]) -> list[Any]:
+    """NumPy's integers would wrap in a sum, and its booleans would only be or-ed."""
+    narrow = {cls for cls in set(map(type, values)) if issubclass(cls, np.integer | np.bool_)}
+    narrow.discard(np.timedelta64)
+    return (
+        [int(value) if type(value) in narrow else value for value in values] if narrow else values
+    )
 
 
 class _Objects(Accumulator):
@@ -64,6 +75,8 @@ class Fold(Accumulator):
     def add(self, rows: Grouped, values: Any) -> None:
         if not len(values):
             return
+        if self._fold.fn is operator.add and isinstance(values, list):
+            values = _exact(values)
         type = None if isinstance(values, list) or values.null_count else values.type
         if not rows.before:
             self._type, self._states = type, self._native(type) or self._states

@@ -160,5 +160,8 @@ def _records(fn: Callable[..., Iterable[Any]], blocks: Sequence[_Block]) -> Iter
             pairs = (zip(some, map(list.copy, lists), strict=False) for some, lists in sides)
             yield zip(*pairs, strict=False)
 
-    # A comprehension, as `starmap` would take a StopIteration for the end.
-    return chain.from_iterable(fn(*pairs) for pairs in chain.from_iterable(arguments()))
+    for pairs in chain.from_iterable(arguments()):
+        records = fn(*pairs)
+        if type(records) in (dict, str):
+            raise TypeError(f"a reducer gives any number of records: yield {records!r:.80}")
+        yield from records

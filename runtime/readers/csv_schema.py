@@ -23,6 +23,11 @@ _JUDGED_VALUES = 1000
 _CODE = re.compile(r"^ *0[\dxX]", re.MULTILINE)
 _FRACTIONAL = re.compile(r"[.,eEnN]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+# Numbers as typeset, as in accounts, and as Fortran prints them.
+_ODD_NUMBER = re.compile(
+    rf"[\u2212\u2013]{_NUMBER.pattern}|\(\d+[.,]\d+\)|-?\d+[.,]\d+(-|[dD][-+]?\d+)"
+)
+_PLACEHOLDER = re.compile(r"[-?.*\u2013\u2014]+")
 
 Types: TypeAlias = "Mapping[str, pa.DataType] | pa.DataType"
 
@@ -78,6 +83,8 @@ def _doubt(format: Csv, row: list[str], delimiter_given: bool, header_given: boo
         commas_are_decimal = all("," not in piece or _NUMBER.fullmatch(piece) for piece in pieces)
         if len(pieces) > 1 and (commas_are_decimal or len(pieces) >= len(row)):
             return f"the fields seem to be separated by {mark!r}; pass delimiter={mark!r} (or ',')"
+    if not header_given and row[0].startswith("# "):
+        return "the first row seems to be a comment; pass skip_rows= if it is, else header=True"
     if format.fields and len(row) != len(format.fields):
         return (
             f"columns= has {len(format.fields)} names, but the first row has {len(row)} fields;"
@@ -140,8 +147,13 @@ def _refuse_spoilt_numbers(
     """A column of measurements must not pass for text because of a few values, or their mark."""
     missing = reader.format.nulls or MISSING
     present = [value.strip() for value in values[:_JUDGED_VALUES] if value not in missing]
-    numbers = list(filter(_NUMBER.fullmatch, present))
-    if 3 * len(numbers) < 2 * len(present) or not re.search("[.,]", "".join(numbers)):
+    numbers = [v for v in present if _NUMBER.fullmatch(v) or _ODD_NUMBER.fullmatch(v)]
+    others = set(present) - set(numbers)
+    # Whole numbers among other text are more likely names.
+    are_measured = re.search("[.,]", "".join(numbers)) or (
+        all(map(_PLACEHOLDER.fullmatch, others)) and not _CODE.search("\n".join(numbers))
+    )
+    if 3 * len(numbers) < 2 * len(present) or not are_measured:
         return
     other = "," if reader.format.decimal == "." else "."
     for path, rows, names in sample:
@@ -149,7 +161,9 @@ def _refuse_spoilt_numbers(
         for offset, value in zip(rows.offsets, column.to_pylist(), strict=True):
             if not value or value in missing or value.lower() in ("nan", "inf", "-inf"):
                 continue
-            if not _NUMBER.fullmatch(value.strip()):
+            if _ODD_NUMBER.fullmatch(value.strip()):
+                hint = "save numbers in the plain form, as -1.5 or 1.5e3"
+            elif not _NUMBER.fullmatch(value.strip()):
                 hint = "if that marks a missing value list it in nulls="
             elif other in value:
                 hint = f"if {other!r} is the decimal mark pass decimal={other!r}"

@@ -7,6 +7,7 @@ name only by a rename, and earlier data is deleted last of all.
 import contextlib
 import errno
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from pathlib import Path
 
 # Leaves room for the rest of a hidden name within 255 bytes.
 _NAME_CHARACTERS = 40
+# Ours, and what file browsers leave behind.
+_OUTPUT_FILE = re.compile(r"part-\d.*|_checkpoint\.json|\.DS_Store|Thumbs\.db")
 
 
 def check_target(path: str, overwrite: bool) -> None:
@@ -44,8 +47,8 @@ def _no_output_because(target: Path) -> str | None:
     if target.is_mount():
         return "is a mount point"
     for entry in sorted(target.iterdir()):
-        if entry.suffix in (".py", ".ipynb") or entry.is_dir():
-            return f"holds {entry.name!r}, and no output holds a folder or a script"
+        if entry.is_dir() or not _OUTPUT_FILE.fullmatch(entry.name):
+            return f"holds {entry.name!r}, which is no part of an output"
     return None
 
 

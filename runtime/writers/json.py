@@ -1,6 +1,7 @@
 """JSON Lines: a value a line."""
 
 import dataclasses
+import datetime
 import json
 from typing import Any
 
@@ -17,6 +18,8 @@ from mrgraph.runtime.writers.text import is_like_python
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.number | np.bool_) and value.dtype.char not in "gG":
         return value.tolist()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     raise TypeError(f"JSON has no form for {value!r:.80}: convert it with map, or use checkpoint")
