@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, Generic, TypeVar
 
 from mrgraph.logical.node import Origin
@@ -32,6 +33,8 @@ class Environment:
     hosts: tuple[int, ...] = (0,)
     # Operators that chose at run time not to keep their partitioning.
     scattered: set[Op] = field(default_factory=set)
+    # Operators are made in the plan's order, so numbers that they draw then are alike on all ranks.
+    serials: Iterator[int] = field(default_factory=count)
     # State that an operator leaves for those of later supersteps.
     shared: dict[Op, Any] = field(default_factory=dict)
 

@@ -203,3 +203,23 @@ def test_the_verifier_refuses_a_plan_out_of_order():
     ops = tuple(plan.ops())
     with pytest.raises(PlanError, match="still receiving"):
         verify(replace(plan, supersteps=(plan.supersteps[0]._replace(ops=ops),)))
+
+
+def test_a_replaced_column_keeps_its_place_when_the_old_one_is_pruned():
+    table = mr.from_table({"a": [1, 2], "b": [10, 20]}).assign(a=mr.col("b") + 1)
+    assert table.to_bag().compute() == [(11, 10), (21, 20)]
+    assert table.compute().column_names == ["a", "b"]
+
+
+@on_ranks(1, 3)
+def test_samples_without_a_seed_are_independent():
+    numbers = mr.from_sequence(range(1000))
+    one, other = mr.compute(numbers.sample(0.5), numbers.sample(0.5))
+    assert len(set(one) & set(other)) < 400
+
+
+@on_ranks(3)
+def test_a_partitioner_meets_only_the_keys_that_it_was_given():
+    placed = mr.from_table({"k": range(5000)}).repartition("k", partitioner=lambda k, n: k % n)
+    floats = mr.from_table({"k": [None, *map(float, range(5000))]})
+    assert placed.persist().merge(floats, on="k", strategy="hash").count().compute() == 5000

@@ -52,7 +52,9 @@ def prune_columns(sinks: Sequence[Node]) -> Sequence[Node]:
             names = tuple(name for name in present[original] or () if name in read)
             node = node.replace(inputs=tuple(selected(s, names, node) for s in node.inputs))
         gives[node] = node.columns(*(gives[source] for source in node.inputs))
-        return node
+        # An `assign` whose old column was pruned would put the new one last.
+        in_order = tuple(name for name in present[original] or () if name in (gives[node] or ()))
+        return selected(node, in_order, node) if isinstance(node, Map) and in_order else node
 
     return transform(sinks, rebuild)
 

@@ -206,10 +206,14 @@ class _Rule:
             present = self.sides[side].layout.partitioning
             if present and set(present.keys) <= set(keys[side]):
                 places = [keys[side].index(name) for name in present.keys]
-                return tuple(
+                wanted = tuple(
                     Partitioning(tuple(names[place] for place in places), present.partitioner)
                     for names in keys
                 )
+                # A user's partitioner may not suit keys that it was not written for.
+                other = self.sides[1 - side].layout.partitioning
+                if not present.partitioner or (other and other[:2] == wanted[1 - side][:2]):
+                    return wanted
         return tuple(Partitioning(names, self.merge.partitioner) for names in keys)
 
     def _has_order(self, side: int, source: Op) -> bool:

@@ -65,9 +65,8 @@ class Collection(Lazy[R]):
             raise ValueError(f"fraction must be from 0 to 1, not {fraction!r}")
         seed = None if seed is None else operator.index(seed)
         origin = called("sample")
-        return self._like(
-            Sample(inputs=(self._node,), origin=origin, fraction=float(fraction), seed=seed)
-        )
+        node = Sample(inputs=(self._node,), origin=origin, fraction=float(fraction), seed=seed)
+        return self._like(node.replace(identity=object()) if seed is None else node)
 
     def _repr_html_(self) -> str:
         from mrgraph.drawing.notebook import collection_html

@@ -40,6 +40,8 @@ class Sample(SameColumns):
 
     fraction: float
     seed: int | None
+    # Without a seed, an object of its own: two such samples are never one node.
+    identity: object = None
 
     def label(self) -> str:
         return f"sample {self.fraction:g}"

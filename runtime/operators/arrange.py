@@ -69,11 +69,14 @@ class Concat(Operator[physical.Concat]):
 
 
 class Sample(SurveyReader[physical.Sample]):
+    def __init__(self, op: physical.Sample, env: Environment) -> None:
+        super().__init__(op, env)
+        self._seed = [env.run_id, next(env.serials)] if op.seed is None else [op.seed]
+
     @functools.cached_property
     def _draws(self) -> "np.random.Generator":
         """One stream of draws for the whole collection, advanced to this rank's first row."""
-        seed = self.env.run_id if self.op.seed is None else self.op.seed
-        bits = np.random.PCG64(digest([seed]))
+        bits = np.random.PCG64(digest(self._seed))
         return np.random.Generator(bits.advance(sum(self.answers[1][: self.env.rank])))
 
     def stream(self, batch: Batch) -> Iterable[Batch]:
