@@ -11,6 +11,7 @@ import importlib
 import inspect
 import os
 import pickle
+import re
 import select
 import subprocess
 import sys
@@ -33,6 +34,9 @@ ENVIRONMENT = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
+IS_OPEN_MPI = Path(MPIEXEC).with_name("ompi_info").exists()
+# What Open MPI's launcher adds when a job fails.
+_BANNER = re.compile(r"^-{70,}\nprterun .*?^-{70,}\n", re.M | re.S)
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data files are absent")
 
@@ -64,7 +68,7 @@ def run(arguments, ranks=None, *, check=True, timeout=TIMEOUT, **options):
         stop(process)
         pytest.fail(f"still running after {timeout} s: {arguments}")
     assert not check or process.returncode == 0, f"status {process.returncode}\n{out}\n{err}"
-    return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+    return subprocess.CompletedProcess(arguments, process.returncode, out, _BANNER.sub("", err))
 
 
 def run_script(source, ranks=None, **options):

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import mrgraph as mr
-from harness import on_ranks, run_script, start, stop
+from harness import IS_OPEN_MPI, on_ranks, run_script, start, stop
 from mrgraph.runtime.operators.write import part_name
 
 AWKWARD = [
@@ -372,7 +372,8 @@ mr.from_local(range(10**6)).map(lambda n: time.sleep(0.001)).to_text({str(out)!r
     finally:
         stop(process)
     assert process.returncode
-    assert ("SIGTERM" if number == signal.SIGTERM else "nterrupt") in message
+    if not (ranks and IS_OPEN_MPI):  # Its launcher passes on no output once it has had a signal.
+        assert ("SIGTERM" if number == signal.SIGTERM else "nterrupt") in message
     assert snapshot(tmp_path) == before
 
 

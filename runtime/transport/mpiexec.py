@@ -26,6 +26,7 @@ ON_THIS_HOST = {
     "FI_PROVIDER": "shm",
     "PRTE_MCA_ras": "^slurm,pbs,lsf,gridengine",
     "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_osc": "^ucx",
     "OMPI_MCA_btl": "^tcp,ofi,uct,usnic,openib",
 }
 
