@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from mrgraph.errors import CollectiveError
 from mrgraph.logical.node import Origin
 from mrgraph.lowering.plan import Plan
+from mrgraph.runtime.collector import collecting_seldom
 from mrgraph.runtime.dataflow import Dataflow, Task, share_done
 from mrgraph.runtime.failure import Blamed, Failure, blame
 from mrgraph.runtime.measures import (
@@ -77,7 +78,7 @@ class Executor:
 
     def _run_supersteps(self) -> Blamed | None:
         try:
-            with shield.lifted():
+            with shield.lifted(), collecting_seldom():
                 self._step_through()
         except BaseException as error:
             # What the channel raises can pass through a user's iterator, and be blamed on it.

@@ -7,7 +7,7 @@ from typing import Any
 
 from mrgraph.runtime.columns import size_of
 
-_MAX_ROWS = 4096
+_MAX_ROWS = 8192
 _MAX_BYTES = 1 << 20
 # Well under the time between rounds, which a rank can join only between batches.
 MAX_SECONDS = 0.02

@@ -103,14 +103,27 @@ nb::object unpack(nb::handle array) {
     return nb::none();
 }
 
+void check_pair(PyObject* pair) {
+    if ((PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2) return;
+    PyErr_Format(PyExc_TypeError, "expected (key, value) pairs, but a record is %.80R", pair);
+    throw nb::python_error();
+}
+
+// Each pair is freed at once, so that the next takes its place in the cache.
+nb::list apply_and_unzip(nb::handle fn, const nb::list& records, nb::list keys) {
+    nb::list values;
+    for (size_t row = 0; row < records.size(); ++row) {
+        nb::object pair = checked(PyObject_CallOneArg(fn.ptr(), items_of(records)[row]));
+        check_pair(pair.ptr());
+        keys.append(nb::handle(PySequence_Fast_GET_ITEM(pair.ptr(), 0)));
+        values.append(nb::handle(PySequence_Fast_GET_ITEM(pair.ptr(), 1)));
+    }
+    return values;
+}
+
 nb::tuple unzip(const nb::list& pairs) {
     PyObject** items = items_of(pairs);
-    for (size_t row = 0; row < pairs.size(); ++row) {
-        PyObject* pair = items[row];
-        if ((PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2) continue;
-        PyErr_Format(PyExc_TypeError, "expected (key, value) pairs, but a record is %.80R", pair);
-        throw nb::python_error();
-    }
+    for (size_t row = 0; row < pairs.size(); ++row) check_pair(items[row]);
     auto side = [&](int position) {
         return make_list(pairs.size(), [&](size_t row) {
             return Py_NewRef(PySequence_Fast_GET_ITEM(items[row], position));
@@ -190,6 +203,7 @@ MRGRAPH_SUBMODULE(columns, module) {
     module.def("pack", pack);
     module.def("unpack", unpack);
     module.def("unzip", unzip);
+    module.def("apply_and_unzip", apply_and_unzip);
     module.def("take_objects", take_objects);
     module.def("take_native", take_native);
 }

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from _mrgraph_kernels.columns import apply_and_unzip
 from _mrgraph_kernels.text import split_words
 from mrgraph.logical import map as logical
 from mrgraph.logical.expr import Col
@@ -54,12 +55,15 @@ class Map(Operator[physical.Map]):
 
     def _compile(self, number: int, step: logical.Step) -> Transform:
         pace = Pace(self.env.batch_bytes)
+        following = next(iter(self.op.steps[number + 1 : number + 2]), None)
 
         # Comprehensions, as the built-in `map` would take a StopIteration for the end.
         def each(fn: Callable[[list[Any]], list[Any]]) -> Transform:
             return lambda batch: map(Batch.of_records, pace.apply(fn, batch.records()))
 
         match step:
+            case logical.Apply(fn=fn) if isinstance(following, logical.AsPairs):
+                return lambda batch: _apply_to_pairs(fn, batch, pace)
             case logical.Apply(fn=fn):
                 return each(lambda records: [fn(record) for record in records])
             case logical.StarApply(fn=fn):
@@ -130,6 +134,13 @@ def _items(batch: Batch) -> columns.Column:
 
 def _both(column: columns.Column) -> Batch:
     return Batch({KEY: column, VALUE: column})
+
+
+def _apply_to_pairs(fn: Callable[[Any], Any], batch: Batch, pace: Pace) -> Iterator[Batch]:
+    keys: list[Any] = []
+    for values in pace.apply(lambda some: apply_and_unzip(fn, some, keys), batch.records()):
+        pairs, keys = Batch({KEY: keys, VALUE: values}).packed(), []
+        yield pairs
 
 
 def _flat_apply(fn: Callable[[Any], Any], batch: Batch, pace: Pace) -> Iterable[Batch]:
