@@ -165,6 +165,7 @@ def fuzz_accumulators(rng):
     with contextlib.suppress(ValueError, OverflowError):  # A group may be out of range.
         accumulate.count(np.zeros(count, np.int64), groups)
         accumulate.add_integers(np.zeros(count, np.int64), groups, whole)
+        accumulate.fold_numbers(np.zeros(count, np.int64), groups, whole, 1, int.__add__)
         accumulate.add_floats(np.zeros(count), groups, real)
         accumulate.add_moments(np.zeros(3 * count), groups, real, False)
         accumulate.keep_extremes(np.zeros(count), groups, real, greatest)

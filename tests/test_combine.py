@@ -7,6 +7,7 @@ import math
 import operator
 import random
 from collections import Counter, defaultdict
+from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
@@ -231,6 +232,16 @@ def test_distinct_rows_of_known_and_unknown_columns():
 def test_a_partitioner_places_the_keys():
     counts = mr.from_sequence(range(60)).frequencies(partitioner=lambda key, ranks: key // 20)
     assert sorted(counts.local()) == [(mr.rank() * 20 + n, 1) for n in range(20)]
+
+
+@on_ranks(1, 3)
+def test_a_function_may_turn_numbers_into_something_else_midway():
+    pairs = [(n * n % 37, 2**60 + n) for n in range(3000)]
+    for fn in lambda a, b: a + b, lambda a, b: Fraction(max(a, b)) if a % 7 else max(a, b):
+        expected = {}
+        for key, value in pairs:
+            expected[key] = fn(expected[key], value) if key in expected else value
+        assert dict(mr.from_sequence(pairs).combine(fn).compute()) == expected
 
 
 @on_ranks(2)

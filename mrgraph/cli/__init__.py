@@ -7,6 +7,7 @@ Subcommand `x` is the module `mrgraph.cli.x`, imported only when it is named. It
 import argparse
 import atexit
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -38,6 +39,9 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # A command's objects mostly last as long as it does, so looking for garbage only costs time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     args = _parse_on_every_rank(words)
     try:
         _start_ranks(args.ranks, words)

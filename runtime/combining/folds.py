@@ -13,7 +13,7 @@ from mrgraph.logical import aggregates as logical
 from mrgraph.logical.node import VALUE
 from mrgraph.runtime import columns
 from mrgraph.runtime.columns import Column
-from mrgraph.runtime.combining.accumulator import Accumulator, Grouped
+from mrgraph.runtime.combining.accumulator import Accumulator, Cells, Grouped
 from mrgraph.runtime.combining.numbers import Extremes, FloatSums, IntegerSums
 from mrgraph.runtime.combining.texts import TextExtremes, TextFold
 
@@ -60,6 +60,34 @@ class FoldFrom(_Objects):
         accumulate.fold_objects(self._states, rows.groups, values, self._binop, self._start)
 
 
+class _NumberFold(Accumulator):
+    """A Python function over integers or floats. A state is an object only during a call."""
+
+    def __init__(self, type: pa.DataType, fn: Callable[[Any, Any], Any]) -> None:
+        self._fn = fn
+        self._cells = Cells(np.int64 if type == pa.int64() else np.float64, [0])
+        # Set if the function gave anything else: all states, as objects.
+        self.escaped: list[Any] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self._cells.nbytes
+
+    def add(self, rows: Grouped, values: Any) -> None:
+        states, numbers = self._cells.flat(rows.size), columns.numbers_of(values)
+        if stop := accumulate.fold_numbers(states, rows.groups, numbers, rows.before, self._fn):
+            row, known, result = stop
+            self.escaped = escaped = states[:known].tolist()
+            escaped[rows.groups[row]] = result
+            rest = slice(row + 1, None)
+            accumulate.fold_objects(
+                escaped, rows.groups[rest], numbers[rest].tolist(), self._fn, None
+            )
+
+    def results(self, start: int, stop: int) -> Column:
+        return columns.from_numbers(self._cells.flat(stop, start).copy())
+
+
 class Fold(Accumulator):
     """Keeps states native while all values have one type that allows it, and as objects after."""
 
@@ -83,7 +111,7 @@ class Fold(Accumulator):
         elif type != self._type and not isinstance(self._states, _Objects):
             self._states = _Objects(self._fold.fn, columns.to_list(self.results(0, rows.before)))
         self._states.add(rows, values)
-        if isinstance(self._states, TextFold) and self._states.escaped is not None:
+        if isinstance(self._states, TextFold | _NumberFold) and self._states.escaped is not None:
             self._states = _Objects(self._fold.fn, self._states.escaped)
 
     def results(self, start: int, stop: int) -> Column:
@@ -103,8 +131,10 @@ class Fold(Accumulator):
             if is_extreme:
                 return TextExtremes(type, self._garbage, greatest)
             return TextFold(type, self._garbage, self._fold.fn)
-        if kernel is None or type not in (pa.int64(), pa.float64()):
+        if type not in (pa.int64(), pa.float64()):
             return None
+        if kernel is None:
+            return _NumberFold(type, self._fold.fn)
         if is_extreme:
             return Extremes(VALUE, type, greatest)
         return IntegerSums(VALUE, type) if type == pa.int64() else FloatSums(VALUE, type)

@@ -143,6 +143,42 @@ void fold_objects(nb::list states, In<Row> groups, const nb::list& values, nb::h
     }
 }
 
+PyObject* boxed(int64_t value) { return PyLong_FromLongLong(value); }
+PyObject* boxed(double value) { return PyFloat_FromDouble(value); }
+
+bool unbox(PyObject* object, int64_t& value) {
+    int overflow = 1;
+    if (PyLong_CheckExact(object)) value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    return !overflow;
+}
+
+bool unbox(PyObject* object, double& value) {
+    return PyFloat_CheckExact(object) && (value = PyFloat_AS_DOUBLE(object), true);
+}
+
+// As above, with `known` groups so far. It stops at a result of another type, and returns its row,
+// the groups by then, and that result.
+template <class T>
+nb::object fold_numbers(InOut<T> states, In<Row> groups, In<T> values, Row known, nb::handle fn) {
+    const size_t rows = groups.size();
+    if (values.size() != rows) throw nb::value_error("expected a value for each row");
+    check_groups(groups, states.size());
+    for (size_t row = 0; row < rows; ++row) {
+        if (row + 16 < rows) __builtin_prefetch(states.data() + groups.data()[row + 16]);
+        T& state = states.data()[groups.data()[row]];
+        if (groups.data()[row] == known) {
+            state = values.data()[row];
+            ++known;
+            continue;
+        }
+        nb::object left = checked(boxed(state)), right = checked(boxed(values.data()[row]));
+        PyObject* arguments[] = {left.ptr(), right.ptr()};
+        nb::object next = checked(PyObject_Vectorcall(fn.ptr(), arguments, 2, nullptr));
+        if (!unbox(next.ptr(), state)) return nb::make_tuple(row, known, next);
+    }
+    return nb::none();
+}
+
 }  // namespace
 
 MRGRAPH_SUBMODULE(accumulate, module) {
@@ -156,6 +192,8 @@ MRGRAPH_SUBMODULE(accumulate, module) {
     module.def("keep_extremes", keep_extremes<double>);
     module.def("keep_extreme_decimals", keep_extreme_decimals);
     module.def("add_moments", add_moments);
+    module.def("fold_numbers", fold_numbers<int64_t>);
+    module.def("fold_numbers", fold_numbers<double>);
     module.def("fold_objects", fold_objects, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
                nb::arg().none());
 }

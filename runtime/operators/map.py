@@ -139,7 +139,8 @@ def _both(column: columns.Column) -> Batch:
 def _apply_to_pairs(fn: Callable[[Any], Any], batch: Batch, pace: Pace) -> Iterator[Batch]:
     keys: list[Any] = []
     for values in pace.apply(lambda some: apply_and_unzip(fn, some, keys), batch.records()):
-        pairs, keys = Batch({KEY: keys, VALUE: values}).packed(), []
+        pairs = Batch({KEY: keys.copy(), VALUE: values}).packed()
+        keys.clear()
         yield pairs
 
 

@@ -26,3 +26,6 @@ def fold_objects(
     start: Callable[[], Any] | None,
     /,
 ) -> None: ...
+def fold_numbers(
+    states: _Flat, groups: _Rows, values: _Flat, known: int, fn: Callable[[Any, Any], Any], /
+) -> tuple[int, int, Any] | None: ...
