@@ -35,8 +35,8 @@ ENVIRONMENT = {
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
 IS_OPEN_MPI = Path(MPIEXEC).with_name("ompi_info").exists()
-# What Open MPI's launcher adds when a job fails.
-_BANNER = re.compile(r"^-{70,}\nprterun .*?^-{70,}\n", re.M | re.S)
+# What Open MPI's launcher adds when a job fails. Of a killed rank, its word is the only one.
+_BANNER = re.compile(r"^-{70,}\nprterun (?!noticed).*?^-{70,}\n", re.M | re.S)
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data files are absent")
 
