@@ -79,7 +79,7 @@ class Combiner(Operator[physical.Combiner]):
             yield from self._addressed(batch, combined=False)
         elif op.mode == "naive":
             self._container.add(batch, self._names)
-        else:
+        elif batch.rows:
             yield from self._combine(self._container, batch)
 
     def _is_useless(self) -> bool:
@@ -91,7 +91,7 @@ class Combiner(Operator[physical.Combiner]):
     def _combine(self, container: Container, batch: Batch) -> Iterator[Batch]:
         room = min(self.env.buffer, self._claim.allowance // 2)
         for piece in _bites(batch, room):
-            if self._stay and piece.rows:
+            if self._stay:
                 others = container.add_known(piece)
                 yield from self._addressed(others, combined=False)
                 # States may grow, and other operators may want the memory.
@@ -104,7 +104,7 @@ class Combiner(Operator[physical.Combiner]):
             container.add(piece, self._names)
             self._claim.resize(container.nbytes_with(0))
             coming = min(piece.rows, 2 * (container.groups - before))
-            if not piece.rows or container.nbytes_with(coming) <= room:
+            if container.nbytes_with(coming) <= room:
                 continue
             if container.groups > _FEW_REPEATS * container.rows:
                 self._rows_to_pass = _PASSING_FILLS * container.rows
