@@ -8,16 +8,15 @@ find_package(nanobind CONFIG REQUIRED)
 
 # No -march=native: a cluster's login and compute nodes differ.
 file(GLOB kernel_sources CONFIGURE_DEPENDS runtime/kernels/*.cpp)
-nanobind_add_module(_mrgraph_kernels NOMINSIZE ${kernel_sources})
-target_compile_features(_mrgraph_kernels PRIVATE cxx_std_17)
-target_compile_options(_mrgraph_kernels PRIVATE -Wall -Wextra -ffp-contract=off)
+nanobind_add_module(_kernels NOMINSIZE ${kernel_sources})
+target_compile_features(_kernels PRIVATE cxx_std_17)
+target_compile_options(_kernels PRIVATE -Wall -Wextra -ffp-contract=off)
 
 option(MRGRAPH_SANITIZE "Build with AddressSanitizer and UBSan, for fuzzing" OFF)
 if(MRGRAPH_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_compile_options(_mrgraph_kernels PRIVATE ${sanitizers} -O1 -g1)
-  target_link_options(_mrgraph_kernels PRIVATE ${sanitizers})
+  target_compile_options(_kernels PRIVATE ${sanitizers} -O1 -g1)
+  target_link_options(_kernels PRIVATE ${sanitizers})
 endif()
 
-install(TARGETS _mrgraph_kernels LIBRARY DESTINATION .)
-install(DIRECTORY stubs/_mrgraph_kernels/ DESTINATION _mrgraph_kernels-stubs)
+install(TARGETS _kernels LIBRARY DESTINATION mrgraph)

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from mrgraph.logical.node import Node
-from mrgraph.lowering.facts import Facts
-from mrgraph.lowering.plan import Plan
-from mrgraph.lowering.planner import Planner
+from mrgraph.ir.node import Node
+from mrgraph.lowering.context import PlanningContext
+from mrgraph.lowering.physical.plan import Plan
+from mrgraph.lowering.physical.schedule import schedule
+from mrgraph.lowering.physical.verify import verify
 from mrgraph.lowering.rewrites import optimize
-from mrgraph.lowering.schedule import schedule
-from mrgraph.lowering.verify import verify
+from mrgraph.lowering.rules.registry import lower_nodes
 
 
-def lower(sinks: Sequence[Node], facts: Facts) -> Plan:
-    plan = schedule(Planner(facts).lower(optimize(sinks, facts)), facts)
+def lower(sinks: Sequence[Node], context: PlanningContext) -> Plan:
+    plan = schedule(lower_nodes(optimize(sinks, context), context), context)
     verify(plan)
     return plan

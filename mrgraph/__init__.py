@@ -1,18 +1,24 @@
 """A Dask-style task graph compiler that targets MPI."""
 
-import gc as _gc
 import importlib as _importlib
+import os as _os
 import typing as _typing
 
-from mrgraph.runtime.transport.launcher import watch_process as _watch_process
+from mrgraph.lazy_imports import gc_paused as _gc_paused
+from mrgraph.runtime.launch.launcher import watch_process as _watch_process
 
 __version__ = "0.1.0"
+
+# Python started in the root of a checkout imports this folder, and not the installed package. The
+# compiled kernels are only in the installed package, so it is searched too.
+if _os.path.islink(_os.path.join(_os.path.dirname(__file__), "runtime")):
+    __path__ = _importlib.import_module("pkgutil").extend_path(__path__, __name__)
 
 # Before NumPy loads, so that its threads can be limited.
 _watch_process()
 
 if _typing.TYPE_CHECKING:
-    from mrgraph.collections.aggregates import (
+    from mrgraph.api.aggregates import (
         Aggregate as Aggregate,
         count as count,
         max as max,
@@ -22,19 +28,20 @@ if _typing.TYPE_CHECKING:
         sum as sum,
         var as var,
     )
-    from mrgraph.collections.bag import Bag as Bag
-    from mrgraph.collections.checkpoints import read_checkpoint as read_checkpoint
-    from mrgraph.collections.collection import persist as persist
-    from mrgraph.collections.dask_scheduler import dask_get as dask_get
-    from mrgraph.collections.general_merge import NESTED_LOOP as NESTED_LOOP, merge as merge
-    from mrgraph.collections.job_queue import JobQueue as JobQueue
-    from mrgraph.collections.lazy import (
+    from mrgraph.api.bag import Bag as Bag
+    from mrgraph.api.broadcast import broadcast as broadcast
+    from mrgraph.api.checkpoints import read_checkpoint as read_checkpoint
+    from mrgraph.api.collection import persist as persist
+    from mrgraph.api.dask_scheduler import dask_get as dask_get
+    from mrgraph.api.general_merge import NESTED_LOOP as NESTED_LOOP, merge as merge
+    from mrgraph.api.job_queue import JobQueue as JobQueue
+    from mrgraph.api.lazy import (
         Delayed as Delayed,
         compute as compute,
         explain as explain,
         visualize as visualize,
     )
-    from mrgraph.collections.readers import (
+    from mrgraph.api.readers import (
         read_csv as read_csv,
         read_files as read_files,
         read_json as read_json,
@@ -44,16 +51,15 @@ if _typing.TYPE_CHECKING:
         read_poses as read_poses,
         read_text as read_text,
     )
-    from mrgraph.collections.shuffle_space import ShuffleSpace as ShuffleSpace
-    from mrgraph.collections.sources import (
+    from mrgraph.api.shuffle_space import ShuffleSpace as ShuffleSpace
+    from mrgraph.api.sources import (
         concat as concat,
         from_local as from_local,
         from_local_table as from_local_table,
         from_sequence as from_sequence,
         from_table as from_table,
     )
-    from mrgraph.collections.table import Table as Table
-    from mrgraph.driver.broadcast import broadcast as broadcast
+    from mrgraph.api.table import Table as Table
     from mrgraph.driver.context import (
         Context as Context,
         last_run as last_run,
@@ -67,7 +73,7 @@ if _typing.TYPE_CHECKING:
         MrgraphError as MrgraphError,
         TaskError as TaskError,
     )
-    from mrgraph.logical.expr import (
+    from mrgraph.ir.expr import (
         Expr as Expr,
         col as col,
         lit as lit,
@@ -76,25 +82,25 @@ if _typing.TYPE_CHECKING:
     )
 
 _HOMES = {
-    "collections.aggregates": "Aggregate count max mean min nunique sum var",
-    "collections.bag": "Bag",
-    "collections.checkpoints": "read_checkpoint",
-    "collections.collection": "persist",
-    "collections.dask_scheduler": "dask_get",
-    "collections.general_merge": "NESTED_LOOP merge",
-    "collections.job_queue": "JobQueue",
-    "collections.lazy": "Delayed compute explain visualize",
-    "collections.readers": (
+    "api.aggregates": "Aggregate count max mean min nunique sum var",
+    "api.bag": "Bag",
+    "api.checkpoints": "read_checkpoint",
+    "api.collection": "persist",
+    "api.dask_scheduler": "dask_get",
+    "api.general_merge": "NESTED_LOOP merge",
+    "api.job_queue": "JobQueue",
+    "api.lazy": "Delayed compute explain visualize",
+    "api.readers": (
         "read_csv read_files read_json read_npy read_numbers read_parquet read_poses read_text"
     ),
-    "collections.shuffle_space": "ShuffleSpace",
-    "collections.sources": "concat from_local from_local_table from_sequence from_table",
-    "collections.table": "Table",
-    "driver.broadcast": "broadcast",
+    "api.shuffle_space": "ShuffleSpace",
+    "api.sources": "concat from_local from_local_table from_sequence from_table",
+    "api.table": "Table",
+    "api.broadcast": "broadcast",
     "driver.context": "Context last_run rank size",
     "driver.record": "Run",
     "errors": "CollectiveError InputError MrgraphError TaskError",
-    "logical.expr": "Expr col lit octree_key where",
+    "ir.expr": "Expr col lit octree_key where",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 
@@ -105,13 +111,8 @@ if not _typing.TYPE_CHECKING:
         """Loads a name on first use: a job pays for importing only the verbs that it calls."""
         if name not in _HOME_OF:
             raise AttributeError(f"module 'mrgraph' has no attribute {name!r}")
-        collects = _gc.isenabled()
-        _gc.disable()  # Imports make many objects, and no garbage.
-        try:
+        with _gc_paused():
             value = getattr(_importlib.import_module(f"mrgraph.{_HOME_OF[name]}"), name)
-        finally:
-            if collects:
-                _gc.enable()
         globals()[name] = value
         return value
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from mrgraph.logical.node import Node
-from mrgraph.lowering.facts import Facts
-from mrgraph.lowering.rewrites.attach_facts import attach_facts
+from mrgraph.ir.node import Node
+from mrgraph.lowering.context import PlanningContext
+from mrgraph.lowering.rewrites.attach_metadata import attach_metadata
 from mrgraph.lowering.rewrites.fuse_maps import fuse_maps
 from mrgraph.lowering.rewrites.grid_cycles import grid_cycles
 from mrgraph.lowering.rewrites.order_joins import order_joins
@@ -15,7 +15,7 @@ from mrgraph.lowering.rewrites.share_spaces import share_spaces
 from mrgraph.lowering.rewrites.share_subgraphs import share_subgraphs
 from mrgraph.lowering.rewrites.use_kernels import use_kernels
 
-Rewrite = Callable[[Sequence[Node], Facts], Sequence[Node]]
+Rewrite = Callable[[Sequence[Node], PlanningContext], Sequence[Node]]
 
 # These come first, as they settle which facts to gather: what each reader must read.
 SIMPLIFICATIONS: tuple[Callable[[Sequence[Node]], Sequence[Node]], ...] = (
@@ -25,7 +25,7 @@ SIMPLIFICATIONS: tuple[Callable[[Sequence[Node]], Sequence[Node]], ...] = (
 )
 # Until `fuse_maps`, every Map has one step.
 REWRITES: tuple[Rewrite, ...] = (
-    attach_facts,
+    attach_metadata,
     share_spaces,
     grid_cycles,
     order_joins,
@@ -41,7 +41,7 @@ def simplify(sinks: Sequence[Node]) -> Sequence[Node]:
     return sinks
 
 
-def optimize(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+def optimize(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
     for rewrite in REWRITES:
-        sinks = rewrite(sinks, facts)
+        sinks = rewrite(sinks, context)
     return sinks

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from mrgraph.logical.map import Map
-from mrgraph.logical.node import Node, count_uses, transform
-from mrgraph.lowering.facts import Facts
+from mrgraph.ir.map import Map
+from mrgraph.ir.node import Node, count_uses, transform
+from mrgraph.lowering.context import PlanningContext
 
 # Steps nest as generators, and a label must stay readable.
 _MAX_STEPS = 16
 
 
-def fuse_maps(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+def fuse_maps(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
     uses = count_uses(sinks)
 
     def fuse(node: Node, original: Node) -> Node:

@@ -7,14 +7,14 @@ so the rows that make it meet in exactly one cell, and each cell can run the mer
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mrgraph.logical.cycle import CellMerge, ToCells
-from mrgraph.logical.merge import LEFT, RIGHT, Merge
-from mrgraph.logical.node import Node, count_uses, transform
-from mrgraph.lowering.chains import Chain, Table, axes_of, find_chains, on_cycles
-from mrgraph.lowering.facts import Facts
-from mrgraph.lowering.grid import Grid, Load, choose_grid, grid_seconds
-from mrgraph.lowering.physical import Size
-from mrgraph.lowering.planner import Planner
+from mrgraph.ir.cycle import CellMerge, ToCells
+from mrgraph.ir.merge import LEFT, RIGHT, Merge
+from mrgraph.ir.node import Node, count_uses, transform
+from mrgraph.lowering.context import PlanningContext
+from mrgraph.lowering.cost.grid import Grid, Load, choose_grid, grid_seconds
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.rewrites.join_chains import Chain, Table, axes_of, find_chains, on_cycles
+from mrgraph.lowering.rules.registry import lower_nodes
 
 # Tables this near in size are taken to match many to many, and their merge to grow by that much.
 # Between other tables, a key is taken to be unique in the smaller.
@@ -29,15 +29,15 @@ class _Cells(NamedTuple):
     copies: dict[int, ToCells]
 
 
-def grid_cycles(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+def grid_cycles(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
     uses = count_uses(sinks)
-    if facts.ranks == 1 or sum(isinstance(node, Merge) for node in uses) < 2:
+    if context.ranks == 1 or sum(isinstance(node, Merge) for node in uses) < 2:
         return sinks
     chains = find_chains(uses)
     chosen: dict[Node, _Cells] = {}
     for node, chain in reversed(chains.items()):
         if isinstance(node, Merge) and node not in chosen and _closes_cycle(node, chains):
-            chosen |= _Costs(chain, chains, facts).on_grid()
+            chosen |= _Costs(chain, chains, context).on_grid()
 
     def rebuild(node: Node, original: Node) -> Node:
         if original not in chosen:
@@ -65,10 +65,10 @@ def _under(merge: Merge, side: int, chains: dict[Node, Chain]) -> tuple[Table, .
 class _Costs:
     """The two ways to run one chain. Sizes and tables are known by the merge's side they enter."""
 
-    def __init__(self, chain: Chain, chains: dict[Node, Chain], facts: Facts) -> None:
-        self._chain, self._chains, self._facts = chain, chains, facts
+    def __init__(self, chain: Chain, chains: dict[Node, Chain], context: PlanningContext) -> None:
+        self._chain, self._chains, self._context = chain, chains, context
         self._axes = axes_of(chain)
-        ops = Planner(facts).lower([merge.inputs[side] for merge, side in chain.tables])
+        ops = lower_nodes([merge.inputs[side] for merge, side in chain.tables], context)
         self._sizes = {table: op.size for table, op in zip(chain.tables, ops, strict=True)}
         self._results: dict[Merge, Size] = {}
         for merge in chain.merges:
@@ -80,13 +80,13 @@ class _Costs:
 
     def on_grid(self) -> dict[Node, _Cells]:
         """Nothing, if merging pair by pair is as cheap."""
-        chain, facts = self._chain, self._facts
+        chain, context = self._chain, self._context
         loads = [
             Load(self._work(size) + self._traffic(size) * (side in chain.tables), self._cut(side))
             for side, size in self._sizes.items()
         ]
-        grid = choose_grid(facts.ranks, len(self._axes), loads)
-        seconds = grid_seconds(grid, loads) + facts.machine.barrier
+        grid = choose_grid(context.ranks, len(self._axes), loads)
+        seconds = grid_seconds(grid, loads) + context.machine.barrier
         pairwise = sum(map(self._seconds_alone, chain.merges))
         if seconds >= pairwise:
             return {}
@@ -136,15 +136,15 @@ class _Costs:
 
     def _seconds_alone(self, merge: Merge) -> float:
         """By a shuffle of both sides, or a broadcast of one."""
-        ranks, sides = self._facts.ranks, [Table(merge, side) for side in (LEFT, RIGHT)]
+        ranks, sides = self._context.ranks, [Table(merge, side) for side in (LEFT, RIGHT)]
         small, large = sorted((self._sizes[side] for side in sides), key=lambda size: size.bytes)
         shuffle = sum(self._work(size) + self._traffic(size) for size in (small, large)) / ranks
         broadcast = self._work(small) + self._traffic(small) + self._work(large) / ranks
-        return min(shuffle, broadcast) + self._facts.machine.barrier
+        return min(shuffle, broadcast) + self._context.machine.barrier
 
     def _work(self, size: Size) -> float:
-        return size.rows * self._facts.machine.match
+        return size.rows * self._context.machine.match
 
     def _traffic(self, size: Size) -> float:
-        machine = self._facts.machine
+        machine = self._context.machine
         return size.rows * machine.route + size.bytes * machine.byte

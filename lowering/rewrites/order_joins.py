@@ -8,12 +8,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mrgraph.logical.expr import Call, Col, conjuncts
-from mrgraph.logical.map import Map, Project, Where
-from mrgraph.logical.merge import Merge
-from mrgraph.logical.node import Node, count_uses, transform
-from mrgraph.lowering.facts import Facts
-from mrgraph.lowering.planner import Planner
+from mrgraph.ir.expr import Call, Col, conjuncts
+from mrgraph.ir.map import Filter, Map, Project
+from mrgraph.ir.merge import Merge
+from mrgraph.ir.node import Node, count_uses, transform
+from mrgraph.lowering.context import PlanningContext
+from mrgraph.lowering.rules.registry import lower_nodes
 
 _MAX_TABLES = 16
 _WORTHWHILE = 0.7
@@ -40,7 +40,7 @@ class _Tree(NamedTuple):
     columns: dict[str, _Column]
 
 
-def order_joins(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+def order_joins(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
     uses = count_uses(sinks)
     if sum(isinstance(node, Merge) for node in uses) < 2:
         return sinks
@@ -48,7 +48,7 @@ def order_joins(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
     if not trees:
         return sinks
     sources = {table: _unfiltered(table) for tree in trees.values() for table in tree.tables}
-    ops = Planner(facts).lower([source for source, _ in sources.values()])
+    ops = lower_nodes([source for source, _ in sources.values()], context)
     sizes = {table: op.size for table, op in zip(sources, ops, strict=True)}
     rebuilt: dict[Node, Node] = {}
 
@@ -81,7 +81,7 @@ def _find_trees(uses: dict[Node, int]) -> dict[Node, _Tree]:
 
 def _extended(node: Node, parts: list[_Tree | None]) -> _Tree | None:
     match node, parts:
-        case Map(steps=(Project(outputs=outputs, keeps_rest=False),)), [_Tree() as tree]:
+        case Map(steps=(Project(outputs=outputs, keeps_others=False),)), [_Tree() as tree]:
             picked = {new: tree.columns[old.name] for new, old in outputs if isinstance(old, Col)}
             return tree._replace(columns=picked) if len(picked) == len(outputs) else None
         case Merge(how="inner", strategy="auto", partitioner=None, within=None, where=None), _:
@@ -116,8 +116,8 @@ def _merged(merge: Merge, parts: list[_Tree | None]) -> _Tree | None:
 def _unfiltered(node: Node) -> tuple[Node, float]:
     """What a table is before its last filters, and a guess at the share that they keep."""
     share = 1.0
-    while isinstance(node, Map) and isinstance(step := node.steps[0], Project | Where):
-        for term in conjuncts(step.condition) if isinstance(step, Where) else ():
+    while isinstance(node, Map) and isinstance(step := node.steps[0], Project | Filter):
+        for term in conjuncts(step.condition) if isinstance(step, Filter) else ():
             test = term.function if isinstance(term, Call) else ""
             share *= _SELECTIVITY.get(test, _OTHER_SELECTIVITY)
         node = node.inputs[0]

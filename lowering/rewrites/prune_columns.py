@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from mrgraph.logical.arrange import Concat, Repartition, Sample
-from mrgraph.logical.combine import Combine, CombineAll
-from mrgraph.logical.expr import columns_of
-from mrgraph.logical.map import Map, Names, Project, Where, mapped, selection
-from mrgraph.logical.merge import Merge
-from mrgraph.logical.node import Node, columns_by_node, transform
-from mrgraph.logical.scan import Scan
-from mrgraph.logical.sort import Sort
-from mrgraph.logical.sources import FromTable
+from mrgraph.ir.arrange import Concat, Repartition, Sample
+from mrgraph.ir.combine import Combine, CombineAll
+from mrgraph.ir.expr import columns_of
+from mrgraph.ir.map import Filter, Map, Names, Project, mapped, selection
+from mrgraph.ir.merge import Merge
+from mrgraph.ir.node import Node, columns_by_node, transform
+from mrgraph.ir.scan import Scan
+from mrgraph.ir.sort import Sort
+from mrgraph.ir.sources import FromTable
 
 # These hold or move whole rows, so a selection goes ahead of them.
 _CARRIERS = (Concat, Repartition, Sample, Sort)
@@ -89,10 +89,10 @@ def _reads(node: Node, port: int, kept: Names) -> Iterable[str] | None:
             return {a.column for _, a in aggregates if a.column is not None}
         case _ if kept is None:
             return None
-        case Map(steps=(Project(outputs=outputs, keeps_rest=keeps_rest),)):
-            rest = set(kept).difference(dict(outputs)) if keeps_rest else set()
+        case Map(steps=(Project(outputs=outputs, keeps_others=keeps_others),)):
+            rest = set(kept).difference(dict(outputs)) if keeps_others else set()
             return rest.union(*(columns_of(expr) for _, expr in outputs))
-        case Map(steps=(Where(condition=condition),)):
+        case Map(steps=(Filter(condition=condition),)):
             return {*kept, *columns_of(condition)}
         case Sort(by=keys) | Repartition(keys=keys):
             return {*kept, *keys}

@@ -11,14 +11,14 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from mrgraph.logical.arrange import Concat, Repartition
-from mrgraph.logical.combine import Combine
-from mrgraph.logical.expr import Call, Col, Expr, columns_of, conjuncts, substitute
-from mrgraph.logical.map import Map, Project, Where, mapped
-from mrgraph.logical.merge import LEFT, RIGHT, Merge
-from mrgraph.logical.node import Node, Origin, count_uses, transform
-from mrgraph.logical.scan import Parquet, Scan
-from mrgraph.logical.sort import Sort, TopK
+from mrgraph.ir.arrange import Concat, Repartition
+from mrgraph.ir.combine import Combine
+from mrgraph.ir.expr import Call, Col, Expr, columns_of, conjuncts, substitute
+from mrgraph.ir.map import Filter, Map, Project, mapped
+from mrgraph.ir.merge import LEFT, RIGHT, Merge
+from mrgraph.ir.node import Node, Origin, count_uses, transform
+from mrgraph.ir.scan import Parquet, Scan
+from mrgraph.ir.sort import Sort, TopK
 
 _NEVER_RAISE = frozenset(
     {"==", "!=", "<", "<=", ">", ">=", "&", "|", "invert", "isin", "is_null"}
@@ -64,9 +64,9 @@ def push_filters(sinks: Sequence[Node]) -> Sequence[Node]:
     return transform(sinks, rebuild)
 
 
-def _filter_of(node: Node) -> Where | None:
+def _filter_of(node: Node) -> Filter | None:
     step = node.steps[0] if isinstance(node, Map) else None
-    return step if isinstance(step, Where) else None
+    return step if isinstance(step, Filter) else None
 
 
 def _pass_through(node: Node, terms: list[_Term]) -> tuple[list[list[_Term]], list[_Term]]:
@@ -95,8 +95,8 @@ def _sources(node: Node, port: int, names: frozenset[str]) -> Mapping[str, Expr]
     """Those of the node's columns that can as well be tested on one input, as they are there."""
     same = {name: Col(name=name) for name in names}
     match node:
-        case Map(steps=(Project(outputs=outputs, keeps_rest=keeps_rest),)):
-            made = (same if keeps_rest else {}) | dict(outputs)
+        case Map(steps=(Project(outputs=outputs, keeps_others=keeps_others),)):
+            made = (same if keeps_others else {}) | dict(outputs)
             return {name: made[name] for name in names if isinstance(made.get(name), Col)}
         case Combine(tabular=True, keys=keys):
             return {name: same[name] for name in names if keys is None or name in keys}
@@ -122,5 +122,5 @@ def _all_of(terms: Sequence[_Term]) -> Expr:
 
 def _filtered(node: Node, terms: Sequence[_Term]) -> Node:
     for origin, together in groupby(terms, lambda term: term.origin):
-        node = mapped(node, Where(origin=origin, condition=_all_of(list(together))))
+        node = mapped(node, Filter(origin=origin, condition=_all_of(list(together))))
     return node

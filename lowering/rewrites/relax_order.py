@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from mrgraph.logical.arrange import Concat
-from mrgraph.logical.node import Node, post_order, transform
-from mrgraph.lowering.facts import Facts
+from mrgraph.ir.arrange import Concat
+from mrgraph.ir.node import Node, post_order, transform
+from mrgraph.lowering.context import PlanningContext
 
 
-def relax_order(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+def relax_order(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
     nodes = post_order(sinks)
     if not any(isinstance(node, Concat) for node in nodes):
         return sinks

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from mrgraph.logical.node import Node, post_order
-from mrgraph.logical.space import Link, LinkedReduce, SpaceReduce, SpaceShuffle
-from mrgraph.lowering.facts import Facts
+from mrgraph.ir.node import Node, post_order
+from mrgraph.ir.space import Link, LinkedReduce, SpaceReduce, SpaceShuffle
+from mrgraph.lowering.context import PlanningContext
 
 
-def share_spaces(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+def share_spaces(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
     # A space's maps are older than its reducers, so no reducer feeds another of its space.
     sources: dict[object, list[Node]] = defaultdict(list)
     links: dict[object, dict[Node, Link]] = defaultdict(dict)

@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 
-from mrgraph.logical.identity import sharing_key
-from mrgraph.logical.node import Node, transform
+from mrgraph.ir.identity import sharing_key
+from mrgraph.ir.node import Node, transform
 
 
 def share_subgraphs(sinks: Sequence[Node]) -> Sequence[Node]:

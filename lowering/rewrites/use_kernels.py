@@ -4,16 +4,16 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mrgraph.logical.aggregates import Fold, Max, Min, Sum
-from mrgraph.logical.combine import Combine, CombineAll
-from mrgraph.logical.map import FlatApply, Map, SplitWords
-from mrgraph.logical.node import Node, transform
-from mrgraph.lowering.facts import Facts
+from mrgraph.ir.aggregates import Fold, Max, Min, Sum
+from mrgraph.ir.combine import Combine, CombineAll
+from mrgraph.ir.map import FlatApply, Map, SplitWords
+from mrgraph.ir.node import Node, transform
+from mrgraph.lowering.context import PlanningContext
 
 _FOLDS = ((operator.add, Sum), (min, Min), (max, Max))
 
 
-def use_kernels(sinks: Sequence[Node], facts: Facts) -> Sequence[Node]:
+def use_kernels(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
     return transform(sinks, _with_kernel)
 
 

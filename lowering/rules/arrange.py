@@ -1,10 +1,11 @@
 """Repartitioning, concatenation, sampling and unifying types."""
 
-from mrgraph.logical import arrange as logical
-from mrgraph.logical.node import Origin, frozen
-from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all
+from mrgraph.ir import arrange as logical
+from mrgraph.ir.node import Origin, frozen
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, addressed_shuffle, all_gather
+from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
+from mrgraph.lowering.planner import Planner
 
 
 @frozen
@@ -16,7 +17,7 @@ class CountRows(Op):
 
 
 @frozen
-class Spread(StreamingOp):
+class Rebalance(StreamingOp):
     """Addresses rows by their position over all ranks and all inputs, in equal shares.
 
     The ports after the first have each input's counts; this operator streams input `part`.
@@ -63,14 +64,14 @@ class Unify(StreamingOp):
 
 
 def _counts(source: Op, origin: Origin) -> Op:
-    return to_all(CountRows(inputs=(source,), origin=origin, size=SURVEY_SIZE), origin)
+    return all_gather(CountRows(inputs=(source,), origin=origin, size=STATISTICS_SIZE), origin)
 
 
 def _spread(sources: tuple[Op, ...], origin: Origin) -> tuple[Op, ...]:
     counts = [_counts(source, origin) for source in sources]
     return tuple(
-        as_addressed(
-            Spread(inputs=(source, *counts), origin=origin, size=source.size, part=part),
+        addressed_shuffle(
+            Rebalance(inputs=(source, *counts), origin=origin, size=source.size, part=part),
             origin,
             "by position",
             source.layout._replace(partitioning=None) if source.layout.ordered_globally else None,
@@ -80,15 +81,13 @@ def _spread(sources: tuple[Op, ...], origin: Origin) -> tuple[Op, ...]:
     )
 
 
-@lower_node.register
-def _(node: logical.Repartition, planner: Planner, source: Op) -> Op:
+def lower_repartition(node: logical.Repartition, planner: Planner, source: Op) -> Op:
     if node.keys:
         return planner.partitioned(source, node.keys, node.partitioner, node.origin)
     return _spread((source,), node.origin)[0]
 
 
-@lower_node.register
-def _(node: logical.Concat, planner: Planner, *sources: Op) -> Op:
+def lower_concat(node: logical.Concat, planner: Planner, *sources: Op) -> Op:
     sizes = [source.size for source in sources]
     size = Size(
         sum(size.rows for size in sizes),
@@ -104,8 +103,7 @@ def _(node: logical.Concat, planner: Planner, *sources: Op) -> Op:
     return Concat(inputs=inputs, origin=node.origin, size=size, in_order=node.in_order)
 
 
-@lower_node.register
-def _(node: logical.Sample, planner: Planner, source: Op) -> Op:
+def lower_sample(node: logical.Sample, planner: Planner, source: Op) -> Op:
     return Sample(
         inputs=(source, _counts(source, node.origin)),
         origin=node.origin,
@@ -116,7 +114,8 @@ def _(node: logical.Sample, planner: Planner, source: Op) -> Op:
     )
 
 
-@lower_node.register
-def _(node: logical.Unify, planner: Planner, source: Op) -> Op:
-    schemas = to_all(ListTypes(inputs=(source,), origin=node.origin, size=SURVEY_SIZE), node.origin)
+def lower_unify(node: logical.Unify, planner: Planner, source: Op) -> Op:
+    schemas = all_gather(
+        ListTypes(inputs=(source,), origin=node.origin, size=STATISTICS_SIZE), node.origin
+    )
     return Unify(inputs=(source, schemas), origin=node.origin, size=source.size)

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from mrgraph.logical import checkpoint as logical
-from mrgraph.logical.node import frozen
-from mrgraph.lowering.physical import Layout, Op, Partitioning, Size
-from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.ir import checkpoint as logical
+from mrgraph.ir.node import frozen
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.op import Layout, Op, Partitioning
+from mrgraph.lowering.planner import Planner
 
 
 class Contents(NamedTuple):
@@ -27,9 +28,8 @@ class ReadCheckpoint(Op):
         return self.node.label()
 
 
-@lower_node.register
-def _(node: logical.ReadCheckpoint, planner: Planner) -> Op:
-    contents: Contents = node.facts
-    in_place = contents.keys and contents.ranks == planner.facts.ranks
+def lower_read_checkpoint(node: logical.ReadCheckpoint, planner: Planner) -> Op:
+    contents: Contents = node.metadata
+    in_place = contents.keys and contents.ranks == planner.context.ranks
     layout = Layout(Partitioning(contents.keys) if in_place else None)
     return ReadCheckpoint(origin=node.origin, layout=layout, size=contents.size, node=node)

@@ -7,15 +7,16 @@ import math
 from dataclasses import replace
 from typing import Literal
 
-from mrgraph.logical import combine as logical
-from mrgraph.logical.aggregates import Count, Fold, FoldFrom, Nunique
-from mrgraph.logical.combine import Aggregates
-from mrgraph.logical.node import Origin, frozen
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Layout, Op, Partitioner, Partitioning, Size, StreamingOp
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.relays import has_two_levels
-from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all
+from mrgraph.ir import combine as logical
+from mrgraph.ir.aggregates import Count, Fold, FoldFrom, Nunique
+from mrgraph.ir.combine import Aggregates
+from mrgraph.ir.node import Origin, Partitioner, frozen
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, addressed_shuffle, all_gather
+from mrgraph.lowering.physical.op import Layout, Op, Partitioning, StreamingOp
+from mrgraph.lowering.physical.relays import has_two_levels
+from mrgraph.lowering.planner import Planner
 
 _GROUPS_PER_ROW = 0.1
 # Times rows to the power of 3/4: 3 million groups in 100 million rows.
@@ -39,8 +40,8 @@ class Combining(Op):
         )
         each_row = machine.row * len(self.aggregates) + machine.call * calls
         if self.keys == ():
-            return self.taken.rows * each_row
-        return self.taken.rows * (each_row + machine.combine) + self.size.rows * machine.key
+            return self.input_size.rows * each_row
+        return self.input_size.rows * (each_row + machine.combine) + self.size.rows * machine.key
 
 
 @frozen
@@ -72,14 +73,12 @@ class Combine(Combining):
         return self._described("aggregate" if self.keys == () else "combine")
 
 
-@lower_node.register
-def _(node: logical.Combine, planner: Planner, source: Op) -> Op:
+def lower_combine(node: logical.Combine, planner: Planner, source: Op) -> Op:
     placement = _placement(source, node.keys, node.partitioner)
     return _lower(planner, source, node.origin, node.keys, node.aggregates, node.tabular, placement)
 
 
-@lower_node.register
-def _(node: logical.CombineAll, planner: Planner, source: Op) -> Op:
+def lower_combine_all(node: logical.CombineAll, planner: Planner, source: Op) -> Op:
     return _lower(planner, source, node.origin, (), node.aggregates, node.tabular, None)
 
 
@@ -115,21 +114,21 @@ def _lower(
         combiner = Combiner(
             inputs=(rows,),
             origin=origin,
-            size=_combined_size(rows.size) if placement else SURVEY_SIZE,
+            size=_combined_size(rows.size) if placement else STATISTICS_SIZE,
             keys=keys,
             aggregates=fed,
             tabular=tabular,
-            mode=planner.facts.settings.combiner if placement else "naive",
+            mode=planner.context.settings.combiner if placement else "naive",
         )
         inputs.append(
-            _placed(planner, combiner, placement) if placement else to_all(combiner, origin)
+            _placed(planner, combiner, placement) if placement else all_gather(combiner, origin)
         )
     found = {name: (a, port) for port, fed in enumerate(branches.values()) for name, a in fed}
     return Combine(
         inputs=tuple(inputs),
         origin=origin,
         layout=Layout(placement if placement and placement.keys else None),
-        size=_combined_size(source.size) if placement else SURVEY_SIZE,
+        size=_combined_size(source.size) if placement else STATISTICS_SIZE,
         keys=keys,
         aggregates=tuple((name, found[name][0]) for name, _ in aggregates),
         tabular=tabular,
@@ -139,7 +138,7 @@ def _lower(
 
 def _distinct(planner: Planner, source: Op, origin: Origin, names: tuple[str, ...]) -> Op:
     keys = tuple(dict.fromkeys(names))
-    return planner.once(
+    return planner.memoized(
         (Combine, source, keys),
         lambda: _lower(planner, source, origin, keys, (), True, _placement(source, keys, None)),
     )
@@ -147,19 +146,19 @@ def _distinct(planner: Planner, source: Op, origin: Origin, names: tuple[str, ..
 
 def _placed(planner: Planner, combiner: Combiner, placement: Partitioning) -> Op:
     """The combiner's input on the ranks that own its keys, by way of the combiner if it moves."""
-    (rows,), origin, hosts = combiner.inputs, combiner.origin, planner.facts.hosts
+    (rows,), origin, hosts = combiner.inputs, combiner.origin, planner.context.hosts
     present = rows.layout.partitioning
     if present == placement:
         return rows
     if combiner.mode == "off":
         combiner = replace(combiner, size=rows.size)
     sender: Op = combiner
-    if present and present._replace(unless=frozenset()) == placement:
+    if present and present._replace(unless_broken_by=frozenset()) == placement:
         sender = replace(combiner, layout=Layout(present))
     elif combiner.mode == "pipeline" and has_two_levels(hosts):
         to_mates = replace(combiner, owners=placement, hosts=hosts)
         sender = Combine(
-            inputs=(as_addressed(to_mates, origin, "within each host"),),
+            inputs=(addressed_shuffle(to_mates, origin, "within each host"),),
             origin=origin,
             size=combiner.size.scaled(len(set(hosts)) / len(hosts)),
             keys=combiner.keys,

@@ -1,13 +1,14 @@
 """A cyclic chain of merges: its tables are shuffled once, and each cell then merges its own."""
 
-from mrgraph.logical import cycle as logical
-from mrgraph.logical.merge import LEFT, RIGHT
-from mrgraph.logical.node import frozen
-from mrgraph.lowering.grid import Grid
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Op, Size, StreamingOp
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import as_addressed
+from mrgraph.ir import cycle as logical
+from mrgraph.ir.merge import LEFT, RIGHT
+from mrgraph.ir.node import frozen
+from mrgraph.lowering.cost.grid import Grid
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.exchange import addressed_shuffle
+from mrgraph.lowering.physical.op import Op, StreamingOp
+from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.merge import Join
 
 
@@ -21,19 +22,17 @@ class ToCells(StreamingOp):
         return self.table.label()
 
     def seconds(self, machine: Machine) -> float:
-        return self.taken.rows * machine.route + self.size.bytes * machine.copy
+        return self.input_size.rows * machine.route + self.size.bytes * machine.copy
 
 
-@lower_node.register
-def _(node: logical.ToCells, planner: Planner, source: Op) -> Op:
+def lower_to_cells(node: logical.ToCells, planner: Planner, source: Op) -> Op:
     grid = Grid(node.shape)
     size = source.size.scaled(grid.copies([axis for axis, _ in node.cuts]))
     copy = ToCells(inputs=(source,), origin=node.origin, size=size, table=node.replace(inputs=()))
-    return as_addressed(copy, node.origin, f"to the cells of grid {grid}")
+    return addressed_shuffle(copy, node.origin, f"to the cells of grid {grid}")
 
 
-@lower_node.register
-def _(node: logical.CellMerge, planner: Planner, *sides: Op) -> Op:
+def lower_cell_merge(node: logical.CellMerge, planner: Planner, *sides: Op) -> Op:
     width = sum(side.size.bytes / max(side.size.rows, 1) for side in sides)
     return Join(
         inputs=sides,

@@ -1,11 +1,13 @@
 """The general merge: partition both sides, send partitions to their mergers, sort, and walk."""
 
-from mrgraph.logical import general_merge as logical
-from mrgraph.logical.node import KEY, Origin, frozen, function_name
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all
+from mrgraph.data.batch import KEY
+from mrgraph.ir import general_merge as logical
+from mrgraph.ir.node import Origin, frozen, function_name
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, addressed_shuffle, all_gather
+from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
+from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.group import common_partitioner, is_placed_by_key
 from mrgraph.lowering.rules.sort import sorted_within_ranks
 
@@ -51,17 +53,16 @@ class GeneralMerge(Op):
         return Layout() if port == 2 else Layout(order=_BY_KEY)
 
     def seconds(self, machine: Machine) -> float:
-        return self.taken.rows * machine.call
+        return self.input_size.rows * machine.call
 
 
 def _selected(partition: Op, selector: logical.Selector, side: int, origin: Origin) -> Op:
     size = partition.size._replace(bounded=False)
     select = Select(inputs=(partition,), origin=origin, size=size, selector=selector, side=side)
-    return as_addressed(select, origin, "to the selected mergers")
+    return addressed_shuffle(select, origin, "to the selected mergers")
 
 
-@lower_node.register
-def _(node: logical.GeneralMerge, planner: Planner, *sides: Op) -> Op:
+def lower_general_merge(node: logical.GeneralMerge, planner: Planner, *sides: Op) -> Op:
     origin, selector = node.origin, node.selector
 
     def partition(side: Op) -> Op:
@@ -77,7 +78,9 @@ def _(node: logical.GeneralMerge, planner: Planner, *sides: Op) -> Op:
         run(_selected(op, selector, side, origin) if selector else op)
         for side, op in enumerate(partitions)
     ]
-    inputs.append(to_all(FirstKeys(inputs=tuple(inputs), origin=origin, size=SURVEY_SIZE), origin))
+    inputs.append(
+        all_gather(FirstKeys(inputs=tuple(inputs), origin=origin, size=STATISTICS_SIZE), origin)
+    )
     processors = []
     for processor, op in zip(node.processors, partitions, strict=True):
         if processor:

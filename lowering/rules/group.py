@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from mrgraph.logical import group as logical
-from mrgraph.logical.node import KEY, frozen, function_name
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Layout, Op, Partitioner, Partitioning, Size
-from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.data.batch import KEY
+from mrgraph.ir import group as logical
+from mrgraph.ir.node import Partitioner, frozen, function_name
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.op import Layout, Op, Partitioning
+from mrgraph.lowering.planner import Planner
 
 _GROUPS_PER_ROW = 0.25
 
@@ -17,7 +19,10 @@ class Grouping(Op):
     """Makes Python objects for each group of its inputs."""
 
     def seconds(self, machine: Machine) -> float:
-        return self.taken.rows * machine.combine + (self.taken.rows + self.size.rows) * machine.call
+        return (
+            self.input_size.rows * machine.combine
+            + (self.input_size.rows + self.size.rows) * machine.call
+        )
 
 
 @frozen
@@ -63,8 +68,7 @@ def _size(sources: Sequence[Op], keeps_values: bool) -> Size:
     return Size(rows, nbytes if keeps_values else nbytes * _GROUPS_PER_ROW)
 
 
-@lower_node.register
-def _(node: logical.Group, planner: Planner, *sources: Op) -> Op:
+def lower_group(node: logical.Group, planner: Planner, *sources: Op) -> Op:
     partitioner = node.partitioner or common_partitioner(sources)
     return Group(
         inputs=tuple(planner.partitioned(s, (KEY,), partitioner, node.origin) for s in sources),
@@ -76,8 +80,7 @@ def _(node: logical.Group, planner: Planner, *sources: Op) -> Op:
     )
 
 
-@lower_node.register
-def _(node: logical.ReduceTable, planner: Planner, source: Op) -> Op:
+def lower_reduce_table(node: logical.ReduceTable, planner: Planner, source: Op) -> Op:
     """The function may give any values under the keys' names, so no partitioning is promised."""
     return ReduceTable(
         inputs=(planner.grouped(source, node.by, node.partitioner, node.origin),),

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from mrgraph.logical import map as logical
-from mrgraph.logical.expr import Call, Col, Expr
-from mrgraph.logical.node import KEY, Origin, frozen, function_name, post_order
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
-from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.data.batch import KEY
+from mrgraph.ir import map as logical
+from mrgraph.ir.expr import Call, Col, Expr
+from mrgraph.ir.node import Origin, frozen, function_name, post_order
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
+from mrgraph.lowering.planner import Planner
 
 _FILTER_SELECTIVITY = 0.5
 _FLAT_MAP_GROWTH = 4
@@ -46,7 +48,7 @@ class MapPartitions(Op):
         return True
 
     def seconds(self, machine: Machine) -> float:
-        return self.taken.rows * machine.call
+        return self.input_size.rows * machine.call
 
 
 def _step_seconds(step: logical.Step, before: Size, after: Size, machine: Machine) -> float:
@@ -55,9 +57,9 @@ def _step_seconds(step: logical.Step, before: Size, after: Size, machine: Machin
             return after.rows * machine.word
         case logical.Project(outputs=outputs):
             return before.rows * _row_seconds([expr for _, expr in outputs], machine)
-        case logical.Where(condition=condition):
+        case logical.Filter(condition=condition):
             return before.rows * _row_seconds([condition], machine) + after.bytes * machine.copy
-        case logical.ApplyBatches() | logical.Conform() | logical.ToTable():
+        case logical.ApplyBatches() | logical.CastToSchema() | logical.ToTable():
             return before.bytes * machine.copy
         case logical.FunctionStep() | logical.ToBag():
             return max(before.rows, after.rows) * machine.call
@@ -74,25 +76,27 @@ def layout_after(step: logical.Step, layout: Layout) -> Layout:
     present = [name for name, _ in layout.order]
     present += layout.partitioning.keys if layout.partitioning else ()
     match step:
-        case logical.Keep() | logical.Where() | logical.AsPairs():
+        case logical.FilterRecords() | logical.Filter() | logical.AsPairs():
             return layout
-        case logical.ApplyValues() | logical.Pick(keyed_by_first=True):
+        case logical.ApplyValues() | logical.SelectColumn(keyed_by_first=True):
             return layout.renamed({KEY: KEY})
         case logical.Rename(pairs=pairs):
             return layout.renamed({name: name for name in present} | dict(pairs))
-        case logical.Project(outputs=outputs, keeps_rest=keeps_rest):
+        case logical.Project(outputs=outputs, keeps_others=keeps_others):
             copied = {expr.name: name for name, expr in outputs if isinstance(expr, Col)}
             made = dict(outputs)
-            kept = {name: name for name in present if keeps_rest and name not in made}
+            kept = {name: name for name in present if keeps_others and name not in made}
             return layout.renamed(copied | kept)
     return Layout()
 
 
 def size_after(step: logical.Step, size: Size) -> Size:
     match step:
-        case logical.Where(condition=Call(function="invert", arguments=[Call(function="is_null")])):
+        case logical.Filter(
+            condition=Call(function="invert", arguments=[Call(function="is_null")])
+        ):
             return size  # Nulls are seldom many.
-        case logical.Keep() | logical.Where():
+        case logical.FilterRecords() | logical.Filter():
             return size.scaled(_FILTER_SELECTIVITY)
         case logical.SplitWords():
             return Size(size.bytes / _BYTES_PER_WORD, size.bytes * 1.5, size.bounded)
@@ -110,12 +114,10 @@ def map_op(source: Op, origin: Origin, *steps: logical.Step) -> Op:
     return Map(inputs=(source,), origin=origin, layout=layout, size=size, steps=steps)
 
 
-@lower_node.register
-def _(node: logical.Map, planner: Planner, source: Op) -> Op:
+def lower_map(node: logical.Map, planner: Planner, source: Op) -> Op:
     return map_op(source, node.origin, *node.steps)
 
 
-@lower_node.register
-def _(node: logical.MapPartitions, planner: Planner, source: Op) -> Op:
+def lower_map_partitions(node: logical.MapPartitions, planner: Planner, source: Op) -> Op:
     size = source.size._replace(bounded=False)
     return MapPartitions(inputs=(source,), origin=node.origin, size=size, fn=node.fn)

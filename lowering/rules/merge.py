@@ -11,15 +11,17 @@ came from, and the rows are settled there.
 from collections.abc import Sequence
 from typing import Literal
 
-from mrgraph.logical.map import selection
-from mrgraph.logical.merge import EITHER, LEFT, RIGHT, SIDE_NAMES, SIDES, Merge
-from mrgraph.logical.node import KEY, frozen
-from mrgraph.lowering.join_costs import lighter_side, shown, side_to_broadcast, weight
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Layout, Op, Partitioning, Size, StreamingOp
-from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.data.batch import KEY
+from mrgraph.ir.map import selection
+from mrgraph.ir.merge import EITHER, LEFT, RIGHT, SIDE_NAMES, SIDES, Merge
+from mrgraph.ir.node import frozen
+from mrgraph.lowering.cost.joins import lighter_side, shown, side_to_broadcast, weight
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, Exchange, all_gather, gather_to_root
+from mrgraph.lowering.physical.op import Layout, Op, Partitioning, StreamingOp
+from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.arrange import Concat
-from mrgraph.lowering.rules.exchange import SURVEY_SIZE, Exchange, to_all, to_root
 from mrgraph.lowering.rules.map import map_op
 from mrgraph.lowering.rules.sort import is_sorted
 
@@ -70,7 +72,7 @@ class Join(Op):
 
 
 @frozen
-class SurveySide(Op):
+class MeasureSide(Op):
     """Yields this rank's size and types, and a sample of its keys."""
 
     keys: tuple[str, ...]
@@ -122,7 +124,7 @@ class NumberRows(StreamingOp):
 
 
 @frozen
-class Sift(StreamingOp):
+class SplitJoinOutput(StreamingOp):
     """Of a join's output: one side's reports, addressed to their rows' ranks; or else the rest."""
 
     side: int | None
@@ -132,7 +134,7 @@ class Sift(StreamingOp):
 
 
 @frozen
-class Settle(StreamingOp):
+class EmitUnmatched(StreamingOp):
     """What a tracked side gives apart from pairs. Its inputs: rows, reports and the routing."""
 
     merge: Merge
@@ -143,8 +145,7 @@ class Settle(StreamingOp):
         return f"{SIDE_NAMES[self.side]} rows {having} match"
 
 
-@lower_node.register
-def _(node: Merge, planner: Planner, *sources: Op) -> Op:
+def lower_merge(node: Merge, planner: Planner, *sources: Op) -> Op:
     return _Rule(node, planner, sources).lower()
 
 
@@ -152,7 +153,7 @@ class _Rule:
     def __init__(self, merge: Merge, planner: Planner, sources: Sequence[Op]) -> None:
         # An operator that kept the node's inputs would keep the whole graph.
         self.merge, self.planner, self.origin = merge.replace(inputs=()), planner, merge.origin
-        self.ranks = planner.facts.ranks
+        self.ranks = planner.context.ranks
         self.sides = [self._narrowed(side, sources[side]) for side in SIDES]
         self.sizes = [source.size for source in self.sides]
         self.is_equi = bool(merge.keys[LEFT]) and merge.within is None
@@ -167,14 +168,14 @@ class _Rule:
         if self.ranks == 1:
             return self._in_place(sides, wanted if all(placed) else (), "there is one rank")
         if merge.strategy == "broadcast":
-            free = [side for side in SIDES if not merge.watches(side)]
+            free = [side for side in SIDES if not merge.emits_by_match(side)]
             side = free[0] if len(free) == 1 else self._smaller_side()
             return self._broadcast(RIGHT if side is None else side, "as asked")
         if all(placed):
             return self._in_place(sides, wanted, "both sides are placed by their keys")
         if merge.strategy == "auto" and self.is_equi:
             side = side_to_broadcast(
-                merge, self.sizes, placed, self.ranks, self.planner.facts.memory
+                merge, self.sizes, placed, self.ranks, self.planner.context.memory
             )
             if side is not None and self._is_surely_small(side):
                 return self._broadcast(side, f"it has about {shown(self.sizes[side])}")
@@ -183,7 +184,7 @@ class _Rule:
     def _narrowed(self, side: int, source: Op) -> Op:
         if (names := self.merge.reads(side)) is None:
             return source
-        return self.planner.once(
+        return self.planner.memoized(
             (selection, source, names),
             lambda: map_op(source, self.origin, selection(names, self.origin)),
         )
@@ -245,12 +246,12 @@ class _Rule:
         )
 
     def _broadcast(self, side: int, reason: str) -> Op:
-        tracked = tuple(s == side and self.merge.watches(s) for s in SIDES)
+        tracked = tuple(s == side and self.merge.emits_by_match(s) for s in SIDES)
         sides = self._numbered(tracked)
         inputs = list(sides)
-        inputs[side] = self.planner.once(
-            (to_all, sides[side]),
-            lambda: to_all(sides[side], self.origin, "broadcast", shared=True),
+        inputs[side] = self.planner.memoized(
+            (all_gather, sides[side]),
+            lambda: all_gather(sides[side], self.origin, "broadcast", shared=True),
         )
         staying = sides[1 - side].layout.renamed(self._names(1 - side)).partitioning
         join = Join(
@@ -270,7 +271,7 @@ class _Rule:
         merge, origin = self.merge, self.origin
         # A band join cuts the side that it watches, if it watches only one, and never copies that.
         may_copy = not self.is_equi and (merge.within is None or merge.how == "outer")
-        tracked = tuple(may_copy and merge.watches(side) for side in SIDES)
+        tracked = tuple(may_copy and merge.emits_by_match(side) for side in SIDES)
         sides = self._numbered(tracked)
         choice, routing = self._routing(sides, wanted if self.is_equi else ())
         method = self._method(merge.strategy == "sort")
@@ -288,8 +289,11 @@ class _Rule:
             )
             for side in SIDES
         ]
-        unless = frozenset({choice})
-        kept = [partitioning._replace(unless=unless) for partitioning in choice.wanted]
+        unless_broken_by = frozenset({choice})
+        kept = [
+            partitioning._replace(unless_broken_by=unless_broken_by)
+            for partitioning in choice.wanted
+        ]
         join = Join(
             inputs=(*map(self._delivered, routes), routing),
             origin=origin,
@@ -323,11 +327,11 @@ class _Rule:
             how = f"by {', '.join(choice.wanted[side].keys)}"
         else:
             how = "on a grid" if self.merge.within is None else "by range"
-        stays = (present := choice.present[side]) is not None and not present.unless
+        stays = (present := choice.present[side]) is not None and not present.unless_broken_by
         return Deliver(
             inputs=(route,),
             origin=self.origin,
-            size=SURVEY_SIZE if stays else route.size,
+            size=STATISTICS_SIZE if stays else route.size,
             route="addressed",
             purpose="broadcast" if stays else "shuffle",
             ordered=route.in_order,
@@ -351,38 +355,42 @@ class _Rule:
         for side, source in enumerate(sides):
             sampled = min(rows * self.ranks, source.size.rows)
             keys, size = self.merge.keys[side], Size(sampled, 16 * sampled)
-            survey = SurveySide(inputs=(source,), origin=origin, size=size, keys=keys, rows=rows)
-            surveys.append((to_all if everywhere else to_root)(survey, origin, "survey"))
+            survey = MeasureSide(inputs=(source,), origin=origin, size=size, keys=keys, rows=rows)
+            surveys.append(
+                (all_gather if everywhere else gather_to_root)(survey, origin, "statistics")
+            )
             has = source.layout.partitioning
             present.append(has if has and wanted and has[:2] == wanted[side][:2] else None)
         choice = ChooseRouting(
             inputs=tuple(surveys),
             origin=origin,
-            size=SURVEY_SIZE,
+            size=STATISTICS_SIZE,
             merge=self.merge,
             wanted=wanted,
             present=tuple(present),
-            memory=self.planner.facts.memory,
+            memory=self.planner.context.memory,
         )
-        return choice, choice if everywhere else to_all(choice, origin)
+        return choice, choice if everywhere else all_gather(choice, origin)
 
     def _settled(self, join: Join, sides: Sequence[Op], routing: Op) -> Op:
         origin = self.origin
-        parts: list[Op] = [Sift(inputs=(join,), origin=origin, size=join.size, side=None)]
+        parts: list[Op] = [
+            SplitJoinOutput(inputs=(join,), origin=origin, size=join.size, side=None)
+        ]
         for side in (side for side in SIDES if join.tracked[side]):
             size = self.sizes[side]
             numbers = Size(size.rows, 8 * size.rows)
             reports = Exchange(
-                inputs=(Sift(inputs=(join,), origin=origin, size=numbers, side=side),),
+                inputs=(SplitJoinOutput(inputs=(join,), origin=origin, size=numbers, side=side),),
                 origin=origin,
                 size=numbers,
                 route="addressed",
-                purpose="survey",
+                purpose="statistics",
                 description="back to the rows' ranks",
             )
             inputs = (sides[side], reports, routing)
             parts.append(
-                Settle(inputs=inputs, origin=origin, size=size, merge=self.merge, side=side)
+                EmitUnmatched(inputs=inputs, origin=origin, size=size, merge=self.merge, side=side)
             )
         return Concat(inputs=tuple(parts), origin=origin, size=join.size, in_order=False)
 

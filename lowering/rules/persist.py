@@ -2,15 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from mrgraph.logical import persist as logical
-from mrgraph.logical.node import frozen
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Layout, Op, Size
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import SURVEY_SIZE, to_all
+from mrgraph.ir import persist as logical
+from mrgraph.ir.node import frozen
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, all_gather
+from mrgraph.lowering.physical.op import Layout, Op
+from mrgraph.lowering.planner import Planner
 
 
-class Held(NamedTuple):
+class PersistedInfo(NamedTuple):
     """What is known of a persisted collection."""
 
     name: str
@@ -24,20 +25,20 @@ class Held(NamedTuple):
 class Store(Op):
     """Keeps this rank's rows, and yields their measure."""
 
-    holding: logical.Holding
+    handle: logical.PersistedHandle
 
     def label(self) -> str:
         return "persist"
 
     def seconds(self, machine: Machine) -> float:
-        return self.taken.bytes * machine.copy
+        return self.input_size.bytes * machine.copy
 
 
 @frozen
-class Seal(Op):
+class RecordPersisted(Op):
     """Records all ranks' measures in the holding."""
 
-    holding: logical.Holding
+    handle: logical.PersistedHandle
     stored: Layout
 
     def label(self) -> str:
@@ -48,22 +49,20 @@ class Seal(Op):
 class Persisted(Op):
     """This rank's part of a holding."""
 
-    holding: logical.Holding
+    handle: logical.PersistedHandle
 
 
-@lower_node.register
-def _(node: logical.Persist, planner: Planner, source: Op) -> Op:
-    origin, holding = node.origin, node.holding
-    store = Store(inputs=(source,), origin=origin, size=SURVEY_SIZE, holding=holding)
-    measures = to_all(store, origin)
-    return Seal(
-        inputs=(measures,), origin=origin, size=SURVEY_SIZE, holding=holding, stored=source.layout
+def lower_persist(node: logical.Persist, planner: Planner, source: Op) -> Op:
+    origin, handle = node.origin, node.handle
+    store = Store(inputs=(source,), origin=origin, size=STATISTICS_SIZE, handle=handle)
+    measures = all_gather(store, origin)
+    return RecordPersisted(
+        inputs=(measures,), origin=origin, size=STATISTICS_SIZE, handle=handle, stored=source.layout
     )
 
 
-@lower_node.register
-def _(node: logical.Persisted, planner: Planner) -> Op:
-    held = node.holding.facts
+def lower_persisted(node: logical.Persisted, planner: Planner) -> Op:
+    held = node.handle.info
     if held is None:
         raise ValueError(f"the collection persisted at {node.origin.place} has been unpersisted")
-    return Persisted(origin=node.origin, layout=held.layout, size=held.size, holding=node.holding)
+    return Persisted(origin=node.origin, layout=held.layout, size=held.size, handle=node.handle)

@@ -1,10 +1,10 @@
 """Sinks that hand rows back to the script."""
 
-from mrgraph.logical import results as logical
-from mrgraph.logical.node import Origin, frozen
-from mrgraph.lowering.physical import Op, StreamingOp
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import Exchange
+from mrgraph.ir import results as logical
+from mrgraph.ir.node import Origin, frozen
+from mrgraph.lowering.physical.exchange import Exchange
+from mrgraph.lowering.physical.op import Op, StreamingOp
+from mrgraph.lowering.planner import Planner
 
 
 @frozen
@@ -42,15 +42,13 @@ def gathered(op: Op, origin: Origin, root: int | None = None) -> Gather:
     )
 
 
-@lower_node.register
-def _(node: logical.Collect, planner: Planner, source: Op) -> Op:
+def lower_collect(node: logical.Collect, planner: Planner, source: Op) -> Op:
     if node.limit is not None:
-        share = min(1.0, node.limit * planner.facts.ranks / max(source.size.rows, 1))
+        share = min(1.0, node.limit * planner.context.ranks / max(source.size.rows, 1))
         size = source.size.scaled(share)
         source = Head(inputs=(source,), origin=node.origin, size=size, limit=node.limit)
     return gathered(source, node.origin, node.root)
 
 
-@lower_node.register
-def _(node: logical.CollectLocal, planner: Planner, source: Op) -> Op:
+def lower_collect_local(node: logical.CollectLocal, planner: Planner, source: Op) -> Op:
     return CollectLocal(inputs=(source,), origin=node.origin, size=source.size)

@@ -1,11 +1,12 @@
 """A scan, after any surveys that ranks need in order to share a file."""
 
-from mrgraph.logical import scan as logical
-from mrgraph.logical.node import frozen, short_path
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Op, Size
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import SURVEY_SIZE, to_all
+from mrgraph.ir import scan as logical
+from mrgraph.ir.node import frozen, short_path
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, all_gather
+from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.planner import Planner
 
 _POSITION_BYTES = 8
 
@@ -18,11 +19,11 @@ class FileOp(Op):
 
     @property
     def file_bytes(self) -> int:
-        return sum(extent.weight for extent in self.scan.facts.extents)
+        return sum(extent.weight for extent in self.scan.metadata.extents)
 
-    def sharers(self, ranks: int) -> int:
+    def parallelism(self, ranks: int) -> int:
         """A compressed file cannot be cut."""
-        pieces: int = sum(-((e.start - e.stop) // e.grain) for e in self.scan.facts.extents)
+        pieces: int = sum(-((e.start - e.stop) // e.grain) for e in self.scan.metadata.extents)
         return max(1, min(ranks, pieces))
 
     def seconds(self, machine: Machine) -> float:
@@ -67,18 +68,17 @@ class Scan(FileOp):
         return "\n".join(lines)
 
 
-@lower_node.register
-def _(node: logical.Scan, planner: Planner) -> Op:
-    listing: logical.Listing = node.facts
+def lower_scan(node: logical.Scan, planner: Planner) -> Op:
+    listing: logical.Listing = node.metadata
     path_column, position_column = node.added_columns()
     answers: tuple[Op, ...] = ()
-    if planner.facts.ranks > 1 and any(e.grain < e.stop - e.start for e in listing.extents):
+    if planner.context.ranks > 1 and any(e.grain < e.stop - e.start for e in listing.extents):
         surveys: list[type[FileOp]] = [FindCuts] if node.format.needs_context else []
         if position_column and isinstance(node.format, logical.Encoded):
             surveys.append(CountRecords)
         for survey in surveys:
-            asking = survey(inputs=answers, origin=node.origin, size=SURVEY_SIZE, scan=node)
-            answers += (to_all(asking, node.origin),)
+            asking = survey(inputs=answers, origin=node.origin, size=STATISTICS_SIZE, scan=node)
+            answers += (all_gather(asking, node.origin),)
     added = _POSITION_BYTES if position_column else 0
     if path_column:
         added += max((len(extent.path) for extent in listing.extents), default=0)

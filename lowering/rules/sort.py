@@ -6,12 +6,19 @@ rows -> sample keys -> to rank 0 -> choose bounds -> to all ranks
 
 import math
 
-from mrgraph.logical import map as steps, sort as logical
-from mrgraph.logical.node import ITEM, KEY, VALUE, Origin, frozen
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Layout, Op, Size, StreamingOp
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import SURVEY_SIZE, as_addressed, to_all, to_root
+from mrgraph.data.batch import ITEM, KEY, VALUE
+from mrgraph.ir import map as steps, sort as logical
+from mrgraph.ir.node import Origin, frozen
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.exchange import (
+    STATISTICS_SIZE,
+    addressed_shuffle,
+    all_gather,
+    gather_to_root,
+)
+from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
+from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.map import map_op
 from mrgraph.lowering.rules.results import Head
 
@@ -57,7 +64,7 @@ class TopK(Ordering):
         return f"top {self.k:,} by {self._shown()}"
 
     def seconds(self, machine: Machine) -> float:
-        return self.taken.rows * (machine.call if self.as_python else machine.row)
+        return self.input_size.rows * (machine.call if self.as_python else machine.row)
 
 
 @frozen
@@ -79,7 +86,7 @@ class ChooseBounds(Ordering):
 
 
 @frozen
-class CutRanges(Ordering, StreamingOp):
+class RangePartition(Ordering, StreamingOp):
     """Addresses rows by the bounds at its second port. Equal keys are told apart by position."""
 
     def label(self) -> str:
@@ -95,7 +102,7 @@ def sorted_within_ranks(planner: Planner, op: Op, by: By, origin: Origin) -> Op:
     if is_sorted(op, by):
         return op
     layout = Layout(op.layout.partitioning, by)
-    return planner.once(
+    return planner.memoized(
         (Sort, op, by),
         lambda: Sort(inputs=(op,), origin=origin, layout=layout, size=op.size, by=by),
     )
@@ -118,7 +125,11 @@ def _with_keys(source: Op, node: logical.Sort) -> Op:
 
 
 def _without_keys(op: Op, node: logical.Sort) -> Op:
-    return map_op(op, node.origin, steps.Pick(origin=node.origin, column=VALUE)) if node.key else op
+    return (
+        map_op(op, node.origin, steps.SelectColumn(origin=node.origin, column=VALUE))
+        if node.key
+        else op
+    )
 
 
 def _in_ranges(rows: Op, by: By, as_python: bool, origin: Origin, ranks: int) -> Op:
@@ -127,25 +138,24 @@ def _in_ranges(rows: Op, by: By, as_python: bool, origin: Origin, ranks: int) ->
     size = Size(sampled, 16 * sampled)
     sample = SampleKeys(inputs=(rows,), origin=origin, size=size, by=by, rows=count)
     bounds = ChooseBounds(
-        inputs=(to_root(sample, origin, "survey"),),
+        inputs=(gather_to_root(sample, origin, "statistics"),),
         origin=origin,
-        size=SURVEY_SIZE,
+        size=STATISTICS_SIZE,
         by=by,
         as_python=as_python,
     )
-    cut = CutRanges(
-        inputs=(rows, to_all(bounds, origin)),
+    cut = RangePartition(
+        inputs=(rows, all_gather(bounds, origin)),
         origin=origin,
         size=rows.size,
         by=by,
         as_python=as_python,
     )
-    return as_addressed(cut, origin, "by range", ordered=True)
+    return addressed_shuffle(cut, origin, "by range", ordered=True)
 
 
-@lower_node.register
-def _(node: logical.Sort, planner: Planner, source: Op) -> Op:
-    ranks = planner.facts.ranks
+def lower_sort(node: logical.Sort, planner: Planner, source: Op) -> Op:
+    ranks = planner.context.ranks
     if _has_order(source, node) and (source.layout.ordered_globally or ranks == 1):
         return source
     by, as_python, rows = _order_of(node), not node.by, _with_keys(source, node)
@@ -163,9 +173,8 @@ def _(node: logical.Sort, planner: Planner, source: Op) -> Op:
     return _without_keys(op, node)
 
 
-@lower_node.register
-def _(node: logical.TopK, planner: Planner, source: Op) -> Op:
-    origin, by, ranks = node.origin, _order_of(node), planner.facts.ranks
+def lower_top_k(node: logical.TopK, planner: Planner, source: Op) -> Op:
+    origin, by, ranks = node.origin, _order_of(node), planner.context.ranks
 
     def first(op: Op, in_order: bool, copies: int) -> Op:
         size = op.size.scaled(min(1.0, node.k * copies / max(op.size.rows, 1)))
@@ -184,5 +193,5 @@ def _(node: logical.TopK, planner: Planner, source: Op) -> Op:
 
     best = first(_with_keys(source, node), _has_order(source, node), ranks)
     if ranks > 1:
-        best = first(to_root(best, origin), False, 1)
+        best = first(gather_to_root(best, origin), False, 1)
     return _without_keys(best, node)

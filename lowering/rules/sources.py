@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mrgraph.logical import sources as logical
-from mrgraph.logical.node import frozen
-from mrgraph.lowering.physical import UNKNOWN_SIZE, Op, Size
-from mrgraph.lowering.planner import Planner, lower_node
+from mrgraph.ir import sources as logical
+from mrgraph.ir.node import frozen
+from mrgraph.lowering.cost.size import UNKNOWN_SIZE, Size
+from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.planner import Planner
 
 _GUESSED_RECORD_BYTES = 64
 
@@ -43,19 +44,16 @@ class FromTable(Op):
         return "from_local_table" if self.local else "from_table"
 
 
-@lower_node.register
-def _(node: logical.FromSequence, planner: Planner) -> Op:
+def lower_from_sequence(node: logical.FromSequence, planner: Planner) -> Op:
     size = Size(node.length, node.length * _GUESSED_RECORD_BYTES)
     return FromSequence(origin=node.origin, size=size, records=node.records)
 
 
-@lower_node.register
-def _(node: logical.FromLocal, planner: Planner) -> Op:
+def lower_from_local(node: logical.FromLocal, planner: Planner) -> Op:
     return FromLocal(origin=node.origin, local=node.local)
 
 
-@lower_node.register
-def _(node: logical.FromTable, planner: Planner) -> Op:
+def lower_from_table(node: logical.FromTable, planner: Planner) -> Op:
     size = Size(*node.size, bounded=True) if node.size else UNKNOWN_SIZE
     return FromTable(
         origin=node.origin, size=size, data=node.data, names=node.names, local=node.size is None

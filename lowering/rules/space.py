@@ -2,13 +2,20 @@
 
 import math
 
-from mrgraph.logical import space as logical
-from mrgraph.logical.node import frozen, function_name
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import GridLink, Op, Size
-from mrgraph.lowering.placement import REDUCER_CALLS, Placement, calls, place, received_shares
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import as_addressed
+from mrgraph.ir import space as logical
+from mrgraph.ir.node import frozen, function_name
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.cost.space_placement import (
+    REDUCER_CALLS,
+    Placement,
+    calls,
+    place,
+    received_shares,
+)
+from mrgraph.lowering.physical.exchange import addressed_shuffle
+from mrgraph.lowering.physical.op import GridLink, Op
+from mrgraph.lowering.planner import Planner
 
 _GUESSED_RECORD_BYTES = 64
 
@@ -32,7 +39,7 @@ class CopyToCells(Op):
         )
 
     def seconds(self, machine: Machine) -> float:
-        return self.taken.rows * machine.route + self.size.bytes * machine.copy
+        return self.input_size.rows * machine.route + self.size.bytes * machine.copy
 
     def streams(self, port: int) -> bool:
         return True
@@ -49,12 +56,13 @@ class ReduceCell(Op):
         return logical.reducer_label(self.link.fn, self.link.maps)
 
     def seconds(self, machine: Machine) -> float:
-        return self.taken.rows * machine.combine + self.size.rows * REDUCER_CALLS * machine.call
+        return (
+            self.input_size.rows * machine.combine + self.size.rows * REDUCER_CALLS * machine.call
+        )
 
 
-@lower_node.register
-def _(node: logical.SpaceShuffle, planner: Planner, *sources: Op) -> Op:
-    links, ranks = node.links, planner.facts.ranks
+def lower_space_shuffle(node: logical.SpaceShuffle, planner: Planner, *sources: Op) -> Op:
+    links, ranks = node.links, planner.context.ranks
     for link in links:
         if (cells := math.prod(length for _, length in link.shape)) > ranks:
             raise ValueError(
@@ -62,7 +70,7 @@ def _(node: logical.SpaceShuffle, planner: Planner, *sources: Op) -> Op:
                 f" {cells} ranks, but the job has {ranks}"
             )
     sizes = [source.size for source in sources]
-    placements = place(links, sizes, ranks, planner.facts.machine)
+    placements = place(links, sizes, ranks, planner.context.machine)
     copies = [
         size.scaled(float(received_shares(links, placements, source, ranks).sum()))
         for source, size in enumerate(sizes)
@@ -74,11 +82,10 @@ def _(node: logical.SpaceShuffle, planner: Planner, *sources: Op) -> Op:
         placements=dict(zip(links, placements, strict=True)),
     )
     grids = dict.fromkeys(map(str, placements))
-    return as_addressed(copy, node.origin, f"to the cells of {' and '.join(grids)}")
+    return addressed_shuffle(copy, node.origin, f"to the cells of {' and '.join(grids)}")
 
 
-@lower_node.register
-def _(node: logical.LinkedReduce, planner: Planner, shuffle: Op) -> Op:
+def lower_linked_reduce(node: logical.LinkedReduce, planner: Planner, shuffle: Op) -> Op:
     (copy,) = shuffle.inputs
     assert isinstance(copy, CopyToCells)
     rows = calls(node.link, [source.size for source in copy.inputs])

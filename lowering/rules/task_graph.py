@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from mrgraph.logical import task_graph as logical
-from mrgraph.logical.node import frozen
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Op, Size
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import as_addressed
+from mrgraph.ir import task_graph as logical
+from mrgraph.ir.node import frozen
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.cost.task_placement import Chain, assign
+from mrgraph.lowering.physical.exchange import addressed_shuffle
+from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.results import gathered
-from mrgraph.lowering.waves import Chain, assign
 
 # Dask's default size of a block, which sets how many values may wait at a barrier.
 _BLOCK_BYTES = 128 << 20
@@ -23,7 +24,7 @@ _LAYERS_SHOWN = 4
 
 
 @dataclass
-class Turn:
+class RankStep:
     """What one rank does in one superstep."""
 
     tasks: list[int] = field(default_factory=list)
@@ -32,28 +33,28 @@ class Turn:
 
 
 @frozen
-class DealTasks(Op):
+class DistributeTasks(Op):
     """Rank 0 addresses each task, and each literal, to the ranks that need it."""
 
     graph: logical.TaskGraph
     # For each superstep, by rank. A rank with nothing to do is left out.
-    turns: Sequence[dict[int, Turn]]
+    turns: Sequence[dict[int, RankStep]]
     # Where each wanted value ends up.
     homes: dict[int, int]
 
     def label(self) -> str:
-        return f"deal {len(self.graph.facts.inputs):,} Dask tasks"
+        return f"deal {len(self.graph.metadata.inputs):,} Dask tasks"
 
 
 @frozen
 class RunTasks(Op):
     """Takes tasks and values, runs a turn, and yields what it sends; or at last, the outputs."""
 
-    deal: DealTasks
+    deal: DistributeTasks
     step: int
 
     def label(self) -> str:
-        shape, turns = self.deal.graph.facts, self.deal.turns[self.step].values()
+        shape, turns = self.deal.graph.metadata, self.deal.turns[self.step].values()
         names = Counter(shape.layer_names[shape.layers[t]] for turn in turns for t in turn.tasks)
         lines = [f"run {count:,} of {name}" for name, count in names.most_common(_LAYERS_SHOWN)]
         if rest := sum(count for _, count in names.most_common()[_LAYERS_SHOWN:]):
@@ -65,10 +66,10 @@ class RunTasks(Op):
         return tasks * _CALLS_A_TASK * machine.call
 
 
-def _turns(chains: Sequence[Chain]) -> list[dict[int, Turn]]:
+def _turns(chains: Sequence[Chain]) -> list[dict[int, RankStep]]:
     """A value travels as late as it can, so that it has few copies."""
     last = max((chain.step for chain in chains), default=0)
-    turns: list[dict[int, Turn]] = [defaultdict(Turn) for _ in range(last + 1)]
+    turns: list[dict[int, RankStep]] = [defaultdict(RankStep) for _ in range(last + 1)]
     for chain in chains:
         turns[chain.step][chain.rank].tasks += chain.tasks
         first_use: dict[int, int] = {}
@@ -84,24 +85,23 @@ def _size(values: int) -> Size:
     return Size(values, values * _GUESSED_VALUE_BYTES)
 
 
-@lower_node.register
-def _(node: logical.TaskGraph, planner: Planner) -> Op:
-    shape: logical.Shape = node.facts
-    origin, ranks = node.origin, planner.facts.ranks
+def lower_task_graph(node: logical.TaskGraph, planner: Planner) -> Op:
+    shape: logical.Shape = node.metadata
+    origin, ranks = node.origin, planner.context.ranks
     if shape.fills_an_array and ranks > 1:
         raise ValueError(
             f"the Dask graph at {origin.place} stores into a NumPy array, of which each rank would"
             " fill a copy: assign the result of compute() to it, or store into files"
         )
-    waiting = max(_LEAST_WAITING, planner.facts.memory // _BLOCK_BYTES)
+    waiting = max(_LEAST_WAITING, planner.context.memory // _BLOCK_BYTES)
     chains = assign(shape, ranks, waiting * ranks)
     rank_of = {chain.tasks[-1]: chain.rank for chain in chains}
     homes = {task: rank_of.get(task, 0) for task in shape.outputs}
     turns, size = _turns(chains), _size(len(shape.inputs))
-    deal = DealTasks(origin=origin, size=size, graph=node, turns=turns, homes=homes)
+    deal = DistributeTasks(origin=origin, size=size, graph=node, turns=turns, homes=homes)
     op: Op = deal
     for step, by_rank in enumerate(turns):
-        arriving = as_addressed(op, origin, f"{'values' if step else 'tasks'} to their ranks")
+        arriving = addressed_shuffle(op, origin, f"{'values' if step else 'tasks'} to their ranks")
         sent = sum(len(to) for turn in by_rank.values() for to in turn.sends.values())
         size = _size(sent if step + 1 < len(turns) else len(homes))
         op = RunTasks(inputs=(arriving,), origin=origin, size=size, deal=deal, step=step)

@@ -2,12 +2,12 @@
 
 import os
 
-from mrgraph.logical import write as logical
-from mrgraph.logical.node import frozen, short_path
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Op
-from mrgraph.lowering.planner import Planner, lower_node
-from mrgraph.lowering.rules.exchange import SURVEY_SIZE, to_root
+from mrgraph.ir import write as logical
+from mrgraph.ir.node import frozen, short_path
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, gather_to_root
+from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.planner import Planner
 
 
 @frozen
@@ -21,7 +21,7 @@ class WritePart(Op):
 
     def seconds(self, machine: Machine) -> float:
         rates = {logical.Parquet: machine.write_parquet, logical.Checkpoint: machine.copy}
-        return self.taken.bytes * rates.get(type(self.write.format), machine.write_text)
+        return self.input_size.bytes * rates.get(type(self.write.format), machine.write_text)
 
 
 @frozen
@@ -36,9 +36,8 @@ class Publish(Op):
         return f"publish {short_path([self.write.path])}"
 
 
-@lower_node.register
-def _(node: logical.Write, planner: Planner, source: Op) -> Op:
-    path, origin = node.facts or node.path, node.origin
+def lower_write(node: logical.Write, planner: Planner, source: Op) -> Op:
+    path, origin = node.metadata or node.path, node.origin
     for other, by in planner.outputs.items():
         if os.path.commonpath([path, other]) in (path, other):
             raise ValueError(
@@ -46,6 +45,6 @@ def _(node: logical.Write, planner: Planner, source: Op) -> Op:
                 f" writes {path}: each output needs a folder of its own"
             )
     planner.outputs[path] = origin
-    part = WritePart(inputs=(source,), origin=origin, size=SURVEY_SIZE, write=node)
-    parts = to_root(part, origin, "survey")
-    return Publish(inputs=(parts,), origin=origin, size=SURVEY_SIZE, write=node, source=source)
+    part = WritePart(inputs=(source,), origin=origin, size=STATISTICS_SIZE, write=node)
+    parts = gather_to_root(part, origin, "statistics")
+    return Publish(inputs=(parts,), origin=origin, size=STATISTICS_SIZE, write=node, source=source)

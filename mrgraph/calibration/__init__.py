@@ -4,8 +4,9 @@ from pathlib import Path
 
 from mrgraph.calibration.fit import Observation, fit, observed
 from mrgraph.calibration.probes import run_probes
-from mrgraph.driver.context import Context, current_engine
-from mrgraph.lowering.machine import Machine
+from mrgraph.driver.context import Context
+from mrgraph.driver.current import current_engine
+from mrgraph.lowering.cost.machine import Machine
 
 
 def calibrate(folder: Path, rows: int, repeats: int) -> dict[str, float]:

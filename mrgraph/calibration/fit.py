@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrgraph.logical.node import fold_graph
-from mrgraph.lowering.cost import barriers
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.physical import Op, Size
-from mrgraph.lowering.plan import Plan
-from mrgraph.runtime.measures import Measures, Numbers
+from mrgraph.ir.node import fold_graph
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.model import barriers
+from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.physical.plan import Plan
+from mrgraph.runtime.execution.measures import Measures, Numbers
 
 _NAMES = Machine._fields
 _UNIT_MACHINES = [Machine(*unit) for unit in np.eye(len(_NAMES)).tolist()]
@@ -48,7 +49,7 @@ def observed(plan: Plan, measures: Measures) -> Observation:
 
     actual = fold_graph(plan.ops(), as_run)
     amounts = [
-        [actual[op].seconds(unit) / op.sharers(plan.ranks) for unit in _UNIT_MACHINES]
+        [actual[op].seconds(unit) / op.parallelism(plan.ranks) for unit in _UNIT_MACHINES]
         for op in plan.ops()
     ]
     steps = {name: values.mean(axis=0).sum() for name, values in measures.supersteps.items()}

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import mrgraph as mr
 from mrgraph.cli import messages
 from mrgraph.cli.options import at_least, output_file
-from mrgraph.runtime.transport import ending, launcher
+from mrgraph.runtime.launch import ending, launcher
 
 
 class _Command(NamedTuple):
@@ -118,7 +118,7 @@ def _start_ranks(ranks: int | None, words: list[str]) -> None:
         if launch.size not in (None, ranks):
             raise ValueError(f"{launch.launcher} started {launch.size} ranks, so drop -n {ranks}")
     elif ranks > 1:
-        from mrgraph.runtime.transport.mpiexec import python_on_ranks
+        from mrgraph.runtime.launch.mpiexec import python_on_ranks
 
         # -P: files in the working folder must not shadow modules.
         command, environment = python_on_ranks(ranks, ["-P", "-m", "mrgraph", *words])

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mrgraph.calibration import calibrate
-    from mrgraph.driver.context import current_engine
+    from mrgraph.driver.current import current_engine
     from mrgraph.driver.machine_file import machine_path, save_machine
 
     engine, output = current_engine(), Path(args.output or machine_path())

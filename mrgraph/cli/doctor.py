@@ -13,9 +13,9 @@ import tempfile
 from collections import Counter
 
 import mrgraph as mr
-from mrgraph.drawing.units import counted, duration, size
-from mrgraph.runtime.transport import launcher
-from mrgraph.runtime.transport.mpiexec import python_on_ranks
+from mrgraph.report.units import counted, duration, size
+from mrgraph.runtime.launch import launcher
+from mrgraph.runtime.launch.mpiexec import python_on_ranks
 
 _PATIENCE_SECONDS = 60
 _ROWS_A_RANK = 1 << 18
@@ -68,7 +68,7 @@ def _as_started_rank() -> None:
 
 def _examine_ranks(launch: launcher.Launch | None) -> None:
     """Collective."""
-    from mrgraph.driver.context import current_engine
+    from mrgraph.driver.current import current_engine
 
     show = _show if mr.rank() == 0 else lambda name, finding: None
     if launch:

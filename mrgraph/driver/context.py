@@ -6,16 +6,13 @@ import operator
 import os
 from typing import Any, Literal, Self
 
+from mrgraph.driver.current import connect_engine, current_engine, open_engines
 from mrgraph.driver.engine import Engine
 from mrgraph.driver.record import Run
-from mrgraph.runtime.transport.connect import connect, world_position
+from mrgraph.runtime.transport.connect import world_position
 from mrgraph.settings import Settings, resolve_settings
 
 _MOST_STARTED_RANKS = 512
-
-# Innermost last.
-_open: list[Context] = []
-_default: list[Engine] = []
 
 
 class Context:
@@ -51,11 +48,11 @@ class Context:
             progress=progress,
         )
         self._engine = _make_engine(ranks, comm, settings)
-        _open.append(self)
+        open_engines.append(self._engine)
 
     def close(self) -> None:
-        if self in _open:
-            _open.remove(self)
+        if self._engine in open_engines:
+            open_engines.remove(self._engine)
             self._engine.close()
 
     def __enter__(self) -> Self:
@@ -78,16 +75,7 @@ def _make_engine(ranks: int | None, comm: Any, settings: Settings) -> Engine:
             return RemoteEngine(ranks, settings)
         if launched != ranks:
             raise ValueError(f"this job already runs on {launched} ranks, so drop ranks={ranks}")
-    return Engine(connect(comm, settings.timeout), settings)
-
-
-def current_engine() -> Engine:
-    if _open:
-        return _open[-1]._engine
-    if not _default:
-        settings = resolve_settings()
-        _default.append(Engine(connect(None, settings.timeout), settings))
-    return _default[0]
+    return connect_engine(comm, settings)
 
 
 def rank() -> int:

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from mrgraph.data.batch import Batch
 from mrgraph.errors import TaskError
-from mrgraph.logical.node import Node
-from mrgraph.logical.results import CollectLocal
-from mrgraph.logical.sources import FromTable
-from mrgraph.lowering.facts import Facts
+from mrgraph.ir.node import Node
+from mrgraph.ir.results import CollectLocal
+from mrgraph.ir.sources import FromTable
+from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.lower import lower
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.executor import Executor
-from mrgraph.runtime.memory import Budget
-from mrgraph.runtime.operator import Environment
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.execution.executor import Executor
+from mrgraph.runtime.memory.budget import Budget
 from mrgraph.runtime.transport.local import LocalTransport
 from mrgraph.settings import Settings
 
-_FACTS = Facts(hosts=(0,), settings=Settings(), memory=1 << 30)
+_FACTS = PlanningContext(hosts=(0,), settings=Settings(), memory=1 << 30)
 
 
 def dry_run(node: Node, schemas: Sequence[pa.Schema]) -> pa.Schema | None:

@@ -10,32 +10,34 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mrgraph.drawing.progress import Progress
+from mrgraph.data import wire
+from mrgraph.driver.fingerprint import fingerprint
 from mrgraph.driver.handle import Broadcast
 from mrgraph.driver.machine_file import load_machine
+from mrgraph.driver.metadata import collect_metadata
 from mrgraph.driver.record import Run
 from mrgraph.errors import MrgraphError
-from mrgraph.logical.identity import structure_digest
-from mrgraph.logical.node import Node, namesake_module, post_order
-from mrgraph.logical.sources import FromSequence, FromTable, Inspected
-from mrgraph.lowering.demand import Demand, demand
-from mrgraph.lowering.facts import Facts
+from mrgraph.ir.identity import structure_digest
+from mrgraph.ir.node import Node, post_order
+from mrgraph.ir.sources import FromSequence, FromTable, Inspected
+from mrgraph.lowering.context import PlanningContext
+from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.lower import lower
-from mrgraph.lowering.machine import Machine
-from mrgraph.lowering.outline import Outline, outline_graph, outline_plan
-from mrgraph.lowering.plan import Plan
+from mrgraph.lowering.physical.outline import Outline, outline_graph, outline_plan
+from mrgraph.lowering.physical.plan import Plan
+from mrgraph.lowering.resources import ResourceEstimate, estimate_resources
 from mrgraph.lowering.rewrites import optimize, simplify
-from mrgraph.runtime import wire
-from mrgraph.runtime.executor import Executor, call_off
-from mrgraph.runtime.failure import pickle_error, unpickle_error
-from mrgraph.runtime.glimpses import glimpse
-from mrgraph.runtime.history import Entry, History
-from mrgraph.runtime.host import default_memory
-from mrgraph.runtime.measures import Measures
-from mrgraph.runtime.memory import Budget
-from mrgraph.runtime.operator import Environment
+from mrgraph.report.progress import Progress
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.execution.executor import Executor, abort_run
+from mrgraph.runtime.execution.failure import pickle_error, unpickle_error
+from mrgraph.runtime.execution.history import Entry, History
+from mrgraph.runtime.execution.measures import Measures
+from mrgraph.runtime.launch.signals import deferred_signals, signals_as_exceptions
+from mrgraph.runtime.memory.budget import Budget
+from mrgraph.runtime.memory.limits import default_memory
 from mrgraph.runtime.transport.base import Transport
-from mrgraph.runtime.transport.signals import shield, unwinding
+from mrgraph.runtime.transport.connect import connect
 from mrgraph.settings import Settings
 
 T = TypeVar("T")
@@ -51,6 +53,11 @@ class Engine:
         self._history = History()
         self._progress = Progress(settings.progress if self.rank == 0 else False)
         self._running = False
+
+    @staticmethod
+    def connect(comm: Any, settings: Settings) -> "Engine":
+        """Collective if `comm` is given. An engine on that communicator, or on all ranks."""
+        return Engine(connect(comm, settings.timeout), settings)
 
     @property
     def last_run(self) -> Run | None:
@@ -79,7 +86,7 @@ class Engine:
         sinks = simplify(sinks)
         self._running = True
         try:
-            with unwinding(), shield:
+            with signals_as_exceptions(), deferred_signals:
                 self.transport.open(operation, structure_digest(sinks))
                 start = perf_counter()
                 plan, env = self._prepare(sinks)
@@ -98,18 +105,18 @@ class Engine:
     def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:
         """Not collective: this rank gathers the facts itself."""
         sinks = simplify(sinks)
-        facts = self._gather_facts([node for node in _inspected(sinks) if node.shapes_plan])
+        context = self._planning_context([node for node in _inspected(sinks) if node.affects_plan])
         if ranks is not None and ranks != self.size:
-            facts = replace(facts, hosts=(0,) * ranks)
+            context = replace(context, hosts=(0,) * ranks)
         if stage == "optimized":
-            return outline_graph(optimize(sinks, facts))
-        return outline_plan(lower(sinks, facts))
+            return outline_graph(optimize(sinks, context))
+        return outline_plan(lower(sinks, context))
 
-    def demand(self, sinks: Sequence[Node]) -> Demand:
+    def estimate_resources(self, sinks: Sequence[Node]) -> ResourceEstimate:
         """Not collective. The planner's estimate of a run."""
         sinks = simplify(sinks)
-        facts = self._gather_facts(_inspected(sinks))
-        return demand(lower(sinks, facts), facts.memory)
+        context = self._planning_context(_inspected(sinks))
+        return estimate_resources(lower(sinks, context), context.memory)
 
     def decide(self, operation: str, digest: int, choose: Callable[[], T]) -> T:
         """Collective. What `choose` returns or raises on rank 0."""
@@ -120,14 +127,14 @@ class Engine:
     def broadcast(self, value: T, root: int) -> Broadcast[T]:
         """Collective. If the root's value cannot be sent or some rank cannot load it, all raise."""
         self._refuse_if_running("broadcast")
-        with unwinding():
+        with signals_as_exceptions():
             self.transport.open("broadcast", root)
-            pieces = self.together(lambda: _shareable(value) if self.rank == root else [])
+            pieces = self.collectively(lambda: _shareable(value) if self.rank == root else [])
             shared = self.transport.share(pieces, root)
             assert shared is not None
-            return Broadcast(self.together(lambda: wire.decode_value(shared)))
+            return Broadcast(self.collectively(lambda: wire.decode_value(shared)))
 
-    def together(self, attempt: Callable[[], T]) -> T:
+    def collectively(self, attempt: Callable[[], T]) -> T:
         """Collective, within an open call. All ranks raise the first error that any one has."""
         try:
             outcome, failure = attempt(), b""
@@ -148,36 +155,41 @@ class Engine:
     def _prepare(self, sinks: Sequence[Node]) -> tuple[Plan, Environment]:
         """Collective, within an open call."""
         try:
-            with shield.lifted():
-                run_id, facts = self._agree_on_facts(sinks)
-                plan = lower(sinks, facts)
+            with deferred_signals.suspended():
+                run_id, context = self._agree_on_context(sinks)
+                plan = lower(sinks, context)
         except BaseException as error:
-            call_off(self.transport, sinks[0].origin, error)
+            abort_run(self.transport, sinks[0].origin, error)
         env = Environment(
-            self.rank, self.size, facts.settings, self.budget, facts.buffer, run_id, facts.hosts
+            self.rank,
+            self.size,
+            context.settings,
+            self.budget,
+            context.buffer,
+            run_id,
+            context.hosts,
         )
         return plan, env
 
-    def _gather_facts(self, nodes: Sequence[Node]) -> Facts:
-        inspected = {
-            node: namesake_module(node, "mrgraph.runtime.operators").inspect(node, self.settings)
-            for node in nodes
-        }
-        return Facts(self.transport.hosts, self.settings, self._memory(), self.machine, inspected)
+    def _planning_context(self, nodes: Sequence[Node]) -> PlanningContext:
+        inspected = {node: collect_metadata(node, self.settings) for node in nodes}
+        return PlanningContext(
+            self.transport.hosts, self.settings, self._memory(), self.machine, inspected
+        )
 
-    def _agree_on_facts(self, sinks: Sequence[Node]) -> tuple[str, Facts]:
+    def _agree_on_context(self, sinks: Sequence[Node]) -> tuple[str, PlanningContext]:
         """Collective. Rank 0's view of files and settings holds for all, and so does its error."""
         nodes = _inspected(sinks)
         copied = _copied(sinks) if self.size > 1 else []
-        glimpses = list(map(glimpse, copied))
+        fingerprints = list(map(fingerprint, copied))
 
-        def gather() -> tuple[str, Facts, list[Any], list[int]]:
-            facts = self._gather_facts(nodes)
-            found = list(facts.inspected.values())
-            return os.urandom(8).hex(), replace(facts, inspected={}), found, glimpses
+        def gather() -> tuple[str, PlanningContext, list[Any], list[int]]:
+            context = self._planning_context(nodes)
+            found = list(context.metadata.values())
+            return os.urandom(8).hex(), replace(context, metadata={}), found, fingerprints
 
-        run_id, facts, found, agreed = self._from_rank_0(gather)
-        for node, mine, theirs in zip(copied, glimpses, agreed, strict=True):
+        run_id, context, found, agreed = self._from_rank_0(gather)
+        for node, mine, theirs in zip(copied, fingerprints, agreed, strict=True):
             if mine != theirs:
                 raise ValueError(
                     f"{node.origin.verb} at {node.origin.place} has other data on rank {self.rank}"
@@ -185,7 +197,7 @@ class Engine:
                     " and seed random numbers. For each rank's own data, use from_local or"
                     " from_local_table"
                 )
-        return run_id, replace(facts, inspected=dict(zip(nodes, found, strict=True)))
+        return run_id, replace(context, metadata=dict(zip(nodes, found, strict=True)))
 
     def _from_rank_0(self, make: Callable[[], T]) -> T:
         """Collective, within an open call."""

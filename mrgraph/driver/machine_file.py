@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mrgraph.errors import InputError
-from mrgraph.lowering.machine import Machine
+from mrgraph.lowering.cost.machine import Machine
 
 VARIABLE = "MRGRAPH_CALIBRATION"
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Bid(NamedTuple):
+class PriorityInputs(NamedTuple):
     fee: float
     size: float
     waited: float
@@ -15,7 +15,7 @@ class Bid(NamedTuple):
     left: float
 
 
-def priorities(bids: Sequence[Bid], weights: tuple[float, float]) -> list[float]:
+def priorities(bids: Sequence[PriorityInputs], weights: tuple[float, float]) -> list[float]:
     fee, size, waited, left = np.array(bids, float).T
     density, urgency = fee / size, waited / (1 + np.maximum(left, 0))
     found: list[float] = (weights[0] * _z(density) + weights[1] * _z(urgency)).tolist()

@@ -6,8 +6,8 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from mrgraph.drawing.units import counted, duration, size
-from mrgraph.runtime.history import History
+from mrgraph.report.units import counted, duration, size
+from mrgraph.runtime.execution.history import History
 
 
 class Run:
@@ -17,7 +17,7 @@ class Run:
         self._history = history
         self._writes = writes
         self._entry = history.entries[-1]
-        self._totals = history.stretches[-1]
+        self._totals = history.timeline[-1]
 
     @property
     def ranks(self) -> int:
@@ -80,7 +80,7 @@ class Run:
     def report(self, file: str | os.PathLike[str]) -> None:
         """Rank 0 writes an HTML page on this run and all before it in its context."""
         if self._writes:
-            from mrgraph.drawing.report import report_page
+            from mrgraph.report.page import report_page
 
             Path(file).write_text(report_page(self._history), encoding="utf-8")
 
@@ -95,7 +95,7 @@ class Run:
     def load(cls, file: str | os.PathLike[str]) -> Run:
         """What `save` wrote, in this release or an earlier one."""
         from mrgraph.driver.record_file import read_history
-        from mrgraph.runtime.transport.launcher import current_launch
+        from mrgraph.runtime.launch.launcher import current_launch
 
         launch = current_launch()
         return cls(read_history(file), writes=not (launch and launch.rank))

@@ -10,11 +10,17 @@ from typing import Any
 import numpy as np
 
 from mrgraph.errors import InputError
-from mrgraph.lowering.cost import StepCost
-from mrgraph.lowering.outline import Outline, Vertex
-from mrgraph.lowering.physical import GridLink
-from mrgraph.runtime.history import Entry, History, Stretch
-from mrgraph.runtime.measures import OPERATOR_FIELDS, PHASES, SUPERSTEP_FIELDS, Measures, Numbers
+from mrgraph.lowering.cost.model import StepCost
+from mrgraph.lowering.physical.op import GridLink
+from mrgraph.lowering.physical.outline import Outline, Vertex
+from mrgraph.runtime.execution.history import Entry, History, RunTotals
+from mrgraph.runtime.execution.measures import (
+    OPERATOR_FIELDS,
+    PHASES,
+    SUPERSTEP_FIELDS,
+    Measures,
+    Numbers,
+)
 
 _FORMAT, _VERSION = "mrgraph run", 1
 
@@ -26,7 +32,7 @@ def to_json(history: History) -> str:
         "format": _FORMAT,
         "version": _VERSION,
         "ranks": history.entries[-1].outline.ranks,
-        "timeline": [_stretch_json(stretch) for stretch in history.stretches],
+        "timeline": [_stretch_json(stretch) for stretch in history.timeline],
         "plans": [_entry_json(entry) for entry in history.entries],
     }
     return json.dumps(document, separators=(",", ":")) + "\n"
@@ -40,7 +46,7 @@ def _column(table: Mapping[str, Numbers], index: int) -> Json:
     return {name: _by_rank(name, values[:, index]) for name, values in table.items()}
 
 
-def _stretch_json(stretch: Stretch) -> Json:
+def _stretch_json(stretch: RunTotals) -> Json:
     totals = stretch._asdict()
     phases = zip(PHASES, totals.pop("phases"), strict=True)
     return totals | {"by_rank": {name: _by_rank(name, seconds) for name, seconds in phases}}
@@ -82,10 +88,10 @@ def read_history(file: str | os.PathLike[str]) -> History:
         if (version := document["version"]) == _VERSION:
             ranks = int(document["ranks"])
             entries = tuple(_entry(plan, ranks) for plan in document["plans"])
-            stretches = tuple(_stretch(part, ranks) for part in document["timeline"])
-            if not (entries and stretches):
+            timeline = tuple(_stretch(part, ranks) for part in document["timeline"])
+            if not (entries and timeline):
                 raise ValueError("it holds no run")
-            return History(entries, stretches)
+            return History(entries, timeline)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"{file}: not a saved run: {cause}") from None
@@ -103,8 +109,8 @@ def _table(parts: list[Json], names: tuple[str, ...], ranks: int) -> dict[str, N
     return table
 
 
-def _stretch(part: Json, ranks: int) -> Stretch:
-    return Stretch(
+def _stretch(part: Json, ranks: int) -> RunTotals:
+    return RunTotals(
         int(part["runs"]),
         float(part["seconds"]),
         float(part["predicted_seconds"]),

@@ -8,18 +8,18 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from mrgraph.data import wire
 from mrgraph.driver import serve, shipping
 from mrgraph.driver.engine import Engine
 from mrgraph.driver.handle import Broadcast
-from mrgraph.logical.combine import CombineAll
-from mrgraph.logical.node import Node, post_order, transform
-from mrgraph.logical.persist import Holding, Persist, Persisted
-from mrgraph.logical.results import Collect, CollectLocal
-from mrgraph.logical.sources import FromLocal, FromSequence, FromTable, LocalRecords
-from mrgraph.runtime import wire
-from mrgraph.runtime.failure import unpickle_error
+from mrgraph.ir.combine import CombineAll
+from mrgraph.ir.node import Node, post_order, transform
+from mrgraph.ir.persist import Persist, Persisted, PersistedHandle
+from mrgraph.ir.results import Collect, CollectLocal
+from mrgraph.ir.sources import FromLocal, FromSequence, FromTable, LocalRecords
+from mrgraph.runtime.execution.failure import unpickle_error
+from mrgraph.runtime.launch.started import StartedRanks
 from mrgraph.runtime.transport.local import LocalTransport
-from mrgraph.runtime.transport.started import StartedRanks
 from mrgraph.settings import Settings
 
 T = TypeVar("T")
@@ -65,18 +65,18 @@ class RemoteEngine(Engine):
     def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
         listed = functools.cache(_listed)
         sinks = transform(sinks, lambda node, _: _for_one_script(node, listed))
-        holdings = [sink.holding for sink in sinks if isinstance(sink, Persist)]
+        handles = [sink.handle for sink in sinks if isinstance(sink, Persist)]
         partitioners = _partitioners(sinks)
         try:
-            for holding in holdings:
-                holding.part = _Ticket(self._ranks)
+            for handle in handles:
+                handle.part = _Ticket(self._ranks)
             ran: serve.Ran = _call(self._ranks, serve.run, sinks, operation, partitioners)
         except BaseException:
-            for holding in holdings:
-                holding.free()
+            for handle in handles:
+                handle.free()
             raise
-        for holding, held in zip(holdings, ran.held, strict=True):
-            holding.facts = serve.swap_partitioner(held, partitioners.__getitem__)
+        for handle, held in zip(handles, ran.held, strict=True):
+            handle.info = serve.swap_partitioner(held, partitioners.__getitem__)
         self._history = self._history.added(ran.entry)
         return ran.results
 
@@ -105,10 +105,10 @@ def _call(ranks: StartedRanks, *request: Any, read_only: bool = False) -> Any:
 def _stand_in(ranks: StartedRanks, value: Any) -> Any:
     if isinstance(value, _RemoteBroadcast) and value.ticket.ranks is ranks:
         return serve.kept, (value.ticket.number,)
-    if isinstance(value, Holding) and value.part is not None:
+    if isinstance(value, PersistedHandle) and value.part is not None:
         if not isinstance(value.part, _Ticket) or value.part.ranks is not ranks:
             raise ValueError("this collection was persisted in a context with other ranks")
-        return serve.kept_holding, (value.part.number, value.facts)
+        return serve.kept_handle, (value.part.number, value.info)
     return None
 
 
@@ -133,7 +133,7 @@ def _listed(local: LocalRecords) -> list[Any]:
 def _partitioners(sinks: Sequence[Node]) -> list[Any]:
     def of(node: Node) -> Iterator[Any]:
         yield getattr(node, "partitioner", None)
-        if isinstance(node, Persisted) and (held := node.holding.facts):
+        if isinstance(node, Persisted) and (held := node.handle.info):
             yield getattr(held.layout.partitioning, "partitioner", None)
 
     return [found for node in post_order(sinks) for found in of(node) if found]

@@ -6,18 +6,18 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from mrgraph.data import wire
 from mrgraph.driver import shipping
-from mrgraph.driver.context import Context, current_engine
+from mrgraph.driver.current import connect_engine, current_engine, open_engines
 from mrgraph.driver.handle import Broadcast
 from mrgraph.errors import CollectiveError
-from mrgraph.logical.node import Node
-from mrgraph.logical.persist import Holding, Persist
-from mrgraph.lowering.rules.persist import Held
-from mrgraph.runtime import wire
-from mrgraph.runtime.failure import pickle_error
-from mrgraph.runtime.history import Entry
-from mrgraph.runtime.transport import letters, started
-from mrgraph.runtime.transport.signals import Terminated, interrupt, shield
+from mrgraph.ir.node import Node
+from mrgraph.ir.persist import Persist, PersistedHandle
+from mrgraph.lowering.rules.persist import PersistedInfo
+from mrgraph.runtime.execution.failure import pickle_error
+from mrgraph.runtime.execution.history import Entry
+from mrgraph.runtime.launch import messages, started
+from mrgraph.runtime.launch.signals import Terminated, deferred_signals, interrupt
 from mrgraph.settings import Settings
 
 # Holdings and broadcast values, by the numbers that the starting process gave them.
@@ -33,7 +33,7 @@ class Ran(NamedTuple):
     results: list[Any]
     entry: Entry
     # For each sink that persists. A partitioner is given by its place in the request's list.
-    held: list[Held]
+    held: list[PersistedInfo]
 
 
 class Cancelled(KeyboardInterrupt):
@@ -52,27 +52,27 @@ class _Server:
             pass
 
     def _answer_one(self) -> bool:
-        if (letter := letters.receive(self._line)) is None:
+        if (letter := messages.receive(self._line)) is None:
             return False
         if letter.body is None:
             _kept.pop(letter.number, None)
             return True
         # The executor lifts the shield, for just as long as a rank may safely drop out.
-        with contextlib.suppress(Cancelled), shield:
+        with contextlib.suppress(Cancelled), deferred_signals:
             self._busy = True
             number, pieces = self._reply(letter.body)
             self._busy = False
             for stream in (sys.stdout, sys.stderr):
                 stream.flush()
-            with letters.written(pieces) if pieces else contextlib.nullcontext() as body:
-                letters.send(self._line, number, body)
+            with messages.written(pieces) if pieces else contextlib.nullcontext() as body:
+                messages.send(self._line, number, body)
         return True
 
     def _reply(self, body: memoryview) -> tuple[int, Sequence[bytes | memoryview]]:
         """Rank 0 gives the value. Any rank may give an error."""
         try:
             importlib.invalidate_caches()
-            function, *arguments = self._engine.together(lambda: shipping.unpack(body))
+            function, *arguments = self._engine.collectively(lambda: shipping.unpack(body))
             value = function(*arguments)
             return started.ANSWERED, [] if self._engine.rank else wire.encode_value(Reply(value))
         except Terminated:
@@ -83,7 +83,7 @@ class _Server:
             return started.ANSWERED, wire.encode_value(Reply(None, pickle_error(error)))
 
     def _cancel(self) -> None:
-        if self._busy and shield.held is None:
+        if self._busy and deferred_signals.held is None:
             interrupt(Cancelled())
 
 
@@ -93,13 +93,13 @@ def main() -> None:
 
 
 def configure(settings: Settings) -> None:
-    Context(**vars(settings))
+    open_engines.append(connect_engine(None, settings))
 
 
 def run(sinks: Sequence[Node], operation: str, partitioners: list[Callable[..., int]]) -> Ran:
     engine = current_engine()
     results = engine.run(sinks, operation)
-    held = [sink.holding.facts for sink in sinks if isinstance(sink, Persist)]
+    held = [sink.handle.info for sink in sinks if isinstance(sink, Persist)]
     place_of = {id(partitioner): place for place, partitioner in enumerate(partitioners)}
     return Ran(
         results,
@@ -108,7 +108,7 @@ def run(sinks: Sequence[Node], operation: str, partitioners: list[Callable[..., 
     )
 
 
-def swap_partitioner(held: Held, swap: Callable[[Any], Any]) -> Held:
+def swap_partitioner(held: PersistedInfo, swap: Callable[[Any], Any]) -> PersistedInfo:
     """Partitioners are the same only by identity. One that swaps to None is forgotten."""
     partitioning = held.layout.partitioning
     if partitioning is None or partitioning.partitioner is None:
@@ -130,8 +130,8 @@ def kept(number: int) -> Any:
     return _kept[number]
 
 
-def kept_holding(number: int, facts: Held | None) -> Holding:
+def kept_handle(number: int, context: PersistedInfo | None) -> PersistedHandle:
     """The facts come anew with each graph, so that a partitioner in both is one function."""
-    holding: Holding = _kept.setdefault(number, Holding())
-    holding.facts = facts
-    return holding
+    handle: PersistedHandle = _kept.setdefault(number, PersistedHandle())
+    handle.info = context
+    return handle

@@ -10,15 +10,17 @@ from typing import Any
 
 import cloudpickle
 
-from mrgraph.logical.expr import Expr
-from mrgraph.logical.node import post_order
-from mrgraph.runtime import local_classes, pickling, wire
+from mrgraph.data import local_classes, pickling, wire
+from mrgraph.ir.expr import Expr
+from mrgraph.ir.node import post_order
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, stand_in: Callable[[Any], Any]) -> None:
         self.outside: list[memoryview] = []
-        super().__init__(file, protocol=5, buffer_callback=pickling.setting_aside(self.outside))
+        super().__init__(
+            file, protocol=5, buffer_callback=pickling.out_of_band_callback(self.outside)
+        )
         self._stand_in = stand_in
         self.copied_classes: list[type] = []
 
@@ -85,5 +87,5 @@ def _leaves_first(root: tuple[Any, ...]) -> list[Any]:
 
 def _is_ours(value: Any) -> bool:
     """Expressions pickle flat by themselves."""
-    is_logical = type(value).__module__.startswith("mrgraph.logical")
+    is_logical = type(value).__module__.startswith("mrgraph.ir")
     return is_logical and dataclasses.is_dataclass(value) and not isinstance(value, Expr)

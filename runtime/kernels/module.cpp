@@ -16,7 +16,7 @@ Submodule::Submodule(const char* name, void (*define)(nb::module_&)) {
 
 }  // namespace mrgraph
 
-NB_MODULE(_mrgraph_kernels, module) {
+NB_MODULE(_kernels, module) {
     // A failed job exits with kernel objects still held by its traceback.
     nanobind::set_leak_warnings(false);
     for (auto [name, define] : mrgraph::submodules()) {

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.logical.identity import digest
+from mrgraph.data import tables
+from mrgraph.data.batch import Batch
+from mrgraph.ir.identity import digest
 from mrgraph.lowering.rules import arrange as physical
-from mrgraph.runtime import tables
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.memory import Spool
-from mrgraph.runtime.operator import Environment, Operator
-from mrgraph.runtime.operators.survey import SurveyReader
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Spool
+from mrgraph.runtime.operators.base import Operator
+from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 
 
 class CountRows(Operator[physical.CountRows]):
@@ -26,12 +27,12 @@ class CountRows(Operator[physical.CountRows]):
         return [Batch.of_records([self._rows])]
 
 
-class Spread(SurveyReader[physical.Spread]):
+class Rebalance(StatisticsReader[physical.Rebalance]):
     _seen = 0
 
     @functools.cached_property
     def _first_and_total(self) -> tuple[int, int]:
-        counts = [self.answers[port] for port in range(1, len(self.op.inputs))]
+        counts = [self.statistics[port] for port in range(1, len(self.op.inputs))]
         totals, part = list(map(sum, counts)), self.op.part
         return sum(totals[:part]) + sum(counts[part][: self.env.rank]), sum(totals)
 
@@ -68,7 +69,7 @@ class Concat(Operator[physical.Concat]):
         self._spools.clear()
 
 
-class Sample(SurveyReader[physical.Sample]):
+class Sample(StatisticsReader[physical.Sample]):
     def __init__(self, op: physical.Sample, env: Environment) -> None:
         super().__init__(op, env)
         self._seed = [env.run_id, next(env.serials)] if op.seed is None else [op.seed]
@@ -77,7 +78,7 @@ class Sample(SurveyReader[physical.Sample]):
     def _draws(self) -> "np.random.Generator":
         """One stream of draws for the whole collection, advanced to this rank's first row."""
         bits = np.random.PCG64(digest(self._seed))
-        return np.random.Generator(bits.advance(sum(self.answers[1][: self.env.rank])))
+        return np.random.Generator(bits.advance(sum(self.statistics[1][: self.env.rank])))
 
     def stream(self, batch: Batch) -> Iterable[Batch]:
         kept = np.flatnonzero(self._draws.random(batch.rows) < self.op.fraction)
@@ -97,15 +98,15 @@ class ListTypes(Operator[physical.ListTypes]):
         return [Batch.of_records(list(self._seen))]
 
 
-class Unify(SurveyReader[physical.Unify]):
+class Unify(StatisticsReader[physical.Unify]):
     @functools.cached_property
     def _schema(self) -> pa.Schema:
         """The types of an empty batch may be guesses, so they count only if there is no other."""
-        answers = self.answers[1]
-        return tables.common_schema([s for filled, s in answers if filled] or [answers[0][1]])
+        statistics = self.statistics[1]
+        return tables.common_schema([s for filled, s in statistics if filled] or [statistics[0][1]])
 
     def stream(self, batch: Batch) -> Iterable[Batch]:
         return [tables.conform(batch, self._schema)] if batch.rows else ()
 
     def finish(self) -> Iterable[Batch]:
-        return [Batch.empty(self._schema)] if self.answers[1] else ()
+        return [Batch.empty(self._schema)] if self.statistics[1] else ()

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator
 
+from mrgraph.data.batch import Batch
 from mrgraph.errors import InputError
-from mrgraph.logical import checkpoint as logical
-from mrgraph.lowering.physical import Size
+from mrgraph.ir import checkpoint as logical
+from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.rules import checkpoint as physical
-from mrgraph.runtime import checkpoint_format as stored
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.operator import Operator
+from mrgraph.runtime.io import checkpoint_format as stored
+from mrgraph.runtime.operators.base import Operator
 from mrgraph.settings import Settings
 
 
@@ -36,7 +36,7 @@ def inspect(node: logical.ReadCheckpoint, settings: Settings) -> physical.Conten
 
 class ReadCheckpoint(Operator[physical.ReadCheckpoint]):
     def finish(self) -> Iterator[Batch]:
-        contents: physical.Contents = self.op.node.facts
+        contents: physical.Contents = self.op.node.metadata
         share, first = self.env.share(int(contents.size.rows)), 0
         for part in contents.parts:
             if self.op.layout.partitioning:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mrgraph.lowering.grid import Grid
+from mrgraph.data import keys
+from mrgraph.data.batch import Batch
+from mrgraph.lowering.cost.grid import Grid
 from mrgraph.lowering.rules import cycle as physical
-from mrgraph.runtime import keys
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.operator import Environment, Operator
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.operators.base import Operator
 
 
 class ToCells(Operator[physical.ToCells]):

@@ -1,63 +1,34 @@
 """The two ends of an exchange. It only addresses batches; the dataflow carries them."""
 
 import functools
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from mrgraph.lowering.physical import Partitioning
-from mrgraph.lowering.rules import exchange as physical
-from mrgraph.runtime import columns, keys, wire
-from mrgraph.runtime.batch import BATCH_ROWS, Batch, Coalescer
-from mrgraph.runtime.columns import Rows
-from mrgraph.runtime.memory import Spool
-from mrgraph.runtime.operator import Environment, Operator
+from mrgraph.data import wire
+from mrgraph.data.batch import Batch, Coalescer
+from mrgraph.lowering.physical import exchange as physical
+from mrgraph.runtime.algorithms.shuffling import (
+    TARGET_FRAME_BYTES,
+    owners,
+    scatter,
+    shuffle_coalescer,
+)
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Spool
+from mrgraph.runtime.operators.base import Operator
 
-# A frame costs some microseconds of Python, whatever its size.
-_WORTHWHILE_FRAME = 1 << 17
-# With more ranks than this, frames shrink, so that memory need not grow.
-_FEW_RANKS, _LEAST_FRAME = 4, 1 << 15
 # Well under the 2 GiB of text that one Arrow array holds.
 _LARGEST_SHARED = 1 << 29
-
-
-def owners(batch: Batch, partitioning: Partitioning, ranks: int) -> Rows:
-    """The rank of each row. A partitioner gets the key, or a tuple if it has several columns."""
-    key_columns = [batch[name] for name in partitioning.keys or batch.columns]
-    if (partitioner := partitioning.partitioner) is None:
-        return keys.buckets(key_columns, ranks)
-    values = [columns.to_list(column) for column in key_columns]
-    chosen = []
-    for key in values[0] if len(values) == 1 else zip(*values, strict=True):
-        rank = partitioner(key, ranks)
-        if not hasattr(rank, "__index__") or not 0 <= operator.index(rank) < ranks:
-            raise ValueError(
-                f"a partitioner must return a rank from 0 to {ranks - 1},"
-                f" but gave {rank!r} for the key {key!r:.80}"
-            )
-        chosen.append(rank)
-    return np.array(chosen, np.uint32)
-
-
-def scatter(batch: Batch, destinations: Rows, count: int) -> Iterator[Batch]:
-    """One addressed batch for each destination below `count` that has rows."""
-    return (part.addressed((to,)) for to, part in keys.scatter(batch, destinations, count))
-
-
-def before_scatter(env: Environment) -> Coalescer:
-    """Joins batches until each rank's part of them is worth a frame."""
-    frame = max(_WORTHWHILE_FRAME * _FEW_RANKS // max(env.ranks, _FEW_RANKS), _LEAST_FRAME)
-    return Coalescer(min(env.buffer // 4, env.ranks * frame), env.ranks * BATCH_ROWS)
 
 
 class Exchange(Operator[physical.Exchange]):
     def __init__(self, op: physical.Exchange, env: Environment) -> None:
         super().__init__(op, env)
-        self._outgoing = before_scatter(env)
-        self._incoming = Coalescer(min(env.buffer // 4, _WORTHWHILE_FRAME))
+        self._outgoing = shuffle_coalescer(env)
+        self._incoming = Coalescer(min(env.buffer // 4, TARGET_FRAME_BYTES))
         self._by_source: dict[int, Spool] = defaultdict(lambda: Spool(env.budget))
         # An empty rank knows no types unless it is told, so all get rows or else these.
         self._types: Batch | None = None
@@ -67,8 +38,8 @@ class Exchange(Operator[physical.Exchange]):
 
     @property
     def _in_place(self) -> bool:
-        causes = self.op.only_if_scattered
-        return bool(causes) and causes.isdisjoint(self.env.scattered)
+        causes = self.op.only_if_broken_by
+        return bool(causes) and causes.isdisjoint(self.env.broke_partitioning)
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
         if self._types is None and batch.schema is not None:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby, islice, pairwise, product
 from typing import Any
 
-from mrgraph.logical.general_merge import Pair, Walk
-from mrgraph.logical.node import KEY
+from mrgraph.data import columns, keys
+from mrgraph.data.batch import KEY, Batch
+from mrgraph.ir.general_merge import Pair, Walk
 from mrgraph.lowering.rules import general_merge as physical
-from mrgraph.runtime import columns, keys
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.memory import Spool
-from mrgraph.runtime.operator import Environment, Operator
-from mrgraph.runtime.pace import Pace
+from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Spool
+from mrgraph.runtime.operators.base import Operator
 
 # A key's encoding, and the pairs under it.
 _Group = tuple[bytes, list[Pair]]
@@ -102,11 +102,11 @@ class GeneralMerge(Operator[physical.GeneralMerge]):
         return _walk(lefts, rights, iterator) if iterator else _walk_equal_keys(lefts, rights)
 
     def _batches(self, results: Iterator[Iterable[Any] | None]) -> Iterator[Batch]:
-        pace = Pace(self.env.batch_bytes)
+        sizer = BatchSizer(self.env.batch_bytes)
         for first in results:
             some = chain([first], islice(results, _CALLS_BETWEEN_PAUSES))
             records = chain.from_iterable(made for made in some if made is not None)
-            yield from map(Batch.of_records, pace.drain(records))
+            yield from map(Batch.of_records, sizer.drain(records))
             yield Batch.of_records([])
 
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from mrgraph.logical.node import KEY, VALUE
+from mrgraph.data import columns, tables
+from mrgraph.data.batch import KEY, VALUE, Batch
 from mrgraph.lowering.rules import group as physical
-from mrgraph.runtime import columns, tables
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.group_results import GroupResults
-from mrgraph.runtime.grouping import Groups, Side, grouped
-from mrgraph.runtime.memory import Spool
-from mrgraph.runtime.operator import Environment, Operator, OpT
-from mrgraph.runtime.pace import MAX_SECONDS, Pace
+from mrgraph.runtime.algorithms.batch_sizer import MAX_SECONDS, BatchSizer
+from mrgraph.runtime.algorithms.group_results import GroupResults
+from mrgraph.runtime.algorithms.grouping import Groups, Side, grouped
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Spool
+from mrgraph.runtime.operators.base import Operator, OpT
 
 
 class _Grouping(Operator[OpT]):
@@ -37,20 +37,22 @@ class _Grouping(Operator[OpT]):
 
 class Group(_Grouping[physical.Group]):
     def finish(self) -> Iterator[Batch]:
-        pace = Pace(self.env.batch_bytes)
+        sizer = BatchSizer(self.env.batch_bytes)
         for groups in self._groups([KEY]):
             lists = [side.lists(VALUE) for side in groups.sides]
             values = list(zip(*lists, strict=True)) if self.op.cogroup else lists[0]
             if self.op.fn is None:
                 yield Batch({KEY: groups.keys[KEY], VALUE: values})
             else:
-                yield from self._reduce(groups.keys[KEY], values, pace)
+                yield from self._reduce(groups.keys[KEY], values, sizer)
 
-    def _reduce(self, keys: columns.Column, values: list[Any], pace: Pace) -> Iterator[Batch]:
+    def _reduce(
+        self, keys: columns.Column, values: list[Any], sizer: BatchSizer
+    ) -> Iterator[Batch]:
         fn, start = self.op.fn, 0
         assert fn
         pairs = list(zip(columns.to_list(keys), values, strict=True))
-        for made in pace.apply(lambda some: [fn(key, group) for key, group in some], pairs):
+        for made in sizer.apply(lambda some: [fn(key, group) for key, group in some], pairs):
             yield Batch({KEY: keys[start : start + len(made)], VALUE: columns.pack(made)})
             start += len(made)
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from _mrgraph_kernels.columns import apply_and_unzip
-from _mrgraph_kernels.text import split_words
-from mrgraph.logical import map as logical
-from mrgraph.logical.expr import Col
-from mrgraph.logical.node import ITEM, KEY, VALUE
+from mrgraph._kernels.columns import apply_and_unzip
+from mrgraph._kernels.text import split_words
+from mrgraph.data import columns, rows, tables
+from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
+from mrgraph.ir import map as logical
+from mrgraph.ir.expr import Col
 from mrgraph.lowering.rules import map as physical
-from mrgraph.runtime import columns, rows, tables
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.failure import blame
-from mrgraph.runtime.operator import Environment, Operator
-from mrgraph.runtime.pace import Pace
+from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.operators.base import Operator
+from mrgraph.runtime.operators.errors import with_origin
 
 Transform = Callable[[Batch], Iterable[Batch]]
 
@@ -51,40 +51,40 @@ class Map(Operator[physical.Map]):
         except GeneratorExit:
             raise
         except BaseException as error:
-            raise blame(self.op.steps[number].origin, error) from None
+            raise with_origin(self.op.steps[number].origin, error) from None
 
     def _compile(self, number: int, step: logical.Step) -> Transform:
-        pace = Pace(self.env.batch_bytes)
+        sizer = BatchSizer(self.env.batch_bytes)
         following = next(iter(self.op.steps[number + 1 : number + 2]), None)
 
         # Comprehensions, as the built-in `map` would take a StopIteration for the end.
         def each(fn: Callable[[list[Any]], list[Any]]) -> Transform:
-            return lambda batch: map(Batch.of_records, pace.apply(fn, batch.records()))
+            return lambda batch: map(Batch.of_records, sizer.apply(fn, batch.records()))
 
         match step:
             case logical.Apply(fn=fn) if isinstance(following, logical.AsPairs):
-                return lambda batch: _apply_to_pairs(fn, batch, pace)
+                return lambda batch: _apply_to_pairs(fn, batch, sizer)
             case logical.Apply(fn=fn):
                 return each(lambda records: [fn(record) for record in records])
             case logical.StarApply(fn=fn):
                 return each(lambda records: [fn(*record) for record in records])
-            case logical.Keep(fn=fn):
+            case logical.FilterRecords(fn=fn):
                 return each(lambda records: [record for record in records if fn(record)])
             case logical.FlatApply(fn=fn):
-                return lambda batch: _flat_apply(fn, batch, pace)
+                return lambda batch: _flat_apply(fn, batch, sizer)
             case logical.SplitWords():
-                return lambda batch: _split_words(batch, pace)
+                return lambda batch: _split_words(batch, sizer)
             case logical.ApplyValues(fn=fn):
-                return lambda batch: _derive(fn, batch.as_pairs(), VALUE, VALUE, pace)
+                return lambda batch: _derive(fn, batch.as_pairs(), VALUE, VALUE, sizer)
             case logical.KeyBy(fn=fn):
-                return lambda batch: _derive(fn, _both(_items(batch)), VALUE, KEY, pace)
+                return lambda batch: _derive(fn, _both(_items(batch)), VALUE, KEY, sizer)
             case logical.AsPairs():
                 return lambda batch: [batch.as_pairs()]
             case logical.AsItems():
                 return lambda batch: [Batch.of_records(columns.pack(_items(batch)))]
             case logical.AsKeys():
                 return lambda batch: [Batch({KEY: columns.pack(_items(batch))})]
-            case logical.Pick(column=name):
+            case logical.SelectColumn(column=name):
                 return lambda batch: [Batch.of_records(batch[name])]
             case logical.ToTable(names=names, schema=schema):
                 return lambda b: [tables.from_user(rows.fields(b, names), schema)] if b.rows else ()
@@ -97,9 +97,9 @@ class Map(Operator[physical.Map]):
                 return lambda batch: [_project(step, batch)]
             case logical.Rename():
                 return lambda batch: [_rename(step, batch)]
-            case logical.Conform(schema=schema):
+            case logical.CastToSchema(schema=schema):
                 return lambda batch: [tables.conform(batch, schema)]
-            case logical.Where():
+            case logical.Filter():
                 return lambda batch: [_where(step, batch)]
             case logical.ApplyBatches():
                 return lambda batch: self._apply_batches(number, step, batch)
@@ -125,7 +125,7 @@ class Map(Operator[physical.Map]):
 class MapPartitions(Operator[physical.MapPartitions]):
     def pull(self, batches: Iterator[Batch]) -> Iterable[Batch]:
         made = self.op.fn(chain.from_iterable(batch.records() for batch in batches))
-        return map(Batch.of_records, Pace(self.env.batch_bytes).drain(made))
+        return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(made))
 
 
 def _items(batch: Batch) -> columns.Column:
@@ -136,22 +136,22 @@ def _both(column: columns.Column) -> Batch:
     return Batch({KEY: column, VALUE: column})
 
 
-def _apply_to_pairs(fn: Callable[[Any], Any], batch: Batch, pace: Pace) -> Iterator[Batch]:
+def _apply_to_pairs(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
     keys: list[Any] = []
-    for values in pace.apply(lambda some: apply_and_unzip(fn, some, keys), batch.records()):
+    for values in sizer.apply(lambda some: apply_and_unzip(fn, some, keys), batch.records()):
         pairs = Batch({KEY: keys.copy(), VALUE: values}).packed()
         keys.clear()
         yield pairs
 
 
-def _flat_apply(fn: Callable[[Any], Any], batch: Batch, pace: Pace) -> Iterable[Batch]:
-    return map(Batch.of_records, pace.drain(chain.from_iterable(fn(r) for r in batch.records())))
+def _flat_apply(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> Iterable[Batch]:
+    return map(Batch.of_records, sizer.drain(chain.from_iterable(fn(r) for r in batch.records())))
 
 
-def _split_words(batch: Batch, pace: Pace) -> Iterator[Batch]:
+def _split_words(batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
     lines = columns.pack(_items(batch))
     if isinstance(lines, list) or lines.type != pa.string() or lines.null_count:
-        yield from _flat_apply(str.split, batch, pace)
+        yield from _flat_apply(str.split, batch, sizer)
         return
     for piece in Batch.of_records(lines).pieces(_SPLIT_BYTES):
         offsets, data = split_words(piece[ITEM])
@@ -159,23 +159,23 @@ def _split_words(batch: Batch, pace: Pace) -> Iterator[Batch]:
 
 
 def _derive(
-    fn: Callable[[Any], Any], pairs: Batch, source: str, target: str, pace: Pace
+    fn: Callable[[Any], Any], pairs: Batch, source: str, target: str, sizer: BatchSizer
 ) -> Iterator[Batch]:
     """Pairs with the column `target` made from the column `source`."""
     start = 0
-    for made in pace.apply(lambda some: [fn(v) for v in some], columns.to_list(pairs[source])):
+    for made in sizer.apply(lambda some: [fn(v) for v in some], columns.to_list(pairs[source])):
         part = pairs.slice(start, start + len(made))
         yield Batch(part.columns | {target: made}).packed()
         start += len(made)
 
 
 def _project(step: logical.Project, batch: Batch) -> Batch:
-    made = dict(batch.columns) if step.keeps_rest else {}
+    made = dict(batch.columns) if step.keeps_others else {}
     for name, expr in step.outputs:
         if isinstance(expr, Col):
             made[name] = batch[expr.name]
         else:
-            from mrgraph.runtime.expressions import evaluate
+            from mrgraph.runtime.algorithms.evaluation import evaluate
 
             made[name] = evaluate(expr, batch)
     return Batch(made, batch.rows)
@@ -189,7 +189,7 @@ def _rename(step: logical.Rename, batch: Batch) -> Batch:
     )
 
 
-def _where(step: logical.Where, batch: Batch) -> Batch:
-    from mrgraph.runtime.expressions import filtered
+def _where(step: logical.Filter, batch: Batch) -> Batch:
+    from mrgraph.runtime.algorithms.evaluation import filtered
 
     return filtered(step.condition, batch)

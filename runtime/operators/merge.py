@@ -6,26 +6,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrgraph.logical.merge import LEFT, RIGHT, SIDES
-from mrgraph.lowering.grid import Load, choose_grid
-from mrgraph.lowering.join_costs import shown, side_to_broadcast, weight
+from mrgraph.data import columns
+from mrgraph.data.batch import Batch
+from mrgraph.ir.merge import LEFT, RIGHT, SIDES
+from mrgraph.lowering.cost.grid import Load, choose_grid
+from mrgraph.lowering.cost.joins import shown, side_to_broadcast, weight
 from mrgraph.lowering.rules import merge as physical
-from mrgraph.runtime import columns
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.joining.hot_keys import ByKey, find_hot_keys
-from mrgraph.runtime.joining.local import LocalJoin
-from mrgraph.runtime.joining.probing import BuiltSide
-from mrgraph.runtime.joining.ranges import cut_ranges
-from mrgraph.runtime.joining.routing import Broadcast, OnGrid, Routing, Sender
-from mrgraph.runtime.joining.survey import Answer, Surveyed
-from mrgraph.runtime.joining.terms import NUMBER, REPORTS, Terms
-from mrgraph.runtime.joining.walk import walk
-from mrgraph.runtime.memory import Spool
-from mrgraph.runtime.operator import Environment, Operator
-from mrgraph.runtime.operators.exchange import Exchange, before_scatter, scatter
-from mrgraph.runtime.operators.survey import SurveyReader
-from mrgraph.runtime.orders import CanonicalOrder
-from mrgraph.runtime.sorting import Sample, sorted_batches
+from mrgraph.runtime.algorithms.joining.hot_keys import ByKey, find_hot_keys
+from mrgraph.runtime.algorithms.joining.local import LocalJoin
+from mrgraph.runtime.algorithms.joining.probing import BuiltSide
+from mrgraph.runtime.algorithms.joining.ranges import cut_ranges
+from mrgraph.runtime.algorithms.joining.routing import Broadcast, OnGrid, Routing, Sender
+from mrgraph.runtime.algorithms.joining.side_statistics import RankStatistics, SideStatistics
+from mrgraph.runtime.algorithms.joining.sort_merge import sort_merge_join
+from mrgraph.runtime.algorithms.joining.spec import NUMBER, REPORTS, JoinSpec
+from mrgraph.runtime.algorithms.ordering import CanonicalOrder
+from mrgraph.runtime.algorithms.shuffling import scatter, shuffle_coalescer
+from mrgraph.runtime.algorithms.sorting import Sample, sorted_batches
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Spool
+from mrgraph.runtime.operators.base import Operator
+from mrgraph.runtime.operators.exchange import Exchange
+from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 
 # A row's number is its rank, and in these low bits its position there.
 _ROW_BITS = 40
@@ -65,10 +67,10 @@ class Join(Operator[physical.Join]):
 
     def _started(self) -> LocalJoin:
         if self._local is None:
-            terms = Terms(self.op.merge, self._schemas, self.op.tracked)
+            spec = JoinSpec(self.op.merge, self._schemas, self.op.tracked)
             if self._routing:
-                terms.copied = [self._routing.copied_keys(side) for side in SIDES]
-            self._local = LocalJoin(terms, self.env.budget)
+                spec.copied = [self._routing.copied_keys(side) for side in SIDES]
+            self._local = LocalJoin(spec, self.env.budget)
         return self._local
 
     def _stream(self, side: int, batch: Batch) -> Iterator[Batch]:
@@ -87,20 +89,20 @@ class Join(Operator[physical.Join]):
         op, streamed = self.op, self.op.streamed
         if op.merge.tabular and streamed is not None and self._schemas[streamed] is None:
             # Other ranks may know the types that this one lacks, so it must not guess them.
-            settles_here = op.merge.watches(1 - streamed) and not op.tracked[1 - streamed]
+            settles_here = op.merge.emits_by_match(1 - streamed) and not op.tracked[1 - streamed]
             if not settles_here:
                 return
         local = self._started()
         if self._built:
-            yield from self._built.settle()
+            yield from self._built.emit_unmatched()
         elif op.method == "sort":
-            yield from walk(local, [self._in_order(side) for side in SIDES])
+            yield from sort_merge_join(local, [self._in_order(side) for side in SIDES])
         else:
             yield from local.join(self._spools)
-        yield from local.terms.no_rows()
+        yield from local.spec.no_rows()
 
     def _in_order(self, side: int) -> Iterator[Batch]:
-        if self.op.in_order[side] and self.op.disturbed_by[side] not in self.env.scattered:
+        if self.op.in_order[side] and self.op.disturbed_by[side] not in self.env.broke_partitioning:
             return self._spools[side].drain()
         if self.env.rank == 0:
             self.counts["sorts"] += 1
@@ -113,8 +115,8 @@ class Join(Operator[physical.Join]):
             spool.clear()
 
 
-class SurveySide(Operator[physical.SurveySide]):
-    def __init__(self, op: physical.SurveySide, env: Environment) -> None:
+class MeasureSide(Operator[physical.MeasureSide]):
+    def __init__(self, op: physical.MeasureSide, env: Environment) -> None:
         super().__init__(op, env)
         self._sample = Sample(op.rows, env.budget.memory // 16 // env.ranks, env.rank)
         self._rows = self._bytes = 0
@@ -129,48 +131,49 @@ class SurveySide(Operator[physical.SurveySide]):
         return ()
 
     def finish(self) -> Iterator[Batch]:
-        answer = Answer(self._rows, self._bytes, self._schema, self._sample.rows.columns)
+        answer = RankStatistics(self._rows, self._bytes, self._schema, self._sample.rows.columns)
         yield Batch.of_records([answer])
 
 
-class ChooseRouting(SurveyReader[physical.ChooseRouting]):
+class ChooseRouting(StatisticsReader[physical.ChooseRouting]):
     def finish(self) -> Iterator[Batch]:
-        if not self.answers[LEFT]:
+        if not self.statistics[LEFT]:
             return
-        sides = [Surveyed.of(self.answers.pop(side)) for side in SIDES]
+        sides = [SideStatistics.of(self.statistics.pop(side)) for side in SIDES]
         schemas = [surveyed.schema for surveyed in sides]
         yield Batch.of_records(
-            [_Choice(self._choose(Terms(self.op.merge, schemas), sides), schemas)]
+            [_Choice(self._choose(JoinSpec(self.op.merge, schemas), sides), schemas)]
         )
 
-    def _choose(self, terms: Terms, sides: Sequence[Surveyed]) -> Routing:
+    def _choose(self, spec: JoinSpec, sides: Sequence[SideStatistics]) -> Routing:
         merge, ranks = self.op.merge, self.env.ranks
         sizes = [surveyed.size for surveyed in sides]
         if merge.strategy == "broadcast":
             return Routing()
-        if terms.band:
-            watched = [side for side in SIDES if merge.watches(side)]
+        if spec.band:
+            watched = [side for side in SIDES if merge.emits_by_match(side)]
             cut = max(watched or SIDES, key=lambda side: sizes[side].rows)
-            return cut_ranges(terms, sides, cut, merge.buckets or _BUCKETS_A_RANK * ranks, ranks)
+            return cut_ranges(spec, sides, cut, merge.buckets or _BUCKETS_A_RANK * ranks, ranks)
         if not self.op.wanted:
             loads = [Load(weight(sizes[side]), (side,)) for side in SIDES]
             loads.append(Load(sizes[LEFT].rows * sizes[RIGHT].rows * _PAIR_WEIGHT, SIDES))
             return OnGrid(choose_grid(ranks, 2, loads))
         placed = [
-            p is not None and p.unless.isdisjoint(self.env.scattered) for p in self.op.present
+            p is not None and p.unless_broken_by.isdisjoint(self.env.broke_partitioning)
+            for p in self.op.present
         ]
         measured = " against ".join(map(shown, sizes))
         if merge.strategy == "auto" and not all(placed):
             side = side_to_broadcast(merge, sizes, placed, ranks, self.op.memory)
             if side is not None:
                 return Broadcast(side, measured)
-        return ByKey(placed, find_hot_keys(terms, sides, placed, ranks), measured)
+        return ByKey(placed, find_hot_keys(spec, sides, placed, ranks), measured)
 
 
 class Route(Operator[physical.Route]):
     def __init__(self, op: physical.Route, env: Environment) -> None:
         super().__init__(op, env)
-        self._outgoing = before_scatter(env)
+        self._outgoing = shuffle_coalescer(env)
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         if port == 0:
@@ -182,13 +185,13 @@ class Route(Operator[physical.Route]):
     def _adopt(self, routing: Routing, schemas: list[Any]) -> None:
         op, env = self.op, self.env
         self._routing = routing
-        self._sender = Sender(Terms(op.choice.merge, schemas), op.side, env, op.in_order)
+        self._sender = Sender(JoinSpec(op.choice.merge, schemas), op.side, env, op.in_order)
         if isinstance(routing, ByKey):
             routing.partitionings = op.choice.wanted
         if not routing.keeps_partitioning:
-            env.scattered.add(op.choice)
+            env.broke_partitioning.add(op.choice)
         if routing.moves(op.side):
-            env.scattered.add(op)
+            env.broke_partitioning.add(op)
         if env.rank == 0:
             self.counts["shuffles"] = int(routing.shuffles(op.side))
             if op.side == LEFT:
@@ -221,7 +224,7 @@ class NumberRows(Operator[physical.NumberRows]):
         yield Batch(batch.columns | {NUMBER: numbers}, batch.rows)
 
 
-class Sift(Operator[physical.Sift]):
+class SplitJoinOutput(Operator[physical.SplitJoinOutput]):
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         if self.op.side is None:
             return () if any(name in batch.columns for name in REPORTS) else [batch]
@@ -231,8 +234,8 @@ class Sift(Operator[physical.Sift]):
         return scatter(batch, homes, self.env.ranks)
 
 
-class Settle(Operator[physical.Settle]):
-    def __init__(self, op: physical.Settle, env: Environment) -> None:
+class EmitUnmatched(Operator[physical.EmitUnmatched]):
+    def __init__(self, op: physical.EmitUnmatched, env: Environment) -> None:
         super().__init__(op, env)
         # One bit for each of this rank's rows, as far as any has matched.
         self._matched = np.zeros(0, np.uint8)
@@ -243,13 +246,15 @@ class Settle(Operator[physical.Settle]):
         elif batch.rows:
             places, bits = self._locate(batch[REPORTS[self.op.side] if port else NUMBER])
             if port == 0:
-                return self._terms.settle(self.op.side, batch, self._matched[places] & bits != 0)
+                return self._spec.emit_unmatched(
+                    self.op.side, batch, self._matched[places] & bits != 0
+                )
             np.bitwise_or.at(self._matched, places, bits)
         return ()
 
     @functools.cached_property
-    def _terms(self) -> Terms:
-        return Terms(self.op.merge, self._choice.schemas)
+    def _spec(self) -> JoinSpec:
+        return JoinSpec(self.op.merge, self._choice.schemas)
 
     def _locate(self, numbers: Any) -> tuple[Any, Any]:
         positions = columns.numbers_of(numbers) & ((1 << _ROW_BITS) - 1)
@@ -259,4 +264,4 @@ class Settle(Operator[physical.Settle]):
         return places, (1 << (positions & 7)).astype(np.uint8)
 
     def finish(self) -> Iterable[Batch]:
-        return self._terms.no_rows()
+        return self._spec.no_rows()

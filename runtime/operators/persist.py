@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mrgraph.lowering.physical import Size
+from mrgraph.data.batch import Batch, Coalescer
+from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.rules import persist as physical
-from mrgraph.runtime.batch import Batch, Coalescer
-from mrgraph.runtime.memory import Spool
-from mrgraph.runtime.operator import Environment, Operator
-from mrgraph.runtime.operators.survey import SurveyReader
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Spool
+from mrgraph.runtime.operators.base import Operator
+from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 
 
 class _Part(NamedTuple):
@@ -34,18 +35,18 @@ class Store(Operator[physical.Store]):
         spool = self._spool
         for joined in self._small.flush():
             spool.add(joined)
-        self.op.holding.part = _Part(self.env.rank, self.env.ranks, spool)
+        self.op.handle.part = _Part(self.env.rank, self.env.ranks, spool)
         yield Batch.of_records([(spool.rows, spool.nbytes, self._schema)])
 
 
-class Seal(SurveyReader[physical.Seal]):
+class RecordPersisted(StatisticsReader[physical.RecordPersisted]):
     def finish(self) -> Iterable[Batch]:
-        rows, sizes, schemas = zip(*self.answers[0], strict=True)
+        rows, sizes, schemas = zip(*self.statistics[0], strict=True)
         layout = self.op.stored
         if partitioning := layout.partitioning:
-            kept = partitioning.unless.isdisjoint(self.env.scattered)
-            partitioning = partitioning._replace(unless=frozenset()) if kept else None
-        self.op.holding.facts = physical.Held(
+            kept = partitioning.unless_broken_by.isdisjoint(self.env.broke_partitioning)
+            partitioning = partitioning._replace(unless_broken_by=frozenset()) if kept else None
+        self.op.handle.info = physical.PersistedInfo(
             name=self.env.run_id,
             layout=layout._replace(partitioning=partitioning),
             size=Size(sum(rows), sum(sizes), bounded=True),
@@ -56,7 +57,7 @@ class Seal(SurveyReader[physical.Seal]):
 
 class Persisted(Operator[physical.Persisted]):
     def finish(self) -> Iterable[Batch]:
-        part = self.op.holding.part
+        part = self.op.handle.part
         if not isinstance(part, _Part) or part[:2] != (self.env.rank, self.env.ranks):
             raise ValueError("this collection was persisted in a context with other ranks")
         return part.spool

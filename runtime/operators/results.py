@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from mrgraph.data.batch import Batch
 from mrgraph.lowering.rules import results as physical
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.operator import Environment, Operator
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.exchange import Exchange
 
 # However small the budget, a result of this size is let through.
@@ -64,4 +65,4 @@ class Head(Operator[physical.Head]):
         part = batch.slice(0, self.op.limit - self._taken)
         self._taken += part.rows
         yield part
-        self.satisfied = self._taken == self.op.limit
+        self.needs_no_input = self._taken == self.op.limit

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.logical import scan as logical
-from mrgraph.logical.node import ITEM, KEY, VALUE
+from mrgraph.data import columns
+from mrgraph.data.batch import ITEM, KEY, VALUE, Batch, Coalescer
+from mrgraph.ir import scan as logical
 from mrgraph.lowering.rules import scan as physical
-from mrgraph.runtime import columns
-from mrgraph.runtime.batch import Batch, Coalescer
-from mrgraph.runtime.operators.survey import SurveyReader
-from mrgraph.runtime.readers.base import Reader, reader_for
-from mrgraph.runtime.readers.paths import Part, files_of, share
+from mrgraph.runtime.io.sources.base import Reader, reader_for
+from mrgraph.runtime.io.sources.paths import Part, files_of, share
+from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 from mrgraph.settings import Settings
 
 # A batch may be this much larger than a block of the file, before it is cut up.
@@ -35,14 +34,14 @@ class _Answer(NamedTuple):
     value: Any
 
 
-class _FileOperator(SurveyReader[physical.FileOp]):
+class _FileOperator(StatisticsReader[physical.FileOp]):
     @cached_property
     def reader(self) -> Reader[Any]:
         return reader_for(self.op.scan.format, self.op.scan.keep, self.env.settings.block)
 
     @cached_property
     def parts(self) -> list[Part]:
-        return share(self.op.scan.facts.extents, self.env.rank, self.env.ranks)
+        return share(self.op.scan.metadata.extents, self.env.rank, self.env.ranks)
 
     def unfinished(self) -> list[Part]:
         """The part whose file the next rank goes on with, if there is one."""
@@ -50,13 +49,15 @@ class _FileOperator(SurveyReader[physical.FileOp]):
 
     def earlier(self, port: int, part: Part) -> list[Any]:
         """A survey's findings in the earlier parts of the same file."""
-        answers = self.answers[port] if part.start else ()
-        return [a.value for a in answers if a.number == part.number and a.start < part.start]
+        statistics = self.statistics[port] if part.start else ()
+        return [a.value for a in statistics if a.number == part.number and a.start < part.start]
 
     def aligned(self, part: Part) -> Part:
         if part.is_whole or not self.op.scan.format.needs_context:
             return self.reader.align(part, (), None)
-        own = (a.value for a in self.answers[0] if (a.number, a.start) == (part.number, part.start))
+        own = (
+            a.value for a in self.statistics[0] if (a.number, a.start) == (part.number, part.start)
+        )
         return self.reader.align(part, self.earlier(0, part), next(own, None))
 
 

@@ -5,14 +5,15 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from mrgraph.data.batch import Batch, concat
 from mrgraph.lowering.rules import sort as physical
-from mrgraph.runtime.batch import Batch, concat
-from mrgraph.runtime.memory import Spool
-from mrgraph.runtime.operator import Environment, Operator
-from mrgraph.runtime.operators.exchange import scatter
-from mrgraph.runtime.operators.survey import SurveyReader
-from mrgraph.runtime.orders import CanonicalOrder, Order, PythonOrder, Search
-from mrgraph.runtime.sorting import Sample, sorted_batches
+from mrgraph.runtime.algorithms.ordering import CanonicalOrder, Order, PythonOrder, Search
+from mrgraph.runtime.algorithms.shuffling import scatter
+from mrgraph.runtime.algorithms.sorting import Sample, sorted_batches
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Spool
+from mrgraph.runtime.operators.base import Operator
+from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 
 OrderingT = TypeVar("OrderingT", bound=physical.Ordering)
 
@@ -107,11 +108,11 @@ class SampleKeys(Operator[physical.SampleKeys]):
             yield Batch.of_records([(sample.rows.columns, positions, sample.seen)])
 
 
-class ChooseBounds(SurveyReader[physical.ChooseBounds]):
+class ChooseBounds(StatisticsReader[physical.ChooseBounds]):
     def finish(self) -> Iterator[Batch]:
-        if not self.answers[0]:
+        if not self.statistics[0]:
             return
-        samples, positions, totals = zip(*self.answers[0], strict=True)
+        samples, positions, totals = zip(*self.statistics[0], strict=True)
         sizes = [len(some) for some in positions]
         keys = concat([Batch(sample) for sample in samples])
         arranged = _order(self.op).arrange(keys)
@@ -122,7 +123,7 @@ class ChooseBounds(SurveyReader[physical.ChooseBounds]):
         yield Batch.of_records([(keys.take(chosen).columns, np.concatenate(positions)[chosen])])
 
 
-class CutRanges(Operator[physical.CutRanges]):
+class RangePartition(Operator[physical.RangePartition]):
     _seen = 0
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:

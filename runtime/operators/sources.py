@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from mrgraph.data import tables
+from mrgraph.data.batch import BATCH_ROWS, Batch
 from mrgraph.lowering.rules import sources as physical
-from mrgraph.runtime import tables
-from mrgraph.runtime.batch import BATCH_ROWS, Batch
-from mrgraph.runtime.operator import Operator
-from mrgraph.runtime.pace import Pace
+from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
+from mrgraph.runtime.operators.base import Operator
 
 
 class FromSequence(Operator[physical.FromSequence]):
     def finish(self) -> Iterator[Batch]:
         share = self.env.share(len(self.op.records))
         stretch = self.op.records[share.start : share.stop]
-        return map(Batch.of_records, Pace(self.env.batch_bytes).drain(stretch))
+        return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(stretch))
 
 
 class FromLocal(Operator[physical.FromLocal]):
     def finish(self) -> Iterator[Batch]:
-        return map(Batch.of_records, Pace(self.env.batch_bytes).drain(self.op.local.take()))
+        return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(self.op.local.take()))
 
 
 class FromTable(Operator[physical.FromTable]):

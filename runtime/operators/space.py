@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrgraph.logical.node import KEY, VALUE
-from mrgraph.lowering.placement import Placement
+from mrgraph.data import columns, keys
+from mrgraph.data.batch import KEY, VALUE, Batch, Coalescer
+from mrgraph.lowering.cost.space_placement import Placement
 from mrgraph.lowering.rules import space as physical
-from mrgraph.runtime import columns, keys, partitions
-from mrgraph.runtime.batch import Batch, Coalescer
-from mrgraph.runtime.grouping import grouped
-from mrgraph.runtime.memory import Budget, Claim, Spool
-from mrgraph.runtime.operator import Environment, Operator
-from mrgraph.runtime.pace import Pace
+from mrgraph.runtime.algorithms import partitions
+from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
+from mrgraph.runtime.algorithms.grouping import grouped
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
+from mrgraph.runtime.operators.base import Operator
 
 _END = "end"
 # What a value, and a key with its list, take as Python objects beyond their own bytes.
@@ -130,11 +131,11 @@ class ReduceCell(Operator[physical.ReduceCell]):
 
     def finish(self) -> Iterator[Batch]:
         maps = [_GroupedMap(pairs, self.env.budget) for pairs in self._pairs]
-        claim, pace = Claim(self.env.budget), Pace(self.env.batch_bytes)
-        room = partitions.room(claim) // len(maps)
-        claim.resize(sum(min(each.weight, room) for each in maps))
+        reservation, sizer = MemoryReservation(self.env.budget), BatchSizer(self.env.batch_bytes)
+        room = partitions.room(reservation) // len(maps)
+        reservation.resize(sum(min(each.weight, room) for each in maps))
         for blocks in _block_combinations(maps, room):
-            yield from map(Batch.of_records, pace.drain(_records(self.op.link.fn, blocks)))
+            yield from map(Batch.of_records, sizer.drain(_records(self.op.link.fn, blocks)))
 
     def close(self) -> None:
         self._pairs.clear()

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mrgraph.logical import task_graph as logical
+from mrgraph.data.batch import Batch
+from mrgraph.data.columns import object_size
+from mrgraph.ir import task_graph as logical
 from mrgraph.lowering.rules import task_graph as physical
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.columns import object_size
-from mrgraph.runtime.dask_graphs.numbering import Call, number_tasks
-from mrgraph.runtime.dask_graphs.values import TaskValues
-from mrgraph.runtime.failure import blame
-from mrgraph.runtime.operator import Environment, Operator
+from mrgraph.runtime.dask.numbering import Call, number_tasks
+from mrgraph.runtime.dask.values import TaskValues
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.operators.base import Operator
+from mrgraph.runtime.operators.errors import with_origin
 from mrgraph.settings import Settings
 
 # A batch has task numbers, and those tasks or their values. Outputs are numbered as their keys are.
@@ -57,12 +58,12 @@ def _parcels(values: Iterable[tuple[int, Any]], to: Sequence[int] = ()) -> Itera
         yield Batch({NUMBER: list(small), RESULT: list(small.values())}).addressed(to)
 
 
-class DealTasks(Operator[physical.DealTasks]):
+class DistributeTasks(Operator[physical.DistributeTasks]):
     """Makes the state that this rank's turns share, and on rank 0 yields what fills it."""
 
-    def __init__(self, op: physical.DealTasks, env: Environment) -> None:
+    def __init__(self, op: physical.DistributeTasks, env: Environment) -> None:
         super().__init__(op, env)
-        self._shape: logical.Shape = op.graph.facts
+        self._shape: logical.Shape = op.graph.metadata
         uses = Counter(task for task in self._shape.outputs if op.homes[task] == env.rank)
         for by_rank in op.turns:
             if turn := by_rank.get(env.rank):
@@ -87,7 +88,7 @@ class DealTasks(Operator[physical.DealTasks]):
 class RunTasks(Operator[physical.RunTasks]):
     def __init__(self, op: physical.RunTasks, env: Environment) -> None:
         super().__init__(op, env)
-        self._shape: logical.Shape = op.deal.graph.facts
+        self._shape: logical.Shape = op.deal.graph.metadata
         self._calls: dict[int, Call]
         self._values: TaskValues
         self._calls, self._values = env.shared[op.deal]
@@ -109,7 +110,7 @@ class RunTasks(Operator[physical.RunTasks]):
     def finish(self) -> Iterator[Batch]:
         """Values leave after all tasks have run: a busy receiver would hold up their sender."""
         deal, use = self.op.deal, self._values.use
-        turn = deal.turns[self.op.step].get(self.env.rank) or physical.Turn()
+        turn = deal.turns[self.op.step].get(self.env.rank) or physical.RankStep()
         due = perf_counter() + _SECONDS_BETWEEN_BATCHES
         for number in turn.tasks:
             self._run(number)
@@ -134,7 +135,7 @@ class RunTasks(Operator[physical.RunTasks]):
         try:
             value = task(inputs)
         except BaseException as error:
-            raise blame(self.op.origin._replace(verb=f"task {key!r}"), error) from None
+            raise with_origin(self.op.origin._replace(verb=f"task {key!r}"), error) from None
         del inputs
         self._values.put(number, value)
 

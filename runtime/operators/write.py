@@ -7,12 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from mrgraph.logical import write as logical
+from mrgraph.data.batch import Batch
+from mrgraph.ir import write as logical
 from mrgraph.lowering.rules import write as physical
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.operator import Committer, Environment, Operator
-from mrgraph.runtime.writers.base import Part, Summary, writer_for
-from mrgraph.runtime.writers.folder import Folder, check_target, flush_to_disk, writing
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.io.sinks.base import Part, Summary, writer_for
+from mrgraph.runtime.io.sinks.folder import Folder, check_target, flush_to_disk, writing
+from mrgraph.runtime.operators.base import Committer, Operator
 from mrgraph.settings import Settings
 
 _LEAST_DIGITS = 5
@@ -32,7 +33,7 @@ def part_name(rank: int, ranks: int, suffix: str) -> str:
 
 def _must_reach_disk(write: logical.Write) -> bool:
     """A crash of the host must not leave empty files in the place of data that was relied on."""
-    return isinstance(write.format, logical.Checkpoint) or os.path.exists(write.facts)
+    return isinstance(write.format, logical.Checkpoint) or os.path.exists(write.metadata)
 
 
 class _PartFile:
@@ -40,7 +41,7 @@ class _PartFile:
         writer = writer_for(write.format)
         self._write, self._rank, self._rows = write, env.rank, 0
         self._name = part_name(env.rank, env.ranks, writer.suffix)
-        self._file = open(Folder(write.facts, env.run_id).place_for(self._name), "wb")  # noqa: SIM115
+        self._file = open(Folder(write.metadata, env.run_id).place_for(self._name), "wb")  # noqa: SIM115
         self._writer = writer(write.format, self._file, env)
 
     def add(self, batch: Batch) -> None:
@@ -92,7 +93,7 @@ class WritePart(Operator[physical.WritePart]):
 class Publish(Committer[physical.Publish]):
     def __init__(self, op: physical.Publish, env: Environment) -> None:
         super().__init__(op, env)
-        self._folder = Folder(op.write.facts, env.run_id)
+        self._folder = Folder(op.write.metadata, env.run_id)
         self._reports: list[Any] = []
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
@@ -131,7 +132,11 @@ class Publish(Committer[physical.Publish]):
 
     def _hashed_keys(self) -> tuple[str, ...]:
         placed = self.op.source.layout.partitioning
-        if placed and not placed.partitioner and placed.unless.isdisjoint(self.env.scattered):
+        if (
+            placed
+            and not placed.partitioner
+            and placed.unless_broken_by.isdisjoint(self.env.broke_partitioning)
+        ):
             return placed.keys
         return ()
 
@@ -146,4 +151,4 @@ class Publish(Committer[physical.Publish]):
         self._folder.discard(self.env.rank)
 
     def result(self) -> None:
-        self._folder.settle()
+        self._folder.commit()

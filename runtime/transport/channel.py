@@ -3,11 +3,11 @@
 import time
 from collections.abc import Sequence
 
+from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.transport.base import Deliver, PeerFailed
 from mrgraph.runtime.transport.frames import Inbox, Outbox
 from mrgraph.runtime.transport.link import Link
 from mrgraph.runtime.transport.network import clip
-from mrgraph.runtime.transport.signals import shield
 
 _SHORTEST_INTERVAL = 0.05
 _LONGEST_INTERVAL = 2.0
@@ -73,7 +73,7 @@ class MpiChannel:
         over_quota = max(offers) * (link.size - 1) > limit
         state = more, full, outbox.total, outbox.total > limit, over_quota
         arrived = time.monotonic()
-        with shield:
+        with deferred_signals:
             agreed = link.step("a superstep", self._digest, self._timeout, *state)
             met = time.monotonic()
             self.rounds += 1

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mrgraph.runtime.transport import launcher
+from mrgraph.runtime.launch import launcher
 from mrgraph.runtime.transport.base import Transport
 from mrgraph.runtime.transport.local import LocalTransport
 

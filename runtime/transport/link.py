@@ -14,10 +14,10 @@ from collections.abc import Iterator, Sequence
 from mpi4py import MPI
 
 from mrgraph.errors import CollectiveError
-from mrgraph.lowering.relays import has_two_levels
+from mrgraph.lowering.physical.relays import has_two_levels
+from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.transport.hosts import Hosts
 from mrgraph.runtime.transport.network import Network
-from mrgraph.runtime.transport.signals import shield
 from mrgraph.runtime.transport.two_level import TwoLevelNetwork
 
 # The words of a step, each reduced to its maximum. Those of the step's own follow.
@@ -82,7 +82,7 @@ class Link:
 
     def meet(self, doing: str, digest: int, timeout: float | None, *own: int) -> Sequence[int]:
         """Collective. A step that is taken again if it meets a rank announcing its failure."""
-        with shield:
+        with deferred_signals:
             while (maxima := self.step(doing, digest, timeout, *own)) is None:
                 pass
         return maxima
@@ -90,7 +90,7 @@ class Link:
     def announce_failure(self, timeout: float | None) -> None:
         """Joins whatever step the others take next. On a broken link there is nobody to tell."""
         if not self.broken:
-            with shield:
+            with deferred_signals:
                 self.step("a failed run", 0, timeout, failed=True)
 
     def bye(self, crashed: bool) -> Iterator[MPI.Request]:
@@ -115,7 +115,7 @@ class Link:
         try:
             while not request.Test():
                 now = time.monotonic()
-                if now > shield.deadline:
+                if now > deferred_signals.deadline:
                     raise CollectiveError(f"rank {self.rank} was stopped in {self._doing}")
                 if self._timeout is not None and now - start > self._timeout:
                     raise CollectiveError(

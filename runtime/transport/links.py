@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from mpi4py import MPI
 
 from mrgraph.errors import MrgraphError
-from mrgraph.runtime.transport import ending, launcher
+from mrgraph.runtime.launch import ending, launcher
 from mrgraph.runtime.transport.link import Link, pause
 
 # By the world ranks of their members, in order. The world's own is under None.

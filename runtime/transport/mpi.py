@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.transport import sharing
 from mrgraph.runtime.transport.base import Channel, Deliver, PeerFailed
 from mrgraph.runtime.transport.channel import MpiChannel
 from mrgraph.runtime.transport.link import Link
 from mrgraph.runtime.transport.network import allocate
-from mrgraph.runtime.transport.signals import shield
 
 
 class MpiTransport:
@@ -25,14 +25,14 @@ class MpiTransport:
 
     def open(self, operation: str, digest: int) -> None:
         link = self._link
-        with shield:
+        with deferred_signals:
             self._meet(operation, digest ^ self._number)
             if not self._number:
                 self._number = link.contexts = link.contexts + 1
 
     def broadcast(self, payload: bytes, root: int = 0) -> bytes:
         is_root = self.rank == root
-        with shield:
+        with deferred_signals:
             agreed = self._link.step("a broadcast", root, self._timeout, len(payload) * is_root)
             if agreed is None:
                 raise PeerFailed
@@ -42,7 +42,7 @@ class MpiTransport:
 
     def share(self, pieces: Sequence[memoryview], root: int | None) -> memoryview | None:
         link, size = self._link, sum(map(len, pieces))
-        with shield:
+        with deferred_signals:
             agreed = link.step("sharing data", root or 0, self._timeout, size)
             if agreed is None:
                 raise PeerFailed
@@ -53,7 +53,7 @@ class MpiTransport:
             return sharing.share_with_all(link.network, link.hosts, pieces, agreed[0], root)
 
     def allgather(self, payload: bytes) -> list[bytes]:
-        with shield:
+        with deferred_signals:
             longest = self._meet("the end of a run", 0, len(payload))
             return self._link.network.allgather(payload) if longest else [b""] * self.size
 

@@ -15,7 +15,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from mrgraph.lowering.relays import relay_for, relays_of_host
+from mrgraph.lowering.physical.relays import relay_for, relays_of_host
 from mrgraph.runtime.transport.hosts import Hosts
 from mrgraph.runtime.transport.network import Network, allocate
 

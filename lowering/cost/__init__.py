@@ -1,0 +1,1 @@
+"""Size estimates, the cost model, and the choices that are made with it."""

@@ -1,0 +1,1 @@
+"""Physical operators, and the plan of supersteps that they are scheduled into."""

@@ -1,0 +1,82 @@
+"""The rule that lowers each kind of logical node, and the pass that applies them."""
+
+from collections.abc import Callable, Sequence
+
+from mrgraph.ir.arrange import Concat, Repartition, Sample, Unify
+from mrgraph.ir.checkpoint import ReadCheckpoint
+from mrgraph.ir.combine import Combine, CombineAll
+from mrgraph.ir.cycle import CellMerge, ToCells
+from mrgraph.ir.general_merge import GeneralMerge
+from mrgraph.ir.group import Group, ReduceTable
+from mrgraph.ir.map import Map, MapPartitions
+from mrgraph.ir.merge import Merge
+from mrgraph.ir.node import Node, fold_graph
+from mrgraph.ir.persist import Persist, Persisted
+from mrgraph.ir.results import Collect, CollectLocal
+from mrgraph.ir.scan import Scan
+from mrgraph.ir.sort import Sort, TopK
+from mrgraph.ir.sources import FromLocal, FromSequence, FromTable
+from mrgraph.ir.space import LinkedReduce, SpaceShuffle
+from mrgraph.ir.task_graph import TaskGraph
+from mrgraph.ir.write import Write
+from mrgraph.lowering.context import PlanningContext
+from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.planner import Planner
+from mrgraph.lowering.rules import (
+    arrange,
+    checkpoint,
+    combine,
+    cycle,
+    general_merge,
+    group,
+    map,
+    merge,
+    persist,
+    results,
+    scan,
+    sort,
+    sources,
+    space,
+    task_graph,
+    write,
+)
+
+# A rule takes the node, the planner, and the operator of each of the node's inputs.
+RULES: dict[type[Node], Callable[..., Op]] = {
+    Repartition: arrange.lower_repartition,
+    Concat: arrange.lower_concat,
+    Sample: arrange.lower_sample,
+    Unify: arrange.lower_unify,
+    ReadCheckpoint: checkpoint.lower_read_checkpoint,
+    Combine: combine.lower_combine,
+    CombineAll: combine.lower_combine_all,
+    ToCells: cycle.lower_to_cells,
+    CellMerge: cycle.lower_cell_merge,
+    GeneralMerge: general_merge.lower_general_merge,
+    Group: group.lower_group,
+    ReduceTable: group.lower_reduce_table,
+    Map: map.lower_map,
+    MapPartitions: map.lower_map_partitions,
+    Merge: merge.lower_merge,
+    Persist: persist.lower_persist,
+    Persisted: persist.lower_persisted,
+    Collect: results.lower_collect,
+    CollectLocal: results.lower_collect_local,
+    Scan: scan.lower_scan,
+    Sort: sort.lower_sort,
+    TopK: sort.lower_top_k,
+    FromSequence: sources.lower_from_sequence,
+    FromLocal: sources.lower_from_local,
+    FromTable: sources.lower_from_table,
+    SpaceShuffle: space.lower_space_shuffle,
+    LinkedReduce: space.lower_linked_reduce,
+    TaskGraph: task_graph.lower_task_graph,
+    Write: write.lower_write,
+}
+
+
+def lower_nodes(nodes: Sequence[Node], context: PlanningContext) -> tuple[Op, ...]:
+    """The physical operator that gives the rows of each node."""
+    planner = Planner(context)
+    ops = fold_graph(nodes, lambda node, *inputs: RULES[type(node)](node, planner, *inputs))
+    return tuple(ops[node] for node in nodes)

@@ -1,0 +1,113 @@
+"""What Bags and Tables share."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn, Self
+
+from mrgraph.api.lazy import Lazy, R
+from mrgraph.driver.current import current_engine
+from mrgraph.ir.arrange import Sample
+from mrgraph.ir.node import Node, Origin, caller_origin
+from mrgraph.ir.persist import Persist, Persisted, PersistedHandle
+from mrgraph.ir.results import Collect, CollectLocal
+from mrgraph.lowering.physical.outline import outline_graph
+
+
+class Collection(Lazy[R]):
+    """Rows spread over the ranks."""
+
+    def _like(self, node: Node) -> Self:
+        """A collection with the same kind of rows."""
+        raise NotImplementedError
+
+    def _held(self, handle: PersistedHandle, origin: Origin) -> Self:
+        return self._like(persisted_node(handle, origin, None))
+
+    def _sink(self, origin: Origin, root: int | None) -> Node:
+        return Collect(inputs=(self._node,), origin=origin, root=root)
+
+    def _run(self, sink: Node) -> R:
+        return self._value(current_engine().run([sink], sink.origin.verb)[0])
+
+    def take(self, n: int) -> R:
+        """Collective. The first `n` rows. Each rank stops reading once it has that many."""
+        sink = Collect(
+            inputs=(self._node,), origin=caller_origin("take"), limit=count_argument("n", n)
+        )
+        rows: Any = self._run(sink)
+        first: R = rows[:n]
+        return first
+
+    def local(self) -> R:
+        """Collective. This rank's part."""
+        return self._run(CollectLocal(inputs=(self._node,), origin=caller_origin("local")))
+
+    def persist(self) -> Self:
+        """Collective. Runs now. The result keeps its rows and their partitioning."""
+        kept: Self = persist(self)[0]
+        return kept
+
+    def unpersist(self) -> None:
+        """Frees a persisted collection now; dropping it does the same. Not collective."""
+        if isinstance(self._node, Persisted):
+            self._node.handle.free()
+
+    def checkpoint(self, path: Any, *, overwrite: bool = False) -> Self:
+        """Collective. Persists to a folder that `read_checkpoint` opens on any number of ranks."""
+        from mrgraph.api.checkpoints import write_checkpoint
+
+        stored: Self = write_checkpoint(self, path, overwrite)
+        return stored
+
+    def sample(self, fraction: float, *, seed: int | None = None) -> Self:
+        """Each row with that probability. With a seed, the choice depends on positions alone."""
+        if not 0 <= fraction <= 1:
+            raise ValueError(f"fraction must be from 0 to 1, not {fraction!r}")
+        seed = None if seed is None else operator.index(seed)
+        origin = caller_origin("sample")
+        node = Sample(inputs=(self._node,), origin=origin, fraction=float(fraction), seed=seed)
+        return self._like(node.replace(identity=object()) if seed is None else node)
+
+    def _repr_html_(self) -> str:
+        from mrgraph.report.notebook import collection_html
+
+        outline = outline_graph([self._node])
+        return collection_html(type(self).__name__, self._column_types(), outline)
+
+    def _column_types(self) -> dict[str, str]:
+        return {}
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} is lazy: iterate over its compute() or local()")
+
+
+def persist(*collections: Collection[Any]) -> tuple[Any, ...]:
+    """Collective. Persists several collections in one run."""
+    origin = caller_origin("persist")
+    for collection in collections:
+        if not isinstance(collection, Collection):
+            raise TypeError(f"persist takes Bags and Tables, not {type(collection).__name__}")
+    sinks = [
+        Persist(inputs=(c._node,), origin=origin, handle=PersistedHandle()) for c in collections
+    ]
+    if sinks:
+        current_engine().run(sinks, "persist")
+    return tuple(c._held(sink.handle, origin) for c, sink in zip(collections, sinks, strict=True))
+
+
+def persisted_node(handle: PersistedHandle, origin: Origin, names: tuple[str, ...] | None) -> Node:
+    return Persisted(origin=origin, handle=handle, name=handle.info.name, names=names)
+
+
+def count_argument(name: str, value: int) -> int:
+    if operator.index(value) < 0:
+        raise ValueError(f"{name} must not be negative, but is {value}")
+    return operator.index(value)
+
+
+def check_callable(verb: str, *functions: Callable[..., Any], **optional: Any) -> None:
+    for fn in (*functions, *(fn for fn in optional.values() if fn is not None)):
+        if not callable(fn):
+            raise TypeError(f"{verb} expects a function, not {fn!r:.80}")

@@ -1,0 +1,50 @@
+"""The general merge."""
+
+from typing import Any, Final
+
+from mrgraph.api.bag import Bag, pairs_of
+from mrgraph.api.collection import check_callable
+from mrgraph.ir.general_merge import GeneralMerge, KeyIterator, Merger, Processor, Selector, Walk
+from mrgraph.ir.node import caller_origin
+
+NESTED_LOOP: Final = Walk.NESTED_LOOP
+
+
+def merge(
+    left: Bag[Any],
+    right: Bag[Any],
+    merger: Merger,
+    *,
+    selector: Selector | None = None,
+    left_processor: Processor | None = None,
+    right_processor: Processor | None = None,
+    iterator: KeyIterator | None = None,
+) -> Bag[Any]:
+    """Map-Reduce-Merge over two Bags of pairs. Each rank has a partition of each, sorted by key.
+
+    - `selector(merger_number, n_left, n_right)` gives `(left_ids, right_ids)`: the partitions that
+      the merger on a rank reads. By default, the two with its own number.
+    - `left_processor(pair)` and `right_processor(pair)` see each pair once, and yield records.
+    - `iterator(left_key, right_key)` gives `(advance_left, advance_right)` after each visit. The
+      default, the sort-merge walk, visits equal keys only; `NESTED_LOOP` visits all combinations.
+    - `merger(left_pair, right_pair)` yields records, for the pairs under each two keys visited.
+    """
+    check_callable(
+        "merge",
+        merger,
+        selector=selector,
+        left_processor=left_processor,
+        right_processor=right_processor,
+        iterator=None if iterator is NESTED_LOOP else iterator,
+    )
+    origin = caller_origin("merge")
+    return Bag(
+        GeneralMerge(
+            inputs=(pairs_of(left, origin), pairs_of(right, origin)),
+            origin=origin,
+            merger=merger,
+            selector=selector,
+            processors=(left_processor, right_processor),
+            iterator=iterator,
+        )
+    )

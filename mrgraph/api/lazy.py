@@ -1,0 +1,143 @@
+"""What all lazy things share: computing, explaining and drawing, alone or several as one graph."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar
+
+from mrgraph.driver.current import current_engine
+from mrgraph.ir.node import Node, Origin, caller_origin
+from mrgraph.lowering.physical.outline import Outline, outline_graph
+from mrgraph.report.text import outline_text
+
+if TYPE_CHECKING:
+    import graphviz
+    import networkx
+
+R = TypeVar("R", covariant=True)
+Stage = Literal["logical", "optimized", "physical"]
+File = str | os.PathLike[str]
+
+
+class Lazy(Generic[R]):
+    """Something that a run will work out."""
+
+    _node: Node
+
+    def _sink(self, origin: Origin, root: int | None) -> Node:
+        """The node that a run must end in."""
+        raise NotImplementedError
+
+    def _value(self, result: Any) -> R:
+        """What the user gets, from that sink's result."""
+        raise NotImplementedError
+
+    def compute(self, *, root: int | None = None) -> R:
+        """Collective. The same value on every rank; with `root`, None on all others."""
+        value: R = compute(self, root=root)[0]
+        return value
+
+    def explain(self, stage: Stage = "physical", *, ranks: int | None = None) -> str:
+        """The plan as text. `ranks` plans for another number of ranks. Not collective."""
+        return explain(self, stage=stage, ranks=ranks)
+
+    def visualize(
+        self, file: File | None = None, *, stage: Stage = "physical", ranks: int | None = None
+    ) -> graphviz.Digraph:
+        """The plan as a picture, which rank 0 also writes to `file`. Not collective."""
+        return visualize(self, file=file, stage=stage, ranks=ranks)
+
+    def to_networkx(self) -> networkx.MultiDiGraph:
+        """The logical graph. Nodes are numbers, with the attributes `label`, `kind` and `line`."""
+        import networkx
+
+        graph = networkx.MultiDiGraph()
+        for number, vertex in enumerate(outline_graph([self._node]).vertices):
+            graph.add_node(number, label=vertex.label, kind=vertex.kind, line=vertex.place)
+            graph.add_edges_from((source, number) for source in vertex.inputs)
+        return graph
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} is lazy and has no truth value: compute() it")
+
+
+class Delayed(Lazy[R]):
+    """One lazy value: a count, an aggregate, or a write that has not run yet."""
+
+    def __init__(self, sink: Node, finish: Callable[[Any], R]) -> None:
+        self._node = sink
+        self._finish = finish
+
+    def _sink(self, origin: Origin, root: int | None) -> Node:
+        return self._node
+
+    def _value(self, result: Any) -> R:
+        return self._finish(result)
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError("a lazy value cannot be compared: compute() it")
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"<lazy {self._node.origin.verb}>"
+
+
+def _sinks(items: Sequence[Lazy[Any]], verb: str, root: int | None = None) -> list[Node]:
+    for item in items:
+        if not isinstance(item, Lazy):
+            raise TypeError(f"{verb} takes collections and lazy values, not {type(item).__name__}")
+    origin = caller_origin(verb)
+    return [item._sink(origin, root) for item in items]
+
+
+def compute(*items: Lazy[Any], root: int | None = None) -> tuple[Any, ...]:
+    """Collective. Runs several results as one graph, so that they share scans and shuffles."""
+    engine = current_engine()
+    if root is not None and not 0 <= (root := operator.index(root)) < engine.size:
+        raise ValueError(f"root must be a rank from 0 to {engine.size - 1}, not {root}")
+    results = engine.run(_sinks(items, "compute", root), "compute") if items else []
+    # An error in finishing a value must come on every rank, so all finish theirs.
+    values = tuple(item._value(result) for item, result in zip(items, results, strict=True))
+    return values if root is None or engine.receives(root) else (None,) * len(items)
+
+
+def _outline(items: Sequence[Lazy[Any]], verb: str, stage: Stage, ranks: int | None) -> Outline:
+    if stage not in ("logical", "optimized", "physical"):
+        raise ValueError(f"stage must be 'logical', 'optimized' or 'physical', not {stage!r}")
+    if ranks is not None and operator.index(ranks) < 1:
+        raise ValueError(f"ranks must be 1 or more, not {ranks}")
+    if items and all(hasattr(item, "__dask_graph__") for item in items):
+        from mrgraph.api.dask_scheduler import sink_for
+
+        sinks: list[Node] = [sink_for(items, verb)]
+    elif not (sinks := _sinks(items, verb)):
+        raise TypeError(f"{verb} needs a collection or a lazy value")
+    if stage == "logical":
+        return outline_graph(sinks)
+    return current_engine().outline(sinks, stage, ranks)
+
+
+def explain(*items: Lazy[Any], stage: Stage = "physical", ranks: int | None = None) -> str:
+    """The plan that `compute(*items)` would run, as text. Not collective."""
+    return outline_text(_outline(items, "explain", stage, ranks))
+
+
+def visualize(
+    *items: Lazy[Any] | File,
+    file: File | None = None,
+    stage: Stage = "physical",
+    ranks: int | None = None,
+) -> graphviz.Digraph:
+    """That plan as a picture. The file may also be the last argument. Not collective."""
+    from mrgraph.report import picture
+
+    lazy: list[Any] = list(items)
+    if file is None and lazy and isinstance(lazy[-1], str | os.PathLike):
+        file = lazy.pop()
+    graph = picture.draw(_outline(lazy, "visualize", stage, ranks))
+    if file is not None and current_engine().rank == 0:
+        picture.save(graph, file)
+    return graph

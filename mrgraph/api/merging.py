@@ -1,0 +1,139 @@
+"""The arguments of `merge`, checked and made into a node."""
+
+import math
+import numbers
+import operator
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any, get_args
+
+import numpy as np
+
+from mrgraph.api.collection import check_callable
+from mrgraph.api.table import By, Table, derive
+from mrgraph.data.batch import KEY
+from mrgraph.ir.expr import Expr
+from mrgraph.ir.merge import How, Merge, Strategy
+from mrgraph.ir.node import Node, Origin, Partitioner, caller_origin
+
+
+def merge_bags(
+    left: Node,
+    right: Node,
+    how: How,
+    strategy: Strategy,
+    partitioner: Partitioner | None,
+    origin: Origin,
+) -> Node:
+    _check_choices(how, strategy, partitioner)
+    return Merge(
+        inputs=(left, right),
+        origin=origin,
+        tabular=False,
+        keys=((KEY,), (KEY,)),
+        how=how,
+        strategy=strategy,
+        partitioner=partitioner,
+    )
+
+
+def merge_tables(
+    left: Table,
+    right: Table,
+    *,
+    on: By | None,
+    left_on: By | None,
+    right_on: By | None,
+    how: How,
+    suffixes: tuple[str, str],
+    strategy: Strategy,
+    within: Any,
+    buckets: int | None,
+    where: Expr | None,
+    partitioner: Partitioner | None,
+) -> Table:
+    if not isinstance(right, Table):
+        raise TypeError(f"a Table merges with a Table, not with {type(right).__name__}")
+    _check_choices(how, strategy, partitioner)
+    if where is not None and not isinstance(where, Expr):
+        raise TypeError(
+            f"merge: where= takes an expression like mr.col('x') > 0, not {where!r:.80}"
+        )
+    keys = _keys(left, right, on, left_on, right_on)
+    if not keys[0] and (where is None or within is not None):
+        raise TypeError("merge needs on=, or left_on= and right_on=; or else where= alone")
+    if partitioner and len(keys[0]) <= (within is not None):
+        raise TypeError("merge: partitioner= needs keys that are to be equal")
+    node = Merge(
+        inputs=(left._node, right._node),
+        origin=caller_origin("merge"),
+        tabular=True,
+        keys=keys,
+        how=how,
+        strategy=strategy,
+        partitioner=partitioner,
+        within=None if within is None else _distance(within),
+        buckets=None if buckets is None else _buckets(buckets, within),
+        where=where,
+        suffixes=_suffixes(suffixes),
+        shares_keys=on is not None,
+    )
+    if left._names is not None and right._names is not None:
+        node = node.named(left._names, right._names)
+    return derive(node, left, right)
+
+
+def _check_choices(how: How, strategy: Strategy, partitioner: Partitioner | None) -> None:
+    for name, value, kind in (("how", how, How), ("strategy", strategy, Strategy)):
+        if value not in (choices := get_args(kind)):
+            raise ValueError(f"merge: {name} must be one of {list(choices)}, not {value!r:.80}")
+    check_callable("merge", partitioner=partitioner)
+    if partitioner and strategy == "broadcast":
+        raise ValueError("merge: a broadcast places no rows by key, so it takes no partitioner=")
+
+
+def _keys(
+    left: Table, right: Table, on: By | None, left_on: By | None, right_on: By | None
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    if on is not None:
+        if left_on is not None or right_on is not None:
+            raise TypeError("merge takes on=, or left_on= and right_on=, but not both")
+        left_on = right_on = on
+    if left_on is None and right_on is None:
+        return (), ()
+    if left_on is None or right_on is None:
+        raise TypeError("merge needs left_on= and right_on= together")
+    keys = left._keys(left_on, "merge (left side)"), right._keys(right_on, "merge (right side)")
+    if len(keys[0]) != len(keys[1]):
+        raise ValueError(f"merge: left_on has {len(keys[0])} columns, but right_on {len(keys[1])}")
+    return keys
+
+
+def _suffixes(suffixes: Any) -> tuple[str, str]:
+    match suffixes:
+        case [str() as left, str() as right]:
+            return left, right
+    raise TypeError(f"merge: suffixes must be two strings, not {suffixes!r:.80}")
+
+
+def _distance(within: Any) -> Any:
+    if isinstance(within, np.timedelta64):
+        within = within.astype("timedelta64[us]").item()
+    if isinstance(within, timedelta):
+        is_valid = within >= timedelta(0)
+    elif isinstance(within, numbers.Real | Decimal) and not isinstance(within, bool):
+        within = within.item() if isinstance(within, np.generic) else within
+        is_valid = math.isfinite(within) and within >= 0
+    else:
+        raise TypeError(f"merge: within= takes a number or a timedelta, not {within!r:.80}")
+    if not is_valid:
+        raise ValueError(f"merge: within= must be finite and not negative, but is {within}")
+    return within
+
+
+def _buckets(buckets: int, within: Any) -> int:
+    if within is None:
+        raise TypeError("merge: buckets= goes with within=")
+    if operator.index(buckets) < 1:
+        raise ValueError(f"merge: buckets must be 1 or more, not {buckets}")
+    return operator.index(buckets)

@@ -1,0 +1,35 @@
+"""The engine that runs the next collective call.
+
+Importing this module does not load the engine, so building a graph never loads the planner or the
+executor.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mrgraph.lazy_imports import gc_paused
+from mrgraph.settings import Settings, resolve_settings
+
+if TYPE_CHECKING:
+    from mrgraph.driver.engine import Engine
+
+# The engines of the open contexts, with the innermost last.
+open_engines: list[Engine] = []
+_default: list[Engine] = []
+
+
+def connect_engine(comm: Any, settings: Settings) -> Engine:
+    """Collective if `comm` is given. A new engine on that communicator, or on `MPI_COMM_WORLD`."""
+    with gc_paused():
+        from mrgraph.driver.engine import Engine
+    return Engine.connect(comm, settings)
+
+
+def current_engine() -> Engine:
+    """The engine of the innermost open context, or else a default one on `MPI_COMM_WORLD`."""
+    if open_engines:
+        return open_engines[-1]
+    if not _default:
+        _default.append(connect_engine(None, resolve_settings()))
+    return _default[0]

@@ -1,0 +1,25 @@
+"""Finds out what the planner must know of the world outside the graph. Rank 0 does it for all."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mrgraph.ir.checkpoint import ReadCheckpoint
+from mrgraph.ir.node import Node
+from mrgraph.ir.scan import Scan
+from mrgraph.ir.task_graph import TaskGraph
+from mrgraph.ir.write import Write
+from mrgraph.runtime import operators
+from mrgraph.settings import Settings
+
+# Each function is behind a lambda, so that a job imports only the modules that it needs.
+_INSPECTORS: dict[type[Node], Callable[[], Callable[[Any, Settings], Any]]] = {
+    ReadCheckpoint: lambda: operators.checkpoint.inspect,
+    Scan: lambda: operators.scan.inspect,
+    TaskGraph: lambda: operators.task_graph.inspect,
+    Write: lambda: operators.write.inspect,
+}
+
+
+def collect_metadata(node: Node, settings: Settings) -> Any:
+    """The value that lowering will find in `node.metadata`."""
+    return _INSPECTORS[type(node)]()(node, settings)

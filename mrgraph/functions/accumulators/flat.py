@@ -1,0 +1,68 @@
+"""Between Arrow columns and the flat arrays of 64-bit numbers that accumulating kernels take."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mrgraph.data import columns, tables
+from mrgraph.functions.values import Mask, bitmap, to_numpy
+
+
+def element_of(type: pa.DataType) -> tuple[pa.DataType, int]:
+    """The type of a column's numbers, and how many a row has."""
+    width = 1
+    while pa.types.is_fixed_size_list(type):
+        type, width = type.value_type, width * type.list_size
+    return type, width
+
+
+def with_element(type: pa.DataType, element: pa.DataType) -> pa.DataType:
+    if pa.types.is_fixed_size_list(type):
+        return pa.list_(with_element(type.value_type, element), type.list_size)
+    return element
+
+
+def kernel_dtype(element: pa.DataType) -> type[np.number[Any]] | None:
+    """None for a type that is no kind of number. A decimal takes two words."""
+    if pa.types.is_floating(element):
+        return np.float64
+    if element == pa.uint64() or pa.types.is_decimal128(element):
+        return np.uint64
+    is_time = pa.types.is_temporal(element) and not pa.types.is_interval(element)
+    is_whole = pa.types.is_integer(element) or pa.types.is_boolean(element)
+    return np.int64 if is_whole or is_time else None
+
+
+def flatten(name: str, array: pa.Array) -> NDArray[Any]:
+    """The numbers of a column without nulls."""
+    type = array.type
+    if pa.types.is_fixed_size_list(type):
+        width = type.list_size
+        inner = array.values.slice(array.offset * width, len(array) * width)
+        if not inner.null_count:
+            return flatten(name, inner)
+        numbers = tables.to_numpy(name, inner).reshape(-1)
+    elif pa.types.is_decimal(type):
+        words = array.buffers()[1] or b""
+        return np.frombuffer(words, np.uint64, 2 * len(array), 16 * array.offset if words else 0)
+    elif pa.types.is_temporal(type):
+        numbers = columns.numbers_of(array.view(pa.type_for_alias(f"int{type.bit_width}")))
+    else:
+        numbers = to_numpy(array)
+    return numbers.astype(kernel_dtype(element_of(type)[0]), copy=False)
+
+
+def unflatten(numbers: NDArray[Any], type: pa.DataType, rows: int, valid: Mask | None) -> pa.Array:
+    if pa.types.is_fixed_size_list(type):
+        inner = unflatten(numbers, type.value_type, rows * type.list_size, None)
+        return pa.Array.from_buffers(type, rows, [bitmap(valid)], children=[inner])
+    if pa.types.is_boolean(type):
+        data = bitmap(numbers != 0)
+    elif type.bit_width < 64:
+        kind = "f" if pa.types.is_floating(type) else "i"
+        data = pa.py_buffer(numbers.astype(f"{kind}{type.byte_width}"))
+    else:
+        data = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(type, rows, [bitmap(valid), data])

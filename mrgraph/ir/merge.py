@@ -1,0 +1,104 @@
+"""Merging: the rows of two inputs that match, side by side."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from mrgraph.ir.expr import Expr, columns_of
+from mrgraph.ir.node import Node, frozen
+
+How = Literal["inner", "left", "right", "outer", "semi", "anti"]
+Strategy = Literal["auto", "sort", "hash", "broadcast"]
+
+SIDES = LEFT, RIGHT = 0, 1
+SIDE_NAMES = ("left", "right")
+# The side of an outer merge's `on=` column, which comes from whichever row is present.
+EITHER = 2
+
+# (name, side, name on that side). A plain tuple, so that equal merges compare equal.
+Output = tuple[str, int, str]
+
+
+@frozen
+class Merge(Node):
+    """The inputs are (left, right). Bags come in KEY and VALUE columns, and have no `outputs`."""
+
+    tabular: bool
+    # Each side's key columns, pair by pair. There may be none if there is a `where`.
+    keys: tuple[tuple[str, ...], tuple[str, ...]]
+    how: How = "inner"
+    strategy: Strategy = "auto"
+    partitioner: Callable[[Any, int], int] | None = None
+    # The last keys match if they are this near.
+    within: Any = None
+    buckets: int | None = None
+    # A further condition, over the columns in `where_inputs`, which need not be outputs.
+    where: Expr | None = None
+    where_inputs: tuple[Output, ...] = ()
+    # None if a side's names are unknown; they then follow from the next two fields at run time.
+    outputs: tuple[Output, ...] | None = None
+    suffixes: tuple[str, str] = ("", "_right")
+    # The keys were given by `on=`, so that each pair of equal keys makes one column.
+    shares_keys: bool = False
+
+    def label(self) -> str:
+        pairs = [a if a == b else f"{a} = {b}" for a, b in zip(*self.keys, strict=True)]
+        text = "merge" if self.how == "inner" else f"{self.how} merge"
+        if self.within is not None:
+            pairs[-1] = f"|{self.keys[LEFT][-1]} - {self.keys[RIGHT][-1]}| <= {self.within}"
+        if pairs:
+            text += f" on {', '.join(pairs)}"
+        return text if self.where is None else f"{text} where {self.where}"
+
+    def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return None if self.outputs is None else tuple(name for name, _, _ in self.outputs)
+
+    def reveals_order(self, seen: bool) -> bool:
+        return False
+
+    def equal_keys(self, side: int) -> tuple[str, ...]:
+        """The keys that must be equal: all but a band's."""
+        return self.keys[side] if self.within is None else self.keys[side][:-1]
+
+    def keeps_unmatched(self, side: int) -> bool:
+        """Whether a row of this side that matches nothing is in the result."""
+        return self.how in (("left", "outer", "anti"), ("right", "outer"))[side]
+
+    def emits_by_match(self, side: int) -> bool:
+        """Whether the result tells which rows of this side have a match, apart from their pairs."""
+        return self.keeps_unmatched(side) or (side == LEFT and self.how == "semi")
+
+    @property
+    def gives_pairs(self) -> bool:
+        return self.how not in ("semi", "anti")
+
+    def reads(self, side: int) -> tuple[str, ...] | None:
+        """The columns that it needs of one side; None for all."""
+        if self.outputs is None:
+            return None
+        used = (name for _, s, name in self.outputs + self.where_inputs if s in (side, EITHER))
+        return tuple(dict.fromkeys((*self.keys[side], *used)))
+
+    def named(self, left: Sequence[str], right: Sequence[str]) -> "Merge":
+        """The merge with `outputs` and `where_inputs` filled in from its inputs' names."""
+        shared = self.equal_keys(LEFT) if self.shares_keys else ()
+        clashing = set(left).intersection(right).difference(shared)
+        key_side = {"right": RIGHT, "outer": EITHER}.get(self.how, LEFT)
+        paired = [
+            (name + self.suffixes[side] * (name in clashing), side, name)
+            for side, names in enumerate((left, right))
+            for name in names
+            if side == LEFT or name not in shared
+        ]
+        paired = [(new, key_side if old in shared else side, old) for new, side, old in paired]
+        names = [name for name, _, _ in paired]
+        if len(set(names)) < len(names) and (self.gives_pairs or self.where is not None):
+            twice = sorted({name for name in names if names.count(name) > 1})
+            raise ValueError(
+                f"merge: with the suffixes {self.suffixes}, the result would have {twice} twice"
+            )
+        tested = frozenset() if self.where is None else columns_of(self.where)
+        if unknown := sorted(tested.difference(names)):
+            raise KeyError(f"merge: there is no column {unknown[0]!r}; there are {names}")
+        outputs = paired if self.gives_pairs else [(name, LEFT, name) for name in left]
+        where_inputs = tuple(column for column in paired if column[0] in tested)
+        return self.replace(outputs=tuple(outputs), where_inputs=where_inputs)

@@ -1,0 +1,67 @@
+"""The shuffle space: reducers over the cross product of several maps' keys."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mrgraph.ir.node import Node, Origin, frozen, function_name
+
+# The lengths that a user gave for some maps' axes, in the order of the space's maps.
+Shape = tuple[tuple[str, int], ...]
+
+
+@frozen
+class SpaceReduce(Node):
+    """Calls `fn` once for every combination of one key from each input, a Bag in KEY and VALUE."""
+
+    # Stands for the space. Its reducers share a shuffle when they are computed together.
+    space: object
+    # Each input's name in the space.
+    maps: tuple[str, ...]
+    fn: Callable[..., Any]
+    shape: Shape = ()
+
+    def label(self) -> str:
+        return reducer_label(self.fn, self.maps)
+
+    def reveals_order(self, seen: bool) -> bool:
+        return False
+
+
+@frozen
+class Link:
+    """What a shared shuffle knows of one reducer."""
+
+    origin: Origin
+    maps: tuple[str, ...]
+    # Each map's place among the shuffle's inputs. Two maps may be one Bag.
+    sources: tuple[int, ...]
+    fn: Callable[..., Any]
+    shape: Shape
+
+
+@frozen
+class SpaceShuffle(Node):
+    """The one shuffle that feeds the reducers of a space. Only a rewrite makes it."""
+
+    links: tuple[Link, ...]
+
+    def label(self) -> str:
+        maps = dict.fromkeys(name for link in self.links for name in link.maps)
+        return f"shuffle space of {', '.join(maps)}"
+
+    def reveals_order(self, seen: bool) -> bool:
+        return False
+
+
+@frozen
+class LinkedReduce(Node):
+    """A `SpaceReduce` that reads a `SpaceShuffle`."""
+
+    link: Link
+
+    def label(self) -> str:
+        return reducer_label(self.link.fn, self.link.maps)
+
+
+def reducer_label(fn: Callable[..., Any], maps: tuple[str, ...]) -> str:
+    return f"reduce {function_name(fn)} over {' x '.join(maps)}"

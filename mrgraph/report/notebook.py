@@ -1,0 +1,19 @@
+"""A collection as a notebook shows it."""
+
+from collections.abc import Mapping
+
+from mrgraph.lowering.physical.outline import Outline
+from mrgraph.report.markup import Markup, table, tag, text_block
+from mrgraph.report.picture import inline_svg
+from mrgraph.report.text import outline_text
+
+
+def collection_html(kind: str, column_types: Mapping[str, str], outline: Outline) -> str:
+    """The logical graph needs no file and no other rank."""
+    columns = table(["column", "type"], column_types.items()) if column_types else Markup()
+    plan = inline_svg(outline) or text_block(outline_text(outline))
+    return tag(
+        "div",
+        tag("p", tag("b", kind), ": lazy until computed"),
+        tag("div", columns, plan, style="display:flex;gap:2em;align-items:flex-start"),
+    )

@@ -1,0 +1,206 @@
+"""A history as one HTML page, with no script and no outside resource."""
+
+import functools
+import os
+from collections import defaultdict
+from importlib.resources import files
+
+import numpy as np
+
+from mrgraph.report.markup import Markup, table, tag
+from mrgraph.report.picture import MOST_INLINE_VERTICES, Annotations, inline_svg
+from mrgraph.report.timeline import Column, timeline
+from mrgraph.report.units import counted, duration, number, size
+from mrgraph.runtime.execution.history import Entry, History, RunTotals
+from mrgraph.runtime.execution.measures import PHASES, Numbers
+
+# A busiest rank is marked if it has this many times the mean.
+_NOTABLE_SKEW = 1.5
+# Uneven shares of less work than this, in seconds on the busiest rank, say nothing.
+_NOTABLE_SECONDS = 0.05
+_NO_PICTURE = (
+    f"A plan is drawn here if it has at most {MOST_INLINE_VERTICES} operators, and if Graphviz is"
+    " installed: pip install 'mrgraph[draw]'"
+)
+
+
+def report_page(history: History) -> str:
+    total = functools.reduce(RunTotals.then, history.timeline)
+    slowest = max(history.entries, key=lambda entry: entry.measures.seconds)
+    ranks = counted(total.phases.shape[1], "rank")
+    body = [tag("h1", "mrgraph report"), tag("p", f"{counted(total.runs, 'run')} on {ranks}")]
+    body.append(_figures(total))
+    if total.runs > 1:
+        body += [tag("h2", "All runs"), timeline(_run_columns(history))]
+    body.append(tag("h2", "Plans"))
+    if left_out := total.runs - sum(entry.runs for entry in history.entries):
+        body.append(tag("p", f"Only the figures above include {counted(left_out, 'quicker run')}."))
+    body += [_section(entry, total, entry is slowest) for entry in history.entries]
+    style = tag("style", Markup((files("mrgraph.report") / "page.css").read_text()))
+    return (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width"><title>mrgraph report</title>'
+        f"{style}</head>{tag('body', *body)}</html>\n"
+    )
+
+
+def _figures(total: RunTotals) -> Markup:
+    computing, exchanging, waiting = total.phases.sum(axis=1) / (total.phases.sum() or 1)
+    figures = {
+        "measured": duration(total.seconds),
+        "predicted": duration(total.predicted_seconds),
+        "peak memory of a rank": size(total.peak_memory),
+        "spilled": size(total.bytes_spilled),
+        "computing": f"{computing:.0%}",
+        "exchanging": f"{exchanging:.0%}",
+        "waiting": f"{waiting:.0%}",
+        "sent": size(total.bytes_sent),
+    }
+    return tag("dl", *(tag("div", tag("dt", k), tag("dd", v)) for k, v in figures.items()))
+
+
+def _run_columns(history: History) -> list[Column]:
+    columns, done = [], 0
+    for stretch in history.timeline:
+        label = _runs_label(done + 1, done + stretch.runs)
+        columns.append(Column(label, stretch.seconds, stretch.phases))
+        done += stretch.runs
+    return columns
+
+
+def _runs_label(first: int, last: int) -> str:
+    return f"run {first}" if first == last else f"runs {first}-{last}"
+
+
+def _section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
+    seconds = entry.measures.seconds
+    summed = f", the sum of {counted(entry.runs, 'run')}" if entry.runs > 1 else ""
+    summary = tag(
+        "summary",
+        tag("b", _runs_label(entry.first, entry.last)),
+        f": {entry.operation} at {os.path.basename(entry.place)}{summed}",
+        tag(
+            "span",
+            tag("small", f"predicted {duration(entry.predicted_seconds)}, measured "),
+            _with_meter(seconds, total.seconds),
+        ),
+    )
+    phases = np.array([entry.measures.supersteps[phase] for phase in PHASES])
+    columns = [
+        Column(f"superstep {step + 1}", step_seconds, phases[:, :, step])
+        for step, step_seconds in enumerate(phases.sum(axis=0).max(axis=0))
+    ]
+    remarks = _remarks(entry)
+    parts = [
+        timeline(columns),
+        tag("h3", "Supersteps"),
+        tag("p", "Figures are the busiest rank's. Skew is its computing time over the mean."),
+        tag("div", _superstep_table(entry, columns), class_="wide"),
+        tag("h3", "Operators"),
+        tag("p", "Time is the busiest rank's. Skew is the most rows on a rank over the mean."),
+        tag("div", _operator_table(entry, remarks), class_="wide"),
+    ]
+    if picture := inline_svg(entry.outline, _annotations(entry, columns, remarks)):
+        parts += [tag("h3", "Plan"), tag("div", picture, class_="plan")]
+    else:
+        parts.append(tag("p", _NO_PICTURE))
+    return tag("details", summary, *parts, **({"open": ""} if is_open else {}))
+
+
+def _superstep_table(entry: Entry, columns: list[Column]) -> Markup:
+    steps = entry.measures.supersteps
+    most = {name: values.max(axis=0) for name, values in steps.items()}
+    header = ["superstep", "time", "predicted", "computing (w)", "predicted", "moved (h)"]
+    header += ["predicted", "rounds", "skew", "spilled", "peak memory"]
+    rows = (
+        [
+            step + 1,
+            _with_meter(columns[step].seconds, entry.measures.seconds),
+            tag("small", duration(cost.seconds)),
+            duration(most["seconds_computing"][step]),
+            tag("small", duration(cost.work)),
+            size(max(most["bytes_sent"][step], most["bytes_received"][step])),
+            tag("small", size(cost.bytes)),
+            number(most["rounds"][step]),
+            _skew(steps["seconds_computing"][:, step], most["seconds_computing"][step]),
+            size(most["bytes_spilled"][step]),
+            size(most["peak_memory"][step]),
+        ]
+        for step, cost in enumerate(entry.outline.costs)
+    )
+    return table(header, rows)
+
+
+def _operator_table(entry: Entry, remarks: dict[int, list[str]]) -> Markup:
+    operators = entry.measures.operators
+    sums = {name: values.sum(axis=0) for name, values in operators.items()}
+    seconds = operators["seconds"].max(axis=0)
+    rows = []
+    for index, vertex in enumerate(entry.outline.vertices):
+        lines = [tag("div", line) for line in vertex.label.split("\n")]
+        lines += [tag("div", tag("small", remark)) for remark in remarks[index]]
+        rows_by_rank = np.maximum(operators["rows_in"][:, index], operators["rows_out"][:, index])
+        rows.append(
+            [
+                (vertex.superstep or 0) + 1,
+                f"#{index}",
+                tag("div", *lines, title=vertex.place),
+                tag("small", " ".join(f"#{source}" for source in vertex.inputs)),
+                number(sums["rows_in"][index]),
+                number(sums["rows_out"][index]),
+                size(sums["bytes_out"][index]),
+                _with_meter(seconds[index], entry.measures.seconds),
+                _skew(rows_by_rank, seconds[index]),
+            ]
+        )
+    header = ["step", "", "operator", "inputs", "rows in", "rows out", "bytes out", "time", "skew"]
+    return table(header, rows, class_="operators")
+
+
+def _remarks(entry: Entry) -> dict[int, list[str]]:
+    """By operator: how well it combined, and what it chose at run time."""
+    remarks: dict[int, list[str]] = defaultdict(list)
+    operators, ranks = entry.measures.operators, entry.outline.ranks
+    rows_in, rows_out = operators["rows_in"].sum(axis=0), operators["rows_out"].sum(axis=0)
+    for index, vertex in enumerate(entry.outline.vertices):
+        if vertex.verb == "combine" and rows_in[index] >= rows_out[index] > 0:
+            ratio = rows_in[index] / rows_out[index]
+            shown = f"{ratio:.1f}" if ratio < 100 else number(ratio)
+            remarks[index].append(f"combine ratio {shown} : 1")
+    choices: dict[tuple[int, str], list[tuple[int, str]]] = defaultdict(list)
+    for (index, name, value), count in entry.measures.notes.items():
+        choices[index, name].append((count, value))
+    for (index, name), made in choices.items():
+        count, value = max(made, key=lambda choice: choice[0])
+        where = "" if count == ranks else f" (on {counted(count, 'rank')})"
+        others = f", and {counted(len(made) - 1, 'other choice')}" if len(made) > 1 else ""
+        remarks[index].append(f"{name}: {value}{where}{others}")
+    return remarks
+
+
+def _annotations(entry: Entry, columns: list[Column], remarks: dict[int, list[str]]) -> Annotations:
+    operators = entry.measures.operators
+    rows, volume = operators["rows_out"].sum(axis=0), operators["bytes_out"].sum(axis=0)
+    lines = {}
+    for index, seconds in enumerate(operators["seconds"].max(axis=0)):
+        output = f"{counted(rows[index], 'row')}, {size(volume[index])}, " if rows[index] else ""
+        lines[index] = [output + duration(seconds), *remarks[index]]
+    supersteps = [
+        f"measured {duration(column.seconds)}, predicted {duration(cost.seconds)}"
+        for column, cost in zip(columns, entry.outline.costs, strict=True)
+    ]
+    return Annotations(lines, supersteps)
+
+
+def _with_meter(seconds: float, whole: float) -> Markup:
+    bar = tag("i", style=f"width:{min(1, seconds / (whole or 1)):.0%}")
+    return tag("data", duration(seconds), tag("b", bar, class_="meter"), value=f"{seconds:.6f}")
+
+
+def _skew(by_rank: Numbers, seconds: float) -> str:
+    if not by_rank.max() > 0:
+        return ""
+    skew = by_rank.max() / by_rank.mean()
+    if skew < _NOTABLE_SKEW or seconds < _NOTABLE_SECONDS:
+        return f"{skew:,.2f}"
+    return tag("mark", f"{skew:,.2f} on rank {by_rank.argmax()}")

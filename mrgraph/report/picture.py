@@ -1,0 +1,218 @@
+"""An outline as a Graphviz picture."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import graphviz
+
+from mrgraph.errors import MrgraphError
+from mrgraph.lowering.physical.outline import Outline, Vertex, statistics_operators
+from mrgraph.report.grids import links_and_grids
+from mrgraph.report.labels import FAINT, INK, MUTED, cell, escape, font, stacked, table, wrapped
+from mrgraph.report.markup import Markup
+from mrgraph.report.text import cost_text
+from mrgraph.report.units import counted
+
+_FONT = "Helvetica"
+MOST_INLINE_VERTICES = 300
+
+
+class _Look(NamedTuple):
+    fill: str
+    line: str
+
+
+_DATA = _Look("#ffffff", "#52606d")
+_MAP = _Look("#dcecfb", "#2f74b5")
+_COMBINE = _Look("#dcf3e1", "#2f8a4c")
+_REDUCE = _Look("#ebe3fa", "#7352b8")
+_MERGE = _Look("#fde3ea", "#bd4468")
+_EXCHANGE = _Look("#ffe8c2", "#cf7a0a")
+_LOOK_OF_VERB = {
+    "map": _MAP,
+    "combine": _COMBINE,
+    "group": _REDUCE,
+    "sort": _REDUCE,
+    "space": _REDUCE,
+    "merge": _MERGE,
+    "general_merge": _MERGE,
+}
+
+
+class Annotations(NamedTuple):
+    """What a run adds to its plan."""
+
+    # Further lines, by operator number.
+    operators: Mapping[int, Sequence[str]] = {}
+    # In place of each superstep's predicted cost.
+    supersteps: Sequence[str] = ()
+
+
+_PLAIN = Annotations()
+
+
+class _Picture(graphviz.Digraph):  # type: ignore[misc]
+    """Shows in a notebook also where there is no `dot`."""
+
+    def _repr_mimebundle_(self, *_: object, **__: object) -> dict[str, str]:
+        try:
+            return {"image/svg+xml": render(self, "svg").decode()}
+        except MrgraphError as error:
+            return {"text/plain": str(error)}
+
+
+def draw(outline: Outline, annotations: Annotations = _PLAIN) -> graphviz.Digraph:
+    graph = _Picture(
+        "plan",
+        graph_attr={"fontname": _FONT, "fontsize": "11", "nodesep": "0.3", "ranksep": "0.22"},
+        node_attr={"fontname": _FONT, "fontsize": "11", "fontcolor": INK, "shape": "box"},
+        edge_attr={"color": _DATA.line, "arrowsize": "0.7", "penwidth": "1.3"},
+    )
+    minor, names = statistics_operators(outline), _map_names(outline)
+    boxes = [_superstep_box(outline, step, annotations) for step in range(len(outline.costs))]
+    for number, vertex in enumerate(outline.vertices):
+        home = graph if vertex.superstep is None else boxes[vertex.superstep]
+        if number in minor or vertex.kind == "Buffer":
+            _add_small(home, number, vertex)
+        else:
+            notes = annotations.operators.get(number, ())
+            _add_large(home, number, vertex, notes, names.get(number))
+    for box in boxes:
+        graph.subgraph(box)
+    levels = _stack_supersteps(graph, outline) if boxes else None
+    for number, vertex in enumerate(outline.vertices):
+        for source in vertex.inputs:
+            if number in minor or source in minor:
+                style = {"color": FAINT, "style": "dashed", "penwidth": "0.9", "arrowsize": "0.5"}
+            elif outline.vertices[source].exchange:
+                style = {"color": _EXCHANGE.line, "penwidth": "2.2", "weight": "4"}
+            else:
+                style = {"weight": "8"}
+            if levels:
+                style["minlen"] = str(levels[number] - levels[source])
+            graph.edge(f"n{source}", f"n{number}", **style)
+    if outline.ranks:
+        graph.attr(label=counted(outline.ranks, "rank"), labelloc="t", newrank="true")
+    return graph
+
+
+def _map_names(outline: Outline) -> dict[int, str]:
+    """What the inputs of shuffle spaces are called there, by vertex."""
+    names: dict[int, dict[str, None]] = {}
+    for vertex in outline.vertices:
+        for link in vertex.links:
+            for name, port in zip(link.maps, link.ports, strict=True):
+                names.setdefault(vertex.inputs[port], {})[name] = None
+    return {number: ", ".join(found) for number, found in names.items()}
+
+
+def _superstep_box(outline: Outline, step: int, annotations: Annotations) -> graphviz.Digraph:
+    """Its title is a node, because edges go around nodes but through labels."""
+    cost = annotations.supersteps[step] if annotations.supersteps else None
+    lines = (cost or cost_text(outline.costs[step])).split(", ")
+    rows = [f"<B>superstep {step + 1}</B>", *(font(escape(line), 9, MUTED) for line in lines)]
+    style = {"label": "", "style": "rounded,filled", "color": "#d5dae0", "fillcolor": "#f6f7f9"}
+    box = graphviz.Digraph(f"cluster_{step}", graph_attr=style)
+    title = table(([cell(row, 'ALIGN="LEFT"')] for row in rows), padding=0, spacing=2)
+    box.node(f"title{step}", f"<{title}>", shape="plain", group="titles")
+    return box
+
+
+def _stack_supersteps(graph: graphviz.Digraph, outline: Outline) -> list[int]:
+    """Puts each box below the last. Returns each vertex's row, which edges must then keep to."""
+    vertices, levels, top = outline.vertices, list[int](), 0
+    for step, group in groupby(range(len(vertices)), lambda number: vertices[number].superstep):
+        members = list(group)
+        for number in members:
+            levels.append(max([top, *(levels[source] + 1 for source in vertices[number].inputs)]))
+        graph.edge(f"title{step}", f"n{members[0]}", style="invis", minlen="0")
+        height = max(levels) + 1 - top
+        if members[-1] + 1 < len(vertices):
+            below = f"title{vertices[members[-1] + 1].superstep}"
+            graph.edge(f"title{step}", below, style="invis", minlen=str(height), weight="50")
+        top += height
+    return levels
+
+
+def _add_large(
+    graph: graphviz.Digraph, number: int, vertex: Vertex, notes: Sequence[str], name: str | None
+) -> None:
+    look = _EXCHANGE if vertex.exchange else _LOOK_OF_VERB.get(vertex.verb, _DATA)
+    first, *rest = vertex.label.split("\n")
+    if vertex.links:
+        rows = [wrapped(first), links_and_grids(vertex.links, look.line)]
+    elif vertex.verb == "map" and rest:
+        rows = [font("fused", 8, look.line), *map(wrapped, (first, *rest))]
+    else:
+        rows = [wrapped(first), *(font(wrapped(line), 9, MUTED) for line in rest)]
+    rows += [font(wrapped(note), 9, look.line) for note in notes]
+    if name is not None:
+        rows.append(font(f"<B>{wrapped(name)}</B>", 11, _REDUCE.line))
+    graph.node(
+        f"n{number}",
+        f"<{stacked(rows)}>",
+        style="filled,bold" if vertex.exchange else "filled,rounded",
+        fillcolor=look.fill,
+        color=look.line,
+        height="0.34",
+        margin="0.12,0.04",
+    )
+
+
+def _add_small(graph: graphviz.Digraph, number: int, vertex: Vertex) -> None:
+    graph.node(
+        f"n{number}",
+        "<" + wrapped(vertex.label.partition("\n")[0]) + ">",
+        style="rounded" if vertex.kind == "Buffer" else "rounded,dashed",
+        color=FAINT,
+        fontcolor=MUTED,
+        fontsize="8",
+        height="0.2",
+        width="0.4",
+        margin="0.06,0.02",
+    )
+
+
+def render(graph: graphviz.Digraph, format: str) -> bytes:
+    """Raises MrgraphError if there is no Graphviz."""
+    image: bytes
+    if shutil.which("dot"):
+        image = graph.pipe(format=format, quiet=True)
+        return image
+    try:
+        import pygraphviz
+    except ImportError:
+        raise MrgraphError(
+            f"drawing a plan as {format} needs Graphviz: run `pip install 'mrgraph[draw]'`,"
+            " or install the program `dot`. A file name that ends in .dot needs neither."
+        ) from None
+    image = pygraphviz.AGraph(string=graph.source).draw(format=format, prog="dot")
+    return image
+
+
+def save(graph: graphviz.Digraph, file: str | os.PathLike[str]) -> None:
+    """The format follows the file's suffix."""
+    path = Path(file)
+    format = path.suffix[1:].lower()
+    if format not in graphviz.FORMATS:
+        raise ValueError(
+            f"cannot tell a picture format from {str(path)!r}: end it in .svg, .png, .pdf or .dot"
+        )
+    path.write_bytes(graph.source.encode() if format in ("dot", "gv") else render(graph, format))
+
+
+def inline_svg(outline: Outline, annotations: Annotations = _PLAIN) -> Markup | None:
+    """The picture for a page. None without Graphviz, or if laying it out would take too long."""
+    if len(outline.vertices) > MOST_INLINE_VERTICES:
+        return None
+    try:
+        svg = render(draw(outline, annotations), "svg").decode()
+    except MrgraphError:
+        return None
+    # Titles would show as tooltips, and ids clash between the pictures of a page.
+    return Markup(re.sub(r'<title>[^<]*</title>|(?<=<g) id="\w+"', "", svg[svg.index("<svg") :]))

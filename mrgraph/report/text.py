@@ -1,0 +1,28 @@
+"""An outline as text."""
+
+from mrgraph.lowering.cost.model import StepCost
+from mrgraph.lowering.physical.outline import Outline
+from mrgraph.report.units import counted, duration, printable, size
+
+
+def cost_text(cost: StepCost) -> str:
+    return f"w = {duration(cost.work)}, h = {size(cost.bytes)}, predicted {duration(cost.seconds)}"
+
+
+def outline_text(outline: Outline) -> str:
+    """An operator a line, and a further line for each fused step or detail."""
+    lines, superstep = [], None
+    if outline.ranks:
+        total = duration(sum(cost.seconds for cost in outline.costs))
+        steps = counted(len(outline.costs), "superstep")
+        lines.append(f"{steps} on {counted(outline.ranks, 'rank')}, predicted {total}")
+    width = len(f"#{len(outline.vertices) - 1}") + (2 if outline.ranks else 0)
+    for number, vertex in enumerate(outline.vertices):
+        if vertex.superstep is not None and vertex.superstep != superstep:
+            superstep = vertex.superstep
+            lines += ["", f"superstep {superstep + 1}: {cost_text(outline.costs[superstep])}"]
+        first, *rest = map(printable, vertex.label.split("\n"))
+        sources = "  <- " + ", ".join(f"#{n}" for n in vertex.inputs) if vertex.inputs else ""
+        lines.append(f"{f'#{number}':>{width}} {first}{sources}")
+        lines += [f"{'|':>{width}} {line}" for line in rest]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""What operators do within one rank: combining, joining, sorting and grouping."""

@@ -1,0 +1,1 @@
+"""The loop over supersteps, the flow of batches between operators, and their measures."""

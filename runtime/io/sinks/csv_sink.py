@@ -1,0 +1,54 @@
+"""CSV, with quotes only where they are needed. A null is nothing, and empty text is `""`.
+
+Arrow's own writer would quote all text, and write 1.0 as an integer.
+"""
+
+import pyarrow as pa
+
+from mrgraph._kernels import lines as kernel
+from mrgraph.data.batch import Batch
+from mrgraph.data.columns import pack
+from mrgraph.ir.write import Csv
+from mrgraph.runtime.io.sinks.text import LineWriter
+
+_KERNEL_TYPES = (pa.string(), pa.float64(), pa.float32(), pa.bool_(), pa.null())
+
+
+def _spellable(name: str, column: pa.Array) -> pa.Array:
+    if column.type in _KERNEL_TYPES or pa.types.is_integer(column.type):
+        return column
+    try:
+        return column.cast(pa.float32() if column.type == pa.float16() else pa.string())
+    except pa.ArrowNotImplementedError:
+        raise TypeError(f"column {name!r} is {column.type}, which CSV cannot hold") from None
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"column {name!r} cannot be written as text: {error}") from None
+
+
+def lines_of(batch: Batch, format: Csv) -> memoryview:
+    columns = [_spellable(name, column) for name, column in batch.columns.items()]
+    style = kernel.Style.quoted if format.quote else kernel.Style.bare
+    text, bad_row, bad_column = kernel.join(columns, style, format.delimiter)
+    if bad_row >= 0:
+        raise ValueError(
+            f"{columns[bad_column][bad_row].as_py()!r:.80} in column"
+            f" {list(batch.columns)[bad_column]!r} has the delimiter or a line end, so it cannot"
+            " be written with quote=False"
+        )
+    return text.data
+
+
+def header_of(batch: Batch, format: Csv) -> memoryview:
+    names = batch.columns if format.header else {}
+    return lines_of(Batch({name: pack([name]) for name in names}), format)
+
+
+class CsvWriter(LineWriter[Csv]):
+    suffix = ".csv"
+    _begun = False
+
+    def write(self, batch: Batch) -> None:
+        if not self._begun:
+            self._begun = True
+            self.put(header_of(batch, self.format))
+        self.put(lines_of(batch, self.format))

@@ -1,0 +1,41 @@
+"""JSON Lines: a value a line."""
+
+import dataclasses
+import datetime
+import json
+from typing import Any
+
+import numpy as np
+
+from mrgraph._kernels import lines as kernel
+from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
+from mrgraph.ir.write import Json
+from mrgraph.runtime.io.sinks.base import Writer
+from mrgraph.runtime.io.sinks.text import is_like_python
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.number | np.bool_) and value.dtype.char not in "gG":
+        return value.tolist()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    raise TypeError(f"JSON has no form for {value!r:.80}: convert it with map, or use checkpoint")
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
+
+
+class JsonWriter(Writer[Json]):
+    suffix = ".jsonl"
+
+    def write(self, batch: Batch) -> None:
+        packed = batch.packed()
+        columns = [packed[ITEM]] if ITEM in batch.columns else [packed[KEY], packed[VALUE]]
+        if all(map(is_like_python, columns)):
+            self.file.write(kernel.join(columns, kernel.Style.json, ",")[0].data)
+            return
+        lines = [_encode(r._asdict() if hasattr(r, "_fields") else r) for r in batch.records()]
+        # For a lone surrogate, Python's escape is also JSON's.
+        self.file.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))

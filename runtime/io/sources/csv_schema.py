@@ -1,0 +1,176 @@
+"""Fixing a CSV table's names and types from its first rows, and refusing likely misreadings."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from mrgraph.data.columns import to_list
+from mrgraph.errors import InputError
+from mrgraph.ir.scan import Csv
+from mrgraph.runtime.io.sources.base import numbered_names, with_schema
+from mrgraph.runtime.io.sources.csv_source import MISSING, CsvReader, Head, Rows, header_names
+from mrgraph.runtime.io.sources.stream import shown
+
+_SAMPLE_BYTES = 1 << 20
+_SAMPLE_FILES = 16
+_JUDGED_VALUES = 1000
+
+# Numbers that would lose something as such: leading zeros, or their spelling in hexadecimal.
+_CODE = re.compile(r"^ *0[\dxX]", re.MULTILINE)
+_FRACTIONAL = re.compile(r"[.,eEnN]")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+# Numbers as typeset, as in accounts, and as Fortran prints them.
+_ODD_NUMBER = re.compile(
+    rf"[\u2212\u2013]{_NUMBER.pattern}|\(\d+[.,]\d+\)|-?\d+[.,]\d+(-|[dD][-+]?\d+)"
+)
+_PLACEHOLDER = re.compile(r"[-?.*\u2013\u2014]+")
+
+Types: TypeAlias = "Mapping[str, pa.DataType] | pa.DataType"
+
+
+def describe(
+    format: Csv, files: Iterable[str], types: Types, *, delimiter_given: bool, header_given: bool
+) -> Csv:
+    """The format with its columns. What the user did not state is checked against the file."""
+    reader = CsvReader(format)
+    heads = ((path, head) for path in files if (head := reader.read_head(path)).fields)
+    first = next(heads, None)
+    if first is None and not format.fields:
+        raise InputError("the files have no rows to take column names from; pass columns=")
+    if first is not None:
+        path, head = first
+        if reason := _doubt(format, head.fields, delimiter_given, header_given):
+            raise reader.head(path).error(head.offset, reason)
+        named = header_names(head.fields) if format.header else numbered_names(len(head.fields))
+        format = replace(format, fields=format.fields or tuple(named))
+
+    given = types if isinstance(types, Mapping) else dict.fromkeys(format.fields, types)
+    reader = CsvReader(format)
+    sample = list(_sample(reader, chain([first], islice(heads, _SAMPLE_FILES)))) if first else []
+    texts = [
+        reader.parse(reader.head(path), rows, names, dict.fromkeys(names, pa.string()))
+        for path, rows, names in sample
+    ]
+    if unknown := [name for name in given if name not in format.fields]:
+        raise InputError(f"types= names {unknown}, but the columns are {list(format.fields)}")
+    inferred = _infer(reader, sample)
+
+    schema = []
+    for place, name in enumerate(format.fields):
+        values = [v for text in texts for c in text[name].chunks for v in to_list(c) if v]
+        if first and place and format.header and not format.renamed and not head.fields[place]:
+            if values:
+                reason = f"field {place + 1} of the header is empty; if this is a title line pass"
+                raise reader.head(path).error(head.offset, f"{reason} skip_rows=, else columns=")
+        elif name in given:
+            schema.append((name, given[name]))
+        else:
+            type = inferred[name]
+            if type == pa.string():
+                _refuse_spoilt_numbers(reader, sample, name, values)
+            schema.append((name, pa.string() if _loses_text(type, values) else type))
+    return with_schema(format, pa.schema(schema))
+
+
+def _doubt(format: Csv, row: list[str], delimiter_given: bool, header_given: bool) -> str | None:
+    """Why the first row may not be what it is taken for."""
+    for mark in () if delimiter_given else ";\t|":
+        pieces = ",".join(row).split(mark)
+        commas_are_decimal = all("," not in piece or _NUMBER.fullmatch(piece) for piece in pieces)
+        if len(pieces) > 1 and (commas_are_decimal or len(pieces) >= len(row)):
+            return f"the fields seem to be separated by {mark!r}; pass delimiter={mark!r} (or ',')"
+    if not header_given and row[0].startswith("# "):
+        return "the first row seems to be a comment; pass skip_rows= if it is, else header=True"
+    if format.fields and len(row) != len(format.fields):
+        return (
+            f"columns= has {len(format.fields)} names, but the first row has {len(row)} fields;"
+            " check delimiter= and skip_rows="
+        )
+    if not header_given and format.header and all(map(_NUMBER.fullmatch, filter(None, row))):
+        return "the header is all numbers; pass header=False if it is data, else header=True"
+    if not header_given and {*map(str.casefold, row)} == {*map(str.casefold, format.fields)}:
+        return "the first row repeats columns=; pass header=True if it is a header, else False"
+    if format.header and not format.renamed and len(set(header_names(row))) < len(row):
+        return f"the header repeats a name in {row}; pass columns= with header=True, or skip_rows="
+    return None
+
+
+_Sample = Sequence[tuple[str, Rows, list[str]]]
+
+
+def _sample(
+    reader: CsvReader, heads: Iterable[tuple[str, Head]]
+) -> Iterator[tuple[str, Rows, list[str]]]:
+    size = 0
+    for path, head in heads:
+        for rows in reader.rows(reader.head(path), head.body):
+            yield path, rows, reader.names_in(path, head)
+            size += len(rows.text)
+            if size >= _SAMPLE_BYTES:
+                return
+
+
+def _infer(reader: CsvReader, sample: _Sample) -> dict[str, pa.DataType]:
+    """Arrow's choice, made once for each order that the sampled files have their columns in."""
+    found: dict[str, set[pa.DataType]] = {name: set() for name in reader.format.fields}
+    for order in {tuple(names) for _, _, names in sample}:
+        text = b"".join(rows.text for _, rows, names in sample if tuple(names) == order)
+        for field in reader.parse_text(text, order, {}).schema:
+            found[field.name] |= {field.type} - {pa.null()}
+    return {name: _common_type(types) for name, types in found.items()}
+
+
+def _common_type(types: set[pa.DataType]) -> pa.DataType:
+    if len(types) == 1:
+        return types.pop()
+    return pa.float64() if types == {pa.int64(), pa.float64()} else pa.string()
+
+
+def _loses_text(type: pa.DataType, values: list[str]) -> bool:
+    if type not in (pa.int64(), pa.float64()):
+        return False
+    joined = "\n".join(values)
+    # Arrow takes integers beyond 64 bits for floats.
+    too_long = (
+        type == pa.float64() and not _FRACTIONAL.search(joined) and re.search(r"\d{19}", joined)
+    )
+    return bool(too_long or _CODE.search(joined))
+
+
+def _refuse_spoilt_numbers(
+    reader: CsvReader, sample: _Sample, name: str, values: list[str]
+) -> None:
+    """A column of measurements must not pass for text because of a few values, or their mark."""
+    missing = reader.format.nulls or MISSING
+    present = [value.strip() for value in values[:_JUDGED_VALUES] if value not in missing]
+    numbers = [v for v in present if _NUMBER.fullmatch(v) or _ODD_NUMBER.fullmatch(v)]
+    others = set(present) - set(numbers)
+    # Whole numbers among other text are more likely names.
+    are_measured = re.search("[.,]", "".join(numbers)) or (
+        all(map(_PLACEHOLDER.fullmatch, others)) and not _CODE.search("\n".join(numbers))
+    )
+    if 3 * len(numbers) < 2 * len(present) or not are_measured:
+        return
+    other = "," if reader.format.decimal == "." else "."
+    for path, rows, names in sample:
+        column = reader.parse_text(rows.text, names, {name: pa.string()})[name]
+        for offset, value in zip(rows.offsets, column.to_pylist(), strict=True):
+            if not value or value in missing or value.lower() in ("nan", "inf", "-inf"):
+                continue
+            if _ODD_NUMBER.fullmatch(value.strip()):
+                hint = "save numbers in the plain form, as -1.5 or 1.5e3"
+            elif not _NUMBER.fullmatch(value.strip()):
+                hint = "if that marks a missing value list it in nulls="
+            elif other in value:
+                hint = f"if {other!r} is the decimal mark pass decimal={other!r}"
+            else:
+                continue
+            raise reader.head(path).error(
+                int(offset),
+                f"column {name!r} seems to be numbers but holds {shown(value)}; {hint}, else read"
+                f" it as text with types={{{name!r}: 'string'}}",
+            )

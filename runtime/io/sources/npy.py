@@ -1,0 +1,146 @@
+"""NumPy's .npy files, read by rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mrgraph.data.batch import Batch
+from mrgraph.data.columns import from_numbers
+from mrgraph.errors import InputError
+from mrgraph.ir.expr import Expr
+from mrgraph.ir.scan import Extent, Listing, Npy
+from mrgraph.runtime.io.sources.base import Reader, schema_of, with_schema
+from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
+from mrgraph.runtime.io.sources.paths import Part
+
+_DEFAULT_NAME = "value"
+
+
+class _Layout(NamedTuple):
+    path: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    by_column: bool
+    offset: int
+
+    @property
+    def width(self) -> int:
+        return self.shape[1] if len(self.shape) == 2 else 1
+
+    @property
+    def row_bytes(self) -> int:
+        return self.dtype.itemsize * self.width
+
+    def read(self, file: IO[bytes], start: int, stop: int) -> NDArray[Any]:
+        """Rows are read and not mapped, as mapped pages would count as the rank's memory."""
+        rows = np.empty((stop - start, *self.shape[1:]), self.dtype, "F" if self.by_column else "C")
+        if self.by_column:
+            runs = [(at * self.shape[0] + start, rows[:, at]) for at in range(self.width)]
+        else:
+            runs = [(start * self.width, rows.reshape(-1))]
+        for first, run in runs:
+            file.seek(self.offset + first * self.dtype.itemsize)
+            if file.readinto(run.view(np.uint8)) < run.nbytes:  # type: ignore[attr-defined]
+                raise InputError(f"{self.path} is cut short")
+        return rows
+
+    def columns(self, rows: NDArray[Any], count: int) -> list[NDArray[Any]]:
+        """Views of a structured array's fields, else of `count` columns or of one vector column."""
+        if self.dtype.names:
+            columns = [rows[name] for name in self.dtype.names]
+        else:
+            columns = list(rows.T) if rows.ndim == 2 and self.width == count else [rows]
+        if len(columns) != count:
+            found = (
+                f"fields {list(self.dtype.names)}" if self.dtype.names else f"shape {self.shape}"
+            )
+            raise InputError(f"{self.path} has {found}, which is not {count} columns (columns=)")
+        return columns
+
+    def schema(self, names: Sequence[str]) -> pa.Schema:
+        columns = self.columns(np.empty((0, *self.shape[1:]), self.dtype), len(names))
+        try:
+            return pa.schema(list(zip(names, (_to_arrow(c).type for c in columns), strict=True)))
+        except pa.ArrowException:
+            raise InputError(f"{self.path}: a column cannot hold values of {self.dtype}") from None
+
+
+def _layout_of(path: str) -> _Layout:
+    try:
+        layout = _packed_layout(path) if is_gzipped(path) else _plain_layout(path)
+    except ValueError as error:
+        raise InputError(f"{path} is not a whole .npy file of plain values: {error}") from None
+    if len(layout.shape) not in ((1,) if layout.dtype.names else (1, 2)) or 0 in layout.shape[1:]:
+        raise InputError(f"{path} has shape {layout.shape}, and not rows of one or more columns")
+    return layout
+
+
+def _plain_layout(path: str) -> _Layout:
+    mapped = np.lib.format.open_memmap(path, "r")
+    return _Layout(path, mapped.dtype, mapped.shape, not mapped.flags.c_contiguous, mapped.offset)
+
+
+def _packed_layout(path: str) -> _Layout:
+    npy: Any = np.lib.format
+    with open_binary(path) as file:
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, by_column, dtype = read_header(file)
+        offset = file.tell()
+    if dtype.hasobject:
+        raise ValueError("it holds Python objects")
+    return _Layout(path, dtype, shape, by_column, offset)
+
+
+def _to_arrow(values: NDArray[Any]) -> pa.Array:
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    if values.ndim > 1:
+        inner = _to_arrow(values.reshape(len(values) * values.shape[1], *values.shape[2:]))
+        return pa.FixedSizeListArray.from_arrays(inner, values.shape[1])
+    return from_numbers(values) if values.dtype.kind in "iuf" else pa.array(values)
+
+
+def describe(path: str, names: Sequence[str] | None) -> Npy:
+    layout = _layout_of(path)
+    fields = layout.dtype.names
+    if names and fields:
+        # A structured array names its own columns.
+        raise InputError(f"{path} has the fields {list(fields)}; use select, and not columns=")
+    return with_schema(Npy(), layout.schema(names or fields or [_DEFAULT_NAME]))
+
+
+class NpyReader(Reader[Npy]):
+    def inspect(self, files: Sequence[str], predicate: Expr | None) -> Listing:
+        expected = schema_of(self.format)
+        extents = []
+        for layout in map(_layout_of, files):
+            found = layout.schema(layout.dtype.names or expected.names)
+            if found != expected:
+                raise InputError(
+                    f"{layout.path} has the columns {_summary(found)}, but the first file has"
+                    f" {_summary(expected)}"
+                )
+            if rows := layout.shape[0]:
+                grain = rows if is_gzipped(layout.path) else 1
+                extents.append(Extent(layout.path, 0, rows, rows * layout.row_bytes, grain))
+        size = sum(extent.weight for extent in extents) * len(self.schema) / len(expected)
+        return Listing(tuple(extents), sum(extent.stop for extent in extents), size)
+
+    def read(self, part: Part) -> Iterator[Batch]:
+        layout, names = _layout_of(part.path), self.format.names or ()
+        step = max(self.block // layout.row_bytes, 1)
+        if layout.by_column and is_gzipped(part.path):
+            step = part.stop  # Each step back would unpack the file again.
+        with open_binary(part.path) as file:
+            for start in range(part.start, part.stop, step):
+                rows = layout.read(file, start, min(start + step, part.stop))
+                columns = dict(zip(names, layout.columns(rows, len(names)), strict=True))
+                yield Batch({n: _to_arrow(columns[n]) for n in self.schema.names}, len(rows))
+            file.read(1)  # At its end, a gzipped file's checksum is tested.
+
+
+def _summary(schema: pa.Schema) -> str:
+    return ", ".join(f"{field.name} ({field.type})" for field in schema)

@@ -1,0 +1,153 @@
+"""Numbers between blanks, a row a line."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mrgraph._kernels import numbers as kernel
+from mrgraph.data.batch import Batch
+from mrgraph.data.columns import from_numbers
+from mrgraph.errors import InputError
+from mrgraph.ir.scan import Numbers
+from mrgraph.runtime.io.sources.base import numbered_names, with_schema
+from mrgraph.runtime.io.sources.encoded import EncodedReader
+from mrgraph.runtime.io.sources.paths import Part
+from mrgraph.runtime.io.sources.stream import Block, TextStream, decimal_hint, shown
+
+# Generous, so that a faulty first row is an error and is never taken for a header.
+_LIKE_A_NUMBER = re.compile(r"[\"']?[-+\u2212]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
+_ERROR_CELL = re.compile(rb"^[ \t]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))", re.MULTILINE)
+_SKIP_HINT = "skip_rows= passes over title lines, and comment= sets what starts a comment"
+
+
+class _Head(NamedTuple):
+    # The names in a header, or in a comment that stands for one.
+    titles: list[str]
+    is_comment: bool
+    title_offset: int
+    # The first row's offset and number of fields; no fields if there is no row.
+    body: int
+    width: int
+    # The tabs in the header or first row, if each of its fields follows the last after just one.
+    tabs: int = 0
+
+
+def describe(format: Numbers, files: Iterable[str]) -> Numbers:
+    """The format with its columns: if none are given, those of the first file that has any."""
+    fields = format.fields
+    if not fields:
+        heads = map(NumbersReader(format).read_head, files)
+        head = next((head for head in heads if head.width or head.titles), None)
+        if head is None:
+            raise InputError("the files hold no numbers to count columns in; pass columns=")
+        named = head.titles and not head.is_comment and head.width in (0, len(head.titles))
+        fields = tuple(head.titles if named else numbered_names(head.width))
+    schema = pa.schema([(name, pa.float64()) for name in fields if name is not None])
+    return with_schema(format, schema, fields=fields)
+
+
+class NumbersReader(EncodedReader[Numbers]):
+    def bytes_in_memory(self, rows: float, text_bytes: int) -> float:
+        return rows * 8 * len(self.schema)
+
+    def body_offset(self, path: str) -> int:
+        return self.read_head(path).body
+
+    def read_head(self, path: str) -> _Head:
+        stream, marks = self.head(path), self.format.comment
+        head = _Head([], True, 0, 0, 0)
+        for number, (text, offset) in enumerate(stream.lines()):
+            self._refuse_hidden_rows(stream, text, offset)
+            head = head._replace(body=offset + len(text))
+            if number < self.format.skip_rows:
+                continue
+            fields = self._fields(text.decode())
+            if fields and head.is_comment and text.decode().strip(" \n").split("\t") == fields:
+                head = head._replace(tabs=len(fields) - 1)
+            if not fields:
+                words = text.decode().strip().lstrip(marks).split()
+                if words and head.is_comment:
+                    head = head._replace(titles=words, title_offset=offset)
+            elif head.is_comment and not any(map(_LIKE_A_NUMBER.fullmatch, fields)):
+                titles = [field.strip("\"'") for field in fields]
+                head = head._replace(titles=titles, is_comment=False, title_offset=offset)
+            else:
+                return head._replace(body=offset, width=len(fields))
+        return head
+
+    def _fields(self, line: str) -> list[str]:
+        for mark in self.format.comment:
+            line = line.partition(mark)[0]
+        return re.findall("[^ \t\n]+", line)
+
+    def _places(self, path: str, head: _Head) -> dict[str, int]:
+        """Each column's field: the one that a header names, else the one at its own place."""
+        places = {name: place for place, name in enumerate(self.format.fields) if name is not None}
+        if not head.width or (head.is_comment and len(head.titles) != head.width):
+            return places
+        folded = [title.casefold() for title in head.titles]
+        named = {
+            name: head.titles.index(name) if name in head.titles else folded.index(name.casefold())
+            for name in places
+            if name.casefold() in folded
+        }
+        if named.items() <= places.items():
+            return places
+        if len(set(named.values())) == len(places) and len(head.titles) == head.width:
+            return named
+        raise self.head(path).error(
+            head.title_offset,
+            f"the header {shown(' '.join(head.titles))} does not show which of {head.width} fields"
+            f" are {list(places)}; pass its names as columns=, or pass over it with skip_rows=",
+        )
+
+    def read(self, part: Part) -> Iterator[Batch]:
+        stream, head = self.open(part), self.read_head(part.path)
+        places = self._places(part.path, head)
+        wanted = np.zeros(max(places.values()) + 1, bool)
+        wanted[list(places.values())] = True
+        names = sorted(places, key=places.__getitem__)
+        marks = self.format.comment.encode()
+        for text, offset in stream.blocks(skip=0 if part.start else head.body):
+            self._refuse_hidden_rows(stream, text, offset)
+            if head.tabs >= len(wanted):
+                self._refuse_empty_cells(stream, Block(text, offset), head.tabs, len(wanted))
+            text = text if text.endswith(b"\n") else text + b"\n"
+            columns, rows, stop = kernel.parse(text, wanted, self.format.decimal, marks)
+            if stop < len(text):
+                raise stream.error(offset + stop, self._explain(text, stop, len(wanted)))
+            parsed = dict(zip(names, columns, strict=True))
+            yield Batch({n: from_numbers(parsed[n][:rows]) for n in self.schema.names}, rows)
+
+    def _explain(self, text: bytes, stop: int, needed: int) -> str:
+        start, end = text.rfind(b"\n", 0, stop) + 1, text.index(b"\n", stop)
+        line, rest = text[start:end].decode(), self._fields(text[stop:end].decode())
+        if not rest:
+            found = len(self._fields(line))
+            return f"expected {needed} numbers, but {shown(line)} has {found}; {_SKIP_HINT}"
+        field = rest[0]
+        if ";" in field or "," in field:
+            hint = "read_csv reads fields between commas or, with delimiter=';', semicolons"
+        else:
+            hint = f"columns= picks the fields to read, {_SKIP_HINT}"
+        hint = decimal_hint(field, self.format.decimal) or hint
+        return f"{shown(field)} is not a number; {hint}"
+
+    def _refuse_hidden_rows(self, stream: TextStream, text: bytes, offset: int) -> None:
+        """Rows that would pass for the extra fields of another, or for comments."""
+        stream.refuse_lone_cr(Block(text, offset))
+        if "#" in self.format.comment and b"#" in text and (cell := _ERROR_CELL.search(text)):
+            reason = f"{shown(cell[1])} is a spreadsheet's error, and not a number"
+            raise stream.error(offset + cell.start(), reason)
+
+    def _refuse_empty_cells(self, stream: TextStream, block: Block, tabs: int, needed: int) -> None:
+        """In a table of tabs, extra fields would slide into the place of an empty one."""
+        text, offset = block
+        if not (text.startswith(b"\t") or b"\n\t" in text or b"\t\t" in text):
+            return
+        for line in re.finditer(rb"^(?:[^\t\n]+\t){0,%d}\t.*" % (needed - 1), text, re.MULTILINE):
+            if line[0].count(b"\t") == tabs and self._fields(line[0].decode()):
+                raise stream.error(offset + line.start(), f"{shown(line[0])} has an empty field")

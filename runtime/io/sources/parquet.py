@@ -1,0 +1,189 @@
+"""Parquet files, read a row group at a time and in batches within it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mrgraph.data.batch import BATCH_ROWS, Batch
+from mrgraph.errors import InputError
+from mrgraph.ir.expr import Expr
+from mrgraph.ir.scan import Extent, Listing, Parquet
+from mrgraph.runtime.io.sources.base import Reader, with_schema
+from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
+from mrgraph.runtime.io.sources.parquet_statistics import may_match
+from mrgraph.runtime.io.sources.paths import Part
+
+# A rank decodes a row group from its start, so few ranks should share one.
+_MAX_RANKS_A_GROUP = 16
+_COLUMN_BUFFER_BYTES = 1 << 16
+# Encoded sizes say little about decoded ones, so batches start small and follow what they measure.
+_FIRST_BATCH_ROWS = 256
+_BLOCKS_A_BATCH = 4
+_ALIKE = (
+    {pa.string(), pa.large_string(), pa.string_view()},
+    {pa.binary(), pa.large_binary(), pa.binary_view()},
+)
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _open(path: str) -> pq.ParquetFile:
+    source = pa.OSFile(path)
+    if is_gzipped(path):
+        # Parquet is read from its end, so the whole file is unpacked into memory.
+        with open_binary(path) as file:
+            source = pa.BufferReader(file.read())
+    with _reading(path):
+        return pq.ParquetFile(
+            source,
+            buffer_size=_COLUMN_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+
+
+def _schema_of(file: pq.ParquetFile) -> pa.Schema:
+    """The types that batches have: no dictionaries or views."""
+    schema = file.schema_arrow
+    return pa.schema([Batch.empty(pa.schema([field])).to_arrow().field(0) for field in schema])
+
+
+def describe(files: Iterable[str], names: Sequence[str] | None) -> Parquet:
+    """The columns of the first file with rows: an empty file's writer may have known no types."""
+    schema = pa.schema([])
+    for file in map(_open, files):
+        if file.metadata.num_rows or not schema.names:
+            schema = _schema_of(file)
+        if file.metadata.num_rows:
+            break
+    if unknown := [name for name in names or () if name not in schema.names]:
+        raise InputError(f"columns= names {unknown}, but the columns are {schema.names}")
+    return with_schema(Parquet(), pa.schema(map(schema.field, names)) if names else schema)
+
+
+class ParquetReader(Reader[Parquet]):
+    def __init__(self, format: Parquet, keep: Sequence[str] | None, block: int) -> None:
+        super().__init__(format, keep, block)
+        self._open = lru_cache(1)(_open)
+        self._batch_rows = _FIRST_BATCH_ROWS
+
+    def inspect(self, files: Sequence[str], predicate: Expr | None) -> Listing:
+        extents = []
+        fixed_width = sum(_width(field.type) for field in self.schema)
+        size = 0
+        for path in files:
+            file = _open(path)
+            if not file.metadata.num_rows:
+                continue
+            schema = file.schema_arrow
+            self._check_types(path, schema)
+            leaves = _leaves(schema)
+            varying = [n for f in self.schema if not _width(f.type) for n in leaves[f.name]]
+            stop = 0
+            for number in range(file.num_row_groups):
+                group = file.metadata.row_group(number)
+                rows, start, stop = group.num_rows, stop, stop + group.num_rows
+                if rows and (predicate is None or may_match(predicate, group, schema, leaves)):
+                    weight = rows * fixed_width + sum(
+                        _decoded_bytes(group.column(n)) for n in varying
+                    )
+                    grain = -(-rows // _MAX_RANKS_A_GROUP)
+                    extents.append(Extent(path, start, stop, weight, grain, number))
+                    size += weight
+        return Listing(tuple(extents), sum(e.stop - e.start for e in extents), size)
+
+    def _check_types(self, path: str, schema: pa.Schema) -> None:
+        for field in self.schema:
+            if schema.get_field_index(field.name) < 0:
+                raise InputError(f"{path} lacks the first file's column {field.name!r}")
+            found = schema.field(field.name).type
+            if not _fits(found, field.type):
+                raise InputError(
+                    f"{path}: column {field.name!r} is {found}, but {field.type} in the first file;"
+                    " read the files apart, cast, and join them with mr.concat"
+                )
+
+    def read(self, part: Part) -> Iterator[Batch]:
+        self.counts["row_groups_read"] += part.start == part.extent.start
+        if not self.schema.names:
+            yield Batch({}, part.stop - part.start)
+            return
+        file, position = self._open(part.path), part.extent.start
+        with _reading(part.path):
+            for read in file.iter_batches(
+                self._batch_rows, [part.extent.group], self.schema.names, use_threads=False
+            ):
+                batch = Batch.from_arrow(read.select(self.schema.names))
+                fitting = batch.rows * _BLOCKS_A_BATCH * self.block // max(batch.nbytes, 1)
+                self._batch_rows = min(max(fitting, 1), BATCH_ROWS)
+                file.reader.set_batch_size(self._batch_rows)
+                start, position = position, position + batch.rows
+                if start < part.start < position or position > part.stop:
+                    batch = batch.slice(max(part.start - start, 0), part.stop - start)
+                if position > part.start:
+                    yield self._conformed(batch)
+                if position >= part.stop:
+                    return
+        raise InputError(f"{part.path}: row group {part.extent.group} has too few rows")
+
+    def _conformed(self, batch: Batch) -> Batch:
+        pairs: list[tuple[pa.Field, pa.Array]]
+        pairs = list(zip(self.schema, batch.columns.values(), strict=True))
+        if all(column.type == field.type for field, column in pairs):
+            return batch
+        return Batch({field.name: column.cast(field.type) for field, column in pairs})
+
+
+def _fits(found: pa.DataType, wanted: pa.DataType) -> bool:
+    """Whether `wanted` is the same kind of type as `found`, and at least as wide."""
+    if pa.types.is_dictionary(found):
+        found = found.value_type
+    if found == wanted or any({found, wanted} <= alike for alike in _ALIKE):
+        return True
+    schemas = [pa.schema([("", type)]) for type in (wanted, found)]
+    try:
+        return bool(pa.unify_schemas(schemas, promote_options="permissive") == schemas[0])
+    except pa.ArrowException:
+        return False
+
+
+def _width(type: pa.DataType) -> int:
+    """The bytes of a value, or 0 if they vary."""
+    if pa.types.is_primitive(type) or pa.types.is_decimal(type):
+        return 0 if pa.types.is_null(type) else max(int(type.bit_width) // 8, 1)
+    return 0
+
+
+def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:
+    """An estimate. A dictionary hides how long values are, so the two on record stand for all."""
+    statistics, width = chunk.statistics, 8
+    if chunk.physical_type == "BYTE_ARRAY" and statistics is not None and statistics.has_min_max:
+        width = 4 + (len(statistics.min_raw) + len(statistics.max_raw)) // 2
+    return int(max(chunk.total_uncompressed_size, chunk.num_values * width))
+
+
+def _leaves(schema: pa.Schema) -> dict[str, range]:
+    """The numbers of the stored columns that make up each column."""
+
+    def count(type: pa.DataType) -> int:
+        type = getattr(type, "storage_type", type)
+        return sum(count(type.field(child).type) for child in range(type.num_fields)) or 1
+
+    leaves, stop = {}, 0
+    for field in schema:
+        start, stop = stop, stop + count(field.type)
+        leaves[field.name] = range(start, stop)
+    return leaves

@@ -1,0 +1,116 @@
+"""Docking poses, each reduced to its three slopes and its energy."""
+
+import codecs
+import mmap
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mrgraph._kernels import poses as kernel
+from mrgraph.data.batch import Batch
+from mrgraph.data.columns import from_numbers
+from mrgraph.errors import InputError
+from mrgraph.ir.expr import Expr
+from mrgraph.ir.scan import POSE_FORMATS, Listing, Poses
+from mrgraph.runtime.io.sources.base import with_schema
+from mrgraph.runtime.io.sources.encoded import EncodedReader
+from mrgraph.runtime.io.sources.paths import Part
+from mrgraph.runtime.io.sources.stream import Block, TextStream, compression_of
+
+_COLUMNS = ("x", "y", "z", "energy")
+_TYPICAL_LINES_A_POSE = 50
+
+# Ranks cut a file where these end: there, a parser is in the state in which it starts.
+_PDB_END = rb"END(?:MDL.*|[ \t]*\r?)\n"
+_BOUNDARIES = {
+    "pdb": rb"\n" + _PDB_END,
+    "pdbqt": rb"\n" + _PDB_END,
+    "dlg": rb"\nDOCKED: " + _PDB_END,
+    "sdf": rb"\n\$\$\$\$.*\n",
+    "mol2": rb"\n(?=@<TRIPOS>MOLECULE)",
+    "rows": rb"\n",
+}
+
+
+def describe(format: Poses, files: Iterable[str]) -> Poses:
+    PosesReader(format).kind_of(next(iter(files)))
+    return with_schema(format, pa.schema([(name, pa.float64()) for name in _COLUMNS]))
+
+
+class PosesReader(EncodedReader[Poses]):
+    def kind_of(self, path: str) -> str:
+        name = os.path.splitext(path)[0] if compression_of(path) else path
+        kind = self.format.kind or os.path.splitext(name)[1][1:].lower()
+        if kind not in POSE_FORMATS:
+            raise InputError(f"the name of {path} does not tell its format; pass format=")
+        return kind
+
+    def inspect(self, files: Sequence[str], predicate: Expr | None) -> Listing:
+        listing = super().inspect(files, predicate)
+        is_a_line = set(map(self.kind_of, files)) == {"rows"}
+        rows = listing.rows / (1 if is_a_line else _TYPICAL_LINES_A_POSE)
+        return listing._replace(rows=rows, bytes=rows * 8 * len(self.schema))
+
+    def head(self, path: str) -> TextStream:
+        # AutoDock's logs hold stray bytes.
+        return replace(super().head(path), validate=False)
+
+    def _next_record(self, part: Part, position: int) -> int:
+        kind = self.kind_of(part.path)
+        with (
+            open(part.path, "rb") as file,
+            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text,
+        ):
+            match = re.compile(_BOUNDARIES[kind]).search(text, position)
+            if match is None:
+                return part.extent.stop
+            return _before_comments(text, match.end()) if kind == "mol2" else match.end()
+
+    def read(self, part: Part) -> Iterator[Batch]:
+        is_empty = True
+        for batch in self._parse(self.open(part)):
+            is_empty = False
+            yield batch
+        if is_empty and not part.start and next(self._parse(self.head(part.path)), None) is None:
+            raise InputError(
+                f"{part.path} holds no poses in the {self.kind_of(part.path)} format; leave it out,"
+                " or check format= and encoding="
+            )
+
+    def _parse(self, stream: TextStream) -> Iterator[Batch]:
+        parser = kernel.parser_for(self.kind_of(stream.path))
+        for text, offset in chain(stream.blocks(), [Block(b"", 0)]):
+            stream.refuse_lone_cr(Block(text, offset))
+            columns, fault = parser.parse(text if text[-1:] in b"\n" else text + b"\n")
+            if fault:
+                raise stream.error(*fault)
+            if rows := len(columns[0]):
+                named = dict(zip(_COLUMNS, columns, strict=True))
+                yield Batch({name: _finite(named[name]) for name in self.schema.names}, rows)
+
+
+def _before_comments(text: mmap.mmap, position: int) -> int:
+    """Comments before a molecule hold its score, so they go with it."""
+    while position:
+        start = text.rfind(b"\n", 0, position - 1) + 1
+        line = text[start:position].removeprefix(codecs.BOM_UTF8)
+        if line.strip() and not line.startswith(b"#"):
+            break
+        position = start
+    return position
+
+
+def _finite(values: NDArray[Any]) -> pa.Array:
+    """Null for a value that is not finite."""
+    finite = np.isfinite(values)
+    if finite.all():
+        return from_numbers(values)
+    buffers = [pa.py_buffer(np.packbits(finite, bitorder="little")), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.float64(), len(values), buffers)

@@ -1,0 +1,1 @@
+"""Finding the launcher, starting and ending ranks, and handling signals."""

@@ -1,0 +1,1 @@
+"""A rank's memory budget, spilling to disk, and measuring the process."""
