@@ -28,13 +28,13 @@ fuzz:
 	.venv-fuzz/bin/python -m pip install --quiet . -C build-dir=build/fuzz \
 		-C cmake.define.MRGRAPH_SANITIZE=ON -C cmake.build-type=RelWithDebInfo -C install.strip=false
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc .venv-fuzz/bin/python tests/fuzz_kernels.py $(FUZZ)
+		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc .venv-fuzz/bin/python tests/support/fuzz_kernels.py $(FUZZ)
 
 bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/run.py $(JOBS)
 
 package-check: $(VENV)/with-test
-	$(BIN)/python tests/check_package.py $(SOURCES)
+	$(BIN)/python tests/support/check_package.py $(SOURCES)
 
 clean:
 	rm -rf build dist .venv .venv-*

@@ -1,0 +1,1 @@
+"""Whole programs as users run them, and checks too slow to be unit tests."""

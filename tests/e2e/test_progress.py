@@ -1,0 +1,52 @@
+"""The progress that a script shows in a log and on a terminal."""
+
+import contextlib
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from harness import run_script, start
+
+# The map waits until the display has shown something, so no test depends on a clock.
+JOB = """
+import threading
+import mrgraph as mr
+from mrgraph.drawing import progress
+
+progress._SECONDS_BEFORE_BAR = progress._SECONDS_BETWEEN_LOOKS = 0.01
+shown, write = threading.Event(), progress._Display._write
+progress._Display._write = lambda *arguments: (write(*arguments), shown.set())
+
+def slow(n):
+    assert mr.rank() or shown.wait(60)
+    return n
+
+mr.from_sequence(range(10)).map(slow).compute()
+"""
+
+
+def test_a_log_gets_lines_from_rank_0_and_standard_output_nothing():
+    result = run_script(JOB, ranks=2, env={"MRGRAPH_PROGRESS": "on"})
+    *lines, last = result.stderr.splitlines()
+    assert result.stdout == "" and "\x1b" not in result.stderr
+    assert re.fullmatch(r"mrgraph: compute at job.py:\d+: ended after .*s", last)
+    assert lines and all(re.search(r": superstep 1/1.*, after ", line) for line in lines)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_terminal_gets_a_bar_that_is_then_erased(ranks):
+    reader, terminal = pty.openpty()
+    process = start(["-c", JOB], ranks, {"TERM": "xterm"}, stdout=subprocess.PIPE, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    # Linux ends a terminal's output with an error.
+    with contextlib.suppress(OSError):
+        while more := os.read(reader, 1 << 16):
+            shown += more
+    os.close(reader)
+    assert process.communicate(timeout=60)[0] == "" and process.returncode == 0
+    assert "compute: superstep 1/1" in shown.decode() and b"\n" not in shown
+    assert shown.endswith(b"\r\x1b[K")

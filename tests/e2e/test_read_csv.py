@@ -1,0 +1,29 @@
+"""The slow checks of CSV reading: awkward files at every cut, and public files."""
+
+import json
+
+import pytest
+from csv_cases import CASES
+from scanning import always, scanned, write
+
+import mrgraph as mr
+from harness import DATA, needs_data
+
+
+@pytest.mark.parametrize(("content", "options", "expected"), CASES)
+def test_rows_at_every_block_size_and_cut(tmp_path, content, options, expected):
+    path = write(tmp_path, "in.csv", content)
+    rows = always(mr.read_csv(path, include_position=True, **options), path)
+    assert rows == [(*row, position) for position, row in enumerate(expected)]
+
+
+@needs_data
+def test_public_files():
+    for path in (DATA / "csv-spectrum" / "csvs").iterdir():
+        expected = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_text())
+        table = mr.read_csv(path, types=str)
+        assert [
+            dict(zip(table.schema.names, r, strict=True)) for r in always(table, path)
+        ] == expected
+    edges = scanned(mr.read_csv(DATA / "graph" / "lastfm_asia_edges.csv"), 3, 30_000)
+    assert (len(edges), len({node for edge in edges for node in edge})) == (27806, 7624)

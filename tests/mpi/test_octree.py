@@ -1,0 +1,101 @@
+"""The octree job on several ranks, against plain Python."""
+
+import json
+import math
+import random
+import warnings
+
+from octree_cases import (
+    ANSWER,
+    OPTIONS,
+    POINTS,
+    POSES,
+    answer,
+    files as files,
+    make_points,
+    read_members,
+    table_of,
+)
+from poses import key_of, plain_octree, slopes
+
+import mrgraph as mr
+from harness import DATA, needs_data, on_ranks
+from mrgraph.apps.octree import cluster
+
+
+@needs_data
+@on_ranks(1, 2, 3, 8)
+def test_known_answers():
+    tied = dict.fromkeys(["4372554", "5226101", "5260360"], 29)
+    for name, options, level, count, first in [
+        ("ligands/autodock/1stp.dlg", "--density 0.1", 8, 1, {"43334417": 16}),
+        ("ligands/autodock/3ce3.dlg", "--density 0.1", 7, 2, {"4333717": 14, "5222606": 11}),
+        ("ligands/rows/1a9u.txt", "--format rows --min-count 3", 6, 1, {"433323": 4}),
+        ("points/bunny.xyz", "--bounds -32 32 --density 0.01", 5, 47, {"43706": 401}),
+        ("points/bunny.xyz", "--bounds -32 32 --density 0.001", 7, 147, tied),
+    ]:
+        found = answer(DATA / name, *options.split())
+        cells = [(cell["key"], cell["count"]) for cell in found["cells"]]
+        assert (found["level"], len(cells), cells[: len(first)]) == (level, count, [*first.items()])
+
+
+@on_ranks(1, 3)
+def test_every_format(files):
+    of_poses = plain_octree([slopes(atoms) for atoms, _ in POSES], (-10, 10), min_count=5)
+    assert of_poses["level"] > 5 and ANSWER["level"] > 5
+    for path in sorted(files.iterdir())[:: mr.size()]:
+        if path.name.startswith("points"):
+            assert answer(path, *OPTIONS) == ANSWER, path
+        else:
+            assert answer(path, "--min-count", 5) == of_poses, path
+
+
+@on_ranks(1, 2, 5)
+def test_random_searches_agree_with_trying_every_level():
+    rng = random.Random(mr.size())
+    for _ in range(25 // mr.size()):
+        points = make_points(rng.choice([0, 1, 3, 300]), rng.random())
+        points += rng.choices(points, k=len(points) // 2) + [(0, 0, 0), (4, -4, 2)][: len(points)]
+        options = rng.choice([{"density": rng.choice([1, 0.3, 0.02])}, {"min_count": 4}])
+        options["depth"] = rng.choice([0, 1, 2, 6, 15, 21])
+        with mr.Context(buffer=4096), warnings.catch_warnings(action="ignore"):
+            found = cluster(table_of(points), bounds=(-4, 4), **options)
+        assert found == plain_octree(points, (-4, 4), **options), options
+
+
+@on_ranks(1, 3)
+def test_the_bounding_cube_holds_every_finite_point():
+    points = [(100.0, 0.0, -2.0), (108.0, 1.0, 0.0), (100.5, 0.5, -1.5)]
+    points += [(math.nan, 99.0, 0.0), (1.0, math.inf, 0.0), (None, -50.0, 0.0)]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = cluster(table_of(points), min_count=2)
+    assert found == plain_octree(points, ([100, 0, -2], [108, 8, 6]), min_count=2)
+    assert (found.skipped, found.level, found.cells[0].high) == (3, 4, [100.5, 0.5, -1.5])
+    assert ["skipped 3 of" in str(w.message) for w in caught] == [True] * (mr.rank() == 0)
+    for alike in [(1e300, 0.0, 2.0)] * 2, [(-1.7e308, 0.0, 0.0), (1.7e308, 0.0, 0.0)]:
+        assert cluster(table_of(alike), min_count=1).points == 2
+    assert cluster(table_of([]), density=0.5).cells == []
+
+
+@on_ranks(1, 3)
+def test_members(files, tmp_path):
+    poses = [(slopes(atoms), energy) for atoms, energy in POSES]
+    scored = [(point, -n / 4) for n, point in enumerate(POINTS)]
+    for inputs, end in [
+        ({"poses.dlg": poses, "poses.mol2": poses, "poses.sdf.gz": poses}, 10),
+        ({"points.csv": scored, "points.txt": [(point, None) for point in POINTS]}, 4),
+    ]:
+        options = ["--bounds", -end, end, "--density", 0.02, "--members", tmp_path / str(end)]
+        found = answer(*(files / name for name in inputs), *options)
+        expected = [
+            (cell["key"], str(files / name), position, energy)
+            for cell in found["cells"]
+            for name, rows in inputs.items()
+            for position, (point, energy) in enumerate(rows)
+            if key_of(point, [-end] * 3, [end] * 3, found["level"]) == cell["key"]
+        ]
+        assert len(expected) == sum(cell["count"] for cell in found["cells"]) > 0
+        assert expected == [
+            (row["key"], row["file"], int(row["position"]), json.loads(row["energy"] or "null"))
+            for row in read_members(tmp_path / str(end))
+        ]

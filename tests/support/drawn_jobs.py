@@ -1,0 +1,30 @@
+"""Small jobs to draw and report on, and the text of a report."""
+
+import re
+from xml.etree import ElementTree
+
+import mrgraph as mr
+
+
+def total(key, values):
+    return sum(values)
+
+
+def job():
+    return mr.from_sequence(range(99)).filter(bool).map(lambda n: (n % 3, n)).reduce(total)
+
+
+def sums(count=600):
+    return mr.from_sequence(range(count)).map(lambda n: (n % 7, n)).reduce(total)
+
+
+def page_of(record, folder):
+    """The report's body, which is well-formed XML."""
+    record.report(folder / "run.html")
+    page = (folder / "run.html").read_text(encoding="utf-8")
+    assert not re.search(r"<script|<link|<img|\bsrc=|\bhref=|url\(|@import", page)
+    return ElementTree.fromstring(page[page.index("<body") : page.index("</html>")])
+
+
+def text_of(element):
+    return " ".join(element.itertext())

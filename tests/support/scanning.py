@@ -1,0 +1,73 @@
+"""Runs a scan's operators for any number of ranks in one process, to try every cut."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import mrgraph as mr
+from mrgraph.lowering.facts import Facts
+from mrgraph.lowering.planner import Planner
+from mrgraph.runtime.memory import Budget
+from mrgraph.runtime.operator import Environment
+from mrgraph.runtime.operators import scan as operators
+from mrgraph.settings import Settings
+
+
+def write(folder, name, content):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def batches_by_rank(collection, ranks=1, block=1 << 20, **changes):
+    settings = Settings(block=block)
+    node = collection._node.replace(**changes)
+    node = node.replace(facts=operators.inspect(node, settings))
+    (scan,) = Planner(Facts((0,) * ranks, settings, 1 << 30)).lower([node])
+    answers = []
+    for op in [*(exchange.inputs[0] for exchange in scan.inputs), scan]:
+        outputs = []
+        for rank in range(ranks):
+            env = Environment(rank, ranks, settings, Budget(1 << 30))
+            operator = getattr(operators, type(op).__name__)(op, env)
+            for port, batches in enumerate(answers):
+                for batch in batches:
+                    operator.push(port, batch)
+            outputs.append(list(operator.finish()))
+        answers.append([batch for batches in outputs for batch in batches])
+    return outputs
+
+
+def scanned(collection, ranks=1, block=1 << 20, **changes):
+    """A Bag's records, or a Table's rows as tuples."""
+    batches = [b for part in batches_by_rank(collection, ranks, block, **changes) for b in part]
+    if isinstance(collection, mr.Bag):
+        return [record for batch in batches for record in batch.records()]
+    assert changes or all(batch.to_arrow().schema == collection.schema for batch in batches)
+    return [tuple(row.values()) for batch in batches for row in batch.to_arrow().to_pylist()]
+
+
+def ways_to_read(size):
+    """(ranks, block): every block size, and with `size` ranks a cut at every byte."""
+    blocks = [(1 + block % 3, block) for block in range(1, size + 1)]
+    return [*blocks, (5, 2), (8, 1 << 20), (max(size, 1), 3)]
+
+
+def always(collection, path):
+    """The one result that all ways of reading give."""
+    result = scanned(collection)
+    for way in ways_to_read(path.stat().st_size):
+        assert scanned(collection, *way) == result, way
+    return result
+
+
+def always_fails(collection, path, message):
+    for way in ways_to_read(path.stat().st_size):
+        with pytest.raises(mr.InputError, match=f"{path.name}.*{message}"):
+            scanned(collection, *way)
+
+
+def parquet(folder, name, columns, **options):
+    pq.write_table(pa.table(columns), folder / name, **options)
+    return folder / name

@@ -1,0 +1,45 @@
+"""How the tasks of a Dask graph are placed on ranks."""
+
+from mrgraph.logical.task_graph import Shape
+from mrgraph.lowering.waves import assign
+
+
+def shape_of(inputs, layers):
+    return Shape(inputs, layers, [], frozenset(), frozenset(), (len(inputs) - 1,))
+
+
+def span(chains, layer):
+    """The busiest rank's tasks of a layer, summed over the supersteps."""
+    loads = {}
+    for chain in chains:
+        by_rank = loads.setdefault(chain.step, {})
+        by_rank[chain.rank] = by_rank.get(chain.rank, 0) + (chain.layer == layer)
+    return sum(max(by_rank.values()) for by_rank in loads.values())
+
+
+def test_tasks_that_share_an_input_run_side_by_side():
+    inputs = [(), *[(0,)] * 64, tuple(range(1, 65))]
+    assert span(assign(shape_of(inputs, [0, *[1] * 64, 2]), 8, 100), 1) == 8
+
+
+def test_branches_off_a_chain_run_side_by_side():
+    inputs = [(), (0,)]
+    for step in range(0, 126, 2):
+        inputs += [(step,), (step + 2,)]
+    chains = assign(shape_of([*inputs, tuple(range(1, 128, 2))], [*[0, 1] * 64, 2]), 8, 200)
+    assert span(chains, 1) <= 9
+    assert max(chain.step for chain in chains) <= 3
+
+
+def test_a_tree_moves_one_value_for_each_other_rank():
+    inputs, layers = [], []
+
+    def grow(height):
+        below = (grow(height - 1), grow(height - 1)) if height else ()
+        inputs.append(below), layers.append(bool(height))
+        return len(inputs) - 1
+
+    grow(10)
+    chains = assign(shape_of(inputs, layers), 8, 32)
+    assert sum(source.rank != chain.rank for chain in chains for source in chain.inputs) == 7
+    assert span(chains, 0) == 128

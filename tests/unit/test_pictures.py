@@ -1,0 +1,119 @@
+"""Pictures of plans, and what a notebook shows."""
+
+import re
+import shutil
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from drawn_jobs import job
+
+import mrgraph as mr
+from mrgraph.drawing import units
+
+AWKWARD = ['a"b', "<script>&amp;", "</TD>]", r"\N\G\\", "x\x00\x1b[2J", " ", "日本"]
+
+
+def texts(svg):
+    return [element.text for element in ElementTree.fromstring(svg).iterfind(".//{*}text")]
+
+
+def drawn(folder, *items, **options):
+    mr.visualize(*items, folder / "plan.svg", **options)
+    return texts((folder / "plan.svg").read_bytes())
+
+
+def score(first, second):
+    yield 1
+
+
+def pairs(count):
+    return mr.from_sequence([(n, n) for n in range(count)])
+
+
+def test_a_box_for_each_superstep_with_fused_maps_and_labelled_exchanges(tmp_path):
+    shown = drawn(tmp_path, job(), ranks=4)
+    assert {"4 ranks", "superstep 1", "superstep 2", "fused", "shuffle by key"} <= set(shown)
+    first, second = job().visualize(ranks=4).source.split("subgraph cluster_")[1:]
+    assert "filter bool" in first and "shuffle by key" in first and "reduce total" in second
+
+
+@pytest.mark.parametrize("stage", ["logical", "optimized"])
+def test_earlier_stages_have_no_supersteps(tmp_path, stage):
+    shown = drawn(tmp_path, job(), stage=stage)
+    assert "filter bool" in shown and not any("superstep" in text for text in shown)
+
+
+def test_a_shuffle_space_shows_its_links_and_its_grid(tmp_path):
+    space = mr.ShuffleSpace(mol=pairs(7), site=pairs(8), lab=pairs(9))
+    shape = {"mol": 2, "site": 3, "lab": 1}
+    links = [space.reduce(score, *maps, shape=shape) for maps in (["mol", "site"], ["lab"])]
+    shown = drawn(tmp_path, *links, ranks=6)
+    assert shown.count("●") == 3 and shown.count("·") == 3
+    assert set("012345") <= set(shown) and "6" not in shown
+
+
+def test_a_large_grid_shows_its_corners(tmp_path):
+    space = mr.ShuffleSpace(a=pairs(7), b=pairs(8))
+    shown = drawn(tmp_path, space.reduce(score, "a", "b", shape={"a": 32, "b": 48}), ranks=1536)
+    assert {"0", "47", "1488", "1535"} <= set(shown) and len(shown) < 100
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_names_stay_text(tmp_path, name):
+    def fn(*groups):
+        yield 1
+
+    fn.__qualname__ = name
+    space = mr.ShuffleSpace(**{name: pairs(3).map(fn), "other": pairs(2)})
+    shown = drawn(tmp_path, space.reduce(fn, name, "other"), ranks=2)
+    assert f"map {units.printable(name)}".strip() in shown
+
+
+def test_the_format_follows_the_name(tmp_path):
+    for name, start in ("a.png", b"\x89PNG"), ("a.PDF", b"%PDF"), ("a.dot", b"digraph"):
+        job().visualize(tmp_path / name)
+        assert (tmp_path / name).read_bytes().startswith(start)
+    with pytest.raises(ValueError, match="cannot tell a picture format"):
+        job().visualize(tmp_path / "plan")
+
+
+def test_the_draw_extra_stands_in_for_dot(tmp_path, monkeypatch):
+    pytest.importorskip("pygraphviz")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "reduce total" in drawn(tmp_path, job())
+    assert "reduce total" in job().visualize()._repr_mimebundle_()["image/svg+xml"]
+
+
+def test_without_graphviz(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda _: None)
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    with pytest.raises(mr.MrgraphError, match=re.escape("pip install 'mrgraph[draw]'")):
+        job().visualize(tmp_path / "plan.svg")
+    job().visualize(tmp_path / "plan.dot")
+    assert [path.name for path in tmp_path.iterdir()] == ["plan.dot"]
+    assert "mrgraph[draw]" in job().visualize()._repr_mimebundle_()["text/plain"]
+    assert re.search("<pre>.*filter bool", job()._repr_html_(), re.DOTALL)
+    with mr.Context():
+        job().compute()
+        mr.last_run().report(tmp_path / "run.html")
+    page = (tmp_path / "run.html").read_text()
+    assert "reduce total" in page and "mrgraph[draw]" in page
+
+
+def test_a_notebook_shows_schema_and_plan_without_running():
+    with mr.Context():
+        table = mr.from_table({"<b>": [1], "x": [0.5]}).filter(mr.col("x") > 0)
+        page = ElementTree.fromstring(table._repr_html_())
+        assert [cell.text for cell in page.iter("td")] == ["<b>", "int64", "x", "double"]
+        assert any(text.startswith("filter") for text in texts(table._repr_html_()))
+        with pytest.raises(RuntimeError, match="nothing has run"):
+            mr.last_run()
+
+
+def test_units():
+    sizes = [0, 999, 1000, 1024, 5 << 30]
+    assert list(map(units.size, sizes)) == ["0 B", "999 B", "0.977 KB", "1 KB", "5 GB"]
+    times = [0.0004, 0.9996, 61, 600, 36000]
+    assert list(map(units.duration, times)) == ["0.40 ms", "1 s", "61 s", "10 min", "10.0 h"]
+    assert list(map(units.number, [99_999, 999_600])) == ["99,999", "1 M"]
