@@ -23,6 +23,9 @@ from mrgraph.runtime.execution.measures import (
 )
 
 _FORMAT, _VERSION = "mrgraph run", 1
+# The format has its own word for an exchange of runtime statistics.
+_STORED_PURPOSES: dict[str | None, str] = {"statistics": "survey"}
+_LOADED_PURPOSES = {stored: purpose for purpose, stored in _STORED_PURPOSES.items()}
 
 Json = dict[str, Any]
 
@@ -56,6 +59,7 @@ def _entry_json(entry: Entry) -> Json:
     measures = entry.measures
     operators: list[Json] = [
         vertex._asdict()
+        | {"exchange": _STORED_PURPOSES.get(vertex.exchange, vertex.exchange)}
         | {"links": [link._asdict() for link in vertex.links]}
         | {"by_rank": _column(measures.operators, number), "counts": {}, "notes": {}}
         for number, vertex in enumerate(entry.outline.vertices)
@@ -127,7 +131,8 @@ def _vertex(number: int, operator: Json, supersteps: int) -> Vertex:
         raise ValueError(f"operator {number} names an input or a superstep that is not there")
     label, kind, verb, place = (str(operator[name]) for name in ("label", "kind", "verb", "place"))
     links = tuple(_link(link, len(inputs)) for link in operator["links"])
-    return Vertex(label, kind, verb, inputs, place, superstep, operator["exchange"], links)
+    purpose = _LOADED_PURPOSES.get(operator["exchange"], operator["exchange"])
+    return Vertex(label, kind, verb, inputs, place, superstep, purpose, links)
 
 
 def _link(link: Json, inputs: int) -> GridLink:

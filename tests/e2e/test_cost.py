@@ -5,7 +5,7 @@ import os
 
 from harness import run
 from mrgraph.driver.machine_file import VARIABLE, load_machine
-from mrgraph.lowering.machine import Machine
+from mrgraph.lowering.cost.machine import Machine
 
 
 def test_calibrate_measures_every_constant_and_replaces_a_broken_file(tmp_path, monkeypatch):

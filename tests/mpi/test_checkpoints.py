@@ -11,7 +11,7 @@ from checkpoint_cases import VERSION_1, refusal
 
 import mrgraph as mr
 from harness import on_ranks
-from mrgraph.runtime import checkpoint_format
+from mrgraph.runtime.io import checkpoint_format
 
 TABLE = pa.table(
     {

@@ -8,7 +8,7 @@ from locations import EXAMPLES
 
 import mrgraph as mr
 from harness import on_ranks
-from mrgraph.driver.context import current_engine
+from mrgraph.driver.current import current_engine
 
 
 @on_ranks(3)

@@ -10,9 +10,9 @@ import pytest
 
 import mrgraph as mr
 from harness import on_ranks
-from mrgraph.runtime.readers.text import TextReader
+from mrgraph.runtime.io.sinks.text import TextWriter
+from mrgraph.runtime.io.sources.text import TextReader
 from mrgraph.runtime.transport.connect import pretend_hosts
-from mrgraph.runtime.writers.text import TextWriter
 
 LINES, KEYS = 900, 150
 

@@ -13,10 +13,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 INSTALLED = """
-import importlib.resources, sys, mrgraph, mrgraph.runtime.executor as deep
+import importlib.resources, sys, mrgraph, mrgraph.runtime.execution.executor as deep
 assert deep.__file__.startswith(sys.prefix), deep.__file__
 assert (importlib.resources.files(mrgraph) / "py.typed").is_file()
-assert (importlib.resources.files(mrgraph).parent / "_mrgraph_kernels-stubs/text.pyi").is_file()
+assert (importlib.resources.files(mrgraph) / "_kernels/text.pyi").is_file()
 """
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from poses import WRITERS, make_poses, pose_text
 
-from _mrgraph_kernels import (
+from mrgraph._kernels import (
     accumulate,
     dense_set,
     lines,
@@ -25,7 +25,7 @@ from _mrgraph_kernels import (
     text,
     value_heap,
 )
-from mrgraph.runtime import columns, keys
+from mrgraph.data import columns, keys
 
 LETTERS = 'ab \t\n\r",;\0\1é\x85\u2003日\U0001f600'
 NUMBERS = ["1", "-2.5", "1e308", "1D-400", "9" * 25, ".5", "1.5-103", "nan", "e", "#", "\n", "-"]

@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import mrgraph as mr
-from mrgraph.lowering.facts import Facts
-from mrgraph.lowering.planner import Planner
-from mrgraph.runtime.memory import Budget
-from mrgraph.runtime.operator import Environment
+from mrgraph.lowering.context import PlanningContext
+from mrgraph.lowering.rules.registry import lower_nodes
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Budget
 from mrgraph.runtime.operators import scan as operators
 from mrgraph.settings import Settings
 
@@ -23,8 +23,8 @@ def write(folder, name, content):
 def batches_by_rank(collection, ranks=1, block=1 << 20, **changes):
     settings = Settings(block=block)
     node = collection._node.replace(**changes)
-    node = node.replace(facts=operators.inspect(node, settings))
-    (scan,) = Planner(Facts((0,) * ranks, settings, 1 << 30)).lower([node])
+    node = node.replace(metadata=operators.inspect(node, settings))
+    (scan,) = lower_nodes([node], PlanningContext((0,) * ranks, settings, 1 << 30))
     answers = []
     for op in [*(exchange.inputs[0] for exchange in scan.inputs), scan]:
         outputs = []

@@ -1,6 +1,6 @@
 """Finding the memory limits of a control group."""
 
-from mrgraph.runtime.host import cgroup_limits
+from mrgraph.runtime.memory.limits import cgroup_limits
 
 
 def test_cgroup_limits_of_both_versions(tmp_path):

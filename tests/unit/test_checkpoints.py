@@ -10,7 +10,7 @@ import pytest
 from checkpoint_cases import VERSION_1, refusal
 
 import mrgraph as mr
-from mrgraph.runtime import checkpoint_format
+from mrgraph.runtime.io import checkpoint_format
 
 
 def test_a_table_part_is_an_arrow_stream(tmp_path):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import mrgraph as mr
-from _mrgraph_kernels.value_heap import ValueHeap
+from mrgraph._kernels.value_heap import ValueHeap
 
 
 def test_mistakes_raise_where_the_graph_is_built():

@@ -10,9 +10,9 @@ from locations import STORED
 
 import mrgraph as mr
 from mrgraph.calibration.fit import Observation, fit
-from mrgraph.driver.context import current_engine
+from mrgraph.driver.current import current_engine
 from mrgraph.driver.machine_file import VARIABLE, load_machine
-from mrgraph.lowering.machine import Machine
+from mrgraph.lowering.cost.machine import Machine
 
 VERSION_1 = STORED / "calibration-v1.json"
 

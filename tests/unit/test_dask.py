@@ -1,7 +1,7 @@
 """How the tasks of a Dask graph are placed on ranks."""
 
-from mrgraph.logical.task_graph import Shape
-from mrgraph.lowering.waves import assign
+from mrgraph.ir.task_graph import Shape
+from mrgraph.lowering.cost.task_placement import assign
 
 
 def shape_of(inputs, layers):

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from mrgraph.logical.expr import col, columns_of, conjuncts, lit, octree_key, substitute, where
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.expressions import evaluate, matching_rows
+from mrgraph.data.batch import Batch
+from mrgraph.ir.expr import col, columns_of, conjuncts, lit, octree_key, substitute, where
+from mrgraph.runtime.algorithms.evaluation import evaluate, matching_rows
 
 a, b, c = col("a"), col("b"), col("c")
 INTEGERS = [0, 1, -1, 2, -7, 63, 64, 2**53 + 1, 2**63 - 1, -(2**63)]

@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from mrgraph.runtime import keys
-from mrgraph.runtime.batch import Batch
-from mrgraph.runtime.columns import NO_ROW
+from mrgraph.data import keys
+from mrgraph.data.batch import Batch
+from mrgraph.data.columns import NO_ROW
 
 Point = collections.namedtuple("Point", "x y")
 Colour = enum.Enum("Colour", "RED GREEN")

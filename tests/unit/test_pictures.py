@@ -9,7 +9,7 @@ import pytest
 from drawn_jobs import job
 
 import mrgraph as mr
-from mrgraph.drawing import units
+from mrgraph.report import units
 
 AWKWARD = ['a"b', "<script>&amp;", "</TD>]", r"\N\G\\", "x\x00\x1b[2J", " ", "日本"]
 

@@ -6,10 +6,10 @@ import pytest
 from planning import PAIRS, counted, wide as wide
 
 import mrgraph as mr
-from mrgraph.logical.node import called
-from mrgraph.lowering.facts import Facts
+from mrgraph.ir.node import caller_origin
+from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.lower import lower
-from mrgraph.lowering.verify import PlanError, verify
+from mrgraph.lowering.physical.verify import PlanError, verify
 from mrgraph.settings import Settings
 
 
@@ -47,8 +47,8 @@ def test_a_shared_subgraph_runs_once():
 
 
 def test_the_verifier_refuses_a_plan_out_of_order():
-    sink = mr.from_sequence(PAIRS).repartition("key").map(str)._sink(called("compute"), None)
-    plan = lower([sink], Facts((0, 0), Settings(), 1 << 30))
+    sink = mr.from_sequence(PAIRS).repartition("key").map(str)._sink(caller_origin("compute"), None)
+    plan = lower([sink], PlanningContext((0, 0), Settings(), 1 << 30))
     with pytest.raises(PlanError, match="finishes before its input"):
         verify(replace(plan, supersteps=plan.supersteps[::-1]))
     ops = tuple(plan.ops())

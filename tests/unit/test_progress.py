@@ -3,7 +3,7 @@
 import threading
 
 import mrgraph as mr
-from mrgraph.drawing import progress
+from mrgraph.report import progress
 
 
 def test_lines_grow_sparse(monkeypatch, capsys):

@@ -12,7 +12,7 @@ from text_cases import CASES, FASTQ
 
 import mrgraph as mr
 from harness import DATA, needs_data
-from mrgraph.runtime.readers import encoded, stream
+from mrgraph.runtime.io.sources import encoded, stream
 
 
 @pytest.mark.parametrize(("content", "options", "expected"), CASES)

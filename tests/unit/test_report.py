@@ -8,15 +8,15 @@ from drawn_jobs import page_of, sums, text_of
 from locations import STORED
 
 import mrgraph as mr
-from mrgraph.drawing import report
-from mrgraph.runtime import history
+from mrgraph.report import page
+from mrgraph.runtime.execution import history
 
 VERSION_1 = STORED / "run-v1.json"
 
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr(report, "inline_svg", lambda *_: None)
+    monkeypatch.setattr(page, "inline_svg", lambda *_: None)
 
 
 def test_a_saved_run_gives_the_same_report(tmp_path):
@@ -43,7 +43,7 @@ def test_a_long_loop_is_summed_in_bounded_memory(tmp_path, no_pictures):
             seconds += mr.last_run().seconds
         record = mr.last_run()
     entries, stretches = record._history
-    assert len(entries) <= history.MAX_ENTRIES and len(stretches) <= history.MAX_STRETCHES
+    assert len(entries) <= history.MAX_ENTRIES and len(stretches) <= history.MAX_TIMELINE_LENGTH
     for parts in entries, stretches:
         assert sum(part.runs for part in parts) == 200
     assert sum(entry.measures.operators["rows_out"][0, 0] for entry in entries) == 2000

@@ -9,7 +9,7 @@ import pytest
 from spaces import numbered, seen, space_of
 
 import mrgraph as mr
-from mrgraph.lowering.grid import Grid, Load, choose_grid, grid_seconds
+from mrgraph.lowering.cost.grid import Grid, Load, choose_grid, grid_seconds
 
 
 def grids(*reducers, ranks):

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from _mrgraph_kernels import numbers, text
-from mrgraph.runtime.columns import from_buffers, pack, to_list
+from mrgraph._kernels import numbers, text
+from mrgraph.data.columns import from_buffers, pack, to_list
 
 CHARACTERS = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
 SPACES = [character for character in CHARACTERS if character.isspace()]
