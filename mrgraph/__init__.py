@@ -28,9 +28,8 @@ if _typing.TYPE_CHECKING:
         sum as sum,
         var as var,
     )
-    from mrgraph.api.bag import Bag as Bag
+    from mrgraph.api.bag_and_table import Bag as Bag, Table as Table
     from mrgraph.api.broadcast import broadcast as broadcast
-    from mrgraph.api.checkpoints import read_checkpoint as read_checkpoint
     from mrgraph.api.collection import persist as persist
     from mrgraph.api.dask_scheduler import dask_get as dask_get
     from mrgraph.api.general_merge import NESTED_LOOP as NESTED_LOOP, merge as merge
@@ -42,6 +41,7 @@ if _typing.TYPE_CHECKING:
         visualize as visualize,
     )
     from mrgraph.api.readers import (
+        read_checkpoint as read_checkpoint,
         read_csv as read_csv,
         read_files as read_files,
         read_json as read_json,
@@ -59,7 +59,6 @@ if _typing.TYPE_CHECKING:
         from_sequence as from_sequence,
         from_table as from_table,
     )
-    from mrgraph.api.table import Table as Table
     from mrgraph.driver.context import (
         Context as Context,
         last_run as last_run,
@@ -83,19 +82,18 @@ if _typing.TYPE_CHECKING:
 
 _HOMES = {
     "api.aggregates": "Aggregate count max mean min nunique sum var",
-    "api.bag": "Bag",
-    "api.checkpoints": "read_checkpoint",
+    "api.bag_and_table": "Bag Table",
     "api.collection": "persist",
     "api.dask_scheduler": "dask_get",
     "api.general_merge": "NESTED_LOOP merge",
     "api.job_queue": "JobQueue",
     "api.lazy": "Delayed compute explain visualize",
     "api.readers": (
-        "read_csv read_files read_json read_npy read_numbers read_parquet read_poses read_text"
+        "read_checkpoint read_csv read_files read_json read_npy read_numbers read_parquet"
+        " read_poses read_text"
     ),
     "api.shuffle_space": "ShuffleSpace",
     "api.sources": "concat from_local from_local_table from_sequence from_table",
-    "api.table": "Table",
     "api.broadcast": "broadcast",
     "driver.context": "Context last_run rank size",
     "driver.record": "Run",

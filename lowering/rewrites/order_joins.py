@@ -8,7 +8,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mrgraph.ir.expr import Call, Col, conjuncts
+from mrgraph.ir.expr import Call, Col
+from mrgraph.ir.expr_analysis import conjuncts
 from mrgraph.ir.map import Filter, Map, Project
 from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, count_uses, transform
@@ -17,8 +18,8 @@ from mrgraph.lowering.rules.registry import lower_nodes
 
 _MAX_TABLES = 16
 _WORTHWHILE = 0.7
-_SELECTIVITY = {"==": 0.1, "isin": 0.2, "str.startswith": 0.2, "str.endswith": 0.2}
-_OTHER_SELECTIVITY = 0.5
+# The share of rows that a filter on a boolean column is expected to keep.
+_COLUMN_SELECTIVITY = 0.5
 
 # A table's number in its tree, and a name there.
 _Column = tuple[int, str]
@@ -118,8 +119,7 @@ def _unfiltered(node: Node) -> tuple[Node, float]:
     share = 1.0
     while isinstance(node, Map) and isinstance(step := node.steps[0], Project | Filter):
         for term in conjuncts(step.condition) if isinstance(step, Filter) else ():
-            test = term.function if isinstance(term, Call) else ""
-            share *= _SELECTIVITY.get(test, _OTHER_SELECTIVITY)
+            share *= term.definition.selectivity if isinstance(term, Call) else _COLUMN_SELECTIVITY
         node = node.inputs[0]
     return node, share
 

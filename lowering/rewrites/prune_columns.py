@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mrgraph.ir.arrange import Concat, Repartition, Sample
 from mrgraph.ir.combine import Combine, CombineAll
-from mrgraph.ir.expr import columns_of
+from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.map import Filter, Map, Names, Project, mapped, selection
 from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, columns_by_node, transform

@@ -13,17 +13,14 @@ from typing import NamedTuple
 
 from mrgraph.ir.arrange import Concat, Repartition
 from mrgraph.ir.combine import Combine
-from mrgraph.ir.expr import Call, Col, Expr, columns_of, conjuncts, substitute
+from mrgraph.ir.expr import Call, Col, Expr
+from mrgraph.ir.expr_analysis import columns_of, conjuncts, substitute
 from mrgraph.ir.map import Filter, Map, Project, mapped
 from mrgraph.ir.merge import LEFT, RIGHT, Merge
 from mrgraph.ir.node import Node, Origin, count_uses, transform
 from mrgraph.ir.scan import Parquet, Scan
 from mrgraph.ir.sort import Sort, TopK
 
-_NEVER_RAISE = frozenset(
-    {"==", "!=", "<", "<=", ">", ">=", "&", "|", "invert", "isin", "is_null"}
-    | {"str.startswith", "str.endswith", "str.contains"}
-)
 # Keeps planning linear, however long a chain of filters is.
 _MAX_MOVING = 32
 
@@ -113,7 +110,7 @@ def _sources(node: Node, port: int, names: frozenset[str]) -> Mapping[str, Expr]
 
 def _cannot_raise(condition: Expr) -> bool:
     parts = count_uses([condition])
-    return all(part.function in _NEVER_RAISE for part in parts if isinstance(part, Call))
+    return not any(part.definition.can_raise for part in parts if isinstance(part, Call))
 
 
 def _all_of(terms: Sequence[_Term]) -> Expr:

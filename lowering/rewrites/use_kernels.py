@@ -4,13 +4,14 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mrgraph.ir.aggregates import Fold, Max, Min, Sum
+from mrgraph.functions.accumulators.folds import Kernel
+from mrgraph.ir.aggregates import Fold
 from mrgraph.ir.combine import Combine, CombineAll
 from mrgraph.ir.map import FlatApply, Map, SplitWords
 from mrgraph.ir.node import Node, transform
 from mrgraph.lowering.context import PlanningContext
 
-_FOLDS = ((operator.add, Sum), (min, Min), (max, Max))
+_FOLDS: tuple[tuple[object, Kernel], ...] = ((operator.add, "sum"), (min, "min"), (max, "max"))
 
 
 def use_kernels(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
@@ -27,6 +28,6 @@ def _with_kernel(node: Node, original: Node) -> Node:
         ):
             for known, kernel in _FOLDS:
                 if fold.fn is known:
-                    fold = replace(fold, kernel=kernel(column=fold.column))
+                    fold = replace(fold, kernel=kernel)
                     return node.replace(aggregates=((name, fold),))
     return node

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 from mrgraph.ir import combine as logical
-from mrgraph.ir.aggregates import Count, Fold, FoldFrom, Nunique
+from mrgraph.ir.aggregates import Fold, FoldFrom
 from mrgraph.ir.combine import Aggregates
 from mrgraph.ir.node import Origin, Partitioner, frozen
 from mrgraph.lowering.cost.machine import Machine
@@ -101,13 +101,12 @@ def _lower(
     tabular: bool,
     placement: Partitioning | None,
 ) -> Op:
-    """`nunique` counts the rows of a branch in which its values are distinct."""
+    """An aggregate over distinct values reads a branch of its own, which removes duplicates."""
     branches: dict[Op, Aggregates] = {}
     for name, aggregate in aggregates:
         rows = source
-        if isinstance(aggregate, Nunique):
+        if aggregate.is_distinct:
             rows = _distinct(planner, source, origin, (*(keys or ()), str(aggregate.column)))
-            aggregate = Count(column=aggregate.column)
         branches[rows] = (*branches.get(rows, ()), (name, aggregate))
     inputs = []
     for rows, fed in (branches or {source: ()}).items():

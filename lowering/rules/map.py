@@ -67,8 +67,8 @@ def _step_seconds(step: logical.Step, before: Size, after: Size, machine: Machin
 
 
 def _row_seconds(exprs: list[Expr], machine: Machine) -> float:
-    functions = (expr.function for expr in post_order(exprs) if isinstance(expr, Call))
-    return sum(machine.octree_key if name == "octree_key" else machine.row for name in functions)
+    calls = (expr for expr in post_order(exprs) if isinstance(expr, Call))
+    return float(sum(getattr(machine, call.definition.cost) for call in calls))
 
 
 def layout_after(step: logical.Step, layout: Layout) -> Layout:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from mrgraph.api.collection import check_callable
+from mrgraph.api.arguments import check_callable
 from mrgraph.ir import aggregates as logical
 from mrgraph.ir.expr import Col, Expr
 
@@ -16,37 +16,37 @@ Column = str | Expr
 
 def count(column: Column | None = None) -> logical.Aggregation:
     """The number of rows, or of a column's values that are not null."""
-    return logical.Count(column=None if column is None else _name(column))
+    return logical.Builtin(function="count", column=None if column is None else _name(column))
 
 
 def sum(column: Column) -> logical.Aggregation:
     """Integers and decimals are summed exactly, and raise if the total does not fit."""
-    return logical.Sum(column=_name(column))
+    return logical.Builtin(function="sum", column=_name(column))
 
 
 def min(column: Column) -> logical.Aggregation:
     """The first value in the order of `sort`, where NaN follows all numbers."""
-    return logical.Min(column=_name(column))
+    return logical.Builtin(function="min", column=_name(column))
 
 
 def max(column: Column) -> logical.Aggregation:
     """The last value in the order of `sort`, where NaN follows all numbers."""
-    return logical.Max(column=_name(column))
+    return logical.Builtin(function="max", column=_name(column))
 
 
 def mean(column: Column) -> logical.Aggregation:
     """The mean, as a float."""
-    return logical.Mean(column=_name(column))
+    return logical.Builtin(function="mean", column=_name(column))
 
 
 def var(column: Column, ddof: int = 1) -> logical.Aggregation:
     """The variance over `count - ddof`; null unless that is positive."""
-    return logical.Var(column=_name(column), ddof=operator.index(ddof))
+    return logical.Builtin(function="var", column=_name(column), options=(operator.index(ddof),))
 
 
 def nunique(column: Column) -> logical.Aggregation:
     """The exact number of distinct values."""
-    return logical.Nunique(column=_name(column))
+    return logical.Builtin(function="nunique", column=_name(column))
 
 
 class Aggregate(logical.Custom):

@@ -1,33 +1,23 @@
-"""Collections kept on disk, for a later job on any number of ranks."""
-
-from typing import Any
+"""Writes checkpoints, and builds the node that reads one."""
 
 import pyarrow as pa
 
-from mrgraph.api.bag import Bag
-from mrgraph.api.collection import Collection
 from mrgraph.api.lazy import File
-from mrgraph.api.table import Table
-from mrgraph.api.writers import folder_argument, presumed_schema, write_folder
+from mrgraph.api.writers import folder_argument, write_folder
 from mrgraph.ir.checkpoint import ReadCheckpoint
-from mrgraph.ir.node import caller_origin
+from mrgraph.ir.node import Node, caller_origin
 from mrgraph.ir.write import Checkpoint
 from mrgraph.runtime.io.checkpoint_format import parse_schema, read_manifest
 
 
-def write_checkpoint(collection: Collection[Any], path: File, overwrite: bool) -> Any:
-    """Collective. The collection as read from the new checkpoint."""
-    schema = presumed_schema(collection) if isinstance(collection, Table) else None
+def write_checkpoint(source: Node, schema: pa.Schema | None, path: File, overwrite: bool) -> None:
+    """Collective. `schema` is None for a Bag."""
     format = Checkpoint(tabular=schema is not None)
-    write_folder("checkpoint", collection._node, format, path, overwrite, True, schema)
-    return read_checkpoint(path)
+    write_folder("checkpoint", source, format, path, overwrite, True, schema)
 
 
-def read_checkpoint(path: File) -> Any:
-    """The Bag or Table that `checkpoint` stored, in its order, on any number of ranks.
-
-    Python objects in a Bag are unpickled, so trust a checkpoint as you would a script.
-    """
+def open_checkpoint(path: File) -> tuple[Node, bool]:
+    """Returns the node that reads a checkpoint, and whether the checkpoint is a Table's."""
     folder = folder_argument(path)
     manifest = read_manifest(folder)
     schema: pa.Schema | None = manifest["schema"] and parse_schema(manifest["schema"])
@@ -36,5 +26,6 @@ def read_checkpoint(path: File) -> Any:
         path=folder,
         identity=manifest["identity"],
         names=tuple(schema.names) if schema else None,
+        serialized_schema=schema.serialize().to_pybytes() if schema else None,
     )
-    return Table(node, schema) if manifest["kind"] == "table" else Bag(node)
+    return node, manifest["kind"] == "table"

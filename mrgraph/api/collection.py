@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
+import pyarrow as pa
+
+from mrgraph.api.arguments import count_argument
+from mrgraph.api.checkpoints import open_checkpoint, write_checkpoint
 from mrgraph.api.lazy import Lazy, R
 from mrgraph.driver.current import current_engine
 from mrgraph.ir.arrange import Sample
@@ -18,12 +21,26 @@ from mrgraph.lowering.physical.outline import outline_graph
 class Collection(Lazy[R]):
     """Rows spread over the ranks."""
 
-    def _like(self, node: Node) -> Self:
-        """A collection with the same kind of rows."""
-        raise NotImplementedError
+    def __init__(self, node: Node, *inputs: Collection[Any]) -> None:
+        """`inputs` are the collections of the node's inputs. Type errors raise here."""
+        self._node = node
+        # Both are None for a Bag, and for a Table whose columns only a run can tell.
+        self._schema: pa.Schema | None = node.output_schema(*(c._schema for c in inputs))
+        self._names: tuple[str, ...] | None = node.columns(*(c._names for c in inputs))
 
-    def _held(self, handle: PersistedHandle, origin: Origin) -> Self:
-        return self._like(persisted_node(handle, origin, None))
+    def _like(self, node: Node) -> Self:
+        """Returns a collection of this class, for a node whose only input is this collection."""
+        return type(self)(node, self)
+
+    def _persisted(self, handle: PersistedHandle, origin: Origin) -> Self:
+        node = Persisted(
+            origin=origin, handle=handle, name=handle.info.name, names=None, schema=None
+        )
+        return type(self)(node)
+
+    def _schema_to_write(self) -> pa.Schema | None:
+        """Returns the columns of an output in which no rank has a batch, or None for a Bag."""
+        return None
 
     def _sink(self, origin: Origin, root: int | None) -> Node:
         return Collect(inputs=(self._node,), origin=origin, root=root)
@@ -56,10 +73,9 @@ class Collection(Lazy[R]):
 
     def checkpoint(self, path: Any, *, overwrite: bool = False) -> Self:
         """Collective. Persists to a folder that `read_checkpoint` opens on any number of ranks."""
-        from mrgraph.api.checkpoints import write_checkpoint
-
-        stored: Self = write_checkpoint(self, path, overwrite)
-        return stored
+        schema = self._schema_to_write()
+        write_checkpoint(self._node, schema, path, overwrite)
+        return type(self)(open_checkpoint(path)[0])
 
     def sample(self, fraction: float, *, seed: int | None = None) -> Self:
         """Each row with that probability. With a seed, the choice depends on positions alone."""
@@ -94,20 +110,6 @@ def persist(*collections: Collection[Any]) -> tuple[Any, ...]:
     ]
     if sinks:
         current_engine().run(sinks, "persist")
-    return tuple(c._held(sink.handle, origin) for c, sink in zip(collections, sinks, strict=True))
-
-
-def persisted_node(handle: PersistedHandle, origin: Origin, names: tuple[str, ...] | None) -> Node:
-    return Persisted(origin=origin, handle=handle, name=handle.info.name, names=names)
-
-
-def count_argument(name: str, value: int) -> int:
-    if operator.index(value) < 0:
-        raise ValueError(f"{name} must not be negative, but is {value}")
-    return operator.index(value)
-
-
-def check_callable(verb: str, *functions: Callable[..., Any], **optional: Any) -> None:
-    for fn in (*functions, *(fn for fn in optional.values() if fn is not None)):
-        if not callable(fn):
-            raise TypeError(f"{verb} expects a function, not {fn!r:.80}")
+    return tuple(
+        c._persisted(sink.handle, origin) for c, sink in zip(collections, sinks, strict=True)
+    )

@@ -2,8 +2,8 @@
 
 from typing import Any, Final
 
-from mrgraph.api.bag import Bag, pairs_of
-from mrgraph.api.collection import check_callable
+from mrgraph.api.arguments import check_callable
+from mrgraph.api.bag_and_table import Bag, pairs_of
 from mrgraph.ir.general_merge import GeneralMerge, KeyIterator, Merger, Processor, Selector, Walk
 from mrgraph.ir.node import caller_origin
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any, Generic, TypeVar
 
-from mrgraph.api.collection import check_callable
+from mrgraph.api.arguments import check_callable
 from mrgraph.api.lazy import Lazy
 from mrgraph.driver.current import current_engine
 from mrgraph.driver.priority import PriorityInputs, priorities

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar
 
+from mrgraph.api.dask_scheduler import sink_for
 from mrgraph.driver.current import current_engine
 from mrgraph.ir.node import Node, Origin, caller_origin
 from mrgraph.lowering.physical.outline import Outline, outline_graph
@@ -110,8 +111,6 @@ def _outline(items: Sequence[Lazy[Any]], verb: str, stage: Stage, ranks: int | N
     if ranks is not None and operator.index(ranks) < 1:
         raise ValueError(f"ranks must be 1 or more, not {ranks}")
     if items and all(hasattr(item, "__dask_graph__") for item in items):
-        from mrgraph.api.dask_scheduler import sink_for
-
         sinks: list[Node] = [sink_for(items, verb)]
     elif not (sinks := _sinks(items, verb)):
         raise TypeError(f"{verb} needs a collection or a lazy value")

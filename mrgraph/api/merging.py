@@ -9,8 +9,9 @@ from typing import Any, get_args
 
 import numpy as np
 
-from mrgraph.api.collection import check_callable
-from mrgraph.api.table import By, Table, derive
+from mrgraph.api.arguments import check_callable, require_columns
+from mrgraph.api.collection import Collection
+from mrgraph.api.schemas import By, names_argument
 from mrgraph.data.batch import KEY
 from mrgraph.ir.expr import Expr
 from mrgraph.ir.merge import How, Merge, Strategy
@@ -38,8 +39,8 @@ def merge_bags(
 
 
 def merge_tables(
-    left: Table,
-    right: Table,
+    left: Collection[Any],
+    right: Collection[Any],
     *,
     on: By | None,
     left_on: By | None,
@@ -51,9 +52,7 @@ def merge_tables(
     buckets: int | None,
     where: Expr | None,
     partitioner: Partitioner | None,
-) -> Table:
-    if not isinstance(right, Table):
-        raise TypeError(f"a Table merges with a Table, not with {type(right).__name__}")
+) -> Node:
     _check_choices(how, strategy, partitioner)
     if where is not None and not isinstance(where, Expr):
         raise TypeError(
@@ -80,7 +79,7 @@ def merge_tables(
     )
     if left._names is not None and right._names is not None:
         node = node.named(left._names, right._names)
-    return derive(node, left, right)
+    return node
 
 
 def _check_choices(how: How, strategy: Strategy, partitioner: Partitioner | None) -> None:
@@ -93,7 +92,11 @@ def _check_choices(how: How, strategy: Strategy, partitioner: Partitioner | None
 
 
 def _keys(
-    left: Table, right: Table, on: By | None, left_on: By | None, right_on: By | None
+    left: Collection[Any],
+    right: Collection[Any],
+    on: By | None,
+    left_on: By | None,
+    right_on: By | None,
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     if on is not None:
         if left_on is not None or right_on is not None:
@@ -103,9 +106,16 @@ def _keys(
         return (), ()
     if left_on is None or right_on is None:
         raise TypeError("merge needs left_on= and right_on= together")
-    keys = left._keys(left_on, "merge (left side)"), right._keys(right_on, "merge (right side)")
+    keys = _side_keys(left, left_on, "left"), _side_keys(right, right_on, "right")
     if len(keys[0]) != len(keys[1]):
         raise ValueError(f"merge: left_on has {len(keys[0])} columns, but right_on {len(keys[1])}")
+    return keys
+
+
+def _side_keys(table: Collection[Any], by: By, side: str) -> tuple[str, ...]:
+    verb = f"merge ({side} side)"
+    keys = names_argument(by, verb)
+    require_columns(table._names, keys, verb)
     return keys
 
 

@@ -14,12 +14,12 @@ from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from mrgraph.api.bag import Bag
-from mrgraph.api.table import Table
+from mrgraph.api.bag_and_table import Bag, Table
+from mrgraph.api.checkpoints import open_checkpoint
+from mrgraph.api.lazy import File
+from mrgraph.functions.constants import arrow_type
 from mrgraph.ir import scan
-from mrgraph.ir.expr import arrow_type
 from mrgraph.ir.node import caller_origin
-from mrgraph.runtime.io.sources.base import schema_of
 from mrgraph.runtime.io.sources.paths import absolute, files_of
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
@@ -135,7 +135,7 @@ def read_csv(
         delimiter_given=delimiter is not None,
         header_given=header is not None,
     )
-    return _table(_scan("read_csv", format, found, include_path, include_position))
+    return Table(_scan("read_csv", format, found, include_path, include_position))
 
 
 def read_numbers(
@@ -170,7 +170,7 @@ def read_numbers(
     )
     found = _found(paths)
     format = describe(format, files_of(found))
-    return _table(_scan("read_numbers", format, found, include_path, include_position))
+    return Table(_scan("read_numbers", format, found, include_path, include_position))
 
 
 def read_parquet(
@@ -185,7 +185,7 @@ def read_parquet(
 
     found = _found(paths)
     format = describe(files_of(found), None if columns is None else _names(columns))
-    return _table(_scan("read_parquet", format, found, include_path, include_position))
+    return Table(_scan("read_parquet", format, found, include_path, include_position))
 
 
 def read_npy(
@@ -204,7 +204,7 @@ def read_npy(
 
     found = _found(paths)
     format = describe(next(files_of(found)), None if columns is None else _names(columns))
-    return _table(_scan("read_npy", format, found, include_path, include_position))
+    return Table(_scan("read_npy", format, found, include_path, include_position))
 
 
 def read_poses(
@@ -227,7 +227,16 @@ def read_poses(
         raise ValueError(f"format must be one of {scan.POSE_FORMATS}, not {format!r}")
     found = _found(paths)
     poses = describe(scan.Poses(kind=format, **_decoding(encoding, "strict")), files_of(found))
-    return _table(_scan("read_poses", poses, found, include_path, include_position))
+    return Table(_scan("read_poses", poses, found, include_path, include_position))
+
+
+def read_checkpoint(path: File) -> Any:
+    """The Bag or Table that `checkpoint` stored, in its order, on any number of ranks.
+
+    Python objects in a Bag are unpickled, so trust a checkpoint as you would a script.
+    """
+    node, is_table = open_checkpoint(path)
+    return Table(node) if is_table else Bag(node)
 
 
 def _found(paths: Paths) -> tuple[str, ...]:
@@ -261,11 +270,6 @@ def _scan(
         path_column=added("path", path),
         position_column=added("position", position),
     )
-
-
-def _table(node: scan.Scan) -> Table:
-    added = [(node.path_column, pa.string()), (node.position_column, pa.int64())]
-    return Table(node, pa.schema([*schema_of(node.format), *(pair for pair in added if pair[0])]))
 
 
 def _decoding(encoding: str, errors: str) -> dict[str, Any]:

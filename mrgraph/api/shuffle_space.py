@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, TypeVar
 
-from mrgraph.api.bag import Bag, pairs_of
-from mrgraph.api.collection import check_callable
+from mrgraph.api.arguments import check_callable
+from mrgraph.api.bag_and_table import Bag, pairs_of
 from mrgraph.ir.node import caller_origin
 from mrgraph.ir.space import Shape, SpaceReduce
 

@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.api.bag import Bag
-from mrgraph.api.table import Table
+from mrgraph.api.bag_and_table import Bag, Table
 from mrgraph.data import keys, tables
-from mrgraph.ir.arrange import Concat, Unify
+from mrgraph.ir.arrange import Concat
 from mrgraph.ir.map import CastToSchema, mapped
 from mrgraph.ir.node import Origin, caller_origin
 from mrgraph.ir.sources import FromLocal, FromSequence, FromTable, LocalRecords
@@ -61,8 +60,10 @@ def _table(data: Any, verb: str, local: bool) -> Table:
     assert schema is not None
     size = len(data[schema.names[0]]), sum(values.nbytes for values in data.values())
     origin, names = caller_origin(verb), tuple(data)
-    node = FromTable(origin=origin, data=data, names=names, size=None if local else size)
-    return Table(node, schema)
+    node = FromTable(
+        origin=origin, data=data, names=names, schema=schema, size=None if local else size
+    )
+    return Table(node)
 
 
 def _borrow(name: str, values: Any) -> Any:
@@ -78,7 +79,7 @@ def concat(collections: Sequence[C]) -> C:
     parts: list[Any] = list(collections)
     origin = caller_origin("concat")
     if parts and all(isinstance(part, Bag) for part in parts):
-        joined: Any = Bag(Concat(inputs=tuple(part._node for part in parts), origin=origin))
+        joined: Any = Bag(Concat(inputs=tuple(part._node for part in parts), origin=origin), *parts)
     elif parts and all(isinstance(part, Table) for part in parts):
         joined = _concat_tables(parts, origin)
     else:
@@ -88,10 +89,9 @@ def concat(collections: Sequence[C]) -> C:
 
 
 def _concat_tables(parts: Sequence[Table], origin: Origin) -> Table:
-    if not all(part.schema for part in parts):
-        node = Concat(inputs=tuple(part._node for part in parts), origin=origin)
-        return Table(Unify(inputs=(node,), origin=origin), None, parts[0]._names)
-    schema = tables.common_schema([part.schema for part in parts])
-    conform = CastToSchema(origin=origin, schema=schema)
-    inputs = tuple(p._node if p.schema == schema else mapped(p._node, conform) for p in parts)
-    return Table(Concat(inputs=inputs, origin=origin), schema)
+    if all(part.schema for part in parts):
+        schema = tables.common_schema([part.schema for part in parts])
+        cast = CastToSchema(origin=origin, schema=schema)
+        parts = [p if p.schema == schema else p._like(mapped(p._node, cast)) for p in parts]
+    node = Concat(inputs=tuple(part._node for part in parts), origin=origin)
+    return Table(node, *parts)._with_common_types()

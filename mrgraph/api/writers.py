@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -12,9 +11,6 @@ from mrgraph.data.batch import Batch
 from mrgraph.driver.current import current_engine
 from mrgraph.ir import write
 from mrgraph.ir.node import Node, caller_origin
-
-if TYPE_CHECKING:
-    from mrgraph.api.table import Table
 
 Pending = Delayed[None] | None
 
@@ -27,20 +23,22 @@ def write_json(source: Node, path: File, overwrite: bool, compute: bool) -> Pend
     return write_folder("to_json", source, write.Json(), path, overwrite, compute)
 
 
-def write_parquet(table: Table, path: File, overwrite: bool, compute: bool) -> Pending:
+def write_parquet(
+    source: Node, schema: pa.Schema, path: File, overwrite: bool, compute: bool
+) -> Pending:
     import pyarrow.parquet as pq
 
-    schema = presumed_schema(table)
     try:
         pq.ParquetWriter(pa.MockOutputStream(), schema).close()
     except pa.ArrowNotImplementedError as error:
         raise TypeError(f"to_parquet: {error}") from None
     format = write.Parquet()
-    return write_folder("to_parquet", table._node, format, path, overwrite, compute, schema)
+    return write_folder("to_parquet", source, format, path, overwrite, compute, schema)
 
 
 def write_csv(
-    table: Table,
+    source: Node,
+    schema: pa.Schema,
     path: File,
     delimiter: str,
     header: bool,
@@ -58,15 +56,10 @@ def write_csv(
         )
     _check_flags(header=header, quote=quote)
     format = write.Csv(delimiter=delimiter, header=header, quote=quote)
-    schema = presumed_schema(table)
     # Names and types that cannot be written raise now.
     header_of(Batch.empty(schema), format)
     lines_of(Batch.empty(schema), format)
-    return write_folder("to_csv", table._node, format, path, overwrite, compute, schema)
-
-
-def presumed_schema(table: Table) -> pa.Schema:
-    return table.schema or pa.schema([(name, pa.null()) for name in table.columns or ()])
+    return write_folder("to_csv", source, format, path, overwrite, compute, schema)
 
 
 def folder_argument(path: File) -> str:

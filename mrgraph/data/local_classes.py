@@ -15,6 +15,8 @@ from typing import Any
 
 import cloudpickle
 
+_Loads = Callable[[bytes], Any]
+
 _copies: weakref.WeakSet[type] = weakref.WeakSet()
 # Classes that went to started ranks, where there is no script and so no twin; and the reverse.
 _shipped: dict[bytes, type] = {}
@@ -29,8 +31,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return NotImplemented
         name = (value.__module__, value.__qualname__)
         if value in _tokens:
-            return _find_shipped, (_tokens[value], name, cloudpickle.dumps(value))
-        return _find_twin, (name, _age(value), cloudpickle.dumps(value))
+            return _find_shipped_class, (_tokens[value], name, cloudpickle.dumps(value))
+        return _find_local_class, (name, _age(value), cloudpickle.dumps(value))
 
 
 def dumps(value: Any, buffer_callback: Callable[[Any], bool]) -> bytes:
@@ -51,9 +53,11 @@ def adopt(classes: dict[bytes, type]) -> None:
     _tokens.update({cls: token for token, cls in classes.items()})
 
 
-def _find_shipped(token: bytes, name: tuple[str, str], by_value: bytes) -> type:
+def _find_shipped_class(
+    token: bytes, name: tuple[str, str], by_value: bytes, loads: _Loads = pickle.loads
+) -> type:
     """A later job, reading a checkpoint, does not know the token."""
-    return _shipped.get(token) or _find_twin(name, 0, by_value)
+    return _shipped.get(token) or _find_local_class(name, 0, by_value, loads)
 
 
 def _has_importable_name(cls: type) -> bool:
@@ -88,10 +92,12 @@ def _age(cls: type) -> int:
     return namesakes.index(cls) if cls in namesakes else 0
 
 
-def _find_twin(name: tuple[str, str], age: int, by_value: bytes) -> type:
+def _find_local_class(
+    name: tuple[str, str], age: int, by_value: bytes, loads: _Loads = pickle.loads
+) -> type:
     namesakes = _live_namesakes(name)
     if age < len(namesakes):
         return namesakes[age]
-    copy: type = pickle.loads(by_value)
+    copy: type = loads(by_value)
     _copies.add(copy)
     return copy

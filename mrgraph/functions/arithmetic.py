@@ -1,23 +1,36 @@
-"""Arithmetic and bitwise operators. Numbers are worked on in 64 bits, and integers never wrap."""
+"""Typing rules and kernels of the arithmetic and bitwise operators.
+
+Numbers are computed in 64 bits. An integer overflow raises, and never wraps around.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from mrgraph.data import columns
 from mrgraph.functions import values
-from mrgraph.functions.values import Value, arrow, from_numpy, present, to_numpy
+from mrgraph.functions.constants import MAX_DIGITS, constant
+from mrgraph.functions.values import (
+    Operand,
+    Value,
+    arrow,
+    arrow_result_type,
+    from_numpy,
+    to_numpy,
+    valid_rows,
+)
 
+# The names of Arrow's compute functions that raise on overflow.
 _CHECKED = {
     "+": "add_checked",
     "-": "subtract_checked",
     "*": "multiply_checked",
     "**": "power_checked",
 }
-UFUNCS: dict[str, np.ufunc] = {
+_UFUNCS: dict[str, np.ufunc] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
@@ -31,36 +44,93 @@ UFUNCS: dict[str, np.ufunc] = {
     "<<": np.left_shift,
     ">>": np.right_shift,
 }
+_UNARY = {"negate": "negate_checked", "abs": "abs_checked", "invert": "bit_wise_not"}
 _LOGICAL = {"&": "and_kleene", "|": "or_kleene", "^": "xor"}
 _BITWISE = {*_LOGICAL, "<<", ">>"}
 _TICKS_PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
+_Kind = Literal["vector", "logical", "integer", "float", "decimal", "text", "date", "temporal"]
 
-def binary(symbol: str, left: Value, right: Value) -> pa.Array:
-    left, right = values.type_nulls(left, right, pa.bool_() if symbol in _LOGICAL else pa.int64())
+
+def _classify(symbol: str, left: Operand, right: Operand) -> tuple[_Kind, Operand, Operand]:
+    """Decides which kind of arithmetic applies. Also returns the operands, with nulls typed."""
+    left, right = values.coerce_nulls(left, right, pa.bool_() if symbol in _LOGICAL else pa.int64())
     sides = (left, right)
     if any(map(values.is_vector, sides)):
-        return _by_element(partial(binary, symbol), left, right)
+        return "vector", left, right
     if symbol in _LOGICAL and pa.bool_() in (left.type, right.type):
         if left.type != right.type:
             raise TypeError("put each comparison in parentheses, as in (a < 1) & (b > 2)")
-        if present(left, right) is None:
-            return from_numpy(UFUNCS[symbol](to_numpy(left), to_numpy(right)))
-        return arrow(_LOGICAL[symbol], left, right)
-    if all(map(values.is_whole, sides)):
-        inverts = symbol == "**" and values.is_constant(right) and right.as_py() < 0
-        return (_on_floats if symbol == "/" or inverts else _on_integers)(symbol, left, right)
+        return "logical", left, right
+    if all(map(values.is_integral, sides)):
+        is_reciprocal = symbol == "**" and values.is_constant(right) and right.as_py() < 0
+        return "float" if symbol == "/" or is_reciprocal else "integer", left, right
     if symbol in _BITWISE:
         raise TypeError("expected integers or booleans; put each comparison in parentheses")
-    if all(values.is_number(side) or values.is_decimal(side) for side in sides):
-        exact = symbol not in ("/", "**") and not any(pa.types.is_floating(s.type) for s in sides)
-        return (_on_decimals if exact else _on_floats)(symbol, left, right)
-    if symbol == "+" and all(side.type in (pa.string(), pa.large_string()) for side in sides):
-        parts = (left, right, values.constant("")[0])
-        return arrow("binary_join_element_wise", *(values.converted(p, pa.string()) for p in parts))
+    if all(map(values.is_numeric, sides)):
+        if symbol in ("/", "**") or any(pa.types.is_floating(side.type) for side in sides):
+            return "float", left, right
+        if symbol not in _CHECKED:
+            raise TypeError("cast decimals to integers or floats first")
+        return "decimal", values.as_decimal(left), values.as_decimal(right)
+    if symbol == "+" and all(map(values.is_string, sides)):
+        return "text", left, right
     if symbol in ("+", "-", "*") and any(pa.types.is_temporal(side.type) for side in sides):
-        return _on_times(symbol, left, right)
-    raise TypeError("the types do not suit the operator")
+        if symbol == "+" and pa.types.is_date(right.type):
+            left, right = right, left
+        if not (pa.types.is_date(left.type) and pa.types.is_duration(right.type)):
+            return "temporal", left, right
+        if symbol != "*":
+            return "date", left, right
+    raise TypeError("the operator does not support these types")
+
+
+def binary_type(symbol: str, left: Operand, right: Operand) -> pa.DataType:
+    kind, left, right = _classify(symbol, left, right)
+    match kind:
+        case "vector":
+            return _vector_type(partial(binary_type, symbol), left, right)
+        case "logical":
+            return pa.bool_()
+        case "integer":
+            return values.as_integers(left, right)[0].type
+        case "float":
+            return pa.float64()
+        case "decimal":
+            precision, scale = _decimal_digits(symbol, left.type, right.type)
+            if 256 in (left.type.bit_width, right.type.bit_width):
+                return pa.decimal256(precision, scale)
+            return pa.decimal128(min(precision, MAX_DIGITS), scale)
+        case "text":
+            return pa.string()
+        case "date":
+            return pa.date32()
+        case "temporal":
+            return arrow_result_type(_CHECKED[symbol], left, right)
+
+
+def binary(symbol: str, left: Value, right: Value) -> pa.Array:
+    kind, left, right = _classify(symbol, left, right)
+    match kind:
+        case "vector":
+            return _by_element(partial(binary, symbol), left, right)
+        case "logical":
+            if valid_rows(left, right) is None:
+                return from_numpy(_UFUNCS[symbol](to_numpy(left), to_numpy(right)))
+            return arrow(_LOGICAL[symbol], left, right)
+        case "integer":
+            return _on_integers(symbol, left, right)
+        case "float":
+            return _on_floats(symbol, left, right)
+        case "decimal":
+            return _on_decimals(symbol, left, right)
+        case "text":
+            parts = (values.converted(part, pa.string()) for part in (left, right, constant("")[0]))
+            return arrow("binary_join_element_wise", *parts)
+        case "date":
+            return _move_dates(symbol, left, right)
+        case "temporal":
+            return arrow(_CHECKED[symbol], left, right)
 
 
 def _on_integers(symbol: str, left: Value, right: Value) -> pa.Array:
@@ -76,50 +146,59 @@ def _on_integers(symbol: str, left: Value, right: Value) -> pa.Array:
     negates = symbol == "//" and (b == -1).any()
     if negates and values.any_row((b == -1) & (a == np.iinfo(np.int64).min), left, right):
         raise OverflowError("overflow")
-    return from_numpy(result, present(left, right))
+    return from_numpy(result, valid_rows(left, right))
 
 
 def _on_floats(symbol: str, left: Value, right: Value) -> pa.Array:
     result = _apply(symbol, values.to_floats(left), values.to_floats(right), left, right)
-    return from_numpy(result, present(left, right))
+    return from_numpy(result, valid_rows(left, right))
 
 
 def _apply(symbol: str, a: Any, b: Any, *sides: Value) -> Any:
     if symbol in ("//", "%") and values.any_row(b == 0, *sides):
         raise ZeroDivisionError("division by zero")
     with np.errstate(all="ignore"):
-        return UFUNCS[symbol](a, b)
+        return _UFUNCS[symbol](a, b)
+
+
+def _decimal_digits(symbol: str, left: pa.DataType, right: pa.DataType) -> tuple[int, int]:
+    """Returns the precision and scale that hold the exact result, by Arrow's rules."""
+    if min(left.scale, right.scale) < 0:
+        raise TypeError("decimals with a negative scale are not supported")
+    if symbol == "*":
+        return left.precision + right.precision + 1, left.scale + right.scale
+    precision, scale = values.common_decimal_digits(left, right)
+    return precision + 1, scale
 
 
 def _on_decimals(symbol: str, left: Value, right: Value) -> pa.Array:
-    if symbol not in _CHECKED:
-        raise TypeError("cast decimals to integers or floats first")
-    left, right = values.as_decimal(left), values.as_decimal(right)
     a, b = left.type, right.type
-    if symbol == "*":
-        digits = a.precision + b.precision + 1
-    else:
-        digits = max(a.precision - a.scale, b.precision - b.scale) + max(a.scale, b.scale) + 1
-    if digits <= values.MAX_DIGITS or 256 in (a.bit_width, b.bit_width):
+    precision, scale = _decimal_digits(symbol, a, b)
+    if precision <= MAX_DIGITS or 256 in (a.bit_width, b.bit_width):
         return arrow(_CHECKED[symbol], left, right)
-    # Arrow refuses types that might overflow, though the values seldom do. Its limit is 76 digits.
+    # Arrow refuses types that might overflow, though the values seldom do. So the result is
+    # computed in 256 bits, which hold 76 digits, and raises only if it does not fit in 128.
     left = left.cast(pa.decimal256(min(a.precision, 75 - b.precision), a.scale))
-    result = arrow(_CHECKED[symbol], left, right)
-    return result.cast(pa.decimal128(values.MAX_DIGITS, result.type.scale))
+    return arrow(_CHECKED[symbol], left, right).cast(pa.decimal128(MAX_DIGITS, scale))
 
 
-def _on_times(symbol: str, left: Value, right: Value) -> pa.Array:
-    if symbol == "+" and pa.types.is_date(right.type):
-        left, right = right, left
-    if not (pa.types.is_date(left.type) and pa.types.is_duration(right.type)):
-        return arrow(_CHECKED[symbol], left, right)
-    if symbol == "*":
-        raise TypeError("the types do not suit the operator")
-    # As in Python, a date moves by whole days and stays a date.
-    rows, day = values.rows_of(left, right), values.constant(_TICKS_PER_DAY[right.type.unit])[0]
-    days = _on_integers("//", values.as_array(right, rows).cast(pa.int64()), day)
-    moved = _on_integers(symbol, left.cast(pa.date32()).cast(pa.int32()), days)
+def _move_dates(symbol: str, dates: Value, durations: Value) -> pa.Array:
+    """Adds or subtracts durations. As in Python, a date moves by whole days and stays a date."""
+    rows, day = values.rows_of(dates, durations), constant(_TICKS_PER_DAY[durations.type.unit])[0]
+    days = _on_integers("//", values.as_array(durations, rows).cast(pa.int64()), day)
+    moved = _on_integers(symbol, dates.cast(pa.date32()).cast(pa.int32()), days)
     return moved.cast(pa.int32()).cast(pa.date32())
+
+
+def unary_type(name: str, operand: Operand) -> pa.DataType:
+    type = operand.type
+    if pa.types.is_null(type) or (name == "invert" and pa.types.is_boolean(type)):
+        return type
+    if values.is_vector(operand):
+        return _vector_type(partial(unary_type, name), operand)
+    if name != "invert" and pa.types.is_floating(type):
+        return pa.float64()
+    return pa.int64() if values.is_integral(operand) else arrow_result_type(_UNARY[name], operand)
 
 
 def unary(name: str, operand: pa.Array) -> pa.Array:
@@ -128,21 +207,31 @@ def unary(name: str, operand: pa.Array) -> pa.Array:
     if values.is_vector(operand):
         return _by_element(partial(unary, name), operand)
     if name == "invert" and pa.types.is_boolean(operand.type):
-        return from_numpy(~to_numpy(operand), present(operand))
+        return from_numpy(~to_numpy(operand), valid_rows(operand))
     if name != "invert" and pa.types.is_floating(operand.type):
         function = np.abs if name == "abs" else np.negative
-        return from_numpy(function(values.to_floats(operand)), present(operand))
-    if values.is_whole(operand):
+        return from_numpy(function(values.to_floats(operand)), valid_rows(operand))
+    if values.is_integral(operand):
         operand = values.converted(operand, pa.int64())
-    return arrow("bit_wise_not" if name == "invert" else f"{name}_checked", operand)
+    return arrow(_UNARY[name], operand)
+
+
+def _vector_width(*operands: Operand) -> int:
+    widths: set[int] = {operand.type.list_size for operand in operands if values.is_vector(operand)}
+    if len(widths) > 1:
+        raise TypeError("the vectors differ in length")
+    return widths.pop()
+
+
+def _vector_type(typing_rule: Callable[..., pa.DataType], *operands: Operand) -> pa.DataType:
+    width = _vector_width(*operands)
+    elements = (values.column_of(x.type.value_type) if values.is_vector(x) else x for x in operands)
+    return pa.list_(typing_rule(*elements), width)
 
 
 def _by_element(function: Callable[..., pa.Array], *operands: Value) -> pa.Array:
-    """Vectors meet element by element, and a plain value meets each element of its row."""
-    widths = {operand.type.list_size for operand in operands if values.is_vector(operand)}
-    if len(widths) > 1:
-        raise TypeError("the vectors differ in length")
-    width, rows, valid = widths.pop(), values.rows_of(*operands), present(*operands)
+    """Applies a function to vectors element by element. A scalar applies to its whole row."""
+    width, rows, valid = _vector_width(*operands), values.rows_of(*operands), valid_rows(*operands)
 
     def elements(operand: Value) -> Value:
         if not values.is_vector(operand):
@@ -153,7 +242,7 @@ def _by_element(function: Callable[..., pa.Array], *operands: Value) -> pa.Array
         flat = operand.values.slice(operand.offset * width, rows * width)
         if valid is None:
             return flat
-        # What lies under a null vector must not raise.
+        # The elements under a null vector are arbitrary, so they are nulled and cannot raise.
         places = np.arange(len(flat), dtype=np.uint32)
         return flat.take(from_numpy(places, valid.repeat(width)))
 

@@ -1,4 +1,4 @@
-"""Comparisons and `isin`. Numbers compare by value, whatever their types."""
+"""Typing rules and kernels of comparisons and `isin`. Numbers compare by their exact values."""
 
 import math
 from decimal import Decimal
@@ -11,33 +11,46 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph.functions import values
-from mrgraph.functions.values import Mask, Value, arrow, from_numpy, present, to_numpy
+from mrgraph.functions.constants import MAX_DIGITS, constant
+from mrgraph.functions.values import (
+    Mask,
+    Operand,
+    Value,
+    arrow,
+    arrow_result_type,
+    from_numpy,
+    to_numpy,
+    valid_rows,
+)
 
-# NumPy and Arrow use the same names.
-NAMES = {
-    "==": "equal",
-    "!=": "not_equal",
-    "<": "less",
-    "<=": "less_equal",
-    ">": "greater",
-    ">=": "greater_equal",
-}
 _EXACT_IN_FLOAT = 2**53
 
 
-def compare(name: str, left: Value, right: Value) -> pa.Array:
-    left, right = values.type_nulls(left, right, pa.int64())
+def compare_type(name: str, left: Operand, right: Operand) -> pa.DataType:
+    left, right = _coerce(left, right)
     if values.is_number(left) and values.is_number(right):
-        flags = _compare_numbers(getattr(np, name), to_numpy(left), to_numpy(right))
-        return from_numpy(flags, present(left, right))
-    if values.is_decimal(left) or values.is_decimal(right):
-        left, right = _beside_decimal(left), _beside_decimal(right)
-        if values.is_decimal(left) and values.is_decimal(right):
-            a, b = left.type, right.type
-            digits = max(a.precision - a.scale, b.precision - b.scale) + max(a.scale, b.scale)
-            if digits > values.MAX_DIGITS:
-                left = left.cast(pa.decimal256(a.precision, a.scale))
+        return pa.bool_()
+    return arrow_result_type(name, left, right)
+
+
+def compare(name: str, left: Value, right: Value) -> pa.Array:
+    """`name` is the name that both NumPy and Arrow have for the comparison, such as "less"."""
+    left, right = _coerce(left, right)
+    if values.is_number(left) and values.is_number(right):
+        mask = _compare_numbers(getattr(np, name), to_numpy(left), to_numpy(right))
+        return from_numpy(mask, valid_rows(left, right))
     return arrow(name, left, right)
+
+
+def _coerce(left: Operand, right: Operand) -> tuple[Operand, Operand]:
+    """Gives nulls a type, and converts a number that is compared with a decimal to a decimal."""
+    left, right = values.coerce_nulls(left, right, pa.int64())
+    if values.is_decimal(left) or values.is_decimal(right):
+        left, right = _as_decimal_if_exact(left), _as_decimal_if_exact(right)
+        are_decimals = values.is_decimal(left) and values.is_decimal(right)
+        if are_decimals and values.common_decimal_digits(left.type, right.type)[0] > MAX_DIGITS:
+            left = values.converted(left, pa.decimal256(left.type.precision, left.type.scale))
+    return left, right
 
 
 def _compare_numbers(test: Any, a: NDArray[Any], b: NDArray[Any]) -> Mask:
@@ -47,7 +60,8 @@ def _compare_numbers(test: Any, a: NDArray[Any], b: NDArray[Any]) -> Mask:
         return _compare_numbers(lambda whole, real: test(real, whole), b, a)
     rounded, real = a.astype(np.float64), b.astype(np.float64, copy=False)
     flags: Mask = test(rounded, real)
-    # Rounding keeps order, so only large integers that round to the float itself are in doubt.
+    # Rounding preserves order, so only large integers that round to the same float need an
+    # exact comparison.
     large = np.abs(real) >= _EXACT_IN_FLOAT
     if large.any():
         doubtful = np.flatnonzero(large & (rounded == real))
@@ -56,52 +70,60 @@ def _compare_numbers(test: Any, a: NDArray[Any], b: NDArray[Any]) -> Mask:
     return flags
 
 
-def _beside_decimal(value: Value) -> Value:
-    """A float constant counts as it was written, so that a price can equal 0.05."""
-    if values.is_whole(value) or values.is_decimal(value):
+def _as_decimal_if_exact(value: Operand) -> Operand:
+    """Converts a float constant as it was written, so that a decimal price can equal 0.05."""
+    if values.is_integral(value) or values.is_decimal(value):
         return values.as_decimal(value)
     if values.is_constant(value) and pa.types.is_floating(value.type):
         number = value.as_py()
         if number == 0 or 1e-20 < abs(number) < 1e20:
-            return values.constant(Decimal(repr(number)))[0]
+            return constant(Decimal(repr(number)))[0]
     return value
 
 
+def isin_type(column: Operand, *constants: Any) -> pa.DataType:
+    if not pa.types.is_null(column.type):
+        members = _members(constants, column.type)
+        if not values.is_number(column):
+            arrow_result_type("is_in", column, value_set=members)
+    return pa.bool_()
+
+
 def isin(column: pa.Array, *constants: Any) -> pa.Array:
-    """As `(column == a) | (column == b) | ...`."""
-    if pa.types.is_null(column.type):
-        return pa.nulls(len(column), pa.bool_())
-    wanted = _members(constants, column.type)
+    """Gives the same result as `(column == a) | (column == b) | ...`."""
+    members = _members(constants, column.type)
     if values.is_number(column):
-        found = np.isin(to_numpy(column), to_numpy(wanted))
+        found = np.isin(to_numpy(column), to_numpy(members))
     else:
-        found = to_numpy(arrow("is_in", column, value_set=wanted))
-    return from_numpy(found, found if None in constants else present(column))
+        found = to_numpy(arrow("is_in", column, value_set=members))
+    return from_numpy(found, found if None in constants else valid_rows(column))
 
 
 @lru_cache(maxsize=16)
 def _members(constants: tuple[Any, ...], type: pa.DataType) -> pa.Array:
-    """Those constants that a column of this type can equal, in that type."""
+    """Returns the constants that a column of this type can equal, converted to that type."""
     empty = pa.nulls(0, type)
-    given = [constant for constant in constants if constant is not None]
-    for sample in {constant.__class__: constant for constant in given}.values():
-        compare("equal", empty, values.constant(sample)[0])  # raises if the types do not suit
+    candidates = [value for value in constants if value is not None]
+    for sample in {value.__class__: value for value in candidates}.values():
+        compare_type("equal", empty, constant(sample)[0])  # This raises for unsupported types.
     if values.is_number(empty):
         dtype = to_numpy(empty).dtype
-        return from_numpy(np.array([n for n in given if _holds(dtype, n)], dtype))
+        return from_numpy(np.array([n for n in candidates if _can_hold(dtype, n)], dtype))
     if values.is_decimal(empty):
-        exact = (Decimal(repr(n) if isinstance(n, float) else n) for n in given if math.isfinite(n))
-        given = [n for n in exact if (Fraction(n) * 10**type.scale).denominator == 1]
-        given = [n for n in given if abs(n) < 10 ** (type.precision - type.scale)]
+        exact = (
+            Decimal(repr(n) if isinstance(n, float) else n) for n in candidates if math.isfinite(n)
+        )
+        candidates = [n for n in exact if (Fraction(n) * 10**type.scale).denominator == 1]
+        candidates = [n for n in candidates if abs(n) < 10 ** (type.precision - type.scale)]
     members = [empty]
-    for original in map(values.constant, given):
+    for original in map(constant, candidates):
         member = original.cast(type, safe=False)
         if not pa.types.is_temporal(type) or to_numpy(compare("equal", member, original))[0]:
             members.append(member)
     return pa.concat_arrays(members)
 
 
-def _holds(dtype: np.dtype[Any], number: Any) -> bool:
+def _can_hold(dtype: np.dtype[Any], number: Any) -> bool:
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return bool(float(dtype.type(number)) == number)

@@ -1,9 +1,9 @@
-"""What an expression's parts evaluate to, and the ways between Arrow, NumPy and Python.
+"""Helpers for kernels and typing rules: tests of types, coercions, and NumPy views of arrays.
 
-Python values never reach pyarrow's converters, which would import pandas.
+The coercions take a column either as an array or as a field that stands for it. A typing rule and
+its kernel can therefore share them, and cannot disagree on how the arguments are converted.
 """
 
-import datetime
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -12,14 +12,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph.data import columns
+from mrgraph.functions.constants import constant
 
-# A constant stays a scalar. Every function gets at least one array, and returns an array.
+# A kernel's argument: a column, or a constant.
 Value: TypeAlias = "pa.Array | pa.Scalar"
+# A kernel's or a typing rule's argument. A field stands for a column of its type.
+Operand: TypeAlias = "pa.Array | pa.Scalar | pa.Field"
 Mask: TypeAlias = NDArray[np.bool_]
-
-MAX_DIGITS = 38
-_EPOCH = datetime.datetime(1970, 1, 1)
-_MICROSECOND = datetime.timedelta(microseconds=1)
 
 
 def arrow(function: str, *values: Value, **options: Any) -> Any:
@@ -29,81 +28,64 @@ def arrow(function: str, *values: Value, **options: Any) -> Any:
     return getattr(pyarrow.compute, function)(*values, **options)
 
 
-def constant(value: Any) -> pa.Array:
-    """An array that holds one literal."""
-    if value is None:
-        return pa.nulls(1)
-    if isinstance(value, bool):
-        return from_numpy(np.array([value]))
-    if isinstance(value, int):
-        if not -(2**63) <= value < 2**64:
-            raise OverflowError(f"{value} does not fit in 64 bits; write it as a float")
-        return from_numpy(np.array([value], np.int64 if value < 2**63 else np.uint64))
-    if isinstance(value, float):
-        return from_numpy(np.array([value]))
-    if isinstance(value, str | bytes):
-        data, type = (
-            (value.encode(), pa.string()) if isinstance(value, str) else (value, pa.binary())
-        )
-        return columns.from_buffers(type, 1, np.array([0, len(data)], np.int32), data)
-    if isinstance(value, tuple):
-        return pa.FixedSizeListArray.from_arrays(from_numpy(np.array(value)), len(value))
-    if isinstance(value, Decimal):
-        return _decimal(value)
-    if isinstance(value, datetime.timedelta):
-        return _ticks(pa.duration("us"), value // _MICROSECOND)
-    if isinstance(value, datetime.datetime):
-        zone = None if value.utcoffset() is None else datetime.UTC
-        since = value - _EPOCH.replace(tzinfo=zone)
-        return _ticks(pa.timestamp("us", zone and "UTC"), since // _MICROSECOND)
-    return _ticks(pa.date32(), (value - _EPOCH.date()).days)
+def arrow_result_type(function: str, *operands: Operand, **options: Any) -> pa.DataType:
+    """Asks Arrow for the result type of a compute function, by calling it on no rows."""
+    values = (pa.nulls(0, x.type) if isinstance(x, pa.Field) else x for x in operands)
+    return arrow(function, *values, **options).type
 
 
-def _ticks(type: pa.DataType, count: int) -> pa.Array:
-    return columns.from_buffers(type, 1, np.array([count], f"i{type.byte_width}"))
+def column_of(type: pa.DataType) -> pa.Field:
+    """Returns the operand that stands for a column of this type in a typing rule."""
+    return pa.field("", type)
 
 
-def _decimal(value: Decimal) -> pa.Array:
-    if not value.is_finite():
-        raise ValueError(f"a decimal constant must be finite, not {value}")
-    whole, _, fraction = f"{value:f}".partition(".")
-    digits = max(1, len(whole.lstrip("-0")) + len(fraction))
-    if digits > MAX_DIGITS:
-        raise OverflowError(f"{value} has more than {MAX_DIGITS} digits")
-    return constant(whole + "." + fraction).cast(pa.decimal128(digits, len(fraction)))
-
-
-def is_constant(value: Value) -> bool:
-    return isinstance(value, pa.Scalar)
+def is_constant(operand: Operand) -> bool:
+    return isinstance(operand, pa.Scalar)
 
 
 def as_array(value: Value, rows: int) -> pa.Array:
-    # Arrow cannot repeat a vector no times.
+    """Repeats a constant for each row, and returns a column as it is."""
+    # Arrow cannot repeat a vector zero times.
     return pa.repeat(value, rows or 1)[:rows] if is_constant(value) else value
 
 
 def rows_of(*values: Value) -> int:
+    """Returns the length of the first value that is a column."""
     return next(len(value) for value in values if not is_constant(value))
 
 
-def is_whole(value: Value) -> bool:
-    return bool(pa.types.is_integer(value.type) or pa.types.is_boolean(value.type))
+def is_integral(operand: Operand) -> bool:
+    """Booleans count as integers, as they do in Python."""
+    return bool(pa.types.is_integer(operand.type) or pa.types.is_boolean(operand.type))
 
 
-def is_number(value: Value) -> bool:
-    return bool(is_whole(value) or pa.types.is_floating(value.type))
+def is_number(operand: Operand) -> bool:
+    """Tests for the numbers that NumPy can hold, which decimals are not among."""
+    return bool(is_integral(operand) or pa.types.is_floating(operand.type))
 
 
-def is_decimal(value: Value) -> bool:
-    return bool(pa.types.is_decimal(value.type))
+def is_decimal(operand: Operand) -> bool:
+    return bool(pa.types.is_decimal(operand.type))
 
 
-def is_vector(value: Value) -> bool:
-    return bool(pa.types.is_fixed_size_list(value.type))
+def is_numeric(operand: Operand) -> bool:
+    return is_number(operand) or is_decimal(operand)
+
+
+def is_string(operand: Operand) -> bool:
+    return operand.type in (pa.string(), pa.large_string())
+
+
+def is_string_or_binary(operand: Operand) -> bool:
+    return is_string(operand) or operand.type in (pa.binary(), pa.large_binary())
+
+
+def is_vector(operand: Operand) -> bool:
+    return bool(pa.types.is_fixed_size_list(operand.type))
 
 
 def to_numpy(value: Value) -> NDArray[Any]:
-    """Numbers or booleans; one element for a constant. A null's place holds anything."""
+    """Returns numbers or booleans, with one element for a constant. A null has any value."""
     array = as_array(value, 1)
     return _bits(array, 1) if pa.types.is_boolean(array.type) else columns.numbers_of(array)
 
@@ -122,8 +104,8 @@ def _bits(array: pa.Array, buffer: int) -> Mask:
     return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
 
 
-def present(*values: Value) -> Mask | None:
-    """The rows where none of the values is null; None if that is all of them."""
+def valid_rows(*values: Value) -> Mask | None:
+    """Returns the rows in which none of the values is null, or None if that is every row."""
     flags = None
     for value in values:
         if not is_constant(value) and value.null_count:
@@ -132,16 +114,22 @@ def present(*values: Value) -> Mask | None:
     return flags
 
 
+def check_condition(type: pa.DataType) -> None:
+    if not (pa.types.is_boolean(type) or pa.types.is_null(type)):
+        raise TypeError(f"a condition must be true or false, not {type}")
+
+
 def true_rows(condition: pa.Array) -> Mask:
+    """Returns the rows in which a condition is true, and so not null."""
+    check_condition(condition.type)
     if pa.types.is_null(condition.type):
         return np.zeros(len(condition), bool)
-    if not pa.types.is_boolean(condition.type):
-        raise TypeError(f"a condition must be true or false, not {condition.type}")
-    valid = present(condition)
+    valid = valid_rows(condition)
     return to_numpy(condition) if valid is None else to_numpy(condition) & valid
 
 
 def bitmap(flags: Mask | None) -> pa.Buffer | None:
+    """Packs a mask into Arrow's bitmap format."""
     return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
@@ -152,46 +140,55 @@ def from_numpy(numbers: NDArray[Any], valid: Mask | None = None) -> pa.Array:
 
 
 def any_row(flags: Mask, *values: Value) -> bool:
-    """Whether a flag is set in a row where none of the values is null."""
+    """Tests whether the mask is set in any row in which none of the values is null."""
     if not (rows_of(*values) and flags.any()):
         return False
-    valid = present(*values)
+    valid = valid_rows(*values)
     return valid is None or bool((flags & valid).any())
 
 
-def type_nulls(left: Value, right: Value, default: pa.DataType) -> tuple[Value, Value]:
-    """Gives a side that is only None the other's type."""
-    typed = [side.type for side in (left, right) if not pa.types.is_null(side.type)]
-    if len(typed) == 2:
+def coerce_nulls(left: Operand, right: Operand, default: pa.DataType) -> tuple[Operand, Operand]:
+    """Gives a side of Arrow's null type the other side's type, or `default` if both are null."""
+    types = [side.type for side in (left, right) if not pa.types.is_null(side.type)]
+    if len(types) == 2:
         return left, right
-    nulls = pa.nulls(rows_of(left, right), typed[0] if typed else default)
+    type = types[0] if types else default
+    is_typing = isinstance(left, pa.Field) or isinstance(right, pa.Field)
+    nulls = column_of(type) if is_typing else pa.nulls(rows_of(left, right), type)
     left, right = (nulls if pa.types.is_null(side.type) else side for side in (left, right))
     return left, right
 
 
-def as_integers(left: Value, right: Value) -> tuple[Value, Value]:
-    """Both as int64, or as uint64 if one is that and the other cannot be negative."""
+def as_integers(left: Operand, right: Operand) -> tuple[Operand, Operand]:
+    """Converts both sides to int64, or to uint64 if one is that and neither can be negative."""
 
-    def never_negative(value: Value) -> bool:
-        signed = pa.types.is_signed_integer(value.type)
-        return not signed or (is_constant(value) and value.as_py() >= 0)
+    def never_negative(operand: Operand) -> bool:
+        signed = pa.types.is_signed_integer(operand.type)
+        return not signed or (is_constant(operand) and operand.as_py() >= 0)
 
     unsigned = pa.uint64() in (left.type, right.type) and all(map(never_negative, (left, right)))
     type = pa.uint64() if unsigned else pa.int64()
     return converted(left, type), converted(right, type)
 
 
-def as_decimal(value: Value) -> Value:
-    """An integer or decimal as a decimal of 128 bits or more, with no more digits than it needs."""
-    if is_decimal(value):
-        narrow = value.type.bit_width < 128
-        return (
-            value.cast(pa.decimal128(value.type.precision, value.type.scale)) if narrow else value
-        )
-    if is_constant(value):
-        return _decimal(Decimal(value.as_py()))[0]
-    return as_integers(value, value)[0].cast(pa.decimal128(20, 0))
+def as_decimal(operand: Operand) -> Operand:
+    """Converts an integer or a decimal to a decimal of 128 bits or more, with no spare digits."""
+    if is_decimal(operand):
+        type = operand.type
+        is_narrow = type.bit_width < 128
+        return converted(operand, pa.decimal128(type.precision, type.scale) if is_narrow else type)
+    if is_constant(operand):
+        return constant(Decimal(operand.as_py()))[0]
+    return converted(as_integers(operand, operand)[0], pa.decimal128(20, 0))
 
 
-def converted(value: Value, type: pa.DataType) -> Value:
-    return value if value.type == type else value.cast(type)
+def common_decimal_digits(left: pa.DataType, right: pa.DataType) -> tuple[int, int]:
+    """Returns the precision and scale that can hold the values of both decimal types."""
+    scale = max(left.scale, right.scale)
+    return max(left.precision - left.scale, right.precision - right.scale) + scale, scale
+
+
+def converted(operand: Operand, type: pa.DataType, *, safe: bool = True) -> Operand:
+    if operand.type == type:
+        return operand
+    return column_of(type) if isinstance(operand, pa.Field) else operand.cast(type, safe=safe)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import pyarrow as pa
+
 from mrgraph.ir.node import Node, SameColumns, frozen
 
 
@@ -29,6 +31,9 @@ class Concat(Node):
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return inputs[0]
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        return inputs[0] if all(inputs) else None
 
     def reveals_order(self, seen: bool) -> bool:
         return seen

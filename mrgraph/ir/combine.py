@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import pyarrow as pa
+
 from mrgraph.ir.aggregates import Aggregation
 from mrgraph.ir.node import Node, frozen
 
@@ -14,6 +16,19 @@ def describe(verb: str, keys: tuple[str, ...] | None, aggregates: Aggregates, ta
         return " ".join([verb, *(aggregate.label() for _, aggregate in aggregates)])
     heading = f"{verb} by {', '.join(keys)}" if keys else verb
     return "\n".join([heading, *(f"{name} = {a.label()}" for name, a in aggregates)])
+
+
+def _combined_schema(
+    schema: pa.Schema | None, keys: tuple[str, ...] | None, aggregates: Aggregates
+) -> pa.Schema | None:
+    """Returns None if a user's aggregate decides a type, but checks the other aggregates first."""
+    if schema is None:
+        return None
+    types = {name: schema.field(name).type for name in (schema.names if keys is None else keys)}
+    for name, aggregate in aggregates:
+        column_type = pa.null() if aggregate.column is None else schema.field(aggregate.column).type
+        types[name] = aggregate.result_type(column_type)
+    return None if any(type is None for type in types.values()) else pa.schema(types)
 
 
 @frozen
@@ -34,6 +49,9 @@ class Combine(Node):
             return None
         return self.keys + tuple(name for name, _ in self.aggregates)
 
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        return _combined_schema(inputs[0], self.keys, self.aggregates)
+
     def reveals_order(self, seen: bool) -> bool:
         return False
 
@@ -44,6 +62,9 @@ class CombineAll(Node):
 
     aggregates: Aggregates
     tabular: bool
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        return _combined_schema(inputs[0], (), self.aggregates)
 
     def reveals_order(self, seen: bool) -> bool:
         return False

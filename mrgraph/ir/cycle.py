@@ -1,5 +1,7 @@
 """A cyclic chain of merges, run in the cells of a grid. Only a rewrite makes these nodes."""
 
+import pyarrow as pa
+
 from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, frozen
 
@@ -20,6 +22,9 @@ class ToCells(Node):
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return self.names
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        return inputs[0] and pa.schema(map(inputs[0].field, self.names))
 
     def reveals_order(self, seen: bool) -> bool:
         return False
@@ -42,6 +47,9 @@ class CellMerge(Node):
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return self.merge.columns(*inputs)
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        return self.merge.output_schema(*inputs)
 
     def reveals_order(self, seen: bool) -> bool:
         return False

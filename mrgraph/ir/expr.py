@@ -1,83 +1,160 @@
-"""Expressions over a Table's columns: immutable trees that compute nothing themselves.
+"""Expressions over a Table's columns, and the table of the functions that they can call.
 
-`==` builds an expression, so sets and dicts of them work by identity and lists must not be
-searched. Nothing here recurses: a sum may have thousands of terms.
+An expression is an immutable tree of `Col`, `Lit` and `Call`. Each function has one entry here: a
+`Function`, written where its method is defined. Typing, printing, the planner and the evaluator all
+work from that entry.
+
+`==` builds an expression, so sets and dicts of expressions work by identity, and lists of them must
+not be searched. Nothing here recurses, because a sum may have thousands of terms.
 """
 
 from __future__ import annotations
 
-import datetime
-import math
-import operator
-from collections.abc import Callable, Iterable, Mapping
-from decimal import Decimal
-from typing import Any, NoReturn
+import builtins
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from mrgraph.functions import arithmetic, casts, comparison, conditional, notation, octree, values
+from mrgraph.functions.constants import arrow_type, plain_value
+from mrgraph.functions.function import Function, Nulls, arrow_kernel, returns
 from mrgraph.ir.node import fold_graph, frozen, post_order
 
-# A key has three bits a level, and is an int64.
-MAX_OCTREE_DEPTH = 21
+MethodT = TypeVar("MethodT")
 
-_LITERALS = (bool, int, float, str, bytes, Decimal, datetime.date, datetime.timedelta)
-_TYPE_NAMES = {bool: "bool", int: "int64", float: "float64", str: "string", bytes: "binary"}
-
-
-def _comparable(value: Any) -> Any:
-    if value is None:
-        raise TypeError("a comparison with None is null for every row: use is_null()")
-    return value
+# Every function by name. The entries below fill it.
+FUNCTIONS: dict[str, Function] = {}
 
 
-def _binary(symbol: str) -> Callable[[Expr, Any], Expr]:
-    return lambda left, right: call(symbol, left, right)
+def _defines(function: Function) -> Callable[[MethodT], MethodT]:
+    """Adds an entry to the table. It decorates the method that builds the function's calls."""
+    FUNCTIONS[function.name] = function
+    return lambda method: method
 
 
-def _both_ways(symbol: str) -> tuple[Callable[[Expr, Any], Expr], Callable[[Expr, Any], Expr]]:
-    return _binary(symbol), lambda right, left: call(symbol, left, right)
+def _unary(function: Function, doc: str | None = None) -> Callable[[Any], Expr]:
+    """Adds an entry to the table, and returns its method, which takes no parameters."""
+
+    def method(self: Expr | _Namespace) -> Expr:
+        return call(function.name, self._expr if isinstance(self, _Namespace) else self)
+
+    method.__name__, method.__doc__ = function.name.rpartition(".")[2], doc
+    return _defines(function)(method)
+
+
+def _unary_operator(name: str, **traits: Any) -> Callable[[Any], Expr]:
+    typing_rule, kernel = partial(arithmetic.unary_type, name), partial(arithmetic.unary, name)
+    return _unary(Function(name, typing_rule, Nulls.PROPAGATE, kernel, **traits))
+
+
+def _binary_operator(
+    symbol: str, nulls: Nulls = Nulls.PROPAGATE, **traits: Any
+) -> tuple[Callable[[Expr, Any], Expr], Callable[[Expr, Any], Expr]]:
+    """Adds an entry to the table, and returns the operator's method and its reflected method."""
+    rule, kernel = partial(arithmetic.binary_type, symbol), partial(arithmetic.binary, symbol)
+    _defines(Function(symbol, rule, nulls, kernel, **traits))
+    return (
+        lambda left, right: call(symbol, left, right),
+        lambda right, left: call(symbol, left, right),
+    )
+
+
+def _comparison(symbol: str, name: str, **traits: Any) -> Callable[[Expr, Any], Expr]:
+    """Adds an entry to the table, and returns its method. `name` is Arrow's name for it."""
+
+    def method(left: Expr, right: Any) -> Expr:
+        if right is None and symbol in ("==", "!="):
+            raise TypeError("a comparison with None is null for every row: use is_null()")
+        return call(symbol, left, right)
+
+    rule, kernel = partial(comparison.compare_type, name), partial(comparison.compare, name)
+    function = Function(symbol, rule, Nulls.PROPAGATE, kernel, can_raise=False, **traits)
+    return _defines(function)(method)
 
 
 @frozen
 class Expr:
     """A value for each row of a Table. Start with `col` or `lit`, and use Python's operators."""
 
-    # Makes NumPy scalars defer to the reflected operators.
+    # This makes NumPy scalars defer to the reflected operators.
     __array_ufunc__ = None
-
-    __add__, __radd__ = _both_ways("+")
-    __sub__, __rsub__ = _both_ways("-")
-    __mul__, __rmul__ = _both_ways("*")
-    __truediv__, __rtruediv__ = _both_ways("/")
-    __floordiv__, __rfloordiv__ = _both_ways("//")
-    __mod__, __rmod__ = _both_ways("%")
-    __pow__, __rpow__ = _both_ways("**")
-    __and__, __rand__ = _both_ways("&")
-    __or__, __ror__ = _both_ways("|")
-    __xor__, __rxor__ = _both_ways("^")
-    __lshift__, __rlshift__ = _both_ways("<<")
-    __rshift__, __rrshift__ = _both_ways(">>")
-    __lt__ = _binary("<")
-    __le__ = _binary("<=")
-    __gt__ = _binary(">")
-    __ge__ = _binary(">=")
     __hash__ = object.__hash__
 
-    def __eq__(self, other: Any) -> Expr:  # type: ignore[override]
-        return call("==", self, _comparable(other))
+    __add__, __radd__ = _binary_operator("+")
+    __sub__, __rsub__ = _binary_operator("-")
+    __mul__, __rmul__ = _binary_operator("*")
+    __truediv__, __rtruediv__ = _binary_operator("/")
+    __floordiv__, __rfloordiv__ = _binary_operator("//")
+    __mod__, __rmod__ = _binary_operator("%")
+    __pow__, __rpow__ = _binary_operator("**")
+    __xor__, __rxor__ = _binary_operator("^")
+    __lshift__, __rlshift__ = _binary_operator("<<")
+    __rshift__, __rrshift__ = _binary_operator(">>")
+    __and__, __rand__ = _binary_operator(
+        "&", Nulls.CUSTOM, can_raise=False, needed_rows=partial(conditional.undecided_rows, False)
+    )
+    __or__, __ror__ = _binary_operator(
+        "|", Nulls.CUSTOM, can_raise=False, needed_rows=partial(conditional.undecided_rows, True)
+    )
 
-    def __ne__(self, other: Any) -> Expr:  # type: ignore[override]
-        return call("!=", self, _comparable(other))
+    __eq__ = _comparison("==", "equal", selectivity=0.1)  # type: ignore[assignment]
+    __ne__ = _comparison("!=", "not_equal")  # type: ignore[assignment]
+    __lt__ = _comparison("<", "less")
+    __le__ = _comparison("<=", "less_equal")
+    __gt__ = _comparison(">", "greater")
+    __ge__ = _comparison(">=", "greater_equal")
 
-    def __neg__(self) -> Expr:
-        return call("negate", self)
+    __neg__ = _unary_operator("negate")
+    __invert__ = _unary_operator("invert", can_raise=False)
+    __abs__ = _unary_operator("abs", is_method=False)
 
-    def __invert__(self) -> Expr:
-        return call("invert", self)
+    is_null = _unary(
+        Function("is_null", returns(pa.bool_()), Nulls.NEVER, conditional.is_null, can_raise=False),
+        "Tests whether the value is missing. NaN is not missing.",
+    )
 
-    def __abs__(self) -> Expr:
-        return call("abs", self)
+    @_defines(
+        Function("fill_null", conditional.fill_null_type, Nulls.CUSTOM, conditional.fill_null)
+    )
+    def fill_null(self, value: Any) -> Expr:
+        """Replaces missing values by `value`."""
+        return call("fill_null", self, value)
+
+    @_defines(
+        Function(
+            "isin",
+            comparison.isin_type,
+            Nulls.PROPAGATE,
+            comparison.isin,
+            can_raise=False,
+            selectivity=0.2,
+        )
+    )
+    def isin(self, values: Iterable[Any]) -> Expr:
+        """Tests whether the value equals any of `values`."""
+        if isinstance(values, str | bytes | Expr):
+            raise TypeError(f"isin takes a collection of constants, not {values!r}")
+        constants = tuple(map(plain_value, values))
+        if isinstance(values, set | frozenset):  # The order of a set differs between ranks.
+            constants = tuple(sorted(constants, key=repr))
+        return call("isin", self, options=constants)
+
+    @_defines(Function("cast", casts.cast_type, Nulls.PROPAGATE, casts.cast))
+    def cast(self, type: Any) -> Expr:
+        """Converts to an Arrow, NumPy or Python type, or to a named type such as "int32"."""
+        return call("cast", self, options=(arrow_type(type),))
+
+    @property
+    def str(self) -> StringFunctions:
+        """The functions on text."""
+        return StringFunctions(self)
+
+    @property
+    def inputs(self) -> tuple[Expr, ...]:
+        return ()
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -85,42 +162,81 @@ class Expr:
             "parentheses, in place of 'and', 'or', 'not', 'in' and chained comparisons"
         )
 
-    def __repr__(self) -> str:
-        return fold_graph([self], _show)[self][0]
+    def __repr__(self) -> builtins.str:
+        return fold_graph([self], _format)[self].text
 
-    @property
-    def inputs(self) -> tuple[Expr, ...]:
-        return ()
 
-    def isin(self, values: Iterable[Any]) -> Expr:
-        """Whether the value equals any of `values`."""
-        if isinstance(values, str | bytes | Expr):
-            raise TypeError(f"isin takes a collection of constants, not {values!r}")
-        constants = tuple(map(_constant, values))
-        if isinstance(values, set | frozenset):  # whose order differs between ranks
-            constants = tuple(sorted(constants, key=repr))
-        return call("isin", self, options=constants)
+class _Namespace:
+    """A group of an expression's methods, such as `expr.str`."""
 
-    def is_null(self) -> Expr:
-        """Whether the value is missing. NaN is a value."""
-        return call("is_null", self)
+    def __init__(self, expr: Expr) -> None:
+        self._expr = expr
 
-    def fill_null(self, value: Any) -> Expr:
-        """The value, or `value` where it is missing."""
-        return call("fill_null", self, value)
 
-    def cast(self, type: Any) -> Expr:
-        """The value in another type: Arrow's, NumPy's, Python's, or a name such as "int32"."""
-        return call("cast", self, options=(arrow_type(type),))
+def _text_test(name: str, arrow_name: str, **traits: Any) -> Callable[[Any, str], Expr]:
+    """Adds an entry to the table, and returns its method, which takes the text to look for."""
 
-    @property
-    def str(self) -> TextMethods:
-        """Tests on text: `startswith`, `endswith` and `contains`."""
-        return TextMethods(self)
+    def method(self: _Namespace, text: str) -> Expr:
+        """Matches `text` literally, and not as a pattern. Letter case matters."""
+        if not isinstance(text, str | bytes):
+            raise TypeError(f"{name} takes text, not {text!r}")
+        return call(name, self._expr, options=(plain_value(text),))
+
+    rule = returns(pa.bool_(), accepts=values.is_string_or_binary)
+    kernel = arrow_kernel(arrow_name, "pattern")
+    return _defines(Function(name, rule, Nulls.PROPAGATE, kernel, can_raise=False, **traits))(
+        method
+    )
+
+
+class StringFunctions(_Namespace):
+    """The methods of `expr.str`."""
+
+    startswith = _text_test("str.startswith", "starts_with", selectivity=0.2)
+    endswith = _text_test("str.endswith", "ends_with", selectivity=0.2)
+    contains = _text_test("str.contains", "match_substring")
+
+
+@_defines(
+    Function(
+        "where",
+        conditional.where_type,
+        Nulls.CUSTOM,
+        conditional.where,
+        is_method=False,
+        needed_rows=conditional.rows_of_branches,
+    )
+)
+def where(condition: Any, then: Any, otherwise: Any) -> Expr:
+    """Gives `then` where `condition` is true, and `otherwise` where it is false or null."""
+    return call("where", condition, then, otherwise)
+
+
+@_defines(
+    Function(
+        "octree_key",
+        returns(pa.int64(), accepts=values.is_numeric),
+        Nulls.PROPAGATE,
+        octree.cell_keys,
+        cost="octree_key",
+        is_method=False,
+    )
+)
+def octree_key(x: Any, y: Any, z: Any, *, bounds: Any, depth: int = 15) -> Expr:
+    """Gives the octree cell of each point, as an int64 with one octal digit for each level.
+
+    The coordinates are expressions or column names. `bounds` is `(low, high)`, each a number or
+    one for each axis, or else three such pairs. The box is halved `depth` times; an axis's bit is 1
+    strictly above the midpoint, and a digit is `bx + 2*by + 4*bz`. Points outside give null.
+    """
+    axes = (col(axis) if isinstance(axis, str) else axis for axis in (x, y, z))
+    return call("octree_key", *axes, options=octree.parse_options(bounds, depth))
 
 
 @frozen
 class Col(Expr):
+    """A reference to a column."""
+
     name: str
 
 
@@ -133,25 +249,29 @@ class Lit(Expr):
 
 @frozen
 class Call(Expr):
-    """`function` is a binary operator's symbol, or a name."""
+    """A call of the function with this name. Options are Python values that no row can change."""
 
     function: str
     arguments: tuple[Expr, ...]
     options: tuple[Any, ...] = ()
 
     @property
+    def definition(self) -> Function:
+        return FUNCTIONS[self.function]
+
+    @property
     def inputs(self) -> tuple[Expr, ...]:
         return self.arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickles as a flat list, as pickle would recurse."""
+        """Pickles the tree as a flat list, because pickle would recurse into it."""
         parts: list[Expr] = post_order([self])
-        places = {part: place for place, part in enumerate(parts)}
+        indexes = {part: index for index, part in enumerate(parts)}
         steps = [
-            (part.function, [places[argument] for argument in part.arguments], part.options)
+            (part.function, [indexes[argument] for argument in part.arguments], part.options)
             if isinstance(part, Call)
             else part
-            for part in places
+            for part in parts
         ]
         return _unflatten, (steps,)
 
@@ -160,73 +280,36 @@ def _unflatten(steps: list[Any]) -> Expr:
     built: list[Expr] = []
     for step in steps:
         if not isinstance(step, Expr):
-            function, places, options = step
-            step = call(function, *(built[place] for place in places), options=options)
+            function, indexes, options = step
+            step = call(function, *(built[index] for index in indexes), options=options)
         built.append(step)
     return built[-1]
 
 
-class TextMethods:
-    """`expr.str`. The text sought is taken as it is: it is no pattern, and case matters."""
-
-    def __init__(self, subject: Expr) -> None:
-        self._subject = subject
-
-    def startswith(self, text: str) -> Expr:
-        return self._test("startswith", text)
-
-    def endswith(self, text: str) -> Expr:
-        return self._test("endswith", text)
-
-    def contains(self, text: str) -> Expr:
-        return self._test("contains", text)
-
-    def _test(self, name: str, text: str) -> Expr:
-        if not isinstance(text, str | bytes):
-            raise TypeError(f"str.{name} takes text, not {text!r}")
-        return call(f"str.{name}", self._subject, options=(_constant(text),))
+def _format(expr: Expr, *arguments: notation.Notation) -> notation.Notation:
+    if isinstance(expr, Call):
+        return notation.format_call(expr.definition, arguments, expr.options)
+    if isinstance(expr, Col):
+        return notation.format_column(expr.name)
+    assert isinstance(expr, Lit)
+    return notation.format_constant(expr.value)
 
 
 def col(name: str) -> Expr:
-    """The column of this name."""
+    """Refers to the column of this name."""
     if not isinstance(name, str):
-        raise TypeError(f"a column name is text, not {name!r}")
+        raise TypeError(f"a column name must be text, not {name!r}")
     return Col(name=str(name))
 
 
 def lit(value: Any) -> Expr:
-    """A constant. A list or one-dimensional array of numbers is a constant vector."""
+    """Makes a constant. A list or one-dimensional array of numbers is a constant vector."""
     if isinstance(value, list | tuple | np.ndarray) and np.ndim(value):
         vector = np.asarray(value)
         if vector.ndim > 1 or not vector.size or vector.dtype.kind not in "iuf":
-            raise TypeError("a constant vector is a flat sequence of one or more numbers")
+            raise TypeError("a constant vector must be a flat sequence of one or more numbers")
         return Lit(value=tuple(vector.tolist()))
     return as_expr(value)
-
-
-def where(condition: Any, then: Any, otherwise: Any) -> Expr:
-    """`then` where `condition` is true, and `otherwise` where it is false or null."""
-    return call("where", condition, then, otherwise)
-
-
-def octree_key(x: Any, y: Any, z: Any, *, bounds: Any, depth: int = 15) -> Expr:
-    """The octree cell of each point, as an int64 with one octal digit a level.
-
-    The coordinates are expressions or column names. `bounds` is `(low, high)`, each a number or
-    one for each axis, or else three such pairs. The box is halved `depth` times; an axis's bit is 1
-    strictly above the midpoint, and a digit is `bx + 2*by + 4*bz`. Points outside give null.
-    """
-    depth = operator.index(depth)
-    if not 0 <= depth <= MAX_OCTREE_DEPTH:
-        raise ValueError(f"depth must be between 0 and {MAX_OCTREE_DEPTH}, not {depth}")
-    box = np.asarray(bounds, dtype=float)
-    if box.shape not in ((2,), (2, 3), (3, 2)):
-        raise ValueError(f"bounds must be (low, high), or such a pair for each axis: {bounds!r}")
-    lows, highs = np.broadcast_to(box.T if box.shape == (2, 3) else box, (3, 2)).T.tolist()
-    if not all(-math.inf < low < high < math.inf for low, high in zip(lows, highs, strict=True)):
-        raise ValueError(f"bounds must be finite, with low below high: {bounds!r}")
-    axes = (col(axis) if isinstance(axis, str) else axis for axis in (x, y, z))
-    return call("octree_key", *axes, options=(tuple(lows), tuple(highs), depth))
 
 
 def call(function: str, *arguments: Any, options: tuple[Any, ...] = ()) -> Expr:
@@ -234,100 +317,5 @@ def call(function: str, *arguments: Any, options: tuple[Any, ...] = ()) -> Expr:
 
 
 def as_expr(value: Any) -> Expr:
-    """An expression as it is, and anything else, text too, as a constant."""
-    return value if isinstance(value, Expr) else Lit(value=_constant(value))
-
-
-def columns_of(expr: Expr) -> frozenset[str]:
-    return frozenset(part.name for part in post_order([expr]) if isinstance(part, Col))
-
-
-def substitute(expr: Expr, replacements: Mapping[str, Expr]) -> Expr:
-    """The expression with the named columns replaced, all at once."""
-
-    def rebuild(part: Expr, *arguments: Expr) -> Expr:
-        if isinstance(part, Col):
-            return replacements.get(part.name, part)
-        if isinstance(part, Call) and any(map(operator.is_not, arguments, part.arguments)):
-            return call(part.function, *arguments, options=part.options)
-        return part
-
-    return fold_graph([expr], rebuild)[expr]
-
-
-def conjuncts(expr: Expr) -> list[Expr]:
-    """The terms of `a & b & ...`, in order. A term may raise on rows that earlier ones reject."""
-
-    def terms(part: Expr) -> tuple[Expr, ...]:
-        return part.arguments if isinstance(part, Call) and part.function == "&" else ()
-
-    return [part for part in post_order([expr], terms) if not terms(part)]
-
-
-def _constant(value: Any) -> Any:
-    if isinstance(value, np.datetime64 | np.timedelta64) and isinstance(value.item(), int):
-        # Python has no type for units finer than a microsecond.
-        coarse = value.astype(f"{value.dtype.char}8[us]")
-        if coarse != value:
-            raise ValueError(f"a constant time is in whole microseconds, unlike {value!r}")
-        value = coarse
-    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
-        value = value.item()
-    elif isinstance(value, pa.Scalar):
-        value = value.as_py()
-    if value is None or isinstance(value, _LITERALS):
-        return value
-    raise TypeError(
-        f"an expression cannot hold a {type(value).__name__}: use mr.col(name) for a column, "
-        "mr.lit([...]) for a constant vector, and map_batches for a function"
-    )
-
-
-def arrow_type(wanted: Any) -> pa.DataType:
-    if isinstance(wanted, pa.DataType):
-        return wanted
-    name = _TYPE_NAMES.get(wanted, wanted)
-    return pa.type_for_alias(name) if isinstance(name, str) else pa.from_numpy_dtype(name)
-
-
-# How tightly each form binds, as in Python.
-_LEVELS = ["== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // %", "negate invert", "**"]
-_BINDING = {name: level for level, names in enumerate(_LEVELS) for name in names.split()}
-_ATOM = len(_LEVELS)
-_MAX_SHOWN = 400
-_MAX_OPTIONS_SHOWN = 6
-
-
-def _show(expr: Expr, *arguments: tuple[str, int]) -> tuple[str, int]:
-    """The text of an expression, cut to a bounded length, and how tightly it binds."""
-    if isinstance(expr, Col):
-        return expr.name if expr.name.isidentifier() else f"col({expr.name!r})", _ATOM
-    if isinstance(expr, Lit):
-        text = _show_constant(expr.value)
-        return text, _BINDING["negate"] if text.startswith("-") else _ATOM
-    assert isinstance(expr, Call)
-
-    def operand(position: int, least: int) -> str:
-        text, binding = arguments[position]
-        return text if binding >= least else f"({text})"
-
-    name, level = expr.function, _BINDING.get(expr.function, _ATOM)
-    if name in ("negate", "invert"):
-        text = ("-" if name == "negate" else "~") + operand(0, level)
-    elif name in _BINDING:
-        chains = name != "**" and level != _BINDING["=="]
-        text = f"{operand(0, level if chains else level + 1)} {name} {operand(1, level + 1)}"
-    elif name in ("abs", "where", "octree_key"):
-        text = f"{name}({', '.join(text for text, _ in arguments)})"
-    else:
-        shown = [text for text, _ in arguments[1:]]
-        shown += map(_show_constant, expr.options[:_MAX_OPTIONS_SHOWN])
-        shown += ["..."] * (len(expr.options) > _MAX_OPTIONS_SHOWN)
-        text = f"{operand(0, _ATOM)}.{name}({', '.join(shown)})"
-    if len(text) > _MAX_SHOWN:
-        text = f"{text[: _MAX_SHOWN // 2]} ... {text[-_MAX_SHOWN // 4 :]}"
-    return text, level
-
-
-def _show_constant(value: Any) -> str:
-    return repr(value) if isinstance(value, str) else str(value)
+    """Returns an expression as it is. Any other value, text included, becomes a constant."""
+    return value if isinstance(value, Expr) else Lit(value=plain_value(value))

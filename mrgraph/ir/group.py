@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+import pyarrow as pa
+
 from mrgraph.ir.node import Node, frozen
 
 
@@ -34,6 +36,9 @@ class ReduceTable(Node):
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return None if self.schema is None else tuple(self.schema.names)
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        return self.schema
 
     def reveals_order(self, seen: bool) -> bool:
         return False

@@ -9,7 +9,8 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from mrgraph.ir.expr import Expr, columns_of
+from mrgraph.ir.expr import Expr
+from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.node import Node, post_order
 
 _PLAIN = (str, int, bool, bytes, type(None))

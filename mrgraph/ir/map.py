@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+import pyarrow as pa
+
+from mrgraph.functions.values import check_condition
 from mrgraph.ir.expr import Col, Expr
+from mrgraph.ir.expr_analysis import type_of
 from mrgraph.ir.node import Node, Origin, frozen, function_name
 
 Names = tuple[str, ...] | None
@@ -21,6 +25,10 @@ class Step:
     def columns(self, names: Names) -> Names:
         return None
 
+    def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
+        """See `Node.output_schema`."""
+        return None
+
 
 @frozen
 class Map(Node):
@@ -36,6 +44,12 @@ class Map(Node):
         for step in self.steps:
             names = step.columns(names)
         return names
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        schema = inputs[0]
+        for step in self.steps:
+            schema = step.output_schema(schema)
+        return schema
 
     def reveals_order(self, seen: bool) -> bool:
         return seen
@@ -145,6 +159,9 @@ class ToTable(Step):
     def columns(self, names: Names) -> Names:
         return self.names
 
+    def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
+        return self.schema
+
 
 class ToBag(Step):
     """Rows become named tuples."""
@@ -169,6 +186,12 @@ class Project(Step):
         if not self.keeps_others:
             return made
         return None if names is None else tuple(dict.fromkeys(names + made))
+
+    def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
+        if schema is None:
+            return None
+        kept = {field.name: field.type for field in schema} if self.keeps_others else {}
+        return pa.schema(kept | {name: type_of(expr, schema) for name, expr in self.outputs})
 
 
 def selection(names: tuple[str, ...], origin: Origin) -> Project:
@@ -198,6 +221,11 @@ class Filter(Step):
     def columns(self, names: Names) -> Names:
         return names
 
+    def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
+        if schema is not None:
+            check_condition(type_of(self.condition, schema))
+        return schema
+
 
 @frozen
 class ApplyBatches(FunctionStep):
@@ -208,6 +236,9 @@ class ApplyBatches(FunctionStep):
 
     def columns(self, names: Names) -> Names:
         return None if self.schema is None else tuple(self.schema.names)
+
+    def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
+        return self.schema
 
 
 @frozen
@@ -221,3 +252,6 @@ class CastToSchema(Step):
 
     def columns(self, names: Names) -> Names:
         return tuple(self.schema.names)
+
+    def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
+        return self.schema

@@ -3,7 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from mrgraph.ir.expr import Expr, columns_of
+import pyarrow as pa
+
+from mrgraph.data.tables import common_schema
+from mrgraph.functions.values import check_condition
+from mrgraph.ir.expr import Expr
+from mrgraph.ir.expr_analysis import columns_of, type_of
+from mrgraph.ir.merge_keys import band_distance, check_comparable
 from mrgraph.ir.node import Node, frozen
 
 How = Literal["inner", "left", "right", "outer", "semi", "anti"]
@@ -51,6 +57,23 @@ class Merge(Node):
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return None if self.outputs is None else tuple(name for name, _, _ in self.outputs)
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        if self.outputs is None or any(schema is None for schema in inputs):
+            return None
+        self.check_keys(inputs)
+        if self.where is not None:
+            check_condition(type_of(self.where, schema_of(self.where_inputs, inputs)))
+        return schema_of(self.outputs, inputs)
+
+    def check_keys(self, schemas: Sequence[pa.Schema]) -> None:
+        """Raises TypeError unless the two sides' keys can be compared, and `within` fits them."""
+        left, right = ([schemas[side].field(name) for name in self.keys[side]] for side in SIDES)
+        for pair in zip(left, right, strict=True):
+            check_comparable(*pair)
+        for field in (left[-1], right[-1]) if self.within is not None else ():
+            if not pa.types.is_null(field.type):
+                band_distance(self.within, left[-1].name, field.type)
 
     def reveals_order(self, seen: bool) -> bool:
         return False
@@ -102,3 +125,14 @@ class Merge(Node):
         outputs = paired if self.gives_pairs else [(name, LEFT, name) for name in left]
         where_inputs = tuple(column for column in paired if column[0] in tested)
         return self.replace(outputs=tuple(outputs), where_inputs=where_inputs)
+
+
+def schema_of(outputs: Sequence[Output], schemas: Sequence[pa.Schema]) -> pa.Schema:
+    """Returns the types of some of a merge's columns, given the schemas of its two inputs."""
+
+    def column_type(side: int, name: str) -> pa.DataType:
+        if side != EITHER:
+            return schemas[side].field(name).type
+        return common_schema([pa.schema([schema.field(name)]) for schema in schemas])[0].type
+
+    return pa.schema([(name, column_type(side, source)) for name, side, source in outputs])

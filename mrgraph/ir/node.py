@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, dataclass_transform
 
+import pyarrow as pa
+
 T = TypeVar("T")
 
 # `partitioner(key, ranks)` returns the rank for a key.
@@ -92,6 +94,14 @@ class Node:
         """A Table node's column names, given its inputs'. None for a Bag, or if unknown."""
         return None
 
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        """Returns a Table node's column types, given those of its inputs.
+
+        The result is None for a Bag, and where only a run can tell the types. It raises TypeError
+        if the node does not support the inputs' types.
+        """
+        return None
+
     def reveals_order(self, seen: bool) -> bool:
         """Whether its inputs' order can show in a result. `seen` says whether its own can."""
         return True
@@ -105,6 +115,9 @@ class SameColumns(Node):
     """A node with one input, whose columns it keeps."""
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return inputs[0]
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
         return inputs[0]
 
 

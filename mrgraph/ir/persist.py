@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pyarrow as pa
+
 from mrgraph.ir.node import Node, frozen
 
 
@@ -32,9 +34,13 @@ class Persisted(Node):
     handle: PersistedHandle
     name: str
     names: tuple[str, ...] | None
+    schema: pa.Schema | None
 
     def label(self) -> str:
         return "persisted"
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return self.names
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        return self.schema

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from mrgraph.ir.expr import Expr
 from mrgraph.ir.node import frozen, short_path
 from mrgraph.ir.sources import Inspected
@@ -141,6 +143,14 @@ class Scan(Inspected):
             return None
         names = (*self.format.names, *filter(None, (self.path_column, self.position_column)))
         return tuple(name for name in names if self.keep is None or name in self.keep)
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        if (names := self.columns()) is None:
+            return None
+        stored = pa.ipc.read_schema(pa.py_buffer(self.format.schema))
+        types = {field.name: field.type for field in stored}
+        types |= {self.path_column: pa.string(), self.position_column: pa.int64()}
+        return pa.schema([(name, types[name]) for name in names])
 
     def added_columns(self) -> tuple[str | None, str | None]:
         """The path and position columns, where they are asked for and still wanted."""

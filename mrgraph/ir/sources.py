@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from mrgraph.ir.node import Node, frozen
 
 
@@ -63,6 +65,8 @@ class FromTable(Node):
 
     data: Any
     names: tuple[str, ...]
+    # The types of all the columns in `data`, of which `names` are read.
+    schema: pa.Schema
     # Rows and bytes, when all ranks have the same data.
     size: tuple[int, int] | None
 
@@ -71,3 +75,6 @@ class FromTable(Node):
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return self.names
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        return pa.schema(map(self.schema.field, self.names))

@@ -10,7 +10,6 @@ from mrgraph.data.batch import BATCH_ROWS, Batch, Coalescer
 from mrgraph.data.columns import Column
 from mrgraph.data.keys import KeyIndex, split_found
 from mrgraph.functions.accumulators.base import Grouped
-from mrgraph.functions.accumulators.choice import accumulator_for
 from mrgraph.ir.combine import Aggregates
 
 _KEY_CHUNK_BYTES = 1 << 19
@@ -34,7 +33,7 @@ class AggregationTable:
         self.groups = self.rows = self._key_bytes = 0
         self._chunks: deque[Batch] = deque()
         self._new_keys = Coalescer(_KEY_CHUNK_BYTES)
-        self._accumulators = {n: accumulator_for(a, self._garbage) for n, a in self._aggregates}
+        self._accumulators = {n: a.accumulator(self._garbage) for n, a in self._aggregates}
 
     def key_names(self, batch: Batch) -> Collection[str]:
         return batch.columns if self._keys is None else self._keys

@@ -1,8 +1,9 @@
-"""Evaluating an expression on a batch.
+"""Evaluates an expression on a batch, by calling each function's kernel on whole columns.
 
-A result's type depends only on the columns' types, so an empty batch reveals it, and raises any
-TypeError. A row can only raise in a part of the expression that the row needs: a branch of `where`
-that it takes, or the right side of `&` or `|` when the left leaves the answer open.
+A row may raise only in a part of the expression that the row needs: the branch of `where` that it
+takes, or the right side of `&` or `|` when the left side does not decide the result. Computing
+every part on every row is faster, so that is tried first. Only if it raises is the expression
+evaluated again, with each part limited to the rows that need it.
 """
 
 from collections.abc import Generator
@@ -15,18 +16,15 @@ from mrgraph.data import columns
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import Rows
 from mrgraph.functions import values
-from mrgraph.functions.conditional import FUNCTIONS
+from mrgraph.functions.constants import constant
+from mrgraph.functions.function import Nulls
 from mrgraph.functions.values import Mask, Value
 from mrgraph.ir.expr import Call, Col, Expr, Lit
+from mrgraph.ir.expr_analysis import call_type, invoke
 from mrgraph.ir.node import count_uses, post_order
-
-__all__ = ["evaluate", "filtered", "matching_rows"]
 
 # An evaluation yields the evaluations that it waits for, so nesting takes no Python stack.
 _Evaluation: TypeAlias = Generator["_Evaluation", pa.Array, pa.Array]
-_GUARDS = ("where", "&", "|")
-# How Arrow says that a number does not fit its type.
-_OVERFLOW_WORDS = ("overflow", "not in range", "does not fit")
 
 
 def evaluate(expr: Expr, batch: Batch) -> pa.Array:
@@ -34,28 +32,27 @@ def evaluate(expr: Expr, batch: Batch) -> pa.Array:
     try:
         return _on_all_rows(expr, batch)
     except (ArithmeticError, ValueError):
-        # Computing every part on every row is faster, but may raise where it must not.
-        if not any(_is_guard(part) for part in post_order([expr])):
+        if not any(_short_circuits(part) for part in post_order([expr])):
             raise
     return _run(_only_on(np.ones(batch.rows, bool), expr, batch, {}))
 
 
 def matching_rows(expr: Expr, batch: Batch) -> Rows:
     """The rows where a condition is true, and so not null."""
-    return _numbers(values.true_rows(evaluate(expr, batch)))
+    return _row_numbers(values.true_rows(evaluate(expr, batch)))
 
 
 def filtered(expr: Expr, batch: Batch) -> Batch:
     kept = values.true_rows(evaluate(expr, batch))
-    return batch if kept.all() else batch.take(_numbers(kept))
+    return batch if kept.all() else batch.take(_row_numbers(kept))
 
 
-def _numbers(flags: Mask) -> Rows:
+def _row_numbers(flags: Mask) -> Rows:
     return np.flatnonzero(flags).astype(np.uint32)
 
 
-def _is_guard(part: Expr) -> bool:
-    return isinstance(part, Call) and part.function in _GUARDS
+def _short_circuits(part: Expr) -> bool:
+    return isinstance(part, Call) and part.definition.needed_rows is not None
 
 
 def _run(evaluation: _Evaluation) -> pa.Array:
@@ -89,17 +86,7 @@ def _leaf(part: Expr, batch: Batch) -> Value:
     if isinstance(part, Col):
         return batch[part.name]
     assert isinstance(part, Lit)
-    return values.constant(part.value)[0]
-
-
-def _needed_rows(guard: Call, first: pa.Array) -> list[Mask]:
-    """For each later argument, the rows whose result depends on it."""
-    if guard.function == "where":
-        chosen = values.true_rows(first)
-        return [chosen, ~chosen]
-    if not pa.types.is_boolean(first.type):
-        return [np.ones(len(first), bool)]
-    return [~values.true_rows(first if guard.function == "|" else FUNCTIONS["invert"](first))]
+    return constant(part.value)[0]
 
 
 def _only_on(
@@ -116,11 +103,11 @@ def _only_on(
     first, *later = expr.arguments
     arguments = [(yield _only_on(needed, first, batch, known))]
     needs = [needed] * len(later)
-    if _is_guard(expr):
-        needs = _needed_rows(expr, values.as_array(arguments[0], batch.rows))
+    if needed_rows := expr.definition.needed_rows:
+        needs = needed_rows(values.as_array(arguments[0], batch.rows))
     for argument, need in zip(later, needs, strict=True):
         arguments.append((yield _only_on(needed & need, argument, batch, known)))
-    rows = _numbers(needed)
+    rows = _row_numbers(needed)
     taken = [a if values.is_constant(a) else columns.take(a, rows) for a in arguments]
     places = np.full(batch.rows, columns.NO_ROW, np.uint32)
     places[rows] = np.arange(len(rows))
@@ -129,16 +116,9 @@ def _only_on(
 
 
 def _call(call: Call, arguments: list[Value], rows: int) -> pa.Array:
+    function = call.definition
+    if function.nulls is Nulls.PROPAGATE and any(pa.types.is_null(x.type) for x in arguments):
+        return pa.nulls(rows, call_type(call, arguments))
     if all(map(values.is_constant, arguments)):
         arguments[0] = values.as_array(arguments[0], rows)
-    try:
-        return FUNCTIONS[call.function](*arguments, *call.options)
-    except (TypeError, NotImplementedError) as error:
-        types = " and ".join(str(argument.type) for argument in arguments)
-        reason = "the types do not suit it" if isinstance(error, pa.ArrowException) else error
-        raise TypeError(f"cannot compute {call} on {types}: {reason}") from None
-    except pa.ArrowInvalid as error:
-        overflow = any(words in str(error) for words in _OVERFLOW_WORDS)
-        raise (OverflowError if overflow else ValueError)(f"{error}, in {call}") from None
-    except (ArithmeticError, ValueError) as error:
-        raise type(error)(f"{error}, in {call}") from None
+    return invoke(function.kernel, call, arguments)

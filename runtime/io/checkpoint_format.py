@@ -13,7 +13,6 @@ import zlib
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from pickle import loads
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from mrgraph.data import columns, keys, pickling
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import Column
 from mrgraph.errors import InputError
+from mrgraph.runtime.io.checkpoint_pickles import loads
 
 VERSION = 1
 MANIFEST = "_checkpoint.json"

@@ -14,6 +14,7 @@ from mrgraph.ir import map as logical
 from mrgraph.ir.expr import Col
 from mrgraph.lowering.rules import map as physical
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
+from mrgraph.runtime.algorithms.evaluation import evaluate, filtered
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.errors import with_origin
@@ -100,7 +101,7 @@ class Map(Operator[physical.Map]):
             case logical.CastToSchema(schema=schema):
                 return lambda batch: [tables.conform(batch, schema)]
             case logical.Filter():
-                return lambda batch: [_where(step, batch)]
+                return lambda batch: [filtered(step.condition, batch)]
             case logical.ApplyBatches():
                 return lambda batch: self._apply_batches(number, step, batch)
         raise NotImplementedError(step.label())
@@ -175,8 +176,6 @@ def _project(step: logical.Project, batch: Batch) -> Batch:
         if isinstance(expr, Col):
             made[name] = batch[expr.name]
         else:
-            from mrgraph.runtime.algorithms.evaluation import evaluate
-
             made[name] = evaluate(expr, batch)
     return Batch(made, batch.rows)
 
@@ -187,9 +186,3 @@ def _rename(step: logical.Rename, batch: Batch) -> Batch:
     return Batch.from_arrow(
         batch.to_arrow().rename_columns([renames.get(n, n) for n in batch.columns])
     )
-
-
-def _where(step: logical.Filter, batch: Batch) -> Batch:
-    from mrgraph.runtime.algorithms.evaluation import filtered
-
-    return filtered(step.condition, batch)

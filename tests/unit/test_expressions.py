@@ -13,7 +13,8 @@ import pyarrow as pa
 import pytest
 
 from mrgraph.data.batch import Batch
-from mrgraph.ir.expr import col, columns_of, conjuncts, lit, octree_key, substitute, where
+from mrgraph.ir.expr import col, lit, octree_key, where
+from mrgraph.ir.expr_analysis import columns_of, conjuncts, substitute
 from mrgraph.runtime.algorithms.evaluation import evaluate, matching_rows
 
 a, b, c = col("a"), col("b"), col("c")

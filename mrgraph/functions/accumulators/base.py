@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from mrgraph.data import columns
 from mrgraph.data.columns import Column, Rows
-from mrgraph.functions.values import Mask, present
+from mrgraph.functions.values import Mask, valid_rows
 
 
 class Grouped(NamedTuple):
@@ -26,7 +26,7 @@ class Grouped(NamedTuple):
             return self, values
         kept = np.empty(0, np.uint32)
         if values.null_count < len(values):
-            kept = np.flatnonzero(np.asarray(present(values))).astype(np.uint32)
+            kept = np.flatnonzero(np.asarray(valid_rows(values))).astype(np.uint32)
         return self._replace(groups=self.groups[kept], whole=False), columns.take(values, kept)
 
 

@@ -3,7 +3,7 @@
 import copy
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,8 @@ from mrgraph.data.columns import Column
 from mrgraph.functions.accumulators.base import Accumulator, Grouped, StateArray
 from mrgraph.functions.accumulators.numeric import Extremes, FloatSums, IntegerSums
 from mrgraph.functions.accumulators.text import TextExtremes, TextFold
-from mrgraph.ir import aggregates as logical
+
+Kernel = Literal["sum", "min", "max"]
 
 _IMMUTABLE = (int, float, complex, bool, str, bytes, type(None))
 
@@ -49,9 +50,11 @@ class _Objects(Accumulator):
 
 
 class FoldFrom(_Objects):
-    def __init__(self, fold: logical.FoldFrom) -> None:
-        super().__init__(fold.combine, [])
-        (initial,), self._binop = fold.initial, fold.binop
+    def __init__(
+        self, binop: Callable[[Any, Any], Any], initial: Any, combine: Callable[[Any, Any], Any]
+    ) -> None:
+        super().__init__(combine, [])
+        self._binop = binop
         is_shared = type(initial) in _IMMUTABLE
         self._start = (lambda: initial) if is_shared else (lambda: copy.deepcopy(initial))
 
@@ -91,9 +94,9 @@ class _NumberFold(Accumulator):
 class Fold(Accumulator):
     """Keeps states native while all values have one type that allows it, and as objects after."""
 
-    def __init__(self, fold: logical.Fold, garbage: int) -> None:
-        self._fold, self._garbage = fold, garbage
-        self._states: Accumulator = _Objects(fold.fn, [])
+    def __init__(self, fn: Callable[[Any, Any], Any], kernel: Kernel | None, garbage: int) -> None:
+        self._fn, self._kernel, self._garbage = fn, kernel, garbage
+        self._states: Accumulator = _Objects(fn, [])
         self._type: pa.DataType | None = None
 
     @property
@@ -103,16 +106,16 @@ class Fold(Accumulator):
     def add(self, rows: Grouped, values: Any) -> None:
         if not len(values):
             return
-        if self._fold.fn is operator.add and isinstance(values, list):
+        if self._fn is operator.add and isinstance(values, list):
             values = _exact(values)
         type = None if isinstance(values, list) or values.null_count else values.type
         if not rows.before:
             self._type, self._states = type, self._native(type) or self._states
         elif type != self._type and not isinstance(self._states, _Objects):
-            self._states = _Objects(self._fold.fn, columns.to_list(self.results(0, rows.before)))
+            self._states = _Objects(self._fn, columns.to_list(self.results(0, rows.before)))
         self._states.add(rows, values)
         if isinstance(self._states, TextFold | _NumberFold) and self._states.escaped is not None:
-            self._states = _Objects(self._fold.fn, self._states.escaped)
+            self._states = _Objects(self._fn, self._states.escaped)
 
     def results(self, start: int, stop: int) -> Column:
         if isinstance(self._states, IntegerSums) and self._states.has_wrapped:
@@ -120,21 +123,18 @@ class Fold(Accumulator):
         return self._states.results(start, stop)
 
     def _native(self, type: pa.DataType | None) -> Accumulator | None:
-        kernel = self._fold.kernel
-        is_extreme, greatest = (
-            isinstance(kernel, logical.Min | logical.Max),
-            isinstance(kernel, logical.Max),
-        )
+        kernel = self._kernel
+        is_extreme, greatest = kernel in ("min", "max"), kernel == "max"
         if type is None:
             return None
         if type in (pa.string(), pa.binary()):
             if is_extreme:
                 return TextExtremes(type, self._garbage, greatest)
-            return TextFold(type, self._garbage, self._fold.fn)
+            return TextFold(type, self._garbage, self._fn)
         if type not in (pa.int64(), pa.float64()):
             return None
         if kernel is None:
-            return _NumberFold(type, self._fold.fn)
+            return _NumberFold(type, self._fn)
         if is_extreme:
             return Extremes(VALUE, type, greatest)
         return IntegerSums(VALUE, type) if type == pa.int64() else FloatSums(VALUE, type)

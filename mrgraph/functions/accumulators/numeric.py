@@ -18,7 +18,7 @@ from mrgraph.functions.accumulators.flat import (
     unflatten,
     with_element,
 )
-from mrgraph.functions.values import MAX_DIGITS
+from mrgraph.functions.constants import MAX_DIGITS
 
 
 class Counts(Accumulator):

@@ -1,7 +1,6 @@
 """The last key of a band join, on one scale for both sides: floats, or else 64-bit integers."""
 
 import math
-from datetime import timedelta
 from fractions import Fraction
 from typing import Any
 
@@ -10,12 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph.data import columns
-from mrgraph.runtime.algorithms.joining.key_types import Mask, family, null_rows
+from mrgraph.ir.merge_keys import SECONDS_PER_DAY, TEMPORAL_FAMILIES, band_distance, family
+from mrgraph.runtime.algorithms.joining.masks import Mask, null_rows
 
 _INT64 = np.iinfo(np.int64)
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_SECONDS_A_DAY = 86_400
-_TEMPORAL = ("date", "time", "timestamp", "instant", "duration")
 _ROUNDING_MARGIN = 1 + 2.0**-50
 
 
@@ -27,7 +25,7 @@ class Band:
         self._is_unsigned = all(type == pa.uint64() for type in types)
         # Steps of the common scale in a whole number, or in a second.
         self._ticks = max(map(_ticks, types), default=Fraction(1))
-        distance = _distance(within, left.name, types[0]) if types else 0
+        distance = band_distance(within, left.name, types[0]) if types else 0
         self._width: Any = (
             float(distance) if self._is_real else min(math.floor(distance * self._ticks), 2**64 - 1)
         )
@@ -89,23 +87,8 @@ def _ticks(type: pa.DataType) -> Fraction:
     if pa.types.is_decimal(type):
         return Fraction(10) ** int(type.scale)
     if pa.types.is_date(type):
-        return Fraction(1, _SECONDS_A_DAY) if type == pa.date32() else Fraction(1000)
-    return Fraction(_TICKS_A_SECOND[type.unit] if family(type) in _TEMPORAL else 1)
-
-
-def _distance(within: Any, name: str, type: pa.DataType) -> Fraction:
-    """A number, or seconds. A float means what it prints as, so that 0.3 spans three tenths."""
-    kind, is_span = family(type), isinstance(within, timedelta)
-    if kind == "number" and not is_span:
-        return Fraction(str(within))
-    if kind in _TEMPORAL and is_span:
-        return Fraction(within // timedelta(microseconds=1), 10**6)
-    if kind == "date":
-        return Fraction(str(within)) * _SECONDS_A_DAY
-    if kind == "number" or kind in _TEMPORAL:
-        wanted = "a number" if is_span else "a datetime.timedelta"
-        raise TypeError(f"merge: {name!r} is {type}, so within= must be {wanted}, not {within!r}")
-    raise TypeError(f"merge: within= needs numbers, dates or times, but {name!r} is {type}")
+        return Fraction(1, SECONDS_PER_DAY) if type == pa.date32() else Fraction(1000)
+    return Fraction(_TICKS_A_SECOND[type.unit] if family(type) in TEMPORAL_FAMILIES else 1)
 
 
 def _as_floats(array: pa.Array) -> NDArray[np.float64]:

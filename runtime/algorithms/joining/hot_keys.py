@@ -14,7 +14,7 @@ from mrgraph.data.batch import Batch, concat
 from mrgraph.data.columns import NO_ROW, Rows
 from mrgraph.ir.merge import LEFT, RIGHT, SIDES
 from mrgraph.lowering.physical.op import Partitioning
-from mrgraph.runtime.algorithms.joining.key_types import rows_where
+from mrgraph.runtime.algorithms.joining.masks import rows_where
 from mrgraph.runtime.algorithms.joining.routing import Routing, Sender
 from mrgraph.runtime.algorithms.joining.side_statistics import SideStatistics
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec

@@ -11,7 +11,7 @@ from mrgraph._kernels.dense_set import DenseSet
 from mrgraph.data import columns, keys
 from mrgraph.data.batch import BATCH_ROWS, Batch
 from mrgraph.data.columns import NO_ROW, Rows
-from mrgraph.runtime.algorithms.joining.key_types import Mask, rows_where
+from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec
 
 # A dense index is then no larger than a hash table, or is small.

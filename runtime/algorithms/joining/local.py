@@ -10,7 +10,7 @@ from mrgraph.data.batch import Batch, Coalescer, concat
 from mrgraph.ir.merge import LEFT, RIGHT, SIDES
 from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.algorithms.joining.indexes import band_key, index_for
-from mrgraph.runtime.algorithms.joining.key_types import Mask, rows_where
+from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
 from mrgraph.runtime.algorithms.joining.probing import BuiltSide
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec
 from mrgraph.runtime.algorithms.ordering import CanonicalOrder

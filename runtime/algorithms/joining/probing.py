@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mrgraph.data.batch import BATCH_ROWS, Batch
 from mrgraph.data.columns import NO_ROW, Rows
 from mrgraph.runtime.algorithms.joining.indexes import Candidates, Index
-from mrgraph.runtime.algorithms.joining.key_types import Mask, rows_where
+from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec, by_side
 
 # Row numbers on the way to a pair; and in a Bag, its tuple and the objects in that.

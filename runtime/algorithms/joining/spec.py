@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from mrgraph.data import columns, keys, tables
 from mrgraph.data.batch import KEY, VALUE, Batch
 from mrgraph.data.columns import Column, Rows
-from mrgraph.ir.merge import EITHER, LEFT, RIGHT, SIDES, Merge, Output
+from mrgraph.ir.merge import EITHER, LEFT, SIDES, Merge, Output, schema_of
+from mrgraph.runtime.algorithms.evaluation import matching_rows
 from mrgraph.runtime.algorithms.joining.band import Band
-from mrgraph.runtime.algorithms.joining.key_types import (
+from mrgraph.runtime.algorithms.joining.masks import (
     Mask,
-    check_comparable,
     null_rows,
     rows_where,
 )
@@ -56,16 +56,13 @@ class JoinSpec:
         if merge.outputs is None:
             merge = merge.named(*([n for n in s.names if n != NUMBER] for s in self.schemas))
         self.merge = merge
-        fields = [[self.schemas[side].field(name) for name in merge.keys[side]] for side in SIDES]
-        for pair in zip(*fields, strict=True):
-            check_comparable(*pair)
+        merge.check_keys(self.schemas)
         if merge.within is not None:
-            self.band = Band(merge.within, fields[LEFT][-1], fields[RIGHT][-1])
-        self._shared_types = {
-            name: tables.common_schema([pa.schema([s.field(name)]) for s in self.schemas])[0].type
-            for _, side, name in (*(merge.outputs or ()), *merge.where_inputs)
-            if side == EITHER
-        }
+            fields = (self.schemas[side].field(merge.keys[side][-1]) for side in SIDES)
+            self.band = Band(merge.within, *fields)
+        outputs = (*(merge.outputs or ()), *merge.where_inputs)
+        shared = {source: (source, side, source) for _, side, source in outputs if side == EITHER}
+        self._shared_keys = schema_of(list(shared.values()), self.schemas)
 
     def emits_by_match(self, side: int) -> bool:
         """Whether it matters to the result which rows of this side have a match."""
@@ -89,8 +86,6 @@ class JoinSpec:
 
     def passing(self, chosen: Sequence[Chosen]) -> Rows:
         """The pairs for which `where` is true."""
-        from mrgraph.runtime.algorithms.evaluation import matching_rows
-
         assert self.merge.where is not None
         return matching_rows(self.merge.where, self._table(self.merge.where_inputs, chosen, LEFT))
 
@@ -137,7 +132,7 @@ class JoinSpec:
         for name, side, source in outputs:
             if side == EITHER:
                 column = _column(chosen[whole], source)
-                made[name] = tables.to_array(column, self._shared_types[source])
+                made[name] = tables.to_array(column, self._shared_keys.field(source).type)
             else:
                 made[name] = _column(chosen[side], source)
         batch, rows = chosen[whole]

@@ -1,4 +1,4 @@
-"""A lazy collection of rows in named Arrow columns."""
+"""The methods of Table. The class itself is in `bag_and_table.py`, which says why."""
 
 from __future__ import annotations
 
@@ -7,41 +7,33 @@ from typing import Any, Literal, Self
 
 import pyarrow as pa
 
-from mrgraph.api.bag import Bag, How, Strategy
-from mrgraph.api.collection import Collection, check_callable, count_argument, persisted_node
+from mrgraph.api.arguments import check_callable, count_argument, require_columns
+from mrgraph.api.collection import Collection
+from mrgraph.api.combining import aggregate_table, combine_node
 from mrgraph.api.lazy import Delayed, File
-from mrgraph.api.schemas import as_schema, check_format, names_argument
+from mrgraph.api.merging import merge_tables
+from mrgraph.api.schemas import By, as_schema, check_format, names_argument
+from mrgraph.api.writers import write_csv, write_parquet
 from mrgraph.data import tables
 from mrgraph.data.batch import Batch
-from mrgraph.driver.dry_run import dry_run
 from mrgraph.ir import map as steps
-from mrgraph.ir.aggregates import Aggregation, Count
+from mrgraph.ir.aggregates import COUNT_ROWS, Aggregation, Custom
 from mrgraph.ir.arrange import Repartition, Unify
 from mrgraph.ir.combine import CombineAll
-from mrgraph.ir.expr import Col, Expr, as_expr, columns_of
+from mrgraph.ir.expr import Col, Expr, as_expr
+from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.group import ReduceTable
-from mrgraph.ir.node import Node, Origin, Partitioner, caller_origin
-from mrgraph.ir.persist import PersistedHandle
+from mrgraph.ir.merge import How, Strategy
+from mrgraph.ir.node import Origin, Partitioner, caller_origin
+from mrgraph.ir.persist import Persisted, PersistedHandle
 from mrgraph.ir.results import CollectLocal
 from mrgraph.ir.sort import Sort, TopK
 
-By = str | Sequence[str]
 Format = Literal["numpy", "arrow"]
 
 
-class Table(Collection[pa.Table]):
-    """Rows spread over the ranks.
-
-    A `schema` argument is a `pyarrow.Schema`, or a dict from names to Arrow, NumPy or Python types.
-    A `partitioner(key, ranks)` gets a tuple if there are several key columns.
-    """
-
-    def __init__(
-        self, node: Node, schema: pa.Schema | None, names: tuple[str, ...] | None = None
-    ) -> None:
-        self._node = node
-        self._schema = schema
-        self._names = names if schema is None else tuple(schema.names)
+class TableVerbs(Collection[pa.Table]):
+    """All of Table's methods but `to_bag`."""
 
     @property
     def schema(self) -> pa.Schema | None:
@@ -62,36 +54,42 @@ class Table(Collection[pa.Table]):
             return dict.fromkeys(self._names or (), "known at run time")
         return {field.name: str(field.type) for field in self._schema}
 
-    def _like(self, node: Node) -> Self:
-        return type(self)(node, self._schema, self._names)
+    def _with_common_types(self) -> Self:
+        """Has the ranks agree on column types, if each infers its own from Python values."""
+        if self._schema:
+            return self
+        return self._like(Unify(inputs=(self._node,), origin=self._node.origin))
 
-    def _held(self, handle: PersistedHandle, origin: Origin) -> Self:
+    def _persisted(self, handle: PersistedHandle, origin: Origin) -> Self:
         schema = self._schema or handle.info.schema
         names = tuple(schema.names) if schema else self._names
-        return type(self)(persisted_node(handle, origin, names), schema, names)
+        node = Persisted(
+            origin=origin, handle=handle, name=handle.info.name, names=names, schema=schema
+        )
+        return type(self)(node)
+
+    def _schema_to_write(self) -> pa.Schema:
+        return self._schema or pa.schema([(name, pa.null()) for name in self._names or ()])
 
     def _value(self, result: list[Batch]) -> pa.Table:
-        untyped = [(name, pa.null()) for name in self._names or ()]
-        return tables.to_table(result, self._schema or pa.schema(untyped))
+        return tables.to_table(result, self._schema_to_write())
 
     def _require(self, names: Iterable[str], verb: str) -> None:
-        for name in names if self._names is not None else ():
-            if name not in (self._names or ()):
-                raise KeyError(f"{verb}: there is no column {name!r}; there are {self.columns}")
+        require_columns(self._names, names, verb)
 
     def _keys(self, by: By, verb: str) -> tuple[str, ...]:
         keys = names_argument(by, verb)
         self._require(keys, verb)
         return keys
 
-    def _project(self, verb: str, outputs: dict[str, Expr], keeps_others: bool) -> Table:
+    def _project(self, verb: str, outputs: dict[str, Expr], keeps_others: bool) -> Self:
         for expr in outputs.values():
             self._require(sorted(columns_of(expr)), verb)
         pairs = tuple(outputs.items())
         step = steps.Project(origin=caller_origin(verb), outputs=pairs, keeps_others=keeps_others)
-        return derive(steps.mapped(self._node, step), self)
+        return self._like(steps.mapped(self._node, step))
 
-    def select(self, *names: By, **expressions: Any) -> Table:
+    def select(self, *names: By, **expressions: Any) -> Self:
         """Only the named columns, and then the computed ones."""
         kept = [
             name for some in names for name in ([some] if isinstance(some, str | Expr) else some)
@@ -102,14 +100,14 @@ class Table(Collection[pa.Table]):
         outputs |= {name: as_expr(value) for name, value in expressions.items()}
         return self._project("select", outputs, keeps_others=False)
 
-    def assign(self, /, **expressions: Any) -> Table:
+    def assign(self, /, **expressions: Any) -> Self:
         """Adds or replaces columns, in turn: an expression may use those before it."""
         table = self
         for name, value in expressions.items():
             table = table._project("assign", {name: as_expr(value)}, keeps_others=True)
         return table
 
-    def rename(self, columns: Mapping[str, str] | None = None, /, **more: str) -> Table:
+    def rename(self, columns: Mapping[str, str] | None = None, /, **more: str) -> Self:
         """Renames columns, given as `{"old": "new"}` or `old="new"`."""
         renames: dict[str, Any] = {**(columns or {}), **more}
         if isinstance(renames.get("columns"), Mapping):
@@ -117,12 +115,12 @@ class Table(Collection[pa.Table]):
         self._require(renames, "rename")
         if self._names is None:
             step = steps.Rename(origin=caller_origin("rename"), pairs=tuple(renames.items()))
-            return Table(steps.mapped(self._node, step), None)
+            return self._like(steps.mapped(self._node, step))
         names = names_argument([renames.get(name, name) for name in self._names], "rename")
         outputs = {new: Col(name=old) for new, old in zip(names, self._names, strict=True)}
         return self._project("rename", dict(outputs), keeps_others=False)
 
-    def filter(self, condition: Expr) -> Table:
+    def filter(self, condition: Expr) -> Self:
         """The rows for which the expression is true (not false or null). Keeps the partitioning."""
         if not isinstance(condition, Expr):
             raise TypeError(
@@ -130,11 +128,11 @@ class Table(Collection[pa.Table]):
             )
         self._require(sorted(columns_of(condition)), "filter")
         step = steps.Filter(origin=caller_origin("filter"), condition=condition)
-        return derive(steps.mapped(self._node, step), self)
+        return self._like(steps.mapped(self._node, step))
 
     def map_batches(
         self, fn: Callable[[Any], Any], *, format: Format = "numpy", schema: Any = None
-    ) -> Table:
+    ) -> Self:
         """`fn` gets a dict of read-only arrays, or a `pyarrow.RecordBatch`, and returns either.
 
         It may return any number of rows, and is never called on none.
@@ -142,35 +140,28 @@ class Table(Collection[pa.Table]):
         check_callable("map_batches", fn)
         schema, origin = as_schema(schema), caller_origin("map_batches")
         step = steps.ApplyBatches(origin=origin, fn=fn, format=check_format(format), schema=schema)
-        return Table(steps.mapped(self._node, step), schema)
-
-    def to_bag(self) -> Bag[Any]:
-        """The rows as named tuples."""
-        return Bag(steps.mapped(self._node, steps.ToBag(origin=caller_origin("to_bag"))))
+        return self._like(steps.mapped(self._node, step))
 
     def combine(
         self, by: By, *, partitioner: Partitioner | None = None, **aggregates: Aggregation
-    ) -> Table:
+    ) -> Self:
         """One row for each distinct `by`, with the named aggregates."""
-        from mrgraph.api.combining import combine_table
+        node = combine_node(self, self._keys(by, "combine"), aggregates, partitioner, "combine")
+        table = self._like(node)
+        has_custom = any(isinstance(aggregate, Custom) for aggregate in aggregates.values())
+        return table._with_common_types() if has_custom else table
 
-        return combine_table(self, self._keys(by, "combine"), aggregates, partitioner, "combine")
-
-    def distinct(self, *, partitioner: Partitioner | None = None) -> Table:
+    def distinct(self, *, partitioner: Partitioner | None = None) -> Self:
         """Each row once."""
-        from mrgraph.api.combining import combine_table
-
-        return combine_table(self, self._names, {}, partitioner, "distinct")
+        return self._like(combine_node(self, self._names, {}, partitioner, "distinct"))
 
     def aggregate(self, /, **aggregates: Aggregation) -> Delayed[dict[str, Any]]:
         """The named aggregates over all rows, as a dict."""
-        from mrgraph.api.combining import aggregate_table
-
         return aggregate_table(self, aggregates)
 
     def count(self) -> Delayed[int]:
         """The number of rows."""
-        origin, counted = caller_origin("count"), (("count", Count(column=None)),)
+        origin, counted = caller_origin("count"), (("count", COUNT_ROWS),)
         node = CombineAll(inputs=(self._node,), origin=origin, aggregates=counted, tabular=True)
         return Delayed(
             CollectLocal(inputs=(node,), origin=origin),
@@ -185,7 +176,7 @@ class Table(Collection[pa.Table]):
         format: Format = "numpy",
         schema: Any = None,
         partitioner: Partitioner | None = None,
-    ) -> Table:
+    ) -> Self:
         """`fn` gets each group as a batch, as in `map_batches`. One group must fit in memory."""
         check_callable("reduce", fn, partitioner=partitioner)
         node = ReduceTable(
@@ -197,11 +188,11 @@ class Table(Collection[pa.Table]):
             schema=as_schema(schema),
             partitioner=partitioner,
         )
-        return _declared_or_unified(node, node.schema, None)
+        return self._like(node)._with_common_types()
 
     def merge(
         self,
-        other: Table,
+        other: Self,
         on: By | None = None,
         how: How = "inner",
         *,
@@ -213,15 +204,15 @@ class Table(Collection[pa.Table]):
         buckets: int | None = None,
         where: Expr | None = None,
         partitioner: Partitioner | None = None,
-    ) -> Table:
+    ) -> Self:
         """Joins on equal keys, as SQL does: null keys match nothing.
 
         `within=d` matches `|left - right| <= d` on the last key, with ranges cut by a histogram of
         `buckets` bars. `where` is a further condition over the suffixed columns.
         """
-        from mrgraph.api.merging import merge_tables
-
-        return merge_tables(
+        if not isinstance(other, TableVerbs):
+            raise TypeError(f"a Table merges with a Table, not with {type(other).__name__}")
+        node = merge_tables(
             self,
             other,
             on=on,
@@ -235,8 +226,9 @@ class Table(Collection[pa.Table]):
             where=where,
             partitioner=partitioner,
         )
+        return type(self)(node, self, other)
 
-    def repartition(self, by: By | None = None, *, partitioner: Partitioner | None = None) -> Table:
+    def repartition(self, by: By | None = None, *, partitioner: Partitioner | None = None) -> Self:
         """Places rows by the columns `by`, so keyed verbs need not; else evens out the ranks."""
         check_callable("repartition", partitioner=partitioner)
         if by is None and partitioner:
@@ -249,7 +241,7 @@ class Table(Collection[pa.Table]):
             Repartition(inputs=(self._node,), origin=origin, keys=keys, partitioner=partitioner)
         )
 
-    def sort(self, by: By, descending: bool | Sequence[bool] = False) -> Table:
+    def sort(self, by: By, descending: bool | Sequence[bool] = False) -> Self:
         """In order over all ranks, nulls last. `descending` is one flag, or one for each column."""
         keys = self._keys(by, "sort")
         order = _directions(descending, keys)
@@ -257,7 +249,7 @@ class Table(Collection[pa.Table]):
             Sort(inputs=(self._node,), origin=caller_origin("sort"), by=keys, descending=order)
         )
 
-    def topk(self, k: int, by: By, descending: bool | Sequence[bool] = True) -> Table:
+    def topk(self, k: int, by: By, descending: bool | Sequence[bool] = True) -> Self:
         """The first `k` rows of `sort(by, descending)`: by default, the largest."""
         keys, k, origin = self._keys(by, "topk"), count_argument("k", k), caller_origin("topk")
         order = _directions(descending, keys)
@@ -265,9 +257,7 @@ class Table(Collection[pa.Table]):
 
     def to_parquet(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
         """Collective. Writes Parquet files to a new folder; lazily, if not `compute`."""
-        from mrgraph.api.writers import write_parquet
-
-        return write_parquet(self, path, overwrite, compute)
+        return write_parquet(self._node, self._schema_to_write(), path, overwrite, compute)
 
     def to_csv(
         self,
@@ -283,36 +273,8 @@ class Table(Collection[pa.Table]):
 
         With `quote=False` values stand as they are, and one with a delimiter or line end raises.
         """
-        from mrgraph.api.writers import write_csv
-
-        return write_csv(self, path, delimiter, header, quote, overwrite, compute)
-
-
-def derive(node: Node, *inputs: Table) -> Table:
-    """The Table of a node that calls no user's function. Type errors raise here."""
-    schemas = [table._schema for table in inputs]
-    schema = None if any(schema is None for schema in schemas) else dry_run(node, schemas)
-    return Table(node, schema, node.columns(*(table._names for table in inputs)))
-
-
-def table_from_bag(source: Node, names: Sequence[Any], schema: Any) -> Table:
-    schema = as_schema(schema)
-    if len(names) == 1 and not isinstance(names[0], str):
-        names = names[0]
-    names = names_argument(names or (schema.names if schema else ()), "to_table")
-    if schema and set(names) != set(schema.names):
-        raise ValueError(
-            f"to_table: the names are {list(names)}, but the schema has {schema.names}"
-        )
-    schema = schema and pa.schema([schema.field(name) for name in names])
-    step = steps.ToTable(origin=caller_origin("to_table"), names=tuple(names), schema=schema)
-    return _declared_or_unified(steps.mapped(source, step), schema, tuple(names))
-
-
-def _declared_or_unified(
-    node: Node, schema: pa.Schema | None, names: tuple[str, ...] | None
-) -> Table:
-    return Table(node if schema else Unify(inputs=(node,), origin=node.origin), schema, names)
+        schema = self._schema_to_write()
+        return write_csv(self._node, schema, path, delimiter, header, quote, overwrite, compute)
 
 
 def _directions(descending: bool | Sequence[bool], keys: tuple[str, ...]) -> tuple[bool, ...]:

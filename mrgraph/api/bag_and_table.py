@@ -1,4 +1,8 @@
-"""A lazy collection of any Python values."""
+"""The two collections: Bag, of any Python values, and Table, of rows in Arrow columns.
+
+Each converts to the other, so they share this module and neither needs a circular import. Table
+inherits all its other methods from `table_verbs.py`.
+"""
 
 from __future__ import annotations
 
@@ -7,30 +11,30 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
-from mrgraph.api.collection import Collection, check_callable, count_argument
+from mrgraph.api.arguments import check_callable, count_argument
+from mrgraph.api.collection import Collection
 from mrgraph.api.lazy import Delayed, File
+from mrgraph.api.merging import merge_bags
+from mrgraph.api.schemas import to_table_step
+from mrgraph.api.table_verbs import TableVerbs
+from mrgraph.api.writers import write_json, write_text
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
 from mrgraph.ir import map as steps
-from mrgraph.ir.aggregates import Aggregation, Count, Fold, FoldFrom
+from mrgraph.ir.aggregates import COUNT_ROWS, Aggregation, Fold, FoldFrom
 from mrgraph.ir.arrange import Repartition
 from mrgraph.ir.combine import Combine, CombineAll
 from mrgraph.ir.group import Group
+from mrgraph.ir.merge import How, Strategy
 from mrgraph.ir.node import Node, Origin, Partitioner, caller_origin
 from mrgraph.ir.results import CollectLocal
 from mrgraph.ir.sort import Sort, TopK
-
-if TYPE_CHECKING:
-    from mrgraph.api.table import Table
 
 T = TypeVar("T")
 U = TypeVar("U")
 K = TypeVar("K")
 V = TypeVar("V")
-
-How = Literal["inner", "left", "right", "outer", "semi", "anti"]
-Strategy = Literal["auto", "sort", "hash", "broadcast"]
 
 _NO_DEFAULT: Any = object()
 
@@ -41,14 +45,11 @@ class Bag(Collection[list[T]], Generic[T]):
     Their `partitioner(key, ranks)` returns the rank for a key, in place of its hash.
     """
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, *inputs: Collection[Any]) -> None:
+        self._node, self._schema, self._names = node, None, None
 
     def __repr__(self) -> str:
         return f"<Bag from {self._node.origin.verb}>"
-
-    def _like(self, node: Node) -> Self:
-        return type(self)(node)
 
     def _value(self, result: list[Batch]) -> list[T]:
         return list(chain.from_iterable(batch.records() for batch in result))
@@ -95,9 +96,8 @@ class Bag(Collection[list[T]], Generic[T]):
 
         Without `schema`, ranks hold the rows until they have agreed on the types.
         """
-        from mrgraph.api.table import table_from_bag
-
-        return table_from_bag(self._node, names, schema)
+        step = to_table_step(names, schema)
+        return Table(steps.mapped(self._node, step), self)._with_common_types()
 
     def combine(
         self: Bag[tuple[K, V]], fn: Callable[[V, V], V], *, partitioner: Partitioner | None = None
@@ -129,7 +129,7 @@ class Bag(Collection[list[T]], Generic[T]):
         """`(record, how often it occurs)`."""
         origin = caller_origin("frequencies")
         keys = steps.mapped(self._node, steps.AsKeys(origin=origin))
-        return _combined(keys, Count(column=None), origin, partitioner)
+        return _combined(keys, COUNT_ROWS, origin, partitioner)
 
     def distinct(self, *, partitioner: Partitioner | None = None) -> Bag[T]:
         """Each record once."""
@@ -180,8 +180,6 @@ class Bag(Collection[list[T]], Generic[T]):
         partitioner: Partitioner | None = None,
     ) -> Bag[tuple[K, Any]]:
         """`(key, (left, right))`, with None for an absent side; semi and anti give left pairs."""
-        from mrgraph.api.merging import merge_bags
-
         origin = caller_origin("merge")
         left, right = self._pairs(origin), pairs_of(other, origin)
         return Bag(merge_bags(left, right, how, strategy, partitioner, origin))
@@ -228,7 +226,7 @@ class Bag(Collection[list[T]], Generic[T]):
 
     def count(self) -> Delayed[int]:
         """The number of records."""
-        return _whole(self._node, Count(column=None), caller_origin("count"), 0)
+        return _whole(self._node, COUNT_ROWS, caller_origin("count"), 0)
 
     def sum(self) -> Delayed[Any]:
         """The sum of the records; 0 for none. Integers stay exact."""
@@ -269,15 +267,23 @@ class Bag(Collection[list[T]], Generic[T]):
 
     def to_text(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
         """Collective. Writes `str(record)` lines to a new folder; lazily, if not `compute`."""
-        from mrgraph.api.writers import write_text
-
         return write_text(self._node, path, overwrite, compute)
 
     def to_json(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
         """Collective. Writes JSON Lines to a new folder; lazily, if not `compute`."""
-        from mrgraph.api.writers import write_json
-
         return write_json(self._node, path, overwrite, compute)
+
+
+class Table(TableVerbs):
+    """Rows in named Arrow columns, spread over the ranks.
+
+    A `schema` argument is a `pyarrow.Schema`, or a dict from names to Arrow, NumPy or Python types.
+    A `partitioner(key, ranks)` gets a tuple if there are several key columns.
+    """
+
+    def to_bag(self) -> Bag[Any]:
+        """The rows as named tuples."""
+        return Bag(steps.mapped(self._node, steps.ToBag(origin=caller_origin("to_bag"))))
 
 
 def pairs_of(bag: Bag[Any], origin: Origin) -> Node:

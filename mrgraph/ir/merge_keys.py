@@ -1,32 +1,14 @@
-"""Which key columns can be compared, and which rows have no key."""
+"""The typing rules of a merge's keys: which columns can be compared, and in what unit."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
+from datetime import timedelta
+from fractions import Fraction
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from mrgraph.data.columns import Rows
-
-Mask = NDArray[np.bool_]
-
-
-def rows_where(flags: Mask) -> Rows:
-    return np.flatnonzero(flags).astype(np.uint32)
-
-
-def null_rows(arrays: Sequence[pa.Array]) -> Mask | None:
-    """The rows with a null in any of the arrays; None if there are none."""
-    nulls = None
-    for array in arrays:
-        if array.null_count:
-            bitmap, stop = array.buffers()[0], array.offset + len(array)
-            if bitmap is None:
-                return np.ones(len(array), bool)
-            valid = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=stop, bitorder="little")
-            absent = valid[array.offset :] == 0
-            nulls = absent if nulls is None else nulls | absent
-    return nulls
+SECONDS_PER_DAY = 86_400
+TEMPORAL_FAMILIES = ("date", "time", "timestamp", "instant", "duration")
 
 
 def check_comparable(left: pa.Field, right: pa.Field) -> None:
@@ -53,3 +35,18 @@ def family(type: pa.DataType) -> Hashable:
         return tuple(family(type.field(child).type) for child in range(type.num_fields))
     name = str(type).removeprefix("large_").removeprefix("fixed_size_")
     return name.partition("[")[0].rstrip("0123456789")
+
+
+def band_distance(within: Any, name: str, type: pa.DataType) -> Fraction:
+    """A number, or seconds. A float means what it prints as, so that 0.3 spans three tenths."""
+    kind, is_span = family(type), isinstance(within, timedelta)
+    if kind == "number" and not is_span:
+        return Fraction(str(within))
+    if kind in TEMPORAL_FAMILIES and is_span:
+        return Fraction(within // timedelta(microseconds=1), 10**6)
+    if kind == "date":
+        return Fraction(str(within)) * SECONDS_PER_DAY
+    if kind == "number" or kind in TEMPORAL_FAMILIES:
+        wanted = "a number" if is_span else "a datetime.timedelta"
+        raise TypeError(f"merge: {name!r} is {type}, so within= must be {wanted}, not {within!r}")
+    raise TypeError(f"merge: within= needs numbers, dates or times, but {name!r} is {type}")

@@ -1,0 +1,24 @@
+"""Checks of the arguments that many verbs share."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+
+def count_argument(name: str, value: int) -> int:
+    if operator.index(value) < 0:
+        raise ValueError(f"{name} must not be negative, but is {value}")
+    return operator.index(value)
+
+
+def check_callable(verb: str, *functions: Callable[..., Any], **optional: Any) -> None:
+    for fn in (*functions, *(fn for fn in optional.values() if fn is not None)):
+        if not callable(fn):
+            raise TypeError(f"{verb} expects a function, not {fn!r:.80}")
+
+
+def require_columns(columns: Sequence[str] | None, names: Iterable[str], verb: str) -> None:
+    """Raises KeyError for a name that is not among the columns, if the columns are known."""
+    for name in names:
+        if columns is not None and name not in columns:
+            raise KeyError(f"{verb}: there is no column {name!r}; there are {list(columns)}")

@@ -1,0 +1,61 @@
+"""An accumulator for a Table's column whose type is known only once a batch arrives."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from mrgraph.data.columns import Column
+from mrgraph.functions.accumulators.base import Accumulator, Grouped
+from mrgraph.functions.values import converted
+
+
+class Deferred(Accumulator):
+    """Makes the real accumulator at the first column that has a type other than null.
+
+    That column may hold input values or partial states. Until it arrives, every state is null.
+    """
+
+    def __init__(
+        self,
+        result_type: Callable[[pa.DataType], pa.DataType],
+        working_type: Callable[[pa.DataType], pa.DataType],
+        make: Callable[[pa.DataType], Accumulator],
+    ) -> None:
+        """`result_type` and `working_type` take the column's type. `make` takes the working type."""
+        self._result_type, self._working_type, self._make = result_type, working_type, make
+        self._inner: Accumulator | None = None
+        self._type: pa.DataType = pa.null()
+
+    @property
+    def nbytes(self) -> int:
+        return self._inner.nbytes if self._inner else 0
+
+    def add(self, rows: Grouped, values: Any) -> None:
+        if not pa.types.is_null(values.type):
+            values, inner = self._prepare(values)
+            inner.add(rows, values)
+
+    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
+        if not pa.types.is_null(states[0].type):
+            first, inner = self._prepare(states[0])
+            inner.merge(rows, [first, *states[1:]])
+
+    def states(self, start: int, stop: int) -> list[Column]:
+        """The first state column has the result's type, so that a receiver can learn that type."""
+        if not self._inner:
+            return [pa.nulls(stop - start)]
+        first, *others = self._inner.states(start, stop)
+        return [converted(first, self._type), *others]
+
+    def results(self, start: int, stop: int) -> Column:
+        if not self._inner:
+            return pa.nulls(stop - start)
+        return converted(self._inner.results(start, stop), self._type)
+
+    def _prepare(self, values: pa.Array) -> tuple[pa.Array, Accumulator]:
+        """Returns the values in the working type, and the accumulator that takes them."""
+        working_type = self._working_type(values.type)
+        if not self._inner:
+            self._type, self._inner = self._result_type(values.type), self._make(working_type)
+        return converted(values, working_type), self._inner

@@ -1,0 +1,28 @@
+"""The typing rule and the kernel of `cast`."""
+
+import pyarrow as pa
+
+from mrgraph.functions import values
+from mrgraph.functions.constants import MAX_DIGITS
+from mrgraph.functions.values import Operand, arrow
+
+
+def cast_type(column: Operand, type: pa.DataType) -> pa.DataType:
+    # Arrow has no way to tell whether it supports a cast, other than to try it.
+    cast(pa.nulls(0, column.type), type)
+    return type
+
+
+def cast(column: pa.Array, type: pa.DataType) -> pa.Array:
+    """Drops the fraction in a cast to integers, and rounds to floats. Any other loss raises."""
+    if pa.types.is_dictionary(type) or type in (pa.string_view(), pa.binary_view()):
+        raise TypeError(f"a Table holds no columns of type {type}")
+    if column.type == type:
+        return column
+    if pa.types.is_integer(type) and pa.types.is_floating(column.type):
+        column = arrow("trunc", column.cast(pa.float64()))
+    elif pa.types.is_integer(type) and values.is_decimal(column):
+        column = column.cast(pa.decimal128(MAX_DIGITS, 0), safe=False)
+    elif pa.types.is_decimal(type) and values.is_integral(column):
+        column = values.as_decimal(column)
+    return column.cast(type, safe=not pa.types.is_floating(type))
