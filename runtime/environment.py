@@ -1,4 +1,4 @@
-"""What the code that runs on a rank may know of the run."""
+"""The information about a run that operators and algorithms have access to."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,30 +12,31 @@ from mrgraph.settings import Settings
 
 @dataclass
 class Environment:
-    """One rank's view of one run."""
+    """One rank's view of one run. All operators of that rank share it."""
 
     rank: int
     ranks: int
     settings: Settings
     budget: Budget
-    # The send buffer's bytes: the same on all ranks.
+    # The size of the send buffer in bytes. It is the same on all ranks.
     buffer: int = 1 << 24
-    # The same on all ranks, and unlike any other run's.
+    # An identifier that is the same on all ranks and unique to this run.
     run_id: str = ""
-    # Each rank's host.
+    # The host number of each rank.
     hosts: tuple[int, ...] = (0,)
-    # Operators that chose at run time not to keep their partitioning.
+    # The operators that chose at run time not to keep the partitioning that the plan expects.
     broke_partitioning: set[Op] = field(default_factory=set)
-    # Operators are made in the plan's order, so numbers that they draw then are alike on all ranks.
+    # A counter. Operators are constructed in the plan's order, so a number that a constructor draws
+    # is the same on all ranks.
     serials: Iterator[int] = field(default_factory=count)
-    # State that an operator leaves for those of later supersteps.
+    # State that an operator leaves for operators of later supersteps.
     shared: dict[Op, Any] = field(default_factory=dict)
 
     @property
     def batch_bytes(self) -> int:
-        """About how large a batch in flight should be."""
+        """The target size in bytes of a batch that passes between operators."""
         return max(1, min(1 << 20, self.budget.memory // 64))
 
     def share(self, total: int) -> range:
-        """This rank's stretch of `total` things in a row."""
+        """Returns this rank's contiguous part of `range(total)`, split evenly over the ranks."""
         return range(total * self.rank // self.ranks, total * (self.rank + 1) // self.ranks)

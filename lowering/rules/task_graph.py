@@ -1,4 +1,9 @@
-"""A task graph as supersteps: rank 0 deals out the tasks, and then ranks run and exchange."""
+"""Lowers a Dask graph to supersteps.
+
+Rank 0 first distributes the tasks. In each later superstep, every rank runs its tasks and then
+sends the values that other ranks need. `lowering.cost.task_placement` decides where and when each
+task runs.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -14,13 +19,14 @@ from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.results import gathered
 
-# Dask's default size of a block, which sets how many values may wait at a barrier.
-_BLOCK_BYTES = 128 << 20
-_LEAST_WAITING = 4
-# For the cost model only: nothing is known of tasks before they run.
+# Dask's default block size. The number of blocks that fit in a rank's memory limits how many values
+# may wait at a barrier.
+_DASK_BLOCK_BYTES = 128 << 20
+_MIN_WAITING_VALUES = 4
+# These are guesses for the cost model only, since nothing is known about tasks before they run.
 _GUESSED_VALUE_BYTES = 1024
-_CALLS_A_TASK = 100
-_LAYERS_SHOWN = 4
+_CALLS_PER_TASK = 100
+_MAX_LAYERS_IN_LABEL = 4
 
 
 @dataclass
@@ -28,60 +34,70 @@ class RankStep:
     """What one rank does in one superstep."""
 
     tasks: list[int] = field(default_factory=list)
-    # The values that it sends afterwards, each with the ranks that first need it next.
+    # The values that the rank sends afterwards, by task number. Each lists the ranks that first
+    # need it in the next superstep.
     sends: dict[int, list[int]] = field(default_factory=dict)
 
 
 @frozen
 class DistributeTasks(Op):
-    """Rank 0 addresses each task, and each literal, to the ranks that need it."""
+    """On rank 0, addresses each task and each literal to the ranks that need it."""
 
     graph: logical.TaskGraph
-    # For each superstep, by rank. A rank with nothing to do is left out.
-    turns: Sequence[dict[int, RankStep]]
-    # Where each wanted value ends up.
-    homes: dict[int, int]
+    # The work of each superstep, by rank. A rank with nothing to do is left out.
+    rank_steps: Sequence[dict[int, RankStep]]
+    # The rank that ends up with each requested value, by task number.
+    output_ranks: dict[int, int]
 
     def label(self) -> str:
-        return f"deal {len(self.graph.metadata.inputs):,} Dask tasks"
+        return f"distribute {len(self.graph.metadata.inputs):,} Dask tasks"
 
 
 @frozen
 class RunTasks(Op):
-    """Takes tasks and values, runs a turn, and yields what it sends; or at last, the outputs."""
+    """Receives tasks or values, runs one superstep's tasks, and yields the values to send.
 
-    deal: DistributeTasks
+    In the last superstep, it yields the graph's outputs instead.
+    """
+
+    distribution: DistributeTasks
     step: int
 
     def label(self) -> str:
-        shape, turns = self.deal.graph.metadata, self.deal.turns[self.step].values()
-        names = Counter(shape.layer_names[shape.layers[t]] for turn in turns for t in turn.tasks)
-        lines = [f"run {count:,} of {name}" for name, count in names.most_common(_LAYERS_SHOWN)]
-        if rest := sum(count for _, count in names.most_common()[_LAYERS_SHOWN:]):
-            lines.append(f"run {rest:,} more")
-        return "\n".join(lines) or "hold values"
+        shape = self.distribution.graph.metadata
+        rank_steps = self.distribution.rank_steps[self.step].values()
+        layers = (shape.layers[task] for rank_step in rank_steps for task in rank_step.tasks)
+        counts = Counter(shape.layer_names[layer] for layer in layers).most_common()
+        lines = [f"run {count:,} of {name}" for name, count in counts[:_MAX_LAYERS_IN_LABEL]]
+        if other_tasks := sum(count for _, count in counts[_MAX_LAYERS_IN_LABEL:]):
+            lines.append(f"run {other_tasks:,} more")
+        return "\n".join(lines) or "run no tasks"
 
     def seconds(self, machine: Machine) -> float:
-        tasks = sum(len(turn.tasks) for turn in self.deal.turns[self.step].values())
-        return tasks * _CALLS_A_TASK * machine.call
+        rank_steps = self.distribution.rank_steps[self.step].values()
+        tasks = sum(len(rank_step.tasks) for rank_step in rank_steps)
+        return tasks * _CALLS_PER_TASK * machine.call
 
 
-def _turns(chains: Sequence[Chain]) -> list[dict[int, RankStep]]:
-    """A value travels as late as it can, so that it has few copies."""
+def _rank_steps(chains: Sequence[Chain]) -> list[dict[int, RankStep]]:
+    """Returns the work of each rank in each superstep.
+
+    A value is sent as late as possible, so that few copies of it exist at a time.
+    """
     last = max((chain.step for chain in chains), default=0)
-    turns: list[dict[int, RankStep]] = [defaultdict(RankStep) for _ in range(last + 1)]
+    rank_steps: list[dict[int, RankStep]] = [defaultdict(RankStep) for _ in range(last + 1)]
     for chain in chains:
-        turns[chain.step][chain.rank].tasks += chain.tasks
+        rank_steps[chain.step][chain.rank].tasks += chain.tasks
         first_use: dict[int, int] = {}
         for consumer in chain.consumers:
             if consumer.rank != chain.rank:
                 first_use[consumer.rank] = min(consumer.step, first_use.get(consumer.rank, last))
         for rank, step in first_use.items():
-            turns[step - 1][chain.rank].sends.setdefault(chain.tasks[-1], []).append(rank)
-    return list(map(dict, turns))
+            rank_steps[step - 1][chain.rank].sends.setdefault(chain.tasks[-1], []).append(rank)
+    return list(map(dict, rank_steps))
 
 
-def _size(values: int) -> Size:
+def _estimated_size(values: int) -> Size:
     return Size(values, values * _GUESSED_VALUE_BYTES)
 
 
@@ -93,16 +109,20 @@ def lower_task_graph(node: logical.TaskGraph, planner: Planner) -> Op:
             f"the Dask graph at {origin.place} stores into a NumPy array, of which each rank would"
             " fill a copy: assign the result of compute() to it, or store into files"
         )
-    waiting = max(_LEAST_WAITING, planner.context.memory // _BLOCK_BYTES)
-    chains = assign(shape, ranks, waiting * ranks)
+    max_waiting = max(_MIN_WAITING_VALUES, planner.context.memory // _DASK_BLOCK_BYTES)
+    chains = assign(shape, ranks, max_waiting * ranks)
     rank_of = {chain.tasks[-1]: chain.rank for chain in chains}
-    homes = {task: rank_of.get(task, 0) for task in shape.outputs}
-    turns, size = _turns(chains), _size(len(shape.inputs))
-    deal = DistributeTasks(origin=origin, size=size, graph=node, turns=turns, homes=homes)
-    op: Op = deal
-    for step, by_rank in enumerate(turns):
-        arriving = addressed_shuffle(op, origin, f"{'values' if step else 'tasks'} to their ranks")
-        sent = sum(len(to) for turn in by_rank.values() for to in turn.sends.values())
-        size = _size(sent if step + 1 < len(turns) else len(homes))
-        op = RunTasks(inputs=(arriving,), origin=origin, size=size, deal=deal, step=step)
+    output_ranks = {task: rank_of.get(task, 0) for task in shape.outputs}
+    rank_steps, size = _rank_steps(chains), _estimated_size(len(shape.inputs))
+    distribution = DistributeTasks(
+        origin=origin, size=size, graph=node, rank_steps=rank_steps, output_ranks=output_ranks
+    )
+    op: Op = distribution
+    for step, by_rank in enumerate(rank_steps):
+        exchange = addressed_shuffle(op, origin, f"{'values' if step else 'tasks'} to their ranks")
+        sent = sum(len(to) for rank_step in by_rank.values() for to in rank_step.sends.values())
+        size = _estimated_size(sent if step + 1 < len(rank_steps) else len(output_ranks))
+        op = RunTasks(
+            inputs=(exchange,), origin=origin, size=size, distribution=distribution, step=step
+        )
     return gathered(op, origin)

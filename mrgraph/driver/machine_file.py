@@ -1,4 +1,7 @@
-"""The cost model's constants as JSON. Every release must read what earlier ones wrote."""
+"""Reads and writes the calibration file, which holds the cost model's constants as JSON.
+
+Every release must read the files that earlier releases wrote.
+"""
 
 import json
 import os
@@ -8,31 +11,35 @@ from pathlib import Path
 from mrgraph.errors import InputError
 from mrgraph.lowering.cost.machine import Machine
 
-VARIABLE = "MRGRAPH_CALIBRATION"
+CALIBRATION_ENV_VAR = "MRGRAPH_CALIBRATION"
 
 _FORMAT, _VERSION = "mrgraph calibration", 1
-# Far beyond any machine, and small enough that no estimate overflows.
-_MOST_SECONDS = 1e3
+# This bound on a constant is far above any real machine's, and keeps estimates from overflowing.
+_MAX_SECONDS = 1e3
 
 
 def machine_path() -> Path:
+    """Returns the path in MRGRAPH_CALIBRATION, or else one in the user's configuration folder."""
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    return Path(os.environ.get(VARIABLE) or Path(folder, "mrgraph", "calibration.json"))
+    return Path(os.environ.get(CALIBRATION_ENV_VAR) or Path(folder, "mrgraph", "calibration.json"))
 
 
 def save_machine(seconds: Mapping[str, float], ranks: int, hosts: int, path: Path) -> None:
-    """Jobs that start meanwhile see the old file or the new one."""
+    """Replaces the file atomically, so a job that starts meanwhile sees the old or the new file."""
     document = {"format": _FORMAT, "version": _VERSION, "ranks": ranks, "hosts": hosts}
     document["seconds"] = {name: float(f"{value:.4g}") for name, value in seconds.items()}
-    staged = path.with_name(f".{path.name}.{os.getpid()}")
-    staged.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
-    staged.replace(path)
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    temporary.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+    temporary.replace(path)
 
 
 def load_machine() -> Machine:
-    """Constants that are not stored keep their defaults. A file that was named must exist."""
+    """Returns the stored constants, with defaults for those that are not stored.
+
+    The file may be missing, unless the environment variable names it.
+    """
     path = machine_path()
-    if not (os.environ.get(VARIABLE) or os.path.exists(path)):
+    if not (os.environ.get(CALIBRATION_ENV_VAR) or os.path.exists(path)):
         return Machine()
     try:
         document = json.loads(path.read_bytes())
@@ -42,8 +49,10 @@ def load_machine() -> Machine:
             raise ValueError(f"it has version {version!r:.20}, and this release reads {_VERSION}")
         seconds = {n: value for n, value in document["seconds"].items() if n in Machine._fields}
         for name, value in seconds.items():
-            if not (isinstance(value, int | float) and 0 < value < _MOST_SECONDS):
-                raise ValueError(f"{name} is {value!r:.20}, which is no plausible time in seconds")
+            if not (isinstance(value, int | float) and 0 < value < _MAX_SECONDS):
+                raise ValueError(
+                    f"{name} is {value!r:.20}, which is not a plausible time in seconds"
+                )
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(

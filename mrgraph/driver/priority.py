@@ -1,4 +1,4 @@
-"""The dynamic priority of waiting jobs."""
+"""Computes the priorities by which a `JobQueue` picks among its waiting jobs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,23 +8,31 @@ from numpy.typing import NDArray
 
 
 class PriorityInputs(NamedTuple):
+    """The properties of one waiting job that determine its priority."""
+
     fee: float
+    # The estimated bytes of the job's sources.
     size: float
-    waited: float
-    # Seconds until the deadline: negative once it has passed, and infinite if there is none.
-    left: float
+    seconds_waited: float
+    # The time until the deadline. It is negative once that has passed, and infinite with no
+    # deadline.
+    seconds_left: float
 
 
-def priorities(bids: Sequence[PriorityInputs], weights: tuple[float, float]) -> list[float]:
-    fee, size, waited, left = np.array(bids, float).T
-    density, urgency = fee / size, waited / (1 + np.maximum(left, 0))
-    found: list[float] = (weights[0] * _z(density) + weights[1] * _z(urgency)).tolist()
-    return found
+def priorities(jobs: Sequence[PriorityInputs], weights: tuple[float, float]) -> list[float]:
+    """Returns each job's priority: a weighted sum of the z-scores of fee per byte and urgency."""
+    fee, size, seconds_waited, seconds_left = np.array(jobs, float).T
+    fee_per_byte, urgency = fee / size, seconds_waited / (1 + np.maximum(seconds_left, 0))
+    weighted: list[float] = (
+        weights[0] * _z_scores(fee_per_byte) + weights[1] * _z_scores(urgency)
+    ).tolist()
+    return weighted
 
 
-def _z(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def _z_scores(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Returns the standard score of each value, or zeros if all values are equal."""
     spread = np.ptp(values)
-    # Values such as 0.3 / 3 and 0.1 / 1 are equal, and their rounding must not count as a lead.
+    # Values such as 0.3 / 3 and 0.1 / 1 differ only by rounding, which must not favour either job.
     if spread <= 1e-12 * np.abs(values).max():
         return np.zeros(len(values))
     scaled = (values - values.mean()) / spread

@@ -1,4 +1,4 @@
-"""The record of a run, as users see it."""
+"""`Run`, the public record of a run, which `mr.last_run()` returns."""
 
 from __future__ import annotations
 
@@ -6,16 +6,21 @@ import os
 from collections import Counter
 from pathlib import Path
 
+from mrgraph.driver.record_file import read_history, to_json
 from mrgraph.report.units import counted, duration, size
 from mrgraph.runtime.execution.history import History
+from mrgraph.runtime.launch.launcher import current_launch
 
 
 class Run:
-    """What a run did, over all ranks. It is the same on every rank, and no method is collective."""
+    """The measurements of a run, over all ranks.
+
+    The record is the same on every rank, and none of its methods is collective.
+    """
 
     def __init__(self, history: History, writes: bool) -> None:
         self._history = history
-        self._writes = writes
+        self._writes_files = writes
         self._entry = history.entries[-1]
         self._totals = history.timeline[-1]
 
@@ -29,12 +34,12 @@ class Run:
 
     @property
     def shuffles(self) -> int:
-        """Exchanges that moved rows to their keys' ranks, or evened them out."""
+        """The number of exchanges that partitioned rows by key or rebalanced them."""
         return self.counts["shuffles"]
 
     @property
     def bytes_sent(self) -> int:
-        """From any rank to another."""
+        """The total bytes that ranks sent to other ranks."""
         return self._totals.bytes_sent
 
     @property
@@ -43,31 +48,34 @@ class Run:
 
     @property
     def peak_memory(self) -> int:
-        """The largest rank's resident bytes."""
+        """The highest resident memory of any one rank, in bytes."""
         return self._totals.peak_memory
 
     @property
     def seconds(self) -> float:
-        """From when all ranks had made the call until the last had done its work."""
+        """The time from when all ranks had made the call until the last rank finished its work."""
         return self._totals.seconds
 
     @property
     def predicted_seconds(self) -> float:
-        """What the cost model expected before the run."""
+        """The time that the cost model predicted before the run."""
         return self._totals.predicted_seconds
 
     @property
     def counts(self) -> Counter[str]:
-        """Events by name, such as "scans". For diagnosis: the names follow the planner's."""
+        """Counts of events by name, such as "scans".
+
+        They are meant for diagnosis, and the names follow the planner's internals.
+        """
         counts: Counter[str] = Counter()
         for (_, name), count in self._entry.measures.counts.items():
             counts[name] += count
         return counts
 
     def rows_by_rank(self, kind: str) -> list[tuple[list[int], list[int]]]:
-        """Each rank's rows in, and rows out, for every operator of a kind such as "Exchange".
+        """Returns (rows in, rows out) by rank, for each operator of a kind such as "Exchange".
 
-        For diagnosis: the kinds follow the planner's.
+        This is meant for diagnosis, and the kinds follow the planner's internals.
         """
         operators = self._entry.measures.operators
         rows_in, rows_out = (operators[name].T.astype(int) for name in ("rows_in", "rows_out"))
@@ -78,25 +86,24 @@ class Run:
         ]
 
     def report(self, file: str | os.PathLike[str]) -> None:
-        """Rank 0 writes an HTML page on this run and all before it in its context."""
-        if self._writes:
+        """Writes an HTML report of this run and all earlier runs in its context.
+
+        Only rank 0 writes the file.
+        """
+        if self._writes_files:
+            # The report imports graphviz, which most jobs do not need.
             from mrgraph.report.page import report_page
 
             Path(file).write_text(report_page(self._history), encoding="utf-8")
 
     def save(self, file: str | os.PathLike[str]) -> None:
-        """Rank 0 writes all that `report` draws on, as JSON."""
-        if self._writes:
-            from mrgraph.driver.record_file import to_json
-
+        """Writes all the data that `report` uses, as JSON. Only rank 0 writes the file."""
+        if self._writes_files:
             Path(file).write_text(to_json(self._history), encoding="utf-8")
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> Run:
-        """What `save` wrote, in this release or an earlier one."""
-        from mrgraph.driver.record_file import read_history
-        from mrgraph.runtime.launch.launcher import current_launch
-
+        """Reads a file that `save` wrote, in this release or an earlier one."""
         launch = current_launch()
         return cls(read_history(file), writes=not (launch and launch.rank))
 

@@ -1,4 +1,8 @@
-"""A history as JSON. Every release must read what earlier ones wrote."""
+"""Converts a history of runs to and from JSON, for `Run.save` and `Run.load`.
+
+Every release must read the files that earlier releases wrote. The field names of `Vertex`,
+`GridLink`, `StepCost`, `RunTotals` and the measures are keys in the file.
+"""
 
 import json
 import os
@@ -18,12 +22,12 @@ from mrgraph.runtime.execution.measures import (
     OPERATOR_FIELDS,
     PHASES,
     SUPERSTEP_FIELDS,
+    FloatArray,
     Measures,
-    Numbers,
 )
 
 _FORMAT, _VERSION = "mrgraph run", 1
-# The format has its own word for an exchange of runtime statistics.
+# The file format calls an exchange of runtime statistics a "survey".
 _STORED_PURPOSES: dict[str | None, str] = {"statistics": "survey"}
 _LOADED_PURPOSES = {stored: purpose for purpose, stored in _STORED_PURPOSES.items()}
 
@@ -35,24 +39,26 @@ def to_json(history: History) -> str:
         "format": _FORMAT,
         "version": _VERSION,
         "ranks": history.entries[-1].outline.ranks,
-        "timeline": [_stretch_json(stretch) for stretch in history.timeline],
+        "timeline": [_totals_json(totals) for totals in history.timeline],
         "plans": [_entry_json(entry) for entry in history.entries],
     }
     return json.dumps(document, separators=(",", ":")) + "\n"
 
 
-def _by_rank(name: str, values: Numbers) -> Any:
+def _values_json(name: str, values: FloatArray) -> Any:
+    """Returns one field's values as a list: times are rounded, and other values are integers."""
     return (values.round(7) if name.startswith("seconds") else values.astype(np.int64)).tolist()
 
 
-def _column(table: Mapping[str, Numbers], index: int) -> Json:
-    return {name: _by_rank(name, values[:, index]) for name, values in table.items()}
+def _column_json(table: Mapping[str, FloatArray], index: int) -> Json:
+    """Returns every field of one operator or superstep, each as a list by rank."""
+    return {name: _values_json(name, values[:, index]) for name, values in table.items()}
 
 
-def _stretch_json(stretch: RunTotals) -> Json:
-    totals = stretch._asdict()
-    phases = zip(PHASES, totals.pop("phases"), strict=True)
-    return totals | {"by_rank": {name: _by_rank(name, seconds) for name, seconds in phases}}
+def _totals_json(totals: RunTotals) -> Json:
+    fields = totals._asdict()
+    phases = zip(PHASES, fields.pop("phases"), strict=True)
+    return fields | {"by_rank": {name: _values_json(name, seconds) for name, seconds in phases}}
 
 
 def _entry_json(entry: Entry) -> Json:
@@ -61,7 +67,7 @@ def _entry_json(entry: Entry) -> Json:
         vertex._asdict()
         | {"exchange": _STORED_PURPOSES.get(vertex.exchange, vertex.exchange)}
         | {"links": [link._asdict() for link in vertex.links]}
-        | {"by_rank": _column(measures.operators, number), "counts": {}, "notes": {}}
+        | {"by_rank": _column_json(measures.operators, number), "counts": {}, "notes": {}}
         for number, vertex in enumerate(entry.outline.vertices)
     ]
     for (number, name), count in measures.counts.items():
@@ -76,7 +82,7 @@ def _entry_json(entry: Entry) -> Json:
         "last_run": entry.last,
         "seconds": measures.seconds,
         "supersteps": [
-            {"predicted": cost._asdict(), "by_rank": _column(measures.supersteps, number)}
+            {"predicted": cost._asdict(), "by_rank": _column_json(measures.supersteps, number)}
             for number, cost in enumerate(entry.outline.costs)
         ],
         "operators": operators,
@@ -84,6 +90,7 @@ def _entry_json(entry: Entry) -> Json:
 
 
 def read_history(file: str | os.PathLike[str]) -> History:
+    """Reads a saved history. Raises InputError if it is malformed or has an unknown version."""
     content = Path(file).read_bytes()
     try:
         document = json.loads(content)
@@ -91,10 +98,10 @@ def read_history(file: str | os.PathLike[str]) -> History:
             raise ValueError(f"its format is {document['format']!r:.80}")
         if (version := document["version"]) == _VERSION:
             ranks = int(document["ranks"])
-            entries = tuple(_entry(plan, ranks) for plan in document["plans"])
-            timeline = tuple(_stretch(part, ranks) for part in document["timeline"])
+            entries = tuple(_parse_entry(plan, ranks) for plan in document["plans"])
+            timeline = tuple(_parse_totals(part, ranks) for part in document["timeline"])
             if not (entries and timeline):
-                raise ValueError("it holds no run")
+                raise ValueError("it contains no runs")
             return History(entries, timeline)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
@@ -105,7 +112,8 @@ def read_history(file: str | os.PathLike[str]) -> History:
     )
 
 
-def _table(parts: list[Json], names: tuple[str, ...], ranks: int) -> dict[str, Numbers]:
+def _parse_table(parts: list[Json], names: tuple[str, ...], ranks: int) -> dict[str, FloatArray]:
+    """Returns an array for each field name, indexed by rank and then by part."""
     table = {name: np.array([p["by_rank"][name] for p in parts], float).T for name in names}
     for name, values in table.items():
         if values.shape != (ranks, len(parts)) or not values.size or not np.isfinite(values).all():
@@ -113,7 +121,7 @@ def _table(parts: list[Json], names: tuple[str, ...], ranks: int) -> dict[str, N
     return table
 
 
-def _stretch(part: Json, ranks: int) -> RunTotals:
+def _parse_totals(part: Json, ranks: int) -> RunTotals:
     return RunTotals(
         int(part["runs"]),
         float(part["seconds"]),
@@ -121,33 +129,33 @@ def _stretch(part: Json, ranks: int) -> RunTotals:
         int(part["bytes_sent"]),
         int(part["bytes_spilled"]),
         int(part["peak_memory"]),
-        np.hstack(list(_table([part], PHASES, ranks).values())).T,
+        np.hstack(list(_parse_table([part], PHASES, ranks).values())).T,
     )
 
 
-def _vertex(number: int, operator: Json, supersteps: int) -> Vertex:
+def _parse_vertex(number: int, operator: Json, superstep_count: int) -> Vertex:
     inputs, superstep = tuple(map(int, operator["inputs"])), int(operator["superstep"])
-    if not all(0 <= source < number for source in inputs) or not 0 <= superstep < supersteps:
-        raise ValueError(f"operator {number} names an input or a superstep that is not there")
+    if not all(0 <= source < number for source in inputs) or not 0 <= superstep < superstep_count:
+        raise ValueError(f"operator {number} refers to an input or a superstep that does not exist")
     label, kind, verb, place = (str(operator[name]) for name in ("label", "kind", "verb", "place"))
-    links = tuple(_link(link, len(inputs)) for link in operator["links"])
+    links = tuple(_parse_link(link, len(inputs)) for link in operator["links"])
     purpose = _LOADED_PURPOSES.get(operator["exchange"], operator["exchange"])
     return Vertex(label, kind, verb, inputs, place, superstep, purpose, links)
 
 
-def _link(link: Json, inputs: int) -> GridLink:
+def _parse_link(link: Json, input_count: int) -> GridLink:
     maps, axes = (tuple(map(str, link[name])) for name in ("maps", "axes"))
     ports, shape = (tuple(map(int, link[name])) for name in ("ports", "shape"))
-    ports_exist = len(maps) == len(ports) and all(0 <= port < inputs for port in ports)
+    ports_exist = len(maps) == len(ports) and all(0 <= port < input_count for port in ports)
     if not ports_exist or len(axes) != len(shape) or min(shape) < 1:
-        raise ValueError(f"the grid of {link['name']!r:.80} is not possible")
+        raise ValueError(f"the grid of {link['name']!r:.80} is invalid")
     return GridLink(str(link["name"]), maps, ports, axes, shape)
 
 
-def _entry(plan: Json, ranks: int) -> Entry:
+def _parse_entry(plan: Json, ranks: int) -> Entry:
     supersteps, operators = plan["supersteps"], plan["operators"]
     outline = Outline(
-        tuple(_vertex(number, op, len(supersteps)) for number, op in enumerate(operators)),
+        tuple(_parse_vertex(number, op, len(supersteps)) for number, op in enumerate(operators)),
         ranks,
         tuple(StepCost(*(float(s["predicted"][n]) for n in StepCost._fields)) for s in supersteps),
     )
@@ -159,8 +167,8 @@ def _entry(plan: Json, ranks: int) -> Entry:
             notes.update({(number, name, value): int(n) for value, n in choices.items()})
     measures = Measures(
         float(plan["seconds"]),
-        _table(supersteps, SUPERSTEP_FIELDS, ranks),
-        _table(operators, OPERATOR_FIELDS, ranks),
+        _parse_table(supersteps, SUPERSTEP_FIELDS, ranks),
+        _parse_table(operators, OPERATOR_FIELDS, ranks),
         counts,
         notes,
     )

@@ -1,1 +1,1 @@
-"""Plans and runs as text, pictures and pages."""
+"""Presents plans, runs and progress as text, pictures and HTML pages."""

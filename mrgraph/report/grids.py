@@ -1,4 +1,8 @@
-"""A shuffle space within a picture: which maps each reducer is linked to, and its grid of ranks."""
+"""Draws a shuffle space inside a plan's picture.
+
+The drawing shows which maps each reducer is linked to, and the grid of ranks that the reducer runs
+on.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,23 +10,25 @@ from collections.abc import Sequence
 from mrgraph.lowering.physical.op import GridLink
 from mrgraph.report.labels import FAINT, INK, MUTED, cell, font, table, wrapped
 
-# Along each side of a grid. A longer side shows its start and its end.
-_MOST_CELLS = 6
+# A side of a grid with more cells than this shows only its first cells and its last one.
+_MAX_CELLS_PER_SIDE = 6
 
 
 def links_and_grids(links: Sequence[GridLink], color: str) -> str:
-    """A row for each grid: its reducers against its axes, and beside that its cells."""
+    """Returns a table with one row for each grid: its reducers' links, and then its ranks."""
     by_grid: dict[tuple[tuple[str, ...], tuple[int, ...]], list[GridLink]] = {}
     for link in links:
         by_grid.setdefault((link.axes, link.shape), []).append(link)
     rows = (
-        [cell(_links(sharing, color)), cell(_cells(*grid, color))]
-        for grid, sharing in by_grid.items()
+        [cell(_link_table(grid_links, color)), cell(_rank_grid(*grid, color))]
+        for grid, grid_links in by_grid.items()
     )
     return table(rows, padding=5)
 
 
-def _links(links: Sequence[GridLink], color: str) -> str:
+def _link_table(links: Sequence[GridLink], color: str) -> str:
+    """Returns a table that marks the axes that each reducer reads, above the axes' lengths."""
+
     def row(title: str, marks: Sequence[str]) -> list[str]:
         return [cell(title, 'ALIGN="RIGHT"'), *map(cell, marks)]
 
@@ -36,25 +42,37 @@ def _links(links: Sequence[GridLink], color: str) -> str:
     return table(rows, padding=2)
 
 
-def _cells(axes: Sequence[str], shape: Sequence[int], color: str) -> str:
-    """Ranks in order: the first axis that is cut runs down, and all the others across."""
-    cut = [axis for axis, length in zip(axes, shape, strict=True) if length > 1] or axes[:1]
+def _rank_grid(axes: Sequence[str], shape: Sequence[int], color: str) -> str:
+    """Returns a table of the grid's ranks, in order.
+
+    The first axis that is longer than 1 runs down, and all the others run across. If there is only
+    one such axis, it runs across.
+    """
+    split_axes = [axis for axis, length in zip(axes, shape, strict=True) if length > 1] or axes[:1]
     height = next((length for length in shape if length > 1), 1)
     width = math.prod(shape) // height
-    down, across = cut[0], " x ".join(cut[1:])
+    down, across = split_axes[0], " x ".join(split_axes[1:])
     if width == 1:
         height, width, down, across = 1, height, "", down
 
     def square(row: int | None, column: int | None) -> str:
         if row is None or column is None:
             return cell(font("...", 8, MUTED))
-        look = f'BORDER="1" COLOR="{FAINT}" BGCOLOR="#ffffff" WIDTH="16"'
-        return cell(font(str(row * width + column), 8, MUTED), look)
+        attributes = f'BORDER="1" COLOR="{FAINT}" BGCOLOR="#ffffff" WIDTH="16"'
+        return cell(font(str(row * width + column), 8, MUTED), attributes)
 
-    rows = ([square(row, column) for column in _shown(width)] for row in _shown(height))
+    rows = (
+        [square(row, column) for column in _visible_indexes(width)]
+        for row in _visible_indexes(height)
+    )
     left, top = (cell(font(wrapped(name), 9, color)) for name in (down, across))
     return table([[cell(" "), top], [left, cell(table(rows, spacing=1))]])
 
 
-def _shown(length: int) -> Sequence[int | None]:
-    return range(length) if length <= _MOST_CELLS else [*range(_MOST_CELLS - 2), None, length - 1]
+def _visible_indexes(length: int) -> Sequence[int | None]:
+    """Returns the indexes to draw along one side. None stands for an ellipsis."""
+    return (
+        range(length)
+        if length <= _MAX_CELLS_PER_SIDE
+        else [*range(_MAX_CELLS_PER_SIDE - 2), None, length - 1]
+    )

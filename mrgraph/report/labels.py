@@ -1,4 +1,7 @@
-"""Pieces of Graphviz's HTML-like labels. Users' text enters through `escape` or `wrapped` only."""
+"""Builds the parts of Graphviz's HTML-like labels.
+
+Text that comes from users must always pass through `escape` or `wrapped`.
+"""
 
 import html
 import textwrap
@@ -6,18 +9,20 @@ from collections.abc import Iterable
 
 from mrgraph.report.units import printable
 
+# The colors of ordinary text, secondary text and faint lines.
 INK, MUTED, FAINT = "#1f2933", "#616e7c", "#b0b8c1"
-_LINE_WIDTH, _MOST_LINES = 44, 4
+_LINE_WIDTH, _MAX_LINES = 44, 4
 
 
 def escape(text: str) -> str:
-    r"""Graphviz expands `\N` and the like even in an HTML label."""
+    r"""Escapes text for a label. Graphviz expands sequences such as `\N` even in HTML labels."""
     return html.escape(text, quote=False).replace("\\", "\\\\").replace("]", "&#93;")
 
 
 def wrapped(text: str) -> str:
-    lines = textwrap.wrap(printable(text), _LINE_WIDTH, max_lines=_MOST_LINES, placeholder=" ...")
-    # Graphviz refuses an element with no text.
+    """Escapes text and wraps it to a few lines, dropping whatever does not fit."""
+    lines = textwrap.wrap(printable(text), _LINE_WIDTH, max_lines=_MAX_LINES, placeholder=" ...")
+    # Graphviz rejects an element that has no text.
     return "<BR/>".join(map(escape, lines)) or " "
 
 
@@ -35,5 +40,5 @@ def table(rows: Iterable[Iterable[str]], spacing: int = 0, padding: int = 1) -> 
 
 
 def stacked(rows: Iterable[str]) -> str:
-    """Lines of different sizes would touch if they were only separated by breaks."""
+    """Stacks lines in a table. With only line breaks, lines of different sizes would touch."""
     return table([cell(row)] for row in rows)

@@ -1,4 +1,4 @@
-"""HTML and SVG from nested calls. Whatever is not `Markup` already is escaped."""
+"""Builds HTML and SVG from nested calls. All content that is not already `Markup` is escaped."""
 
 import html
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from mrgraph.report.units import printable
 
 
 class Markup(str):
-    """Text that is safe to put in a page as it stands."""
+    """Text that is safe to put in a page without escaping."""
 
 
 def _escaped(content: object) -> str:
@@ -15,12 +15,15 @@ def _escaped(content: object) -> str:
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """`class_` gives the attribute `class`, and `text_anchor` gives `text-anchor`."""
-    opening = "".join(
+    """Returns an element with the given children and attributes.
+
+    The keyword `class_` gives the attribute `class`, and `text_anchor` gives `text-anchor`.
+    """
+    attribute_text = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{_escaped(value)}"'
         for key, value in attributes.items()
     )
-    return Markup(f"<{name}{opening}>{''.join(map(_escaped, children))}</{name}>")
+    return Markup(f"<{name}{attribute_text}>{''.join(map(_escaped, children))}</{name}>")
 
 
 def table(header: Iterable[object], rows: Iterable[Iterable[object]], class_: str = "") -> Markup:
@@ -30,4 +33,5 @@ def table(header: Iterable[object], rows: Iterable[Iterable[object]], class_: st
 
 
 def text_block(text: str) -> Markup:
+    """Returns preformatted text. Its line breaks are kept, not escaped."""
     return tag("pre", Markup("\n".join(map(_escaped, text.split("\n")))))

@@ -1,4 +1,4 @@
-"""A collection as a notebook shows it."""
+"""The HTML that a notebook displays for a Bag or a Table."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,10 @@ from mrgraph.report.text import outline_text
 
 
 def collection_html(kind: str, column_types: Mapping[str, str], outline: Outline) -> str:
-    """The logical graph needs no file and no other rank."""
+    """Returns a collection's column types and its logical graph as HTML.
+
+    The logical graph is shown because drawing it reads no file and involves no other rank.
+    """
     columns = table(["column", "type"], column_types.items()) if column_types else Markup()
     plan = inline_svg(outline) or text_block(outline_text(outline))
     return tag(

@@ -1,4 +1,4 @@
-"""A history as one HTML page, with no script and no outside resource."""
+"""The HTML report of a context's runs: one page, with no scripts and no external resources."""
 
 import functools
 import os
@@ -8,34 +8,43 @@ from importlib.resources import files
 import numpy as np
 
 from mrgraph.report.markup import Markup, table, tag
-from mrgraph.report.picture import MOST_INLINE_VERTICES, Annotations, inline_svg
+from mrgraph.report.picture import MAX_INLINE_VERTICES, Annotations, inline_svg
 from mrgraph.report.timeline import Column, timeline
 from mrgraph.report.units import counted, duration, number, size
 from mrgraph.runtime.execution.history import Entry, History, RunTotals
-from mrgraph.runtime.execution.measures import PHASES, Numbers
+from mrgraph.runtime.execution.measures import PHASES, FloatArray
 
-# A busiest rank is marked if it has this many times the mean.
-_NOTABLE_SKEW = 1.5
-# Uneven shares of less work than this, in seconds on the busiest rank, say nothing.
-_NOTABLE_SECONDS = 0.05
+# Skew is highlighted if the busiest rank has at least this many times the mean.
+_MIN_NOTABLE_SKEW = 1.5
+# Skew means nothing, and is not highlighted, if the busiest rank worked for less time than this.
+_MIN_NOTABLE_SECONDS = 0.05
+_SUPERSTEPS_CAPTION = (
+    "Each figure is the maximum over the ranks. Skew is the longest computing time on any rank,"
+    " divided by the mean."
+)
+_OPERATORS_CAPTION = (
+    "Time is the maximum over the ranks. Skew is the largest number of rows on any rank, divided"
+    " by the mean."
+)
 _NO_PICTURE = (
-    f"A plan is drawn here if it has at most {MOST_INLINE_VERTICES} operators, and if Graphviz is"
+    f"A plan is drawn here if it has at most {MAX_INLINE_VERTICES} operators, and if Graphviz is"
     " installed: pip install 'mrgraph[draw]'"
 )
 
 
 def report_page(history: History) -> str:
-    total = functools.reduce(RunTotals.then, history.timeline)
+    total = functools.reduce(RunTotals.merged_with, history.timeline)
     slowest = max(history.entries, key=lambda entry: entry.measures.seconds)
     ranks = counted(total.phases.shape[1], "rank")
     body = [tag("h1", "mrgraph report"), tag("p", f"{counted(total.runs, 'run')} on {ranks}")]
-    body.append(_figures(total))
+    body.append(_summary_figures(total))
     if total.runs > 1:
         body += [tag("h2", "All runs"), timeline(_run_columns(history))]
     body.append(tag("h2", "Plans"))
-    if left_out := total.runs - sum(entry.runs for entry in history.entries):
-        body.append(tag("p", f"Only the figures above include {counted(left_out, 'quicker run')}."))
-    body += [_section(entry, total, entry is slowest) for entry in history.entries]
+    if omitted_runs := total.runs - sum(entry.runs for entry in history.entries):
+        omitted = counted(omitted_runs, "quicker run")
+        body.append(tag("p", f"The totals above include {omitted} not listed below."))
+    body += [_plan_section(entry, total, entry is slowest) for entry in history.entries]
     style = tag("style", Markup((files("mrgraph.report") / "page.css").read_text()))
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -44,7 +53,7 @@ def report_page(history: History) -> str:
     )
 
 
-def _figures(total: RunTotals) -> Markup:
+def _summary_figures(total: RunTotals) -> Markup:
     computing, exchanging, waiting = total.phases.sum(axis=1) / (total.phases.sum() or 1)
     figures = {
         "measured": duration(total.seconds),
@@ -60,11 +69,12 @@ def _figures(total: RunTotals) -> Markup:
 
 
 def _run_columns(history: History) -> list[Column]:
-    columns, done = [], 0
-    for stretch in history.timeline:
-        label = _runs_label(done + 1, done + stretch.runs)
-        columns.append(Column(label, stretch.seconds, stretch.phases))
-        done += stretch.runs
+    """Returns a timeline column for each run, or for each range of runs that was merged."""
+    columns, runs_before = [], 0
+    for totals in history.timeline:
+        label = _runs_label(runs_before + 1, runs_before + totals.runs)
+        columns.append(Column(label, totals.seconds, totals.phases))
+        runs_before += totals.runs
     return columns
 
 
@@ -72,7 +82,8 @@ def _runs_label(first: int, last: int) -> str:
     return f"run {first}" if first == last else f"runs {first}-{last}"
 
 
-def _section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
+def _plan_section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
+    """Returns the collapsible section of one plan: its timeline, its tables and its picture."""
     seconds = entry.measures.seconds
     summed = f", the sum of {counted(entry.runs, 'run')}" if entry.runs > 1 else ""
     summary = tag(
@@ -82,7 +93,7 @@ def _section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
         tag(
             "span",
             tag("small", f"predicted {duration(entry.predicted_seconds)}, measured "),
-            _with_meter(seconds, total.seconds),
+            _duration_with_bar(seconds, total.seconds),
         ),
     )
     phases = np.array([entry.measures.supersteps[phase] for phase in PHASES])
@@ -94,10 +105,10 @@ def _section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
     parts = [
         timeline(columns),
         tag("h3", "Supersteps"),
-        tag("p", "Figures are the busiest rank's. Skew is its computing time over the mean."),
+        tag("p", _SUPERSTEPS_CAPTION),
         tag("div", _superstep_table(entry, columns), class_="wide"),
         tag("h3", "Operators"),
-        tag("p", "Time is the busiest rank's. Skew is the most rows on a rank over the mean."),
+        tag("p", _OPERATORS_CAPTION),
         tag("div", _operator_table(entry, remarks), class_="wide"),
     ]
     if picture := inline_svg(entry.outline, _annotations(entry, columns, remarks)):
@@ -109,22 +120,22 @@ def _section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
 
 def _superstep_table(entry: Entry, columns: list[Column]) -> Markup:
     steps = entry.measures.supersteps
-    most = {name: values.max(axis=0) for name, values in steps.items()}
+    maxima = {name: values.max(axis=0) for name, values in steps.items()}
     header = ["superstep", "time", "predicted", "computing (w)", "predicted", "moved (h)"]
     header += ["predicted", "rounds", "skew", "spilled", "peak memory"]
     rows = (
         [
             step + 1,
-            _with_meter(columns[step].seconds, entry.measures.seconds),
+            _duration_with_bar(columns[step].seconds, entry.measures.seconds),
             tag("small", duration(cost.seconds)),
-            duration(most["seconds_computing"][step]),
+            duration(maxima["seconds_computing"][step]),
             tag("small", duration(cost.work)),
-            size(max(most["bytes_sent"][step], most["bytes_received"][step])),
+            size(max(maxima["bytes_sent"][step], maxima["bytes_received"][step])),
             tag("small", size(cost.bytes)),
-            number(most["rounds"][step]),
-            _skew(steps["seconds_computing"][:, step], most["seconds_computing"][step]),
-            size(most["bytes_spilled"][step]),
-            size(most["peak_memory"][step]),
+            number(maxima["rounds"][step]),
+            _skew(steps["seconds_computing"][:, step], maxima["seconds_computing"][step]),
+            size(maxima["bytes_spilled"][step]),
+            size(maxima["peak_memory"][step]),
         ]
         for step, cost in enumerate(entry.outline.costs)
     )
@@ -149,7 +160,7 @@ def _operator_table(entry: Entry, remarks: dict[int, list[str]]) -> Markup:
                 number(sums["rows_in"][index]),
                 number(sums["rows_out"][index]),
                 size(sums["bytes_out"][index]),
-                _with_meter(seconds[index], entry.measures.seconds),
+                _duration_with_bar(seconds[index], entry.measures.seconds),
                 _skew(rows_by_rank, seconds[index]),
             ]
         )
@@ -158,32 +169,36 @@ def _operator_table(entry: Entry, remarks: dict[int, list[str]]) -> Markup:
 
 
 def _remarks(entry: Entry) -> dict[int, list[str]]:
-    """By operator: how well it combined, and what it chose at run time."""
+    """Returns remarks by operator number: the combine ratio, and choices made at run time."""
     remarks: dict[int, list[str]] = defaultdict(list)
     operators, ranks = entry.measures.operators, entry.outline.ranks
     rows_in, rows_out = operators["rows_in"].sum(axis=0), operators["rows_out"].sum(axis=0)
     for index, vertex in enumerate(entry.outline.vertices):
         if vertex.verb == "combine" and rows_in[index] >= rows_out[index] > 0:
             ratio = rows_in[index] / rows_out[index]
-            shown = f"{ratio:.1f}" if ratio < 100 else number(ratio)
-            remarks[index].append(f"combine ratio {shown} : 1")
+            ratio_text = f"{ratio:.1f}" if ratio < 100 else number(ratio)
+            remarks[index].append(f"combine ratio {ratio_text} : 1")
     choices: dict[tuple[int, str], list[tuple[int, str]]] = defaultdict(list)
     for (index, name, value), count in entry.measures.notes.items():
         choices[index, name].append((count, value))
-    for (index, name), made in choices.items():
-        count, value = max(made, key=lambda choice: choice[0])
+    for (index, name), choice_counts in choices.items():
+        count, value = max(choice_counts, key=lambda choice: choice[0])
         where = "" if count == ranks else f" (on {counted(count, 'rank')})"
-        others = f", and {counted(len(made) - 1, 'other choice')}" if len(made) > 1 else ""
+        other_count = len(choice_counts) - 1
+        others = f", and {counted(other_count, 'other choice')}" if other_count else ""
         remarks[index].append(f"{name}: {value}{where}{others}")
     return remarks
 
 
 def _annotations(entry: Entry, columns: list[Column], remarks: dict[int, list[str]]) -> Annotations:
+    """Returns the measurements to print in the plan's picture."""
     operators = entry.measures.operators
-    rows, volume = operators["rows_out"].sum(axis=0), operators["bytes_out"].sum(axis=0)
+    rows, byte_counts = operators["rows_out"].sum(axis=0), operators["bytes_out"].sum(axis=0)
     lines = {}
     for index, seconds in enumerate(operators["seconds"].max(axis=0)):
-        output = f"{counted(rows[index], 'row')}, {size(volume[index])}, " if rows[index] else ""
+        output = (
+            f"{counted(rows[index], 'row')}, {size(byte_counts[index])}, " if rows[index] else ""
+        )
         lines[index] = [output + duration(seconds), *remarks[index]]
     supersteps = [
         f"measured {duration(column.seconds)}, predicted {duration(cost.seconds)}"
@@ -192,15 +207,17 @@ def _annotations(entry: Entry, columns: list[Column], remarks: dict[int, list[st
     return Annotations(lines, supersteps)
 
 
-def _with_meter(seconds: float, whole: float) -> Markup:
-    bar = tag("i", style=f"width:{min(1, seconds / (whole or 1)):.0%}")
+def _duration_with_bar(seconds: float, total_seconds: float) -> Markup:
+    """Returns a duration, with a bar that shows its fraction of `total_seconds`."""
+    bar = tag("i", style=f"width:{min(1, seconds / (total_seconds or 1)):.0%}")
     return tag("data", duration(seconds), tag("b", bar, class_="meter"), value=f"{seconds:.6f}")
 
 
-def _skew(by_rank: Numbers, seconds: float) -> str:
+def _skew(by_rank: FloatArray, seconds: float) -> str:
+    """Formats the maximum divided by the mean. A notable skew is highlighted and names the rank."""
     if not by_rank.max() > 0:
         return ""
     skew = by_rank.max() / by_rank.mean()
-    if skew < _NOTABLE_SKEW or seconds < _NOTABLE_SECONDS:
+    if skew < _MIN_NOTABLE_SKEW or seconds < _MIN_NOTABLE_SECONDS:
         return f"{skew:,.2f}"
     return tag("mark", f"{skew:,.2f} on rank {by_rank.argmax()}")

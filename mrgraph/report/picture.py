@@ -1,4 +1,4 @@
-"""An outline as a Graphviz picture."""
+"""Draws the outline of a logical graph or a physical plan with Graphviz."""
 
 import os
 import re
@@ -19,21 +19,22 @@ from mrgraph.report.text import cost_text
 from mrgraph.report.units import counted
 
 _FONT = "Helvetica"
-MOST_INLINE_VERTICES = 300
+# A larger outline would take too long to lay out for a report or a notebook.
+MAX_INLINE_VERTICES = 300
 
 
-class _Look(NamedTuple):
+class _Colors(NamedTuple):
     fill: str
     line: str
 
 
-_DATA = _Look("#ffffff", "#52606d")
-_MAP = _Look("#dcecfb", "#2f74b5")
-_COMBINE = _Look("#dcf3e1", "#2f8a4c")
-_REDUCE = _Look("#ebe3fa", "#7352b8")
-_MERGE = _Look("#fde3ea", "#bd4468")
-_EXCHANGE = _Look("#ffe8c2", "#cf7a0a")
-_LOOK_OF_VERB = {
+_DATA = _Colors("#ffffff", "#52606d")
+_MAP = _Colors("#dcecfb", "#2f74b5")
+_COMBINE = _Colors("#dcf3e1", "#2f8a4c")
+_REDUCE = _Colors("#ebe3fa", "#7352b8")
+_MERGE = _Colors("#fde3ea", "#bd4468")
+_EXCHANGE = _Colors("#ffe8c2", "#cf7a0a")
+_COLORS_BY_VERB = {
     "map": _MAP,
     "combine": _COMBINE,
     "group": _REDUCE,
@@ -45,19 +46,19 @@ _LOOK_OF_VERB = {
 
 
 class Annotations(NamedTuple):
-    """What a run adds to its plan."""
+    """The measurements of a run, to be printed in the picture of its plan."""
 
-    # Further lines, by operator number.
+    # Extra lines of text, by operator number.
     operators: Mapping[int, Sequence[str]] = {}
-    # In place of each superstep's predicted cost.
+    # For each superstep, text that replaces its predicted cost.
     supersteps: Sequence[str] = ()
 
 
-_PLAIN = Annotations()
+_NO_ANNOTATIONS = Annotations()
 
 
 class _Picture(graphviz.Digraph):  # type: ignore[misc]
-    """Shows in a notebook also where there is no `dot`."""
+    """A graph that a notebook can display even if the program `dot` is not installed."""
 
     def _repr_mimebundle_(self, *_: object, **__: object) -> dict[str, str]:
         try:
@@ -66,28 +67,29 @@ class _Picture(graphviz.Digraph):  # type: ignore[misc]
             return {"text/plain": str(error)}
 
 
-def draw(outline: Outline, annotations: Annotations = _PLAIN) -> graphviz.Digraph:
+def draw(outline: Outline, annotations: Annotations = _NO_ANNOTATIONS) -> graphviz.Digraph:
+    """Returns the outline as a Graphviz graph. A physical plan gets a box for each superstep."""
     graph = _Picture(
         "plan",
         graph_attr={"fontname": _FONT, "fontsize": "11", "nodesep": "0.3", "ranksep": "0.22"},
         node_attr={"fontname": _FONT, "fontsize": "11", "fontcolor": INK, "shape": "box"},
         edge_attr={"color": _DATA.line, "arrowsize": "0.7", "penwidth": "1.3"},
     )
-    minor, names = statistics_operators(outline), _map_names(outline)
+    statistics_vertices, names = statistics_operators(outline), _map_names(outline)
     boxes = [_superstep_box(outline, step, annotations) for step in range(len(outline.costs))]
     for number, vertex in enumerate(outline.vertices):
-        home = graph if vertex.superstep is None else boxes[vertex.superstep]
-        if number in minor or vertex.kind == "Buffer":
-            _add_small(home, number, vertex)
+        parent = graph if vertex.superstep is None else boxes[vertex.superstep]
+        if number in statistics_vertices or vertex.kind == "Buffer":
+            _add_minor_node(parent, number, vertex)
         else:
             notes = annotations.operators.get(number, ())
-            _add_large(home, number, vertex, notes, names.get(number))
+            _add_main_node(parent, number, vertex, notes, names.get(number))
     for box in boxes:
         graph.subgraph(box)
     levels = _stack_supersteps(graph, outline) if boxes else None
     for number, vertex in enumerate(outline.vertices):
         for source in vertex.inputs:
-            if number in minor or source in minor:
+            if number in statistics_vertices or source in statistics_vertices:
                 style = {"color": FAINT, "style": "dashed", "penwidth": "0.9", "arrowsize": "0.5"}
             elif outline.vertices[source].exchange:
                 style = {"color": _EXCHANGE.line, "penwidth": "2.2", "weight": "4"}
@@ -102,17 +104,20 @@ def draw(outline: Outline, annotations: Annotations = _PLAIN) -> graphviz.Digrap
 
 
 def _map_names(outline: Outline) -> dict[int, str]:
-    """What the inputs of shuffle spaces are called there, by vertex."""
+    """Returns the names that shuffle spaces give to their inputs, by the input's vertex number."""
     names: dict[int, dict[str, None]] = {}
     for vertex in outline.vertices:
         for link in vertex.links:
             for name, port in zip(link.maps, link.ports, strict=True):
                 names.setdefault(vertex.inputs[port], {})[name] = None
-    return {number: ", ".join(found) for number, found in names.items()}
+    return {number: ", ".join(map_names) for number, map_names in names.items()}
 
 
 def _superstep_box(outline: Outline, step: int, annotations: Annotations) -> graphviz.Digraph:
-    """Its title is a node, because edges go around nodes but through labels."""
+    """Returns the cluster of one superstep, containing only its title.
+
+    The title is a node, because Graphviz routes edges around nodes but through labels.
+    """
     cost = annotations.supersteps[step] if annotations.supersteps else None
     lines = (cost or cost_text(outline.costs[step])).split(", ")
     rows = [f"<B>superstep {step + 1}</B>", *(font(escape(line), 9, MUTED) for line in lines)]
@@ -124,7 +129,10 @@ def _superstep_box(outline: Outline, step: int, annotations: Annotations) -> gra
 
 
 def _stack_supersteps(graph: graphviz.Digraph, outline: Outline) -> list[int]:
-    """Puts each box below the last. Returns each vertex's row, which edges must then keep to."""
+    """Places each superstep's box below the previous one, and returns the row of each vertex.
+
+    The caller must give the edges minimum lengths that agree with these rows.
+    """
     vertices, levels, top = outline.vertices, list[int](), 0
     for step, group in groupby(range(len(vertices)), lambda number: vertices[number].superstep):
         members = list(group)
@@ -133,38 +141,40 @@ def _stack_supersteps(graph: graphviz.Digraph, outline: Outline) -> list[int]:
         graph.edge(f"title{step}", f"n{members[0]}", style="invis", minlen="0")
         height = max(levels) + 1 - top
         if members[-1] + 1 < len(vertices):
-            below = f"title{vertices[members[-1] + 1].superstep}"
-            graph.edge(f"title{step}", below, style="invis", minlen=str(height), weight="50")
+            next_title = f"title{vertices[members[-1] + 1].superstep}"
+            graph.edge(f"title{step}", next_title, style="invis", minlen=str(height), weight="50")
         top += height
     return levels
 
 
-def _add_large(
+def _add_main_node(
     graph: graphviz.Digraph, number: int, vertex: Vertex, notes: Sequence[str], name: str | None
 ) -> None:
-    look = _EXCHANGE if vertex.exchange else _LOOK_OF_VERB.get(vertex.verb, _DATA)
+    """Adds a colored node. `name` is what a shuffle space calls this vertex, if one reads it."""
+    colors = _EXCHANGE if vertex.exchange else _COLORS_BY_VERB.get(vertex.verb, _DATA)
     first, *rest = vertex.label.split("\n")
     if vertex.links:
-        rows = [wrapped(first), links_and_grids(vertex.links, look.line)]
+        rows = [wrapped(first), links_and_grids(vertex.links, colors.line)]
     elif vertex.verb == "map" and rest:
-        rows = [font("fused", 8, look.line), *map(wrapped, (first, *rest))]
+        rows = [font("fused", 8, colors.line), *map(wrapped, (first, *rest))]
     else:
         rows = [wrapped(first), *(font(wrapped(line), 9, MUTED) for line in rest)]
-    rows += [font(wrapped(note), 9, look.line) for note in notes]
+    rows += [font(wrapped(note), 9, colors.line) for note in notes]
     if name is not None:
         rows.append(font(f"<B>{wrapped(name)}</B>", 11, _REDUCE.line))
     graph.node(
         f"n{number}",
         f"<{stacked(rows)}>",
         style="filled,bold" if vertex.exchange else "filled,rounded",
-        fillcolor=look.fill,
-        color=look.line,
+        fillcolor=colors.fill,
+        color=colors.line,
         height="0.34",
         margin="0.12,0.04",
     )
 
 
-def _add_small(graph: graphviz.Digraph, number: int, vertex: Vertex) -> None:
+def _add_minor_node(graph: graphviz.Digraph, number: int, vertex: Vertex) -> None:
+    """Adds a small, faint node for a buffer or for an operator that only handles statistics."""
     graph.node(
         f"n{number}",
         "<" + wrapped(vertex.label.partition("\n")[0]) + ">",
@@ -179,13 +189,13 @@ def _add_small(graph: graphviz.Digraph, number: int, vertex: Vertex) -> None:
 
 
 def render(graph: graphviz.Digraph, format: str) -> bytes:
-    """Raises MrgraphError if there is no Graphviz."""
+    """Renders with `dot`, or else with pygraphviz. Raises MrgraphError if both are missing."""
     image: bytes
     if shutil.which("dot"):
         image = graph.pipe(format=format, quiet=True)
         return image
     try:
-        import pygraphviz
+        import pygraphviz  # It is optional, and slow to import.
     except ImportError:
         raise MrgraphError(
             f"drawing a plan as {format} needs Graphviz: run `pip install 'mrgraph[draw]'`,"
@@ -196,23 +206,27 @@ def render(graph: graphviz.Digraph, format: str) -> bytes:
 
 
 def save(graph: graphviz.Digraph, file: str | os.PathLike[str]) -> None:
-    """The format follows the file's suffix."""
+    """Writes the picture in the format that the file's suffix names."""
     path = Path(file)
     format = path.suffix[1:].lower()
     if format not in graphviz.FORMATS:
         raise ValueError(
-            f"cannot tell a picture format from {str(path)!r}: end it in .svg, .png, .pdf or .dot"
+            f"cannot tell a picture format from {str(path)!r}: use a file name that ends in .svg,"
+            " .png, .pdf or .dot"
         )
     path.write_bytes(graph.source.encode() if format in ("dot", "gv") else render(graph, format))
 
 
-def inline_svg(outline: Outline, annotations: Annotations = _PLAIN) -> Markup | None:
-    """The picture for a page. None without Graphviz, or if laying it out would take too long."""
-    if len(outline.vertices) > MOST_INLINE_VERTICES:
+def inline_svg(outline: Outline, annotations: Annotations = _NO_ANNOTATIONS) -> Markup | None:
+    """Returns the picture as SVG to embed in a page.
+
+    Returns None if Graphviz is missing, or if the outline is too large to lay out quickly.
+    """
+    if len(outline.vertices) > MAX_INLINE_VERTICES:
         return None
     try:
         svg = render(draw(outline, annotations), "svg").decode()
     except MrgraphError:
         return None
-    # Titles would show as tooltips, and ids clash between the pictures of a page.
+    # Titles would appear as tooltips, and ids would clash between the pictures on one page.
     return Markup(re.sub(r'<title>[^<]*</title>|(?<=<g) id="\w+"', "", svg[svg.index("<svg") :]))

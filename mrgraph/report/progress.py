@@ -1,6 +1,7 @@
-"""Progress of long runs, on standard error: a bar on a terminal, else a line now and then.
+"""Shows the progress of long runs on standard error.
 
-A thread does the showing, so that it goes on while this rank waits or is in a user's function.
+A terminal gets a progress bar, and anything else gets an occasional line. A background thread does
+the writing, so that updates continue while this rank waits or runs a user's function.
 """
 
 import contextlib
@@ -15,50 +16,56 @@ from mrgraph.lowering.physical.plan import Plan
 from mrgraph.report.units import duration, printable
 from mrgraph.runtime.launch.launcher import current_launch
 
-# A superstep's number, and about what share of it is done.
+# A function that returns the current superstep's number and the estimated fraction that is done.
 Position = Callable[[], tuple[int, float | None]]
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_BETWEEN_UPDATES = 0.25
 _SECONDS_BEFORE_BAR = 1.0
 _SECONDS_BEFORE_LINE = 20.0
-_MOST_SECONDS_BETWEEN_LINES = 600.0
+_MAX_SECONDS_BETWEEN_LINES = 600.0
 _LAUNCHERS = ("mpiexec", "mpirun", "prterun", "orterun")
 
 
 class Progress:
-    """One context's display. `setting` is False for none, and True for lines without delay."""
+    """The progress display of one context.
+
+    `setting` is False for no display, True to print the first line as early as a bar would appear,
+    and None to print lines only for long runs.
+    """
 
     def __init__(self, setting: bool | None) -> None:
         self._setting = setting
-        # Held to change either of the two below, and while anything is shown.
+        # This lock is held to change `_display` or `_thread`, and while anything is written.
         self._lock = threading.Lock()
         self._display: _Display | None = None
         self._thread: threading.Thread | None = None
 
     @contextlib.contextmanager
     def watching(self, operation: str, plan: Plan, position: Position) -> Iterator[None]:
+        """Shows the progress of one run for the duration of the block."""
         if self._setting is False:
             yield
             return
-        first_line = _SECONDS_BEFORE_BAR if self._setting else _SECONDS_BEFORE_LINE
-        display = _Display(operation, plan, position, first_line)
+        first_line_delay = _SECONDS_BEFORE_BAR if self._setting else _SECONDS_BEFORE_LINE
+        display = _Display(operation, plan, position, first_line_delay)
         try:
             with self._lock:
                 self._display = display
-                # A loop of quick runs shares one thread.
+                # Quick consecutive runs reuse one thread.
                 if not (self._thread and self._thread.is_alive()):
-                    self._thread = threading.Thread(target=self._look, daemon=True)
+                    self._thread = threading.Thread(target=self._update_loop, daemon=True)
                     self._thread.start()
             yield
         finally:
-            # Progress is no reason to fail a run, whatever became of standard error.
+            # A broken standard error must not make the run fail.
             with self._lock, contextlib.suppress(OSError):
                 self._display = None
                 display.close()
 
-    def _look(self) -> None:
+    def _update_loop(self) -> None:
+        """Updates the display at intervals, and ends the thread when no run is in progress."""
         while True:
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(_SECONDS_BETWEEN_UPDATES)
             with self._lock, contextlib.suppress(OSError):
                 if self._display is None:
                     self._thread = None
@@ -67,34 +74,40 @@ class Progress:
 
 
 class _Display:
-    def __init__(self, operation: str, plan: Plan, position: Position, first_line: float) -> None:
+    """The progress bar, or the progress lines, of one run."""
+
+    def __init__(
+        self, operation: str, plan: Plan, position: Position, first_line_delay: float
+    ) -> None:
         self._operation, self._plan, self._position = operation, plan, position
         self._start = time.monotonic()
-        self._next_line = first_line
+        self._next_line_at = first_line_delay
         self._on_terminal: bool | None = None
-        self._shown = False
+        self._has_written = False
 
     def update(self) -> None:
+        """Redraws the bar, or prints a line if one is due. Lines get rarer as the run goes on."""
         elapsed = time.monotonic() - self._start
         if elapsed < _SECONDS_BEFORE_BAR:
             return
         if self._on_terminal is None:
             self._on_terminal = _reaches_terminal()
-        step, share = self._position()
-        # Sizes are estimates, and other ranks may be behind.
-        share = share and min(share, 0.99)
-        where = f"superstep {step + 1}/{len(self._plan.supersteps)}"
+        step, fraction = self._position()
+        # Never show 100%, because sizes are estimates and other ranks may be behind.
+        fraction = fraction and min(fraction, 0.99)
+        step_text = f"superstep {step + 1}/{len(self._plan.supersteps)}"
         if self._on_terminal:
-            self._write(_bar(f"{self._operation}: {where}", share, elapsed))
-        elif elapsed >= self._next_line:
-            self._next_line += min(self._next_line, _MOST_SECONDS_BETWEEN_LINES)
-            done = "" if share is None else f", about {share:.0%}"
-            self._write(f"{self._title()}: {where}{done}, after {duration(elapsed)}\n")
+            self._write(_bar(f"{self._operation}: {step_text}", fraction, elapsed))
+        elif elapsed >= self._next_line_at:
+            self._next_line_at += min(self._next_line_at, _MAX_SECONDS_BETWEEN_LINES)
+            done = "" if fraction is None else f", about {fraction:.0%}"
+            self._write(f"{self._title()}: {step_text}{done}, after {duration(elapsed)}\n")
 
     def close(self) -> None:
-        if self._shown and self._on_terminal:
+        """Erases the bar or prints a final line, if anything was written."""
+        if self._has_written and self._on_terminal:
             self._write("\x1b[K")
-        elif self._shown:
+        elif self._has_written:
             self._write(
                 f"{self._title()}: ended after {duration(time.monotonic() - self._start)}\n"
             )
@@ -104,35 +117,41 @@ class _Display:
         return f"mrgraph: {self._operation} at {printable(place)}"
 
     def _write(self, text: str) -> None:
-        self._shown = True
+        self._has_written = True
         print(text, end="", file=sys.stderr, flush=True)
 
 
-def _bar(title: str, share: float | None, elapsed: float) -> str:
-    """One line, with the cursor left at its start: a job that is killed leaves a sane terminal."""
+def _bar(title: str, fraction: float | None, elapsed: float) -> str:
+    """Returns the progress bar as one line that leaves the cursor at its start.
+
+    The terminal is therefore in a usable state even if the job is killed.
+    """
+    # rich is slow to import, and most runs never show a bar.
     from rich.console import Console
     from rich.progress_bar import ProgressBar
 
     console = Console(force_terminal=True, force_jupyter=False)
     with console.capture() as bar:
-        console.print(ProgressBar(None if share is None else 1, share or 0, width=28), end="")
-    done = "" if share is None else f" {share:.0%}"
+        console.print(ProgressBar(None if fraction is None else 1, fraction or 0, width=28), end="")
+    done = "" if fraction is None else f" {fraction:.0%}"
     return f"{title} {bar.get()}{done} {elapsed:.0f} s\x1b[K\r"
 
 
 def _reaches_terminal() -> bool:
-    """mpiexec gives its ranks pipes, so there it is the launcher's own stream that counts."""
+    """Returns whether standard error ends up on a terminal.
+
+    mpiexec connects its ranks to pipes, so in that case the launcher's own standard error is
+    checked.
+    """
     if os.environ.get("TERM", "dumb") == "dumb":
         return False
     if sys.stderr.isatty():
         return True
-    process = os.getppid() if current_launch() and Path("/proc/self/fd/2").is_fifo() else 0
+    pid = os.getppid() if current_launch() and Path("/proc/self/fd/2").is_fifo() else 0
     with contextlib.suppress(OSError):
-        while process > 1:
-            name, _, rest = (
-                Path(f"/proc/{process}/stat").read_text().partition("(")[2].rpartition(")")
-            )
+        while pid > 1:
+            name, _, rest = Path(f"/proc/{pid}/stat").read_text().partition("(")[2].rpartition(")")
             if name.startswith(_LAUNCHERS):
-                return os.readlink(f"/proc/{process}/fd/2").startswith(("/dev/pts/", "/dev/tty"))
-            process = int(rest.split()[1])
+                return os.readlink(f"/proc/{pid}/fd/2").startswith(("/dev/pts/", "/dev/tty"))
+            pid = int(rest.split()[1])
     return False

@@ -1,4 +1,4 @@
-"""An outline as text."""
+"""Formats the outline of a logical graph or a physical plan as text, for `explain`."""
 
 from mrgraph.lowering.cost.model import StepCost
 from mrgraph.lowering.physical.outline import Outline
@@ -6,11 +6,12 @@ from mrgraph.report.units import counted, duration, printable, size
 
 
 def cost_text(cost: StepCost) -> str:
+    """Formats a superstep's cost in BSP's terms: w is the work, and h is the bytes moved."""
     return f"w = {duration(cost.work)}, h = {size(cost.bytes)}, predicted {duration(cost.seconds)}"
 
 
 def outline_text(outline: Outline) -> str:
-    """An operator a line, and a further line for each fused step or detail."""
+    """Returns one line for each operator, and a further line for each fused step or detail."""
     lines, superstep = [], None
     if outline.ranks:
         total = duration(sum(cost.seconds for cost in outline.costs))

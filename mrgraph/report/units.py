@@ -1,11 +1,11 @@
-"""Quantities and labels as people read them."""
+"""Formats sizes, counts, durations and labels for people to read."""
 
 _BYTE_UNITS = ("B", "KB", "MB", "GB", "TB", "PB")
 _COUNT_UNITS = ("", "k", "M", "G", "T", "P")
 
 
 def _scaled(value: float, base: int, units: tuple[str, ...]) -> str:
-    """Three significant digits, in the largest unit that leaves a whole part."""
+    """Formats a value to three significant digits, in the first unit that keeps it below 1000."""
     power = 0
     while value >= 999.5 and power + 1 < len(units):
         value, power = value / base, power + 1
@@ -13,15 +13,17 @@ def _scaled(value: float, base: int, units: tuple[str, ...]) -> str:
 
 
 def size(count: float) -> str:
-    """Bytes, in powers of 1024 as the settings take them."""
+    """Formats a number of bytes. Units are powers of 1024, as they are in the settings."""
     return _scaled(round(count), 1024, _BYTE_UNITS)
 
 
 def number(count: float) -> str:
+    """Formats a count: in full below 100,000, and with a unit such as k or M from there on."""
     return f"{count:,.0f}" if count < 100_000 else _scaled(count, 1000, _COUNT_UNITS)
 
 
 def counted(count: float, noun: str) -> str:
+    """Formats a count with its noun, such as "1 rank" or "2 ranks"."""
     return f"{number(count)} {noun}{'' if round(count) == 1 else 's'}"
 
 
@@ -34,5 +36,5 @@ def duration(seconds: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters as Python escapes: XML forbids them, and terminals obey them."""
+    """Escapes control characters as Python does, since XML forbids them and terminals obey them."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

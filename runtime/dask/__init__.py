@@ -1,1 +1,1 @@
-"""All that knows the form of Dask's graphs."""
+"""The code that depends on the internal form of Dask's task graphs."""

@@ -1,4 +1,8 @@
-"""From what Dask hands a scheduler, to numbered calls and their shape."""
+"""Converts the graph that Dask passes to a scheduler into numbered calls and their `Shape`.
+
+The planner sees only the shape, which has no functions or data. The calls are sent to the ranks
+that run them.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -14,19 +18,26 @@ from mrgraph.runtime.dask.fused import Tasks
 
 
 class Call(NamedTuple):
+    """One task of the graph, ready to be sent to a rank."""
+
     key: Any
-    # Takes a dict with the values of `input_keys`, which are in the order of `Shape.inputs`.
+    # The task takes a dict from `input_keys` to their values. The keys are in the order of
+    # `Shape.inputs`.
     task: Callable[[dict[Any, Any]], Any]
     input_keys: tuple[Any, ...]
 
 
 def number_tasks(graph: Any, keys: Sequence[Any]) -> tuple[list[Call], Shape]:
-    tasks = _tasks(graph, keys)
+    """Numbers the tasks that `keys` depend on, in execution order.
+
+    An alias gets the number of its target, and no call of its own.
+    """
+    tasks = _prepare_graph(graph, keys)
     calls: list[Call] = []
     inputs, layers = [], []
     numbers: dict[Any, int] = {}
     layer_numbers: dict[Any, int] = {}
-    for key in _running_order(tasks):
+    for key in _execution_order(tasks):
         task = tasks[key]
         if isinstance(task, Alias):
             numbers[key] = numbers[task.target]
@@ -37,30 +48,32 @@ def number_tasks(graph: Any, keys: Sequence[Any]) -> tuple[list[Call], Shape]:
         inputs.append(tuple(map(numbers.__getitem__, input_keys)))
         layer = key[0] if isinstance(key, tuple) and key else key_split(key)
         layers.append(layer_numbers.setdefault(layer, len(layer_numbers)))
-    found = list(stores.find(tasks))
+    array_stores = list(stores.find_stores(tasks))
     return calls, Shape(
         inputs,
         layers,
         layer_names=list(map(key_split, layer_numbers)),
         literals=frozenset(n for n, call in enumerate(calls) if isinstance(call.task, DataNode)),
-        pinned=frozenset(numbers[store.key] for store in found if store.is_locked),
+        pinned=frozenset(numbers[store.key] for store in array_stores if store.is_locked),
         outputs=tuple(numbers[key] for key in keys),
-        fills_an_array=any(store.is_in_memory for store in found),
+        fills_an_array=any(store.is_in_memory for store in array_stores),
     )
 
 
-def _tasks(graph: Any, keys: Sequence[Any]) -> Tasks:
+def _prepare_graph(graph: Any, keys: Sequence[Any]) -> Tasks:
+    """Returns the tasks that `keys` depend on, with disk shuffles replaced by task shuffles."""
     if isinstance(graph, Mapping):
-        given = dict(graph)
+        raw_graph = dict(graph)
     else:
-        given = dict(graph.__dask_graph__()) | shuffles.for_dataframes(graph)
-    tasks = _needed(convert_legacy_graph(given), keys)
+        raw_graph = dict(graph.__dask_graph__()) | shuffles.for_dataframes(graph)
+    tasks = _cull(convert_legacy_graph(raw_graph), keys)
     if replacements := shuffles.for_bags(tasks):
-        return _needed(tasks | replacements, keys)
+        return _cull(tasks | replacements, keys)
     return tasks
 
 
-def _needed(tasks: Tasks, keys: Sequence[Any]) -> Tasks:
+def _cull(tasks: Tasks, keys: Sequence[Any]) -> Tasks:
+    """Returns only the tasks of `keys` and their direct and indirect dependencies."""
     needed, stack = {}, list(keys)
     while stack:
         if (key := stack.pop()) not in needed:
@@ -71,26 +84,28 @@ def _needed(tasks: Tasks, keys: Sequence[Any]) -> Tasks:
     return needed
 
 
-def _running_order(tasks: Tasks) -> list[Any]:
-    """As Dask's own schedulers go: by priority, but first whatever the last task made ready.
+def _execution_order(tasks: Tasks) -> list[Any]:
+    """Returns the keys in the order that Dask's own schedulers would run them, literals first.
 
-    Priorities alone would hold a block of `x` in `x + x.T` long after both its uses could run.
+    Tasks run by priority, except that those which the last task made ready come first. With
+    priorities alone, a block of `x` in `x + x.T` would stay in memory long after both of its uses
+    could have run.
     """
     priority = order(tasks)
     ordered = [key for key, task in tasks.items() if isinstance(task, DataNode)]
     literals = set(ordered)
-    consumers, missing, ready = defaultdict(list), {}, []
+    consumers, unmet_count, ready = defaultdict(list), {}, []
     for key in sorted(tasks.keys() - literals, key=priority.__getitem__, reverse=True):
-        needs = tasks[key].dependencies - literals
-        missing[key] = len(needs)
-        for source in needs:
+        dependencies_to_run = tasks[key].dependencies - literals
+        unmet_count[key] = len(dependencies_to_run)
+        for source in dependencies_to_run:
             consumers[source].append(key)
-        if not needs:
+        if not dependencies_to_run:
             ready.append(key)
     while ready:
         ordered.append(key := ready.pop())
         for consumer in consumers.pop(key, ()):
-            missing[consumer] -= 1
-            if not missing[consumer]:
+            unmet_count[consumer] -= 1
+            if not unmet_count[consumer]:
                 ready.append(consumer)
     return ordered

@@ -1,4 +1,4 @@
-"""`dask.array.store` has effects that hold only within one process."""
+"""Finds the tasks of `dask.array.store`, whose locks and targets may work in one process only."""
 
 import sys
 from collections.abc import Iterator
@@ -6,20 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrgraph.runtime.dask.fused import Tasks, calls_of, literal
+from mrgraph.runtime.dask.fused import Tasks, calls_of, resolve_argument
 
 
 class Store(NamedTuple):
+    """A task that stores one chunk of an array."""
+
     key: Any
-    # Dask's locks keep out other threads, but not other processes.
+    # The task takes a lock. Dask's locks exclude other threads, but not other processes.
     is_locked: bool
-    # Another process would fill a copy.
+    # The target is a NumPy array, so another process would only fill its own copy.
     is_in_memory: bool
 
 
-def find(tasks: Tasks) -> Iterator[Store]:
-    if arrays := sys.modules.get("dask.array.core"):
+def find_stores(tasks: Tasks) -> Iterator[Store]:
+    if array_module := sys.modules.get("dask.array.core"):
         for key, task in tasks.items():
-            for call, scope in calls_of(arrays.load_store_chunk, task, tasks):
-                lock, target = (literal(a, scope) for a in (call.kwargs.get("lock"), call.args[1]))
+            for call, scope in calls_of(array_module.load_store_chunk, task, tasks):
+                lock, target = (
+                    resolve_argument(a, scope) for a in (call.kwargs.get("lock"), call.args[1])
+                )
                 yield Store(key, bool(lock), isinstance(target, np.ndarray))

@@ -1,4 +1,4 @@
-"""The values that one rank holds while a task graph runs."""
+"""The values of tasks that one rank keeps while a task graph runs."""
 
 from collections import Counter
 from typing import Any
@@ -7,31 +7,33 @@ from mrgraph.data.batch import Batch
 from mrgraph.runtime.memory.budget import Budget, Spool
 
 # A smaller value is not worth a spool of its own.
-_SPILLABLE_BYTES = 1 << 13
-_SURELY_SMALL = frozenset([int, float, bool, type(None)])
+_MIN_SPILLABLE_BYTES = 1 << 13
+# Values of these types are taken to be small without being measured.
+_SCALAR_TYPES = frozenset([int, float, bool, type(None)])
 
 
 class TaskValues:
-    """Values by task number. Each is freed at its last use, and large ones may spill till then."""
+    """Values by task number. Each is freed at its last use, and large ones may spill before it."""
 
     def __init__(self, uses: Counter[int], budget: Budget) -> None:
-        self._uses = uses
+        self._remaining_uses = uses
         self._budget = budget
         self._resident: dict[int, Any] = {}
         self._spools: dict[int, Spool] = {}
 
     def put(self, number: int, value: Any, *, may_spill: bool = True) -> None:
-        if may_spill and type(value) not in _SURELY_SMALL:
+        if may_spill and type(value) not in _SCALAR_TYPES:
             batch = Batch.of_records([value])
-            if batch.nbytes >= _SPILLABLE_BYTES:
+            if batch.nbytes >= _MIN_SPILLABLE_BYTES:
                 self._spools[number] = Spool(self._budget)
                 self._spools[number].add(batch)
                 return
         self._resident[number] = value
 
     def use(self, number: int) -> Any:
-        self._uses[number] -= 1
-        is_last = not self._uses[number]
+        """Returns a task's value, and counts one use of it."""
+        self._remaining_uses[number] -= 1
+        is_last = not self._remaining_uses[number]
         if number in self._resident:
             return self._resident.pop(number) if is_last else self._resident[number]
         (batch,) = self._spools.pop(number).drain() if is_last else self._spools[number]

@@ -1,1 +1,1 @@
-"""The loop over supersteps, the flow of batches between operators, and their measures."""
+"""Runs a plan on one rank: the superstep loop, the flow of batches, failures and measurements."""

@@ -1,4 +1,9 @@
-"""Moves batches between one rank's operators, and between them and the channel."""
+"""Moves batches between the operators of one rank, and between its exchanges and the channel.
+
+Operators never communicate. An exchange operator only addresses its batches, and the dataflow
+encodes and sends them. A *task* is one operator of the plan as it runs on this rank. The executor
+decides which operators finish in which superstep.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,7 @@ T = TypeVar("T")
 
 
 class Task:
-    """An operator at work: its place in the plan, and its measure."""
+    """One operator on this rank, with its sources, its consumers and its measurements."""
 
     def __init__(self, number: int, op: Op, env: Environment) -> None:
         self.number = number
@@ -35,11 +40,15 @@ class Task:
         except Exception as error:
             raise with_origin(op.origin, error) from None
         self.sources: list[Task] = []
+        # Each consumer is paired with the port at which it takes this task's output.
         self.consumers: list[tuple[Task, int]] = []
         self.measure = OperatorMeasure()
 
     def call(self, method: Callable[..., Iterable[T]], *arguments: Any) -> Iterator[T]:
-        """What a method of the operator yields, timed, with its errors blamed on this task."""
+        """Yields what a method of the operator yields, times it, and tags errors with their origin.
+
+        The time that the caller spends on each yielded batch is not counted.
+        """
         measure = self.measure
         try:
             start = perf_counter()
@@ -55,6 +64,7 @@ class Task:
             raise with_origin(self.op.origin, error) from None
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
+        """Passes a batch to the operator, unless it needs no more input, and yields its output."""
         self.measure.rows_in += batch.rows
         self.measure.bytes_in += batch.nbytes
         if not self.operator.needs_no_input:
@@ -67,7 +77,10 @@ class Task:
         self.measure.bytes_out += batch.nbytes
 
     def _stop_sources(self) -> None:
-        """Other ranks depend on an exchange, so satisfaction stops there."""
+        """Stops each upstream operator whose consumers all need no more input.
+
+        An exchange is never stopped, because other ranks depend on what it sends.
+        """
         stack = list(self.sources)
         while stack:
             task = stack.pop()
@@ -78,8 +91,12 @@ class Task:
                 stack.extend(task.sources)
 
 
-def share_done(tasks: Sequence[Task], ranks: int) -> float | None:
-    """How far a superstep's pipelines have come, by what their heads yield. None if unknown."""
+def fraction_done(tasks: Sequence[Task], ranks: int) -> float | None:
+    """Estimates the fraction of a superstep that is done, or returns None if it is unknown.
+
+    The estimate compares the rows that the first operator of each pipeline has yielded with the
+    rows that it is expected to yield.
+    """
     done = expected = 0.0
     for task in tasks:
         if streaming_ports(task.op) or not task.consumers:
@@ -95,22 +112,29 @@ def share_done(tasks: Sequence[Task], ranks: int) -> float | None:
 
 
 class Dataflow:
-    def __init__(self, plan: Plan, env: Environment, tick: Callable[[], None]) -> None:
-        """`tick` is called between any two batches."""
+    """The tasks of one plan on this rank, connected as the plan says."""
+
+    def __init__(self, plan: Plan, env: Environment, between_batches: Callable[[], None]) -> None:
+        """Stores `between_batches`, a callback that runs between any two batches."""
         self.tasks: dict[Op, Task] = {}
-        self._numbered: list[Task] = []
-        self._plan, self._env, self._tick = plan, env, tick
+        self._tasks_by_number: list[Task] = []
+        self._plan, self._env, self._between_batches = plan, env, between_batches
 
     def build(self) -> None:
+        """Creates the tasks in the plan's order and connects them."""
         for number, op in enumerate(self._plan.ops()):
             task = self.tasks[op] = Task(number, op, self._env)
-            self._numbered.append(task)
+            self._tasks_by_number.append(task)
             for port, source in enumerate(self._plan.inputs[op]):
                 task.sources.append(self.tasks[source])
                 self.tasks[source].consumers.append((task, port))
 
     def finish(self, op: Op, channel: Channel) -> None:
-        """Collective in effect. Runs an operator to its end, and its output all the way down."""
+        """Runs an operator to its end, and pushes each batch of its output all the way downstream.
+
+        This is collective in effect, because it may join the channel's rounds. A pulled operator is
+        skipped, since it runs when its consumer asks for batches.
+        """
         if op in self._plan.pulled:
             return
         task = self.tasks[op]
@@ -130,51 +154,58 @@ class Dataflow:
             else:
                 producer.count_output(batch)
                 stack += [(c, c.push(port, batch)) for c, port in reversed(producer.consumers)]
-            self._tick()
+            self._between_batches()
         if not isinstance(task.operator, Exchange):
             task.operator.close()
 
     def deliver(self, source: int, tag: int, payload: memoryview) -> None:
-        task = self._numbered[tag]
+        """Decodes a frame from rank `source`, and passes it to the exchange numbered `tag`."""
+        task = self._tasks_by_number[tag]
         (batch,) = task.call(lambda: [wire.decode(payload)])
         self._receive(task, source, batch)
 
-    def share(self, op: Op, transport: Transport) -> None:
-        """Collective. Gives all ranks what a shared exchange has brought to their host's first."""
+    def share_within_hosts(self, op: Op, transport: Transport) -> None:
+        """Collective. Passes on what a shared exchange has sent to the first rank of each host.
+
+        All ranks of a host get the batches, and keep one copy between them. Any other operator is
+        skipped.
+        """
         task = self.tasks[op]
         if not isinstance(task.operator, Exchange) or not task.operator.hosts_share:
             return
         encoded = task.call(task.operator.to_share)
         while (shared := transport.share(next(encoded, ()), None)) is not None:
             if shared:
-                self._hand_on(task, wire.decode(shared))
+                self._push_to_consumers(task, wire.decode(shared))
 
     def release(self, op: Op) -> None:
-        """Passes on what an exchange still holds, once its superstep is over."""
+        """Passes on the batches that an exchange still holds after its superstep has ended."""
         task = self.tasks[op]
         if isinstance(task.operator, Exchange):
             for batch in task.call(task.operator.release):
-                self._hand_on(task, batch)
-                self._tick()
+                self._push_to_consumers(task, batch)
+                self._between_batches()
 
     def _send(self, task: Task, batch: Batch, channel: Channel) -> None:
+        """Sends a batch to the ranks that it is addressed to. This rank gets it unencoded."""
         rank = self._env.rank
-        others = [to for to in batch.to if to != rank]
-        if others:
+        remote_ranks = [to for to in batch.to if to != rank]
+        if remote_ranks:
             try:
                 pieces = wire.encode(batch)
             except Exception as error:
                 raise with_origin(task.op.origin, error) from None
-            channel.send(others, task.number, pieces)
-        if len(others) < len(batch.to):
+            channel.send(remote_ranks, task.number, pieces)
+        if len(remote_ranks) < len(batch.to):
             self._receive(task, rank, batch)
 
     def _receive(self, task: Task, source: int, batch: Batch) -> None:
         assert isinstance(task.operator, Exchange)
         for received in task.call(task.operator.receive, source, batch):
-            self._hand_on(task, received)
+            self._push_to_consumers(task, received)
 
-    def _hand_on(self, task: Task, batch: Batch) -> None:
+    def _push_to_consumers(self, task: Task, batch: Batch) -> None:
+        """Pushes an exchange's output to its consumers, whose ports never stream."""
         task.count_output(batch)
         for consumer, port in task.consumers:
             for _ in consumer.push(port, batch):
@@ -183,24 +214,29 @@ class Dataflow:
                 )
 
     def _remaining_output(self, task: Task) -> Iterator[Batch]:
+        """Feeds a task from its pulled inputs, if any, then finishes it. Yields all its output."""
         for port in streaming_ports(task.op):
             source = task.sources[port]
             if task.op.pulls:
-                yield from task.call(task.operator.pull, self._pulled(source, task))
+                yield from task.call(task.operator.pull, self._pull_from(source, task))
             elif source.op in self._plan.pulled:
-                for batch in self._pulled(source, None):
+                for batch in self._pull_from(source, None):
                     yield from task.push(port, batch)
         yield from task.call(task.operator.finish)
 
-    def _pulled(self, source: Task, puller: Task | None) -> Iterator[Batch]:
-        """Time spent upstream is taken off the puller's own."""
+    def _pull_from(self, source: Task, puller: Task | None) -> Iterator[Batch]:
+        """Yields the output of a pulled task, and then closes its operator.
+
+        The time spent upstream is subtracted from the puller's time, which would otherwise include
+        it.
+        """
         start = perf_counter()
         for batch in self._remaining_output(source):
             source.count_output(batch)
             if puller:
                 puller.measure.rows_in += batch.rows
                 puller.measure.bytes_in += batch.nbytes
-                self._tick()
+                self._between_batches()
                 puller.measure.seconds -= perf_counter() - start
             yield batch
             start = perf_counter()

@@ -1,4 +1,9 @@
-"""Runs a plan on one rank: a loop over supersteps, then a verdict that all ranks share."""
+"""Runs a plan on one rank: a loop over the supersteps, and then the verdict.
+
+The *verdict* is a final all-gather in which each rank reports success or failure, along with its
+measurements, so that either all ranks return or all ranks raise. Operators with effects outside the
+run commit only after a successful verdict, and a second verdict covers the commits.
+"""
 
 import pickle
 from collections.abc import Sequence
@@ -10,7 +15,7 @@ from mrgraph.errors import CollectiveError
 from mrgraph.ir.node import Origin
 from mrgraph.lowering.physical.plan import Plan
 from mrgraph.runtime.environment import Environment
-from mrgraph.runtime.execution.dataflow import Dataflow, Task, share_done
+from mrgraph.runtime.execution.dataflow import Dataflow, Task, fraction_done
 from mrgraph.runtime.execution.failure import Failure
 from mrgraph.runtime.execution.measures import (
     RankMeasure,
@@ -29,12 +34,16 @@ _SECONDS_BETWEEN_SAMPLES = 0.05
 
 
 class Outcome(NamedTuple):
-    # One for each of the plan's sinks.
+    """The results of a successful run on this rank, and the measurements of every rank."""
+
+    # There is one result for each of the plan's sinks.
     results: list[Any]
     measures: list[RankMeasure]
 
 
 class Executor:
+    """Runs one plan once. Every rank has its own executor."""
+
     def __init__(
         self, plan: Plan, transport: Transport, env: Environment, seconds_planning: float = 0.0
     ) -> None:
@@ -42,23 +51,23 @@ class Executor:
         self._start = perf_counter() - seconds_planning
         self._measures: list[SuperstepMeasure] = []
         self._next_sample = perf_counter() + _SECONDS_BETWEEN_SAMPLES
-        self._flow = Dataflow(plan, env, self._tick)
-        self._tasks = self._flow.tasks
+        self._dataflow = Dataflow(plan, env, self._between_batches)
+        self._tasks = self._dataflow.tasks
         self._channel: Channel
-        self._memory: PeakMemory
+        self._peak_memory: PeakMemory
 
     def run(self) -> Outcome:
         """Collective. Returns on every rank, or raises on every rank."""
         tasks = self._tasks
         try:
             try:
-                failed = self._run_supersteps()
+                local_error = self._try_supersteps()
             finally:
                 for task in tasks.values():
                     task.operator.close()
-            measures = self._agree(failed)
+            measures = self._reach_verdict(local_error)
             if committers := [t for t in tasks.values() if isinstance(t.operator, Committer)]:
-                self._agree(self._commit(committers))
+                self._reach_verdict(self._commit(committers))
             return Outcome([tasks[sink].operator.result() for sink in self._plan.sinks], measures)
         except BaseException:
             for task in tasks.values():
@@ -66,61 +75,74 @@ class Executor:
                     task.operator.roll_back()
             raise
         finally:
-            # Tasks refer to each other, and their data must not wait for the cycle collector.
+            # Tasks refer to each other. Breaking the cycles frees their data at once, without
+            # waiting for the garbage collector.
             for task in tasks.values():
                 task.consumers.clear()
-            del self._flow
+            del self._dataflow
             vars(self).pop("_channel", None)
 
     def position(self) -> tuple[int, float | None]:
-        """This rank's superstep, and about what share of it is done. For any thread."""
+        """Returns this rank's superstep, and an estimate of the fraction of it that is done.
+
+        Any thread may call this method.
+        """
         step = min(len(self._measures), len(self._plan.supersteps) - 1)
         tasks = (self._tasks.get(op) for op in self._plan.supersteps[step].ops)
-        return step, share_done([task for task in tasks if task], self._env.ranks)
+        return step, fraction_done([task for task in tasks if task], self._env.ranks)
 
-    def _run_supersteps(self) -> OperatorError | None:
+    def _try_supersteps(self) -> OperatorError | None:
+        """Runs the supersteps. If this rank fails, tells the other ranks and returns the error.
+
+        Returns None if another rank has failed, since the verdict then brings that rank's error.
+        """
         try:
             with deferred_signals.suspended(), raised_gc_threshold():
-                self._step_through()
+                self._loop_over_supersteps()
         except BaseException as error:
-            # What the channel raises can pass through a user's iterator, and be blamed on it.
-            failed = with_origin(self._plan.sinks[0].origin, error)
-            if isinstance(failed.error, PeerFailed):
+            # An error from the channel can pass through a user's iterator and be tagged with that
+            # operator's origin, so the checks below look inside the tag.
+            local_error = with_origin(self._plan.sinks[0].origin, error)
+            if isinstance(local_error.error, PeerFailed):
                 return None
-            if isinstance(failed.error, CollectiveError):
-                raise failed.error from None
+            if isinstance(local_error.error, CollectiveError):
+                raise local_error.error from None
             self._transport.fail()
-            return failed
+            return local_error
         return None
 
-    def _step_through(self) -> None:
-        flow, digest = self._flow, self._plan.digest()
-        previous: Sequence[Any] = ()
+    def _loop_over_supersteps(self) -> None:
+        dataflow, digest = self._dataflow, self._plan.digest()
+        previous_ops: Sequence[Any] = ()
         for superstep in self._plan.supersteps:
-            start, spilled = perf_counter(), self._env.budget.bytes_spilled
-            self._memory = PeakMemory()
-            # A round is held three times over: waiting, packed and received.
+            start, spilled_before = perf_counter(), self._env.budget.bytes_spilled
+            self._peak_memory = PeakMemory()
+            # A round's data is in memory three times: queued, packed and received. So the send
+            # buffer gets only a small part of the budget.
             buffer = min(self._env.buffer, max(self._env.budget.memory // 32, 1))
-            self._channel = channel = self._transport.channel(buffer, digest, flow.deliver)
-            if not previous:
-                flow.build()
-            for op in previous:
-                flow.release(op)
+            self._channel = channel = self._transport.channel(buffer, digest, dataflow.deliver)
+            if not previous_ops:
+                dataflow.build()
+            for op in previous_ops:
+                dataflow.release(op)
             for op in superstep.ops:
-                flow.finish(op, channel)
+                dataflow.finish(op, channel)
             channel.drain()
             for op in superstep.ops:
-                flow.share(op, self._transport)
-            self._measure(perf_counter() - start, self._env.budget.bytes_spilled - spilled)
-            previous = superstep.ops
+                dataflow.share_within_hosts(op, self._transport)
+            self._record_superstep(
+                perf_counter() - start, self._env.budget.bytes_spilled - spilled_before
+            )
+            previous_ops = superstep.ops
 
-    def _tick(self) -> None:
+    def _between_batches(self) -> None:
+        """Joins a round if one is due, and samples the memory in use at intervals."""
         self._channel.poll()
         if (now := perf_counter()) > self._next_sample:
             self._next_sample = now + _SECONDS_BETWEEN_SAMPLES
-            self._memory.sample()
+            self._peak_memory.sample()
 
-    def _measure(self, seconds: float, bytes_spilled: int) -> None:
+    def _record_superstep(self, seconds: float, bytes_spilled: int) -> None:
         channel = self._channel
         self._measures.append(
             SuperstepMeasure(
@@ -132,11 +154,12 @@ class Executor:
                 channel.rounds,
                 channel.messages_between_hosts,
                 bytes_spilled,
-                self._memory.read(),
+                self._peak_memory.read(),
             )
         )
 
     def _commit(self, committers: Sequence[Task]) -> OperatorError | None:
+        """Commits the operators in order. Stops at the first error, and returns it."""
         for task in committers:
             assert isinstance(task.operator, Committer)
             try:
@@ -145,10 +168,13 @@ class Executor:
                 return with_origin(task.op.origin, error)
         return None
 
-    def _agree(self, failed: OperatorError | None) -> list[RankMeasure]:
-        """Collective. Raises the lowest failed rank's error, or returns all ranks' measures."""
+    def _reach_verdict(self, local_error: OperatorError | None) -> list[RankMeasure]:
+        """Collective. Raises the error of the lowest failed rank, or returns all ranks' measures.
+
+        A mismatch between the ranks' schemas counts as a failure too.
+        """
         tasks = self._tasks.values()
-        failure = failed and Failure.of(self._env.rank, failed.origin, failed.error)
+        failure = local_error and Failure.of(self._env.rank, local_error.origin, local_error.error)
         schemas = {(t.number, *key): s for t in tasks for key, s in t.operator.schemas.items()}
         measure = RankMeasure(
             perf_counter() - self._start,
@@ -159,16 +185,23 @@ class Executor:
         )
         reports = self._transport.allgather(pickle.dumps((failure, schemas, measure)))
         failures, all_schemas, measures = zip(*map(pickle.loads, reports), strict=True)
-        if failed and not isinstance(failed.error, Exception | SystemExit):
-            raise failed.error  # An interrupt or a signal keeps its meaning where it struck.
-        # Columns that differ between ranks explain any failure downstream of them.
-        if first := _first_disagreement(all_schemas) or next(filter(None, failures), None):
-            raise first.as_error()
+        if local_error and not isinstance(local_error.error, Exception | SystemExit):
+            # An interrupt or a signal is raised unchanged on the rank that received it.
+            raise local_error.error
+        # A schema mismatch takes precedence, because it explains any failure downstream of it.
+        if first_failure := _first_schema_mismatch(all_schemas) or next(
+            filter(None, failures), None
+        ):
+            raise first_failure.as_error()
         return list(measures)
 
 
 def abort_run(transport: Transport, origin: Origin, error: BaseException) -> NoReturn:
-    """Collective in effect. Raises for a rank that cannot start its executor; others may have."""
+    """Joins the verdict and raises, on a rank that could not start its executor.
+
+    This is collective in effect: each other rank joins the same verdict, either here or from an
+    executor that it has already started.
+    """
     if isinstance(error, CollectiveError):
         raise error
     failure = None
@@ -181,12 +214,17 @@ def abort_run(transport: Transport, origin: Origin, error: BaseException) -> NoR
     raise next(failure for failure, _, _ in reports if failure).as_error()
 
 
-def _first_disagreement(schemas: Sequence[dict[tuple[int, int, Origin], Any]]) -> Failure | None:
-    first: dict[tuple[int, int], Any] = {}
-    for rank, given in enumerate(schemas):
-        for (task, step, origin), schema in given.items():
+def _first_schema_mismatch(schemas: Sequence[dict[tuple[int, int, Origin], Any]]) -> Failure | None:
+    """Returns a failure for the first rank whose columns differ from a lower rank's, if any.
+
+    `schemas` has a dict for each rank, keyed by operator number, step within the operator, and
+    origin.
+    """
+    first_seen: dict[tuple[int, int], Any] = {}
+    for rank, rank_schemas in enumerate(schemas):
+        for (task, step, origin), schema in rank_schemas.items():
             try:
-                check_same_columns(first.setdefault((task, step), schema), schema)
+                check_same_columns(first_seen.setdefault((task, step), schema), schema)
             except TypeError as error:
                 return Failure.of(rank, origin, error.with_traceback(None))
     return None

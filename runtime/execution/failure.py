@@ -1,4 +1,4 @@
-"""An exception on one rank, on its way to becoming a TaskError on all."""
+"""Carries exceptions between processes, including exceptions that cannot be pickled."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from mrgraph.ir.node import Origin
 
 
 class Failure(NamedTuple):
+    """An exception on one rank, in the form that is sent to all ranks and raised as a TaskError."""
+
     rank: int
     origin: Origin
     reason: str
@@ -21,6 +23,7 @@ class Failure(NamedTuple):
 
     @staticmethod
     def of(rank: int, origin: Origin, error: BaseException) -> Failure:
+        """Describes an exception. mrgraph's own errors get no traceback."""
         pickled = None
         with contextlib.suppress(Exception):
             pickled = pickling.dumps(error)
@@ -32,7 +35,8 @@ class Failure(NamedTuple):
     def as_error(self) -> TaskError:
         origin = self.origin
         error = TaskError(self.rank, origin.verb, origin.place, self.reason, self.traceback)
-        # Users' exceptions need not survive pickling; the text above says it all then.
+        # A user's exception may not survive pickling. The error then has no cause, but it still has
+        # the reason and the traceback as text.
         with contextlib.suppress(Exception):
             error.__cause__ = pickle.loads(self.pickled_error or b"")
         error.__suppress_context__ = True
@@ -40,20 +44,20 @@ class Failure(NamedTuple):
 
 
 def pickle_error(error: BaseException) -> bytes:
-    """An exception and its cause, for another process. It cannot fail."""
+    """Serializes an exception and its cause for another process. Never raises."""
     pickles = []
-    for each in (error, error.__cause__):
+    for exception in (error, error.__cause__):
         try:
-            pickles.append(pickling.dumps(each))
+            pickles.append(pickling.dumps(exception))
         except Exception:
             pickles.append(b"")
     return pickle.dumps(("".join(traceback.format_exception_only(error)).strip(), *pickles))
 
 
 def unpickle_error(data: bytes) -> BaseException:
-    """The exception itself if it survives pickling, else one with its words."""
-    words, pickled, cause = pickle.loads(data)
-    error: BaseException = MrgraphError(words)
+    """Returns the exception if it survived pickling, or else an MrgraphError with its message."""
+    message, pickled, cause = pickle.loads(data)
+    error: BaseException = MrgraphError(message)
     with contextlib.suppress(Exception):
         error = pickle.loads(pickled)
         error.__cause__ = pickle.loads(cause)
@@ -61,7 +65,7 @@ def unpickle_error(data: bytes) -> BaseException:
 
 
 def _format_traceback(rank: int, error: BaseException) -> str:
-    """From the user's first frame on, if there is one."""
+    """Formats the traceback from the first frame outside the runtime, or whole if there is none."""
     start = error.__traceback__
     while start and start.tb_frame.f_globals.get("__name__", "").startswith("mrgraph.runtime"):
         start = start.tb_next

@@ -1,4 +1,7 @@
-"""All of a context's runs in bounded memory: the latest one by one, and earlier ones summed."""
+"""The history of a context's runs, from which run records and reports are made.
+
+Its memory is bounded: the latest runs are kept individually, and earlier runs are summed.
+"""
 
 from __future__ import annotations
 
@@ -9,23 +12,26 @@ import numpy as np
 
 from mrgraph.lowering.cost.model import StepCost
 from mrgraph.lowering.physical.outline import Outline
-from mrgraph.runtime.execution.measures import PHASES, Measures, Numbers
+from mrgraph.runtime.execution.measures import PHASES, FloatArray, Measures
 
 MAX_ENTRIES = 24
 MAX_TIMELINE_LENGTH = 64
-# Of ranks times operators, in all entries: some 20 MB.
+# The limit on ranks times operators, summed over all entries. That many cells take about 20 MB.
 MAX_CELLS = 500_000
 
 
 class Entry(NamedTuple):
-    """A run, or the sum of several of one plan. The outline is the last's, with summed costs."""
+    """One run, or the sum of several runs of one plan.
+
+    A sum has the outline of its last run, with the predicted costs of all its runs added up.
+    """
 
     operation: str
     place: str
     outline: Outline
     measures: Measures
     runs: int = 1
-    # The context's runs count from 1.
+    # The numbers of the first and the last run. A context numbers its runs from 1.
     first: int = 0
     last: int = 0
 
@@ -33,23 +39,26 @@ class Entry(NamedTuple):
     def predicted_seconds(self) -> float:
         return sum(cost.seconds for cost in self.outline.costs)
 
-    def shape(self) -> Hashable:
-        """Equal for the rounds of a loop, although constants in their labels may differ."""
+    def plan_key(self) -> Hashable:
+        """Returns a key that is equal for the iterations of a loop.
+
+        The key leaves out the labels, because constants in them may differ between iterations.
+        """
         return self.place, tuple((v.kind, v.inputs, v.superstep) for v in self.outline.vertices)
 
-    def then(self, later: Entry) -> Entry:
+    def merged_with(self, later: Entry) -> Entry:
         pairs = zip(self.outline.costs, later.outline.costs, strict=True)
         costs = tuple(StepCost(*map(sum, zip(*pair, strict=True))) for pair in pairs)
         return later._replace(
             outline=later.outline._replace(costs=costs),
-            measures=self.measures.then(later.measures),
+            measures=self.measures.merged_with(later.measures),
             runs=self.runs + later.runs,
             first=self.first,
         )
 
 
 class RunTotals(NamedTuple):
-    """The totals of runs in a row."""
+    """The totals of one or more consecutive runs."""
 
     runs: int
     seconds: float
@@ -58,7 +67,7 @@ class RunTotals(NamedTuple):
     bytes_spilled: int
     peak_memory: int
     # Seconds, indexed by phase, then by rank.
-    phases: Numbers
+    phases: FloatArray
 
     @classmethod
     def of(cls, entry: Entry) -> RunTotals:
@@ -73,7 +82,7 @@ class RunTotals(NamedTuple):
             np.array([steps[phase] for phase in PHASES]).sum(axis=2),
         )
 
-    def then(self, later: RunTotals) -> RunTotals:
+    def merged_with(self, later: RunTotals) -> RunTotals:
         return RunTotals(
             self.runs + later.runs,
             self.seconds + later.seconds,
@@ -86,44 +95,51 @@ class RunTotals(NamedTuple):
 
 
 class History(NamedTuple):
-    """Immutable, so a record that the script holds stays as it was."""
+    """All runs of a context. It is immutable, so later runs do not change a user's `Run`."""
 
-    # In order of their last runs. A job of many different plans loses the quickest of them.
+    # The entries are in the order of their last runs. If a job runs many different plans, the
+    # entries of the quickest are dropped.
     entries: tuple[Entry, ...] = ()
-    # Every run is in exactly one, in order.
+    # Every run is counted in exactly one element, and the elements are in the order of their runs.
     timeline: tuple[RunTotals, ...] = ()
 
     def added(self, entry: Entry) -> History:
+        """Returns a new history that ends with `entry`. Compacts earlier runs if it is full."""
         number = self.entries[-1].last + 1 if self.entries else 1
         entry = entry._replace(first=number, last=number)
         entries, timeline = self.entries, self.timeline
-        if len(entries) >= _room(entry):
-            entries = _thinned(entries, _room(entry) * 2 // 3)
+        if len(entries) >= _entry_limit(entry):
+            entries = _compact_entries(entries, _entry_limit(entry) * 2 // 3)
         if len(timeline) >= MAX_TIMELINE_LENGTH:
-            timeline = _coarsened(timeline)
+            timeline = _compact_timeline(timeline)
         return History((*entries, entry), (*timeline, RunTotals.of(entry)))
 
 
-def _room(entry: Entry) -> int:
+def _entry_limit(entry: Entry) -> int:
+    """Returns how many entries of this one's size a history may keep."""
     return min(MAX_ENTRIES, max(3, MAX_CELLS // entry.measures.operators["seconds"].size))
 
 
-def _thinned(entries: tuple[Entry, ...], most: int) -> tuple[Entry, ...]:
+def _compact_entries(entries: tuple[Entry, ...], limit: int) -> tuple[Entry, ...]:
+    """Sums the entries of each plan, and keeps the `limit` sums that took the most time."""
     summed: dict[Hashable, Entry] = {}
     for entry in entries:
-        shape = entry.shape()
-        summed[shape] = summed[shape].then(entry) if shape in summed else entry
-    slowest = sorted(summed.values(), key=lambda entry: -entry.measures.seconds)[:most]
+        key = entry.plan_key()
+        summed[key] = summed[key].merged_with(entry) if key in summed else entry
+    slowest = sorted(summed.values(), key=lambda entry: -entry.measures.seconds)[:limit]
     return tuple(sorted(slowest, key=lambda entry: entry.last))
 
 
-def _coarsened(timeline: tuple[RunTotals, ...]) -> tuple[RunTotals, ...]:
-    """Joins neighbours until under 2/3 are left. A long run stays by itself."""
-    longest = 3 * sum(stretch.seconds for stretch in timeline) / MAX_TIMELINE_LENGTH
-    joined = [timeline[0]]
-    for stretch in timeline[1:]:
-        if joined[-1].seconds + stretch.seconds <= longest:
-            joined[-1] = joined[-1].then(stretch)
+def _compact_timeline(timeline: tuple[RunTotals, ...]) -> tuple[RunTotals, ...]:
+    """Merges neighbours, which leaves about 2/3 of the maximum length or less.
+
+    A long run is never merged.
+    """
+    max_seconds = 3 * sum(totals.seconds for totals in timeline) / MAX_TIMELINE_LENGTH
+    merged = [timeline[0]]
+    for totals in timeline[1:]:
+        if merged[-1].seconds + totals.seconds <= max_seconds:
+            merged[-1] = merged[-1].merged_with(totals)
         else:
-            joined.append(stretch)
-    return tuple(joined)
+            merged.append(totals)
+    return tuple(merged)

@@ -1,4 +1,8 @@
-"""What one rank measures of a run, and all ranks' measures side by side."""
+"""The measurements of a run: those that each rank takes, and those of all ranks as arrays.
+
+The field names of `OperatorMeasure` and `SuperstepMeasure` are keys in saved run records, so they
+must not change.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +17,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Numbers = NDArray[np.float64]
+FloatArray = NDArray[np.float64]
 
 
 @dataclass(slots=True)
 class OperatorMeasure:
+    """The input, output and time of one operator on one rank."""
+
     rows_in: int = 0
     bytes_in: int = 0
     rows_out: int = 0
@@ -26,6 +32,8 @@ class OperatorMeasure:
 
 
 class SuperstepMeasure(NamedTuple):
+    """The time, traffic and memory of one superstep on one rank."""
+
     seconds_computing: float
     seconds_exchanging: float
     seconds_waiting: float
@@ -39,17 +47,20 @@ class SuperstepMeasure(NamedTuple):
 
 OPERATOR_FIELDS = tuple(field.name for field in fields(OperatorMeasure))
 SUPERSTEP_FIELDS = SuperstepMeasure._fields
-# What a rank's time in a superstep divides into.
+# A rank's time in a superstep is divided into these phases.
 PHASES = SUPERSTEP_FIELDS[:3]
 
 
 class RankMeasure(NamedTuple):
-    """As it travels to every rank. Numbers are packed, so that thousands of ranks join quickly."""
+    """One rank's measurements of a run, in the form that is sent to every rank.
+
+    The numbers are packed as doubles, so that those of thousands of ranks are quick to concatenate.
+    """
 
     seconds: float
     supersteps: bytes
     operators: bytes
-    # By operator number and name.
+    # Both are keyed by operator number and name.
     counts: Mapping[tuple[int, str], int]
     notes: Mapping[tuple[int, str], str]
 
@@ -63,16 +74,16 @@ def pack_operators(measures: Iterable[OperatorMeasure]) -> bytes:
 
 
 class Measures(NamedTuple):
-    """Of all ranks, in one run or in several runs of one plan. Never changed in place."""
+    """All ranks' measurements of one run, or of several runs of one plan. Never mutated."""
 
-    # On the slowest rank, planning included.
+    # The time on the slowest rank, including planning.
     seconds: float
-    # For each field, an array indexed by rank, then by superstep or by operator.
-    supersteps: Mapping[str, Numbers]
-    operators: Mapping[str, Numbers]
-    # By operator number and name, summed over ranks.
+    # Each field name maps to an array that is indexed by rank, then by superstep or operator.
+    supersteps: Mapping[str, FloatArray]
+    operators: Mapping[str, FloatArray]
+    # The counts summed over all ranks, keyed by operator number and name.
     counts: Counter[tuple[int, str]]
-    # By operator number, name and value: how many ranks made that choice.
+    # The number of ranks that made each run-time choice, keyed by operator number, name and value.
     notes: Counter[tuple[int, str, str]]
 
     @classmethod
@@ -88,23 +99,30 @@ class Measures(NamedTuple):
             Counter((*key, str(value)) for rank in ranks for key, value in rank.notes.items()),
         )
 
-    def then(self, later: Measures) -> Measures:
-        """Both together. Of notes, the later stand: they could differ in every run."""
+    def merged_with(self, later: Measures) -> Measures:
+        """Returns the totals of these runs and later runs of the same plan.
+
+        Only the later notes are kept, because notes could differ in every run.
+        """
         return Measures(
             self.seconds + later.seconds,
-            _joined(self.supersteps, later.supersteps),
-            _joined(self.operators, later.operators),
+            _merge_fields(self.supersteps, later.supersteps),
+            _merge_fields(self.operators, later.operators),
             self.counts + later.counts,
             later.notes,
         )
 
 
-def _unpack(ranks: Sequence[bytes], names: Sequence[str]) -> dict[str, Numbers]:
-    numbers = np.frombuffer(b"".join(ranks)).reshape(len(ranks), -1, len(names))
+def _unpack(packed_by_rank: Sequence[bytes], names: Sequence[str]) -> dict[str, FloatArray]:
+    """Returns an array for each field name, indexed by rank, then by superstep or operator."""
+    numbers = np.frombuffer(b"".join(packed_by_rank)).reshape(len(packed_by_rank), -1, len(names))
     return {name: numbers[:, :, index] for index, name in enumerate(names)}
 
 
-def _joined(first: Mapping[str, Numbers], second: Mapping[str, Numbers]) -> dict[str, Numbers]:
+def _merge_fields(
+    first: Mapping[str, FloatArray], second: Mapping[str, FloatArray]
+) -> dict[str, FloatArray]:
+    """Adds the arrays field by field, except that peak memory takes the maximum."""
     return {
         name: (np.maximum if name == "peak_memory" else np.add)(first[name], second[name])
         for name in first

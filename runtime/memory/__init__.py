@@ -1,1 +1,1 @@
-"""A rank's memory budget, spilling to disk, and measuring the process."""
+"""A rank's memory budget, spilling to disk, and measurements of the process's memory."""

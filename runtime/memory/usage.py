@@ -4,29 +4,35 @@ import resource
 import sys
 
 
-def _highest_resident() -> int:
+def _high_water_mark() -> int:
+    """Returns the most bytes that this process has ever had resident."""
     usage = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return usage if sys.platform == "darwin" else usage << 10
 
 
 def resident_bytes() -> int:
+    """Returns the bytes that are resident. Outside Linux, returns the high-water mark instead."""
     if sys.platform != "linux":
-        return _highest_resident()
+        return _high_water_mark()
     with open("/proc/self/statm", "rb", buffering=0) as file:
         return int(file.read(128).split()[1]) * resource.getpagesize()
 
 
 class PeakMemory:
-    """Peak resident bytes over a stretch: exact if the process set a record, else from samples."""
+    """Tracks the peak resident bytes from the moment that it is created.
+
+    The result is exact if the process's high-water mark has risen since then. Otherwise it is the
+    largest sample.
+    """
 
     def __init__(self) -> None:
-        self._record_before = _highest_resident()
-        self._sampled = 0
+        self._mark_at_start = _high_water_mark()
+        self._max_sample = 0
 
     def sample(self) -> None:
-        self._sampled = max(self._sampled, resident_bytes())
+        self._max_sample = max(self._max_sample, resident_bytes())
 
     def read(self) -> int:
         self.sample()
-        record = _highest_resident()
-        return record if record > self._record_before else self._sampled
+        mark = _high_water_mark()
+        return mark if mark > self._mark_at_start else self._max_sample

@@ -1,4 +1,4 @@
-"""What an operator is, and what it may know of the run."""
+"""The base classes of all operators."""
 
 from __future__ import annotations
 
@@ -17,44 +17,52 @@ OpT = TypeVar("OpT", bound=Op)
 class Operator(Generic[OpT]):
     """Runs a physical operator on one rank. It takes batches and never communicates.
 
-    Output is yielded, and each batch goes all the way downstream before the next is asked for, so
-    an operator holds one at a time. Only a streaming port's `push` may yield.
+    An operator yields its output. Each batch goes all the way downstream before the next one is
+    requested, so an operator holds only one output batch at a time. `push` may yield only for a
+    streaming port.
     """
 
     def __init__(self, op: OpT, env: Environment) -> None:
         self.op = op
         self.env = env
-        # For the run record: counts that add up over ranks, and choices made at run time.
+        # These go into the run record. Counts are summed over the ranks, and notes describe choices
+        # that were made at run time.
         self.counts: Counter[str] = Counter()
         self.notes: dict[str, str] = {}
-        # Columns that users' functions gave, by the step that called them. Ranks must agree.
+        # The columns that users' functions returned, keyed by the step that called the function and
+        # its origin. The run fails if they differ between ranks.
         self.schemas: dict[tuple[int, Origin], Any] = {}
-        # Set it to say that no more input is wanted; sources then stop early if they can.
+        # An operator sets this when it wants no more input. Its sources then stop early if they
+        # can.
         self.needs_no_input = False
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
+        """Takes one batch of the input numbered `port`, and yields any output that is ready."""
         raise NotImplementedError
 
     def pull(self, batches: Iterator[Batch]) -> Iterable[Batch]:
-        """Stands for both `push` and `finish`, if the physical operator pulls."""
+        """Takes all input as an iterator, and yields all output. Used if `op.pulls` is true."""
         raise NotImplementedError
 
     def finish(self) -> Iterable[Batch]:
-        """All input has arrived. A source yields its data here."""
+        """Yields the remaining output once all input has arrived. A source yields its data here."""
         return ()
 
     def result(self) -> Any:
-        """What a sink hands back to the script, after the run has succeeded."""
+        """Returns a sink's result to the user's script, after the run has succeeded."""
 
     def close(self) -> None:
-        """Frees all but its result, after `finish` or a failure. It may be called twice."""
+        """Frees everything but the result, after `finish` or a failure. It may be called twice."""
 
 
 class Committer(Operator[OpT]):
-    """An operator with effects outside the run, which must happen on success only."""
+    """An operator with effects outside the run, which must happen only if the run succeeds."""
 
     def commit(self) -> None:
-        """Every rank has finished the whole plan without failure."""
+        """Applies the effects. It is called once every rank has run the whole plan successfully."""
 
     def roll_back(self) -> None:
-        """The run or a commit failed, and every rank has closed its operators."""
+        """Undoes the effects after the run or a commit has failed.
+
+        Every rank has closed its operators by then.
+        """

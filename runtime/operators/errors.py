@@ -1,10 +1,14 @@
-"""Ties an exception to the verb that it came from."""
+"""Tags an exception with its origin: the API call, and its place in the user's script."""
 
 from mrgraph.ir.node import Origin
 
 
 class OperatorError(BaseException):
-    """An error, tied to the verb that it came from. Users' `except Exception` lets it pass."""
+    """An exception together with its origin.
+
+    It derives from BaseException, so that an `except Exception` in a user's function does not catch
+    it.
+    """
 
     def __init__(self, origin: Origin, error: BaseException) -> None:
         self.origin = origin
@@ -12,5 +16,5 @@ class OperatorError(BaseException):
 
 
 def with_origin(origin: Origin, error: BaseException) -> OperatorError:
-    """The innermost verb to see an error keeps the blame."""
+    """Tags an error with `origin`. An error that is already tagged keeps its innermost origin."""
     return error if isinstance(error, OperatorError) else OperatorError(origin, error)

@@ -1,4 +1,4 @@
-"""The base of operators that act on what all ranks have reported."""
+"""The base class of operators that act on runtime statistics from all ranks."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,11 +10,11 @@ from mrgraph.runtime.operators.base import Operator, OpT
 
 
 class StatisticsReader(Operator[OpT]):
-    """Keeps the records of each port that does not stream, and passes the rest to `stream`."""
+    """Collects the records of its non-streaming ports, and passes other batches to `stream`."""
 
     def __init__(self, op: OpT, env: Environment) -> None:
         super().__init__(op, env)
-        # By port, in rank order.
+        # The records that have arrived at each port, in rank order.
         self.statistics: dict[int, list[Any]] = defaultdict(list)
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
@@ -24,4 +24,5 @@ class StatisticsReader(Operator[OpT]):
         return ()
 
     def stream(self, batch: Batch) -> Iterable[Batch]:
+        """Processes a batch from a streaming port. All statistics have arrived by then."""
         raise NotImplementedError

@@ -1,4 +1,7 @@
-"""Dealing out a task graph, and running one rank's turns of it."""
+"""The operators that run a Dask graph. One distributes the tasks, and the other runs them.
+
+`lowering.rules.task_graph` has already chosen the rank and the superstep of every task.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,57 +21,72 @@ from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.errors import with_origin
 from mrgraph.settings import Settings
 
-# A batch has task numbers, and those tasks or their values. Outputs are numbered as their keys are.
+# The column names. A batch has task numbers, and either those tasks' calls or their values. In the
+# final output, the number is the key's position among the requested keys.
 NUMBER, CALL, RESULT = "number", "call", "result"
 
-# A rank hears of another's failure only between batches.
+# A rank learns of another rank's failure only between batches, so `RunTasks` yields an empty batch
+# at this interval.
 _SECONDS_BETWEEN_BATCHES = 0.02
-# A larger value travels alone, so that its memory is freed with it.
-_PARCEL_BYTES = 1 << 16
+# Small values are batched up to this size. A larger value gets its own batch, so that its memory
+# can be freed independently of other values.
+_TARGET_BATCH_BYTES = 1 << 16
 
 
 def inspect(node: logical.TaskGraph, settings: Settings) -> logical.Shape:
+    """Numbers the graph's tasks, stores their calls in the node's source, and returns the shape."""
     node.source.calls, shape = number_tasks(node.source.graph, node.source.keys)
     return shape
 
 
 def outputs_of(batches: Sequence[Batch]) -> list[Any]:
-    """A run's result, in the order of the wanted keys."""
-    found = {at: value for b in batches for at, value in zip(b[NUMBER], b[RESULT], strict=True)}
-    return [found[at] for at in range(len(found))]
+    """Returns the values in a run's result, in the order of the requested keys."""
+    by_position = {
+        position: value
+        for b in batches
+        for position, value in zip(b[NUMBER], b[RESULT], strict=True)
+    }
+    return [by_position[position] for position in range(len(by_position))]
 
 
 def _contiguous(value: Any) -> Any:
-    """NumPy keeps only contiguous arrays out of a pickle."""
+    """Copies a strided array, because NumPy pickles only contiguous arrays out of band."""
     return value.copy("K") if type(value) is np.ndarray and not value.flags.forc else value
 
 
-def _parcels(values: Iterable[tuple[int, Any]], to: Sequence[int] = ()) -> Iterator[Batch]:
-    small: dict[int, Any] = {}
-    size = 0
+def _value_batches(values: Iterable[tuple[int, Any]], to: Sequence[int] = ()) -> Iterator[Batch]:
+    """Packs (number, value) pairs into batches that are addressed to the ranks `to`."""
+    pending: dict[int, Any] = {}
+    pending_bytes = 0
     for number, value in values:
-        if (own := object_size(value)) >= _PARCEL_BYTES:
+        if (value_bytes := object_size(value)) >= _TARGET_BATCH_BYTES:
             yield Batch({NUMBER: [number], RESULT: [value]}).addressed(to)
             continue
-        small[number], size = value, size + own
-        if size >= _PARCEL_BYTES:
-            yield Batch({NUMBER: list(small), RESULT: list(small.values())}).addressed(to)
-            small, size = {}, 0
-    if small:
-        yield Batch({NUMBER: list(small), RESULT: list(small.values())}).addressed(to)
+        pending[number], pending_bytes = value, pending_bytes + value_bytes
+        if pending_bytes >= _TARGET_BATCH_BYTES:
+            yield Batch({NUMBER: list(pending), RESULT: list(pending.values())}).addressed(to)
+            pending, pending_bytes = {}, 0
+    if pending:
+        yield Batch({NUMBER: list(pending), RESULT: list(pending.values())}).addressed(to)
 
 
 class DistributeTasks(Operator[physical.DistributeTasks]):
-    """Makes the state that this rank's turns share, and on rank 0 yields what fills it."""
+    """On rank 0, yields each rank's tasks and the literals that they need.
+
+    On every rank, it also creates the calls and values that the `RunTasks` operators of all
+    supersteps share.
+    """
 
     def __init__(self, op: physical.DistributeTasks, env: Environment) -> None:
         super().__init__(op, env)
         self._shape: logical.Shape = op.graph.metadata
-        uses = Counter(task for task in self._shape.outputs if op.homes[task] == env.rank)
-        for by_rank in op.turns:
-            if turn := by_rank.get(env.rank):
-                uses.update(source for task in turn.tasks for source in self._shape.inputs[task])
-                uses.update(turn.sends.keys())
+        uses = Counter(task for task in self._shape.outputs if op.output_ranks[task] == env.rank)
+        for by_rank in op.rank_steps:
+            if rank_step := by_rank.get(env.rank):
+                uses.update(
+                    source for task in rank_step.tasks for source in self._shape.inputs[task]
+                )
+                uses.update(rank_step.sends.keys())
         env.shared[op] = {}, TaskValues(uses, env.budget)
 
     def finish(self) -> Iterator[Batch]:
@@ -76,22 +94,26 @@ class DistributeTasks(Operator[physical.DistributeTasks]):
             return
         shape, calls = self._shape, self.op.graph.source.calls
         tasks: dict[int, list[int]] = defaultdict(list, {0: []})
-        for by_rank in self.op.turns:
-            for rank, turn in by_rank.items():
-                tasks[rank] += turn.tasks
-        for rank, own in tasks.items():
-            needed = {source for task in own for source in shape.inputs[task]}
-            own += needed.union(() if rank else shape.outputs) & shape.literals
-            yield Batch({NUMBER: own, CALL: [calls[task] for task in own]}).addressed((rank,))
+        for by_rank in self.op.rank_steps:
+            for rank, rank_step in by_rank.items():
+                tasks[rank] += rank_step.tasks
+        for rank, numbers in tasks.items():
+            needed = {source for task in numbers for source in shape.inputs[task]}
+            numbers += needed.union(() if rank else shape.outputs) & shape.literals
+            yield Batch({NUMBER: numbers, CALL: [calls[task] for task in numbers]}).addressed(
+                (rank,)
+            )
 
 
 class RunTasks(Operator[physical.RunTasks]):
+    """Receives tasks or values, and runs this rank's tasks of one superstep."""
+
     def __init__(self, op: physical.RunTasks, env: Environment) -> None:
         super().__init__(op, env)
-        self._shape: logical.Shape = op.deal.graph.metadata
+        self._shape: logical.Shape = op.distribution.graph.metadata
         self._calls: dict[int, Call]
         self._values: TaskValues
-        self._calls, self._values = env.shared[op.deal]
+        self._calls, self._values = env.shared[op.distribution]
         self._finished = False
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
@@ -101,31 +123,39 @@ class RunTasks(Operator[physical.RunTasks]):
             return ()
         for number, call in zip(batch[NUMBER], batch[CALL], strict=True):
             if number in self._shape.literals:
-                # On rank 0 the graph holds it too, so spilling would free nothing.
+                # On rank 0 the graph also holds the literal, so spilling it would free nothing.
                 self._values.put(number, call.task({}), may_spill=self.env.rank != 0)
             else:
                 self._calls[number] = call
         return ()
 
     def finish(self) -> Iterator[Batch]:
-        """Values leave after all tasks have run: a busy receiver would hold up their sender."""
-        deal, use = self.op.deal, self._values.use
-        turn = deal.turns[self.op.step].get(self.env.rank) or physical.RankStep()
-        due = perf_counter() + _SECONDS_BETWEEN_BATCHES
-        for number in turn.tasks:
+        """Runs the tasks, then yields the values for other ranks, or finally the outputs.
+
+        Values are sent only after all tasks have run, because a busy receiver would block the
+        sender.
+        """
+        distribution, use = self.op.distribution, self._values.use
+        rank_step = distribution.rank_steps[self.op.step].get(self.env.rank) or physical.RankStep()
+        next_yield = perf_counter() + _SECONDS_BETWEEN_BATCHES
+        for number in rank_step.tasks:
             self._run(number)
-            if perf_counter() > due:
+            if perf_counter() > next_yield:
                 yield Batch({NUMBER: [], RESULT: []})
-                due = perf_counter() + _SECONDS_BETWEEN_BATCHES
-        self.counts["tasks"] = len(turn.tasks)
-        leaving = defaultdict(list)
-        for number, ranks in turn.sends.items():
-            leaving[tuple(ranks)].append(number)
-        for to, numbers in leaving.items():
-            yield from _parcels(((n, _contiguous(use(n))) for n in numbers), to)
-        if self.op.step + 1 == len(deal.turns):
+                next_yield = perf_counter() + _SECONDS_BETWEEN_BATCHES
+        self.counts["tasks"] = len(rank_step.tasks)
+        by_destinations = defaultdict(list)
+        for number, ranks in rank_step.sends.items():
+            by_destinations[tuple(ranks)].append(number)
+        for to, numbers in by_destinations.items():
+            yield from _value_batches(((n, _contiguous(use(n))) for n in numbers), to)
+        if self.op.step + 1 == len(distribution.rank_steps):
             outputs = enumerate(self._shape.outputs)
-            yield from _parcels((at, use(n)) for at, n in outputs if deal.homes[n] == self.env.rank)
+            yield from _value_batches(
+                (position, use(n))
+                for position, n in outputs
+                if distribution.output_ranks[n] == self.env.rank
+            )
         self._finished = True
 
     def _run(self, number: int) -> None:
@@ -140,6 +170,7 @@ class RunTasks(Operator[physical.RunTasks]):
         self._values.put(number, value)
 
     def close(self) -> None:
+        # After a normal finish, later supersteps still need the shared state.
         if not self._finished:
             self._calls.clear()
             self._values.clear()

@@ -4,7 +4,7 @@ import json
 import os
 
 from harness import run
-from mrgraph.driver.machine_file import VARIABLE, load_machine
+from mrgraph.driver.machine_file import CALIBRATION_ENV_VAR, load_machine
 from mrgraph.lowering.cost.machine import Machine
 
 
@@ -13,7 +13,7 @@ def test_calibrate_measures_every_constant_and_replaces_a_broken_file(tmp_path, 
     path.parent.mkdir()
     path.write_text("{")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    monkeypatch.delenv(VARIABLE)
+    monkeypatch.delenv(CALIBRATION_ENV_VAR)
     words = ["calibrate", "-n", 2, "--rows", 10_000, "--repeats", 1, "--scratch", tmp_path]
     printed = run(["-m", "mrgraph", *words]).stdout
     document = json.loads(path.read_text())

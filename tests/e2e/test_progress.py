@@ -14,9 +14,9 @@ from harness import run_script, start
 JOB = """
 import threading
 import mrgraph as mr
-from mrgraph.drawing import progress
+from mrgraph.report import progress
 
-progress._SECONDS_BEFORE_BAR = progress._SECONDS_BETWEEN_LOOKS = 0.01
+progress._SECONDS_BEFORE_BAR = progress._SECONDS_BETWEEN_UPDATES = 0.01
 shown, write = threading.Event(), progress._Display._write
 progress._Display._write = lambda *arguments: (write(*arguments), shown.set())
 

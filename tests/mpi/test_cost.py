@@ -5,7 +5,7 @@ from calibrations import stored
 
 import mrgraph as mr
 from harness import on_ranks
-from mrgraph.driver.machine_file import VARIABLE
+from mrgraph.driver.machine_file import CALIBRATION_ENV_VAR
 
 
 @on_ranks(3)
@@ -13,10 +13,10 @@ def test_rank_0s_calibration_holds_for_all(tmp_path):
     folder = tmp_path / str(mr.rank())
     folder.mkdir()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(VARIABLE, stored(folder, {"operator": 100 + mr.rank()}))
+        patch.setenv(CALIBRATION_ENV_VAR, stored(folder, {"operator": 100 + mr.rank()}))
         with mr.Context():
             mr.from_sequence([1]).compute()
             assert mr.last_run().predicted_seconds == pytest.approx(200, abs=0.1)
-        patch.setenv(VARIABLE, str(folder / "absent.json"))
+        patch.setenv(CALIBRATION_ENV_VAR, str(folder / "absent.json"))
         with mr.Context(), pytest.raises(mr.InputError, match=r"0/absent.json: .*No such file"):
             mr.from_sequence([1]).compute()

@@ -11,7 +11,7 @@ from locations import STORED
 import mrgraph as mr
 from mrgraph.calibration.fit import Observation, fit
 from mrgraph.driver.current import current_engine
-from mrgraph.driver.machine_file import VARIABLE, load_machine
+from mrgraph.driver.machine_file import CALIBRATION_ENV_VAR, load_machine
 from mrgraph.lowering.cost.machine import Machine
 
 VERSION_1 = STORED / "calibration-v1.json"
@@ -27,7 +27,7 @@ def shuffle(rows=1_000_000):
 
 def test_the_prediction_is_the_bsp_sum(tmp_path, monkeypatch):
     constants = dict.fromkeys(Machine._fields, 1e-30) | {"route": 1e-6, "byte": 1e-7, "barrier": 2}
-    monkeypatch.setenv(VARIABLE, stored(tmp_path, constants))
+    monkeypatch.setenv(CALIBRATION_ENV_VAR, stored(tmp_path, constants))
     with mr.Context(buffer=1_000_000):
         (cost,) = costs(shuffle(), 4)
     # A rank routes 250,000 rows, and sends 3/4 of their 2 MB in 2 rounds of 2 levels each.
@@ -64,12 +64,14 @@ def test_the_fit_recovers_the_constants():
 
 
 def test_version_1_is_read(monkeypatch):
-    monkeypatch.setenv(VARIABLE, str(VERSION_1))
+    monkeypatch.setenv(CALIBRATION_ENV_VAR, str(VERSION_1))
     assert load_machine()._asdict().items() >= json.loads(VERSION_1.read_text())["seconds"].items()
 
 
 def test_constants_may_be_missing_or_unknown(tmp_path, monkeypatch):
-    monkeypatch.setenv(VARIABLE, stored(tmp_path, {"byte": 0.5, "of a later release": 1}))
+    monkeypatch.setenv(
+        CALIBRATION_ENV_VAR, stored(tmp_path, {"byte": 0.5, "of a later release": 1})
+    )
     assert load_machine() == Machine(byte=0.5)
 
 
@@ -83,6 +85,6 @@ def test_constants_may_be_missing_or_unknown(tmp_path, monkeypatch):
     ],
 )
 def test_a_bad_calibration_is_refused(tmp_path, monkeypatch, changes, cause):
-    monkeypatch.setenv(VARIABLE, stored(tmp_path, **{"seconds": {}} | changes))
+    monkeypatch.setenv(CALIBRATION_ENV_VAR, stored(tmp_path, **{"seconds": {}} | changes))
     with pytest.raises(mr.InputError, match=f"machine.json: .*{cause}"):
         load_machine()

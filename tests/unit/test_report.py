@@ -109,7 +109,7 @@ def test_a_report_on_1536_ranks_is_small_and_shows_the_straggler(tmp_path):
         ("mrgraph run", "other", "its format is 'other'"),
         ('"timeline"', '"other"', "'timeline' is missing"),
         ('"ranks":2', '"ranks":3', "for each of 3 ranks"),
-        ('"inputs":[0]', '"inputs":[99]', "an input or a superstep that is not there"),
+        ('"inputs":[0]', '"inputs":[99]', "an input or a superstep that does not exist"),
         ('"ports":[0,1]', '"ports":[0,2]', "the grid of 'score'"),
         ("{", "", "not a saved run"),
     ],
