@@ -1,6 +1,9 @@
-"""The slow checks of CSV reading: awkward files at every cut, and public files."""
+"""The slow checks of CSV reading: awkward files at every cut, random files and public files."""
 
+import csv
+import io
 import json
+import random
 
 import pytest
 from csv_cases import CASES
@@ -27,3 +30,15 @@ def test_public_files():
         ] == expected
     edges = scanned(mr.read_csv(DATA / "graph" / "lastfm_asia_edges.csv"), 3, 30_000)
     assert (len(edges), len({node for edge in edges for node in edge})) == (27806, 7624)
+
+
+def test_random_files_agree_with_the_csv_module(tmp_path):
+    rng = random.Random(1)
+    for _ in range(15):
+        fields = ["".join(rng.choices('a,"\n\r', k=rng.randrange(5))) for _ in range(12)]
+        rows = [(str(n), *fields[2 * n : 2 * n + 2]) for n in range(6)]
+        text = io.StringIO()
+        csv.writer(text).writerows([("n", "a", "b"), *rows])
+        table = mr.read_csv(write(tmp_path, "in.csv", text.getvalue()), types=str)
+        for ranks in 2, 3, 20:
+            assert scanned(table, ranks, rng.randint(1, 20)) == rows

@@ -1,27 +1,12 @@
 """Reading CSV files, and refusing those that would be misread."""
 
-import csv
 import gzip
-import io
-import random
 
 import pyarrow as pa
 import pytest
 from scanning import always, always_fails, scanned, write
 
 import mrgraph as mr
-
-
-def test_random_files_agree_with_the_csv_module(tmp_path):
-    rng = random.Random(1)
-    for _ in range(15):
-        fields = ["".join(rng.choices('a,"\n\r', k=rng.randrange(5))) for _ in range(12)]
-        rows = [(str(n), *fields[2 * n : 2 * n + 2]) for n in range(6)]
-        text = io.StringIO()
-        csv.writer(text).writerows([("n", "a", "b"), *rows])
-        table = mr.read_csv(write(tmp_path, "in.csv", text.getvalue()), types=str)
-        for ranks in 2, 3, 20:
-            assert scanned(table, ranks, rng.randint(1, 20)) == rows
 
 
 def test_each_file_has_its_own_header(tmp_path):
