@@ -1,4 +1,5 @@
-// When the C allocator gives memory back to the system.
+// Controls when the C allocator returns memory to the operating system. Both functions affect the
+// whole process, so loading the module calls neither. They do nothing without glibc.
 #include "module.hpp"
 
 #ifdef __GLIBC__
@@ -6,16 +7,28 @@
 #endif
 
 namespace mrgraph {
+namespace {
 
-MRGRAPH_SUBMODULE(heap, module) {
+// By default, glibc returns each batch's memory to the system, and the next batch faults it in
+// again. These thresholds keep that memory in the heap.
+void tune() {
 #ifdef __GLIBC__
-    // By default glibc hands each batch's memory back to the system, and faults it in again.
     mallopt(M_MMAP_THRESHOLD, 4 << 20);
     mallopt(M_TRIM_THRESHOLD, 16 << 20);
-    module.def("trim", [] { malloc_trim(0); });
-#else
-    module.def("trim", [] {});
 #endif
+}
+
+void trim() {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+}  // namespace
+
+MRGRAPH_SUBMODULE(heap, module) {
+    module.def("tune", tune);
+    module.def("trim", trim);
 }
 
 }  // namespace mrgraph
