@@ -28,6 +28,7 @@ void for_each_value(const void* states, size_t state_count, size_t item_size, co
     if (rows == 0 || value_count == 0) return;
     if (value_count % rows) throw nb::value_error("expected as many values for each row");
     const size_t width = value_count / rows;
+    GilRelease released(cost::simple(value_count));
     check_groups(groups, state_count / width);
     const Row* group = groups.data();
     size_t row = 0;

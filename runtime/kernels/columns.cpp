@@ -141,32 +141,35 @@ nb::object take_objects(const nb::list& list, In<Row> rows) {
 
 constexpr size_t lookahead = 64;
 
+bool all_in_range(const ArrowView& column, const Row* rows, size_t size) {
+    Row last = 0;
+    for (size_t position = 0; position < size; ++position) last = std::max(last, rows[position]);
+    return last < column.size();
+}
+
 template <class T, size_t words = 1>
 nb::object take_fixed(const ArrowView& column, const Row* rows, size_t size) {
     const auto* values = column.values<std::array<T, words>>();
     auto taken = allocate<T>(words * size);
-    T* out = taken.data();
-    for (size_t position = 0; position < size; ++position) {
-        if (position + lookahead < size) prefetch_far(values + rows[position + lookahead]);
-        std::memcpy(out + words * position, values + rows[position], sizeof *values);
+    {
+        GilRelease released(cost::simple(size));
+        T* out = taken.data();
+        for (size_t position = 0; position < size; ++position) {
+            if (position + lookahead < size) prefetch_far(values + rows[position + lookahead]);
+            std::memcpy(out + words * position, values + rows[position], sizeof *values);
+        }
     }
     return nb::make_tuple(taken);
 }
 
-nb::object take_strings(const ArrowView& column, const Row* rows, size_t size) {
-    const int32_t* starts = column.values<int32_t>();
-    auto offsets = allocate<int32_t>(size + 1);
-    int32_t* ends = offsets.data() + 1;
-    size_t total = ends[-1] = 0;
-    for (size_t position = 0; position < size; ++position)
-        ends[position] = total += starts[rows[position] + 1] - starts[rows[position]];
-    if (total > INT32_MAX) return nb::none();
-    auto bytes = allocate<uint8_t>(total);
-    // Short strings move as one 16-byte copy, wherever both buffers have the room.
+// Copies the chosen strings to `out`. `ends` holds the offset at which each one ends there.
+void copy_strings(const ArrowView& column, const Row* rows, size_t size, const int32_t* ends,
+                  size_t total, uint8_t* out) {
+    // A short string is copied as a fixed 16 bytes, if both buffers have room for that.
     constexpr size_t word = 16;
+    const int32_t* starts = column.values<int32_t>();
     const char* source = column.bytes();
     size_t source_end = size ? starts[column.size()] : 0;
-    uint8_t* out = bytes.data();
     for (size_t position = 0, to = 0; position < size; to = ends[position++]) {
         size_t from = starts[rows[position]], length = ends[position] - to;
         if (length <= word && from + word <= source_end && to + word <= total)
@@ -174,16 +177,30 @@ nb::object take_strings(const ArrowView& column, const Row* rows, size_t size) {
         else if (length)
             std::memcpy(out + to, source + from, length);
     }
-    return nb::make_tuple(offsets, bytes);
+}
+
+nb::object take_strings(const ArrowView& column, const Row* rows, size_t size) {
+    const int32_t* starts = column.values<int32_t>();
+    const size_t mean_length = (starts[column.size()] - starts[0]) / column.size();
+    auto offsets = allocate<int32_t>(size + 1);
+    int32_t* ends = offsets.data() + 1;
+    size_t total = ends[-1] = 0;
+    Buffer<uint8_t> bytes;
+    {
+        GilRelease released(cost::simple(2 * size) + cost::scan(mean_length * size));
+        for (size_t position = 0; position < size; ++position)
+            ends[position] = total += starts[rows[position] + 1] - starts[rows[position]];
+        if (total <= INT32_MAX) copy_strings(column, rows, size, ends, total, bytes.allocate(total));
+    }
+    if (total > INT32_MAX) return nb::none();
+    return nb::make_tuple(offsets, bytes.into_array(total));
 }
 
 nb::object take_native(nb::handle array, In<Row> rows) {
     ArrowView column(array);
     const Row* wanted = rows.data();
-    Row last = 0;
-    for (size_t position = 0, size = rows.size(); position < size; ++position)
-        last = std::max(last, wanted[position]);
-    if (column.has_nulls() || last >= column.size()) return nb::none();
+    // An empty column has no row in range, so the functions above never see one.
+    if (column.has_nulls() || !all_in_range(column, wanted, rows.size())) return nb::none();
     std::string_view format = column.format();
     auto begins = [&](std::string_view start) { return format.substr(0, start.size()) == start; };
     if (format == "l" || format == "L" || format == "g" || begins("ts"))

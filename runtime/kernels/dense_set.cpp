@@ -11,6 +11,7 @@ class DenseSet {
 public:
     DenseSet(In<int64_t> values, int64_t low, uint64_t span)
         : low_(low), span_(span), pages_(sizeof(Block) * (span / 32 + 1)) {
+        GilRelease released(cost::simple(values.size() + span / 32));
         fill(values.data(), values.size());
     }
 
@@ -19,7 +20,10 @@ public:
 
     Out<Row> find(In<int64_t> values) const {
         auto ranks = allocate<Row>(values.size());
-        rank_all(values.data(), values.size(), ranks.data());
+        {
+            GilRelease released(cost::simple(values.size()));
+            rank_all(values.data(), values.size(), ranks.data());
+        }
         return ranks;
     }
 

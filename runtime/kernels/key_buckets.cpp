@@ -16,10 +16,13 @@ uint64_t mix(uint64_t word) {
 template <class T, class Make>
 Out<T> from_fingerprints(const KeyColumns& keys, Make make) {
     auto result = allocate<T>(keys.rows());
-    keys.each_run([&](size_t start, const Fingerprints& run) {
-        T* __restrict out = result.data() + start;
-        for (size_t row = 0; row < run.count; ++row) out[row] = make(run.words[row]);
-    });
+    {
+        GilRelease released(keys.encoding_cost());
+        keys.each_run([&](size_t start, const Fingerprints& run) {
+            T* __restrict out = result.data() + start;
+            for (size_t row = 0; row < run.count; ++row) out[row] = make(run.words[row]);
+        });
+    }
     return result;
 }
 
@@ -60,12 +63,16 @@ void place_rows(const Row* groups, size_t size, size_t count, Row* order, int64_
 nb::tuple group_rows(In<Row> groups, Row count) {
     const Row* group = groups.data();
     size_t size = groups.size();
-    Row outside = size >= no_row;
-    for (size_t row = 0; row < size; ++row) outside |= group[row] >= count;
-    if (outside) throw nb::value_error("a group number is out of range");
     auto order = allocate<Row>(size);
     auto bounds = allocate<int64_t>(size_t(count) + 1);
-    (count <= 64 ? place_rows<4> : place_rows<1>)(group, size, count, order.data(), bounds.data());
+    {
+        GilRelease released(cost::simple(size + count));
+        Row outside = size >= no_row;
+        for (size_t row = 0; row < size; ++row) outside |= group[row] >= count;
+        if (outside) throw nb::value_error("a group number is out of range");
+        auto sort = count <= 64 ? place_rows<4> : place_rows<1>;
+        sort(group, size, count, order.data(), bounds.data());
+    }
     return nb::make_tuple(order, bounds);
 }
 

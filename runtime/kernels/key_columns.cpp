@@ -1,11 +1,13 @@
 #include "key_columns.hpp"
 
+#include <cmath>
 #include <cstdio>
 #include <string>
 
 namespace mrgraph {
 
-KeyColumn::KeyColumn(nb::handle column, nb::handle rare) : column_(column), rare_(rare) {
+KeyColumn::KeyColumn(nb::handle column, nb::handle rare)
+    : column_(nb::borrow(column)), rare_(rare) {
     if (PyList_Check(column.ptr())) {
         size_ = PyList_GET_SIZE(column.ptr());
         return;
@@ -84,6 +86,22 @@ void KeyColumn::encode(size_t row, KeyWriter& out) const {
     out.object(column_[nb::int_(row)].attr("as_py")().ptr(), rare_);
 }
 
+// These tests must cover every value that `KeyWriter::real` or `KeyWriter::ratio` refuses. They
+// also read the slots of nulls, which at worst keeps the GIL needlessly.
+bool KeyColumn::encoding_calls_python() const {
+    if (kind_ == Kind::real) {
+        for (size_t row = 0; row < size_; ++row) {
+            double magnitude = std::fabs(real(row));
+            if (magnitude >= double(KeyWriter::whole_limit) && !std::isinf(magnitude)) return true;
+        }
+    } else if (kind_ == Kind::decimal) {
+        const __int128 limit = KeyWriter::whole_limit * scale_;
+        for (size_t row = 0; row < size_; ++row)
+            if (decimal(row) >= limit || decimal(row) <= -limit) return true;
+    }
+    return kind_ == Kind::objects;
+}
+
 template <class Visit>
 bool KeyColumn::with_heads(bool last, Visit visit) const {
     if (kind_ == Kind::text && width_ == 4) {
@@ -120,6 +138,24 @@ KeyColumns::KeyColumns(const nb::list& columns, nb::handle rare) {
     for (const KeyColumn& column : columns_)
         if (column.size() != rows()) throw nb::value_error("key columns differ in length");
     if (rows() >= no_row) throw nb::value_error("too many rows for one batch");
+}
+
+size_t KeyColumns::pass_cost() const {
+    size_t total = 0;
+    for (const KeyColumn& column : columns_) {
+        if (column.kind() == KeyColumn::Kind::objects) return 0;
+        total += cost::heavy(rows()) + cost::scan(column.string_bytes());
+    }
+    return total;
+}
+
+size_t KeyColumns::encoding_cost() const {
+    size_t total = pass_cost();
+    // A short call keeps the GIL anyway, so its values need no check.
+    if (total < GilRelease::threshold) return 0;
+    for (const KeyColumn& column : columns_)
+        if (column.encoding_calls_python()) return 0;
+    return total;
 }
 
 // Fills in the words and sizes of the short keys. A size past 8 marks a row still to be done.

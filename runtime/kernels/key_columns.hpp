@@ -49,7 +49,17 @@ public:
     // The end of the memory that holds `bytes`.
     const char* bytes_end() const { return bytes_end_; }
 
+    // Appends a row's encoding. This needs the GIL if `encoding_calls_python()`.
     void encode(size_t row, KeyWriter& out) const;
+
+    // True for a list, and for floats or decimals of which one needs the fallback encoder.
+    bool encoding_calls_python() const;
+
+    // The size of the values of a string or binary column, or 0 for any other type.
+    size_t string_bytes() const {
+        if (size_ == 0 || (kind_ != Kind::text && kind_ != Kind::binary)) return 0;
+        return bytes_end_ - bytes(0).data();
+    }
 
     // Passes `visit` a quick function from a row that is not null to its Head, if there is one.
     template <class Visit>
@@ -65,7 +75,9 @@ private:
 
     void read_format(std::string_view format);
 
-    nb::handle column_, rare_;
+    // The reference is owned, because another thread may change the list that the column came in.
+    nb::object column_;
+    nb::handle rare_;
     std::optional<ArrowView> view_;
     Kind kind_ = Kind::objects;
     // `values_` holds numbers of `width_` bytes, or offsets into `bytes_` if there is one.
@@ -104,6 +116,11 @@ public:
 
     size_t rows() const { return columns_[0].size(); }
     const std::vector<KeyColumn>& columns() const { return columns_; }
+
+    // The estimated time of one pass over the keys, for GilRelease. It is 0 if a column is a list.
+    size_t pass_cost() const;
+    // The same for a pass that encodes the keys. It is 0 if any key needs the GIL to be encoded.
+    size_t encoding_cost() const;
 
     // Calls `visit(first_row, fingerprints)` for run after run.
     template <class Visit>

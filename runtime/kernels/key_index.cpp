@@ -49,10 +49,18 @@ class KeyIndex {
 public:
     KeyIndex() { rebuild(fewest_buckets); }
 
-    size_t size() const { return size_; }
-    size_t nbytes() const { return table_.size() + 8 * arena_peak_; }
+    size_t size() const {
+        auto lock = mutex_.lock();
+        return size_;
+    }
+
+    size_t nbytes() const {
+        auto lock = mutex_.lock();
+        return table_.size() + 8 * arena_peak_;
+    }
 
     size_t nbytes_with(size_t more) const {
+        auto lock = mutex_.lock();
         size_t buckets = buckets_;
         while (key_limit(buckets) < size_ + more) buckets *= 2;
         size_t table = sizeof(Bucket) * buckets;
@@ -64,13 +72,15 @@ public:
     }
 
     void reserve(size_t keys) {
+        auto lock = mutex_.lock();
         if (keys <= key_limit_) return;
-        size_t buckets = std::max(2 * buckets_, keys * 4 / 15);
-        while (key_limit(buckets) < keys) buckets += buckets / 16 + 1;
-        rebuild(buckets);
+        GilRelease released(cost::heavy(size_));
+        grow(keys);
     }
 
     void clear() {
+        auto lock = mutex_.lock();
+        GilRelease released(size_ ? cost::scan(table_.size()) : 0);
         if (size_) std::memset(table_.as<char>(), 0, table_.size());
         size_ = arena_used_ = 0;
     }
@@ -79,18 +89,27 @@ public:
         KeyColumns keys(columns, rare);
         auto groups = allocate<Row>(keys.rows()), firsts = allocate<Row>(keys.rows());
         Row* first = firsts.data();
-        keys.each_run([&](size_t start, const Fingerprints& run) {
-            look_up<true>(run, groups.data() + start, [&](size_t row) { *first++ = start + row; });
-        });
+        {
+            auto lock = mutex_.lock();
+            GilRelease released(keys.encoding_cost());
+            keys.each_run([&](size_t start, const Fingerprints& run) {
+                look_up<true>(run, groups.data() + start,
+                              [&](size_t row) { *first++ = start + row; });
+            });
+        }
         return nb::make_tuple(groups, front_of(firsts, first - firsts.data()));
     }
 
     Out<Row> find(const nb::list& columns, nb::handle rare) {
         KeyColumns keys(columns, rare);
         auto groups = allocate<Row>(keys.rows());
-        keys.each_run([&](size_t start, const Fingerprints& run) {
-            look_up<false>(run, groups.data() + start, [](size_t) {});
-        });
+        {
+            auto lock = mutex_.lock();
+            GilRelease released(keys.encoding_cost());
+            keys.each_run([&](size_t start, const Fingerprints& run) {
+                look_up<false>(run, groups.data() + start, [](size_t) {});
+            });
+        }
         return groups;
     }
 
@@ -99,6 +118,12 @@ private:
 
     // Small tables stay sparse, for speed; large ones fill up, for memory.
     static size_t key_limit(size_t buckets) { return buckets <= 4096 ? 2 * buckets : buckets * 15 / 4; }
+
+    void grow(size_t keys) {
+        size_t buckets = std::max(2 * buckets_, keys * 4 / 15);
+        while (key_limit(buckets) < keys) buckets += buckets / 16 + 1;
+        rebuild(buckets);
+    }
 
     Bucket* home(uint32_t hash) const { return table_.as<Bucket>() + (hash * buckets_ >> 32); }
     Bucket* after(Bucket* bucket) const {
@@ -129,7 +154,7 @@ private:
             uint32_t hash = hash_of(word);
             groups[row] = search(run, row, hash);
             if (adds && groups[row] == no_row) {
-                if (size_ == key_limit_) reserve(size_ + 1);
+                if (size_ == key_limit_) grow(size_ + 1);
                 place(word, run.is_long(word) ? store(run.encoding(row)) : Row(size_), hash);
                 groups[row] = size_++;
                 added(row);
@@ -231,6 +256,7 @@ private:
 
     Pages table_, arena_;
     size_t buckets_ = 0, size_ = 0, key_limit_ = 0, arena_used_ = 0, arena_peak_ = 0;
+    ObjectMutex mutex_;
 };
 
 nb::tuple sift(In<Row> groups) {
@@ -240,10 +266,13 @@ nb::tuple sift(In<Row> groups) {
         *__restrict to_absent = absent.data();
     const Row* group = groups.data();
     size_t count = 0;
-    for (size_t row = 0; row < rows; ++row) {
-        to_groups[count] = group[row];
-        to_found[count] = to_absent[row - count] = row;
-        count += group[row] != no_row;
+    {
+        GilRelease released(cost::simple(rows));
+        for (size_t row = 0; row < rows; ++row) {
+            to_groups[count] = group[row];
+            to_found[count] = to_absent[row - count] = row;
+            count += group[row] != no_row;
+        }
     }
     return nb::make_tuple(front_of(found_groups, count), front_of(found, count),
                           front_of(absent, rows - count));

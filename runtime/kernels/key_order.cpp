@@ -84,7 +84,7 @@ public:
           memory_(2 * size_ * sizeof(Item), 2 * Pages::huge), items_(memory_.as<Item>()),
           spare_(items_ + size_) {}
 
-    Out<Row> order() {
+    void write_order(Row* order) {
         for (size_t row = 0; row < size_; ++row) items_[row].row = row;
         sort({items_, items_ + size_, 0, 0});
         while (!ties_.empty()) {
@@ -92,9 +92,7 @@ public:
             ties_.pop_back();
             sort(range);
         }
-        auto order = allocate<Row>(size_);
-        for (size_t at = 0; at < size_; ++at) order.data()[at] = items_[at].row;
-        return order;
+        for (size_t at = 0; at < size_; ++at) order[at] = items_[at].row;
     }
 
 private:
@@ -177,7 +175,14 @@ void encode_row(const KeyColumns& keys, const std::vector<bool>& descending, siz
 }
 
 Out<Row> sort_order(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending) {
-    return Sorter(directed(columns, rare, descending), descending).order();
+    KeyColumns keys = directed(columns, rare, descending);
+    auto order = allocate<Row>(keys.rows());
+    {
+        // The sort reads the values directly, so it never calls the fallback encoder.
+        GilRelease released(keys.pass_cost());
+        Sorter(keys, descending).write_order(order.data());
+    }
+    return order;
 }
 
 nb::tuple encode(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending) {
@@ -185,14 +190,18 @@ nb::tuple encode(const nb::list& columns, nb::handle rare, const std::vector<boo
     KeyWriter out;
     auto offsets = allocate<int32_t>(keys.rows() + 1);
     offsets.data()[0] = 0;
-    for (size_t row = 0; row < keys.rows(); ++row) {
-        encode_row(keys, descending, row, out);
-        if (out.size() > INT32_MAX) throw nb::value_error("one batch's keys may take 2 GiB at most");
-        offsets.data()[row + 1] = out.size();
+    Buffer<uint8_t> bytes;
+    {
+        GilRelease released(keys.encoding_cost());
+        for (size_t row = 0; row < keys.rows(); ++row) {
+            encode_row(keys, descending, row, out);
+            if (out.size() > INT32_MAX)
+                throw nb::value_error("the encoded keys of one batch must be under 2 GiB");
+            offsets.data()[row + 1] = out.size();
+        }
+        std::copy_n(out.data(), out.size(), bytes.allocate(out.size()));
     }
-    auto bytes = allocate<uint8_t>(out.size());
-    std::copy_n(out.data(), out.size(), bytes.data());
-    return nb::make_tuple(offsets, bytes);
+    return nb::make_tuple(offsets, bytes.into_array(out.size()));
 }
 
 // How many of the bounds lie below each key, and how many at or below it.
@@ -207,21 +216,24 @@ nb::tuple search(const nb::list& columns, nb::handle rare, const std::vector<boo
     }
     heads.push_back(UINT64_MAX);
     auto below = allocate<Row>(keys.rows()), through = allocate<Row>(keys.rows());
-    KeyWriter out;
-    for (size_t row = 0; row < keys.rows(); ++row) {
-        out.truncate(0);
-        encode_row(keys, descending, row, out);
-        std::string_view key(reinterpret_cast<const char*>(out.data()), out.size());
-        uint64_t head = bytes_word(key, 0, key.data() + key.size() + 8);
-        size_t low = 0;
-        for (size_t span = heads.size(); span > 1; span -= span / 2)
-            low += (heads[low + span / 2 - 1] < head) * (span / 2);
-        size_t high = low;
-        if (heads[low] == head) {
-            auto [first, last] = std::equal_range(bounds.begin() + low, bounds.end(), key);
-            low = first - bounds.begin(), high = last - bounds.begin();
+    {
+        GilRelease released(keys.encoding_cost());
+        KeyWriter out;
+        for (size_t row = 0; row < keys.rows(); ++row) {
+            out.truncate(0);
+            encode_row(keys, descending, row, out);
+            std::string_view key(reinterpret_cast<const char*>(out.data()), out.size());
+            uint64_t head = bytes_word(key, 0, key.data() + key.size() + 8);
+            size_t low = 0;
+            for (size_t span = heads.size(); span > 1; span -= span / 2)
+                low += (heads[low + span / 2 - 1] < head) * (span / 2);
+            size_t high = low;
+            if (heads[low] == head) {
+                auto [first, last] = std::equal_range(bounds.begin() + low, bounds.end(), key);
+                low = first - bounds.begin(), high = last - bounds.begin();
+            }
+            below.data()[row] = low, through.data()[row] = high;
         }
-        below.data()[row] = low, through.data()[row] = high;
     }
     return nb::make_tuple(below, through);
 }

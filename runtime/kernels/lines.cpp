@@ -106,10 +106,35 @@ private:
     bool special_[256] = {};
 };
 
+// The result of `write_lines`. If the style cannot represent a value, `bad_row` and `bad_column`
+// say which one, and `size` is 0.
+struct Written {
+    size_t size;
+    int64_t bad_row = -1, bad_column = -1;
+};
+
+Written write_lines(const std::vector<ArrowView>& columns, const std::vector<char>& types,
+                    size_t rows, Style style, char delimiter, char* start) {
+    char* out = start;
+    Fields fields(style, delimiter);
+    bool bracketed = style == Style::json && columns.size() > 1;
+    for (size_t row = 0; row < rows; ++row) {
+        if (bracketed) *out++ = '[';
+        for (size_t column = 0; column < columns.size(); ++column) {
+            if (column) *out++ = delimiter;
+            out = fields.put_value(out, columns[column], types[column], row);
+            if (!out) return {0, int64_t(row), int64_t(column)};
+        }
+        if (bracketed) *out++ = ']';
+        *out++ = '\n';
+    }
+    return {size_t(out - start)};
+}
+
 nb::tuple join(const nb::list& arrays, Style style, char delimiter) {
     std::vector<ArrowView> columns;
     std::vector<char> types;
-    size_t rows = 0, room = 0;
+    size_t rows = 0, room = 0, string_bytes = 0;
     for (nb::handle array : arrays) {
         const ArrowView& column = columns.emplace_back(array);
         types.push_back(column.format().size() == 1 ? column.format()[0] : '?');
@@ -119,23 +144,17 @@ nb::tuple join(const nb::list& arrays, Style style, char delimiter) {
         if (types.back() == 'u' && rows) {
             size_t bytes = column.values<int32_t>()[rows] - column.values<int32_t>()[0];
             room += bytes * (style == Style::json ? json_growth : csv_growth);
+            string_bytes += bytes;
         }
     }
     auto text = allocate<uint8_t>(room + field_room);
-    char *start = reinterpret_cast<char*>(text.data()), *out = start;
-    Fields fields(style, delimiter);
-    bool bracketed = style == Style::json && columns.size() > 1;
-    for (size_t row = 0; row < rows; ++row) {
-        if (bracketed) *out++ = '[';
-        for (size_t place = 0; place < columns.size(); ++place) {
-            if (place) *out++ = delimiter;
-            out = fields.put_value(out, columns[place], types[place], row);
-            if (!out) return nb::make_tuple(allocate<uint8_t>(0), row, place);
-        }
-        if (bracketed) *out++ = ']';
-        *out++ = '\n';
+    Written written;
+    {
+        GilRelease released(cost::heavy(rows * columns.size()) + cost::parse(string_bytes));
+        char* start = reinterpret_cast<char*>(text.data());
+        written = write_lines(columns, types, rows, style, delimiter, start);
     }
-    return nb::make_tuple(front_of(text, out - start), -1, -1);
+    return nb::make_tuple(front_of(text, written.size), written.bad_row, written.bad_column);
 }
 
 }  // namespace

@@ -1,6 +1,9 @@
 // Parsing numbers between blanks. Every value is rounded correctly, as by float().
 #pragma once
 
+#include <locale.h>
+#include <stdlib.h>
+
 #include <charconv>
 #include <limits>
 #include <string>
@@ -39,6 +42,21 @@ inline bool scale(uint64_t mantissa, int64_t exponent, double& value) {
 #else
     return false;
 #endif
+}
+
+// Parses all of `field` with the syntax and rounding of Python's float(), less its underscores and
+// surrounding white space. CPython's own parser is not used, because it needs the GIL.
+inline bool parse_float(const std::string& field, double& value) {
+    // strtod also takes leading white space, hexadecimal numbers and "nan(...)".
+    if (field.empty() || uint8_t(field[0]) <= ' ') return false;
+    for (char c : field)
+        if (c == 'x' || c == 'X' || c == '(') return false;
+    // The process's own locale may have another decimal point.
+    static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", locale_t());
+    if (!c_locale) throw std::bad_alloc();
+    char* end;
+    value = strtod_l(field.c_str(), &end, c_locale);
+    return end == field.c_str() + field.size();
 }
 
 // The text ends with a newline, which stops every loop here.
@@ -128,10 +146,7 @@ private:
         if (field.size() > 5 && is_sign(field[sign]) && is_digit(field[sign - 1]) &&
             field.find('.') < sign)
             field.insert(sign, "e");
-        char* parsed;
-        value = PyOS_string_to_double(field.c_str(), &parsed, nullptr);
-        if (parsed == field.c_str()) PyErr_Clear();
-        return !field.empty() && parsed == field.c_str() + field.size() ? stop : nullptr;
+        return parse_float(field, value) ? stop : nullptr;
     }
 
     const char* end_;

@@ -29,30 +29,13 @@ MRGRAPH_HOT size_t parse_plain_lines(std::string_view text, size_t at, char poin
     return at;
 }
 
-nb::tuple parse(In<uint8_t> bytes, In<bool> wanted, char point, In<uint8_t> comments) {
-    std::string_view text = text_of(bytes);
-    if (text.empty() || text.back() != '\n' || (point != '.' && point != ',') || !wanted.size())
-        throw nb::value_error("expected lines that end with a newline, a decimal mark and fields");
-    const NumberParser parser(text, point, text_of(comments));
-    size_t lines = 0;
-    for (size_t at = 0; at < text.size(); at += stride)
-        lines += count_bits(mask_of(text, at, [](Lanes c) { return c == '\n'; }));
-    // Blank lines take no room: a row has two bytes a field or more.
-    const size_t fields = wanted.size();
-    size_t capacity = std::min(lines, text.size() / (2 * fields) + 1);
-    nb::list columns;
-    std::vector<double*> outputs(fields);
-    for (size_t field = 0; field < fields; ++field) {
-        if (!wanted.data()[field]) continue;
-        auto column = allocate<double>(capacity);
-        outputs[field] = column.data();
-        columns.append(column);
-    }
-
-    size_t rows = 0;
+// Fills `outputs` and counts the `rows`. A null output skips its field. Returns the position of the
+// first missing or invalid field, or the size of the text if there is none.
+size_t parse_lines(std::string_view text, const NumberParser& parser, char point,
+                   const std::vector<double*>& outputs, size_t& rows) {
     const char *at = text.data(), *end = at + text.size();
     for (size_t misses = 0; at < end; ++at) {
-        // A file of other lines is soon spared the attempt.
+        // The fast path is no longer tried if it fails on more than about one line in 16.
         if (misses < 8 + rows / 16) {
             at = text.data() + parse_plain_lines(text, at - text.data(), point, outputs, rows);
             if (++misses, at == end) break;
@@ -62,14 +45,40 @@ nb::tuple parse(In<uint8_t> bytes, In<bool> wanted, char point, In<uint8_t> comm
             for (double* output : outputs) {
                 while (is_blank(*at)) ++at;
                 const char* next = output ? parser.number(at, output[rows]) : parser.field_end(at);
-                if (!next || next == at) return nb::make_tuple(columns, rows, at - text.data());
+                if (!next || next == at) return at - text.data();
                 at = next + (*next == ' ');
             }
             ++rows;
         }
         if (*at != '\n') at = static_cast<const char*>(std::memchr(at, '\n', end - at));
     }
-    return nb::make_tuple(columns, rows, text.size());
+    return text.size();
+}
+
+nb::tuple parse(In<uint8_t> bytes, In<bool> wanted, char point, In<uint8_t> comments) {
+    std::string_view text = text_of(bytes);
+    if (text.empty() || text.back() != '\n' || (point != '.' && point != ',') || !wanted.size())
+        throw nb::value_error("expected lines that end with a newline, a decimal mark and fields");
+    const NumberParser parser(text, point, text_of(comments));
+    const size_t fields = wanted.size();
+    std::vector<Buffer<double>> buffers(fields);
+    std::vector<double*> outputs(fields);
+    size_t capacity, rows = 0, stop;
+    {
+        GilRelease released(cost::parse(text.size()));
+        size_t lines = 0;
+        for (size_t at = 0; at < text.size(); at += stride)
+            lines += count_bits(mask_of(text, at, [](Lanes c) { return c == '\n'; }));
+        // A row has at least two bytes for each field, which bounds the rows if many lines are blank.
+        capacity = std::min(lines, text.size() / (2 * fields) + 1);
+        for (size_t field = 0; field < fields; ++field)
+            if (wanted.data()[field]) outputs[field] = buffers[field].allocate(capacity);
+        stop = parse_lines(text, parser, point, outputs, rows);
+    }
+    nb::list columns;
+    for (size_t field = 0; field < fields; ++field)
+        if (outputs[field]) columns.append(buffers[field].into_array(capacity));
+    return nb::make_tuple(columns, rows, stop);
 }
 
 }  // namespace

@@ -80,12 +80,15 @@ MRGRAPH_HOT nb::tuple keys(In<double> xs, In<double> ys, In<double> zs, std::arr
     const double *x = xs.data(), *y = ys.data(), *z = zs.data();
     Out<int64_t> result = allocate<int64_t>(size);
     int64_t* key = result.data();
-    for (size_t i = 0; i < size; ++i) {
-        if (a.holds(x[i]) && b.holds(y[i]) && c.holds(z[i])) {
-            key[i] = spread(a.cell(x[i])) | spread(b.cell(y[i])) << 1 | spread(c.cell(z[i])) << 2;
-        } else {
-            key[i] = -1;
-            ++outside;
+    {
+        GilRelease released(cost::simple(3 * size));
+        for (size_t i = 0; i < size; ++i) {
+            if (a.holds(x[i]) && b.holds(y[i]) && c.holds(z[i])) {
+                key[i] = spread(a.cell(x[i])) | spread(b.cell(y[i])) << 1 | spread(c.cell(z[i])) << 2;
+            } else {
+                key[i] = -1;
+                ++outside;
+            }
         }
     }
     return nb::make_tuple(result, outside);

@@ -97,6 +97,8 @@ public:
 
     // The three slopes and the energy of each finished pose.
     std::array<std::vector<double>, 4> columns;
+    // Held while the parser is fed and its columns are read.
+    ObjectMutex mutex;
 
 protected:
     // Every line given to `visit` is followed in memory by a newline.

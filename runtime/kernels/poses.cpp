@@ -278,7 +278,9 @@ nb::tuple parse(PoseParser& parser, In<uint8_t> bytes) {
     std::string_view text = text_of(bytes);
     if (!text.empty() && text.back() != '\n') throw nb::value_error("expected whole lines");
     nb::list columns;
+    auto lock = parser.mutex.lock();
     try {
+        GilRelease released(cost::parse(text.size()));
         text.empty() ? parser.finish() : parser.feed(text);
     } catch (const Fault& fault) {
         return nb::make_tuple(columns, nb::make_tuple(fault.offset, fault.reason));

@@ -31,14 +31,17 @@ nb::tuple match(nb::handle sorted, nb::handle lowest, nb::handle highest) {
         if (view->format() != "z") throw nb::type_error("expected arrays of key encodings");
     if (lows.size() != highs.size()) throw nb::value_error("the bounds differ in length");
     auto starts = allocate<Row>(lows.size()), stops = allocate<Row>(lows.size());
-    size_t start = 0;
-    for (size_t row = 0; row < lows.size(); ++row) {
-        std::string_view low = lows.text<int32_t>(row), high = highs.text<int32_t>(row);
-        start = gallop(run.size(), start, [&](size_t at) { return run.text<int32_t>(at) < low; });
-        starts.data()[row] = start;
-        stops.data()[row] = gallop(run.size(), start, [&](size_t at) {
-            return at < start || run.text<int32_t>(at) <= high;
-        });
+    {
+        GilRelease released(cost::heavy(lows.size()));
+        size_t start = 0;
+        for (size_t row = 0; row < lows.size(); ++row) {
+            std::string_view low = lows.text<int32_t>(row), high = highs.text<int32_t>(row);
+            start = gallop(run.size(), start, [&](size_t at) { return run.text<int32_t>(at) < low; });
+            starts.data()[row] = start;
+            stops.data()[row] = gallop(run.size(), start, [&](size_t at) {
+                return at < start || run.text<int32_t>(at) <= high;
+            });
+        }
     }
     return nb::make_tuple(starts, stops);
 }

@@ -127,18 +127,22 @@ nb::tuple split_words(nb::handle array) {
     const int32_t* bounds = column.size() ? column.values<int32_t>() : nullptr;
     if (bounds && bounds[column.size()] > bounds[0])
         text = {column.bytes() + bounds[0], size_t(bounds[column.size()] - bounds[0])};
-    std::vector<Mask> breaks(text.size() / stride + 1);
-    for (size_t row = 0; row < column.size(); ++row) {
-        size_t at = bounds[row] - bounds[0];
-        breaks.at(at / stride) |= Mask(1) << at % stride;
+    WordMasks masks;
+    Buffer<int32_t> offsets;
+    Buffer<uint8_t> bytes;
+    {
+        GilRelease released(cost::parse(text.size()));
+        std::vector<Mask> breaks(text.size() / stride + 1);
+        for (size_t row = 0; row < column.size(); ++row) {
+            size_t at = bounds[row] - bounds[0];
+            breaks.at(at / stride) |= Mask(1) << at % stride;
+        }
+        masks = find_words(text, std::move(breaks));
+        int32_t* offset = offsets.allocate(masks.words + slack);
+        pack_words(text, masks, offset, bytes.allocate(masks.bytes + slack));
+        offset[masks.words] = masks.bytes;
     }
-    WordMasks masks = find_words(text, std::move(breaks));
-
-    auto offsets = allocate<int32_t>(masks.words + slack);
-    auto bytes = allocate<uint8_t>(masks.bytes + slack);
-    pack_words(text, masks, offsets.data(), bytes.data());
-    offsets.data()[masks.words] = masks.bytes;
-    return nb::make_tuple(front_of(offsets, masks.words + 1), front_of(bytes, masks.bytes));
+    return nb::make_tuple(offsets.into_array(masks.words + 1), bytes.into_array(masks.bytes));
 }
 
 // Validation
@@ -159,6 +163,7 @@ size_t character_length(std::string_view text, size_t at) {
 
 size_t valid_utf8(In<uint8_t> bytes) {
     std::string_view text = text_of(bytes);
+    GilRelease released(cost::scan(text.size()));
     for (size_t at = 0; at < text.size();) {
         size_t checked = at + stride;
         for (Mask wide = mask_of(text, at, [](Lanes c) { return c; }); wide;) {
@@ -179,6 +184,7 @@ template <class Visit>
 void for_each_delimiter(std::string_view text, std::string_view delimiter, size_t period,
                         Visit visit) {
     if (delimiter.empty() || !period) throw nb::value_error("expected a delimiter and a period");
+    GilRelease released(cost::scan(text.size()));
     signed char first = delimiter[0];
     size_t free = 0, left = period;
     for_each_byte(text, [=](Lanes c) { return c == first; }, [&](size_t at) {
@@ -225,18 +231,22 @@ nb::tuple split_records(In<uint8_t> bytes, In<uint8_t> delimiter, size_t period)
 
 nb::object crlf_to_lf(In<uint8_t> bytes) {
     std::string_view text = text_of(bytes);
-    std::vector<char> out(text.size() + 1);
+    Buffer<char> buffer;
+    char* out = buffer.allocate(text.size());
     size_t start = 0, filled = 0;
     auto keep = [&](size_t until) {
-        std::memcpy(out.data() + filled, text.data() + start, until - start);
+        std::memcpy(out + filled, text.data() + start, until - start);
         filled += until - start;
         start = until + 1;
     };
-    for_each_byte(text, [](Lanes c) { return c == '\r'; }, [&](size_t at) {
-        if (at + 1 < text.size() && text[at + 1] == '\n') keep(at);
-    });
-    if (start < text.size()) keep(text.size());
-    return nb::bytes(out.data(), filled);
+    {
+        GilRelease released(cost::scan(text.size()));
+        for_each_byte(text, [](Lanes c) { return c == '\r'; }, [&](size_t at) {
+            if (at + 1 < text.size() && text[at + 1] == '\n') keep(at);
+        });
+        if (start < text.size()) keep(text.size());
+    }
+    return nb::bytes(out, filled);
 }
 
 // CSV rows, by the rules of Arrow's parser: a quote opens only at the start of a field, two
@@ -255,7 +265,7 @@ nb::tuple csv_rows(In<uint8_t> bytes, signed char delimiter, signed char quote, 
     int64_t stray = -1;
     bool multiline = false;
     auto special = [=](Lanes c) { return (c == quote) | (c == '\n') | (c == '\r'); };
-    for_each_byte(text, special, [&](size_t at) {
+    auto visit = [&](size_t at) {
         signed char c = text[at];
         if (at == skip) return;
         if (c == '\n' || c == '\r') {
@@ -274,7 +284,11 @@ nb::tuple csv_rows(In<uint8_t> bytes, signed char delimiter, signed char quote, 
             quoted = false;
             if (multiline && stray < 0 && !ends_field(byte(at + 1))) stray = opened;
         }
-    });
+    };
+    {
+        GilRelease released(cost::scan(text.size()));
+        for_each_byte(text, special, visit);
+    }
     if (quoted && stray < 0) stray = opened;
     return nb::make_tuple(to_array(bounds), to_array(empty), quoted, stray);
 }

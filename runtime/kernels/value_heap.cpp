@@ -24,9 +24,20 @@ class ValueHeap {
 public:
     explicit ValueHeap(size_t garbage) : garbage_(garbage) {}
 
-    size_t nbytes() const { return bytes_.capacity() + sizeof(Span) * (values_.capacity() + listed_); }
-    size_t used() const { return bytes_.size(); }
-    size_t hole_bytes() const { return hole_bytes_; }
+    size_t nbytes() const {
+        auto lock = mutex_.lock();
+        return bytes_.capacity() + sizeof(Span) * (values_.capacity() + listed_);
+    }
+
+    size_t used() const {
+        auto lock = mutex_.lock();
+        return bytes_.size();
+    }
+
+    size_t hole_bytes() const {
+        auto lock = mutex_.lock();
+        return hole_bytes_;
+    }
 
     void store(In<Row> groups, nb::handle values) {
         each(groups, values, [](Span, std::string_view) { return true; });
@@ -45,13 +56,20 @@ public:
         };
         auto offsets = allocate<int32_t>(groups.size() + 1);
         size_t total = offsets.data()[0] = 0;
-        for (size_t row = 0; row < groups.size(); ++row)
-            offsets.data()[row + 1] = total += span_of(row).size;
-        if (total > INT32_MAX) throw nb::value_error("a batch of combined text must be under 2 GiB");
-        auto bytes = allocate<uint8_t>(total);
-        for (size_t row = 0; row < groups.size(); ++row)
-            view(span_of(row)).copy(reinterpret_cast<char*>(bytes.data()) + offsets.data()[row], total);
-        return nb::make_tuple(offsets, bytes);
+        Buffer<uint8_t> bytes;
+        {
+            auto lock = mutex_.lock();
+            size_t mean_size = values_.empty() ? 0 : bytes_.size() / values_.size();
+            GilRelease released(cost::heavy(groups.size()) + cost::scan(mean_size * groups.size()));
+            for (size_t row = 0; row < groups.size(); ++row)
+                offsets.data()[row + 1] = total += span_of(row).size;
+            if (total > INT32_MAX)
+                throw nb::value_error("a batch of combined text must be under 2 GiB");
+            char* out = reinterpret_cast<char*>(bytes.allocate(total));
+            for (size_t row = 0; row < groups.size(); ++row)
+                view(span_of(row)).copy(out + offsets.data()[row], total);
+        }
+        return nb::make_tuple(offsets, bytes.into_array(total));
     }
 
 private:
@@ -69,6 +87,11 @@ private:
         ArrowView column(array);
         if ((column.format() != "u" && column.format() != "z") || column.size() != groups.size())
             throw nb::type_error("expected text or bytes for each row");
+        if (column.size() == 0) return;
+        const int32_t* offsets = column.values<int32_t>();
+        size_t string_bytes = offsets[column.size()] - offsets[0];
+        auto lock = mutex_.lock();
+        GilRelease released(cost::heavy(column.size()) + cost::scan(string_bytes));
         for (size_t row = 0; row < groups.size(); ++row) {
             Row group = groups.data()[row];
             if (group >= values_.size()) values_.resize(size_t(group) + 1, unset);
@@ -129,6 +152,7 @@ private:
     // By the power of two below their size.
     std::array<std::vector<Span>, 32> holes_;
     size_t garbage_, hole_bytes_ = 0, listed_ = 0;
+    ObjectMutex mutex_;
 };
 
 }  // namespace
