@@ -1,4 +1,5 @@
-// Folding rows into their groups' states. A group, like a row, may have several numbers side by side.
+// Grouped aggregation: each function folds the values of a batch into the states of their groups. A
+// row may hold a vector of numbers, and its group's state is then a vector of the same width.
 #include <vector>
 
 #include <nanobind/stl/vector.h>
@@ -8,37 +9,40 @@
 namespace mrgraph {
 namespace {
 
-// The bits of a decimal, which Arrow aligns to 8 bytes only.
-typedef __int128 Wide __attribute__((aligned(8)));
+// The unscaled value of a decimal128. Arrow aligns it to only 8 bytes.
+typedef __int128 Decimal128 __attribute__((aligned(8)));
 
-constexpr size_t lookahead = 96;
+constexpr size_t prefetch_distance = 96;
 
 void check_groups(const In<Row>& groups, size_t count) {
     const Row* group = groups.data();
-    Row outside = 0, limit = Row(count);
-    for (size_t row = 0, rows = groups.size(); row < rows; ++row) outside |= group[row] >= limit;
-    if (outside) throw nb::value_error("a group number is out of range");
+    Row out_of_range = 0, limit = Row(count);
+    for (size_t row = 0, rows = groups.size(); row < rows; ++row)
+        out_of_range |= group[row] >= limit;
+    if (out_of_range) throw nb::value_error("a group number is out of range");
 }
 
-// Calls `visit(place among the states, place among the values)` for each value.
+// Calls `visit(state_index, value_index)` for each value. It may run without the GIL.
 template <class Visit>
 void for_each_value(const void* states, size_t state_count, size_t item_size, const In<Row>& groups,
                     size_t value_count, Visit visit) {
     const size_t rows = groups.size();
     if (rows == 0 || value_count == 0) return;
-    if (value_count % rows) throw nb::value_error("expected as many values for each row");
+    if (value_count % rows) throw nb::value_error("every row must have the same number of values");
     const size_t width = value_count / rows;
     GilRelease released(cost::simple(value_count));
     check_groups(groups, state_count / width);
     const Row* group = groups.data();
     size_t row = 0;
     if (width == 1)
-        for (; row + lookahead < rows; ++row) {
-            prefetch_far(static_cast<const char*>(states) + group[row + lookahead] * item_size);
+        for (; row + prefetch_distance < rows; ++row) {
+            prefetch_l2(static_cast<const char*>(states) +
+                        group[row + prefetch_distance] * item_size);
             visit(group[row], row);
         }
     for (; row < rows; ++row)
-        for (size_t part = 0; part < width; ++part) visit(group[row] * width + part, row * width + part);
+        for (size_t part = 0; part < width; ++part)
+            visit(group[row] * width + part, row * width + part);
 }
 
 template <class T, class Update>
@@ -50,11 +54,11 @@ void update(InOut<T>& states, const In<Row>& groups, const In<T>& values, Update
 }
 
 template <class Update>
-void update_wide(InOut<uint64_t>& states, const In<Row>& groups, const In<uint64_t>& values,
-                 Update update) {
-    Wide* state = reinterpret_cast<Wide*>(states.data());
-    const Wide* value = reinterpret_cast<const Wide*>(values.data());
-    for_each_value(state, states.size() / 2, sizeof(Wide), groups, values.size() / 2,
+void update_decimals(InOut<uint64_t>& states, const In<Row>& groups, const In<uint64_t>& values,
+                     Update update) {
+    Decimal128* state = reinterpret_cast<Decimal128*>(states.data());
+    const Decimal128* value = reinterpret_cast<const Decimal128*>(values.data());
+    for_each_value(state, states.size() / 2, sizeof(Decimal128), groups, values.size() / 2,
                    [=](size_t to, size_t from) { state[to] = update(state[to], value[from]); });
 }
 
@@ -63,13 +67,14 @@ void count(InOut<int64_t> states, In<Row> groups) {
                    [state = states.data()](size_t to, size_t) { ++state[to]; });
 }
 
-// Sums wrap. Each time one does, its place is listed: under 0 if it rose, under 1 if it fell.
+// Sums wrap around on overflow. Each overflow adds the state's index to one of two lists: the first
+// if the sum passed the maximum, and the second if it passed the minimum.
 template <class T>
 std::vector<std::vector<size_t>> add_integers(InOut<T> states, In<Row> groups, In<T> values) {
     std::vector<std::vector<size_t>> wrapped(2);
-    update(states, groups, values, [&wrapped](T& state, T value, size_t place) {
+    update(states, groups, values, [&wrapped](T& state, T value, size_t index) {
         if (__builtin_expect(__builtin_add_overflow(state, value, &state), 0))
-            wrapped[value < 1].push_back(place);
+            wrapped[value < 1].push_back(index);
     });
     return wrapped;
 }
@@ -80,14 +85,14 @@ void add_floats(InOut<double> states, In<Row> groups, In<double> values) {
 
 void add_decimals(InOut<uint64_t> states, In<Row> groups, In<uint64_t> values) {
     constexpr __int128 root = 10'000'000'000'000'000'000u, limit = root * root;
-    update_wide(states, groups, values, [](__int128 state, __int128 value) {
+    update_decimals(states, groups, values, [](__int128 state, __int128 value) {
         if (__builtin_add_overflow(state, value, &state) || state >= limit || state <= -limit)
             throw std::overflow_error("a sum of decimals has more than 38 digits");
         return state;
     });
 }
 
-// NaN follows all numbers.
+// Orders NaN after all numbers.
 template <class T>
 bool precedes(T a, T b) {
     return (a < b) | ((b != b) & (a == a));
@@ -103,28 +108,34 @@ void keep_extremes(InOut<T> states, In<Row> groups, In<T> values, bool greatest)
                [](T& state, T value, size_t) { state = precedes(value, state) ? value : state; });
 }
 
-void keep_extreme_decimals(InOut<uint64_t> states, In<Row> groups, In<uint64_t> values, bool greatest) {
-    update_wide(states, groups, values,
-                [=](__int128 state, __int128 value) { return (state < value) == greatest ? value : state; });
+void keep_extreme_decimals(InOut<uint64_t> states, In<Row> groups, In<uint64_t> values,
+                           bool greatest) {
+    update_decimals(states, groups, values, [=](__int128 state, __int128 value) {
+        return (state < value) == greatest ? value : state;
+    });
 }
 
-// A state is (count, mean, sum of squared deviations). Values are such states too, or lone numbers.
-// Joining means and deviations loses no digits, where a sum of squares would.
+// Updates the state of a variance: (count, mean, sum of squared deviations). The values are either
+// partial states or single numbers. Merging means and deviations avoids the cancellation that a sum
+// of squares would suffer.
 void add_moments(InOut<double> states, In<Row> groups, In<double> values, bool are_states) {
     const size_t step = are_states ? 3 : 1;
     for_each_value(states.data(), states.size() / 3, 24, groups, values.size() / step,
                    [&](size_t to, size_t from) {
                        double* state = states.data() + 3 * to;
                        const double* value = values.data() + step * from;
-                       double count = are_states ? value[0] : 1, before = state[0];
+                       double count = are_states ? value[0] : 1, old_count = state[0];
                        if (count == 0) return;
-                       double gap = value[are_states] - state[1], share = count / (state[0] += count);
-                       state[1] += gap * share;
-                       state[2] += (are_states ? value[2] : 0) + gap * (gap * (share * before));
+                       double delta = value[are_states] - state[1],
+                              weight = count / (state[0] += count);
+                       state[1] += delta * weight;
+                       state[2] +=
+                           (are_states ? value[2] : 0) + delta * (delta * (weight * old_count));
                    });
 }
 
-// A group numbered just past the states is new. It starts from `start()`, or with its first value.
+// Folds Python objects with `fn`. A group whose number equals the length of `states` is new. Its
+// initial state is `start()`, or its first value if `start` is None.
 void fold_objects(nb::list states, In<Row> groups, const nb::list& values, nb::handle fn,
                   nb::handle start) {
     if (values.size() != groups.size()) throw nb::value_error("expected a value for each row");
@@ -135,8 +146,9 @@ void fold_objects(nb::list states, In<Row> groups, const nb::list& values, nb::h
             states.append(start.is_none() ? value : start());
             if (start.is_none()) continue;
         }
-        if (row + lookahead < groups.size())
-            __builtin_prefetch(PySequence_Fast_ITEMS(states.ptr()) + groups.data()[row + lookahead]);
+        if (row + prefetch_distance < groups.size())
+            __builtin_prefetch(PySequence_Fast_ITEMS(states.ptr()) +
+                               groups.data()[row + prefetch_distance]);
         nb::object state = checked(Py_XNewRef(PyList_GetItem(states.ptr(), group)));
         PyObject* arguments[] = {state.ptr(), value.ptr()};
         nb::object next = checked(PyObject_Vectorcall(fn.ptr(), arguments, 2, nullptr));
@@ -144,8 +156,8 @@ void fold_objects(nb::list states, In<Row> groups, const nb::list& values, nb::h
     }
 }
 
-PyObject* boxed(int64_t value) { return PyLong_FromLongLong(value); }
-PyObject* boxed(double value) { return PyFloat_FromDouble(value); }
+PyObject* box(int64_t value) { return PyLong_FromLongLong(value); }
+PyObject* box(double value) { return PyFloat_FromDouble(value); }
 
 bool unbox(PyObject* object, int64_t& value) {
     int overflow = 1;
@@ -157,25 +169,27 @@ bool unbox(PyObject* object, double& value) {
     return PyFloat_CheckExact(object) && (value = PyFloat_AS_DOUBLE(object), true);
 }
 
-// As above, with `known` groups so far. It stops at a result of another type, and returns its row,
-// the groups by then, and that result.
+// Like `fold_objects`, but with unboxed states, of which the first `group_count` are in use. If
+// `fn` returns a value that does not fit T, this stops and returns the row, the number of groups so
+// far, and that value.
 template <class T>
-nb::object fold_numbers(InOut<T> states, In<Row> groups, In<T> values, Row known, nb::handle fn) {
+nb::object fold_numbers(InOut<T> states, In<Row> groups, In<T> values, Row group_count,
+                        nb::handle fn) {
     const size_t rows = groups.size();
     if (values.size() != rows) throw nb::value_error("expected a value for each row");
     check_groups(groups, states.size());
     for (size_t row = 0; row < rows; ++row) {
         if (row + 16 < rows) __builtin_prefetch(states.data() + groups.data()[row + 16]);
         T& state = states.data()[groups.data()[row]];
-        if (groups.data()[row] == known) {
+        if (groups.data()[row] == group_count) {
             state = values.data()[row];
-            ++known;
+            ++group_count;
             continue;
         }
-        nb::object left = checked(boxed(state)), right = checked(boxed(values.data()[row]));
+        nb::object left = checked(box(state)), right = checked(box(values.data()[row]));
         PyObject* arguments[] = {left.ptr(), right.ptr()};
         nb::object next = checked(PyObject_Vectorcall(fn.ptr(), arguments, 2, nullptr));
-        if (!unbox(next.ptr(), state)) return nb::make_tuple(row, known, next);
+        if (!unbox(next.ptr(), state)) return nb::make_tuple(row, group_count, next);
     }
     return nb::none();
 }

@@ -7,32 +7,34 @@
 
 namespace mrgraph {
 
-// The two layouts that the interface fixes.
-struct CSchema {
+// The interface specifies the layout of these two structs.
+struct ArrowSchema {
     const char *format, *name, *metadata;
-    int64_t flags, child_count;
-    CSchema **children, *dictionary;
-    void (*release)(CSchema*);
-    void* owner;
+    int64_t flags, n_children;
+    ArrowSchema **children, *dictionary;
+    void (*release)(ArrowSchema*);
+    void* private_data;
 };
 
-struct CArray {
-    int64_t length, null_count, offset, buffer_count, child_count;
+struct ArrowArray {
+    int64_t length, null_count, offset, n_buffers, n_children;
     const void** buffers;
-    CArray **children, *dictionary;
-    void (*release)(CArray*);
-    void* owner;
+    ArrowArray **children, *dictionary;
+    void (*release)(ArrowArray*);
+    void* private_data;
 };
 
+// Creating or destroying a view needs the GIL, but reading it does not. It keeps the buffers alive.
 class ArrowView {
 public:
     explicit ArrowView(nb::handle array) : capsules_(array.attr("__arrow_c_array__")()) {
-        schema_ = open<CSchema>(0, "arrow_schema");
-        array_ = open<CArray>(1, "arrow_array");
+        schema_ = open<ArrowSchema>(0, "arrow_schema");
+        array_ = open<ArrowArray>(1, "arrow_array");
         if (schema_->dictionary) throw nb::type_error("a dictionary column must be decoded first");
     }
 
-    // The interface's type code: "l" is int64, "g" float64, "u" text, "d:12,2" a decimal...
+    // The Arrow format string: "l" is int64, "g" is float64, "u" is a string, "d:12,2" is a
+    // decimal.
     std::string_view format() const { return schema_->format; }
     size_t size() const { return array_->length; }
     bool has_nulls() const { return array_->null_count != 0; }
@@ -41,7 +43,7 @@ public:
         return has_nulls() && (format() == "n" || (array_->buffers[0] && !bit(0, row)));
     }
 
-    // A fixed-width column's values, or a variable-width column's offsets into `bytes()`.
+    // Returns a fixed-width column's values, or a variable-width column's offsets into `bytes()`.
     template <class T>
     const T* values() const {
         return static_cast<const T*>(array_->buffers[1]) + array_->offset;
@@ -56,8 +58,8 @@ public:
         return {bytes() + offsets[row], size_t(offsets[row + 1] - offsets[row])};
     }
 
-    const CSchema& schema() const { return *schema_; }
-    const CArray& array() const { return *array_; }
+    const ArrowSchema& schema() const { return *schema_; }
+    const ArrowArray& array() const { return *array_; }
 
 private:
     template <class T>
@@ -69,12 +71,13 @@ private:
 
     bool bit(int buffer, size_t row) const {
         size_t position = row + array_->offset;
-        return static_cast<const uint8_t*>(array_->buffers[buffer])[position / 8] >> position % 8 & 1;
+        return static_cast<const uint8_t*>(array_->buffers[buffer])[position / 8] >> position % 8 &
+               1;
     }
 
     nb::object capsules_;
-    const CSchema* schema_;
-    const CArray* array_;
+    const ArrowSchema* schema_;
+    const ArrowArray* array_;
 };
 
 }  // namespace mrgraph

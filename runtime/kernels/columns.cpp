@@ -1,4 +1,4 @@
-// Between Python lists and native columns, and gathering rows from either.
+// Converts between Python lists and Arrow arrays, and takes (gathers) rows from either.
 #include <array>
 #include <cstring>
 #include <string>
@@ -34,7 +34,7 @@ nb::object pack_floats(PyObject** items, size_t size) {
     return nb::make_tuple("float64", values);
 }
 
-// `view` gives an item's bytes, or a null pointer if it has none.
+// `view` returns an item's bytes, or a null pointer if the item cannot be stored as bytes.
 template <class View>
 nb::object pack_strings(const char* type, PyObject** items, size_t size, View view) {
     auto offsets = allocate<int32_t>(size + 1);
@@ -59,7 +59,7 @@ std::string_view utf8_of(PyObject* item) {
     Py_ssize_t size;
     const char* data = PyUnicode_AsUTF8AndSize(item, &size);
     if (data) return {data, size_t(size)};
-    PyErr_Clear();  // A lone surrogate: the column stays Python objects.
+    PyErr_Clear();  // UTF-8 cannot encode a lone surrogate, so the column stays a list.
     return {};
 }
 
@@ -109,7 +109,7 @@ void check_pair(PyObject* pair) {
     throw nb::python_error();
 }
 
-// Each pair is freed at once, so that the next takes its place in the cache.
+// Each pair is freed immediately, so the next one reuses its memory while that is still in cache.
 nb::list apply_and_unzip(nb::handle fn, const nb::list& records, nb::list keys) {
     nb::list values;
     for (size_t row = 0; row < records.size(); ++row) {
@@ -139,7 +139,7 @@ nb::object take_objects(const nb::list& list, In<Row> rows) {
     });
 }
 
-constexpr size_t lookahead = 64;
+constexpr size_t prefetch_distance = 64;
 
 bool all_in_range(const ArrowView& column, const Row* rows, size_t size) {
     Row last = 0;
@@ -155,7 +155,8 @@ nb::object take_fixed(const ArrowView& column, const Row* rows, size_t size) {
         GilRelease released(cost::simple(size));
         T* out = taken.data();
         for (size_t position = 0; position < size; ++position) {
-            if (position + lookahead < size) prefetch_far(values + rows[position + lookahead]);
+            if (position + prefetch_distance < size)
+                prefetch_l2(values + rows[position + prefetch_distance]);
             std::memcpy(out + words * position, values + rows[position], sizeof *values);
         }
     }
@@ -166,14 +167,14 @@ nb::object take_fixed(const ArrowView& column, const Row* rows, size_t size) {
 void copy_strings(const ArrowView& column, const Row* rows, size_t size, const int32_t* ends,
                   size_t total, uint8_t* out) {
     // A short string is copied as a fixed 16 bytes, if both buffers have room for that.
-    constexpr size_t word = 16;
+    constexpr size_t copy_size = 16;
     const int32_t* starts = column.values<int32_t>();
     const char* source = column.bytes();
     size_t source_end = size ? starts[column.size()] : 0;
     for (size_t position = 0, to = 0; position < size; to = ends[position++]) {
         size_t from = starts[rows[position]], length = ends[position] - to;
-        if (length <= word && from + word <= source_end && to + word <= total)
-            std::memcpy(out + to, source + from, word);
+        if (length <= copy_size && from + copy_size <= source_end && to + copy_size <= total)
+            std::memcpy(out + to, source + from, copy_size);
         else if (length)
             std::memcpy(out + to, source + from, length);
     }
@@ -190,7 +191,8 @@ nb::object take_strings(const ArrowView& column, const Row* rows, size_t size) {
         GilRelease released(cost::simple(2 * size) + cost::scan(mean_length * size));
         for (size_t position = 0; position < size; ++position)
             ends[position] = total += starts[rows[position] + 1] - starts[rows[position]];
-        if (total <= INT32_MAX) copy_strings(column, rows, size, ends, total, bytes.allocate(total));
+        if (total <= INT32_MAX)
+            copy_strings(column, rows, size, ends, total, bytes.allocate(total));
     }
     if (total > INT32_MAX) return nb::none();
     return nb::make_tuple(offsets, bytes.into_array(total));
@@ -207,7 +209,7 @@ nb::object take_native(nb::handle array, In<Row> rows) {
         return take_fixed<uint64_t>(column, wanted, rows.size());
     if (format == "i" || format == "I" || format == "f" || format == "tdD")
         return take_fixed<uint32_t>(column, wanted, rows.size());
-    // A decimal of another width than 128 bits has it as a third number.
+    // The format of a decimal has a third number only if its width is not 128 bits.
     if (begins("d:") && format.find(',') == format.rfind(','))
         return take_fixed<uint64_t, 2>(column, wanted, rows.size());
     if (format == "u" || format == "z") return take_strings(column, wanted, rows.size());

@@ -1,4 +1,5 @@
-// Distinct integers that lie close together, such as ids: a bit for each number in their span.
+// A set of integers from a narrow range, such as ids, stored as a bitmap with a rank index. It
+// never changes once it is built, so it needs no mutex.
 #include <algorithm>
 
 #include "module.hpp"
@@ -28,38 +29,40 @@ public:
     }
 
 private:
+    // 32 bits of the bitmap, and the number of bits that are set in all earlier blocks.
     struct Block {
-        uint32_t members;
-        Row before;
+        uint32_t bits;
+        Row rank;
     };
 
-    // All numbers outside the span share the place just past it, which is never a member.
-    uint64_t place_of(int64_t value) const { return std::min(uint64_t(value) - low_, span_); }
+    // Every value outside the range maps to the bit just past it, which is never set.
+    uint64_t bit_of(int64_t value) const { return std::min(uint64_t(value) - low_, span_); }
 
-    MRGRAPH_HOT void fill(const int64_t* values, size_t count) {
+    MRGRAPH_MULTIVERSION void fill(const int64_t* values, size_t count) {
         Block* blocks = pages_.as<Block>();
         for (size_t row = 0; row < count; ++row) {
-            uint64_t place = place_of(values[row]);
-            blocks[place / 32].members |= uint32_t(place < span_) << place % 32;
+            uint64_t bit = bit_of(values[row]);
+            blocks[bit / 32].bits |= uint32_t(bit < span_) << bit % 32;
         }
         for (size_t block = 0; block <= span_ / 32; ++block) {
-            blocks[block].before = size_;
-            size_ += __builtin_popcount(blocks[block].members);
+            blocks[block].rank = size_;
+            size_ += __builtin_popcount(blocks[block].bits);
         }
     }
 
-    MRGRAPH_HOT void rank_all(const int64_t* values, size_t count, Row* __restrict ranks) const {
+    MRGRAPH_MULTIVERSION void rank_all(const int64_t* values, size_t count,
+                                       Row* __restrict ranks) const {
         const Block* blocks = pages_.as<Block>();
         for (size_t row = 0; row < count; ++row) {
-            uint64_t place = place_of(values[row]);
-            uint32_t through = blocks[place / 32].members << (31 - place % 32);
-            Row absent = (through >> 31) - 1;
-            ranks[row] = (blocks[place / 32].before + __builtin_popcount(through) - 1) | absent;
+            uint64_t bit = bit_of(values[row]);
+            uint32_t bits_up_to = blocks[bit / 32].bits << (31 - bit % 32);
+            Row absent = (bits_up_to >> 31) - 1;
+            ranks[row] = (blocks[bit / 32].rank + __builtin_popcount(bits_up_to) - 1) | absent;
         }
     }
 
     uint64_t low_, span_;
-    Pages pages_;
+    PageBuffer pages_;
     Row size_ = 0;
 };
 

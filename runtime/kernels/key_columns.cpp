@@ -1,3 +1,4 @@
+// Encodes and fingerprints key columns, with a fast path for keys that fit in one word.
 #include "key_columns.hpp"
 
 #include <cmath>
@@ -6,8 +7,8 @@
 
 namespace mrgraph {
 
-KeyColumn::KeyColumn(nb::handle column, nb::handle rare)
-    : column_(nb::borrow(column)), rare_(rare) {
+KeyColumn::KeyColumn(nb::handle column, nb::handle fallback)
+    : column_(nb::borrow(column)), fallback_(fallback) {
     if (PyList_Check(column.ptr())) {
         size_ = PyList_GET_SIZE(column.ptr());
         return;
@@ -15,50 +16,52 @@ KeyColumn::KeyColumn(nb::handle column, nb::handle rare)
     const ArrowView& view = view_.emplace(column);
     size_ = view.size();
     has_nulls_ = view.has_nulls();
-    read_format(view.format());
+    parse_format(view.format());
     if (kind_ == Kind::null || size_ == 0) return;
     values_ = static_cast<const char*>(view.array().buffers[1]) + view.array().offset * width_;
     bytes_end_ = values_ + size_ * width_;
-    if (view.array().buffer_count == 3) {
+    if (view.array().n_buffers == 3) {
         bytes_ = view.bytes() ? view.bytes() : "";
         bytes_end_ = bytes_ + integer(size_);
     }
 }
 
-void KeyColumn::read_format(std::string_view format) {
-    auto is = [&](Kind kind, size_t width) { kind_ = kind, width_ = width; };
-    auto begins = [&](std::string_view prefix) { return format.substr(0, prefix.size()) == prefix; };
+void KeyColumn::parse_format(std::string_view format) {
+    auto set_type = [&](Kind kind, size_t width) { kind_ = kind, width_ = width; };
+    auto begins = [&](std::string_view prefix) {
+        return format.substr(0, prefix.size()) == prefix;
+    };
     size_t integer_code = std::string_view("cCsSiIlL").find(format);
     int scale = -1, bits = 128;
     if (format == "n") {
-        is(Kind::null, 0);
+        set_type(Kind::null, 0);
     } else if (format == "b") {
-        is(Kind::boolean, 0);
+        set_type(Kind::boolean, 0);
     } else if (integer_code != format.npos) {
-        is(Kind::integer, 1 << integer_code / 2);
+        set_type(Kind::integer, 1 << integer_code / 2);
         unsigned_ = integer_code % 2;
     } else if (format == "f" || format == "g") {
-        is(Kind::real, format == "f" ? 4 : 8);
+        set_type(Kind::real, format == "f" ? 4 : 8);
     } else if (format == "u" || format == "U") {
-        is(Kind::text, format == "u" ? 4 : 8);
+        set_type(Kind::text, format == "u" ? 4 : 8);
     } else if (format == "z" || format == "Z") {
-        is(Kind::binary, format == "z" ? 4 : 8);
+        set_type(Kind::binary, format == "z" ? 4 : 8);
     } else if (begins("w:")) {
-        is(Kind::binary, std::atoi(format.data() + 2));
+        set_type(Kind::binary, std::atoi(format.data() + 2));
     } else if (begins("td")) {
-        is(Kind::date, format == "tdD" ? 4 : 8);
+        set_type(Kind::date, format == "tdD" ? 4 : 8);
         scale_ = format == "tdD" ? 1 : 86'400'000;
     } else if (begins("ts") || begins("tt") || begins("tD")) {
-        is(Kind::moment, format == "tts" || format == "ttm" ? 4 : 8);
+        set_type(Kind::temporal, format == "tts" || format == "ttm" ? 4 : 8);
         for (size_t step = std::string_view("smun").find(format[2]); step; --step) scale_ *= 1000;
         tag_ = begins("tt") ? tag::time : begins("tD") ? tag::duration : tag::naive;
         if (format.size() > 4) tag_ = tag::aware;
     } else if (std::sscanf(format.data(), "d:%*d,%d,%d", &scale, &bits) > 0 && scale >= 0 &&
                scale <= 18 && bits <= 128) {
-        is(Kind::decimal, bits / 8);
+        set_type(Kind::decimal, bits / 8);
         while (scale--) scale_ *= 10;
     } else {
-        throw nb::type_error(("no key encoding for Arrow format " + std::string(format)).c_str());
+        throw nb::type_error(("a key cannot have the Arrow format " + std::string(format)).c_str());
     }
 }
 
@@ -66,14 +69,15 @@ void KeyColumn::encode(size_t row, KeyWriter& out) const {
     if (is_null(row)) return out.byte(tag::null);
     switch (kind_) {
         case Kind::objects:
-            return out.object(checked(Py_XNewRef(PyList_GetItem(column_.ptr(), row))).ptr(), rare_);
+            return out.object(checked(Py_XNewRef(PyList_GetItem(column_.ptr(), row))).ptr(),
+                              fallback_);
         case Kind::null: return out.byte(tag::null);
         case Kind::boolean:
         case Kind::integer:
-            return unsigned_ ? out.whole(uint64_t(integer(row))) : out.integer(integer(row));
+            return unsigned_ ? out.integer_part(uint64_t(integer(row))) : out.integer(integer(row));
         case Kind::text: return out.text(bytes(row), bytes_end_);
         case Kind::binary: return out.binary(bytes(row));
-        case Kind::moment: return out.moment(tag_, integer(row), scale_);
+        case Kind::temporal: return out.temporal(tag_, integer(row), scale_);
         case Kind::date:
             out.byte(tag::date);
             return out.integer(integer(row) / scale_ - (integer(row) % scale_ < 0));
@@ -83,7 +87,7 @@ void KeyColumn::encode(size_t row, KeyWriter& out) const {
         case Kind::decimal:
             if (out.ratio(decimal(row), scale_)) return;
     }
-    out.object(column_[nb::int_(row)].attr("as_py")().ptr(), rare_);
+    out.object(column_[nb::int_(row)].attr("as_py")().ptr(), fallback_);
 }
 
 // These tests must cover every value that `KeyWriter::real` or `KeyWriter::ratio` refuses. They
@@ -92,10 +96,11 @@ bool KeyColumn::encoding_calls_python() const {
     if (kind_ == Kind::real) {
         for (size_t row = 0; row < size_; ++row) {
             double magnitude = std::fabs(real(row));
-            if (magnitude >= double(KeyWriter::whole_limit) && !std::isinf(magnitude)) return true;
+            if (magnitude >= double(KeyWriter::integer_part_limit) && !std::isinf(magnitude))
+                return true;
         }
     } else if (kind_ == Kind::decimal) {
-        const __int128 limit = KeyWriter::whole_limit * scale_;
+        const __int128 limit = KeyWriter::integer_part_limit * scale_;
         for (size_t row = 0; row < size_; ++row)
             if (decimal(row) >= limit || decimal(row) <= -limit) return true;
     }
@@ -103,41 +108,42 @@ bool KeyColumn::encoding_calls_python() const {
 }
 
 template <class Visit>
-bool KeyColumn::with_heads(bool last, Visit visit) const {
+bool KeyColumn::with_short_encoder(bool last, Visit visit) const {
     if (kind_ == Kind::text && width_ == 4) {
         visit([bytes = bytes_, offsets = values_, last_safe = bytes_end_ - bytes_ - 8,
                framing = 2u - last](size_t row) {
             uint64_t bounds = load(offsets + 4 * row);
             uint32_t from = bounds, size = std::min(uint32_t(bounds >> 32) - from, 8u);
-            if (from > last_safe) return Head{0, 9};
-            uint64_t shifted = big_endian(load(bytes + from) + one_each) & first_bytes(size);
-            // The last column's closing zero may fall off the word.
-            return Head{uint64_t(tag::text) << 56 | shifted >> 8, size + framing};
+            if (from > last_safe) return ShortKey{0, 9};
+            uint64_t shifted =
+                big_endian(load(bytes + from) + one_per_byte) & leading_bytes_mask(size);
+            // The last column's terminating zero need not fit, because trailing zeros are implied.
+            return ShortKey{uint64_t(tag::text) << 56 | shifted >> 8, size + framing};
         });
     } else if (kind_ == Kind::date && scale_ == 1) {
         visit([&](size_t row) {
-            Head days = integer_head(at<int32_t>(row));
-            return Head{uint64_t(tag::date) << 56 | days.word >> 8, days.size + 1};
+            ShortKey days = short_integer(at<int32_t>(row));
+            return ShortKey{uint64_t(tag::date) << 56 | days.word >> 8, days.size + 1};
         });
     } else if (kind_ != Kind::integer && kind_ != Kind::boolean) {
         return false;
     } else if (width_ < 8) {
-        visit([&](size_t row) { return integer_head(integer(row)); });
+        visit([&](size_t row) { return short_integer(integer(row)); });
     } else {
         visit([values = values_, limit = unsigned_ ? INT64_MAX : UINT64_MAX](size_t row) {
-            return integer_head(std::min<uint64_t>(load(values + 8 * row), limit));
+            return short_integer(std::min<uint64_t>(load(values + 8 * row), limit));
         });
     }
     return true;
 }
 
-KeyColumns::KeyColumns(const nb::list& columns, nb::handle rare) {
+KeyColumns::KeyColumns(const nb::list& columns, nb::handle fallback) {
     columns_.reserve(columns.size());
-    for (nb::handle column : columns) columns_.emplace_back(column, rare);
+    for (nb::handle column : columns) columns_.emplace_back(column, fallback);
     if (columns_.empty()) throw nb::value_error("a key needs at least one column");
     for (const KeyColumn& column : columns_)
         if (column.size() != rows()) throw nb::value_error("key columns differ in length");
-    if (rows() >= no_row) throw nb::value_error("too many rows for one batch");
+    if (rows() >= no_row) throw nb::value_error("a batch must have under 2^32 - 1 rows");
 }
 
 size_t KeyColumns::pass_cost() const {
@@ -158,67 +164,71 @@ size_t KeyColumns::encoding_cost() const {
     return total;
 }
 
-// Fills in the words and sizes of the short keys. A size past 8 marks a row still to be done.
-MRGRAPH_HOT static void pack_heads(const std::vector<KeyColumn>& columns, size_t start,
-                                   Fingerprints& run) {
-    const size_t count = run.count;
+// Fills in the fingerprints and sizes of the short keys. A size over 8 marks a row that still needs
+// the general encoder.
+MRGRAPH_MULTIVERSION static void encode_short_keys(const std::vector<KeyColumn>& columns,
+                                                   size_t start, Fingerprints& chunk) {
+    const size_t count = chunk.count;
     for (const KeyColumn& column : columns) {
-        bool has_heads = column.with_heads(&column == &columns.back(), [&](auto head_of) {
-            if (&column == &columns.front())
-                for (size_t row = 0; row < count; ++row) {
-                    Head head = head_of(start + row);
-                    run.words[row] = head.word, run.sizes[row] = head.size;
-                }
-            else
-                for (size_t row = 0; row < count; ++row) {
-                    Head head = head_of(start + row);
-                    run.words[row] |= head.word >> (8 * run.sizes[row] & 63);
-                    run.sizes[row] += head.size;
-                }
-        });
-        if (!has_heads) return void(std::fill_n(run.sizes, count, 9));
+        bool has_short_form =
+            column.with_short_encoder(&column == &columns.back(), [&](auto encode_short) {
+                if (&column == &columns.front())
+                    for (size_t row = 0; row < count; ++row) {
+                        ShortKey key = encode_short(start + row);
+                        chunk.words[row] = key.word, chunk.sizes[row] = key.size;
+                    }
+                else
+                    for (size_t row = 0; row < count; ++row) {
+                        ShortKey key = encode_short(start + row);
+                        chunk.words[row] |= key.word >> (8 * chunk.sizes[row] & 63);
+                        chunk.sizes[row] += key.size;
+                    }
+            });
+        if (!has_short_form) return void(std::fill_n(chunk.sizes, count, 9));
         if (column.has_nulls())
             for (size_t row = 0; row < count; ++row)
-                run.sizes[row] += 9 * column.is_null(start + row);
+                chunk.sizes[row] += 9 * column.is_null(start + row);
     }
 }
 
-// Makes a row's word from its encoding, less the words of zeros at the end.
-static void seal(Fingerprints& run, size_t row) {
-    const uint8_t* bytes = run.encodings.data() + run.starts[row];
-    size_t size = run.sizes[row];
+// Computes a row's fingerprint from its encoding, ignoring trailing words that are all zeros.
+static void fingerprint_encoding(Fingerprints& chunk, size_t row) {
+    const uint8_t* bytes = chunk.encodings.data() + chunk.starts[row];
+    size_t size = chunk.sizes[row];
     while (size > 8 && load(bytes + size - 8) == 0) size -= 8;
-    uint64_t hash = run.sizes[row] = size;
+    uint64_t hash = chunk.sizes[row] = size;
     for (size_t at = 0; at < size; at += 8)
         hash = fold_multiply(hash ^ load(bytes + at), 0xA0761D6478BD642F) + 0xE7037ED1A0B428DB;
-    run.words[row] = size == 8 ? big_endian(load(bytes)) : Fingerprints::long_mark | hash;
+    chunk.words[row] = size == 8 ? big_endian(load(bytes)) : Fingerprints::long_prefix | hash;
 }
 
-__attribute__((flatten)) void KeyColumns::fingerprint(size_t start, Fingerprints& run) const {
-    size_t count = run.count = std::min(run.capacity, rows() - start);
-    pack_heads(columns_, start, run);
+__attribute__((flatten)) void KeyColumns::fingerprint(size_t start, Fingerprints& chunk) const {
+    size_t count = chunk.count = std::min(chunk.capacity, rows() - start);
+    encode_short_keys(columns_, start, chunk);
     uint32_t all_sizes = 0;
-    for (size_t row = 0; row < count; ++row) all_sizes |= run.sizes[row] - 1;
-    run.has_long = all_sizes >= 8;
-    if (!run.has_long) return;
+    for (size_t row = 0; row < count; ++row) all_sizes |= chunk.sizes[row] - 1;
+    chunk.has_long = all_sizes >= 8;
+    if (!chunk.has_long) return;
 
-    uint16_t left[Fingerprints::capacity];
-    size_t left_count = 0;
+    uint16_t pending[Fingerprints::capacity];
+    size_t pending_count = 0;
     for (size_t row = 0; row < count; ++row) {
-        left[left_count] = row;
-        left_count += run.sizes[row] > 8;
+        pending[pending_count] = row;
+        pending_count += chunk.sizes[row] > 8;
     }
-    KeyWriter& out = run.encodings;
+    KeyWriter& out = chunk.encodings;
     out.truncate(0);
-    for (size_t next = 0; next < left_count; ++next) {
-        size_t row = left[next], from = run.starts[row] = out.size();
+    for (size_t next = 0; next < pending_count; ++next) {
+        size_t row = pending[next], from = chunk.starts[row] = out.size();
         for (const KeyColumn& column : columns_) column.encode(start + row, out);
         out.word(0, -out.size() % 8);
-        if (out.size() - from > UINT32_MAX) throw nb::value_error("a key may take 4 GiB at most");
-        run.sizes[row] = out.size() - from;
+        if (out.size() - from > UINT32_MAX)
+            throw nb::value_error("an encoded key must be under 4 GiB");
+        chunk.sizes[row] = out.size() - from;
     }
-    // A pass of its own, as reading words that were just written in parts stalls the processor.
-    for (size_t next = 0; next < left_count; ++next) seal(run, left[next]);
+    // This is a separate pass, because loading a word that was just stored in pieces defeats store
+    // forwarding and stalls the CPU.
+    for (size_t next = 0; next < pending_count; ++next) fingerprint_encoding(chunk, pending[next]);
 }
 
 }  // namespace mrgraph

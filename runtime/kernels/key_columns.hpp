@@ -1,4 +1,4 @@
-// The key columns of some rows, and their fingerprints.
+// Reads the key columns of a batch, and reduces each row's key to a 64-bit fingerprint.
 #pragma once
 
 #include <optional>
@@ -14,12 +14,23 @@ inline uint64_t fold_multiply(uint64_t a, uint64_t b) {
     return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
-// An Arrow array or a list of Python objects.
+// One key column, which is an Arrow array or a list of Python objects.
 class KeyColumn {
 public:
-    enum class Kind { objects, null, boolean, integer, real, decimal, text, binary, date, moment };
+    enum class Kind {
+        objects,
+        null,
+        boolean,
+        integer,
+        real,
+        decimal,
+        text,
+        binary,
+        date,
+        temporal
+    };
 
-    KeyColumn(nb::handle column, nb::handle rare);
+    KeyColumn(nb::handle column, nb::handle fallback);
 
     Kind kind() const { return kind_; }
     size_t size() const { return size_; }
@@ -28,7 +39,8 @@ public:
 
     bool is_null(size_t row) const { return has_nulls_ && view_->is_null(row); }
 
-    // The stored number of an integer, boolean, date or moment. A uint64 comes as its bits.
+    // Returns the stored value of an integer, boolean, date or temporal column. A uint64 is
+    // reinterpreted as an int64.
     int64_t integer(size_t row) const {
         if (width_ == 8) return at<int64_t>(row);
         if (width_ == 4) return unsigned_ ? int64_t(at<uint32_t>(row)) : at<int32_t>(row);
@@ -46,7 +58,7 @@ public:
         return {bytes_ + start, size_t(integer(row + 1) - start)};
     }
 
-    // The end of the memory that holds `bytes`.
+    // Returns the end of the buffer that `bytes` points into.
     const char* bytes_end() const { return bytes_end_; }
 
     // Appends a row's encoding. This needs the GIL if `encoding_calls_python()`.
@@ -61,9 +73,10 @@ public:
         return bytes_end_ - bytes(0).data();
     }
 
-    // Passes `visit` a quick function from a row that is not null to its Head, if there is one.
+    // Calls `visit` with a fast function that maps a non-null row to its ShortKey. Returns false if
+    // the column's type has no such function. `last` says whether this is the key's last column.
     template <class Visit>
-    bool with_heads(bool last, Visit visit) const;
+    bool with_short_encoder(bool last, Visit visit) const;
 
 private:
     template <class T>
@@ -73,36 +86,39 @@ private:
         return value;
     }
 
-    void read_format(std::string_view format);
+    void parse_format(std::string_view format);
 
     // The reference is owned, because another thread may change the list that the column came in.
     nb::object column_;
-    nb::handle rare_;
+    nb::handle fallback_;
     std::optional<ArrowView> view_;
     Kind kind_ = Kind::objects;
     // `values_` holds numbers of `width_` bytes, or offsets into `bytes_` if there is one.
     const char *values_ = nullptr, *bytes_ = nullptr, *bytes_end_ = nullptr;
     size_t size_ = 0, width_ = 0;
-    // Stored units in a whole one (decimals), in a day (dates) or in a second (moments).
+    // The number of stored units in 1 (decimals), in a day (dates) or in a second (temporal types).
     int64_t scale_ = 1;
     uint8_t tag_ = 0;
     bool unsigned_ = false, has_nulls_ = false;
 };
 
-// A run of rows short enough to stay in the fastest cache, each as one word. An encoding that is
-// all zeros after 8 bytes is its own word. A longer one's word is 0xFF and then its hash.
+// The fingerprints of a chunk of rows that is small enough to stay in the L1 cache.
+//
+// A key is short if its encoding has only zeros after the first 8 bytes, and those 8 bytes are then
+// its fingerprint. The fingerprint of a long key is the byte 0xFF followed by a hash of the
+// encoding.
 struct Fingerprints {
     static constexpr size_t capacity = 1024;
-    static constexpr uint64_t long_mark = uint64_t(0xFF) << 56;
-    static bool is_long(uint64_t word) { return word >= long_mark; }
+    static constexpr uint64_t long_prefix = uint64_t(0xFF) << 56;
+    static bool is_long(uint64_t word) { return word >= long_prefix; }
 
-    // A long key's encoding, padded with zeros to whole words.
+    // Returns a long key's encoding, padded with zeros to a multiple of 8 bytes.
     std::string_view encoding(size_t row) const {
         return {reinterpret_cast<const char*>(encodings.data()) + starts[row], sizes[row]};
     }
 
     size_t count;
-    // False only if no word is long.
+    // If this is false, no key in the chunk is long. It may be true even if none is.
     bool has_long;
     uint64_t words[capacity];
     uint32_t sizes[capacity];
@@ -112,7 +128,7 @@ struct Fingerprints {
 
 class KeyColumns {
 public:
-    KeyColumns(const nb::list& columns, nb::handle rare);
+    KeyColumns(const nb::list& columns, nb::handle fallback);
 
     size_t rows() const { return columns_[0].size(); }
     const std::vector<KeyColumn>& columns() const { return columns_; }
@@ -122,18 +138,18 @@ public:
     // The same for a pass that encodes the keys. It is 0 if any key needs the GIL to be encoded.
     size_t encoding_cost() const;
 
-    // Calls `visit(first_row, fingerprints)` for run after run.
+    // Calls `visit(first_row, fingerprints)` for each chunk of rows, in order.
     template <class Visit>
-    void each_run(Visit visit) const {
-        Fingerprints run;
-        for (size_t start = 0; start < rows(); start += run.count) {
-            fingerprint(start, run);
-            visit(start, run);
+    void for_each_chunk(Visit visit) const {
+        Fingerprints chunk;
+        for (size_t start = 0; start < rows(); start += chunk.count) {
+            fingerprint(start, chunk);
+            visit(start, chunk);
         }
     }
 
 private:
-    void fingerprint(size_t start, Fingerprints& run) const;
+    void fingerprint(size_t start, Fingerprints& chunk) const;
 
     std::vector<KeyColumn> columns_;
 };

@@ -1,3 +1,4 @@
+// Encodes floats, decimals, bytes, times and Python objects in the format of key_format.hpp.
 #include "key_format.hpp"
 
 #include <cmath>
@@ -6,8 +7,8 @@ namespace mrgraph {
 
 constexpr int nesting_limit = 100;
 
-void KeyWriter::grow(size_t more) {
-    size_t capacity = std::max(2 * capacity_, size_ + more + 256);
+void KeyWriter::grow(size_t extra_bytes) {
+    size_t capacity = std::max(2 * capacity_, size_ + extra_bytes + 256);
     std::unique_ptr<uint8_t[]> bytes(new uint8_t[capacity]);
     std::copy_n(bytes_.get(), size_, bytes.get());
     bytes_ = std::move(bytes);
@@ -22,12 +23,12 @@ bool KeyWriter::real(double value) {
     } else if (std::isinf(value)) {
         byte(tag::infinity);
     } else if (magnitude >= 0x1p62) {
-        if (magnitude >= double(whole_limit)) return false;
-        whole(uint128(magnitude));
+        if (magnitude >= double(integer_part_limit)) return false;
+        integer_part(uint128(magnitude));
     } else {
         int64_t floor = int64_t(magnitude);
         double fraction = magnitude - double(floor);
-        whole(floor, fraction != 0);
+        integer_part(floor, fraction != 0);
         if (fraction != 0) word(2 * load(&fraction));
     }
     if (value < 0) complement_from(start);
@@ -38,32 +39,32 @@ bool KeyWriter::ratio(__int128 numerator, uint64_t denominator) {
     size_t start = size_;
     uint128 magnitude = numerator < 0 ? -uint128(numerator) : numerator;
     uint128 floor = magnitude / denominator;
-    if (floor >= whole_limit) return false;
-    uint64_t rest = magnitude - floor * denominator;
-    whole(floor, rest != 0);
-    if (rest) {
+    if (floor >= integer_part_limit) return false;
+    uint64_t remainder = magnitude - floor * denominator;
+    integer_part(floor, remainder != 0);
+    if (remainder) {
         // The fraction lies in [2^-exponent, 2^(1 - exponent)).
-        int exponent = __builtin_clzll(rest) - __builtin_clzll(denominator);
-        exponent += rest << exponent < denominator;
-        uint128 scaled = uint128(rest) << (52 + exponent);
+        int exponent = __builtin_clzll(remainder) - __builtin_clzll(denominator);
+        exponent += remainder << exponent < denominator;
+        uint128 scaled = uint128(remainder) << (52 + exponent);
         uint64_t mantissa = scaled / denominator;
-        rest = scaled - uint128(mantissa) * denominator;
-        word(2 * ((uint64_t(1022 - exponent) << 52) + mantissa) + (rest != 0));
+        remainder = scaled - uint128(mantissa) * denominator;
+        word(2 * ((uint64_t(1022 - exponent) << 52) + mantissa) + (remainder != 0));
     }
-    for (bool reversed = true; rest; reversed = !reversed) {
+    for (bool reversed = true; remainder; reversed = !reversed) {
         size_t term = size_;
-        uint64_t next = denominator % rest;
-        whole(denominator / rest, next != 0);
+        uint64_t next = denominator % remainder;
+        integer_part(denominator / remainder, next != 0);
         if (reversed) complement_from(term);
-        denominator = rest;
-        rest = next;
+        denominator = remainder;
+        remainder = next;
     }
     if (numerator < 0) complement_from(start);
     return true;
 }
 
 void KeyWriter::binary(std::string_view value) {
-    uint8_t* out = room(2 * value.size() + 2);
+    uint8_t* out = ensure_capacity(2 * value.size() + 2);
     *out++ = tag::bytes;
     for (uint8_t next : value) {
         if (next < 2) *out++ = 1;
@@ -73,25 +74,26 @@ void KeyWriter::binary(std::string_view value) {
     size_ = out - data();
 }
 
-void KeyWriter::moment(uint8_t kind, int64_t ticks, int64_t ticks_per_second) {
-    int64_t seconds = ticks / ticks_per_second, rest = ticks % ticks_per_second;
+void KeyWriter::temporal(uint8_t kind, int64_t ticks, int64_t ticks_per_second) {
+    int64_t seconds = ticks / ticks_per_second, remainder = ticks % ticks_per_second;
     byte(kind);
-    integer(seconds - (rest < 0));
-    integer((rest < 0 ? rest + ticks_per_second : rest) * (1'000'000'000 / ticks_per_second));
+    integer(seconds - (remainder < 0));
+    integer((remainder < 0 ? remainder + ticks_per_second : remainder) *
+            (1'000'000'000 / ticks_per_second));
 }
 
-void KeyWriter::object(PyObject* value, nb::handle rare, int depth) {
+void KeyWriter::object(PyObject* value, nb::handle fallback, int depth) {
     if (depth > nesting_limit) {
         PyErr_Format(PyExc_ValueError, "a key may be nested %d deep at most", nesting_limit);
         throw nb::python_error();
     }
-    if (common_object(value, rare, depth)) return;
-    nb::bytes encoded = nb::cast<nb::bytes>(rare(nb::handle(value), depth));
+    if (try_builtin(value, fallback, depth)) return;
+    nb::bytes encoded = nb::cast<nb::bytes>(fallback(nb::handle(value), depth));
     raw({encoded.c_str(), encoded.size()});
 }
 
-bool KeyWriter::common_object(PyObject* value, nb::handle rare, int depth) {
-    // A subclass counts as its base unless it defines equality or order anew.
+bool KeyWriter::try_builtin(PyObject* value, nb::handle fallback, int depth) {
+    // A subclass is encoded like its base class, unless it overrides equality or ordering.
     auto compares_as = [&](PyTypeObject& base) {
         return Py_TYPE(value)->tp_richcompare == base.tp_richcompare;
     };
@@ -102,8 +104,8 @@ bool KeyWriter::common_object(PyObject* value, nb::handle rare, int depth) {
             text({utf8, size_t(size)}, utf8 + size);
         } else {
             PyErr_Clear();
-            nb::bytes passed(checked(PyUnicode_AsEncodedString(value, "utf-8", "surrogatepass")));
-            text({passed.c_str(), passed.size()}, passed.c_str() + passed.size());
+            nb::bytes encoded(checked(PyUnicode_AsEncodedString(value, "utf-8", "surrogatepass")));
+            text({encoded.c_str(), encoded.size()}, encoded.c_str() + encoded.size());
         }
     } else if (PyLong_Check(value) && compares_as(PyLong_Type)) {
         int overflow;
@@ -113,7 +115,7 @@ bool KeyWriter::common_object(PyObject* value, nb::handle rare, int depth) {
     } else if (PyTuple_Check(value) && compares_as(PyTuple_Type)) {
         byte(tag::tuple);
         for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(value); ++at)
-            object(PyTuple_GET_ITEM(value, at), rare, depth + 1);
+            object(PyTuple_GET_ITEM(value, at), fallback, depth + 1);
         byte(0);
     } else if (PyFloat_CheckExact(value)) {
         return real(PyFloat_AS_DOUBLE(value));
@@ -131,18 +133,18 @@ MRGRAPH_SUBMODULE(key_format, module) {
     auto as_bytes = [](const KeyWriter& out) { return nb::bytes(out.data(), out.size()); };
     module.def(
         "encode_value",
-        [=](nb::handle value, nb::handle rare, int depth) {
+        [=](nb::handle value, nb::handle fallback, int depth) {
             KeyWriter out;
-            out.object(value.ptr(), rare, depth);
+            out.object(value.ptr(), fallback, depth);
             return as_bytes(out);
         },
         nb::arg().none(), nb::arg(), nb::arg());
     module.def("encode_whole", [=](uint64_t high, uint64_t low, bool has_fraction) {
         KeyWriter out;
-        out.whole(uint128(high) << 64 | low, has_fraction);
+        out.integer_part(uint128(high) << 64 | low, has_fraction);
         return as_bytes(out);
     });
-    module.attr("WHOLE_BITS") = 64 + __builtin_ctzll(KeyWriter::whole_limit >> 64);
+    module.attr("WHOLE_BITS") = 64 + __builtin_ctzll(KeyWriter::integer_part_limit >> 64);
     for (auto [name, value] : {std::pair{"HUGE", tag::huge}, {"COMPLEX", tag::complex},
                                {"DATE", tag::date}, {"NAIVE", tag::naive}, {"AWARE", tag::aware},
                                {"TIME", tag::time}, {"DURATION", tag::duration}, {"SET", tag::set},

@@ -1,10 +1,15 @@
-// From key to group number: a table of fingerprints in buckets, each one cache line.
+// A hash table from keys to group numbers. It uses open addressing with linear probing, over
+// buckets of one cache line. Buckets hold fingerprints, and an arena holds the encodings of long
+// keys.
 //
-//   bucket [5 words][5 values][count][passed]    A short key's value is its group.
-//   arena  [group: 4][size: 4][encoding]...      A long key's value is its place here, in words.
+//   bucket  [5 fingerprints][5 values][count][overflow bits]
+//   arena   [group: 4 bytes][size: 4 bytes][encoding]...
 //
-// A key that finds its bucket full goes on to the next, and leaves a bit in `passed`. So a search
-// for an absent key seldom reads a second line.
+// A short key's value is its group number. A long key's value is its offset in the arena, in words.
+//
+// An insertion that finds a bucket full sets one of its overflow bits, chosen by the key's hash,
+// and moves to the next bucket. A lookup stops at a bucket where that bit is clear, so a lookup of
+// a missing key seldom reads a second cache line.
 #include "key_columns.hpp"
 #include "pages.hpp"
 
@@ -18,15 +23,16 @@ namespace {
 struct alignas(64) Bucket {
     static constexpr uint32_t slots = 5;
 
-    // The word 0 is no key's, and marks a free slot.
+    // The fingerprints. No key has the fingerprint 0, so 0 marks an empty slot.
     uint64_t words[slots];
     uint32_t values[slots];
-    uint16_t count, passed;
+    uint16_t count, overflow;
 
-    // The first slot with that word; the last if there is none.
+    // Returns the first slot that holds this fingerprint, or the last slot if none does.
     uint32_t slot_for(uint64_t word) const {
 #ifdef __SSE2__
-        const __m128i *pairs = reinterpret_cast<const __m128i*>(words), wanted = _mm_set1_epi64x(word);
+        const __m128i *pairs = reinterpret_cast<const __m128i*>(words),
+                      wanted = _mm_set1_epi64x(word);
         __m128i halves =
             _mm_packs_epi32(_mm_cmpeq_epi32(pairs[0], wanted), _mm_cmpeq_epi32(pairs[1], wanted));
         int equal = _mm_movemask_ps(_mm_castsi128_ps(_mm_cmpeq_epi32(halves, _mm_set1_epi32(-1))));
@@ -38,16 +44,17 @@ struct alignas(64) Bucket {
     }
 };
 
-// Unrelated to the hash that picks ranks and buckets. Its top bits are a key's home.
+// This hash is independent of the one that partitions rows among ranks and buckets. Its top bits
+// choose the key's home bucket, where probing starts.
 uint32_t hash_of(uint64_t word) {
     return fold_multiply(word, 0x9E3779B97F4A7C15) * 0xD6E8FEB86659FD93 >> 32;
 }
 
-uint16_t passing_bit(uint32_t hash) { return 1 << hash % 16; }
+uint16_t overflow_bit(uint32_t hash) { return 1 << hash % 16; }
 
 class KeyIndex {
 public:
-    KeyIndex() { rebuild(fewest_buckets); }
+    KeyIndex() { rehash(min_buckets); }
 
     size_t size() const {
         auto lock = mutex_.lock();
@@ -64,11 +71,13 @@ public:
         size_t buckets = buckets_;
         while (key_limit(buckets) < size_ + more) buckets *= 2;
         size_t table = sizeof(Bucket) * buckets;
-        size_t arena = 8 * std::max(arena_peak_, arena_used_ + (size_ ? arena_used_ * more / size_ : 0));
-        // What grows is freed as it is copied, a huge page at a time.
+        size_t arena =
+            8 * std::max(arena_peak_, arena_used_ + (size_ ? arena_used_ * more / size_ : 0));
+        // When the table or arena grows, the old one is freed as it is copied, a huge page at a
+        // time.
         size_t copied = table > table_.size() ? table_.size() : 0;
         if (arena > arena_.size()) copied += arena_.size();
-        return table + arena + std::min(copied, Pages::huge);
+        return table + arena + std::min(copied, PageBuffer::huge_page);
     }
 
     void reserve(size_t keys) {
@@ -85,158 +94,172 @@ public:
         size_ = arena_used_ = 0;
     }
 
-    nb::tuple insert(const nb::list& columns, nb::handle rare) {
-        KeyColumns keys(columns, rare);
-        auto groups = allocate<Row>(keys.rows()), firsts = allocate<Row>(keys.rows());
-        Row* first = firsts.data();
+    nb::tuple insert(const nb::list& columns, nb::handle fallback) {
+        KeyColumns keys(columns, fallback);
+        auto groups = allocate<Row>(keys.rows()), first_rows = allocate<Row>(keys.rows());
+        Row* first = first_rows.data();
         {
             auto lock = mutex_.lock();
             GilRelease released(keys.encoding_cost());
-            keys.each_run([&](size_t start, const Fingerprints& run) {
-                look_up<true>(run, groups.data() + start,
+            keys.for_each_chunk([&](size_t start, const Fingerprints& chunk) {
+                look_up<true>(chunk, groups.data() + start,
                               [&](size_t row) { *first++ = start + row; });
             });
         }
-        return nb::make_tuple(groups, front_of(firsts, first - firsts.data()));
+        return nb::make_tuple(groups, array_prefix(first_rows, first - first_rows.data()));
     }
 
-    Out<Row> find(const nb::list& columns, nb::handle rare) {
-        KeyColumns keys(columns, rare);
+    Out<Row> find(const nb::list& columns, nb::handle fallback) {
+        KeyColumns keys(columns, fallback);
         auto groups = allocate<Row>(keys.rows());
         {
             auto lock = mutex_.lock();
             GilRelease released(keys.encoding_cost());
-            keys.each_run([&](size_t start, const Fingerprints& run) {
-                look_up<false>(run, groups.data() + start, [](size_t) {});
+            keys.for_each_chunk([&](size_t start, const Fingerprints& chunk) {
+                look_up<false>(chunk, groups.data() + start, [](size_t) {});
             });
         }
         return groups;
     }
 
 private:
-    static constexpr size_t fewest_buckets = 8, ahead = 96;
+    static constexpr size_t min_buckets = 8, prefetch_distance = 96;
 
-    // Small tables stay sparse, for speed; large ones fill up, for memory.
-    static size_t key_limit(size_t buckets) { return buckets <= 4096 ? 2 * buckets : buckets * 15 / 4; }
+    // Small tables have a low load factor (40%) for speed, and large ones a high one (75%) to save
+    // memory.
+    static size_t key_limit(size_t buckets) {
+        return buckets <= 4096 ? 2 * buckets : buckets * 15 / 4;
+    }
 
     void grow(size_t keys) {
         size_t buckets = std::max(2 * buckets_, keys * 4 / 15);
         while (key_limit(buckets) < keys) buckets += buckets / 16 + 1;
-        rebuild(buckets);
+        rehash(buckets);
     }
 
     Bucket* home(uint32_t hash) const { return table_.as<Bucket>() + (hash * buckets_ >> 32); }
-    Bucket* after(Bucket* bucket) const {
+    Bucket* next_bucket(Bucket* bucket) const {
         return ++bucket == table_.as<Bucket>() + buckets_ ? table_.as<Bucket>() : bucket;
     }
 
-    // Most rows are settled in their home buckets, with no branch. The rest follow in row order.
-    template <bool adds, class Added>
-    void look_up(const Fingerprints& run, Row* groups, Added added) {
-        uint16_t left[Fingerprints::capacity];
-        size_t left_count = settle_at_home(run, groups, left), doubts = 0;
-        for (size_t next = 0; next < left_count; ++next) {
-            size_t row = left[next];
-            uint64_t word = run.words[row];
+    // A branch-free pass resolves most rows in their home buckets. A second pass prefetches what
+    // the other rows need, and a third resolves them in row order.
+    template <bool inserts, class OnInsert>
+    void look_up(const Fingerprints& chunk, Row* groups, OnInsert on_insert) {
+        uint16_t pending[Fingerprints::capacity];
+        size_t pending_count = probe_home_buckets(chunk, groups, pending), unresolved = 0;
+        for (size_t next = 0; next < pending_count; ++next) {
+            size_t row = pending[next];
+            uint64_t word = chunk.words[row];
             uint32_t hash = hash_of(word);
             const Bucket* bucket = home(hash);
-            bool is_here = run.has_long && bucket->words[bucket->slot_for(word)] == word;
-            bool goes_on = adds ? bucket->count == Bucket::slots : bucket->passed & passing_bit(hash);
-            const void* wanted[] = {bucket + goes_on, arena_.as<uint64_t>() + groups[row]};
-            prefetch_far(wanted[is_here]);
+            bool matches_home = chunk.has_long && bucket->words[bucket->slot_for(word)] == word;
+            bool probes_next =
+                inserts ? bucket->count == Bucket::slots : bucket->overflow & overflow_bit(hash);
+            const void* wanted[] = {bucket + probes_next, arena_.as<uint64_t>() + groups[row]};
+            prefetch_l2(wanted[matches_home]);
             groups[row] = no_row;
-            left[doubts] = row;
-            doubts += adds | is_here | goes_on;
+            pending[unresolved] = row;
+            unresolved += inserts | matches_home | probes_next;
         }
-        for (size_t next = 0; next < doubts; ++next) {
-            size_t row = left[next];
-            uint64_t word = run.words[row];
+        for (size_t next = 0; next < unresolved; ++next) {
+            size_t row = pending[next];
+            uint64_t word = chunk.words[row];
             uint32_t hash = hash_of(word);
-            groups[row] = search(run, row, hash);
-            if (adds && groups[row] == no_row) {
+            groups[row] = search(chunk, row, hash);
+            if (inserts && groups[row] == no_row) {
                 if (size_ == key_limit_) grow(size_ + 1);
-                place(word, run.is_long(word) ? store(run.encoding(row)) : Row(size_), hash);
+                insert_slot(word,
+                            chunk.is_long(word) ? append_to_arena(chunk.encoding(row)) : Row(size_),
+                            hash);
                 groups[row] = size_++;
-                added(row);
+                on_insert(row);
             }
         }
     }
 
-    // Gives each row the value that its word has at home. Lists those that are not there, or long.
-    MRGRAPH_HOT size_t settle_at_home(const Fingerprints& run, Row* __restrict values,
-                                      uint16_t* __restrict left) const {
-        const Bucket* homes[Fingerprints::capacity + ahead];
-        const size_t count = run.count;
-        size_t left_count = 0;
-        for (size_t row = 0; row < count; ++row) homes[row] = home(hash_of(run.words[row]));
-        std::fill_n(homes + count, ahead, home(0));
-        for (size_t row = 0; row < ahead; ++row) prefetch_far(homes[row]);
-        auto settle = [&](auto has_long) {
+    // Looks up each row's fingerprint in its home bucket, and writes the slot's value. Lists in
+    // `pending` the rows that were not found there or have long keys, and returns their number.
+    MRGRAPH_MULTIVERSION size_t probe_home_buckets(const Fingerprints& chunk,
+                                                   Row* __restrict values,
+                                                   uint16_t* __restrict pending) const {
+        const Bucket* homes[Fingerprints::capacity + prefetch_distance];
+        const size_t count = chunk.count;
+        size_t pending_count = 0;
+        for (size_t row = 0; row < count; ++row) homes[row] = home(hash_of(chunk.words[row]));
+        std::fill_n(homes + count, prefetch_distance, home(0));
+        for (size_t row = 0; row < prefetch_distance; ++row) prefetch_l2(homes[row]);
+        auto probe = [&](auto has_long) {
             for (size_t row = 0; row < count; ++row) {
-                prefetch_far(homes[row + ahead]);
-                uint64_t word = run.words[row];
+                prefetch_l2(homes[row + prefetch_distance]);
+                uint64_t word = chunk.words[row];
                 uint32_t slot = homes[row]->slot_for(word);
                 values[row] = homes[row]->values[slot];
-                left[left_count] = row;
-                left_count += (homes[row]->words[slot] != word) | (has_long && run.is_long(word));
+                pending[pending_count] = row;
+                pending_count +=
+                    (homes[row]->words[slot] != word) | (has_long && chunk.is_long(word));
             }
         };
-        run.has_long ? settle(std::true_type()) : settle(std::false_type());
-        return left_count;
+        chunk.has_long ? probe(std::true_type()) : probe(std::false_type());
+        return pending_count;
     }
 
-    Row search(const Fingerprints& run, size_t row, uint32_t hash) const {
-        uint64_t word = run.words[row];
-        for (Bucket* bucket = home(hash);; bucket = after(bucket)) {
+    Row search(const Fingerprints& chunk, size_t row, uint32_t hash) const {
+        uint64_t word = chunk.words[row];
+        for (Bucket* bucket = home(hash);; bucket = next_bucket(bucket)) {
             for (uint32_t slot = bucket->slot_for(word); slot < Bucket::slots; ++slot) {
                 if (bucket->words[slot] != word) continue;
                 uint32_t value = bucket->values[slot];
-                if (!run.is_long(word)) return value;
-                if (holds(value, run.encoding(row))) return Row(arena_.as<uint64_t>()[value]);
+                if (!chunk.is_long(word)) return value;
+                if (entry_equals(value, chunk.encoding(row)))
+                    return Row(arena_.as<uint64_t>()[value]);
             }
-            if (!(bucket->passed & passing_bit(hash))) return no_row;
+            if (!(bucket->overflow & overflow_bit(hash))) return no_row;
         }
     }
 
-    bool holds(uint32_t place, std::string_view encoding) const {
-        const uint64_t* entry = arena_.as<uint64_t>() + place;
+    bool entry_equals(uint32_t offset, std::string_view encoding) const {
+        const uint64_t* entry = arena_.as<uint64_t>() + offset;
         if (*entry++ >> 32 != encoding.size()) return false;
         for (size_t at = 0; at < encoding.size(); at += 8)
             if (*entry++ != load(encoding.data() + at)) return false;
         return true;
     }
 
-    void place(uint64_t word, uint32_t value, uint32_t hash) {
+    void insert_slot(uint64_t word, uint32_t value, uint32_t hash) {
         Bucket* bucket = home(hash);
-        for (; bucket->count == Bucket::slots; bucket = after(bucket)) bucket->passed |= passing_bit(hash);
+        for (; bucket->count == Bucket::slots; bucket = next_bucket(bucket))
+            bucket->overflow |= overflow_bit(hash);
         bucket->words[bucket->count] = word;
         bucket->values[bucket->count++] = value;
     }
 
-    uint32_t store(std::string_view encoding) {
-        size_t place = arena_used_, end = place + 1 + encoding.size() / 8;
-        if (end > UINT32_MAX) throw nb::value_error("one table holds 32 GiB of keys at most");
+    uint32_t append_to_arena(std::string_view encoding) {
+        size_t offset = arena_used_, end = offset + 1 + encoding.size() / 8;
+        if (end > UINT32_MAX) throw nb::value_error("a hash table can hold at most 32 GiB of keys");
         if (8 * end > arena_.size()) {
-            Pages larger(std::max<size_t>(16 * end, 1024));
-            for (size_t at = 0; at < 8 * place; at += Pages::huge) {
-                size_t size = std::min(Pages::huge, 8 * place - at);
+            PageBuffer larger(std::max<size_t>(16 * end, 1024));
+            for (size_t at = 0; at < 8 * offset; at += PageBuffer::huge_page) {
+                size_t size = std::min(PageBuffer::huge_page, 8 * offset - at);
                 std::memcpy(larger.as<char>() + at, arena_.as<char>() + at, size);
                 arena_.release_before(at + size);
             }
             arena_ = std::move(larger);
         }
-        uint64_t* entry = arena_.as<uint64_t>() + place;
+        uint64_t* entry = arena_.as<uint64_t>() + offset;
         *entry = uint64_t(encoding.size()) << 32 | size_;
         std::memcpy(entry + 1, encoding.data(), encoding.size());
         arena_used_ = end;
         arena_peak_ = std::max(arena_peak_, end);
-        return place;
+        return offset;
     }
 
-    // Homes keep their order, so the new table fills from the front as the old one is freed.
-    void rebuild(size_t buckets) {
-        if (key_limit(buckets) >= no_row) throw nb::value_error("too many distinct keys for one table");
-        Pages old = std::exchange(table_, Pages(sizeof(Bucket) * buckets));
+    // Home buckets are in hash order at any table size. So the new table fills from the front while
+    // the old one is freed from the front.
+    void rehash(size_t buckets) {
+        if (key_limit(buckets) >= no_row)
+            throw nb::value_error("there are too many distinct keys for one hash table");
+        PageBuffer old = std::exchange(table_, PageBuffer(sizeof(Bucket) * buckets));
         size_t count = std::exchange(buckets_, buckets);
         key_limit_ = key_limit(buckets);
         constexpr size_t step = 64;
@@ -249,33 +272,36 @@ private:
                 std::memcpy(values + filled, bucket.values, sizeof bucket.values);
                 filled += bucket.count;
             }
-            for (size_t next = 0; next < filled; ++next) place(words[next], values[next], hash_of(words[next]));
-            if (start * sizeof(Bucket) % Pages::huge == 0) old.release_before(start * sizeof(Bucket));
+            for (size_t next = 0; next < filled; ++next)
+                insert_slot(words[next], values[next], hash_of(words[next]));
+            if (start * sizeof(Bucket) % PageBuffer::huge_page == 0)
+                old.release_before(start * sizeof(Bucket));
         }
     }
 
-    Pages table_, arena_;
+    PageBuffer table_, arena_;
     size_t buckets_ = 0, size_ = 0, key_limit_ = 0, arena_used_ = 0, arena_peak_ = 0;
     ObjectMutex mutex_;
 };
 
-nb::tuple sift(In<Row> groups) {
+nb::tuple split_found(In<Row> groups) {
     const size_t rows = groups.size();
-    auto found_groups = allocate<Row>(rows), found = allocate<Row>(rows), absent = allocate<Row>(rows);
+    auto found_groups = allocate<Row>(rows), found = allocate<Row>(rows),
+         missing = allocate<Row>(rows);
     Row *__restrict to_groups = found_groups.data(), *__restrict to_found = found.data(),
-        *__restrict to_absent = absent.data();
+        *__restrict to_missing = missing.data();
     const Row* group = groups.data();
     size_t count = 0;
     {
         GilRelease released(cost::simple(rows));
         for (size_t row = 0; row < rows; ++row) {
             to_groups[count] = group[row];
-            to_found[count] = to_absent[row - count] = row;
+            to_found[count] = to_missing[row - count] = row;
             count += group[row] != no_row;
         }
     }
-    return nb::make_tuple(front_of(found_groups, count), front_of(found, count),
-                          front_of(absent, rows - count));
+    return nb::make_tuple(array_prefix(found_groups, count), array_prefix(found, count),
+                          array_prefix(missing, rows - count));
 }
 
 }  // namespace
@@ -290,7 +316,7 @@ MRGRAPH_SUBMODULE(key_index, module) {
         .def("clear", &KeyIndex::clear)
         .def("insert", &KeyIndex::insert)
         .def("find", &KeyIndex::find);
-    module.def("sift", sift);
+    module.def("split_found", split_found);
 }
 
 }  // namespace mrgraph

@@ -1,4 +1,6 @@
-// Putting keys in order: a stable radix sort on one word of a key at a time.
+// Sorts rows by key, encodes keys as comparable bytes, and finds keys among range bounds. The sort
+// is a stable MSD radix sort. It sorts on one 64-bit word of the key, and then sorts ties on the
+// next.
 #include <nanobind/stl/vector.h>
 
 #include "key_columns.hpp"
@@ -23,11 +25,11 @@ void insertion_sort(Item* items, size_t size) {
     }
 }
 
-// Splits on the top bits of the range that the words really span.
-void radix_sort(Item* items, Item* spare, size_t size) {
-    constexpr size_t small = 24;
+// Partitions on the top bits of the range between the smallest and the largest word, and recurses.
+void radix_sort(Item* items, Item* scratch, size_t size) {
+    constexpr size_t insertion_limit = 24;
     constexpr int max_bits = 11;
-    if (size <= small) return insertion_sort(items, size);
+    if (size <= insertion_limit) return insertion_sort(items, size);
     uint64_t low = items[0].word, high = low;
     bool sorted = true;
     for (size_t at = 1; at < size; ++at) {
@@ -48,28 +50,31 @@ void radix_sort(Item* items, Item* spare, size_t size) {
         largest = std::max(largest, ends[digit]);
         total += std::exchange(ends[digit], total);
     }
-    for (size_t at = 0; at < size; ++at) spare[ends[(items[at].word - low) >> shift]++] = items[at];
-    if (shift && largest <= small) insertion_sort(spare, size);
-    if (shift && largest > small)
+    for (size_t at = 0; at < size; ++at)
+        scratch[ends[(items[at].word - low) >> shift]++] = items[at];
+    if (shift && largest <= insertion_limit) insertion_sort(scratch, size);
+    if (shift && largest > insertion_limit)
         for (size_t digit = 0, start = 0; digit < count; start = ends[digit++])
-            radix_sort(spare + start, items + start, ends[digit] - start);
-    std::copy_n(spare, size, items);
+            radix_sort(scratch + start, items + start, ends[digit] - start);
+    std::copy_n(scratch, size, items);
 }
 
-// Seven bytes from `from` on, and then how many remain: 8 if there are more to look at.
-uint64_t bytes_word(std::string_view bytes, size_t from, const char* readable) {
-    size_t left = std::min<size_t>(bytes.size() - from, 8);
+// Returns a sortable word: the 7 bytes that start at `from`, and then the number of bytes that
+// remain from there. That number is capped at 8, which means that the string continues past this
+// word.
+uint64_t string_prefix(std::string_view bytes, size_t from, const char* readable) {
+    size_t remaining = std::min<size_t>(bytes.size() - from, 8);
     uint64_t word = 0;
     if (readable - bytes.data() >= ptrdiff_t(from + 8))
         word = load(bytes.data() + from);
     else
-        std::memcpy(&word, bytes.data() + from, left);
-    return (big_endian(word) & first_bytes(left) & first_bytes(7)) | left;
+        std::memcpy(&word, bytes.data() + from, remaining);
+    return (big_endian(word) & leading_bytes_mask(remaining) & leading_bytes_mask(7)) | remaining;
 }
 
 constexpr uint64_t sign_bit = uint64_t(1) << 63;
 
-uint64_t real_word(double value) {
+uint64_t sortable_bits(double value) {
     if (value != value) return UINT64_MAX;
     value += 0.0;  // Turns -0.0 into 0.0.
     uint64_t bits = load(&value);
@@ -78,25 +83,26 @@ uint64_t real_word(double value) {
 
 class Sorter {
 public:
-    // The columns are native: objects come as their encodings.
+    // The columns must be Arrow arrays. The caller replaces a list of objects with their encodings.
     Sorter(const KeyColumns& keys, const std::vector<bool>& descending)
         : columns_(keys.columns()), descending_(descending), size_(keys.rows()),
-          memory_(2 * size_ * sizeof(Item), 2 * Pages::huge), items_(memory_.as<Item>()),
-          spare_(items_ + size_) {}
+          memory_(2 * size_ * sizeof(Item), 2 * PageBuffer::huge_page), items_(memory_.as<Item>()),
+          scratch_(items_ + size_) {}
 
     void write_order(Row* order) {
         for (size_t row = 0; row < size_; ++row) items_[row].row = row;
         sort({items_, items_ + size_, 0, 0});
-        while (!ties_.empty()) {
-            Range range = ties_.back();
-            ties_.pop_back();
+        while (!deferred_ties_.empty()) {
+            Range range = deferred_ties_.back();
+            deferred_ties_.pop_back();
             sort(range);
         }
         for (size_t at = 0; at < size_; ++at) order[at] = items_[at].row;
     }
 
 private:
-    // Rows that tie on everything before word number `depth` of `column`.
+    // A range of rows whose keys are equal up to, but not including, word number `depth` of
+    // `column`.
     struct Range {
         Item *begin, *end;
         size_t column, depth;
@@ -107,18 +113,18 @@ private:
         auto refine = [&](Item* begin, Item* end, bool deeper) {
             Range tie{begin, end, range.column + !deeper, deeper ? range.depth + 1 : 0};
             if (end - begin < 2 || tie.column == columns_.size()) return;
-            // Long equal keys must not exhaust the stack.
-            nesting < 32 ? sort(tie, nesting + 1) : ties_.push_back(tie);
+            // Deeply nested ties are deferred, so that long equal keys cannot overflow the stack.
+            nesting < 32 ? sort(tie, nesting + 1) : deferred_ties_.push_back(tie);
         };
         if (range.depth == 0 && column.has_nulls()) {
-            Item* nulls = std::stable_partition(range.begin, range.end,
-                                                [&](Item item) { return !column.is_null(item.row); });
+            Item* nulls = std::stable_partition(
+                range.begin, range.end, [&](Item item) { return !column.is_null(item.row); });
             refine(nulls, range.end, false);
             range.end = nulls;
         }
         uint64_t flip = descending_[range.column] ? UINT64_MAX : 0;
         fill_words(range, flip);
-        radix_sort(range.begin, spare_, range.end - range.begin);
+        radix_sort(range.begin, scratch_, range.end - range.begin);
 
         bool is_bytes = column.kind() == Kind::text || column.kind() == Kind::binary;
         bool has_low_half = column.kind() == Kind::decimal && range.depth == 0;
@@ -136,16 +142,19 @@ private:
                 item->word = word_of(item->row) ^ flip;
         };
         switch (column.kind()) {
-            case Kind::objects: throw nb::type_error("objects must be encoded to be sorted");
-            case Kind::real: return each([&](Row row) { return real_word(column.real(row)); });
+            case Kind::objects:
+                throw nb::type_error("a list column must be encoded before it is sorted");
+            case Kind::real: return each([&](Row row) { return sortable_bits(column.real(row)); });
             case Kind::text:
             case Kind::binary:
                 return each([&](Row row) {
-                    return bytes_word(column.bytes(row), 7 * range.depth, column.bytes_end());
+                    return string_prefix(column.bytes(row), 7 * range.depth, column.bytes_end());
                 });
             case Kind::decimal:
-                if (range.depth) return each([&](Row row) { return uint64_t(column.decimal(row)); });
-                return each([&](Row row) { return uint64_t(column.decimal(row) >> 64) ^ sign_bit; });
+                if (range.depth)
+                    return each([&](Row row) { return uint64_t(column.decimal(row)); });
+                return each(
+                    [&](Row row) { return uint64_t(column.decimal(row) >> 64) ^ sign_bit; });
             default:
                 uint64_t bias = column.is_unsigned() ? 0 : sign_bit;
                 return each([&](Row row) { return column.integer(row) ^ bias; });
@@ -155,14 +164,16 @@ private:
     const std::vector<KeyColumn>& columns_;
     const std::vector<bool>& descending_;
     size_t size_;
-    Pages memory_;
-    Item *items_, *spare_;
-    std::vector<Range> ties_;
+    PageBuffer memory_;
+    Item *items_, *scratch_;
+    std::vector<Range> deferred_ties_;
 };
 
-KeyColumns directed(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending) {
-    if (descending.size() != columns.size()) throw nb::value_error("each key needs a direction");
-    return {columns, rare};
+KeyColumns sort_keys(const nb::list& columns, nb::handle fallback,
+                     const std::vector<bool>& descending) {
+    if (descending.size() != columns.size())
+        throw nb::value_error("each key column needs a sort direction");
+    return {columns, fallback};
 }
 
 void encode_row(const KeyColumns& keys, const std::vector<bool>& descending, size_t row,
@@ -174,8 +185,9 @@ void encode_row(const KeyColumns& keys, const std::vector<bool>& descending, siz
     }
 }
 
-Out<Row> sort_order(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending) {
-    KeyColumns keys = directed(columns, rare, descending);
+Out<Row> sort_order(const nb::list& columns, nb::handle fallback,
+                    const std::vector<bool>& descending) {
+    KeyColumns keys = sort_keys(columns, fallback, descending);
     auto order = allocate<Row>(keys.rows());
     {
         // The sort reads the values directly, so it never calls the fallback encoder.
@@ -185,8 +197,9 @@ Out<Row> sort_order(const nb::list& columns, nb::handle rare, const std::vector<
     return order;
 }
 
-nb::tuple encode(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending) {
-    KeyColumns keys = directed(columns, rare, descending);
+nb::tuple encode(const nb::list& columns, nb::handle fallback,
+                 const std::vector<bool>& descending) {
+    KeyColumns keys = sort_keys(columns, fallback, descending);
     KeyWriter out;
     auto offsets = allocate<int32_t>(keys.rows() + 1);
     offsets.data()[0] = 0;
@@ -204,18 +217,18 @@ nb::tuple encode(const nb::list& columns, nb::handle rare, const std::vector<boo
     return nb::make_tuple(offsets, bytes.into_array(out.size()));
 }
 
-// How many of the bounds lie below each key, and how many at or below it.
-nb::tuple search(const nb::list& columns, nb::handle rare, const std::vector<bool>& descending,
+// Returns, for each key, the number of bounds below it and the number at or below it.
+nb::tuple search(const nb::list& columns, nb::handle fallback, const std::vector<bool>& descending,
                  const std::vector<nb::bytes>& sorted_bounds) {
-    KeyColumns keys = directed(columns, rare, descending);
+    KeyColumns keys = sort_keys(columns, fallback, descending);
     std::vector<std::string_view> bounds;
-    std::vector<uint64_t> heads;
+    std::vector<uint64_t> prefixes;
     for (const nb::bytes& bound : sorted_bounds) {
         bounds.emplace_back(bound.c_str(), bound.size());
-        heads.push_back(bytes_word(bounds.back(), 0, bound.c_str() + bound.size()));
+        prefixes.push_back(string_prefix(bounds.back(), 0, bound.c_str() + bound.size()));
     }
-    heads.push_back(UINT64_MAX);
-    auto below = allocate<Row>(keys.rows()), through = allocate<Row>(keys.rows());
+    prefixes.push_back(UINT64_MAX);
+    auto below = allocate<Row>(keys.rows()), not_above = allocate<Row>(keys.rows());
     {
         GilRelease released(keys.encoding_cost());
         KeyWriter out;
@@ -223,19 +236,19 @@ nb::tuple search(const nb::list& columns, nb::handle rare, const std::vector<boo
             out.truncate(0);
             encode_row(keys, descending, row, out);
             std::string_view key(reinterpret_cast<const char*>(out.data()), out.size());
-            uint64_t head = bytes_word(key, 0, key.data() + key.size() + 8);
+            uint64_t prefix = string_prefix(key, 0, key.data() + key.size() + 8);
             size_t low = 0;
-            for (size_t span = heads.size(); span > 1; span -= span / 2)
-                low += (heads[low + span / 2 - 1] < head) * (span / 2);
+            for (size_t span = prefixes.size(); span > 1; span -= span / 2)
+                low += (prefixes[low + span / 2 - 1] < prefix) * (span / 2);
             size_t high = low;
-            if (heads[low] == head) {
+            if (prefixes[low] == prefix) {
                 auto [first, last] = std::equal_range(bounds.begin() + low, bounds.end(), key);
                 low = first - bounds.begin(), high = last - bounds.begin();
             }
-            below.data()[row] = low, through.data()[row] = high;
+            below.data()[row] = low, not_above.data()[row] = high;
         }
     }
-    return nb::make_tuple(below, through);
+    return nb::make_tuple(below, not_above);
 }
 
 }  // namespace

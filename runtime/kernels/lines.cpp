@@ -1,4 +1,4 @@
-// Native columns as lines of text: plain lines, CSV and JSON.
+// Formats Arrow columns as lines of text: plain lines, CSV or JSON.
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -12,28 +12,30 @@ namespace {
 
 enum class Style { line, bare, quoted, json };
 
-// Holds any number, and the marks around a field.
-constexpr size_t field_room = 32;
-// JSON writes a control character as six, and CSV a quote as two.
+// This many bytes hold any number, with the quotes, brackets and delimiter around a field.
+constexpr size_t field_capacity = 32;
+// Escaping turns a control character into six bytes in JSON, and a quote into two bytes in CSV.
 constexpr size_t json_growth = 6, csv_growth = 2;
 
-char* put(char* out, std::string_view text) { return std::copy(text.begin(), text.end(), out); }
+char* write(char* out, std::string_view text) { return std::copy(text.begin(), text.end(), out); }
 
-// As Python's `repr`: the fewest digits that read back, and never the look of an integer.
+// Formats a float as Python's `repr` does: with the fewest digits that round-trip, and always with
+// a decimal point or an exponent.
 template <class Float>
-char* put_float(char* out, Float value, bool json) {
-    if (std::isnan(value)) return put(out, json ? "NaN" : "nan");
-    if (std::isinf(value)) return put(value < 0 ? put(out, "-") : out, json ? "Infinity" : "inf");
+char* write_float(char* out, Float value, bool json) {
+    if (std::isnan(value)) return write(out, json ? "NaN" : "nan");
+    if (std::isinf(value))
+        return write(value < 0 ? write(out, "-") : out, json ? "Infinity" : "inf");
     Float size = std::abs(value);
     if (size != 0 && (size < Float(1e-4) || size >= Float(1e16)))
-        return std::to_chars(out, out + field_room, value, std::chars_format::scientific).ptr;
-    char* end = std::to_chars(out, out + field_room, value, std::chars_format::fixed).ptr;
-    return value == std::trunc(value) ? put(end, ".0") : end;
+        return std::to_chars(out, out + field_capacity, value, std::chars_format::scientific).ptr;
+    char* end = std::to_chars(out, out + field_capacity, value, std::chars_format::fixed).ptr;
+    return value == std::trunc(value) ? write(end, ".0") : end;
 }
 
-class Fields {
+class FieldWriter {
 public:
-    Fields(Style style, char delimiter) : style_(style) {
+    FieldWriter(Style style, char delimiter) : style_(style) {
         special_['\n'] = special_[uint8_t(delimiter)] = true;
         special_['\r'] = style != Style::line;
         special_['"'] = style == Style::quoted || style == Style::json;
@@ -44,15 +46,16 @@ public:
         }
     }
 
-    // Where the field ends, or a null pointer if the style cannot hold it.
-    char* put_value(char* out, const ArrowView& column, char type, size_t row) const {
+    // Writes one field and returns its end, or a null pointer if the style cannot represent it.
+    char* write_value(char* out, const ArrowView& column, char type, size_t row) const {
         auto integer = [&](auto zero) {
-            return std::to_chars(out, out + field_room, column.values<decltype(zero)>()[row]).ptr;
+            return std::to_chars(out, out + field_capacity, column.values<decltype(zero)>()[row])
+                .ptr;
         };
         bool json = style_ == Style::json;
-        if (column.is_null(row)) return json ? put(out, "null") : out;
+        if (column.is_null(row)) return json ? write(out, "null") : out;
         switch (type) {
-            case 'u': return put_text(out, column.text<int32_t>(row));
+            case 'u': return write_text(out, column.text<int32_t>(row));
             case 'l': return integer(int64_t());
             case 'i': return integer(int32_t());
             case 's': return integer(int16_t());
@@ -61,31 +64,33 @@ public:
             case 'I': return integer(uint32_t());
             case 'S': return integer(uint16_t());
             case 'C': return integer(uint8_t());
-            case 'g': return put_float(out, column.values<double>()[row], json);
-            case 'f': return put_float(out, column.values<float>()[row], json);
-            case 'b': return put(out, column.boolean(row) ? "true" : "false");
+            case 'g': return write_float(out, column.values<double>()[row], json);
+            case 'f': return write_float(out, column.values<float>()[row], json);
+            case 'b': return write(out, column.boolean(row) ? "true" : "false");
             default: throw nb::type_error("a column of this type must be cast to text first");
         }
     }
 
 private:
-    char* put_text(char* out, std::string_view text) const {
-        if (style_ == Style::json) return put_json(out, text);
+    char* write_text(char* out, std::string_view text) const {
+        if (style_ == Style::json) return write_json(out, text);
         bool special = false;
-        for (size_t at = 0; at < text.size(); ++at) special |= special_[uint8_t(out[at] = text[at])];
+        for (size_t at = 0; at < text.size(); ++at)
+            special |= special_[uint8_t(out[at] = text[at])];
         if (style_ == Style::line && !text.empty()) special |= text.back() == '\r';
         if (style_ != Style::quoted) return special ? nullptr : out + text.size();
-        // Readers take a row of blanks for no row.
+        // A field that is empty or starts with white space is quoted, because readers skip blank
+        // rows.
         if (!special && !text.empty() && uint8_t(text.front()) > ' ') return out + text.size();
         *out++ = '"';
         for (char c : text) {
             if (c == '"') *out++ = '"';
             *out++ = c;
         }
-        return put(out, "\"");
+        return write(out, "\"");
     }
 
-    char* put_json(char* out, std::string_view text) const {
+    char* write_json(char* out, std::string_view text) const {
         constexpr std::string_view escaped = "\"\\\b\f\n\r\t", letters = "\"\\bfnrt";
         *out++ = '"';
         for (char c : text) {
@@ -95,11 +100,11 @@ private:
                 *out++ = '\\';
                 *out++ = letters[known];
             } else {
-                out = put(out, c < 16 ? "\\u000" : "\\u001");
+                out = write(out, c < 16 ? "\\u000" : "\\u001");
                 *out++ = "0123456789abcdef"[c % 16];
             }
         }
-        return put(out, "\"");
+        return write(out, "\"");
     }
 
     Style style_;
@@ -116,13 +121,13 @@ struct Written {
 Written write_lines(const std::vector<ArrowView>& columns, const std::vector<char>& types,
                     size_t rows, Style style, char delimiter, char* start) {
     char* out = start;
-    Fields fields(style, delimiter);
+    FieldWriter fields(style, delimiter);
     bool bracketed = style == Style::json && columns.size() > 1;
     for (size_t row = 0; row < rows; ++row) {
         if (bracketed) *out++ = '[';
         for (size_t column = 0; column < columns.size(); ++column) {
             if (column) *out++ = delimiter;
-            out = fields.put_value(out, columns[column], types[column], row);
+            out = fields.write_value(out, columns[column], types[column], row);
             if (!out) return {0, int64_t(row), int64_t(column)};
         }
         if (bracketed) *out++ = ']';
@@ -134,27 +139,27 @@ Written write_lines(const std::vector<ArrowView>& columns, const std::vector<cha
 nb::tuple join(const nb::list& arrays, Style style, char delimiter) {
     std::vector<ArrowView> columns;
     std::vector<char> types;
-    size_t rows = 0, room = 0, string_bytes = 0;
+    size_t rows = 0, capacity = 0, string_bytes = 0;
     for (nb::handle array : arrays) {
         const ArrowView& column = columns.emplace_back(array);
         types.push_back(column.format().size() == 1 ? column.format()[0] : '?');
         rows = column.size();
         if (rows != columns[0].size()) throw nb::value_error("columns differ in length");
-        room += rows * field_room;
+        capacity += rows * field_capacity;
         if (types.back() == 'u' && rows) {
             size_t bytes = column.values<int32_t>()[rows] - column.values<int32_t>()[0];
-            room += bytes * (style == Style::json ? json_growth : csv_growth);
+            capacity += bytes * (style == Style::json ? json_growth : csv_growth);
             string_bytes += bytes;
         }
     }
-    auto text = allocate<uint8_t>(room + field_room);
+    auto text = allocate<uint8_t>(capacity + field_capacity);
     Written written;
     {
         GilRelease released(cost::heavy(rows * columns.size()) + cost::parse(string_bytes));
         char* start = reinterpret_cast<char*>(text.data());
         written = write_lines(columns, types, rows, style, delimiter, start);
     }
-    return nb::make_tuple(front_of(text, written.size), written.bad_row, written.bad_column);
+    return nb::make_tuple(array_prefix(text, written.size), written.bad_row, written.bad_column);
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// The extension's entry point, which defines every submodule that a kernel file has registered.
 #include "module.hpp"
 
 #include <utility>
@@ -5,6 +6,7 @@
 
 namespace mrgraph {
 
+// The list is written only while the library loads.
 static auto& submodules() {
     static std::vector<std::pair<const char*, void (*)(nb::module_&)>> registered;
     return registered;
@@ -17,7 +19,7 @@ Submodule::Submodule(const char* name, void (*define)(nb::module_&)) {
 }  // namespace mrgraph
 
 NB_MODULE(_mrgraph_kernels, module) {
-    // A failed job exits with kernel objects still held by its traceback.
+    // A failed job exits while its traceback still holds kernel objects, which is not a leak.
     nanobind::set_leak_warnings(false);
     for (auto [name, define] : mrgraph::submodules()) {
         auto submodule = module.def_submodule(name);

@@ -2,7 +2,8 @@
 //
 // Each kernel file registers one submodule of the extension. Kernels take and return NumPy arrays.
 // Several threads may call kernels at once: there is no mutable global state, and each mutable
-// object has a mutex. As in NumPy, an array must not be written while another thread's call uses it.
+// object has a mutex. As in NumPy, an array must not be written while another thread's call uses
+// it.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -28,14 +29,15 @@ struct Submodule {
     static const Submodule register_##name(#name, define_##name); \
     static void define_##name(nb::module_& module)
 
-// Compiles a loop twice, and picks at load time: newer x86 has much faster shifts and bit counts.
+// Compiles a function for baseline x86-64 and for x86-64-v3, which has much faster shifts and bit
+// counts. The loader picks the version that the CPU supports.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
-#define MRGRAPH_HOT __attribute__((flatten, target_clones("default", "arch=x86-64-v3")))
+#define MRGRAPH_MULTIVERSION __attribute__((flatten, target_clones("default", "arch=x86-64-v3")))
 #else
-#define MRGRAPH_HOT
+#define MRGRAPH_MULTIVERSION
 #endif
 
-// Row numbers and group numbers. `no_row` stands for none.
+// A row number or a group number. `no_row` means that there is no such row or group.
 using Row = uint32_t;
 constexpr Row no_row = UINT32_MAX;
 
@@ -79,16 +81,16 @@ Out<T> allocate(size_t count) {
     return buffer.into_array(count);
 }
 
-// The first values of an array, whose memory it keeps alive.
+// Returns a view of the first `count` values of an array. The view keeps the array alive.
 template <class T>
-Out<T> front_of(Out<T>& array, size_t count) {
+Out<T> array_prefix(Out<T>& array, size_t count) {
     return Out<T>(array.data(), {count}, array.cast());
 }
 
-// Into the second-level cache, which can wait for many more lines at a time than the first.
-inline void prefetch_far(const void* address) { __builtin_prefetch(address, 0, 2); }
+// Prefetches into the L2 cache, which can have many more misses outstanding than the L1 cache.
+inline void prefetch_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
 
-// Takes over a new reference from the Python C API, or throws the error that it set.
+// Takes ownership of a new reference from the Python C API, or throws the error that the call set.
 inline nb::object checked(PyObject* result) {
     if (!result) throw nb::python_error();
     return nb::steal(result);

@@ -1,4 +1,5 @@
-// Parsing numbers between blanks. Every value is rounded correctly, as by float().
+// Parses numbers that are separated by spaces or tabs. Every value is correctly rounded, as it is
+// by Python's float(). Nothing here needs the GIL.
 #pragma once
 
 #include <locale.h>
@@ -22,7 +23,8 @@ inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
 inline bool is_sign(char c) { return c == '-' || c == '+'; }
 inline bool is_exponent(char c) { return (c | 32) == 'e' || (c | 32) == 'd'; }
 
-// Sets `value` to mantissa * 10^exponent, if one operation on exact operands rounds it correctly.
+// Sets `value` to mantissa * 10^exponent. Returns false unless one operation on exact operands
+// gives the correctly rounded result.
 inline bool scale(uint64_t mantissa, int64_t exponent, double& value) {
     if (exponent < -22 || exponent > 22) return false;
     auto scaled = [&](auto exact) {
@@ -33,7 +35,8 @@ inline bool scale(uint64_t mantissa, int64_t exponent, double& value) {
         return true;
     }
 #ifdef __x86_64__
-    // Rounding to 64 bits and then to 53 is right, unless the first lands half way for the second.
+    // Rounding to 64 bits and then to 53 is correct, unless the first result lies exactly halfway
+    // between two doubles.
     long double wide = scaled(static_cast<long double>(mantissa));
     uint64_t significand;
     std::memcpy(&significand, &wide, sizeof significand);
@@ -59,7 +62,7 @@ inline bool parse_float(const std::string& field, double& value) {
     return end == field.c_str() + field.size();
 }
 
-// The text ends with a newline, which stops every loop here.
+// The text must end with a newline, which is the sentinel that stops every loop here.
 class NumberParser {
 public:
     NumberParser(std::string_view text, char point, std::string_view comments)
@@ -68,8 +71,8 @@ public:
         ends_line_['\n'] = ends_field_['\n'] = ends_field_[' '] = ends_field_['\t'] = true;
     }
 
-    // Moves on to other text, which ends here.
-    void limit(const char* end) { end_ = end; }
+    // Switches to another piece of text, which ends at `end`.
+    void set_end(const char* end) { end_ = end; }
 
     bool ends_line(char c) const { return ends_line_[uint8_t(c)]; }
 
@@ -92,13 +95,13 @@ public:
             digits -= exponent;
         }
         if (!ends_field_[uint8_t(*at)]) {
-            if (!is_exponent(*at)) return any_number(start, value);
-            bool down = *++at == '-';
+            if (!is_exponent(*at)) return parse_slow(start, value);
+            bool negative_power = *++at == '-';
             const char* power_start = at += is_sign(*at);
             int power = 0;
             for (; is_digit(*at) && power < 1000; ++at) power = power * 10 + (*at - '0');
-            if (at == power_start || !ends_field_[uint8_t(*at)]) return any_number(start, value);
-            exponent += down ? -power : power;
+            if (at == power_start || !ends_field_[uint8_t(*at)]) return parse_slow(start, value);
+            exponent += negative_power ? -power : power;
         }
         if (digits >= 1 && digits <= 19 && scale(mantissa, exponent, value)) {
             constexpr double signs[] = {1, -1};
@@ -109,32 +112,33 @@ public:
         auto [stop, error] = std::from_chars(start, at, value);
         if (stop == at && error == std::errc()) return at;
 #endif
-        return any_number(start, value);
+        return parse_slow(start, value);
     }
 
 private:
-    // Takes up to eight digits a step, with no branch on how many there are.
+    // Consumes up to eight digits in each step, without branching on their number.
     const char* append_digits(const char* at, uint64_t& mantissa) const {
         while (end_ - at > 8) {
             uint64_t word;
             std::memcpy(&word, at, 8);
             word ^= 0x3030303030303030;
-            uint64_t others = (word | (word + 0x0606060606060606)) & 0xF0F0F0F0F0F0F0F0;
-            size_t count = others ? __builtin_ctzll(others) / 8 : 8;
+            uint64_t non_digits = (word | (word + 0x0606060606060606)) & 0xF0F0F0F0F0F0F0F0;
+            size_t count = non_digits ? __builtin_ctzll(non_digits) / 8 : 8;
             if (!count) return at;
             word <<= 64 - 8 * count;
             word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
             word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
             mantissa = mantissa * digit_scales[count] + uint32_t(word * 10000 + (word >> 32));
             at += count;
-            if (others) return at;
+            if (non_digits) return at;
         }
         for (; is_digit(*at); ++at) mantissa = mantissa * 10 + (*at - '0');
         return at;
     }
 
-    // The rare spellings: respelled for Python's own parser.
-    __attribute__((noinline)) const char* any_number(const char* start, double& value) const {
+    // The slow path for unusual formats. It rewrites the field in standard syntax for
+    // `parse_float`.
+    __attribute__((noinline)) const char* parse_slow(const char* start, double& value) const {
         const char* stop = field_end(start);
         std::string field(start, stop);
         for (char& c : field) {

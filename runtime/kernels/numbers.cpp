@@ -1,4 +1,4 @@
-// Lines of numbers between blanks, as columns.
+// Parses lines of numbers, separated by spaces or tabs, into float64 columns.
 #include <vector>
 
 #include "plain_decimal.hpp"
@@ -6,21 +6,25 @@
 namespace mrgraph {
 namespace {
 
-// Parses short lines of plain decimals, and returns the start of the first line that is not one.
-// Each line's fields are found at once, so the processor can work on several at a time.
-MRGRAPH_HOT size_t parse_plain_lines(std::string_view text, size_t at, char point,
-                                     const std::vector<double*>& outputs, size_t& rows) {
-    for (size_t row = rows; at >= plain_reach && at + stride <= text.size(); rows = ++row) {
+// The fast path, for lines of under 64 bytes that hold plain decimals. Returns the start of the
+// first line that it cannot parse. It finds all of a line's fields first, so that the CPU can
+// overlap the work on several of them.
+MRGRAPH_MULTIVERSION size_t parse_plain_lines(std::string_view text, size_t at, char point,
+                                              const std::vector<double*>& outputs, size_t& rows) {
+    for (size_t row = rows; at >= plain_max_length && at + block_size <= text.size();
+         rows = ++row) {
         const char* line = text.data() + at;
-        Mask newlines = mask_of(text, at, [](Lanes c) { return c == '\n'; });
-        Mask filled = ~mask_of(text, at, [](Lanes c) { return (c == ' ') | (c == '\t'); });
+        Mask newlines = match_mask(text, at, [](ByteVector c) { return c == '\n'; });
+        Mask non_blank =
+            ~match_mask(text, at, [](ByteVector c) { return (c == ' ') | (c == '\t'); });
         if (!newlines) break;
-        filled &= ~newlines & (newlines - 1);
-        Mask starts = filled & ~(filled << 1), ends = ~filled & filled << 1;
+        non_blank &= ~newlines & (newlines - 1);
+        Mask starts = non_blank & ~(non_blank << 1), ends = ~non_blank & non_blank << 1;
         for (double* output : outputs) {
             double unwanted;
-            if (!starts || !plain_decimal(line + __builtin_ctzll(starts), line + __builtin_ctzll(ends),
-                                          point, output ? output[row] : unwanted))
+            if (!starts ||
+                !plain_decimal(line + __builtin_ctzll(starts), line + __builtin_ctzll(ends), point,
+                               output ? output[row] : unwanted))
                 return at;
             starts &= starts - 1, ends &= ends - 1;
         }
@@ -58,7 +62,9 @@ size_t parse_lines(std::string_view text, const NumberParser& parser, char point
 nb::tuple parse(In<uint8_t> bytes, In<bool> wanted, char point, In<uint8_t> comments) {
     std::string_view text = text_of(bytes);
     if (text.empty() || text.back() != '\n' || (point != '.' && point != ',') || !wanted.size())
-        throw nb::value_error("expected lines that end with a newline, a decimal mark and fields");
+        throw nb::value_error(
+            "expected text that ends with a newline, '.' or ',' as the decimal mark, "
+            "and at least one field");
     const NumberParser parser(text, point, text_of(comments));
     const size_t fields = wanted.size();
     std::vector<Buffer<double>> buffers(fields);
@@ -67,9 +73,9 @@ nb::tuple parse(In<uint8_t> bytes, In<bool> wanted, char point, In<uint8_t> comm
     {
         GilRelease released(cost::parse(text.size()));
         size_t lines = 0;
-        for (size_t at = 0; at < text.size(); at += stride)
-            lines += count_bits(mask_of(text, at, [](Lanes c) { return c == '\n'; }));
-        // A row has at least two bytes for each field, which bounds the rows if many lines are blank.
+        for (size_t at = 0; at < text.size(); at += block_size)
+            lines += popcount(match_mask(text, at, [](ByteVector c) { return c == '\n'; }));
+        // A row takes at least two bytes for each field, so blank lines cannot inflate the output.
         capacity = std::min(lines, text.size() / (2 * fields) + 1);
         for (size_t field = 0; field < fields; ++field)
             if (wanted.data()[field]) outputs[field] = buffers[field].allocate(capacity);

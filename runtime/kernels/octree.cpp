@@ -1,4 +1,5 @@
-// Octree keys: the cell that repeated halving of a box puts each point in.
+// Computes octree keys (Morton codes). A point's key names the cell that contains it after the
+// bounding box has been bisected `depth` times along each axis.
 #include <nanobind/stl/array.h>
 
 #include <algorithm>
@@ -30,30 +31,32 @@ class Axis {
 public:
     Axis(double low, double high, int depth)
         : low_(low), high_(high), scale_(std::ldexp(1, depth) / (high - low)), depth_(depth) {
-        // In cells, more than the rounding of `depth` midpoints and of the scaling together.
+        // `margin` is an upper bound, in cells, on the rounding error of `depth` midpoints plus
+        // that of the scaling.
         double rounding = std::max({std::abs(low), std::abs(high), DBL_MIN}) * DBL_EPSILON;
         double margin = (depth + 8) * rounding * scale_;
         if (std::isnormal(scale_)) {
-            safe_ = 0.5 - margin - DBL_EPSILON;
+            safe_distance_ = 0.5 - margin - DBL_EPSILON;
         } else {
             scale_ = 0;
         }
     }
 
-    bool holds(double value) const { return (value >= low_) & (value <= high_); }
+    bool contains(double value) const { return (value >= low_) & (value <= high_); }
 
-    // Scaling finds the cell, unless the value is so near a boundary that rounding could matter.
+    // One multiplication finds the cell, unless the value is so near a cell boundary that rounding
+    // could change the answer. Bisection decides those cases.
     uint32_t cell(double value) const {
         double position = (value - low_) * scale_;
-        if (safe_ > 0) {
+        if (safe_distance_ > 0) {
             int32_t guess = int32_t(position);
-            if (std::abs(position - guess - 0.5) < safe_) return guess;
+            if (std::abs(position - guess - 0.5) < safe_distance_) return guess;
         }
-        return halve(value);
+        return bisect(value);
     }
 
 private:
-    uint32_t halve(double value) const {
+    uint32_t bisect(double value) const {
         double ends[2] = {low_, high_};
         uint32_t cell = 0;
         for (int level = 0; level < depth_; ++level) {
@@ -67,15 +70,18 @@ private:
     }
 
     double low_, high_, scale_;
-    double safe_ = 0;  // how far from a cell's centre scaling can be trusted
+    // Scaling gives the right cell within this distance of a cell's centre, measured in cells.
+    double safe_distance_ = 0;
     int depth_;
 };
 
-MRGRAPH_HOT nb::tuple keys(In<double> xs, In<double> ys, In<double> zs, std::array<double, 3> low,
-               std::array<double, 3> high, int depth) {
+MRGRAPH_MULTIVERSION nb::tuple keys(In<double> xs, In<double> ys, In<double> zs,
+                                    std::array<double, 3> low, std::array<double, 3> high,
+                                    int depth) {
     size_t size = xs.size(), outside = 0;
-    if (ys.size() != size || zs.size() != size) throw nb::value_error("the axes differ in length");
-    if (depth < 0 || depth > max_depth) throw nb::value_error("the depth is out of range");
+    if (ys.size() != size || zs.size() != size)
+        throw nb::value_error("the x, y and z columns differ in length");
+    if (depth < 0 || depth > max_depth) throw nb::value_error("the depth must be from 0 to 21");
     const Axis a(low[0], high[0], depth), b(low[1], high[1], depth), c(low[2], high[2], depth);
     const double *x = xs.data(), *y = ys.data(), *z = zs.data();
     Out<int64_t> result = allocate<int64_t>(size);
@@ -83,8 +89,9 @@ MRGRAPH_HOT nb::tuple keys(In<double> xs, In<double> ys, In<double> zs, std::arr
     {
         GilRelease released(cost::simple(3 * size));
         for (size_t i = 0; i < size; ++i) {
-            if (a.holds(x[i]) && b.holds(y[i]) && c.holds(z[i])) {
-                key[i] = spread(a.cell(x[i])) | spread(b.cell(y[i])) << 1 | spread(c.cell(z[i])) << 2;
+            if (a.contains(x[i]) && b.contains(y[i]) && c.contains(z[i])) {
+                key[i] =
+                    spread(a.cell(x[i])) | spread(b.cell(y[i])) << 1 | spread(c.cell(z[i])) << 2;
             } else {
                 key[i] = -1;
                 ++outside;

@@ -1,6 +1,7 @@
-// The formats of docking poses, each a state machine over lines.
+// Parsers for the file formats of docking poses. Each is a state machine over lines.
 //
-// Each is back in its first state wherever runtime/readers/poses.py lets ranks cut a file.
+// Each parser is back in its initial state at every position where the Python pose reader may split
+// a file between ranks.
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <strings.h>
@@ -13,27 +14,27 @@
 namespace mrgraph {
 namespace {
 
-// The rest of the line after `label`, or nothing.
+// Returns the rest of the line after `label`, or an empty view if the line has no such label.
 Line after(Line line, Line label) {
     size_t at = line.find(label);
     return at == Line::npos ? Line() : line.substr(at + label.size());
 }
 
-// -1 if the field is not a count.
-int64_t count_in(Line field) {
+// Returns -1 if the field is not a non-negative integer.
+int64_t parse_count(Line field) {
     field = trimmed(field);
     uint32_t count;
     auto [stop, error] = std::from_chars(field.data(), field.data() + field.size(), count);
     return error == std::errc() && stop == field.data() + field.size() ? int64_t(count) : -1;
 }
 
-// PDB and PDBQT; with the prefix "DOCKED: ", AutoDock's log.
+// Parses PDB and PDBQT files. With the line prefix "DOCKED: ", it parses AutoDock's log (DLG).
 class Pdb : public PoseParser {
 public:
     explicit Pdb(Line prefix) : prefix_(prefix) {}
 
     void feed(std::string_view text) override {
-        each_line(text, [this](Line line) {
+        for_each_line(text, [this](Line line) {
             if (prefix_.empty() || starts_with(line, prefix_)) read(line.substr(prefix_.size()));
         });
     }
@@ -58,11 +59,11 @@ private:
             if (atoms()) fail("atoms stand before this MODEL; a file must hold only the ligand");
             begin_pose();
             in_model_ = true;
-            energy_ = absent;
+            energy_ = missing;
         } else if (starts_with(line, "BEGIN_RES")) {
             in_residue_ = true;
         } else if (!in_model_ && !in_residue_) {
-            // Without models, a PDBQT ligand reaches from ROOT to TORSDOF.
+            // In a file without MODEL records, a PDBQT ligand extends from ROOT to TORSDOF.
             if (starts_with(line, "TORSDOF")) close();
             if (starts_with(line, "ROOT") && !std::exchange(in_tree_, true)) begin_pose();
         }
@@ -80,18 +81,19 @@ private:
     void close() {
         if (in_model_ || atoms()) end_pose();
         in_model_ = in_tree_ = in_residue_ = false;
-        energy_ = absent;
+        energy_ = missing;
     }
 
     Line prefix_;
     bool in_model_ = false, in_tree_ = false, in_residue_ = false;
 };
 
-// Molfiles of version 2000 or 3000, each followed by data items and "$$$$".
+// Parses SDF: molfiles of version 2000 or 3000, each followed by data items and "$$$$".
 class Sdf : public PoseParser {
 public:
     void feed(std::string_view text) override {
-        each_line(text, [this](Line line) { starts_with(line, "$$$$") ? finish() : read(line); });
+        for_each_line(text,
+                      [this](Line line) { starts_with(line, "$$$$") ? finish() : read(line); });
     }
 
     void finish() override {
@@ -110,7 +112,8 @@ public:
 
 private:
     enum State { header, atoms_2000, counts_3000, atoms_3000, bonds, data, energy };
-    // By preference: smina and gnina, Glide, then names in general use.
+    // The data items that may hold the energy, in order of preference: that of smina and gnina,
+    // that of Glide, and then generic names.
     static constexpr Line energy_items[] = {"minimizedAffinity", "r_i_docking_score",
                                             "docking_score", "affinity", "energy", "score"};
 
@@ -140,23 +143,24 @@ private:
         }
     }
 
-    // The counts are on the fourth line. A version marks them even if blank lines were lost or added.
+    // The counts line is the fourth line. A version tag (V2000 or V3000) identifies it even if
+    // blank lines were lost or added.
     void read_header(Line line) {
         if (!header_lines_++) begin_pose();
         has_text_ |= !trimmed(line).empty();
         Line version = line.size() < 6 ? Line() : after(line, " V").substr(0, 4);
         bool is_marked = version == "2000" || version == "3000";
         if (!is_marked && (header_lines_ != 4 || line.size() < 6)) return;
-        declared_ = count_in(line.substr(0, 3));
-        if (declared_ < 0 || count_in(line.substr(3, 3)) < 0) return;
+        declared_ = parse_count(line.substr(0, 3));
+        if (declared_ < 0 || parse_count(line.substr(3, 3)) < 0) return;
         state_ = version == "3000" ? counts_3000 : declared_ ? atoms_2000 : bonds;
     }
 
     void read_3000(Line line) {
-        if (!is_complete(line, '-')) return;
+        if (!join_continuation(line, '-')) return;
         Line first = take_field(line), second = take_field(line);
         if (state_ == counts_3000) {
-            if (first == "COUNTS") declared_ = count_in(second);
+            if (first == "COUNTS") declared_ = parse_count(second);
             if (first == "BEGIN" && second == "ATOM") state_ = atoms_3000;
         } else if (first != "END") {
             take_atom(line, "expected an atom's number, type, x, y and z");
@@ -184,11 +188,11 @@ private:
     bool has_text_ = false;
 };
 
-// Tripos MOL2. DOCK gives a molecule's score in the comments just before it.
+// Parses Tripos MOL2. DOCK writes a molecule's score in the comments just before the molecule.
 class Mol2 : public PoseParser {
 public:
     void feed(std::string_view text) override {
-        each_line(text, [this](Line line) { read(line); });
+        for_each_line(text, [this](Line line) { read(line); });
     }
 
     void finish() override {
@@ -206,23 +210,24 @@ private:
         if (starts_with(line, "@<TRIPOS>MOLECULE")) {
             finish();
             begin_pose();
-            energy_ = std::exchange(score_, absent);
+            energy_ = std::exchange(score_, missing);
             declared_ = -1;
             state_ = name;
             return;
         }
-        // A name may be blank. Other blank lines do not count.
+        // The name line may be blank. All other blank lines are skipped.
         if (state_ == name) return void(state_ = counts);
         if (trimmed(line).empty()) return;
-        score_ = absent;
+        score_ = missing;
         if (line[0] == '@' && state_ != counts) {
             if (state_ == outside) fail("expected '@<TRIPOS>MOLECULE' before this section");
             state_ = trimmed(line) == "@<TRIPOS>ATOM" ? atom_lines : other;
-        } else if (state_ == atom_lines && is_complete(line, '\\')) {
+        } else if (state_ == atom_lines && join_continuation(line, '\\')) {
             take_field(line), take_field(line);
             take_atom(line, "expected an atom's number, name, x, y and z");
         } else if (state_ == counts) {
-            if ((declared_ = count_in(take_field(line))) < 0) fail("expected the number of atoms");
+            if ((declared_ = parse_count(take_field(line))) < 0)
+                fail("expected the number of atoms");
             state_ = other;
         }
     }
@@ -230,19 +235,19 @@ private:
     void read_comment(Line line) {
         for (Line label : {"Grid_Score:", "Grid Score:", "Total Energy:"})
             if (Line value = after(line, label); !value.empty() && !take_number(value, score_))
-                score_ = absent;
+                score_ = missing;
     }
 
     State state_ = outside;
     int64_t declared_ = 0;
-    double score_ = absent;
+    double score_ = missing;
 };
 
-// A pose a line: a name, x y z for each atom, the energy and an RMSD.
+// Parses one pose from each line: a name, x y z for each atom, the energy and an RMSD.
 class Rows : public PoseParser {
 public:
     void feed(std::string_view text) override {
-        each_line(text, [this](Line line) { read(line); });
+        for_each_line(text, [this](Line line) { read(line); });
     }
 
     void finish() override {}
@@ -252,7 +257,8 @@ private:
         constexpr auto layout = "expected a name, x y z for each atom, an energy and an RMSD";
         Line name = take_field(line);
         if (name.empty() || name[0] == '#') return;
-        // A line of coordinates alone has as many fields as a whole one with an atom less.
+        // A line of only coordinates has as many fields as a valid line with one atom fewer. So the
+        // field count cannot reveal it, and a name that is a decimal number is rejected instead.
         double number;
         if (name.find('.') != Line::npos && read_number(name, number)) fail(layout);
         Line last = line = trimmed(line);
@@ -271,19 +277,20 @@ std::unique_ptr<PoseParser> parser_for(std::string_view format) {
     if (format == "sdf") return std::make_unique<Sdf>();
     if (format == "mol2") return std::make_unique<Mol2>();
     if (format == "rows") return std::make_unique<Rows>();
-    throw nb::value_error("there is no such format");
+    throw nb::value_error("the pose format must be pdb, pdbqt, dlg, sdf, mol2 or rows");
 }
 
 nb::tuple parse(PoseParser& parser, In<uint8_t> bytes) {
     std::string_view text = text_of(bytes);
-    if (!text.empty() && text.back() != '\n') throw nb::value_error("expected whole lines");
+    if (!text.empty() && text.back() != '\n')
+        throw nb::value_error("the text must end with a newline");
     nb::list columns;
     auto lock = parser.mutex.lock();
     try {
         GilRelease released(cost::parse(text.size()));
         text.empty() ? parser.finish() : parser.feed(text);
-    } catch (const Fault& fault) {
-        return nb::make_tuple(columns, nb::make_tuple(fault.offset, fault.reason));
+    } catch (const ParseError& error) {
+        return nb::make_tuple(columns, nb::make_tuple(error.offset, error.reason));
     }
     for (std::vector<double>& values : parser.columns) {
         Out<double> column = allocate<double>(values.size());

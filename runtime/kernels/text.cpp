@@ -1,4 +1,4 @@
-// Cutting UTF-8 text into words, delimited records and CSV rows.
+// Validates UTF-8 text, and splits it into words, delimited records and CSV rows.
 #include <array>
 #include <vector>
 
@@ -14,8 +14,9 @@ namespace {
 
 // Words
 
-// The length of the multi-byte white space that starts `text`, or 0.
-size_t wide_space(std::string_view text) {
+// Returns the length of the multi-byte white space character that starts `text`, or 0 if there is
+// none.
+size_t multibyte_space_length(std::string_view text) {
     auto byte = [&](size_t at) { return at < text.size() ? uint32_t(uint8_t(text[at])) : 0; };
     if (byte(0) == 0xC2) return byte(1) == 0x85 || byte(1) == 0xA0 ? 2 : 0;
     uint32_t code = (byte(0) & 0x0F) << 12 | (byte(1) & 0x3F) << 6 | (byte(2) & 0x3F);
@@ -24,90 +25,91 @@ size_t wide_space(std::string_view text) {
     return space ? 3 : 0;
 }
 
-// For each 64 bytes: those within words, and those that start one.
+// Two masks for each block of 64 bytes: the bytes that are inside a word, and those that start one.
 struct WordMasks {
     std::vector<Mask> inside, starts;
     size_t words = 0, bytes = 0;
 };
 
-// `breaks` marks where strings begin: no word runs across one.
-WordMasks find_words(std::string_view text, std::vector<Mask> breaks) {
-    const size_t groups = breaks.size();
-    WordMasks masks{std::vector<Mask>(groups), std::move(breaks)};
-    Mask open = 0, spilled = 0;
+// `string_starts` marks the first byte of each string. A word never spans two strings.
+WordMasks find_words(std::string_view text, std::vector<Mask> string_starts) {
+    const size_t blocks = string_starts.size();
+    WordMasks masks{std::vector<Mask>(blocks), std::move(string_starts)};
+    Mask previous_inside = 0, carried_space = 0;
     size_t words = 0, bytes = 0;
-    for (size_t group = 0, at = 0; group < groups; ++group, at += stride) {
-        Mask inside = ~spilled & mask_of(text, at, [](Lanes c) {
+    for (size_t block = 0, at = 0; block < blocks; ++block, at += block_size) {
+        Mask inside = ~carried_space & match_mask(text, at, [](ByteVector c) {
             return ~(((c > 8) & (c < 14)) | ((c > 27) & (c < 33)));
         });
-        spilled = 0;
-        if (mask_of(text, at, [](Lanes c) { return c; })) {
-            // The first bytes of all multi-byte spaces: C2, and E1 to E3.
-            auto is_lead = [](Lanes c) { return (c == -62) | ((c > -32) & (c < -28)); };
-            for (Mask leads = mask_of(text, at, is_lead); leads; leads &= leads - 1) {
+        carried_space = 0;
+        if (match_mask(text, at, [](ByteVector c) { return c; })) {
+            // Every multi-byte white space character starts with the byte C2, E1, E2 or E3.
+            auto is_lead = [](ByteVector c) { return (c == -62) | ((c > -32) & (c < -28)); };
+            for (Mask leads = match_mask(text, at, is_lead); leads; leads &= leads - 1) {
                 size_t bit = __builtin_ctzll(leads);
-                Mask space = (Mask(1) << wide_space(text.substr(at + bit))) - 1;
+                Mask space = (Mask(1) << multibyte_space_length(text.substr(at + bit))) - 1;
                 inside &= ~(space << bit);
-                spilled |= space >> 1 >> (63 - bit);
+                carried_space |= space >> 1 >> (63 - bit);
             }
         }
-        Mask starts = inside & (~(inside << 1 | open) | masks.starts[group]);
-        open = inside >> 63;
-        masks.inside[group] = inside;
-        masks.starts[group] = starts;
-        words += count_bits(starts);
-        bytes += count_bits(inside);
+        Mask starts = inside & (~(inside << 1 | previous_inside) | masks.starts[block]);
+        previous_inside = inside >> 63;
+        masks.inside[block] = inside;
+        masks.starts[block] = starts;
+        words += popcount(starts);
+        bytes += popcount(inside);
     }
     masks.words = words;
     masks.bytes = bytes;
     return masks;
 }
 
-// Packing writes up to this many offsets, and bytes, past the last that it fills.
-constexpr size_t slack = 8;
+// Packing may write this many offsets, and this many bytes, past the end of its output.
+constexpr size_t padding = 8;
 
-// Copies the bytes of words end to end, from group `first` on, and notes where each word starts.
+// Concatenates the words from block `first` on, and records the offset at which each one starts.
 void pack_bytewise(std::string_view text, const WordMasks& masks, size_t first, int32_t* offset,
                    uint8_t* out, size_t filled) {
-    for (size_t at = first * stride; at < text.size(); ++at) {
+    for (size_t at = first * block_size; at < text.size(); ++at) {
         *offset = filled;
         out[filled] = text[at];
-        offset += masks.starts[at / stride] >> at % stride & 1;
-        filled += masks.inside[at / stride] >> at % stride & 1;
+        offset += masks.starts[at / block_size] >> at % block_size & 1;
+        filled += masks.inside[at / block_size] >> at % block_size & 1;
     }
 }
 
 #ifdef __x86_64__
-// For each mask of 8 bits, the places of those that are set, a byte each.
-constexpr auto set_places = [] {
-    std::array<uint64_t, 256> places{};
+// For each 8-bit mask, the positions of its set bits, one in each byte. These are shuffle controls.
+constexpr auto set_bit_positions = [] {
+    std::array<uint64_t, 256> positions{};
     for (size_t mask = 0; mask < 256; ++mask)
         for (size_t bit = 8; bit--;)
-            if (mask >> bit & 1) places[mask] = places[mask] << 8 | bit;
-    return places;
+            if (mask >> bit & 1) positions[mask] = positions[mask] << 8 | bit;
+    return positions;
 }();
 
 __attribute__((target("ssse3,popcnt"))) void pack_words_by_shuffles(
     std::string_view text, const WordMasks& masks, int32_t* offset, uint8_t* out) {
-    const size_t groups = text.size() / stride;
+    const size_t blocks = text.size() / block_size;
     size_t filled = 0;
-    for (size_t group = 0; group < groups; ++group) {
-        Mask inside = masks.inside[group], starts = masks.starts[group];
-        // Runs of fixed length: a loop that ended on the last word would be mispredicted each time.
+    for (size_t block = 0; block < blocks; ++block) {
+        Mask inside = masks.inside[block], starts = masks.starts[block];
+        // The inner loop has a fixed length, because an exit at the last word would be mispredicted
+        // in every block.
         int32_t* end = offset + __builtin_popcountll(starts);
-        for (; offset < end; offset += slack - 1)
-            for (size_t step = 0; step < slack - 1; ++step, starts &= starts - 1)
+        for (; offset < end; offset += padding - 1)
+            for (size_t step = 0; step < padding - 1; ++step, starts &= starts - 1)
                 offset[step] = filled + __builtin_popcountll(inside & ~starts & (starts - 1));
         offset = end;
-        for (size_t bit = 0; bit < stride; bit += 8) {
+        for (size_t bit = 0; bit < block_size; bit += 8) {
             uint8_t kept = inside >> bit;
-            __m128i bytes = _mm_loadu_si64(text.data() + group * stride + bit);
-            __m128i places = _mm_loadu_si64(&set_places[kept]);
-            _mm_storeu_si64(out + filled, _mm_shuffle_epi8(bytes, places));
+            __m128i bytes = _mm_loadu_si64(text.data() + block * block_size + bit);
+            __m128i positions = _mm_loadu_si64(&set_bit_positions[kept]);
+            _mm_storeu_si64(out + filled, _mm_shuffle_epi8(bytes, positions));
             filled += __builtin_popcount(kept);
         }
     }
-    pack_bytewise(text, masks, groups, offset, out, filled);
+    pack_bytewise(text, masks, blocks, offset, out, filled);
 }
 #endif
 
@@ -132,14 +134,14 @@ nb::tuple split_words(nb::handle array) {
     Buffer<uint8_t> bytes;
     {
         GilRelease released(cost::parse(text.size()));
-        std::vector<Mask> breaks(text.size() / stride + 1);
+        std::vector<Mask> string_starts(text.size() / block_size + 1);
         for (size_t row = 0; row < column.size(); ++row) {
             size_t at = bounds[row] - bounds[0];
-            breaks.at(at / stride) |= Mask(1) << at % stride;
+            string_starts.at(at / block_size) |= Mask(1) << at % block_size;
         }
-        masks = find_words(text, std::move(breaks));
-        int32_t* offset = offsets.allocate(masks.words + slack);
-        pack_words(text, masks, offset, bytes.allocate(masks.bytes + slack));
+        masks = find_words(text, std::move(string_starts));
+        int32_t* offset = offsets.allocate(masks.words + padding);
+        pack_words(text, masks, offset, bytes.allocate(masks.bytes + padding));
         offset[masks.words] = masks.bytes;
     }
     return nb::make_tuple(offsets.into_array(masks.words + 1), bytes.into_array(masks.bytes));
@@ -147,7 +149,7 @@ nb::tuple split_words(nb::handle array) {
 
 // Validation
 
-// The length of the well-formed multi-byte character at `at`, or 0.
+// Returns the length of the multi-byte character at `at`, or 0 if it is malformed.
 size_t character_length(std::string_view text, size_t at) {
     uint8_t lead = text[at];
     size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
@@ -165,11 +167,11 @@ size_t valid_utf8(In<uint8_t> bytes) {
     std::string_view text = text_of(bytes);
     GilRelease released(cost::scan(text.size()));
     for (size_t at = 0; at < text.size();) {
-        size_t checked = at + stride;
-        for (Mask wide = mask_of(text, at, [](Lanes c) { return c; }); wide;) {
-            size_t bit = __builtin_ctzll(wide), length = character_length(text, at + bit);
+        size_t checked = at + block_size;
+        for (Mask non_ascii = match_mask(text, at, [](ByteVector c) { return c; }); non_ascii;) {
+            size_t bit = __builtin_ctzll(non_ascii), length = character_length(text, at + bit);
             if (!length) return at + bit;
-            wide &= ~(((Mask(1) << length) - 1) << bit);
+            non_ascii &= ~(((Mask(1) << length) - 1) << bit);
             checked = std::max(checked, at + bit + length);
         }
         at = checked;
@@ -179,22 +181,27 @@ size_t valid_utf8(In<uint8_t> bytes) {
 
 // Delimited records
 
-// Calls `visit(position)` for every `period`-th delimiter, matched from the left without overlap.
+// Calls `visit(position)` for every `period`-th delimiter. Delimiters are matched from the left and
+// do not overlap. `visit` may run without the GIL.
 template <class Visit>
 void for_each_delimiter(std::string_view text, std::string_view delimiter, size_t period,
                         Visit visit) {
-    if (delimiter.empty() || !period) throw nb::value_error("expected a delimiter and a period");
+    if (delimiter.empty() || !period)
+        throw nb::value_error("the delimiter must not be empty, and the period must be at least 1");
     GilRelease released(cost::scan(text.size()));
     signed char first = delimiter[0];
-    size_t free = 0, left = period;
-    for_each_byte(text, [=](Lanes c) { return c == first; }, [&](size_t at) {
-        if (delimiter.size() > 1 && (at < free || text.substr(at, delimiter.size()) != delimiter))
-            return;
-        free = at + delimiter.size();
-        if (--left) return;
-        left = period;
-        visit(at);
-    });
+    size_t next_start = 0, remaining = period;
+    for_each_match(
+        text, [=](ByteVector c) { return c == first; },
+        [&](size_t at) {
+            if (delimiter.size() > 1 &&
+                (at < next_start || text.substr(at, delimiter.size()) != delimiter))
+                return;
+            next_start = at + delimiter.size();
+            if (--remaining) return;
+            remaining = period;
+            visit(at);
+        });
 }
 
 nb::tuple count_records(In<uint8_t> bytes, In<uint8_t> delimiter, size_t period) {
@@ -219,13 +226,13 @@ nb::tuple split_records(In<uint8_t> bytes, In<uint8_t> delimiter, size_t period)
     uint8_t* out = joined.data();
     std::vector<int32_t> offsets{0};
     size_t start = 0, filled = 0, width = delimiter.size();
-    auto close = [&](size_t at) {
+    auto emit_record = [&](size_t at) {
         std::memcpy(out + filled, text.data() + start, at - start);
         offsets.push_back(filled += at - start);
         start = at + width;
     };
-    for_each_delimiter(text, text_of(delimiter), period, close);
-    if (start < text.size()) close(text.size());
+    for_each_delimiter(text, text_of(delimiter), period, emit_record);
+    if (start < text.size()) emit_record(text.size());
     return nb::make_tuple(to_array(offsets), joined);
 }
 
@@ -241,7 +248,7 @@ nb::object crlf_to_lf(In<uint8_t> bytes) {
     };
     {
         GilRelease released(cost::scan(text.size()));
-        for_each_byte(text, [](Lanes c) { return c == '\r'; }, [&](size_t at) {
+        for_each_match(text, [](ByteVector c) { return c == '\r'; }, [&](size_t at) {
             if (at + 1 < text.size() && text[at + 1] == '\n') keep(at);
         });
         if (start < text.size()) keep(text.size());
@@ -249,8 +256,8 @@ nb::object crlf_to_lf(In<uint8_t> bytes) {
     return nb::bytes(out, filled);
 }
 
-// CSV rows, by the rules of Arrow's parser: a quote opens only at the start of a field, two
-// quotes within stand for one, and a row ends at LF, CRLF or CR.
+// CSV rows. These follow the rules of Arrow's parser: a quote opens a quoted field only at the
+// start of a field, two quotes inside one are an escaped quote, and a row ends at LF, CRLF or CR.
 
 nb::tuple csv_rows(In<uint8_t> bytes, signed char delimiter, signed char quote, bool quoted) {
     std::string_view text = text_of(bytes);
@@ -261,36 +268,36 @@ nb::tuple csv_rows(In<uint8_t> bytes, signed char delimiter, signed char quote, 
         return std::all_of(text.begin() + start, text.begin() + end, is_blank);
     };
     std::vector<int32_t> bounds{0}, empty;
-    size_t skip = SIZE_MAX, opened = 0;
-    int64_t stray = -1;
+    size_t skip = SIZE_MAX, quote_start = 0;
+    int64_t bad_quote = -1;
     bool multiline = false;
-    auto special = [=](Lanes c) { return (c == quote) | (c == '\n') | (c == '\r'); };
+    auto special = [=](ByteVector c) { return (c == quote) | (c == '\n') | (c == '\r'); };
     auto visit = [&](size_t at) {
         signed char c = text[at];
         if (at == skip) return;
         if (c == '\n' || c == '\r') {
             multiline = quoted;
-            // A CR that ends the text may yet be half of a CRLF.
+            // A CR at the end of the text does not end a row, because it may be half of a CRLF.
             if (quoted || (c == '\r' && byte(at + 1) == '\n')) return;
             if (is_empty(bounds.back(), at)) empty.push_back(bounds.size() - 1);
             bounds.push_back(at + 1);
         } else if (!quoted) {
             quoted = at == 0 || ends_field(text[at - 1]);
-            opened = at;
+            quote_start = at;
             multiline = false;
         } else if (byte(at + 1) == quote) {
             skip = at + 1;
         } else {
             quoted = false;
-            if (multiline && stray < 0 && !ends_field(byte(at + 1))) stray = opened;
+            if (multiline && bad_quote < 0 && !ends_field(byte(at + 1))) bad_quote = quote_start;
         }
     };
     {
         GilRelease released(cost::scan(text.size()));
-        for_each_byte(text, special, visit);
+        for_each_match(text, special, visit);
     }
-    if (quoted && stray < 0) stray = opened;
-    return nb::make_tuple(to_array(bounds), to_array(empty), quoted, stray);
+    if (quoted && bad_quote < 0) bad_quote = quote_start;
+    return nb::make_tuple(to_array(bounds), to_array(empty), quoted, bad_quote);
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
-// One value of any length for each group, end to end.
+// The value heap: one buffer that holds a variable-length value (a string or bytes) for each group.
 //
 //   [value 0][hole][value 2][value 1]...
 //
-// A value that shrinks stays in place and leaves a hole. One that grows moves, into a hole where one
-// fits. Holes are squeezed out once they pass a threshold.
+// A hole is a range of unused bytes. A value that shrinks stays in place and leaves a hole. A value
+// that grows moves into a hole that fits it, or else to the end. The heap is compacted when its
+// unused bytes pass a threshold.
 #include <array>
 #include <cstring>
 #include <vector>
@@ -22,11 +23,12 @@ constexpr Span unset = {UINT64_MAX, 0};
 
 class ValueHeap {
 public:
-    explicit ValueHeap(size_t garbage) : garbage_(garbage) {}
+    // `max_unused_bytes` is the number of unused bytes allowed in the heap before it is compacted.
+    explicit ValueHeap(size_t max_unused_bytes) : max_unused_bytes_(max_unused_bytes) {}
 
     size_t nbytes() const {
         auto lock = mutex_.lock();
-        return bytes_.capacity() + sizeof(Span) * (values_.capacity() + listed_);
+        return bytes_.capacity() + sizeof(Span) * (values_.capacity() + free_count_);
     }
 
     size_t used() const {
@@ -40,16 +42,17 @@ public:
     }
 
     void store(In<Row> groups, nb::handle values) {
-        each(groups, values, [](Span, std::string_view) { return true; });
+        update(groups, values, [](Span, std::string_view) { return true; });
     }
 
     void keep_extremes(In<Row> groups, nb::handle values, bool greatest) {
-        each(groups, values, [&](Span old, std::string_view value) {
+        update(groups, values, [&](Span old, std::string_view value) {
             return old.start == unset.start || (greatest ? view(old) < value : value < view(old));
         });
     }
 
-    // The buffers of a column, which has no holes. A group with no value is empty.
+    // Returns the offsets and data of an Arrow column, without holes. A group that has no value
+    // gives an empty string.
     nb::tuple take(In<Row> groups) const {
         auto span_of = [&](size_t row) {
             return groups.data()[row] < values_.size() ? values_[groups.data()[row]] : unset;
@@ -73,8 +76,8 @@ public:
     }
 
 private:
-    // A smaller hole would take more memory to list than it has.
-    static constexpr uint32_t least_listed = 8;
+    // Smaller holes stay off the free lists, because an entry would take more memory than it saves.
+    static constexpr uint32_t min_free_block = 8;
 
     static int size_class(uint32_t size) { return 31 - __builtin_clz(size); }
 
@@ -82,11 +85,11 @@ private:
         return span.size ? std::string_view(bytes_.data() + span.start, span.size) : "";
     }
 
-    template <class Wanted>
-    void each(const In<Row>& groups, nb::handle array, Wanted wanted) {
+    template <class ShouldReplace>
+    void update(const In<Row>& groups, nb::handle array, ShouldReplace should_replace) {
         ArrowView column(array);
         if ((column.format() != "u" && column.format() != "z") || column.size() != groups.size())
-            throw nb::type_error("expected text or bytes for each row");
+            throw nb::type_error("expected a string or binary column with one value for each row");
         if (column.size() == 0) return;
         const int32_t* offsets = column.values<int32_t>();
         size_t string_bytes = offsets[column.size()] - offsets[0];
@@ -96,44 +99,47 @@ private:
             Row group = groups.data()[row];
             if (group >= values_.size()) values_.resize(size_t(group) + 1, unset);
             std::string_view value = column.text<int32_t>(row);
-            if (wanted(values_[group], value)) put(values_[group], value);
+            if (should_replace(values_[group], value)) put(values_[group], value);
         }
     }
 
     void put(Span& span, std::string_view value) {
         uint32_t size = value.size();
         if (span.start == unset.start || size > span.size) {
-            release(span);
-            span = find_room(size);
+            free_span(span);
+            span = allocate_span(size);
         }
-        release({span.start + size, span.size - size});
+        free_span({span.start + size, span.size - size});
         span.size = size;
         if (size) std::memcpy(bytes_.data() + span.start, value.data(), size);
-        // Squeezing visits every value, so in a large heap it waits for holes in proportion.
-        if (hole_bytes_ > garbage_ && 4 * hole_bytes_ > bytes_.size() + values_.size()) squeeze();
+        // Compaction visits every value. To keep its total cost linear, it also waits until the
+        // unused bytes are a quarter of the work, which is the heap's size plus the number of
+        // values.
+        if (hole_bytes_ > max_unused_bytes_ && 4 * hole_bytes_ > bytes_.size() + values_.size())
+            compact();
     }
 
-    void release(Span hole) {
+    void free_span(Span hole) {
         hole_bytes_ += hole.size;
-        if (hole.size < least_listed) return;
-        holes_[size_class(hole.size)].push_back(hole);
-        ++listed_;
+        if (hole.size < min_free_block) return;
+        free_lists_[size_class(hole.size)].push_back(hole);
+        ++free_count_;
     }
 
-    Span find_room(uint32_t size) {
-        for (size_t at = size_class(size | 1); listed_ && at < holes_.size(); ++at)
-            if (!holes_[at].empty() && holes_[at].back().size >= size) {
-                Span hole = holes_[at].back();
-                holes_[at].pop_back();
+    Span allocate_span(uint32_t size) {
+        for (size_t at = size_class(size | 1); free_count_ && at < free_lists_.size(); ++at)
+            if (!free_lists_[at].empty() && free_lists_[at].back().size >= size) {
+                Span hole = free_lists_[at].back();
+                free_lists_[at].pop_back();
                 hole_bytes_ -= hole.size;
-                --listed_;
+                --free_count_;
                 return hole;
             }
         bytes_.resize(bytes_.size() + size);
         return {bytes_.size() - size, size};
     }
 
-    void squeeze() {
+    void compact() {
         std::vector<char> kept;
         kept.reserve(bytes_.size());
         for (Span& span : values_) {
@@ -143,15 +149,15 @@ private:
             kept.insert(kept.end(), value.begin(), value.end());
         }
         bytes_.swap(kept);
-        holes_ = {};
-        hole_bytes_ = listed_ = 0;
+        free_lists_ = {};
+        hole_bytes_ = free_count_ = 0;
     }
 
     std::vector<char> bytes_;
     std::vector<Span> values_;
-    // By the power of two below their size.
-    std::array<std::vector<Span>, 32> holes_;
-    size_t garbage_, hole_bytes_ = 0, listed_ = 0;
+    // The holes, by size class. List i has those whose size is in [2^i, 2^(i + 1)).
+    std::array<std::vector<Span>, 32> free_lists_;
+    size_t max_unused_bytes_, hole_bytes_ = 0, free_count_ = 0;
     ObjectMutex mutex_;
 };
 

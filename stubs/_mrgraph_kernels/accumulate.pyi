@@ -1,3 +1,5 @@
+"""Grouped aggregation: folds the values of a batch into the states of their groups, in place."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -7,17 +9,31 @@ from numpy.typing import NDArray
 _Rows = NDArray[np.uint32]
 _Flat = NDArray[Any]
 
-def count(states: NDArray[np.int64], groups: _Rows, /) -> None: ...
-def add_integers(states: _Flat, groups: _Rows, values: _Flat, /) -> list[list[int]]:
-    """The places of the sums that wrapped upwards, and of those that wrapped downwards."""
+def count(states: NDArray[np.int64], groups: _Rows, /) -> None:
+    """Adds 1 to the state of each row's group."""
 
-def add_floats(states: _Flat, groups: _Rows, values: _Flat, /) -> None: ...
-def add_decimals(states: _Flat, groups: _Rows, values: _Flat, /) -> None: ...
-def keep_extremes(states: _Flat, groups: _Rows, values: _Flat, greatest: bool, /) -> None: ...
-def keep_extreme_decimals(
-    states: _Flat, groups: _Rows, values: _Flat, greatest: bool, /
-) -> None: ...
-def add_moments(states: _Flat, groups: _Rows, values: _Flat, are_states: bool, /) -> None: ...
+def add_integers(states: _Flat, groups: _Rows, values: _Flat, /) -> list[list[int]]:
+    """Adds with wraparound, and returns the indices of the states that overflowed upwards and of
+    those that overflowed downwards.
+    """
+
+def add_floats(states: _Flat, groups: _Rows, values: _Flat, /) -> None:
+    """Adds each row's values to its group's state."""
+
+def add_decimals(states: _Flat, groups: _Rows, values: _Flat, /) -> None:
+    """Adds decimal128 values, each given as two uint64, and raises OverflowError past 38 digits."""
+
+def keep_extremes(states: _Flat, groups: _Rows, values: _Flat, greatest: bool, /) -> None:
+    """Keeps each group's maximum if `greatest`, or else its minimum, with NaN after all numbers."""
+
+def keep_extreme_decimals(states: _Flat, groups: _Rows, values: _Flat, greatest: bool, /) -> None:
+    """Keeps each group's maximum or minimum of decimal128 values, each given as two uint64."""
+
+def add_moments(states: _Flat, groups: _Rows, values: _Flat, are_states: bool, /) -> None:
+    """Merges numbers, or partial states if `are_states`, into states of (count, mean, sum of
+    squared deviations).
+    """
+
 def fold_objects(
     states: list[Any],
     groups: _Rows,
@@ -25,7 +41,14 @@ def fold_objects(
     fn: Callable[[Any, Any], Any],
     start: Callable[[], Any] | None,
     /,
-) -> None: ...
+) -> None:
+    """Folds objects with `fn`, starting a new group from `start()` or else its first value."""
+
 def fold_numbers(
     states: _Flat, groups: _Rows, values: _Flat, known: int, fn: Callable[[Any, Any], Any], /
-) -> tuple[int, int, Any] | None: ...
+) -> tuple[int, int, Any] | None:
+    """Folds numbers with `fn` into `states`, of which the first `known` are in use.
+
+    If a result does not fit the states' type, this stops and returns the row, the number of groups
+    so far, and that result.
+    """

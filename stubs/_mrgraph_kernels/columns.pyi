@@ -1,18 +1,28 @@
+"""Converts between lists and Arrow arrays, and takes rows from either."""
+
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 def pack(values: list[Any], /) -> tuple[Any, ...] | None:
-    """An Arrow type name and its buffers, if all are exactly int (64-bit), float, str or bytes."""
+    """Returns an Arrow type name and its buffers, or None unless the values all have the same exact
+    type: int (within 64 bits), float, str or bytes.
+    """
 
 def unpack(array: Any, /) -> list[Any] | None:
-    """The values of an array of a type that `pack` gives; None for any other type."""
+    """Returns an array's values as a list, or None if its type is not one that `pack` produces."""
 
-def unzip(pairs: list[Any], /) -> tuple[list[Any], list[Any]]: ...
+def unzip(pairs: list[Any], /) -> tuple[list[Any], list[Any]]:
+    """Splits (key, value) pairs into a list of keys and a list of values."""
+
 def apply_and_unzip(fn: Any, records: list[Any], keys: list[Any], /) -> list[Any]:
-    """The values of the pairs that `fn` gives. Their keys are appended to `keys`."""
+    """Maps each record to a pair with `fn`, appends the keys to `keys`, and returns the values."""
 
-def take_objects(values: list[Any], rows: NDArray[np.uint32], /) -> list[Any]: ...
+def take_objects(values: list[Any], rows: NDArray[np.uint32], /) -> list[Any]:
+    """Returns the values at the given rows, with None for NO_ROW."""
+
 def take_native(array: Any, rows: NDArray[np.uint32], /) -> tuple[NDArray[Any], ...] | None:
-    """The buffers of the chosen rows; None if there are nulls or the type is not a common one."""
+    """Returns the Arrow buffers of the given rows, or None if the array has nulls, its type is not
+    a common one, or a row is out of range.
+    """

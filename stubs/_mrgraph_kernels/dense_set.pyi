@@ -1,12 +1,22 @@
+"""A bitmap set of integers from a narrow range."""
+
 import numpy as np
 from numpy.typing import NDArray
 
 class DenseSet:
-    def __init__(self, values: NDArray[np.int64], low: int, span: int, /) -> None:
-        """Of the values from `low` up to `low + span`."""
+    """An immutable set of integers that numbers its members in ascending order."""
 
-    def __len__(self) -> int: ...
+    def __init__(self, values: NDArray[np.int64], low: int, span: int, /) -> None:
+        """Builds the set of those values that lie in `range(low, low + span)`."""
+
+    def __len__(self) -> int:
+        """Returns the number of members."""
+
     @property
-    def nbytes(self) -> int: ...
+    def nbytes(self) -> int:
+        """The bytes of memory that the set uses."""
+
     def find(self, values: NDArray[np.int64], /) -> NDArray[np.uint32]:
-        """How many members lie below each value; NO_ROW for one that is no member."""
+        """Returns the number of members below each value, or NO_ROW for a value that is not a
+        member.
+        """

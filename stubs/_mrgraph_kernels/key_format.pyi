@@ -1,3 +1,5 @@
+"""The canonical key encoding, and the type tags that the Python fallback encoder needs."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -12,5 +14,8 @@ DURATION: bytes
 SET: bytes
 INSTANCE: bytes
 
-def encode_value(value: Any, rare: Callable[[Any, int], bytes], depth: int, /) -> bytes: ...
-def encode_whole(high: int, low: int, has_fraction: bool, /) -> bytes: ...
+def encode_value(value: Any, fallback: Callable[[Any, int], bytes], depth: int, /) -> bytes:
+    """Encodes one value at nesting level `depth`, calling `fallback` for what C++ cannot encode."""
+
+def encode_whole(high: int, low: int, has_fraction: bool, /) -> bytes:
+    """Encodes the integer part `high << 64 | low`, which must be below `2**WHOLE_BITS`."""

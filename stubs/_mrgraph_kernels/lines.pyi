@@ -1,3 +1,5 @@
+"""Formats Arrow columns as lines of text."""
+
 import enum
 from typing import Any
 
@@ -5,10 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 class Style(enum.Enum):
+    """The output format: plain lines, CSV without quoting, CSV with quoting, or JSON."""
+
     line = 0
     bare = 1
     quoted = 2
     json = 3
 
 def join(arrays: list[Any], style: Style, delimiter: str, /) -> tuple[NDArray[np.uint8], int, int]:
-    """A line for each row; and the row and column of a value that the style cannot hold, or -1."""
+    """Returns a line of text for each row, and then the row and column of the first value that the
+    style cannot represent (both -1 if there is none).
+    """

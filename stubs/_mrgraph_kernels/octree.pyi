@@ -1,3 +1,5 @@
+"""Computes octree keys (Morton codes)."""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,4 +14,4 @@ def keys(
     depth: int,
     /,
 ) -> tuple[NDArray[np.int64], int]:
-    """Each point's key, or -1 if it is outside the box; and how many are outside."""
+    """Returns each point's key, or -1 if it is outside the box, and the number outside."""

@@ -1,12 +1,17 @@
+"""Parses files of docking poses."""
+
 import numpy as np
 from numpy.typing import NDArray
 
 class Parser:
-    def parse(self, lines: bytes, /) -> tuple[list[NDArray[np.float64]], tuple[int, str] | None]:
-        """The three slopes and the energy of the poses that end in these lines, or else a fault.
+    """A streaming parser, in which a pose may span several calls."""
 
-        No lines stand for the end of the text. A value that is absent is not finite. A fault is the
-        offset of a line, among all the text given, and what is wrong there.
+    def parse(self, lines: bytes, /) -> tuple[list[NDArray[np.float64]], tuple[int, str] | None]:
+        """Returns the three slopes and the energy of each pose that ends in `lines`, or an error.
+
+        Empty `lines` signal the end of the input. A missing value is not finite. An error is the
+        offending line's offset in all the text given so far, and a message.
         """
 
-def parser_for(format: str, /) -> Parser: ...
+def parser_for(format: str, /) -> Parser:
+    """Returns a new parser for the format pdb, pdbqt, dlg, sdf, mol2 or rows."""

@@ -1,3 +1,5 @@
+"""Validates UTF-8 text, and splits it into words, records and CSV rows."""
+
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,26 +9,33 @@ _Bytes: TypeAlias = bytes | memoryview
 _Offsets: TypeAlias = NDArray[np.int32]
 
 def split_words(strings: Any, /) -> tuple[_Offsets, NDArray[np.uint8]]:
-    """The buffers of a string column: the words of all strings, as `str.split()` finds them."""
+    """Splits all strings as `str.split()` does, and returns the words' offsets and data."""
 
 def valid_utf8(text: _Bytes, /) -> int:
-    """The length of the longest start of `text` that is valid UTF-8."""
+    """Returns the length of the longest prefix of `text` that is valid UTF-8."""
 
 def count_records(text: _Bytes, delimiter: bytes, period: int, /) -> tuple[int, int]:
-    """How many records end, each at its `period`-th delimiter, and the position after the last."""
+    """Returns the number of complete records, each of which ends at its `period`-th delimiter, and
+    the position after the last one.
+    """
 
 def split_records(
     text: _Bytes, delimiter: bytes, period: int, /
 ) -> tuple[_Offsets, NDArray[np.uint8]]:
-    """The buffers of a string column: those records, and any text left after them."""
+    """Returns the offsets and data of the records that `count_records` counts, with any remaining
+    text as a last record.
+    """
 
-def crlf_to_lf(text: _Bytes, /) -> bytes: ...
+def crlf_to_lf(text: _Bytes, /) -> bytes:
+    """Returns the text with each CRLF replaced by LF."""
+
 def csv_rows(
     text: _Bytes, delimiter: int, quote: int, quoted: bool, /
 ) -> tuple[_Offsets, _Offsets, bool, int]:
-    """Finds the rows of text that starts a line, inside quotes if `quoted`.
+    """Finds the CSV rows in text that begins at the start of a line, inside quotes if `quoted`.
 
-    Gives 0 and the position after each whole row; the numbers of the rows with only blank fields;
-    whether the text ends inside quotes; and the position of the first quote that is never closed,
-    or is closed in the middle of a field on a later line (-1 if there is none).
+    It returns four things: 0 and the position after each complete row; the numbers of the rows that
+    have only blank fields; whether the text ends inside quotes; and the position of the first quote
+    that is never closed, or is closed in the middle of a field on a later line (-1 if there is
+    none).
     """

@@ -90,7 +90,7 @@ def calls(rows):
         "group rows": lambda: key_buckets.group_rows(groups, 1000),
         "insert": lambda: key_index.KeyIndex().insert([strings], fallback),
         "find": lambda: index.find([ints], fallback),
-        "split found": lambda: key_index.sift(groups),
+        "split found": lambda: key_index.split_found(groups),
         "sort": lambda: key_order.sort_order([ints], fallback, [True]),
         "encode": lambda: key_order.encode([ints], fallback, [True]),
         "search": lambda: key_order.search([ints], fallback, [False], [b"\x88", b"\x8c"]),
