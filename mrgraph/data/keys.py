@@ -57,7 +57,7 @@ class KeyIndex:
 
 def split_found(groups: Rows) -> tuple[Rows, Rows, Rows]:
     """Of what `KeyIndex.find` gave: the groups found, their rows, and the rows that found none."""
-    return key_index.sift(groups)
+    return key_index.split_found(groups)
 
 
 def hashes(keys: Sequence[Column]) -> NDArray[np.uint64]:

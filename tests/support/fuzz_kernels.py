@@ -124,7 +124,7 @@ def fuzz_keys(rng):
     encodings, index = columns.to_list(keys.encode(chosen)), keys.KeyIndex()
     groups, _ = index.insert(chosen)
     assert len(index) == len(set(encodings)) and (index.find(chosen) == groups).all()
-    found, _, absent = keys.sift(index.find([some_array(rng, rows)]))
+    found, _, absent = keys.split_found(index.find([some_array(rng, rows)]))
     assert len(found) + len(absent) == rows
     order = keys.sort_order(chosen)
     assert [encodings[row] for row in order] == sorted(encodings)
