@@ -30,8 +30,9 @@ fuzz:
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc .venv-fuzz/bin/python tests/fuzz_kernels.py $(FUZZ)
 
+# JOBS takes job names and options. BASELINE takes a git revision to compare with the working tree.
 bench: $(VENV)/with-bench
-	$(BIN)/python benchmarks/run.py $(JOBS)
+	$(BIN)/python benchmarks/run.py $(if $(BASELINE),--baseline '$(BASELINE)') $(JOBS)
 
 package-check: $(VENV)/with-test
 	$(BIN)/python tests/check_package.py $(SOURCES)

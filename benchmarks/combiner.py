@@ -1,6 +1,6 @@
-"""The pipelined combiner against the naive one and against none, and its memory under weak scaling.
+"""Compares the three combiner modes, and measures memory under weak scaling.
 
-Memory is the mean of the ranks' peaks. The table of modes takes off idle memory, which is the peak
+Memory is the mean of the ranks' peaks. The table of modes subtracts idle memory, which is the peak
 of the same job on a tiny input.
 """
 
@@ -10,11 +10,11 @@ import tempfile
 from pathlib import Path
 
 import inputs
-from processes import measure, print_table, python
+from processes import measure, print_table, python_command
 
 MODES = ["pipeline", "naive", "off"]
 MEMORY_RANKS, TIME_RANKS = 8, 2
-WORDS_A_RANK, VOCABULARY_A_RANK = 3_000_000, 300_000
+WORDS_PER_RANK, VOCABULARY_PER_RANK = 3_000_000, 300_000
 
 
 def word_count(source):
@@ -27,16 +27,17 @@ def octree(source, density):
 
 def run(job, ranks, **options):
     with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as folder:
-        return measure(python("-m", "mrgraph", *job(Path(folder, "out")), ranks=ranks), **options)
+        command = python_command("-m", "mrgraph", *job(Path(folder, "out")), ranks=ranks)
+        return measure(command, **options)
 
 
-def megabytes(job, ranks, **settings):
-    return statistics.mean(run(job, ranks, watch_memory=True, **settings).peaks) / 2**20
+def peak_megabytes(job, ranks, **settings):
+    return statistics.mean(run(job, ranks, watch_memory=True, **settings).peak_resident) / 2**20
 
 
 def mode_rows(repeats):
-    idle_words = megabytes(word_count(inputs.words(100, 10_000)), MEMORY_RANKS)
-    idle_points = megabytes(octree(inputs.points(".txt", 10_000), 0.01), MEMORY_RANKS)
+    idle_words = peak_megabytes(word_count(inputs.words(100, 10_000)), MEMORY_RANKS)
+    idle_points = peak_megabytes(octree(inputs.points(".txt", 10_000), 0.01), MEMORY_RANKS)
     jobs = [
         (f"words, vocabulary {size / 1e6:g}M", word_count(inputs.words(size)), idle_words)
         for size in (100_000, 1_000_000, 10_000_000)
@@ -45,23 +46,23 @@ def mode_rows(repeats):
         for density in (0.01, 0.001, 0.0001)
     ]
     for title, job, idle in jobs:
-        held = [megabytes(job, MEMORY_RANKS, combiner=mode) - idle for mode in MODES]
+        memory = [peak_megabytes(job, MEMORY_RANKS, combiner=mode) - idle for mode in MODES]
         times = [[run(job, TIME_RANKS, combiner=m).seconds for m in MODES] for _ in range(repeats)]
         yield [
             title,
-            " / ".join(f"{size:.0f}" for size in held),
-            f"{held[0] / held[1] - 1:+.0%}",
-            " / ".join(f"{statistics.median(some):.2f}" for some in zip(*times, strict=True)),
-            f"{statistics.median(ours / naive for ours, naive, _ in times) - 1:+.0%}",
+            " / ".join(f"{size:.0f}" for size in memory),
+            f"{memory[0] / memory[1] - 1:+.0%}",
+            " / ".join(f"{statistics.median(seconds):.2f}" for seconds in zip(*times, strict=True)),
+            f"{statistics.median(pipeline / naive for pipeline, naive, _ in times) - 1:+.0%}",
         ]
 
 
 def scaling_rows():
-    """The default buffer depends on the ranks that share a host, so it is fixed here."""
+    """The default buffer size depends on the number of ranks per host, so this sets a fixed one."""
     for ranks in 2, 4, 8, 16, 32:
-        job = word_count(inputs.words(VOCABULARY_A_RANK * ranks, WORDS_A_RANK * ranks))
+        job = word_count(inputs.words(VOCABULARY_PER_RANK * ranks, WORDS_PER_RANK * ranks))
         runs = [run(job, ranks, watch_memory=True, combiner=m, buffer="8MB") for m in MODES[:2]]
-        peaks = (sizes for one in runs for sizes in (one.peaks, one.private_peaks))
+        peaks = (sizes for result in runs for sizes in (result.peak_resident, result.peak_private))
         yield [ranks, *(f"{statistics.mean(sizes) / 2**20:.0f}" for sizes in peaks)]
 
 
@@ -74,12 +75,12 @@ def main():
     if options.only != "scaling":
         modes = " / ".join(MODES)
         memory, time = f"MB, {MEMORY_RANKS} ranks: {modes}", f"seconds, {TIME_RANKS} ranks: {modes}"
-        titles = ["job", memory, "against naive", time, "against naive"]
+        titles = ["job", memory, "pipeline vs naive", time, "pipeline vs naive"]
         print_table(titles, mode_rows(options.repeats))
         print()
     if options.only != "modes":
         print_table(
-            ["ranks", "resident MB a rank", "of that, private", "naive: resident", "private"],
+            ["ranks", "resident MB per rank", "private MB", "naive: resident MB", "private MB"],
             scaling_rows(),
         )
 

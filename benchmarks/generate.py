@@ -1,4 +1,4 @@
-"""Write the benchmarks' inputs, the same bytes for the same seed.
+"""Writes the benchmarks' inputs. The same seed always gives the same bytes.
 
 python generate.py words   OUT.txt   --count 100000000 --vocabulary 1000000
 python generate.py english OUT.txt   --count 100000000 --vocabulary 1000000
@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-BLOCK = 1 << 21
+WORDS_PER_BLOCK = 1 << 21
 LETTERS = np.frombuffer(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", np.uint8)
 WORDS_PER_LINE = 16
 
-# Each letter about as often as in a hundred letters of English.
+# Each letter appears about as often as it does in a hundred letters of English.
 ENGLISH_LETTERS = np.frombuffer(
     b"eeeeeeeeeeeetttttttttaaaaaaaaoooooooiiiiiiinnnnnnnssssss"
     b"hhhhhhrrrrrrddddllllcccuuummwwffggyyppbvkjxqz",
@@ -29,50 +29,54 @@ LONGEST_WORD = 40
 
 ATOMS = 20
 POSES_PER_BLOCK = 1 << 14
-PLANTED_SHARE = 0.05
+CLUSTER_FRACTION = 0.05
 
 
-def zipf(count: int, weights: NDArray[np.float64], rng: np.random.Generator) -> Iterator[NDArray]:
-    """Blocks of draws from the places of `weights`."""
+def weighted_draws(
+    count: int, weights: NDArray[np.float64], rng: np.random.Generator
+) -> Iterator[NDArray]:
+    """Yields blocks of random indices. Each index is drawn in proportion to its weight."""
     cumulative = np.cumsum(weights)
-    for start in range(0, count, BLOCK):
-        yield np.searchsorted(cumulative, rng.random(min(BLOCK, count - start)) * cumulative[-1])
+    for start in range(0, count, WORDS_PER_BLOCK):
+        size = min(WORDS_PER_BLOCK, count - start)
+        yield np.searchsorted(cumulative, rng.random(size) * cumulative[-1])
 
 
 def words(out: Path, count: int, vocabulary: int, rng: np.random.Generator) -> None:
-    """Five-letter words, Zipf-distributed with exponent 1."""
+    """Writes five-letter words. Their frequencies follow Zipf's law with exponent 1."""
     ids = rng.choice(len(LETTERS) ** 5, vocabulary, replace=False)
-    spelled = np.full((vocabulary, 6), ord(" "), np.uint8)
-    for place in range(5):
+    spellings = np.full((vocabulary, 6), ord(" "), np.uint8)
+    for column in range(5):
         ids, letter = np.divmod(ids, len(LETTERS))
-        spelled[:, place] = LETTERS[letter]
+        spellings[:, column] = LETTERS[letter]
     with out.open("wb") as file:
-        for draws in zipf(count, 1.0 / np.arange(1, vocabulary + 1), rng):
-            block = spelled[draws]
+        for draws in weighted_draws(count, 1.0 / np.arange(1, vocabulary + 1), rng):
+            block = spellings[draws]
             block[WORDS_PER_LINE - 1 :: WORDS_PER_LINE, 5] = ord("\n")
             block[-1, 5] = ord("\n")
             file.write(block.tobytes())
 
 
 def english(out: Path, count: int, vocabulary: int, rng: np.random.Generator) -> None:
-    """Words of 1 to 40 bytes, the common ones short, some not ASCII, in lines of any length.
+    """Writes English-like words of 1 to 40 bytes, in lines of varying length.
 
-    Short words may be drawn twice, so there are somewhat fewer than `vocabulary`.
+    Common words are short, and some words are not ASCII. Two short words may be spelled the same,
+    so the number of distinct words is somewhat below `vocabulary`.
     """
-    ranks = np.arange(1, vocabulary + 1)
-    typical = np.interp(np.log10(ranks), [0, 1, 2, 3, 4, 6], [2.4, 2.4, 3.7, 5.8, 7.4, 9.5])
-    lengths = np.rint(typical * rng.lognormal(0, 0.33, vocabulary)).clip(1, LONGEST_WORD)
-    # Each word is stored with the blank that follows it.
+    zipf_ranks = np.arange(1, vocabulary + 1)
+    medians = np.interp(np.log10(zipf_ranks), [0, 1, 2, 3, 4, 6], [2.4, 2.4, 3.7, 5.8, 7.4, 9.5])
+    lengths = np.rint(medians * rng.lognormal(0, 0.33, vocabulary)).clip(1, LONGEST_WORD)
+    # Each word is stored with the space that follows it.
     offsets = np.concatenate([[0], np.cumsum(lengths + 1)]).astype(np.int64)
     text = rng.choice(ENGLISH_LETTERS, offsets[-1])
     text[offsets[1:] - 1] = ord(" ")
     accented = offsets[:-1][(lengths > 4) & (rng.random(vocabulary) < 0.02)]
     text[accented + 1], text[accented + 2] = "é".encode()
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-    spelled = pa.Array.from_buffers(pa.large_binary(), vocabulary, buffers)
+    spellings = pa.Array.from_buffers(pa.large_binary(), vocabulary, buffers)
     with out.open("wb") as file:
-        for draws in zipf(count, (ranks + 1.0) ** -1.1, rng):
-            _, starts, letters = spelled.take(draws).buffers()
+        for draws in weighted_draws(count, (zipf_ranks + 1.0) ** -1.1, rng):
+            _, starts, letters = spellings.take(draws).buffers()
             ends = np.frombuffer(starts, np.int64)[1 : len(draws) + 1]
             block = np.frombuffer(letters, np.uint8)[: ends[-1]].copy()
             block[ends[rng.random(len(ends)) < 1 / 12] - 1] = block[-1] = ord("\n")
@@ -80,7 +84,7 @@ def english(out: Path, count: int, vocabulary: int, rng: np.random.Generator) ->
 
 
 def points(out: Path, count: int, rng: np.random.Generator) -> None:
-    """A normal cloud (sigma 0.5) inside the cube [-4, 4]^3, to seven decimals."""
+    """Writes normally distributed points (sigma 0.5) in the cube [-4, 4]^3, to seven decimals."""
     cloud = rng.normal([0.3, -0.2, 0.1], 0.5, (count, 3)).clip(-3.99, 3.99).round(7)
     if out.suffix == ".npy":
         np.save(out, cloud)
@@ -90,10 +94,13 @@ def points(out: Path, count: int, rng: np.random.Generator) -> None:
 
 
 def poses(out: Path, count: int, rng: np.random.Generator) -> None:
-    """A ligand of 20 atoms in Vina's format, turned at random, but one pose in 20 turned alike."""
+    """Writes poses of a 20-atom ligand in Vina's format.
+
+    Most poses are rotated at random. One in 20 has nearly the same rotation, which makes a cluster.
+    """
     ligand = np.cumsum(rng.normal([0.7, 0.2, 0.1], 0.8, (ATOMS, 3)), axis=0)
     ligand -= ligand.mean(axis=0)
-    binding = rng.normal(size=4)
+    cluster_rotation = rng.normal(size=4)
     head = "MODEL 00000000\nREMARK VINA RESULT:   00000000      0.000      0.000\nROOT\n"
     atoms = [
         f"ATOM  {atom + 1:5}  C   LIG L   1    {'0' * 24}  1.00  0.00     0.038 C \n"
@@ -104,32 +111,32 @@ def poses(out: Path, count: int, rng: np.random.Generator) -> None:
     with out.open("wb") as file:
         for start in range(0, count, POSES_PER_BLOCK):
             size = min(POSES_PER_BLOCK, count - start)
-            planted = rng.random(size) < PLANTED_SHARE
-            turns = rng.normal(size=(size, 4))
-            turns[planted] = binding + 0.01 * turns[planted]
-            placed = turned(ligand, turns) + rng.normal(15, 3, (size, 1, 3))
+            in_cluster = rng.random(size) < CLUSTER_FRACTION
+            rotations = rng.normal(size=(size, 4))
+            rotations[in_cluster] = cluster_rotation + 0.01 * rotations[in_cluster]
+            placed = rotate(ligand, rotations) + rng.normal(15, 3, (size, 1, 3))
             block = np.tile(template, (size, 1))
-            block[:, 6:14] = printed(np.arange(start, start + size) + 1, decimals=0)
-            block[:, 37:45] = printed(rng.normal(-6, 1, size) - 3 * planted, decimals=3)
-            block[:, coordinates] = printed(placed, decimals=3).reshape(size, ATOMS, 24)
+            block[:, 6:14] = format_numbers(np.arange(start, start + size) + 1, decimals=0)
+            block[:, 37:45] = format_numbers(rng.normal(-6, 1, size) - 3 * in_cluster, decimals=3)
+            block[:, coordinates] = format_numbers(placed, decimals=3).reshape(size, ATOMS, 24)
             file.write(block.tobytes())
 
 
-def turned(atoms: NDArray[np.float64], quaternions: NDArray[np.float64]) -> NDArray[np.float64]:
+def rotate(atoms: NDArray[np.float64], quaternions: NDArray[np.float64]) -> NDArray[np.float64]:
     unit = (quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True))[:, None]
-    twist = 2 * np.cross(unit[..., 1:], atoms)
-    return atoms + unit[..., :1] * twist + np.cross(unit[..., 1:], twist)
+    cross = 2 * np.cross(unit[..., 1:], atoms)
+    return atoms + unit[..., :1] * cross + np.cross(unit[..., 1:], cross)
 
 
-def printed(values: NDArray, decimals: int) -> NDArray[np.uint8]:
-    """The bytes of `%8.{decimals}f` for each value."""
+def format_numbers(values: NDArray, decimals: int) -> NDArray[np.uint8]:
+    """Returns the bytes that the format `%8.{decimals}f` gives for each value."""
     rest = np.rint(np.abs(values) * 10**decimals).astype(np.int32)
     sign = np.where(values < 0, ord("-"), ord(" ")).astype(np.uint8)
     text = np.full((*values.shape, 8), ord("."), np.uint8)
-    places = [place for place in range(7, -1, -1) if not decimals or place != 7 - decimals]
-    for done, place in enumerate(places):
-        is_digit = (rest > 0) | (done <= decimals)
-        text[..., place] = np.where(is_digit, ord("0") + rest % 10, sign)
+    columns = [column for column in range(7, -1, -1) if not decimals or column != 7 - decimals]
+    for digits_written, column in enumerate(columns):
+        is_digit = (rest > 0) | (digits_written <= decimals)
+        text[..., column] = np.where(is_digit, ord("0") + rest % 10, sign)
         sign[~is_digit] = ord(" ")
         rest //= 10
     return text

@@ -1,8 +1,9 @@
-"""What can be learnt about large jobs on a small machine.
+"""Tests on a small machine how mrgraph behaves with many ranks.
 
-Word count and octree run on 64 ranks, and must give the answers of one rank. Then one process does
-a rank's share of a shuffle among many, with no network: it hashes, splits, encodes and packs its
-rows, and unpacks and joins as many again.
+First, one process does the work of one rank in a large shuffle, without a network. It hashes,
+splits, encodes and packs its rows. It then unpacks and concatenates the same number of rows.
+
+Second, word count and octree clustering run on 64 ranks. They must give the same answers as on 1.
 """
 
 import tempfile
@@ -11,8 +12,8 @@ from pathlib import Path
 
 import inputs
 import numpy as np
-from processes import measure, print_table, python
-from run import answer
+from processes import measure, print_table, python_command
+from run import read_answer
 
 from mrgraph.runtime import columns, keys, wire
 from mrgraph.runtime.batch import BATCH_ROWS, Batch, Coalescer
@@ -22,7 +23,7 @@ from mrgraph.runtime.operators.exchange import before_scatter, scatter
 from mrgraph.runtime.transport.frames import Inbox, Outbox
 from mrgraph.settings import Settings, send_buffer
 
-RANKS, RANKS_A_HOST, MEMORY = 64, 48, 2 << 30
+RANKS, RANKS_PER_HOST, MEMORY = 64, 48, 2 << 30
 ROWS = 8 << 20
 
 
@@ -30,13 +31,15 @@ def answers(ranks):
     words, points = inputs.words(1_000_000, 10_000_000), inputs.points(".txt", 1 << 21)
     with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as folder:
         out = Path(folder, "out")
-        measure(python("-m", "mrgraph", "wordcount", words, "--output", out, ranks=ranks))
-        cells = measure(python("-m", "mrgraph", "octree", points, "--density", 0.001, ranks=ranks))
-        return answer("", out), cells.printed
+        measure(python_command("-m", "mrgraph", "wordcount", words, "--output", out, ranks=ranks))
+        cells = measure(
+            python_command("-m", "mrgraph", "octree", points, "--density", 0.001, ranks=ranks)
+        )
+        return read_answer("", out), cells.stdout
 
 
-def round_cost(ranks):
-    hosts = tuple(rank // RANKS_A_HOST for rank in range(ranks))
+def time_shuffle(ranks):
+    hosts = tuple(rank // RANKS_PER_HOST for rank in range(ranks))
     env = Environment(0, ranks, Settings(), Budget(MEMORY), send_buffer(Settings(), hosts, MEMORY))
     numbers = columns.from_numbers(np.arange(ROWS))
     outgoing, incoming, outbox = before_scatter(env), Coalescer(1 << 17), Outbox(ranks)
@@ -64,7 +67,7 @@ def round_cost(ranks):
 
 
 if __name__ == "__main__":
-    titles = ["destinations", "rows a round", "packing, ms", "unpacking, ms", "ns a row"]
-    print_table(titles, map(round_cost, (2, 64, 1536)))
-    assert answers(RANKS) == answers(1)
-    print(f"\n{RANKS} ranks give the answers of one.")
+    titles = ["destinations", "rows per round", "packing, ms", "unpacking, ms", "ns per row"]
+    print_table(titles, map(time_shuffle, (2, 64, 1536)))
+    assert answers(RANKS) == answers(1), f"The answers on {RANKS} ranks and on 1 rank differ."
+    print(f"\nThe answers on {RANKS} ranks and on 1 rank are the same.")

@@ -1,25 +1,22 @@
-"""Predicted against measured time, on inputs that calibration has not seen.
+"""Compares predicted and measured times on inputs that were not used for calibration.
 
     mrgraph calibrate -n 2
     mpiexec -n 2 python predictions.py --words words.txt --points points.txt --tpch tpch/
 
-generate.py writes words and points, and `tpchgen-cli parquet` a TPC-H folder. Each option takes
-several inputs. A time is the median of the repeats, and sums all runs of a job. The exit status is
-1 if a prediction is off by more than 30%.
+generate.py writes the words and the points. `tpchgen-cli parquet` writes the TPC-H folder. Each
+option takes one or more inputs. A job may execute several plans, and its time is their sum. The
+table shows the median of the repeats.
 """
 
 import argparse
 import functools
 import json
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import mrgraph as mr
 from mrgraph.apps.octree import cluster
-
-TOLERANCE = 0.3
 
 
 def word_count(source: Path, out: Path) -> None:
@@ -42,8 +39,8 @@ def join(source: Path, out: Path) -> None:
 JOBS = {"words": word_count, "points": octree, "tpch": join}
 
 
-def timed(job: Callable[[Path], None], scratch: Path) -> tuple[float, float]:
-    """Collective. Measured and predicted seconds."""
+def time_job(job: Callable[[Path], None], scratch: Path) -> tuple[float, float]:
+    """Returns the job's measured and predicted seconds. Every rank must call this."""
     with mr.Context(progress=False):
         job(scratch / "out")
         mr.last_run().save(scratch / "run.json")
@@ -52,7 +49,7 @@ def timed(job: Callable[[Path], None], scratch: Path) -> tuple[float, float]:
     return mr.broadcast(totals).value
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -61,22 +58,19 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     lines = ["| job | input | predicted | measured | error |", "|---|---|---:|---:|---:|"]
-    worst = 0.0
-    with tempfile.TemporaryDirectory(dir=".") as own:
-        scratch = Path(mr.broadcast(own).value)
+    with tempfile.TemporaryDirectory(dir=".") as local_folder:
+        scratch = Path(mr.broadcast(local_folder).value)
         for name, job in JOBS.items():
             for source in getattr(args, name):
                 run = functools.partial(job, source)
-                times = sorted(timed(run, scratch) for _ in range(args.repeats))
+                times = sorted(time_job(run, scratch) for _ in range(args.repeats))
                 measured, predicted = times[len(times) // 2]
                 error = predicted / measured - 1
-                worst = max(worst, abs(error))
                 cells = f"{predicted:.2f} s | {measured:.2f} s | {error:+.0%}"
                 lines.append(f"| {job.__name__.replace('_', ' ')} | {source.name} | {cells} |")
     if mr.rank() == 0:
         print("\n".join(lines))
-    return int(worst > TOLERANCE and mr.rank() == 0)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

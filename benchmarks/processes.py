@@ -1,4 +1,4 @@
-"""Running a command, and measuring the whole of it from outside."""
+"""Runs a command and measures its time and memory from outside."""
 
 import contextlib
 import os
@@ -12,59 +12,71 @@ from typing import NamedTuple
 
 import psutil
 
-# Installed packages have their bytecode, so the checkout must too.
+# Every job must use cached bytecode, and must import mrgraph from its own environment.
+UNSET_VARIABLES = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH")
 ENVIRONMENT = {
-    **{name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"},
+    **{name: value for name, value in os.environ.items() if name not in UNSET_VARIABLES},
     "POLARS_MAX_THREADS": "2",
     "PYSPARK_PYTHON": sys.executable,
 }
 
 
-class Measured(NamedTuple):
+class Measurement(NamedTuple):
     seconds: float
-    printed: str
-    # The peak resident bytes of each process but the launcher's, if they were watched.
-    peaks: list[int]
-    # The same without libraries and MPI's shared segments, which each process counts in full.
-    private_peaks: list[int]
+    stdout: str
+    # These are the peak bytes of each Python or Java process. They are empty unless watched.
+    peak_resident: list[int]
+    # Private memory leaves out libraries and MPI's shared memory, which count in every process.
+    peak_private: list[int]
 
 
-def python(*arguments, ranks=None):
-    launcher = [Path(sys.executable).with_name("mpiexec"), "-n", ranks] if ranks else []
-    return list(map(str, [*launcher, sys.executable, *arguments]))
+def python_command(*arguments, ranks=None, python=sys.executable):
+    """If `ranks` is given, the command uses the mpiexec that is installed beside `python`."""
+    launcher = [Path(python).with_name("mpiexec"), "-n", ranks] if ranks else []
+    return list(map(str, [*launcher, python, *arguments]))
 
 
 def measure(command, watch_memory=False, **settings):
-    """Watching memory takes processor time, so a run is good for its time or for its memory."""
+    """Runs a command with the given mrgraph settings. Paths in the command must be absolute.
+
+    The command runs in an empty folder, because `python -m` imports from the working folder first.
+    Watching memory slows the command down, so do not use the time of such a run.
+    """
     environment = ENVIRONMENT | {f"MRGRAPH_{k.upper()}": str(v) for k, v in settings.items()}
-    peaks, private = {}, {}
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+    environment["PATH"] = os.pathsep.join([str(Path(command[0]).parent), *os.get_exec_path()])
+    resident, private = {}, {}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryFile("w+") as out,
+        tempfile.TemporaryFile("w+") as err,
+    ):
         start = time.perf_counter()
-        process = subprocess.Popen(command, env=environment, stdout=out, stderr=err)
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=out, stderr=err)
         while watch_memory and process.poll() is None:
-            for pid, status in _statuses(process.pid).items():
-                peaks[pid] = _bytes(status, "VmHWM")
-                private[pid] = max(private.get(pid, 0), _bytes(status, "RssAnon"))
+            for pid, status in _read_statuses(process.pid).items():
+                resident[pid] = _status_bytes(status, "VmHWM")
+                private[pid] = max(private.get(pid, 0), _status_bytes(status, "RssAnon"))
             time.sleep(0.005)
         process.wait()
         seconds = time.perf_counter() - start
         out.seek(0)
         err.seek(0)
-        printed, errors = out.read(), err.read()
+        stdout, stderr = out.read(), err.read()
     if process.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{errors}")
-    warm = re.findall(r"warm seconds: (\S+)", errors)
-    seconds = max(map(float, warm), default=seconds)
-    return Measured(seconds, printed, list(peaks.values()), list(private.values()))
+        sys.exit(f"This command failed: {' '.join(command)}\n{stderr}")
+    # Some jobs time themselves. The slowest rank's time then replaces that of the whole process.
+    reported = re.findall(r"seconds without start-up: (\S+)", stderr)
+    seconds = max(map(float, reported), default=seconds)
+    return Measurement(seconds, stdout, list(resident.values()), list(private.values()))
 
 
-def _bytes(status, name):
+def _status_bytes(status, name):
     return int(re.search(rf"{name}:\s*(\d+)", status)[1]) << 10
 
 
-def _statuses(pid):
+def _read_statuses(pid):
     statuses = {}
-    with contextlib.suppress(psutil.Error, OSError):  # Any of them may have just ended.
+    with contextlib.suppress(psutil.Error, OSError):  # A process may end at any moment.
         root = psutil.Process(pid)
         for process in [root, *root.children(recursive=True)]:
             status = Path(f"/proc/{process.pid}/status").read_text()
@@ -74,6 +86,7 @@ def _statuses(pid):
 
 
 def print_table(titles, rows):
+    """Prints a Markdown table. Each row appears as soon as `rows` yields it."""
     for row in titles, ["---"] * len(titles):
         print("|", " | ".join(row), "|", flush=True)
     for row in rows:

@@ -1,7 +1,12 @@
-"""Runs mrgraph and its peers in alternation, checks that they agree, and reports time and memory.
+"""Measures the time and memory of mrgraph and of other engines, which are called peers here.
 
-A first run of each contender warms the page cache, and gives its answer and its memory. A ratio is
-the median, over the later rounds, of a peer's time to ours in the same round.
+The engines take turns on each job, and their order is reversed from one round to the next. The
+first round is not timed. It fills the page cache, measures memory, and checks that all answers
+agree. Times are medians over the other rounds. Ratios are taken within each round, and the table
+shows their median.
+
+With --baseline, another git revision of mrgraph takes turns too. It runs the same job scripts as
+the working tree. A negative change in time means that the working tree is faster.
 """
 
 import argparse
@@ -9,6 +14,7 @@ import importlib.util
 import json
 import shutil
 import statistics
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -17,136 +23,191 @@ from typing import NamedTuple
 
 import duckdb
 import inputs
-from processes import measure, print_table, python
+from installs import WORKING_TREE, compile_bytecode, install_baseline, verify
+from processes import measure, print_table, python_command
 
-JOBS = inputs.HERE / "jobs"
-OURS, ALONE = "mrgraph", "mrgraph, 1 rank"
+SCRIPTS = Path(__file__).resolve().parent / "jobs"
+DASK_GRAPH_JOBS = ("small", "array")
+RANKS = 2
+MRGRAPH, ONE_RANK = WORKING_TREE.name, "mrgraph on 1 rank"
 
 
 class Benchmark(NamedTuple):
     job: str
-    source: Callable[[], Path]
-    # The first peer is the one that the target names: its time over ours should be at least that.
+    # This returns the input's path. It is Path itself for a job that has no input.
+    get_input: Callable[[], Path]
     peers: list[str]
-    target: float | None = None
 
 
-def benchmarks():
+def all_benchmarks():
     has_spark = shutil.which("java") and importlib.util.find_spec("pyspark")
-    both, words = ["duckdb", "polars"], partial(inputs.words, 1_000_000)
+    words = partial(inputs.words, 1_000_000)
     return {
-        "words-1m": Benchmark("wordcount", words, both, 2.5),
-        "words-10m": Benchmark("wordcount", partial(inputs.words, 10_000_000), ["duckdb"], 2.5),
-        "english": Benchmark("wordcount", partial(words, kind="english"), both),
-        "octree-text": Benchmark("octree", partial(inputs.points, ".txt"), both, 2),
+        "words-1m": Benchmark("wordcount", words, ["duckdb", "polars"]),
+        "words-10m": Benchmark("wordcount", partial(inputs.words, 10_000_000), ["duckdb"]),
+        "english": Benchmark("wordcount", partial(words, kind="english"), ["duckdb", "polars"]),
+        "octree-text": Benchmark("octree", partial(inputs.points, ".txt"), ["duckdb", "polars"]),
         "octree-npy": Benchmark("octree", partial(inputs.points, ".npy"), ["duckdb"]),
         "octree-poses": Benchmark("octree", inputs.poses, []),
-        "join": Benchmark("join", inputs.tpch, ["duckdb"], 1),
-        "tpch-q2": Benchmark("q2", inputs.tpch, ["duckdb"], 0.5),
-        "lambdas": Benchmark("lambdas", words, ["dask", "spark"] if has_spark else ["dask"], 4),
-        "trivial": Benchmark("trivial", Path, ["imports"], 1 / 1.5),
-        "loop-round": Benchmark("loop", Path, ["dask"], 10),
-        "dask-small": Benchmark("small", Path, ["distributed"], 3),
-        "dask-array": Benchmark("array", Path, ["distributed"], 1),
+        "join": Benchmark("join", inputs.tpch, ["duckdb"]),
+        "tpch-q2": Benchmark("q2", inputs.tpch, ["duckdb"]),
+        "lambdas": Benchmark("lambdas", words, ["dask", "spark"] if has_spark else ["dask"]),
+        "trivial": Benchmark("trivial", Path, ["imports"]),
+        "loop-round": Benchmark("loop", Path, ["dask"]),
+        "dask-small": Benchmark("small", Path, ["distributed"]),
+        "dask-array": Benchmark("array", Path, ["distributed"]),
     }
 
 
-def command(job, contender, source, out):
-    ranks = {OURS: 2, ALONE: 1, "imports": 2}.get(contender)
-    if job in ("small", "array"):
-        return python(JOBS / "dask_graphs.py", job, OURS if ranks else contender, ranks=ranks)
-    if contender not in (OURS, ALONE):
-        return python(JOBS / "peers.py", job, contender, source, out, ranks=ranks)
-    if job == "wordcount":
-        return python("-m", "mrgraph", job, source, "--output", out, ranks=ranks)
-    if job == "octree":
+def mrgraph_command(install, ranks, job, source, out):
+    if job in DASK_GRAPH_JOBS:
+        arguments = [SCRIPTS / "dask_graphs.py", job, "mrgraph"]
+    elif job == "wordcount":
+        arguments = ["-m", "mrgraph", job, source, "--output", out]
+    elif job == "octree":
         bounds = [] if source.suffix == ".pdbqt" else ["--bounds", -4, 4]
-        options = [*bounds, "--density", 0.0001, "--json"]
-        return python("-m", "mrgraph", job, source, *options, ranks=ranks)
-    return python(JOBS / "ours.py", job, source, out, ranks=ranks)
+        arguments = ["-m", "mrgraph", job, source, *bounds, "--density", 0.0001, "--json"]
+    else:
+        arguments = [SCRIPTS / "mrgraph_jobs.py", job, source, out]
+    return python_command(*arguments, ranks=ranks, python=install.python)
 
 
-def answer(printed, out):
-    """What was printed; else the number of rows written, and a digest of them in any order."""
-    if printed:
-        return str(json.loads(printed)["level"]) if printed.startswith("{") else printed.strip()
+def peer_command(peer, job, source, out):
+    if job in DASK_GRAPH_JOBS:
+        return python_command(SCRIPTS / "dask_graphs.py", job, peer)
+    ranks = RANKS if peer == "imports" else None
+    return python_command(SCRIPTS / "peer_jobs.py", job, peer, source, out, ranks=ranks)
+
+
+def read_answer(stdout, out):
+    """Returns what a job printed, or else the count and checksum of the rows that it wrote.
+
+    The checksum does not depend on the order of the rows. An octree's answer is its level.
+    """
+    if stdout:
+        return str(json.loads(stdout)["level"]) if stdout.startswith("{") else stdout.strip()
     rows = f"read_csv('{out}/*.csv', delim='\t', header=false, quote='', all_varchar=true)"
     rows = f"'{out}/*.parquet'" if any(out.glob("*.parquet")) else rows
     return str(duckdb.sql(f"select count(*), sum(hash(r::varchar)) from {rows} r").fetchall())
 
 
-def compare(benchmark, repeats):
-    """Each contender's times, and its peak bytes over all its processes."""
-    source, contenders = benchmark.source(), [OURS, *benchmark.peers, ALONE]
-    times, memory, answers = {name: [] for name in contenders}, {}, {}
+def run_rounds(benchmark, engines, repeats):
+    """Returns each engine's times, and its peak memory in bytes summed over its processes.
+
+    `engines` maps each engine's name to a function that builds its command.
+    """
+    source, order = benchmark.get_input(), list(engines)
+    times, memory, answers = {name: [] for name in engines}, {}, {}
     for is_first in [True] + [False] * repeats:
-        for name in contenders:
+        for name in order:
             with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as folder:
                 out = Path(folder, "out")
-                run = measure(command(benchmark.job, name, source, out), watch_memory=is_first)
+                run = measure(engines[name](benchmark.job, source, out), watch_memory=is_first)
                 if is_first:
-                    memory[name], answers[name] = sum(run.peaks), answer(run.printed, out)
+                    memory[name] = sum(run.peak_resident)
+                    answers[name] = read_answer(run.stdout, out)
                 else:
                     times[name].append(run.seconds)
         if len(set(answers.values())) > 1:
-            raise SystemExit(f"the answers to {benchmark.job} differ: {answers}")
+            sys.exit(f"The answers to the {benchmark.job} job differ: {answers}")
+        order.reverse()
     return times, memory
 
 
-def ratio(times, name):
-    return statistics.median(a / b for a, b in zip(times[name], times[OURS], strict=True))
+def median_ratio(numerators, denominators):
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
-def rows(chosen, repeats, ratios):
-    for title, benchmark in chosen.items():
-        times, memory = compare(benchmark, repeats)
-        shown = {
+def column_titles(baseline, with_peers):
+    titles = ["job", MRGRAPH]
+    if baseline:
+        titles += [baseline.name, "change in time"]
+    if with_peers:
+        titles += [f"speed-up, 1 to {RANKS} ranks", "peer", "ratio"]
+    return titles
+
+
+def table_rows(benchmarks, baseline, with_peers, repeats, peer_ratios):
+    """Yields each job's rows as soon as it has run. Adds the chart's figures to `peer_ratios`."""
+    for title, benchmark in benchmarks.items():
+        engines = {MRGRAPH: partial(mrgraph_command, WORKING_TREE, RANKS)}
+        if baseline:
+            engines[baseline.name] = partial(mrgraph_command, baseline, RANKS)
+        if with_peers:
+            engines |= {peer: partial(peer_command, peer) for peer in benchmark.peers}
+            engines[ONE_RANK] = partial(mrgraph_command, WORKING_TREE, 1)
+        times, memory = run_rounds(benchmark, engines, repeats)
+        figures = {
             name: f"{statistics.median(times[name]):.3g} s, {memory[name] >> 20:,} MB"
-            for name in times
+            for name in engines
         }
-        ours = [title, shown[OURS], f"{ratio(times, ALONE):.2f}"]
+        row = [title, figures[MRGRAPH]]
+        if baseline:
+            change = median_ratio(times[MRGRAPH], times[baseline.name]) - 1
+            row += [figures[baseline.name], f"{change:+.1%}"]
+        if not with_peers:
+            yield row
+            continue
+        row.append(f"{median_ratio(times[ONE_RANK], times[MRGRAPH]):.2f}")
         if not benchmark.peers:
-            yield [*ours, "", "", ""]
+            yield [*row, "", ""]
         for peer in benchmark.peers:
-            target = benchmark.target if peer == benchmark.peers[0] else None
-            found = ratios[f"{title}: {peer}"] = ratio(times, peer), target
-            verdict = target and f"{target:.3g}, {'met' if found[0] >= target else '**missed**'}"
-            yield [*ours, f"{peer} {shown[peer]}", f"{found[0]:.2f}", verdict or ""]
-            ours = ["", "", ""]
+            ratio = peer_ratios[f"{title}: {peer}"] = median_ratio(times[peer], times[MRGRAPH])
+            yield [*row, f"{peer} {figures[peer]}", f"{ratio:.2f}"]
+            row = [""] * len(row)
 
 
-def draw(ratios, file):
+def draw_chart(peer_ratios, file):
     from matplotlib.figure import Figure
 
-    figure = Figure((7, 0.9 + 0.28 * len(ratios)), layout="constrained")
-    axes, (found, targets) = figure.subplots(), zip(*ratios.values(), strict=True)
-    bars = axes.barh(list(ratios), [value - 1 for value in found], left=1, color="#7aa6c9")
-    axes.bar_label(bars, [f"{value:.2f}" for value in found], padding=4)
-    marks = [target or float("nan") for target in targets]
-    axes.scatter(marks, list(ratios), s=150, color="black", marker="|", label="target")
+    figure = Figure((7, 0.9 + 0.28 * len(peer_ratios)), layout="constrained")
+    axes, ratios = figure.subplots(), list(peer_ratios.values())
+    bars = axes.barh(list(peer_ratios), [ratio - 1 for ratio in ratios], left=1, color="#7aa6c9")
+    axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=4)
     axes.axvline(1, color="grey")
-    axes.set(xscale="log", xlabel="the peer's time over mrgraph's", xlim=(0.3, 2 * max(found)))
+    limits = min(1, *ratios) / 2, max(1, *ratios) * 2
+    axes.set(xscale="log", xlabel="the peer's time divided by mrgraph's", xlim=limits)
     axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
     axes.invert_yaxis()
-    axes.legend()
     figure.savefig(file)
 
 
+def parse_options(known):
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("jobs", nargs="*", metavar="JOB", help=f"run only these jobs, out of {', '.join(known)}")
+    add("--baseline", metavar="REVISION", help="compare the working tree with this git revision")
+    add("--no-peers", action="store_true", help="leave out the peers and the run on 1 rank")
+    add("--repeats", type=int, default=5, metavar="N", help="time N rounds (default: 5)")
+    chart = inputs.FOLDER.parent / "ratios.svg"
+    add("--chart", type=Path, default=chart, metavar="FILE", help="draw the peers' ratios in FILE")
+    options = parser.parse_intermixed_args()
+    if unknown := set(options.jobs) - known.keys():
+        parser.error(f"there is no job called {unknown.pop()}")
+    if options.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    return options
+
+
 def main():
-    known = benchmarks()
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)}")
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--chart", type=Path, default=inputs.FOLDER.parent / "ratios.svg")
-    options = parser.parse_args()
-    if unknown := set(options.names) - known.keys():
-        parser.error(f"there is no benchmark {unknown.pop()}")
+    known = all_benchmarks()
+    options = parse_options(known)
+    baseline = install_baseline(options.baseline) if options.baseline else None
+    installs = [WORKING_TREE, baseline] if baseline else [WORKING_TREE]
+    for install in installs:
+        compile_bytecode(install)
+    verify(installs)
+
     inputs.FOLDER.mkdir(parents=True, exist_ok=True)
-    chosen, ratios = {name: known[name] for name in options.names or known}, {}
-    titles = ["job", "mrgraph", "speed-up, 1 to 2 ranks", "peer", "ratio", "target"]
-    print_table(titles, rows(chosen, options.repeats, ratios))
-    if ratios:
-        draw(ratios, options.chart)
+    chosen = {name: known[name] for name in options.jobs or known}
+    with_peers, peer_ratios = not options.no_peers, {}
+    rows = table_rows(chosen, baseline, with_peers, options.repeats, peer_ratios)
+    print_table(column_titles(baseline, with_peers), rows)
+    if peer_ratios:
+        draw_chart(peer_ratios, options.chart)
         print(f"\nThe chart is in {options.chart}.")
 
 

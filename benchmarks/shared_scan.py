@@ -1,8 +1,9 @@
-"""Three jobs on one input: through the job queue, which shares the scan, and one by one.
+"""Times three jobs on one input, both separately and through the job queue.
 
     mpiexec -n 2 python benchmarks/shared_scan.py [--rows N] [--repeats N] [--json]
 
-The input is a CSV file of decimal numbers, so reading dominates. The target is a ratio of 0.6.
+The job queue reads the input only once. The input is a CSV file of decimal numbers, so reading it
+takes most of the time.
 """
 
 import argparse
@@ -26,8 +27,8 @@ def write_input(path, rows):
     pyarrow.csv.write_csv(table, path)
 
 
-def analyses(path):
-    """Each reads both columns, so none is quicker for running alone."""
+def build_queries(path):
+    """Each query reads both columns, so none of them reads less when it runs alone."""
     x, y = mr.col("x"), mr.col("y")
     return [
         mr.read_csv(path).aggregate(x=mr.mean("x"), y=mr.mean("y")),
@@ -36,30 +37,30 @@ def analyses(path):
     ]
 
 
-def one_by_one(items):
-    return [item.compute() for item in items]
+def run_separately(queries):
+    return [query.compute() for query in queries]
 
 
-def queued(items):
+def run_queued(queries):
     queue = mr.JobQueue()
-    jobs = [queue.submit(item) for item in items]
+    jobs = [queue.submit(query) for query in queries]
     queue.run()
     return [job.result() for job in jobs]
 
 
-def numbers(results):
+def flatten(results):
     means, inside, extremes = results
     return [*means.values(), inside, *extremes.values()]
 
 
 def measure(path, repeats):
-    items, seconds = analyses(path), {one_by_one: [], queued: []}
-    for a, b in zip(numbers(one_by_one(items)), numbers(queued(items)), strict=True):
-        assert math.isclose(a, b), "the two ways disagree"
+    queries, seconds = build_queries(path), {run_separately: [], run_queued: []}
+    for a, b in zip(flatten(run_separately(queries)), flatten(run_queued(queries)), strict=True):
+        assert math.isclose(a, b), "The separate and queued results differ."
     for _ in range(repeats):
-        for way, times in seconds.items():
+        for run, times in seconds.items():
             start = time.perf_counter()
-            way(items)
+            run(queries)
             times.append(time.perf_counter() - start)
     return [statistics.median(times) for times in seconds.values()]
 
@@ -77,7 +78,7 @@ def main():
         separate, shared = measure(mr.broadcast(path).value, options.repeats)
     if mr.rank() == 0:
         figures = {"separate": separate, "shared": shared, "ratio": shared / separate}
-        text = "one by one {separate:.3f} s, queued {shared:.3f} s, ratio {ratio:.2f}"
+        text = "separate {separate:.3f} s, queued {shared:.3f} s, ratio {ratio:.2f}"
         print(json.dumps(figures) if options.json else text.format(**figures))
 
 

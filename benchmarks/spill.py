@@ -1,9 +1,9 @@
-"""Jobs on more data than the memory budget: their peak memory, and how their time grows.
+"""Measures the time and peak memory of jobs whose input exceeds the memory budget.
 
     python benchmarks/spill.py [JOB...] [--ranks 2] [--memory 64] [--times 1 10]
 
-Each job runs in fresh processes, on as many times the budget of all ranks as `--times` says, and
-checks its answer. Idle memory is the peak of the same job on a few rows.
+`--times` gives the input sizes as multiples of the total budget of all ranks. Each job runs in new
+processes and checks its answer. Idle memory is the peak of the same job on a few rows.
 """
 
 import argparse
@@ -23,59 +23,59 @@ MEGABYTE = 1 << 20
 ROW_BYTES = 16
 TEXT_BYTES = 128
 ROWS_PER_GROUP = 1024
-# A prime, so that multiplying by it modulo the number of rows shuffles them.
+# This is a prime, so multiplying by it modulo the number of rows permutes the rows.
 STRIDE = 2654435761
 
 
 def write_rows(path: Path, rows: int) -> None:
-    """Columns k and v: v counts the rows, and k is a permutation of v."""
+    """Writes two columns. Column v is the row number, and column k is a permutation of v."""
     data = np.lib.format.open_memmap(path, "w+", np.int64, (rows, 2))
     for start in range(0, rows, MEGABYTE):
         values = np.arange(start, min(start + MEGABYTE, rows))
         data[start : start + MEGABYTE] = np.stack([values * STRIDE % rows, values], axis=1)
 
 
-def total(table: mr.Table, column: str) -> int:
+def column_sum(table: mr.Table, column: str) -> int:
     sums = table.map_batches(lambda batch: {"sum": batch[column].sum()}).compute()
     return sum(sums["sum"].to_pylist())
 
 
 def sort(table: mr.Table, rows: int) -> None:
-    def extent(batch: dict[str, Any]) -> dict[str, Any]:
+    def key_range(batch: dict[str, Any]) -> dict[str, Any]:
         assert (np.diff(batch["k"]) == 1).all() and (batch["v"] * STRIDE % rows == batch["k"]).all()
         return {"start": batch["k"][0], "stop": batch["k"][-1] + 1}
 
-    extents = table.sort("k").map_batches(extent).compute().to_pydict()
-    assert [*extents["start"], rows] == [0, *extents["stop"]]
+    ranges = table.sort("k").map_batches(key_range).compute().to_pydict()
+    assert [*ranges["start"], rows] == [0, *ranges["stop"]]
 
 
 def reduce(table: mr.Table, rows: int) -> None:
-    def whole(group: dict[str, Any]) -> dict[str, Any]:
+    def sum_group(group: dict[str, Any]) -> dict[str, Any]:
         assert len(group["v"]) == ROWS_PER_GROUP
         return {"v": group["v"].sum()}
 
-    sums = table.assign(k=mr.col("k") // ROWS_PER_GROUP).reduce("k", whole)
-    assert total(sums, "v") == rows * (rows - 1) // 2
+    sums = table.assign(k=mr.col("k") // ROWS_PER_GROUP).reduce("k", sum_group)
+    assert column_sum(sums, "v") == rows * (rows - 1) // 2
 
 
 def combine(table: mr.Table, rows: int) -> None:
     pairs = table.assign(k=mr.col("k") // 2).combine("k", n=mr.count(), v=mr.sum("v"))
-    assert total(pairs.filter(mr.col("n") == 2), "v") == rows * (rows - 1) // 2
+    assert column_sum(pairs.filter(mr.col("n") == 2), "v") == rows * (rows - 1) // 2
 
 
 def merge(table: mr.Table, rows: int) -> None:
     joined = table.merge(table, left_on="k", right_on="v")
-    assert total(joined, "k_right") == rows * (rows - 1) // 2
+    assert column_sum(joined, "k_right") == rows * (rows - 1) // 2
 
 
-def _texts(table: mr.Table) -> mr.Bag[tuple[int, str]]:
-    """As many bytes as the table has, in fewer and longer records."""
-    some = table.filter(mr.col("k") % (TEXT_BYTES // ROW_BYTES) == 0)
-    return some.to_bag().map(lambda row: (row.k, str(row.k).zfill(TEXT_BYTES - 8)))
+def text_records(table: mr.Table) -> mr.Bag[tuple[int, str]]:
+    """Returns a bag of the same size in bytes as the table, with fewer and longer records."""
+    sample = table.filter(mr.col("k") % (TEXT_BYTES // ROW_BYTES) == 0)
+    return sample.to_bag().map(lambda row: (row.k, str(row.k).zfill(TEXT_BYTES - 8)))
 
 
 def bag_sort(table: mr.Table, rows: int) -> None:
-    def extent(pairs: Iterator[tuple[int, str]]) -> Iterator[tuple[int, int]]:
+    def key_range(pairs: Iterator[tuple[int, str]]) -> Iterator[tuple[int, int]]:
         step = TEXT_BYTES // ROW_BYTES
         start = last = next(pairs)[0]
         for key, _ in pairs:
@@ -83,12 +83,14 @@ def bag_sort(table: mr.Table, rows: int) -> None:
             last = key
         yield start, last + step
 
-    starts, stops = zip(*_texts(table).sort().map_partitions(extent).compute(), strict=True)
+    starts, stops = zip(
+        *text_records(table).sort().map_partitions(key_range).compute(), strict=True
+    )
     assert [*starts, rows] == [0, *stops]
 
 
 def bag_reduce(table: mr.Table, rows: int) -> None:
-    groups = _texts(table).map(lambda pair: (pair[0] // ROWS_PER_GROUP, [pair[1]]))
+    groups = text_records(table).map(lambda pair: (pair[0] // ROWS_PER_GROUP, [pair[1]]))
     sizes = groups.reduce(lambda _, values: len(values)).map(lambda pair: pair[1])
     assert sizes.compute() == [ROWS_PER_GROUP * ROW_BYTES // TEXT_BYTES] * (rows // ROWS_PER_GROUP)
 
@@ -111,7 +113,7 @@ def run_on_rank(job: str, memory: int, folder: Path, *sizes: int) -> None:
 
 
 def prepare(folder: Path, ranks: int, memory: int, times: float) -> list[str]:
-    """Writes the inputs, and returns the arguments that follow `--rank JOB`."""
+    """Writes the inputs. Returns the command-line arguments that follow `--rank JOB`."""
     blocks = max(1, round(times * ranks * memory / ROW_BYTES / ROWS_PER_GROUP))
     sizes = [ranks * ROWS_PER_GROUP, blocks * ROWS_PER_GROUP]
     for rows in sizes:
@@ -121,10 +123,14 @@ def prepare(folder: Path, ranks: int, memory: int, times: float) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}")
+    parser.add_argument(
+        "jobs", nargs="*", metavar="JOB", help=f"run only these jobs, out of {', '.join(JOBS)}"
+    )
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--memory", type=int, default=64, help="megabytes a rank")
-    parser.add_argument("--times", type=float, nargs="+", default=[1, 10])
+    parser.add_argument("--memory", type=int, default=64, help="set the budget per rank, in MB")
+    parser.add_argument(
+        "--times", type=float, nargs="+", default=[1, 10], help="set the input sizes, in budgets"
+    )
     options = parser.parse_args()
     launch = [str(Path(sys.executable).with_name("mpiexec")), "-n", str(options.ranks)]
     print("| job | input / budget | seconds | peak above idle / budget | MB spilled |")
@@ -141,7 +147,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--rank"]:
-        name, budget, place, *counts = sys.argv[2:]
-        run_on_rank(name, int(budget), Path(place), *map(int, counts))
+        name, budget, input_folder, *counts = sys.argv[2:]
+        run_on_rank(name, int(budget), Path(input_folder), *map(int, counts))
     else:
         main()

@@ -1,12 +1,15 @@
-"""One Dask program under either scheduler: dask_graphs.py small|array mrgraph|distributed
+"""Runs the same Dask program on mrgraph or on dask.distributed.
 
-Start the mrgraph run with mpiexec. The other starts its own two worker processes, on loopback.
+    mpiexec -n 2 python dask_graphs.py small|array mrgraph
+    python dask_graphs.py small|array distributed
+
+dask.distributed starts two worker processes on this machine.
 """
 
 import operator
 import sys
 
-SMALL_LEAVES = 10_000
+LEAF_TASKS = 10_000
 ARRAY_SIDE, BLOCK_SIDE = 16_000, 1_000
 
 
@@ -18,19 +21,19 @@ def collatz_steps(n):
 
 
 def small():
-    """20,000 tasks: the leaves, a binary tree of sums over them, and one to show the total."""
+    """Builds 20,000 small tasks, which compute 10,000 numbers and add them up in a binary tree."""
     from dask import delayed
 
     leaf, add = delayed(collatz_steps), delayed(operator.add)
-    level = [leaf(n) for n in range(1, SMALL_LEAVES + 1)]
+    level = [leaf(n) for n in range(1, LEAF_TASKS + 1)]
     while len(level) > 1:
-        odd_one = level[-1:] if len(level) % 2 else []
-        level = [*map(add, level[::2], level[1::2]), *odd_one]
+        unpaired = level[-1:] if len(level) % 2 else []
+        level = [*map(add, level[::2], level[1::2]), *unpaired]
     return delayed(str)(level[0])
 
 
 def array():
-    """A 2 GB matrix in 256 blocks, of which each meets its mirror image."""
+    """Adds a 2 GB matrix of 256 blocks to its transpose, and reduces the result to one number."""
     import dask.array as da
 
     x = da.random.default_rng(0).random((ARRAY_SIDE, ARRAY_SIDE), chunks=BLOCK_SIDE)

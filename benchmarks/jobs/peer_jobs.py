@@ -1,14 +1,15 @@
-"""The jobs as users of other engines would write them: peers.py JOB PEER INPUT OUT_DIR
+"""Runs a job on another engine, written as a user of that engine would write it.
 
-Each takes two cores. It prints its answer, or writes it to the new folder OUT_DIR.
+    python peer_jobs.py JOB PEER INPUT OUT_DIR
+
+Each job uses two cores. It prints its answer or writes it to the new folder OUT_DIR.
 """
 
 import math
-import operator
 import sys
 from pathlib import Path
 
-from timing import report_warm
+from timing import time_without_startup
 
 CORES, DEPTH, DENSITY = 2, 15, 0.0001
 
@@ -30,7 +31,7 @@ Q2 = """
 """
 
 
-def connect():
+def connect_duckdb():
     import duckdb
 
     db = duckdb.connect(config={"threads": CORES})
@@ -39,6 +40,7 @@ def connect():
 
 
 def print_deepest_level(has_dense_cell):
+    """Finds the deepest octree level that has a dense cell, by binary search."""
     low, high = 0, DEPTH + 1
     while low + 1 < high:
         level = (low + high) // 2
@@ -50,7 +52,7 @@ def wordcount_duckdb(source, out):
     options = "columns={'line': 'varchar'}, delim='\x01', header=false, quote='', auto_detect=false"
     words = f"select unnest(string_split(line, ' ')) as word from read_csv('{source}', {options})"
     counts = f"select word, count(*) from ({words}) group by word"
-    connect().sql(f"copy ({counts}) to '{out}/counts.csv' (header false, delimiter '\t')")
+    connect_duckdb().sql(f"copy ({counts}) to '{out}/counts.csv' (header false, delimiter '\t')")
 
 
 def wordcount_polars(source, out):
@@ -64,23 +66,25 @@ def wordcount_polars(source, out):
 
 def lambdas_dask(source, out):
     import dask.bag
+    from word_lambdas import add, increment, key, split
 
-    words = dask.bag.read_text(str(source), blocksize="32MB").str.split().flatten()
-    print(words.frequencies().count().compute(num_workers=CORES))
+    words = dask.bag.read_text(str(source), blocksize="32MB").map(split).flatten()
+    print(words.foldby(key, increment, 0, add).count().compute(num_workers=CORES))
 
 
 def lambdas_spark(source, out):
     from pyspark import SparkConf, SparkContext
+    from word_lambdas import add, increment, key, split
 
     settings = dict.fromkeys(["spark.driver.host", "spark.driver.bindAddress"], "127.0.0.1")
     settings |= dict.fromkeys(["spark.ui.enabled", "spark.ui.showConsoleProgress"], "false")
     context = SparkContext(f"local[{CORES}]", conf=SparkConf().setAll(list(settings.items())))
-    words = context.textFile(str(source)).flatMap(str.split)
-    print(words.map(lambda word: (word, 1)).reduceByKey(operator.add).count())
+    words = context.textFile(str(source)).flatMap(split)
+    print(words.keyBy(key).aggregateByKey(0, increment, add).count())
 
 
 def octree_duckdb(source, out):
-    db = connect()
+    db = connect_duckdb()
     if source.suffix == ".npy":
         import numpy as np
 
@@ -91,12 +95,13 @@ def octree_duckdb(source, out):
         db.sql(f"create view points as from read_csv('{source}', {options})")
     cell = ", ".join(f"(ceil(({axis} + 4) * 4096) - 1)::int as {axis}" for axis in "xyz")
     db.sql(f"create table cells as select {cell} from points")
-    least = math.ceil(db.sql("select count(*) from cells").fetchall()[0][0] * DENSITY)
+    min_points = math.ceil(db.sql("select count(*) from cells").fetchall()[0][0] * DENSITY)
 
     def has_dense_cell(level):
-        s = DEPTH - level
-        key = f"((x >> {s})::bigint << 30) | ((y >> {s}) << 15) | (z >> {s})"
-        return db.sql(f"select 1 from cells group by {key} having count(*) >= {least}").fetchall()
+        shift = DEPTH - level
+        key = f"((x >> {shift})::bigint << 30) | ((y >> {shift}) << 15) | (z >> {shift})"
+        query = f"select 1 from cells group by {key} having count(*) >= {min_points}"
+        return db.sql(query).fetchall()
 
     print_deepest_level(has_dense_cell)
 
@@ -107,26 +112,30 @@ def octree_polars(source, out):
     points = pl.scan_csv(source, has_header=False, separator=" ", new_columns=list("xyz"))
     cells = points.select((((pl.all() + 4) * 4096).ceil() - 1).cast(pl.Int64))
     cells = cells.collect(engine="streaming")
-    least = math.ceil(len(cells) * DENSITY)
+    min_points = math.ceil(len(cells) * DENSITY)
 
     def has_dense_cell(level):
         x, y, z = (pl.col(axis) // 2 ** (DEPTH - level) for axis in "xyz")
         counts = cells.lazy().group_by(x * 2**30 + y * 2**15 + z).len()
-        return counts.filter(pl.col("len") >= least).collect(engine="streaming").height
+        return counts.filter(pl.col("len") >= min_points).collect(engine="streaming").height
 
     print_deepest_level(has_dense_cell)
 
 
 def join_duckdb(source, out):
-    connect().sql(f"copy ({JOIN.format(source)}) to '{out}/join.parquet'")
+    connect_duckdb().sql(f"copy ({JOIN.format(source)}) to '{out}/join.parquet'")
 
 
 def q2_duckdb(source, out):
-    connections = [connect(), connect()]
-    report_warm(lambda: connections.pop().sql(f"copy ({Q2.format(source)}) to '{out}/q2.parquet'"))
+    """The warm-up and the timed run each get a new connection, so they share no cache."""
+    connections = [connect_duckdb(), connect_duckdb()]
+    time_without_startup(
+        lambda: connections.pop().sql(f"copy ({Q2.format(source)}) to '{out}/q2.parquet'")
+    )
 
 
 def trivial_imports(source, out):
+    """Only imports the libraries that mrgraph needs, and prints the expected answer."""
     import numpy  # noqa: F401
     import pyarrow  # noqa: F401
     from mpi4py import MPI
@@ -144,7 +153,9 @@ def loop_dask(source, out):
         with Client(cluster):
             numbers = dask.bag.from_sequence(range(1000), npartitions=CORES).persist()
             wait(numbers)
-            counts = report_warm(lambda: numbers.map(lambda n: n % 7).frequencies().compute(), 100)
+            counts = time_without_startup(
+                lambda: numbers.map(lambda n: n % 7).frequencies().compute(), repeats=100
+            )
     print(sorted(counts))
 
 

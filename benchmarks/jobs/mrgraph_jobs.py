@@ -1,4 +1,9 @@
-"""The jobs that have no command of their own: mpiexec -n 2 python ours.py JOB INPUT OUT_DIR"""
+"""Runs one of the jobs that mrgraph has no built-in command for.
+
+    mpiexec -n 2 python mrgraph_jobs.py JOB INPUT OUT_DIR
+
+A job prints its answer or writes it to the folder OUT_DIR.
+"""
 
 import sys
 
@@ -6,8 +11,10 @@ import mrgraph as mr
 
 
 def lambdas(source, out):
-    words = mr.read_text(source).flat_map(lambda line: line.split())
-    return words.map(lambda word: (word, 1)).combine(lambda a, b: a + b).count().compute()
+    from word_lambdas import add, increment, key, split
+
+    words = mr.read_text(source).flat_map(split)
+    return words.foldby(key, increment, 0, add).count().compute()
 
 
 def join(source, out):
@@ -21,10 +28,10 @@ def q2(source, out):
     import runpy
     from pathlib import Path
 
-    from timing import report_warm
+    from timing import time_without_startup
 
     query = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tpch_q2.py"))["query"]
-    report_warm(lambda: query(source).to_parquet(out, overwrite=True))
+    time_without_startup(lambda: query(source).to_parquet(out, overwrite=True))
 
 
 def trivial(source, out):
@@ -32,10 +39,13 @@ def trivial(source, out):
 
 
 def loop(source, out):
-    from timing import report_warm
+    from timing import time_without_startup
 
     numbers = mr.from_sequence(range(1000)).persist()
-    return sorted(report_warm(lambda: numbers.map(lambda n: n % 7).frequencies().compute(), 100))
+    counts = time_without_startup(
+        lambda: numbers.map(lambda n: n % 7).frequencies().compute(), repeats=100
+    )
+    return sorted(counts)
 
 
 if __name__ == "__main__":

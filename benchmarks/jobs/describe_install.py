@@ -1,0 +1,35 @@
+"""Prints, as JSON, which files mrgraph loads and which libraries it runs with.
+
+This also runs on other revisions, so it must not name any of mrgraph's internal modules.
+"""
+
+import importlib.metadata
+import importlib.util
+import json
+import sys
+
+import mrgraph
+
+LIBRARIES = ("numpy", "pyarrow", "mpi4py", "dask")
+
+
+def describe():
+    # mrgraph imports a module only when one of its names is first used.
+    for name in dir(mrgraph):
+        getattr(mrgraph, name)
+    names = [name for name in sys.modules if name.split(".")[0] == "mrgraph"]
+    specs = [importlib.util.find_spec(name) for name in [*names, "mrgraph.__main__"]]
+
+    from mpi4py import MPI
+
+    versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
+    versions |= {"MPI": MPI.Get_library_version().splitlines()[0], "Python": sys.version}
+    return {
+        "sources": [spec.origin for spec in specs],
+        "bytecode": [spec.cached for spec in specs],
+        "kernels": importlib.util.find_spec("_mrgraph_kernels").origin,
+        "versions": versions,
+    }
+
+
+print(json.dumps(describe()))
