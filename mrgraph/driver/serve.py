@@ -1,4 +1,8 @@
-"""A rank that `Context(ranks=)` started. It answers requests until its line closes."""
+"""The main loop of a rank that `Context(ranks=)` started, and the functions that it serves.
+
+The *client* is the process that started the ranks (see `remote.py`). Its request is a function of
+this module with its arguments, which every rank calls. A rank exits when its connection closes.
+"""
 
 import contextlib
 import importlib
@@ -20,106 +24,124 @@ from mrgraph.runtime.launch import messages, started
 from mrgraph.runtime.launch.signals import Terminated, deferred_signals, interrupt
 from mrgraph.settings import Settings
 
-# Holdings and broadcast values, by the numbers that the starting process gave them.
-_kept: dict[int, Any] = {}
+# The persisted handles and broadcast values on this rank, by the ids that the client gave them.
+_objects_by_id: dict[int, Any] = {}
 
 
 class Reply(NamedTuple):
+    """The return value of a request, or the error that it raised."""
+
     value: Any
     pickled_error: bytes | None = None
 
 
 class Ran(NamedTuple):
+    """The results of a run, and its entry for the client's run history."""
+
     results: list[Any]
     entry: Entry
-    # For each sink that persists. A partitioner is given by its place in the request's list.
+    # One item per `Persist` sink. Each partitioner is replaced by its index in the request's list.
     held: list[PersistedInfo]
 
 
 class Cancelled(KeyboardInterrupt):
-    """The starting process was interrupted."""
+    """The client was interrupted, and has cancelled its request."""
 
 
 class _Server:
+    """Receives the client's messages on one rank, and replies to them."""
+
     def __init__(self, address: str) -> None:
         self._engine = current_engine()
         self._engine.transport.open("Context", 0)
         self._busy = False
-        self._line = started.join(address, self._engine.rank, self._cancel)
+        self._connection = started.join(address, self._engine.rank, self._cancel)
 
     def serve(self) -> None:
-        while self._answer_one():
+        while self._handle_message():
             pass
 
-    def _answer_one(self) -> bool:
-        if (letter := messages.receive(self._line)) is None:
+    def _handle_message(self) -> bool:
+        """Handles the next message. Returns False if the client has closed the connection."""
+        if (message := messages.receive(self._connection)) is None:
             return False
-        if letter.body is None:
-            _kept.pop(letter.number, None)
+        if message.body is None:  # The client no longer needs the object with this id.
+            _objects_by_id.pop(message.number, None)
             return True
-        # The executor lifts the shield, for just as long as a rank may safely drop out.
+        # The engine and the executor stop deferring signals where a rank can safely be cancelled.
         with contextlib.suppress(Cancelled), deferred_signals:
             self._busy = True
-            number, pieces = self._reply(letter.body)
+            status, pieces = self._execute(message.body)
             self._busy = False
             for stream in (sys.stdout, sys.stderr):
                 stream.flush()
-            with messages.written(pieces) if pieces else contextlib.nullcontext() as body:
-                messages.send(self._line, number, body)
+            with messages.body_file(pieces) if pieces else contextlib.nullcontext() as body:
+                messages.send(self._connection, status, body)
         return True
 
-    def _reply(self, body: memoryview) -> tuple[int, Sequence[bytes | memoryview]]:
-        """Rank 0 gives the value. Any rank may give an error."""
+    def _execute(self, body: memoryview) -> tuple[int, Sequence[bytes | memoryview]]:
+        """Collective. Executes a request, and returns the reply's status and body.
+
+        Only rank 0 replies with the return value, but any rank may reply with an error.
+        """
         try:
             importlib.invalidate_caches()
             function, *arguments = self._engine.collectively(lambda: shipping.unpack(body))
             value = function(*arguments)
-            return started.ANSWERED, [] if self._engine.rank else wire.encode_value(Reply(value))
+            return started.COMPLETED, [] if self._engine.rank else wire.encode_value(Reply(value))
         except Terminated:
             raise
         except CollectiveError as error:
-            return started.OUT_OF_STEP, [str(error).encode()]
+            return started.COLLECTIVE_ERROR, [str(error).encode()]
         except BaseException as error:
-            return started.ANSWERED, wire.encode_value(Reply(None, pickle_error(error)))
+            return started.COMPLETED, wire.encode_value(Reply(None, pickle_error(error)))
 
     def _cancel(self) -> None:
-        if self._busy and deferred_signals.held is None:
+        if self._busy and deferred_signals.pending is None:
             interrupt(Cancelled())
 
 
 def main() -> None:
+    """Serves requests on this rank. `sys.argv[1]` is the address of the client's socket."""
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     _Server(sys.argv[1]).serve()
 
 
 def configure(settings: Settings) -> None:
+    """Opens a context with the client's settings, for all later requests."""
     open_engines.append(connect_engine(None, settings))
 
 
 def run(sinks: Sequence[Node], operation: str, partitioners: list[Callable[..., int]]) -> Ran:
+    """Collective. Runs a graph. `partitioners` lists the graph's partitioner functions."""
     engine = current_engine()
     results = engine.run(sinks, operation)
-    held = [sink.handle.info for sink in sinks if isinstance(sink, Persist)]
-    place_of = {id(partitioner): place for place, partitioner in enumerate(partitioners)}
+    persisted = [sink.handle.info for sink in sinks if isinstance(sink, Persist)]
+    index_of = {id(partitioner): index for index, partitioner in enumerate(partitioners)}
     return Ran(
         results,
         engine.last_entry,
-        [swap_partitioner(h, lambda p: place_of.get(id(p))) for h in held],
+        [swap_partitioner(info, lambda p: index_of.get(id(p))) for info in persisted],
     )
 
 
-def swap_partitioner(held: PersistedInfo, swap: Callable[[Any], Any]) -> PersistedInfo:
-    """Partitioners are the same only by identity. One that swaps to None is forgotten."""
-    partitioning = held.layout.partitioning
+def swap_partitioner(info: PersistedInfo, swap: Callable[[Any], Any]) -> PersistedInfo:
+    """Returns `info` with its partitioner replaced by `swap(partitioner)`.
+
+    Partitioners compare by identity, which pickling loses, so they return to the client as indexes.
+    If `swap` returns None, the partitioning is dropped.
+    """
+    partitioning = info.layout.partitioning
     if partitioning is None or partitioning.partitioner is None:
-        return held
-    other = swap(partitioning.partitioner)
-    partitioning = None if other is None else partitioning._replace(partitioner=other)
-    return held._replace(layout=held.layout._replace(partitioning=partitioning))
+        return info
+    replacement = swap(partitioning.partitioner)
+    partitioning = None if replacement is None else partitioning._replace(partitioner=replacement)
+    return info._replace(layout=info.layout._replace(partitioning=partitioning))
 
 
 def keep_broadcast(number: int, value: Any) -> None:
-    _kept[number] = current_engine().broadcast(value, 0)
+    """Collective. Broadcasts rank 0's value, and stores the handle under the id `number`."""
+    _objects_by_id[number] = current_engine().broadcast(value, 0)
 
 
 def read_broadcast(handle: Broadcast[Any]) -> Any:
@@ -127,11 +149,16 @@ def read_broadcast(handle: Broadcast[Any]) -> Any:
 
 
 def kept(number: int) -> Any:
-    return _kept[number]
+    """Returns the object with this id. Unpickling a request calls it for each broadcast value."""
+    return _objects_by_id[number]
 
 
-def kept_handle(number: int, context: PersistedInfo | None) -> PersistedHandle:
-    """The facts come anew with each graph, so that a partitioner in both is one function."""
-    handle: PersistedHandle = _kept.setdefault(number, PersistedHandle())
-    handle.info = context
+def kept_handle(number: int, info: PersistedInfo | None) -> PersistedHandle:
+    """Returns the persisted handle with this id, creating it on first use.
+
+    The client sends `info` again with each graph, so that a partitioner that appears in both is
+    unpickled as one object.
+    """
+    handle: PersistedHandle = _objects_by_id.setdefault(number, PersistedHandle())
+    handle.info = info
     return handle

@@ -1,4 +1,8 @@
-"""Requests to started ranks, as bytes. What the ranks keep travels as a number."""
+"""Serializes the requests that a process sends to the ranks of `Context(ranks=)`.
+
+Functions and local classes are pickled by value. Objects that the ranks already store, such as
+persisted handles and broadcast values, are sent as ids.
+"""
 
 import dataclasses
 import io
@@ -16,16 +20,18 @@ from mrgraph.ir.node import post_order
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, stand_in: Callable[[Any], Any]) -> None:
-        self.outside: list[memoryview] = []
+    """Pickles remote objects as references, and records the classes that it pickles by value."""
+
+    def __init__(self, file: io.BytesIO, reduce_remote: Callable[[Any], Any]) -> None:
+        self.out_of_band: list[memoryview] = []
         super().__init__(
-            file, protocol=5, buffer_callback=pickling.out_of_band_callback(self.outside)
+            file, protocol=5, buffer_callback=pickling.out_of_band_callback(self.out_of_band)
         )
-        self._stand_in = stand_in
+        self._reduce_remote = reduce_remote
         self.copied_classes: list[type] = []
 
     def reducer_override(self, value: Any) -> Any:
-        if reduced := self._stand_in(value):
+        if reduced := self._reduce_remote(value):
             return reduced
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented:
@@ -33,34 +39,40 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
 
-def pack(request: tuple[Any, ...], stand_in: Callable[[Any], Any]) -> list[memoryview]:
-    """`stand_in` gives what `__reduce__` would for an object that stays here, else None."""
+def pack(request: tuple[Any, ...], reduce_remote: Callable[[Any], Any]) -> list[memoryview]:
+    """Serializes a request, along with this process's working folder and module path.
+
+    `reduce_remote` returns a `__reduce__` value for an object that the ranks already store, and
+    None for any other object.
+    """
     file = io.BytesIO()
-    pickler = _Pickler(file, stand_in)
+    pickler = _Pickler(file, reduce_remote)
     try:
         pickler.dump((_leaves_first(request), request))
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(
             f"a function or value cannot be sent to the ranks: {error}."
-            " Make such an object inside the function that uses it"
+            " Create such an object inside the function that uses it"
         ) from error
     pickler.dump({local_classes.token_for(cls): cls for cls in pickler.copied_classes})
-    return wire.join([pickle.dumps((os.getcwd(), sys.path)), file.getbuffer(), *pickler.outside])
+    return wire.join(
+        [pickle.dumps((os.getcwd(), sys.path)), file.getbuffer(), *pickler.out_of_band]
+    )
 
 
 def unpack(body: memoryview) -> tuple[Any, ...]:
-    """First takes on the sender's working folder and module path."""
-    place, pickles, *outside = wire.split(body)
-    folder, sys.path[:] = pickle.loads(place)
+    """Deserializes a request, after adopting the sender's working folder and module path."""
+    search_paths, pickles, *out_of_band = wire.split(body)
+    folder, sys.path[:] = pickle.loads(search_paths)
     os.chdir(folder)
-    unpickler = pickle.Unpickler(io.BytesIO(pickles), buffers=outside)
+    unpickler = pickle.Unpickler(io.BytesIO(pickles), buffers=out_of_band)
     request: tuple[Any, ...] = unpickler.load()[1]
     local_classes.adopt(unpickler.load())
     return request
 
 
-class _Part:
-    """Compares by identity, which tuples do not."""
+class _ByIdentity:
+    """Wraps a value for `post_order`, so that even a tuple is compared by identity."""
 
     inputs = ()
 
@@ -75,17 +87,24 @@ class _Part:
 
 
 def _leaves_first(root: tuple[Any, ...]) -> list[Any]:
-    """Nodes and steps. Pickled in this order, a deep graph never recurses deeply."""
+    """Returns the IR objects and tuples under `root`, with children before their parents.
 
-    def parts(whole: _Part) -> list[_Part]:
-        value = whole.value
-        inner = value if type(value) is tuple else vars(value).values()
-        return [_Part(part) for part in inner if type(part) is tuple or _is_ours(part)]
+    Pickling them in this order keeps the recursion shallow, however deep the graph is.
+    """
 
-    return [part.value for part in post_order([_Part(root)], parts)]
+    def children(parent: _ByIdentity) -> list[_ByIdentity]:
+        value = parent.value
+        members = value if type(value) is tuple else vars(value).values()
+        return [
+            _ByIdentity(child)
+            for child in members
+            if type(child) is tuple or _is_ir_dataclass(child)
+        ]
+
+    return [item.value for item in post_order([_ByIdentity(root)], children)]
 
 
-def _is_ours(value: Any) -> bool:
-    """Expressions pickle flat by themselves."""
-    is_logical = type(value).__module__.startswith("mrgraph.ir")
-    return is_logical and dataclasses.is_dataclass(value) and not isinstance(value, Expr)
+def _is_ir_dataclass(value: Any) -> bool:
+    """Returns whether `value` is an IR dataclass other than `Expr`, which pickles itself flat."""
+    is_ir = type(value).__module__.startswith("mrgraph.ir")
+    return is_ir and dataclasses.is_dataclass(value) and not isinstance(value, Expr)

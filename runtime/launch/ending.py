@@ -1,4 +1,9 @@
-"""How a rank ends, so that no other waits for it and a crash is reported once."""
+"""Ends a rank so that no other rank waits for it forever, and so that a crash is reported once.
+
+A rank that exits or crashes enters the *exit barrier*, a last collective call. The barrier also
+matches any other collective call of mrgraph, so the rank learns whether the others are exiting too.
+If they are not, it aborts the job. `transport.groups` implements the barrier.
+"""
 
 import atexit
 import contextlib
@@ -8,24 +13,50 @@ import sys
 import time
 from collections.abc import Callable
 from types import TracebackType
-from typing import NoReturn
+from typing import NamedTuple, NoReturn, Protocol
 
 from mrgraph.errors import TaskError
 from mrgraph.runtime.launch import launcher
 from mrgraph.runtime.launch.signals import Terminated
 
-# Seconds for the other ranks to remove what they staged, and for the launcher to pass on output.
-_GRACE = 1.0
+# The grace period lets other ranks remove their staged files, and the launcher forward output.
+_GRACE_SECONDS = 1.0
 
+
+class ExitOutcome(NamedTuple):
+    """What a rank learns from the exit barrier."""
+
+    # Whether all ranks reached the barrier. If they did not, the job must be aborted.
+    all_exiting: bool
+    # Whether this rank is the one that should report the crash, or else `error`.
+    should_report: bool
+    error: str = ""
+
+
+class ExitBarrier(Protocol):
+    """Collective. Waits up to `timeout` seconds for all ranks to exit."""
+
+    def __call__(self, *, crashed: bool, timeout: float, finalizing: bool = ...) -> ExitOutcome: ...
+
+
+# `install_hooks` sets these three.
 _rank: int | None = None
-_has_left = False
+_start_mpi: Callable[[], object]
+_exit_barrier: ExitBarrier
+
+_is_exiting = False
 
 
-def install_hooks(rank: int) -> None:
-    global _rank
+def install_hooks(rank: int, start_mpi: Callable[[], object], exit_barrier: ExitBarrier) -> None:
+    """Makes this rank enter the exit barrier when it exits or crashes. Only the first call counts.
+
+    The transport passes in the two functions that need MPI. `start_mpi` may be called repeatedly.
+    """
+    global _rank, _start_mpi, _exit_barrier
     if _rank is not None:
         return
-    _rank, show = rank, sys.excepthook
+    _rank, _start_mpi, _exit_barrier = rank, start_mpi, exit_barrier
+    previous_hook = sys.excepthook
 
     def on_crash(
         kind: type[BaseException], error: BaseException, trace: TracebackType | None
@@ -33,97 +64,104 @@ def install_hooks(rank: int) -> None:
         def report() -> None:
             if isinstance(error, KeyboardInterrupt):
                 cause = "SIGTERM" if isinstance(error, Terminated) else "an interrupt"
-                _say(f"stopped by {cause}")
+                _print_error(f"stopped by {cause}")
             else:
                 if not isinstance(error, TaskError):
-                    _say(f"uncaught exception on rank {rank}")
-                show(kind, error, trace)
+                    _print_error(f"uncaught exception on rank {rank}")
+                previous_hook(kind, error, trace)
 
-        if launcher.is_child() or _has_left:
-            show(kind, error, trace)
+        if launcher.is_child() or _is_exiting:
+            previous_hook(kind, error, trace)
         else:
-            _crash(rank, report, common=isinstance(error, TaskError))
+            _exit_after_crash(rank, report, on_all_ranks=isinstance(error, TaskError))
 
     sys.excepthook = on_crash
     atexit.register(leave)
 
 
 def leave(*, finalizing: bool = False) -> None:
-    """Says "bye", and waits for all ranks to. Ends the job if any is in a collective call."""
-    global _has_left
-    mpi = sys.modules.get("mpi4py.MPI")
-    if _has_left or launcher.is_child() or (mpi and mpi.Is_finalized()):
-        return
-    _has_left = True
-    try:
-        # Others may be waiting in MPI_Init, so even a rank that never used MPI starts it.
-        from mrgraph.runtime.transport import links
+    """Collective. Waits for all ranks to exit, and aborts the job if any is in another collective.
 
-        _flush()
-        parting = links.say_bye(crashed=False, patience=math.inf, finalizing=finalizing)
+    `finalizing` means that the program is calling MPI_Finalize itself.
+    """
+    global _is_exiting
+    mpi = sys.modules.get("mpi4py.MPI")
+    if _is_exiting or launcher.is_child() or (mpi and mpi.Is_finalized()):
+        return
+    _is_exiting = True
+    try:
+        # Other ranks may be waiting in MPI_Init, so even a rank that never used MPI starts it.
+        _start_mpi()
+        _flush_output()
+        outcome = _exit_barrier(crashed=False, timeout=math.inf, finalizing=finalizing)
     except BaseException as error:
-        _say(f"rank {_rank} could not end in step with the others: {error!r}")
+        _print_error(f"rank {_rank} could not coordinate its exit with the other ranks: {error!r}")
         _abort()
-    if not parting.in_step:
-        if not parting.speaks:
-            time.sleep(3 * _GRACE)
-        _say(parting.trouble)
+    if not outcome.all_exiting:
+        if not outcome.should_report:
+            time.sleep(3 * _GRACE_SECONDS)  # The reporting rank should abort the job first.
+        _print_error(outcome.error)
         _abort()
 
 
 def fail(report: Callable[[], None]) -> None:
-    """For a process about to exit with an error that other ranks may have too: one reports it."""
+    """Reports a fatal error that all ranks may share, by calling `report` on only one of them.
+
+    The caller must exit afterwards. If other ranks are not exiting too, this aborts the job.
+    """
     if _rank is None:
         return report()
     with contextlib.suppress(Exception):  # The error may be that MPI cannot start.
-        from mrgraph.runtime.transport import links
-
-        links.world()
-    return _crash(_rank, report, common=True)
+        _start_mpi()
+    return _exit_after_crash(_rank, report, on_all_ranks=True)
 
 
-def _crash(rank: int, report: Callable[[], None], *, common: bool) -> None:
-    """Ranks often crash together. One reports, and the rest do only if the job outlives that."""
-    global _has_left
-    _has_left = True
-    _flush()
-    # A common error is rank 0's to report. Others take turns, as they may be alone with theirs.
-    turn = (10 if common else 2) * _GRACE + math.log2(rank) if rank else 0.0
+def _exit_after_crash(rank: int, report: Callable[[], None], *, on_all_ranks: bool) -> None:
+    """Reports a crash, then returns if all ranks are exiting and aborts the job otherwise.
+
+    Ranks often crash together. One reports, and the others do so only if the job is still running
+    after a delay. `on_all_ranks` means that every rank probably has the same error.
+    """
+    global _is_exiting
+    _is_exiting = True
+    _flush_output()
+    # Rank 0 reports at once. Any other rank may be the only one with this error, so it reports
+    # too, after a delay that grows with its rank and is longer if rank 0 probably has the error.
+    delay = (10 if on_all_ranks else 2) * _GRACE_SECONDS + math.log2(rank) if rank else 0.0
     try:
         if not rank:
             report()
         if launcher.mpi_is_running():
-            from mrgraph.runtime.transport import links
-
-            parting = links.say_bye(crashed=True, patience=max(turn, 2 * _GRACE))
-            if parting.in_step:
-                if rank and parting.speaks:
+            outcome = _exit_barrier(crashed=True, timeout=max(delay, 2 * _GRACE_SECONDS))
+            if outcome.all_exiting:
+                if rank and outcome.should_report:
                     report()
                 return
-            turn = 0.0 if parting.speaks else 3 * _GRACE
+            delay = 0.0 if outcome.should_report else 3 * _GRACE_SECONDS
         if rank:
-            time.sleep(turn)
+            time.sleep(delay)
             report()
     except BaseException as error:
-        _say(f"rank {rank} could not end in step with the others: {error!r}")
+        _print_error(f"rank {rank} could not coordinate its exit with the other ranks: {error!r}")
     _abort()
 
 
-def _say(message: str) -> None:
+def _print_error(message: str) -> None:
     sys.stderr.write(f"mrgraph: {message}\n")
 
 
-def _flush() -> None:
+def _flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError, ValueError):  # The program may have closed it.
+        with contextlib.suppress(OSError, ValueError):  # The program may have closed the stream.
             stream.flush()
 
 
 def _abort() -> NoReturn:
+    """Ends this process, and the whole job if MPI is running."""
     try:
-        _flush()
+        _flush_output()
         if launcher.mpi_is_running():
-            time.sleep(_GRACE)
+            time.sleep(_GRACE_SECONDS)
             sys.modules["mpi4py.MPI"].COMM_WORLD.Abort(1)
     finally:
         os._exit(1)

@@ -1,4 +1,4 @@
-"""The command that starts ranks on this host."""
+"""Builds the mpiexec command that starts ranks, for `Context(ranks=)` and the command line."""
 
 import os
 import shutil
@@ -7,9 +7,10 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 
 from mrgraph.errors import MrgraphError
-from mrgraph.runtime.launch.launcher import RANK_MARK
+from mrgraph.runtime.launch.launcher import RANK_PID_VARIABLE
 
-# Open MPI refuses more ranks than cores, and would bind the ranks of all jobs to the same cores.
+# By default, Open MPI refuses to start more ranks than there are cores, and binds the ranks of
+# every job to the same cores.
 _OPEN_MPI_DEFAULTS = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
@@ -17,9 +18,9 @@ _OPEN_MPI_DEFAULTS = {
     "OMPI_MCA_hwloc_base_binding_policy": "none",
 }
 
-
-# Even inside a batch allocation; and through shared memory, so that ranks listen on no port.
-ON_THIS_HOST = {
+# These variables keep the ranks on this host, even inside a batch allocation. They also make the
+# ranks communicate through shared memory, so that no rank listens on a network port.
+SINGLE_HOST_DEFAULTS = {
     "HYDRA_LAUNCHER": "fork",
     "HYDRA_RMK": "user",
     "UCX_TLS": "self,sm",
@@ -34,10 +35,13 @@ ON_THIS_HOST = {
 def python_on_ranks(
     ranks: int, arguments: Sequence[str], defaults: Mapping[str, str] = {}
 ) -> tuple[list[str], dict[str, str]]:
-    """The command and the environment that run `python ARGUMENTS` on that many ranks."""
-    # mpi4py prefers a library in this Python's environment, so that one's launcher comes first.
-    folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    mpiexec = shutil.which("mpiexec", path=folders)
+    """Returns the command and the environment that run `python ARGUMENTS` on `ranks` ranks.
+
+    `defaults` holds environment variables, which this process's own environment overrides.
+    """
+    # mpi4py prefers an MPI library in this Python environment, so its launcher is preferred too.
+    search_path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    mpiexec = shutil.which("mpiexec", path=search_path)
     if mpiexec is None:
         raise MrgraphError(
             "starting ranks needs mpiexec, which is not on the PATH; load the cluster's MPI, or"
@@ -45,5 +49,5 @@ def python_on_ranks(
         )
     command = [mpiexec, "-n", str(ranks), sys.executable, *arguments]
     environment = {**_OPEN_MPI_DEFAULTS, **defaults, **os.environ}
-    environment.pop(RANK_MARK, None)
+    environment.pop(RANK_PID_VARIABLE, None)
     return command, environment

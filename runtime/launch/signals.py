@@ -1,4 +1,8 @@
-"""Signals as exceptions that unwind a run, but never from the middle of a collective step."""
+"""Turns signals into exceptions that unwind a run, but never in the middle of a collective call.
+
+A rank that abandoned a collective call would leave the others waiting, so such calls run inside
+`with deferred_signals:`.
+"""
 
 import contextlib
 import math
@@ -10,8 +14,8 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-# How long a rank that was told to stop still waits for the others.
-_PATIENCE = 3.0
+# After SIGINT or SIGTERM, a rank waits for other ranks for at most this long.
+_GRACE_SECONDS = 3.0
 
 
 class Terminated(KeyboardInterrupt):
@@ -19,12 +23,12 @@ class Terminated(KeyboardInterrupt):
 
 
 class _DeferredSignals:
-    """`with shield:` holds back what `interrupt` raises, until the outermost block ends."""
+    """A reentrant context manager that delays `interrupt` until the outermost block ends."""
 
     def __init__(self) -> None:
         self.depth = 0
-        self.held: BaseException | None = None
-        # On the `time.monotonic` clock: when to stop waiting for other ranks.
+        self.pending: BaseException | None = None
+        # The `time.monotonic` time at which this rank stops waiting for other ranks.
         self.deadline = math.inf
 
     def __enter__(self) -> None:
@@ -32,22 +36,25 @@ class _DeferredSignals:
 
     def __exit__(self, *_: object) -> None:
         self.depth -= 1
-        if self.held is not None and not self.depth:
-            self._release()
+        if self.pending is not None and not self.depth:
+            self._raise_pending()
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
-        """For a stretch from which a rank can drop out at any point."""
+        """Raises any pending exception, and stops deferring for the length of the block.
+
+        Use it only around code that a rank can safely abandon at any point.
+        """
         depth = self.depth
         try:
             self.depth = 0
-            self._release()
+            self._raise_pending()
             yield
         finally:
             self.depth = depth
 
-    def _release(self) -> None:
-        error, self.held = self.held, None
+    def _raise_pending(self) -> None:
+        error, self.pending = self.pending, None
         if error is not None:
             raise error from None
 
@@ -56,37 +63,42 @@ deferred_signals = _DeferredSignals()
 
 
 def interrupt(error: BaseException) -> None:
-    """For signal handlers: raises `error` now, or once the step under way is complete."""
+    """Raises `error` from a signal handler: at once, or when signals are no longer deferred."""
     if not deferred_signals.depth:
         raise error
-    deferred_signals.held = error
+    deferred_signals.pending = error
 
 
 @contextlib.contextmanager
 def signals_as_exceptions() -> Iterator[None]:
     """Turns SIGINT and SIGTERM into exceptions, unless the program handles them itself.
 
-    Only for the length of a run: a handler in Python cannot stop a process that is blocked in C.
+    Use it only for the length of a run, because a Python handler cannot stop a process that is
+    blocked in C code.
     """
-    process = os.getpid()
+    pid = os.getpid()
 
-    def stop(number: int, frame: FrameType | None) -> None:
-        if os.getpid() != process:  # A user's function has forked.
+    def handler(number: int, frame: FrameType | None) -> None:
+        if os.getpid() != pid:  # This is a child that a user's function forked.
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
-        deferred_signals.deadline = min(deferred_signals.deadline, time.monotonic() + _PATIENCE)
+        deferred_signals.deadline = min(
+            deferred_signals.deadline, time.monotonic() + _GRACE_SECONDS
+        )
         interrupt(KeyboardInterrupt() if number == signal.SIGINT else Terminated("SIGTERM"))
 
-    defaults: dict[int, Any]
-    defaults = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+    default_handlers: dict[int, Any]
+    default_handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
     on_main_thread = threading.current_thread() is threading.main_thread()
-    taken = [n for n in defaults if on_main_thread and signal.getsignal(n) is defaults[n]]
+    replaced = [
+        n for n in default_handlers if on_main_thread and signal.getsignal(n) is default_handlers[n]
+    ]
     try:
-        for number in taken:
-            signal.signal(number, stop)
+        for number in replaced:
+            signal.signal(number, handler)
         yield
     finally:
-        for number in taken:
-            signal.signal(number, defaults[number])
-        if taken:
+        for number in replaced:
+            signal.signal(number, default_handlers[number])
+        if replaced:
             deferred_signals.deadline = math.inf

@@ -1,22 +1,27 @@
-"""What the driver and the executor ask of a transport."""
+"""The interface through which the driver and the executor communicate with other ranks.
+
+A *frame* is a tagged payload for another rank. A *round* is one all-to-all exchange of queued
+frames. The *verdict* is the all-gather of success or failure that ends every run.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-# (source rank, tag, payload). The payload is 8-byte aligned, writable, and the callee's to keep.
+# A callback that receives each frame as (source rank, tag, payload). The payload is 8-byte aligned
+# and writable, and the callback may keep it.
 Deliver = Callable[[int, int, memoryview], None]
 
 
 class PeerFailed(BaseException):
-    """Another rank has failed. No round follows, and all ranks go on to the verdict."""
+    """Another rank has failed. No further round takes place, and all ranks go on to the verdict."""
 
 
 class Channel(Protocol):
-    """One superstep's sequence of rounds. Every method is collective in effect.
+    """The sequence of rounds of one superstep. Every method may run a round, which is collective.
 
-    Frames from one source arrive whole and in order, during any of these calls. All ranks end with
-    `drain` or `Transport.fail`, or get `PeerFailed`. An exception from `deliver` is raised once the
-    round is complete, so that `fail` can follow.
+    Frames from one source arrive whole and in order, during any of these calls. Every rank ends by
+    calling `drain` or `Transport.fail`, or by getting `PeerFailed`. An exception from `deliver` is
+    raised only after the round's communication is complete, so that `fail` can follow.
     """
 
     rounds: int
@@ -29,48 +34,56 @@ class Channel(Protocol):
     def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
         """Queues a frame for other ranks, and runs rounds while the send buffer is full.
 
-        The pieces are flat views of bytes. They are not copied yet, so must not change afterwards.
+        The pieces are flat byte views. They are copied later, so the caller must not change them.
         """
 
     def poll(self) -> None:
-        """Joins a round if one is due by time. Cheap enough to call between any two batches."""
+        """Joins a round if the polling interval has passed. It is cheap enough for every batch."""
 
     def drain(self) -> None:
-        """This rank has no more to send. Takes part in rounds until no rank has."""
+        """Declares that this rank has finished sending, and joins rounds until all ranks have."""
 
 
 class Transport(Protocol):
+    """The communication between the ranks of one context."""
+
     rank: int
     size: int
 
     @property
     def hosts(self) -> tuple[int, ...]:
-        """Each rank's host, numbered from 0 in order of first appearance. Known after `open`."""
+        """Each rank's host, numbered from 0 in order of first appearance. Valid after `open`."""
 
     def open(self, operation: str, digest: int) -> None:
-        """Collective. Raises CollectiveError unless all ranks open the same call; 63-bit digest."""
+        """Collective. Begins an operation such as `compute`, identified by a 63-bit digest.
+
+        Raises CollectiveError unless all ranks pass the same operation and digest.
+        """
 
     def broadcast(self, payload: bytes, root: int = 0) -> bytes:
-        """Collective. The root's payload."""
+        """Collective. Returns the root's payload."""
 
     def share(self, pieces: Sequence[memoryview], root: int | None) -> memoryview | None:
-        """Collective. The root's pieces end to end, read-only, in one copy on each host.
+        """Collective. Returns the root's pieces, concatenated and read-only, in one copy per host.
 
-        With no root, each host's first rank gives to that host. Ranks that do not give pass no
-        pieces. The result is None if no rank at all gave a byte.
+        If `root` is None, the first rank of each host is the source for that host. Ranks that are
+        not a source pass no pieces. The result is None if no rank passed any bytes.
         """
 
     def allgather(self, payload: bytes) -> list[bytes]:
-        """Collective. Every rank's payload."""
+        """Collective. Returns every rank's payload, in rank order."""
 
     def channel(self, buffer: int, digest: int, deliver: Deliver) -> Channel:
-        """Starts a superstep. Its first round checks that all ranks give the same plan digest."""
+        """Starts a superstep with a send buffer of `buffer` bytes.
+
+        Its rounds check that all ranks passed the same plan digest.
+        """
 
     def fail(self) -> None:
         """Tells all ranks that this one has failed, at any point between `open` and the verdict.
 
-        Ranks in a round, a `broadcast` or a `share` get `PeerFailed`. Ranks in an `allgather` go
-        on waiting: that is the verdict, which this rank must join next.
+        Ranks in a round, a `broadcast` or a `share` get `PeerFailed`. Ranks in an `allgather` keep
+        waiting, because that call is the verdict, which this rank must join next.
         """
 
     def close(self) -> None:

@@ -1,4 +1,8 @@
-"""Choosing a transport. Nothing here imports mpi4py unless there may be other ranks."""
+"""Chooses the transport for a context.
+
+The MPI modules are imported inside the functions, so that a process that cannot have other ranks
+never loads mpi4py.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -10,32 +14,35 @@ from mrgraph.runtime.transport.local import LocalTransport
 
 
 def connect(comm: Any = None, timeout: float | None = None) -> Transport:
-    """Collective if `comm` is given. `timeout` bounds each wait for other ranks, in seconds."""
-    if comm is None and not _in_world():
-        return LocalTransport()
-    from mrgraph.runtime.transport import links, mpi
+    """Collective if `comm` is given. Returns a transport on `comm`, or else on `MPI_COMM_WORLD`.
 
-    link = links.world() if comm is None else links.over(comm, timeout)
-    return mpi.MpiTransport(link, timeout) if link.size > 1 else LocalTransport()
+    `timeout` limits each wait for other ranks, in seconds.
+    """
+    if comm is None and not _may_have_peers():
+        return LocalTransport()
+    from mrgraph.runtime.transport import groups, mpi
+
+    group = groups.world_group() if comm is None else groups.group_for(comm, timeout)
+    return mpi.MpiTransport(group, timeout) if group.size > 1 else LocalTransport()
 
 
 def world_position() -> tuple[int, int]:
-    """This process's rank in the whole job, and the job's size. Not collective."""
+    """Returns this process's rank in the whole job, and the job's size. It is not collective."""
     world = connect()
     return world.rank, world.size
 
 
 @contextlib.contextmanager
 def pretend_hosts(hosts: Sequence[int]) -> Iterator[None]:
-    """Collective, for tests on one machine: rank `r` of the world is on host `hosts[r]`."""
+    """Collective. Simulates several hosts for tests: rank `r` of the job is on host `hosts[r]`."""
     if world_position()[1] == 1:
         yield
         return
-    from mrgraph.runtime.transport import links
+    from mrgraph.runtime.transport import groups
 
-    with links.world().regrouped(hosts):
+    with groups.world_group().simulated_hosts(hosts):
         yield
 
 
-def _in_world() -> bool:
+def _may_have_peers() -> bool:
     return bool(launcher.current_launch() or launcher.mpi_is_running()) and not launcher.is_child()

@@ -1,6 +1,8 @@
-"""Frames in a byte stream for each pair of ranks. A stream may be cut anywhere.
+"""Packs frames (tagged payloads) into one byte stream per pair of ranks, and unpacks them.
 
-tag (8 bytes) | length (8 bytes) | payload | tag | length | payload ...
+    tag (8 bytes) | length (8 bytes) | payload | tag | length | payload ...
+
+A round may cut a stream at any byte, so a frame of any size can span several rounds.
 """
 
 import struct
@@ -14,14 +16,16 @@ _HEADER = struct.Struct("<qq")
 
 
 class Outbox:
-    """What waits to be sent. It refers to the pieces it was given, and copies only to pack."""
+    """The frames that wait to be sent. It keeps references to their pieces until `pack` copies."""
 
     def __init__(self, ranks: int) -> None:
+        # The queued bytes for each destination, and their sum.
         self.sizes = [0] * ranks
         self.total = 0
         self._streams: dict[int, deque[bytes | memoryview]] = {}
 
     def add(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
+        """Queues one frame, whose payload is the concatenated pieces, for each of `ranks`."""
         length = sum(map(len, pieces))
         frame: tuple[bytes | memoryview, ...] = (_HEADER.pack(tag, length), *pieces)
         length += _HEADER.size
@@ -34,59 +38,61 @@ class Outbox:
         self.total += length * len(ranks)
 
     def pack(self, sizes: Sequence[int]) -> bytes:
-        """Removes that many bytes from the front of each stream, and joins them in rank order."""
+        """Removes the first `sizes[rank]` bytes of each stream, and joins them in rank order."""
         pieces: list[bytes | memoryview] = []
         for rank in sorted(self._streams):
-            wanted = sizes[rank]
-            self.sizes[rank] -= wanted
-            self.total -= wanted
+            remaining = sizes[rank]
+            self.sizes[rank] -= remaining
+            self.total -= remaining
             if not self.sizes[rank]:
                 pieces += self._streams.pop(rank)
                 continue
             stream = self._streams[rank]
-            while wanted:
+            while remaining:
                 piece = stream.popleft()
-                if len(piece) > wanted:
-                    stream.appendleft(piece[wanted:])
-                    piece = piece[:wanted]
+                if len(piece) > remaining:
+                    stream.appendleft(piece[remaining:])
+                    piece = piece[:remaining]
                 pieces.append(piece)
-                wanted -= len(piece)
+                remaining -= len(piece)
         return b"".join(pieces)
 
 
 class Inbox:
-    """Puts frames together. Each gets memory of its own, so keeping one pins no other."""
+    """Reassembles frames. Each has its own memory, so keeping one does not keep others alive."""
 
     def __init__(self, deliver: Deliver) -> None:
         self._deliver = deliver
-        # By source: the tag (None within a header), the memory being filled, and how much is.
-        self._unfinished: dict[int, tuple[int | None, memoryview, int]] = {}
+        # Maps a source rank to its incomplete frame: the tag (None while the header is incomplete),
+        # the buffer being filled, and the number of bytes filled so far.
+        self._partial_frames: dict[int, tuple[int | None, memoryview, int]] = {}
 
     def unpack(self, data: memoryview, sizes: Sequence[int]) -> None:
+        """Reads `sizes[rank]` bytes from each rank in turn, and delivers the completed frames."""
         start = 0
         for source, size in enumerate(sizes):
             if size:
                 self._read(source, data, start, start + size)
                 start += size
 
-    def _read(self, source: int, data: memoryview, at: int, end: int) -> None:
-        while at < end:
-            if source in self._unfinished:
-                tag, target, filled = self._unfinished.pop(source)
-            elif end - at >= _HEADER.size:
-                tag, length = _HEADER.unpack_from(data, at)
-                at += _HEADER.size
+    def _read(self, source: int, data: memoryview, position: int, end: int) -> None:
+        while position < end:
+            if source in self._partial_frames:
+                tag, target, filled = self._partial_frames.pop(source)
+            elif end - position >= _HEADER.size:
+                tag, length = _HEADER.unpack_from(data, position)
+                position += _HEADER.size
                 target, filled = allocate(length), 0
             else:
                 tag, target, filled = None, allocate(_HEADER.size), 0
-            count = min(len(target) - filled, end - at)
-            target[filled : filled + count] = data[at : at + count]
-            at += count
+            count = min(len(target) - filled, end - position)
+            target[filled : filled + count] = data[position : position + count]
+            position += count
             filled += count
             if tag is None and filled == len(target):
                 tag, length = _HEADER.unpack(target)
                 target, filled = allocate(length), 0
             if tag is None or filled < len(target):
-                self._unfinished[source] = tag, target, filled
+                self._partial_frames[source] = tag, target, filled
             else:
                 self._deliver(source, tag, target)

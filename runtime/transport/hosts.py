@@ -1,4 +1,7 @@
-"""Which ranks are on which host."""
+"""Groups ranks by host, for shared memory and for two-level collectives.
+
+A host's *leader* is its lowest rank. Hosts are numbered from 0 in the order of their leaders.
+"""
 
 from array import array
 from collections.abc import Callable
@@ -9,35 +12,39 @@ from mrgraph.runtime.transport.windows import Windows
 
 
 class Hosts:
-    """Making one is collective. They are the real hosts, unless each rank names its own."""
+    """The hosts of a communicator's ranks, with their communicators and shared-memory windows."""
 
     def __init__(
-        self, comm: MPI.Intracomm, wait: Callable[[MPI.Request], None], pretended: int | None = None
+        self,
+        comm: MPI.Intracomm,
+        wait: Callable[[MPI.Request], None],
+        simulated_host: int | None = None,
     ) -> None:
-        if pretended is None:
-            self.within = MPI.Intracomm(comm.Split_type(MPI.COMM_TYPE_SHARED, comm.rank))
+        """Collective. Finds the real hosts, unless every rank passes a `simulated_host`."""
+        if simulated_host is None:
+            self.local_comm = MPI.Intracomm(comm.Split_type(MPI.COMM_TYPE_SHARED, comm.rank))
         else:
-            self.within = MPI.Intracomm(comm.Split(pretended, comm.rank))
+            self.local_comm = MPI.Intracomm(comm.Split(simulated_host, comm.rank))
         leader, leaders = array("q", [comm.rank]), array("q", [0]) * comm.size
-        wait(self.within.Ibcast(leader))
+        wait(self.local_comm.Ibcast(leader))
         wait(comm.Iallgather(leader, leaders))
-        numbering = {leader: number for number, leader in enumerate(dict.fromkeys(leaders))}
-        # Each rank's host, and each host's ranks.
-        self.numbers = tuple(numbering[leader] for leader in leaders)
-        self.members: list[list[int]] = [[] for _ in numbering]
-        for rank, number in enumerate(self.numbers):
-            self.members[number].append(rank)
-        self.here = self.numbers[comm.rank]
-        # The first rank of each host. Null on other ranks, and where there is one host.
-        self.leaders = MPI.Intracomm(MPI.COMM_NULL)
+        host_of_leader = {leader: host for host, leader in enumerate(dict.fromkeys(leaders))}
+        self.host_of_rank = tuple(host_of_leader[leader] for leader in leaders)
+        # The ranks of each host, in ascending order.
+        self.members: list[list[int]] = [[] for _ in host_of_leader]
+        for rank, host in enumerate(self.host_of_rank):
+            self.members[host].append(rank)
+        self.own_host = self.host_of_rank[comm.rank]
+        # The communicator of the leaders. It is null on other ranks, and if there is only one host.
+        self.leader_comm = MPI.Intracomm(MPI.COMM_NULL)
         if len(self.members) > 1:
-            colour = MPI.UNDEFINED if self.within.rank else 0
-            self.leaders = MPI.Intracomm(comm.Split(colour, comm.rank))
-        self.windows = Windows(self.within, wait)
+            color = MPI.UNDEFINED if self.local_comm.rank else 0
+            self.leader_comm = MPI.Intracomm(comm.Split(color, comm.rank))
+        self.windows = Windows(self.local_comm, wait)
 
     def free(self) -> None:
-        """Collective. A window that is still viewed stays for good."""
+        """Collective. Frees the communicators and unused windows. Windows in use stay forever."""
         self.windows.free_unused()
-        self.within.Free()
-        if self.leaders:
-            self.leaders.Free()
+        self.local_comm.Free()
+        if self.leader_comm:
+            self.leader_comm.Free()

@@ -1,16 +1,18 @@
-"""One process on its own, with no MPI library."""
+"""The transport of a single process, which needs no MPI library."""
 
 from collections.abc import Sequence
 
 from mrgraph.runtime.transport.base import Channel, Deliver
 
 
-class _SilentChannel:
+class _LocalChannel:
+    """A channel that never runs a round."""
+
     rounds = bytes_sent = bytes_received = messages_between_hosts = 0
     seconds_exchanging = seconds_waiting = 0.0
 
     def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
-        raise AssertionError("a lone process has no other rank to send to")
+        raise AssertionError("a single process has no other rank to send to")
 
     def poll(self) -> None:
         pass
@@ -19,6 +21,8 @@ class _SilentChannel:
 
 
 class LocalTransport:
+    """The `Transport` of a single rank, whose collective calls return at once."""
+
     rank = 0
     size = 1
     hosts: tuple[int, ...] = (0,)
@@ -36,7 +40,7 @@ class LocalTransport:
         return [payload]
 
     def channel(self, buffer: int, digest: int, deliver: Deliver) -> Channel:
-        return _SilentChannel()
+        return _LocalChannel()
 
     def fail(self) -> None:
         pass

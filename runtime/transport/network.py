@@ -1,4 +1,7 @@
-"""The collective operations that steps are made of, with every rank talking to every other."""
+"""The MPI collectives that move the transport's data.
+
+They are all nonblocking calls, completed through a `wait` callback that can time out.
+"""
 
 from __future__ import annotations
 
@@ -10,17 +13,17 @@ from mpi4py import MPI
 
 from mrgraph.runtime.transport.hosts import Hosts
 
-# The most bytes in one MPI call: before MPI 4, counts are 32-bit.
-MESSAGE_LIMIT = 1 << 30
+# One MPI call moves at most this many bytes, because counts are 32-bit before MPI 4.
+MAX_MESSAGE_BYTES = 1 << 30
 
 
 def allocate(size: int) -> memoryview:
-    """Aligned, and not filled."""
+    """Returns an aligned, uninitialized buffer of `size` bytes."""
     return np.empty(size, np.uint8).data
 
 
 def clip(sizes: Sequence[int], limit: int, first: int = 0) -> Sequence[int]:
-    """Cuts `sizes` to a total of `limit`, serving them in turn from `first`."""
+    """Reduces `sizes` to a total of at most `limit`, serving them cyclically from index `first`."""
     if sum(sizes) <= limit:
         return sizes
     clipped = [0] * len(sizes)
@@ -33,7 +36,11 @@ def clip(sizes: Sequence[int], limit: int, first: int = 0) -> Sequence[int]:
 
 
 class Network:
-    """All methods are collective, and rely on a step to have brought every rank here."""
+    """Collective operations in which every rank communicates directly with every other.
+
+    All methods are collective. `allreduce_max` implements the sync point, and the others may be
+    called only after a sync point has shown that every rank will call them.
+    """
 
     def __init__(
         self, comm: MPI.Intracomm, wait: Callable[[MPI.Request], None], hosts: Hosts | None = None
@@ -41,50 +48,61 @@ class Network:
         self.comm = comm
         self.rank, self.size = comm.rank, comm.size
         self.wait = wait
-        # None until the ranks have first met.
+        # The hosts are None until the first sync point.
         self.hosts = hosts
-        self.largest_round = MESSAGE_LIMIT
-        # Messages of data that this rank has sent to other hosts.
+        self.max_round_bytes = MAX_MESSAGE_BYTES
+        # The number of data messages that this rank has sent to other hosts.
         self.messages_between_hosts = 0
 
-    def maximum(self, words: array[int]) -> Iterator[MPI.Request]:
-        """Reduces in place, once each request has been completed in turn. It is a barrier."""
-        yield self.comm.Iallreduce(MPI.IN_PLACE, words, MPI.MAX)
+    def allreduce_max(self, values: array[int]) -> Iterator[MPI.Request]:
+        """Reduces `values` in place to their maxima, which also acts as a barrier.
 
-    def trade(self, numbers: Sequence[int]) -> Sequence[int]:
-        """Gives each rank a number, and returns the number from each."""
-        given = array("q", numbers)
-        taken = given[:]
-        self.wait(self.comm.Ialltoall(given, taken))
-        return taken
+        The caller must complete each yielded request before it takes the next.
+        """
+        yield self.comm.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
+
+    def all_to_all(self, numbers: Sequence[int]) -> Sequence[int]:
+        """Sends `numbers[rank]` to each rank, and returns the number received from each."""
+        outgoing = array("q", numbers)
+        incoming = outgoing[:]
+        self.wait(self.comm.Ialltoall(outgoing, incoming))
+        return incoming
 
     def exchange(self, data: bytes, sizes: Sequence[int]) -> tuple[memoryview, Sequence[int]]:
-        """Gives each rank its stretch of `data`. Returns what came, in the same form."""
-        incoming = self.trade(sizes)
+        """Sends each rank its segment of `data`, which has `sizes[rank]` bytes.
+
+        Returns the received segments, concatenated in rank order, and their sizes.
+        """
+        incoming = self.all_to_all(sizes)
         received = allocate(sum(incoming))
         self.wait(self.comm.Ialltoallv([data, sizes, MPI.BYTE], [received, incoming, MPI.BYTE]))
         if (hosts := self.hosts) and len(hosts.members) > 1:
-            pairs = zip(sizes, hosts.numbers, strict=True)
-            self.messages_between_hosts += sum(1 for n, host in pairs if n and host != hosts.here)
+            pairs = zip(sizes, hosts.host_of_rank, strict=True)
+            self.messages_between_hosts += sum(
+                1 for n, host in pairs if n and host != hosts.own_host
+            )
         return received, incoming
 
     def broadcast(self, data: memoryview, root: int, comm: MPI.Intracomm | None = None) -> None:
-        """In place."""
-        for start in range(0, len(data), MESSAGE_LIMIT):
-            part = data[start : start + MESSAGE_LIMIT]
+        """Overwrites `data` with the root's, on `comm` or by default on all ranks."""
+        for start in range(0, len(data), MAX_MESSAGE_BYTES):
+            part = data[start : start + MAX_MESSAGE_BYTES]
             self.wait((comm or self.comm).Ibcast([part, MPI.BYTE], root))
 
     def allgather(self, payload: bytes) -> list[bytes]:
-        left = array("q", [0]) * self.size
-        self.wait(self.comm.Iallgather(array("q", [len(payload)]), left))
-        parts: list[list[memoryview]] = [[] for _ in left]
-        while any(left):
-            sizes = list(clip(left, MESSAGE_LIMIT))
-            mine = memoryview(payload)[len(payload) - left[self.rank] :][: sizes[self.rank]]
+        """Returns every rank's payload, using several MPI calls if the total is large."""
+        remaining = array("q", [0]) * self.size
+        self.wait(self.comm.Iallgather(array("q", [len(payload)]), remaining))
+        parts: list[list[memoryview]] = [[] for _ in remaining]
+        while any(remaining):
+            sizes = list(clip(remaining, MAX_MESSAGE_BYTES))
+            own_part = memoryview(payload)[len(payload) - remaining[self.rank] :][
+                : sizes[self.rank]
+            ]
             received = allocate(sum(sizes))
-            self.wait(self.comm.Iallgatherv([mine, MPI.BYTE], [received, sizes, MPI.BYTE]))
+            self.wait(self.comm.Iallgatherv([own_part, MPI.BYTE], [received, sizes, MPI.BYTE]))
             for rank, size in enumerate(sizes):
                 parts[rank].append(received[:size])
                 received = received[size:]
-                left[rank] -= size
+                remaining[rank] -= size
         return [b"".join(pieces) for pieces in parts]

@@ -1,9 +1,10 @@
-"""Collective operations in two levels: within each host, then between hosts.
+"""Runs collective operations in two levels: first within each host, then between hosts.
 
     source --(shared memory)--> relay, on the source's host --(network)--> destination
 
-A destination has one relay on every host, so it gets one message a host and not one a rank. All
-ranks are relays for equally many destinations.
+A *segment* is the data from one source to one destination. A *relay* is a rank that forwards its
+host's segments for a destination. Each destination has one relay on every host, so it receives one
+message per host instead of one per rank. A host's ranks share the destinations about equally.
 """
 
 from __future__ import annotations
@@ -20,34 +21,38 @@ from mrgraph.runtime.transport.hosts import Hosts
 from mrgraph.runtime.transport.network import Network, allocate
 
 Sizes = NDArray[np.int64]
-_WORD = 8
+_INT64_BYTES = 8
 
 
 class Routes:
-    """How one rank orders the stretches of data, each from one source to one destination."""
+    """The orders in which one rank sends, relays and receives segments."""
 
     def __init__(self, hosts: Sequence[int], members: Sequence[Sequence[int]], rank: int) -> None:
-        neighbours = members[hosts[rank]]
+        local_ranks = members[hosts[rank]]
         relays = np.array(relays_of_host(hosts, rank))
-        # Outgoing stretches, by relay and then destination; and where each relay's begin.
+        # Outgoing segments are sorted by relay and then by destination. `relay_starts` holds the
+        # index of each relay's first segment.
         self.by_relay = np.argsort(relays, kind="stable")
-        self.relay_starts = np.searchsorted(relays[self.by_relay], neighbours)
-        # Stretches to pass on come by source, and leave by destination.
-        self.served = np.flatnonzero(relays == rank)
-        self.grid = (len(neighbours), len(self.served))
-        self.by_destination = np.arange(np.prod(self.grid)).reshape(self.grid).T.ravel()
-        # Incoming stretches come host by host, each host's from one relay.
+        self.relay_starts = np.searchsorted(relays[self.by_relay], local_ranks)
+        # This rank is the relay for `destinations`. The segments that it relays arrive ordered by
+        # source, and leave ordered by destination.
+        self.destinations = np.flatnonzero(relays == rank)
+        self.relayed_shape = (len(local_ranks), len(self.destinations))
+        self.by_destination = (
+            np.arange(np.prod(self.relayed_shape)).reshape(self.relayed_shape).T.ravel()
+        )
+        # Incoming segments arrive grouped by host, and each host's segments come from one relay.
         self.sources = np.concatenate(members)
         self.by_source = np.argsort(self.sources)
         self.host_starts = np.cumsum([0, *map(len, members[:-1])])
-        self.my_relays = [
-            rank if ranks is neighbours else relay_for(rank, ranks) for ranks in members
+        self.incoming_relays = [
+            rank if ranks is local_ranks else relay_for(rank, ranks) for ranks in members
         ]
-        self.leaves_host = np.array(hosts)[self.served] != hosts[rank]
+        self.leaves_host = np.array(hosts)[self.destinations] != hosts[rank]
 
 
 def reordered(data: bytes | memoryview, sizes: Sizes, order: Sizes) -> bytes | memoryview:
-    """The stretches of `data`, which have these sizes, in another order."""
+    """Returns the segments of `data`, which have the given sizes, rearranged into `order`."""
     order = order[sizes[order] > 0]
     if (order[:-1] < order[1:]).all():
         return data
@@ -57,60 +62,69 @@ def reordered(data: bytes | memoryview, sizes: Sizes, order: Sizes) -> bytes | m
 
 
 class TwoLevelNetwork(Network):
+    """A `Network` whose all-reduce and all-to-all run within each host, then between hosts."""
+
     def __init__(
         self, comm: MPI.Intracomm, wait: Callable[[MPI.Request], None], hosts: Hosts
     ) -> None:
         super().__init__(comm, wait, hosts)
         self._hosts = hosts
-        self._routes = Routes(hosts.numbers, hosts.members, self.rank)
-        # At worst, one relay gets all that its host sends.
-        self.largest_round = max(1, self.largest_round // max(map(len, hosts.members)))
+        self._routes = Routes(hosts.host_of_rank, hosts.members, self.rank)
+        # In the worst case, one relay receives everything that its host sends.
+        self.max_round_bytes = max(1, self.max_round_bytes // max(map(len, hosts.members)))
 
-    def maximum(self, words: array[int]) -> Iterator[MPI.Request]:
+    def allreduce_max(self, values: array[int]) -> Iterator[MPI.Request]:
         hosts = self._hosts
-        yield hosts.within.Iallreduce(MPI.IN_PLACE, words, MPI.MAX)
-        if hosts.leaders:
-            yield hosts.leaders.Iallreduce(MPI.IN_PLACE, words, MPI.MAX)
-        yield hosts.within.Ibcast(words)
+        yield hosts.local_comm.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
+        if hosts.leader_comm:
+            yield hosts.leader_comm.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
+        yield hosts.local_comm.Ibcast(values)
 
-    def trade(self, numbers: Sequence[int]) -> Sequence[int]:
-        taken: list[int] = self._trade(np.array(numbers, np.int64))[1].tolist()
-        return taken
+    def all_to_all(self, numbers: Sequence[int]) -> Sequence[int]:
+        received: list[int] = self._relay_numbers(np.array(numbers, np.int64))[1].tolist()
+        return received
 
     def exchange(self, data: bytes, sizes: Sequence[int]) -> tuple[memoryview, Sequence[int]]:
         routes, outgoing = self._routes, np.array(sizes, np.int64)
-        passing, incoming = self._trade(outgoing)
-        received = self._relay(data, outgoing, passing, incoming)[1]
-        leaving = passing.reshape(routes.grid).sum(axis=0)[routes.leaves_host]
-        self.messages_between_hosts += int(np.count_nonzero(leaving))
+        relayed, incoming = self._relay_numbers(outgoing)
+        received = self._relay(data, outgoing, relayed, incoming)[1]
+        bytes_to_other_hosts = relayed.reshape(routes.relayed_shape).sum(axis=0)[routes.leaves_host]
+        self.messages_between_hosts += int(np.count_nonzero(bytes_to_other_hosts))
         return memoryview(received), incoming.tolist()
 
-    def _trade(self, numbers: Sizes) -> tuple[Sizes, Sizes]:
-        """The numbers that passed through this rank, and those that are for it."""
-        words = np.full(self.size, _WORD)
-        passing = np.full(len(self._routes.by_destination), _WORD)
-        passed, taken = self._relay(numbers.tobytes(), words, passing, words)
-        return np.frombuffer(passed, np.int64), np.frombuffer(taken, np.int64)
+    def _relay_numbers(self, numbers: Sizes) -> tuple[Sizes, Sizes]:
+        """Sends one number to each rank. Returns those that this rank relayed and received."""
+        sizes = np.full(self.size, _INT64_BYTES)
+        relayed = np.full(len(self._routes.by_destination), _INT64_BYTES)
+        relayed_numbers, received = self._relay(numbers.tobytes(), sizes, relayed, sizes)
+        return np.frombuffer(relayed_numbers, np.int64), np.frombuffer(received, np.int64)
 
     def _relay(
-        self, data: bytes, outgoing: Sizes, passing: Sizes, incoming: Sizes
+        self, data: bytes, outgoing: Sizes, relayed: Sizes, incoming: Sizes
     ) -> tuple[memoryview, bytes | memoryview]:
-        """What passed through this rank and what came for it, given all stretches' sizes."""
+        """Runs both levels of an all-to-all. Returns the data that this rank relayed and received.
+
+        `outgoing`, `relayed` and `incoming` are the sizes of this rank's segments at each stage.
+        """
         routes = self._routes
         to_relays = np.add.reduceat(outgoing[routes.by_relay], routes.relay_starts)
-        grid = passing.reshape(routes.grid)
-        gathered = allocate(int(passing.sum()))
-        sending = [reordered(data, outgoing, routes.by_relay), to_relays.tolist(), MPI.BYTE]
-        receiving = [gathered, grid.sum(axis=1).tolist(), MPI.BYTE]
-        self.wait(self._hosts.within.Ialltoallv(sending, receiving))
+        size_matrix = relayed.reshape(routes.relayed_shape)
+        gathered = allocate(int(relayed.sum()))
+        send_spec = [reordered(data, outgoing, routes.by_relay), to_relays.tolist(), MPI.BYTE]
+        receive_spec = [gathered, size_matrix.sum(axis=1).tolist(), MPI.BYTE]
+        self.wait(self._hosts.local_comm.Ialltoallv(send_spec, receive_spec))
 
-        onward, coming, places = np.zeros((3, self.size), np.int64)
-        onward[routes.served] = grid.sum(axis=0)
+        send_counts, receive_counts, receive_offsets = np.zeros((3, self.size), np.int64)
+        send_counts[routes.destinations] = size_matrix.sum(axis=0)
         by_host = np.add.reduceat(incoming[routes.sources], routes.host_starts)
-        coming[routes.my_relays] = by_host
-        places[routes.my_relays] = np.cumsum(by_host) - by_host
+        receive_counts[routes.incoming_relays] = by_host
+        receive_offsets[routes.incoming_relays] = np.cumsum(by_host) - by_host
         received = allocate(int(by_host.sum()))
-        sending = [reordered(gathered, passing, routes.by_destination), onward.tolist(), MPI.BYTE]
-        receiving = [received, (coming.tolist(), places.tolist()), MPI.BYTE]
-        self.wait(self.comm.Ialltoallv(sending, receiving))
+        send_spec = [
+            reordered(gathered, relayed, routes.by_destination),
+            send_counts.tolist(),
+            MPI.BYTE,
+        ]
+        receive_spec = [received, (receive_counts.tolist(), receive_offsets.tolist()), MPI.BYTE]
+        self.wait(self.comm.Ialltoallv(send_spec, receive_spec))
         return gathered, reordered(received, incoming[routes.sources], routes.by_source)

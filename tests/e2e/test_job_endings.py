@@ -1,4 +1,4 @@
-"""Whole jobs that start or end badly: each stops promptly, and says why once."""
+"""Tests whole jobs that start or end badly: each must stop promptly, and say why once."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 
 from harness import run_script
 
-PROMPT = {"check": False, "timeout": 60}
+MAY_FAIL = {"check": False, "timeout": 60}
 
 
 @pytest.mark.parametrize("fault", ["1 / x", "x or sys.exit(3)"])
@@ -17,7 +17,7 @@ def test_a_failed_function_gives_one_traceback(fault):
 
         mr.from_sequence([1, 0, 2]).map(lambda x: ({fault}, 1)).combine(max).compute()
     """
-    result = run_script(script, 3, **PROMPT)
+    result = run_script(script, 3, **MAY_FAIL)
     assert result.returncode and result.stderr.count("Traceback on rank 1") == 1
 
 
@@ -30,7 +30,7 @@ def test_a_failed_function_gives_one_traceback(fault):
     ],
 )
 @pytest.mark.parametrize("has_run", [False, True])
-def test_a_rank_that_leaves_early_ends_the_job(ending, message, has_run):
+def test_a_rank_that_exits_early_ends_the_job(ending, message, has_run):
     script = f"""
         import os, sys
         import mrgraph as mr
@@ -42,7 +42,7 @@ def test_a_rank_that_leaves_early_ends_the_job(ending, message, has_run):
             {ending}
         print("reached", count.compute())
     """
-    result = run_script(script, 3, **PROMPT)
+    result = run_script(script, 3, **MAY_FAIL)
     assert result.returncode and "reached" not in result.stdout
     assert message in result.stdout + result.stderr
 
@@ -56,7 +56,7 @@ def test_a_rank_killed_while_it_writes_leaves_earlier_data(tmp_path):
         dying = mr.from_sequence(range(90_000)).map(lambda n: n < 89_999 or os.kill(os.getpid(), 9))
         dying.to_text("out", overwrite=True)
     """
-    assert run_script(script, 2, cwd=tmp_path, **PROMPT).returncode
+    assert run_script(script, 2, cwd=tmp_path, **MAY_FAIL).returncode
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["out"]
     assert "".join(p.read_text() for p in sorted(tmp_path.glob("out/part-*"))) == "o\nl\nd\n"
 
@@ -70,7 +70,7 @@ def test_the_timeout_ends_a_job_with_a_stuck_rank():
         with mr.Context(timeout=1):
             mr.from_sequence([0, 600]).map(time.sleep).compute()
     """
-    result = run_script(script, 2, **PROMPT)
+    result = run_script(script, 2, **MAY_FAIL)
     assert result.returncode and "waited over 1 s (the timeout setting)" in result.stderr
 
 
@@ -88,25 +88,25 @@ def test_a_launcher_of_another_library_is_refused_before_any_output():
 
         print(mr.from_sequence([1]).compute())
     """
-    result = run_script(script, **PROMPT)
+    result = run_script(script, **MAY_FAIL)
     assert result.returncode and not result.stdout
     assert "started 4 processes, but the MPI library loaded" in result.stderr
 
 
 @pytest.mark.parametrize(
-    ("first", "asked", "threads"), [("mrgraph", "", 1), ("numpy", "", 1), ("mrgraph", "2", 2)]
+    ("first", "requested", "threads"), [("mrgraph", "", 1), ("numpy", "", 1), ("mrgraph", "2", 2)]
 )
-def test_blas_gets_one_thread_a_rank_unless_the_user_says(first, asked, threads):
+def test_blas_gets_one_thread_per_rank_unless_the_user_sets_a_count(first, requested, threads):
     script = f"""
         import {first}
         import mrgraph as mr, numpy, threadpoolctl
 
         pools = mr.from_local([0]).flat_map(lambda _: threadpoolctl.threadpool_info())
-        found = pools.map(lambda pool: pool["num_threads"]).distinct().compute(root=0)
-        if found:
-            print(found)
+        counts = pools.map(lambda pool: pool["num_threads"]).distinct().compute(root=0)
+        if counts:
+            print(counts)
     """
-    result = run_script(script, 2, env={"OPENBLAS_NUM_THREADS": asked})
+    result = run_script(script, 2, env={"OPENBLAS_NUM_THREADS": requested})
     assert json.loads(result.stdout) == [threads]
 
 
@@ -132,4 +132,4 @@ def test_a_ranks_child_process_runs_alone():
         sizes = mr.from_local([child]).map(subprocess.check_output).map(int).compute()
         assert sizes == [1, 1]
     """
-    assert run_script(script, 2, **PROMPT).returncode == 0
+    assert run_script(script, 2, **MAY_FAIL).returncode == 0

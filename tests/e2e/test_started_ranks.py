@@ -1,4 +1,4 @@
-"""`Context(ranks=)`: ranks that a plain process or a notebook starts."""
+"""Tests `Context(ranks=)`, with which a plain process or a notebook starts its own ranks."""
 
 import contextlib
 import enum
@@ -19,30 +19,33 @@ import pytest
 
 import mrgraph as mr
 from harness import ENVIRONMENT, run_script, start
-from mrgraph.driver import context
+from mrgraph.driver.current import open_engines
 
 
 @pytest.fixture(scope="module")
 def three_ranks():
+    """Starts three ranks for the whole module, without leaving their context current."""
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    with mock.patch.dict(os.environ, ENVIRONMENT), mr.Context(ranks=3, buffer="64KB") as opened:
-        context._open.remove(opened)
-        yield opened
-        context._open.append(opened)
+    with mock.patch.dict(os.environ, ENVIRONMENT), mr.Context(ranks=3, buffer="64KB"):
+        engine = open_engines.pop()
+        yield engine
+        open_engines.append(engine)
 
 
 @pytest.fixture
 def ranks(three_ranks):
-    with mock.patch.object(context, "_open", [three_ranks]):
-        yield
+    """Makes the three started ranks the current context for one test."""
+    open_engines.append(three_ranks)
+    yield
+    open_engines.remove(three_ranks)
 
 
 def on_each_rank(fn):
     return mr.from_sequence(range(mr.size())).map(lambda _: fn()).compute()
 
 
-def kept_counts():
-    return on_each_rank(lambda: len(sys.modules["mrgraph.driver.serve"]._kept))
+def stored_object_counts():
+    return on_each_rank(lambda: len(sys.modules["mrgraph.driver.serve"]._objects_by_id))
 
 
 def eventually(condition):
@@ -115,60 +118,60 @@ def test_persisted_data_stays_until_dropped(ranks):
     def by_parity(key, ranks):
         return key % 2
 
-    before = kept_counts()
+    before = stored_object_counts()
     pairs = mr.from_sequence(range(9)).map(lambda x: (x % 3, os.urandom(4)))
-    kept = pairs.repartition(partitioner=by_parity).persist()
-    assert kept.compute() == kept.compute()
-    assert sorted(kept.reduce(lambda _, v: len(v), partitioner=by_parity).compute()) == [
+    persisted = pairs.repartition(partitioner=by_parity).persist()
+    assert persisted.compute() == persisted.compute()
+    assert sorted(persisted.reduce(lambda _, v: len(v), partitioner=by_parity).compute()) == [
         (key, 3) for key in range(3)
     ]
     assert mr.last_run().shuffles == 0
-    assert kept_counts() == [count + 1 for count in before]
+    assert stored_object_counts() == [count + 1 for count in before]
     with mr.Context(), pytest.raises(mr.TaskError, match="other ranks"):
-        kept.compute()
+        persisted.compute()
     with mr.Context():
         elsewhere = pairs.persist()
     with pytest.raises(ValueError, match="other ranks"):
         elsewhere.compute()
-    kept.unpersist()
+    persisted.unpersist()
     gc.collect()  # The tracebacks above refer to it.
-    assert kept_counts() == before
+    assert stored_object_counts() == before
     with pytest.raises(ValueError, match="unpersisted"):
-        kept.compute()
+        persisted.compute()
 
 
 def test_a_broadcast_value_is_sent_once(ranks):
-    before = kept_counts()
+    before = stored_object_counts()
     handle = mr.broadcast(np.arange(500_000))
-    places = [on_each_rank(lambda h=handle: h.value.ctypes.data) for _ in range(2)]
-    assert places[0] == places[1]
+    addresses = [on_each_rank(lambda h=handle: h.value.ctypes.data) for _ in range(2)]
+    assert addresses[0] == addresses[1]
     assert handle.value[-1] == 499_999 and not handle.value.flags.writeable
     del handle
-    assert kept_counts() == before
+    assert stored_object_counts() == before
 
 
 def test_the_ranks_survive_errors(ranks):
-    kept = mr.from_sequence([1, 0, 2]).persist()
+    persisted = mr.from_sequence([1, 0, 2]).persist()
     with pytest.raises(mr.TaskError, match=r"test_started_ranks.py:\d+\) failed on rank 1") as info:
-        kept.map(lambda x: 1 / x).sort().persist()
+        persisted.map(lambda x: 1 / x).sort().persist()
     assert isinstance(info.value.__cause__, ZeroDivisionError)
     with pytest.raises(mr.TaskError, match="SystemExit"):
-        kept.map(lambda x: x or sys.exit(3)).compute()
+        persisted.map(lambda x: x or sys.exit(3)).compute()
     with pytest.raises(FileNotFoundError):
         mr.read_text("/no/such/file").compute()
     with pytest.raises(TypeError, match="cannot be sent to the ranks"):
-        kept.map(lambda x, lock=threading.Lock(): x).compute()  # noqa: B008
-    assert kept.compute() == [1, 0, 2]
+        persisted.map(lambda x, lock=threading.Lock(): x).compute()  # noqa: B008
+    assert persisted.compute() == [1, 0, 2]
 
 
 def test_an_interrupt_at_any_moment_cancels_only_the_run(ranks, tmp_path):
-    kept = mr.from_sequence(range(3)).persist()
-    endless = kept.flat_map(lambda x: range(10**12) if x else [time.sleep(600)]).repartition()
+    persisted = mr.from_sequence(range(3)).persist()
+    endless = persisted.flat_map(lambda x: range(10**12) if x else [time.sleep(600)]).repartition()
     for delay in (0.001, 0.003, 0.01, 0.03, 0.3):
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
             endless.map(str).to_text(tmp_path / "out")
-        assert kept.compute() == [0, 1, 2] and not os.listdir(tmp_path)
+        assert persisted.compute() == [0, 1, 2] and not os.listdir(tmp_path)
 
 
 def test_no_rank_listens_on_a_port(ranks):
@@ -226,11 +229,11 @@ def test_a_killed_parent_leaves_no_process(tmp_path):
     with start(["-c", script], stdout=subprocess.PIPE) as parent:
         try:
             assert all("busy" in parent.stdout.readline() for _ in range(2))
-            family = psutil.Process(parent.pid).children(recursive=True)
+            descendants = psutil.Process(parent.pid).children(recursive=True)
         finally:
             parent.kill()
-    assert len(family) >= 4
-    eventually(lambda: all(map(is_gone, family)))
+    assert len(descendants) >= 4
+    eventually(lambda: all(map(is_gone, descendants)))
 
 
 def test_in_a_jupyter_kernel(tmp_path):
@@ -238,20 +241,20 @@ def test_in_a_jupyter_kernel(tmp_path):
 
     manager = KernelManager(transport="ipc", ip=str(tmp_path / "k"))
     environment = os.environ | ENVIRONMENT
-    del environment["PYTEST_CURRENT_TEST"]  # Under it, a kernel leaves its children's output alone.
+    del environment["PYTEST_CURRENT_TEST"]  # If it is set, the kernel captures no child's output.
     manager.start_kernel(env=environment, cwd=tmp_path)
     client = manager.blocking_client()
 
     def cell(code, interrupt_on=None):
-        shown = []
+        outputs = []
 
         def show(message):
-            shown.append(message["content"].get("text", ""))
-            if interrupt_on and interrupt_on in shown[-1]:
+            outputs.append(message["content"].get("text", ""))
+            if interrupt_on and interrupt_on in outputs[-1]:
                 manager.interrupt_kernel()
 
         reply = client.execute_interactive(code, output_hook=show, timeout=120, stop_on_error=False)
-        return reply["content"].get("ename") or "".join(shown).strip()
+        return reply["content"].get("ename") or "".join(outputs).strip()
 
     try:
         client.start_channels()
@@ -263,9 +266,9 @@ def test_in_a_jupyter_kernel(tmp_path):
         waiting = "kept.map(lambda p: p.x and (print('asleep'), time.sleep(600))).compute()"
         assert cell(waiting, interrupt_on="asleep") == "KeyboardInterrupt"
         assert cell("print(kept.sort(key=lambda p: -p.x).compute() == [P(1), P(0)])") == "True"
-        family = psutil.Process(manager.provisioner.pid).children(recursive=True)
+        descendants = psutil.Process(manager.provisioner.pid).children(recursive=True)
     finally:
         client.stop_channels()
         manager.shutdown_kernel()
-    assert len(family) >= 4
-    eventually(lambda: all(map(is_gone, family)))
+    assert len(descendants) >= 4
+    eventually(lambda: all(map(is_gone, descendants)))

@@ -1,4 +1,4 @@
-"""Values and join sides that the ranks of a host share."""
+"""Tests broadcast values, and the shared-memory windows that hold them."""
 
 import gc
 import sys
@@ -17,13 +17,14 @@ from mrgraph.runtime.transport.connect import pretend_hosts
 LAYOUTS = [(0, 0, 0, 0, 0), (0, 1, 1, 0, 1), (0, 1, 2, 3, 4), (0, 0, 0, 1, 2)]
 
 
-def windows():
-    from mrgraph.runtime.transport import links
+def window_count():
+    from mrgraph.runtime.transport import groups
 
-    return len(links.world().hosts.windows)
+    return len(groups.world_group().hosts.windows)
 
 
-def a_collective_call():
+def free_unused_windows():
+    """Makes a collective call, at which the ranks free the windows that none of them uses."""
     gc.collect()
     assert mr.from_sequence([1]).compute() == [1]
 
@@ -35,10 +36,10 @@ def test_every_rank_gets_the_roots_value():
     for hosts in LAYOUTS[: mr.size()]:
         with pretend_hosts(hosts[: mr.size()]):
             for root in {0, mr.size() // 2, mr.size() - 1}:
-                got = mr.broadcast(value if mr.rank() == root else None, root=root).value
-                assert (got["big"] == big).all() and got["table"] == value["table"]
-                assert got["f"]() == 7
-                assert not got["big"].flags.writeable and not got["small"].flags.writeable
+                received = mr.broadcast(value if mr.rank() == root else None, root=root).value
+                assert (received["big"] == big).all() and received["table"] == value["table"]
+                assert received["f"]() == 7
+                assert not received["big"].flags.writeable and not received["small"].flags.writeable
                 assert mr.broadcast(mr.rank(), root).value == root
             strided = mr.broadcast(big[::2, 1]).value
             assert (strided == big[::2, 1]).all() and not strided.flags.writeable
@@ -46,29 +47,29 @@ def test_every_rank_gets_the_roots_value():
 
 @on_ranks(3)
 def test_a_window_lasts_as_long_as_any_ranks_view():
-    a_collective_call()
-    before = windows()
+    free_unused_windows()
+    before = window_count()
     view = mr.broadcast(np.arange(500_000)).value[-5:]
     if mr.rank() != 1:
         del view
     for _ in range(3):
         assert mr.broadcast(np.zeros(500_000)).value.sum() == 0
-    a_collective_call()
-    assert windows() == before + 1
+    free_unused_windows()
+    assert window_count() == before + 1
     if mr.rank() == 1:
         assert view.tolist() == list(range(499_995, 500_000))
         del view
-    a_collective_call()
-    assert windows() == before
+    free_unused_windows()
+    assert window_count() == before
 
 
 @on_ranks(3)
-def test_private_copies_serve_where_shared_memory_is_short():
-    a_collective_call()
-    before = windows()
-    with mock.patch("mrgraph.runtime.transport.windows.room", lambda: 1e12 * mr.rank()):
+def test_private_copies_are_used_when_shared_memory_is_short():
+    free_unused_windows()
+    before = window_count()
+    with mock.patch("mrgraph.runtime.transport.windows.available_bytes", lambda: 1e12 * mr.rank()):
         handle = mr.broadcast(np.arange(500_000), root=2)
-    assert windows() == before and handle.value[-1] == 499_999
+    assert window_count() == before and handle.value[-1] == 499_999
 
 
 @on_ranks(1, 3)
@@ -92,11 +93,11 @@ def proportional_set_size():
 @on_ranks(5)
 def test_a_host_holds_about_one_copy():
     size = 80 << 20
-    a_collective_call()
+    free_unused_windows()
     before = proportional_set_size()
     handle = mr.broadcast(np.ones(size // 8) if mr.rank() == 0 else None)
     assert handle.value.sum() == size // 8
-    a_collective_call()
+    free_unused_windows()
     assert sum(mr.from_local([proportional_set_size() - before]).compute()) < 1.3 * size
 
 

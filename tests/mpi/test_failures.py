@@ -1,4 +1,4 @@
-"""Errors within a run: every rank raises the same one, and the context goes on."""
+"""Tests errors within a run: every rank raises the same one, and the context stays usable."""
 
 import itertools
 import random
@@ -35,7 +35,7 @@ def test_an_error_names_the_rank_the_verb_and_the_line():
 
 
 class Fault:
-    """Counts the calls at each place of a job, and raises at one of them on one rank."""
+    """Counts the calls at each place in a job, and raises at one chosen call on one rank."""
 
     def __init__(self, place=None, call=None, rank=None):
         self.place, self.call, self.rank = place, call, rank
@@ -62,16 +62,17 @@ def job(folder, fault):
 
 
 def check_faults(folder, seed):
+    """Injects a fault early, midway and late at each place, and checks that the output survives."""
     rng, expected = random.Random(seed), {str((k, 2 * LINES // KEYS)) for k in range(KEYS // 2)}
     if mr.rank() == 0:
         (folder / "in.txt").write_text("".join(f"{n}\n" for n in range(LINES)))
     assert_same_on_all_ranks(seed)
     job(folder, counted := Fault())
     calls, failures = mr.from_local([counted.calls]).compute(), 0
-    for place, moment in itertools.product(counted.calls, [0, 0.5, 1]):
-        rank = rng.choice([rank for rank, made in enumerate(calls) if made[place]])
+    for place, fraction in itertools.product(counted.calls, [0, 0.5, 1]):
+        rank = rng.choice([rank for rank, counts in enumerate(calls) if counts[place]])
         try:
-            job(folder, Fault(place, max(1, int(moment * calls[rank][place])), rank))
+            job(folder, Fault(place, max(1, int(fraction * calls[rank][place])), rank))
             outcome = None  # Batches differ between runs, so the last call may not come.
         except mr.TaskError as error:
             assert error.rank == rank and f"fault in the {place}" in error.reason
@@ -125,7 +126,7 @@ def test_a_value_larger_than_the_buffer_and_than_a_message_arrives_whole():
     value = random.Random(0).randbytes(300_000)
     with (
         mr.Context(buffer=1024),
-        mock.patch("mrgraph.runtime.transport.network.MESSAGE_LIMIT", 999),
+        mock.patch("mrgraph.runtime.transport.network.MAX_MESSAGE_BYTES", 999),
     ):
         groups = mr.from_local([("key", value)]).reduce(lambda _, values: values).compute()
     assert groups == [("key", [value] * mr.size())]

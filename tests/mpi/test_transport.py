@@ -1,4 +1,4 @@
-"""The transport on its own: frames, rounds, failures and mismatched calls."""
+"""Tests the transport on its own: frames, rounds, failures and mismatched calls."""
 
 import contextlib
 import random
@@ -13,7 +13,7 @@ from mrgraph.runtime.transport.base import PeerFailed
 from mrgraph.runtime.transport.connect import connect, pretend_hosts
 
 
-def opened(**options):
+def open_transport(**options):
     transport = connect(**options)
     transport.open("test", 0)
     return transport
@@ -21,48 +21,50 @@ def opened(**options):
 
 @contextlib.contextmanager
 def tiny_limits():
+    """Shrinks rounds and MPI messages, so that small payloads span several."""
     with (
-        mock.patch("mrgraph.runtime.transport.channel.SMALLEST_ROUND", 1),
-        mock.patch("mrgraph.runtime.transport.network.MESSAGE_LIMIT", 64),
+        mock.patch("mrgraph.runtime.transport.channel.MIN_ROUND_BYTES", 1),
+        mock.patch("mrgraph.runtime.transport.network.MAX_MESSAGE_BYTES", 64),
     ):
         yield
 
 
-def frames_of(source, size, seed, longest):
+def frames_of(source, size, seed, max_length):
+    """Returns the random (destinations, tag, pieces) that `source` sends for this seed."""
     rng = random.Random(f"{source} {seed}")
     others = [rank for rank in range(size) if rank != source]
     return [
         (
             rng.sample(others, rng.randint(1, len(others))),
             rng.randrange(1 << 40),
-            [rng.randbytes(rng.choice([0, 1, rng.randrange(longest)])) for _ in range(tag % 4)],
+            [rng.randbytes(rng.choice([0, 1, rng.randrange(max_length)])) for _ in range(tag % 4)],
         )
         for tag in range(rng.choice([0, 3, 9]))
     ]
 
 
-def check_random_frames(transport, seed, buffer, longest):
-    got = [[] for _ in range(transport.size)]
+def check_random_frames(transport, seed, buffer, max_length):
+    received = [[] for _ in range(transport.size)]
 
     def deliver(source, tag, payload):
         assert not payload.readonly
         assert not payload or np.frombuffer(payload, np.uint8).ctypes.data % 8 == 0
-        got[source].append((tag, payload))
+        received[source].append((tag, payload))
 
     channel = transport.channel(buffer, seed, deliver)
-    for ranks, tag, pieces in frames_of(transport.rank, transport.size, seed, longest):
+    for ranks, tag, pieces in frames_of(transport.rank, transport.size, seed, max_length):
         channel.send(ranks, tag, [memoryview(piece) for piece in pieces])
         channel.poll()
     channel.drain()
-    for source, frames in enumerate(got):
-        sent = frames_of(source, transport.size, seed, longest)
+    for source, frames in enumerate(received):
+        sent = frames_of(source, transport.size, seed, max_length)
         assert frames == [(tag, b"".join(p)) for to, tag, p in sent if transport.rank in to]
     return channel
 
 
 @on_ranks(2, 3, 5)
 def test_frames_arrive_whole_and_in_order():
-    transport = opened()
+    transport = open_transport()
     with tiny_limits():
         check_random_frames(transport, 0, 1 if transport.size == 2 else 23, 8)
         for seed in range(1, 4):
@@ -73,7 +75,7 @@ def test_frames_arrive_whole_and_in_order():
 
 @on_ranks(2, 3)
 def test_payloads_larger_than_one_message():
-    transport = opened()
+    transport = open_transport()
     payloads = [random.Random(rank).randbytes(150 * rank) for rank in range(transport.size)]
     with tiny_limits():
         assert transport.allgather(payloads[transport.rank]) == payloads
@@ -83,7 +85,7 @@ def test_payloads_larger_than_one_message():
 
 @on_ranks(5)
 def test_a_rank_receives_at_most_its_buffer_in_a_round():
-    transport, rounds = opened(), []
+    transport, rounds = open_transport(), []
     channel = transport.channel(1 << 16, 0, lambda *_: rounds.append(channel.rounds))
     for _ in range(64 if transport.rank else 0):
         channel.send([0], 0, [memoryview(bytes(4096 - 16))])
@@ -95,10 +97,12 @@ def test_a_rank_receives_at_most_its_buffer_in_a_round():
 
 @on_ranks(2, 3)
 def test_all_ranks_reach_the_verdict_wherever_some_fail():
-    transport = opened()
+    transport = open_transport()
     others = [rank for rank in range(transport.size) if rank != transport.rank]
 
     def run(countdown):
+        """Runs two supersteps, and fails at the given tick. A countdown of 0 never fails."""
+
         def tick(*_):
             nonlocal countdown
             countdown -= 1
@@ -107,7 +111,7 @@ def test_all_ranks_reach_the_verdict_wherever_some_fail():
 
         try:
             tick()
-            transport.broadcast(b"facts")
+            transport.broadcast(b"plan")
             for superstep in range(2):
                 channel = transport.channel(40, superstep, tick)
                 for _ in range(3):
@@ -132,24 +136,24 @@ def test_all_ranks_reach_the_verdict_wherever_some_fail():
 
 @on_ranks(2, 3)
 def test_different_calls_raise_on_every_rank():
-    transport, other = opened(), opened()
-    odd = transport.rank == 1
+    transport, other = open_transport(), open_transport()
+    is_rank_1 = transport.rank == 1
     with pytest.raises(CollectiveError, match="rank 0 reached compute while rank 1 reached take"):
-        transport.open("take" if odd else "compute", 0)
+        transport.open("take" if is_rank_1 else "compute", 0)
     with pytest.raises(CollectiveError, match="both reached compute"):
-        transport.open("compute", odd)
+        transport.open("compute", is_rank_1)
     with pytest.raises(CollectiveError, match="contexts"):
-        (other if odd else transport).open("compute", 0)
+        (other if is_rank_1 else transport).open("compute", 0)
     with pytest.raises(CollectiveError, match="both reached a superstep"):
-        transport.channel(1, odd, print).drain()
-    assert transport.allgather(b"well") == [b"well"] * transport.size
+        transport.channel(1, is_rank_1, print).drain()
+    assert transport.allgather(b"usable") == [b"usable"] * transport.size
 
 
 @on_ranks(3)
 def test_contexts_leak_no_communicators():
     from mpi4py import MPI
 
-    from mrgraph.runtime.transport import links
+    from mrgraph.runtime.transport import groups
 
     rank = MPI.COMM_WORLD.rank
     counts = set()
@@ -161,7 +165,7 @@ def test_contexts_leak_no_communicators():
             assert (transport.rank, transport.size) == position
             assert len(transport.allgather(b"x")) == transport.size
             transport.close()
-        counts.add(len(links._links))
+        counts.add(len(groups._groups))
     assert len(counts) == 1
 
 
@@ -170,26 +174,26 @@ def test_contexts_leak_no_communicators():
 def test_two_levels_deliver_the_same_frames(hosts):
     with pretend_hosts(hosts):
         for seed in range(4):
-            check_random_frames(opened(), seed, buffer=200, longest=3000)
+            check_random_frames(open_transport(), seed, buffer=200, max_length=3000)
         with tiny_limits():
-            check_random_frames(opened(), 9, buffer=50, longest=100)
+            check_random_frames(open_transport(), 9, buffer=50, max_length=100)
 
 
 @on_ranks(5)
 def test_two_levels_send_fewer_messages_between_hosts():
-    def shuffled():
-        transport, got = opened(), []
-        channel = transport.channel(1 << 20, 0, lambda *frame: got.append(bytes(frame[2])))
+    def shuffle():
+        transport, received = open_transport(), []
+        channel = transport.channel(1 << 20, 0, lambda *frame: received.append(bytes(frame[2])))
         for to in set(range(5)) - {transport.rank}:
             channel.send([to], 0, [memoryview(bytes([transport.rank, to]))])
         channel.drain()
-        return sorted(got), sum(
+        return sorted(received), sum(
             b"".join(transport.allgather(bytes([channel.messages_between_hosts])))
         )
 
     with pretend_hosts([0, 0, 0, 1, 1]):
-        frames, messages = shuffled()
-    flat = mock.patch("mrgraph.runtime.transport.link.has_two_levels", return_value=False)
+        frames, messages = shuffle()
+    flat = mock.patch("mrgraph.runtime.transport.group.has_two_levels", return_value=False)
     with flat, pretend_hosts([0, 0, 0, 1, 1]):
-        assert shuffled() == (frames, 2 * 3 * 2)
+        assert shuffle() == (frames, 2 * 3 * 2)
     assert messages == 5
