@@ -5,7 +5,10 @@ import os as _os
 import typing as _typing
 
 from mrgraph.lazy_imports import gc_paused as _gc_paused
-from mrgraph.runtime.launch.launcher import watch_process as _watch_process
+from mrgraph.runtime.launch.launcher import (
+    current_launch as _current_launch,
+    prepare_process as _prepare_process,
+)
 
 __version__ = "0.1.0"
 
@@ -15,7 +18,11 @@ if _os.path.islink(_os.path.join(_os.path.dirname(__file__), "runtime")):
     __path__ = _importlib.import_module("pkgutil").extend_path(__path__, __name__)
 
 # Before NumPy loads, so that its threads can be limited.
-_watch_process()
+_prepare_process()
+if _launch := _current_launch():
+    from mrgraph.runtime.transport.exit_hooks import install_exit_hooks as _install_exit_hooks
+
+    _install_exit_hooks(_launch.rank)
 
 if _typing.TYPE_CHECKING:
     from mrgraph.api.aggregates import (

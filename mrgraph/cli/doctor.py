@@ -72,7 +72,7 @@ def _examine_ranks(launch: launcher.Launch | None) -> None:
 
     show = _show if mr.rank() == 0 else lambda name, finding: None
     if launch:
-        from mrgraph.runtime.transport.links import library
+        from mrgraph.runtime.transport.groups import library
 
         show("MPI", library())
     show("launcher", f"{launch.launcher if launch else 'none'}, {counted(mr.size(), 'rank')}")
