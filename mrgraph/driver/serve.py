@@ -20,7 +20,7 @@ from mrgraph.ir.persist import Persist, PersistedHandle
 from mrgraph.lowering.rules.persist import PersistedInfo
 from mrgraph.runtime.execution.failure import pickle_error
 from mrgraph.runtime.execution.history import Entry
-from mrgraph.runtime.launch import messages, started
+from mrgraph.runtime.launch import allocator, messages, started
 from mrgraph.runtime.launch.signals import Terminated, deferred_signals, interrupt
 from mrgraph.settings import Settings
 
@@ -103,6 +103,7 @@ class _Server:
 
 def main() -> None:
     """Serves requests on this rank. `sys.argv[1]` is the address of the client's socket."""
+    allocator.tune_malloc_if_owned(entry_point=True)
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     _Server(sys.argv[1]).serve()
 

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mrgraph.runtime.launch import launcher
+from mrgraph.runtime.launch import allocator, launcher
 from mrgraph.runtime.transport.base import Transport
 from mrgraph.runtime.transport.local import LocalTransport
 
@@ -18,6 +18,8 @@ def connect(comm: Any = None, timeout: float | None = None) -> Transport:
 
     `timeout` limits each wait for other ranks, in seconds.
     """
+    # This must precede the import of mpi4py, which would look like the program's own.
+    allocator.tune_malloc_if_owned()
     if comm is None and not _may_have_peers():
         return LocalTransport()
     from mrgraph.runtime.transport import groups, mpi
