@@ -20,7 +20,7 @@ from typing import NamedTuple
 import mrgraph as mr
 from mrgraph.cli import messages
 from mrgraph.cli.options import at_least, output_file
-from mrgraph.runtime.launch import ending, launcher
+from mrgraph.runtime.launch import allocator, ending, launcher
 
 
 class _Command(NamedTuple):
@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parse_on_every_rank(words)
     try:
         _start_ranks(args.ranks, words)
+        allocator.tune_malloc_if_owned(entry_point=True)
         status: int | None = args.run(args)
         sys.stdout.flush()
         if args.report:
