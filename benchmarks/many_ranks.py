@@ -15,11 +15,11 @@ import numpy as np
 from processes import measure, print_table, python_command
 from run import read_answer
 
-from mrgraph.runtime import columns, keys, wire
-from mrgraph.runtime.batch import BATCH_ROWS, Batch, Coalescer
-from mrgraph.runtime.memory import Budget
-from mrgraph.runtime.operator import Environment
-from mrgraph.runtime.operators.exchange import before_scatter, scatter
+from mrgraph.data import columns, keys, wire
+from mrgraph.data.batch import BATCH_ROWS, Batch, Coalescer
+from mrgraph.runtime.algorithms.shuffling import scatter, shuffle_coalescer
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.memory.budget import Budget
 from mrgraph.runtime.transport.frames import Inbox, Outbox
 from mrgraph.settings import Settings, send_buffer
 
@@ -42,7 +42,7 @@ def time_shuffle(ranks):
     hosts = tuple(rank // RANKS_PER_HOST for rank in range(ranks))
     env = Environment(0, ranks, Settings(), Budget(MEMORY), send_buffer(Settings(), hosts, MEMORY))
     numbers = columns.from_numbers(np.arange(ROWS))
-    outgoing, incoming, outbox = before_scatter(env), Coalescer(1 << 17), Outbox(ranks)
+    outgoing, incoming, outbox = shuffle_coalescer(env), Coalescer(1 << 17), Outbox(ranks)
     inbox = Inbox(lambda source, tag, payload: list(incoming.add(wire.decode(payload))))
     rounds, rows, packing, unpacking = 0, 0, 0.0, 0.0
     for piece in Batch({"key": numbers, "value": numbers}).pieces(MEMORY, BATCH_ROWS):

@@ -9,7 +9,7 @@ from mrgraph.functions.values import Operand, arrow
 
 def cast_type(column: Operand, type: pa.DataType) -> pa.DataType:
     # Arrow has no way to tell whether it supports a cast, other than to try it.
-    cast(pa.nulls(0, column.type), type)
+    cast(pa.nulls(1, column.type), type)
     return type
 
 

@@ -96,7 +96,10 @@ def isin(column: pa.Array, *constants: Any) -> pa.Array:
         found = np.isin(to_numpy(column), to_numpy(members))
     else:
         found = to_numpy(arrow("is_in", column, value_set=members))
-    return from_numpy(found, found if None in constants else valid_rows(column))
+    valid = valid_rows(column)
+    if None in constants:  # A value that equals no other constant gives null, as in SQL.
+        valid = found if valid is None else found & valid
+    return from_numpy(found, valid)
 
 
 @lru_cache(maxsize=16)
@@ -105,7 +108,9 @@ def _members(constants: tuple[Any, ...], type: pa.DataType) -> pa.Array:
     empty = pa.nulls(0, type)
     candidates = [value for value in constants if value is not None]
     for sample in {value.__class__: value for value in candidates}.values():
-        compare_type("equal", empty, constant(sample)[0])  # This raises for unsupported types.
+        compare_type(
+            "equal", values.column_of(type), constant(sample)[0]
+        )  # This raises for unsupported types.
     if values.is_number(empty):
         dtype = to_numpy(empty).dtype
         return from_numpy(np.array([n for n in candidates if _can_hold(dtype, n)], dtype))

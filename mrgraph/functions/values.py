@@ -29,8 +29,11 @@ def arrow(function: str, *values: Value, **options: Any) -> Any:
 
 
 def arrow_result_type(function: str, *operands: Operand, **options: Any) -> pa.DataType:
-    """Asks Arrow for the result type of a compute function, by calling it on no rows."""
-    values = (pa.nulls(0, x.type) if isinstance(x, pa.Field) else x for x in operands)
+    """Asks Arrow for the result type of a compute function, by calling it on a row of nulls.
+
+    An empty array would not do, because Arrow skips some of its type checks when there are no rows.
+    """
+    values = (pa.nulls(1, x.type) if isinstance(x, pa.Field) else x for x in operands)
     return arrow(function, *values, **options).type
 
 

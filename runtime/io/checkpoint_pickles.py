@@ -26,10 +26,19 @@ class _OldAggregate(aggregates.Builtin):
         object.__setattr__(self, "__class__", aggregates.Builtin)
 
 
+class _OldTextMethods(expr.StringFunctions):
+    """What `expr.str` was in release 0.1.0. An instance becomes a `StringFunctions`."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._expr = state["_subject"]
+        object.__setattr__(self, "__class__", expr.StringFunctions)
+
+
 _MOVED: dict[tuple[str, str], Any] = {
     ("mrgraph.runtime.rows", "_make_row"): rows._make_row,
     ("mrgraph.logical.expr", "Col"): expr.Col,
     ("mrgraph.logical.expr", "Lit"): expr.Lit,
+    ("mrgraph.logical.expr", "TextMethods"): _OldTextMethods,
     ("mrgraph.logical.expr", "_unflatten"): expr._unflatten,
     ("mrgraph.logical.general_merge", "Walk"): general_merge.Walk,
 }

@@ -37,6 +37,8 @@ ENVIRONMENT = {
 IS_OPEN_MPI = Path(MPIEXEC).with_name("ompi_info").exists()
 # What Open MPI's launcher adds when a job fails. Of a killed rank, its word is the only one.
 _BANNER = re.compile(r"^-{70,}\nprterun (?!noticed).*?^-{70,}\n", re.M | re.S)
+# The font library inside pygraphviz warns about settings of the system that are newer than it.
+_FONT_WARNING = re.compile(r"^Fontconfig warning: .*\n", re.M)
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data files are absent")
 
@@ -68,7 +70,8 @@ def run(arguments, ranks=None, *, check=True, timeout=TIMEOUT, **options):
         stop(process)
         pytest.fail(f"still running after {timeout} s: {arguments}")
     assert not check or process.returncode == 0, f"status {process.returncode}\n{out}\n{err}"
-    return subprocess.CompletedProcess(arguments, process.returncode, out, _BANNER.sub("", err))
+    err = _FONT_WARNING.sub("", _BANNER.sub("", err))
+    return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
 
 def run_script(source, ranks=None, **options):

@@ -126,6 +126,7 @@ def test_nulls_membership_text_and_casts():
     assert run(a.isin([1.0, 2.5, 2**63]), a=[1, 2, None]) == [True, False, None]
     assert run(a.isin({0, 2**53 + 1}), a=[-0.0, 2.0**53]) == [True, False]
     assert run(a.isin(["x", None]), a=["x", "y"]) == [True, None]
+    assert run(a.isin([0, None]), a=[0, 1, None]) == [True, None, None]
     assert run(a.isin([]), a=["x", None]) == [False, None]
     words = ["a.c", "abc", None]
     assert run(a.str.contains("."), a=words) == [True, False, None]

@@ -1,0 +1,100 @@
+"""The types that expressions and nodes state, against the types of what really runs."""
+
+import random
+from collections import Counter
+
+import pyarrow as pa
+import pytest
+from random_schemas import check_random_graph
+from typed_columns import CALLS, COLUMNS, random_call
+
+import mrgraph as mr
+from mrgraph.data.batch import Batch
+from mrgraph.functions.function import Nulls
+from mrgraph.ir.aggregates import AGGREGATES
+from mrgraph.ir.expr import FUNCTIONS
+from mrgraph.ir.expr_analysis import type_of
+from mrgraph.runtime.algorithms.evaluation import evaluate
+
+BATCH = Batch(COLUMNS)
+
+
+def outcome(action):
+    """Returns what the action returns, or the class of the error that it raises."""
+    try:
+        return action()
+    except (TypeError, ValueError, ArithmeticError) as error:
+        return type(error)
+
+
+def check_expression(expr):
+    """Returns whether the expression gave values."""
+    stated = outcome(lambda: type_of(expr, BATCH.schema))
+    result = outcome(lambda: evaluate(expr, BATCH))
+    if isinstance(stated, type):
+        assert isinstance(result, type), expr
+        return False
+    assert evaluate(expr, BATCH.slice(0, 0)).type == stated, expr
+    if isinstance(result, type):
+        assert result is not TypeError, expr  # The types are valid, so the values are at fault.
+        return False
+    assert result.type == stated, expr
+    if expr.definition.nulls is Nulls.NEVER:
+        assert not result.null_count, expr
+    elif expr.definition.nulls is Nulls.PROPAGATE:
+        for argument in expr.arguments:
+            values = zip(evaluate(argument, BATCH), result, strict=True)
+            assert all(value.is_valid or not out.is_valid for value, out in values), expr
+    return True
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_follows_its_typing_rule_and_its_null_rule(name):
+    rng = random.Random(name)
+    assert sum(check_expression(random_call(rng, name)) for _ in range(150)) >= 5
+
+
+def test_nested_expressions_have_the_types_that_they_state():
+    rng = random.Random(0)
+    calls = (random_call(rng, rng.choice(list(CALLS)), depth=3) for _ in range(1500))
+    assert sum(map(check_expression, calls)) >= 100
+
+
+@pytest.mark.parametrize("name", AGGREGATES)
+def test_an_aggregate_follows_its_typing_rule_and_its_null_rule(name):
+    supported = 0
+    for column, values in COLUMNS.items():
+        table = mr.from_table({"k": [0, 0, 1], "v": values})
+        aggregate = getattr(mr, name)("v")
+        stated = outcome(lambda: table.combine("k", a=aggregate).schema)  # noqa: B023
+        untyped = table.map_batches(lambda batch: batch, format="arrow").combine("k", a=aggregate)
+        if stated is TypeError:
+            with pytest.raises(mr.TaskError, match="cannot compute"):
+                untyped.compute()
+            continue
+        supported += 1
+        result = untyped.compute().sort_by("k")
+        assert result.schema == stated, column
+        assert result["a"][1].as_py() == AGGREGATES[name].empty_result, column
+    assert supported >= 20
+
+
+def test_random_graphs_have_the_schemas_that_they_state():
+    verbs = Counter()
+    for seed in range(60):
+        verbs += check_random_graph(seed)
+    assert len(verbs) == 11 and min(verbs.values()) >= 3, verbs
+
+
+def test_an_unsupported_type_is_refused_when_the_graph_is_built():
+    table = mr.from_table({"n": [1], "s": ["a"], "t": pa.array([0], pa.timestamp("s"))})
+    for mistake, words in [
+        (lambda: table.select(x=mr.col("n") + mr.col("s")), "n \\+ s on int64 and string"),
+        (lambda: table.filter(mr.col("n")), "must be true or false"),
+        (lambda: table.merge(table, left_on="n", right_on="s"), "cannot be compared"),
+        (lambda: table.merge(table, "t", within=1), "timedelta"),
+        (lambda: table.merge(table, "n", where=mr.col("s")), "must be true or false"),
+        (lambda: table.aggregate(a=mr.Aggregate("n", len, max), b=mr.sum("s")), "sum\\(s\\)"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            mistake()
