@@ -52,6 +52,7 @@ def all_benchmarks():
         "join": Benchmark("join", inputs.tpch, ["duckdb"]),
         "tpch-q2": Benchmark("q2", inputs.tpch, ["duckdb"]),
         "lambdas": Benchmark("lambdas", words, ["dask", "spark"] if has_spark else ["dask"]),
+        "lambda-pairs": Benchmark("lambda_pairs", words, []),
         "trivial": Benchmark("trivial", Path, ["imports"]),
         "loop-round": Benchmark("loop", Path, ["dask"]),
         "dask-small": Benchmark("small", Path, ["distributed"]),

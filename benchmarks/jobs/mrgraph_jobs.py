@@ -17,6 +17,11 @@ def lambdas(source, out):
     return words.foldby(key, increment, 0, add).count().compute()
 
 
+def lambda_pairs(source, out):
+    words = mr.read_text(source).flat_map(lambda line: line.split())
+    return words.map(lambda word: (word, 1)).combine(lambda a, b: a + b).count().compute()
+
+
 def join(source, out):
     items, orders = (mr.read_parquet(f"{source}/{name}.parquet") for name in ("lineitem", "orders"))
     joined = items.merge(orders, left_on="l_orderkey", right_on="o_orderkey")

@@ -143,6 +143,7 @@ def _on_integers(symbol: str, left: Value, right: Value) -> pa.Array:
     result = _apply(symbol, a, b, left, right)
     if symbol == "<<" and values.any_row(result >> b != a, left, right):
         raise OverflowError("overflow")
+    # The only quotient that overflows is the lowest int64 divided by -1.
     negates = symbol == "//" and (b == -1).any()
     if negates and values.any_row((b == -1) & (a == np.iinfo(np.int64).min), left, right):
         raise OverflowError("overflow")
@@ -155,6 +156,7 @@ def _on_floats(symbol: str, left: Value, right: Value) -> pa.Array:
 
 
 def _apply(symbol: str, a: Any, b: Any, *sides: Value) -> Any:
+    """Runs an operator's ufunc. `a` and `b` are the NumPy views of the two sides."""
     if symbol in ("//", "%") and values.any_row(b == 0, *sides):
         raise ZeroDivisionError("division by zero")
     with np.errstate(all="ignore"):

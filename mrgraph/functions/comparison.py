@@ -54,20 +54,23 @@ def _coerce(left: Operand, right: Operand) -> tuple[Operand, Operand]:
 
 
 def _compare_numbers(test: Any, a: NDArray[Any], b: NDArray[Any]) -> Mask:
+    """Compares exactly, where NumPy would round an integer to a float first."""
     if (a.dtype.kind == "f") == (b.dtype.kind == "f"):
         return np.asarray(test(a, b))
     if a.dtype.kind == "f":
-        return _compare_numbers(lambda whole, real: test(real, whole), b, a)
+        return _compare_numbers(lambda integer, real: test(real, integer), b, a)
     rounded, real = a.astype(np.float64), b.astype(np.float64, copy=False)
-    flags: Mask = test(rounded, real)
+    result: Mask = test(rounded, real)
     # Rounding preserves order, so only large integers that round to the same float need an
     # exact comparison.
     large = np.abs(real) >= _EXACT_IN_FLOAT
     if large.any():
-        doubtful = np.flatnonzero(large & (rounded == real))
-        exact = (np.broadcast_to(side, flags.shape)[doubtful].astype(object) for side in (a, real))
-        flags[doubtful] = test(*exact)
-    return flags
+        ambiguous = np.flatnonzero(large & (rounded == real))
+        exact = (
+            np.broadcast_to(side, result.shape)[ambiguous].astype(object) for side in (a, real)
+        )
+        result[ambiguous] = test(*exact)
+    return result
 
 
 def _as_decimal_if_exact(value: Operand) -> Operand:
@@ -107,10 +110,9 @@ def _members(constants: tuple[Any, ...], type: pa.DataType) -> pa.Array:
     """Returns the constants that a column of this type can equal, converted to that type."""
     empty = pa.nulls(0, type)
     candidates = [value for value in constants if value is not None]
+    # Comparing with one constant of each class raises if the types are not comparable.
     for sample in {value.__class__: value for value in candidates}.values():
-        compare_type(
-            "equal", values.column_of(type), constant(sample)[0]
-        )  # This raises for unsupported types.
+        compare_type("equal", values.column_of(type), constant(sample)[0])
     if values.is_number(empty):
         dtype = to_numpy(empty).dtype
         return from_numpy(np.array([n for n in candidates if _can_hold(dtype, n)], dtype))
@@ -129,6 +131,7 @@ def _members(constants: tuple[Any, ...], type: pa.DataType) -> pa.Array:
 
 
 def _can_hold(dtype: np.dtype[Any], number: Any) -> bool:
+    """Tests whether the type represents this number exactly."""
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return bool(float(dtype.type(number)) == number)

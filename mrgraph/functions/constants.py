@@ -35,7 +35,7 @@ def plain_value(value: Any) -> Any:
         # Python has no type for units finer than a microsecond.
         coarse = value.astype(f"{value.dtype.char}8[us]")
         if coarse != value:
-            raise ValueError(f"a constant time is in whole microseconds, unlike {value!r}")
+            raise ValueError(f"a constant time must be in whole microseconds, not {value!r}")
         value = coarse
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         value = value.item()

@@ -102,6 +102,7 @@ def to_floats(value: Value) -> NDArray[np.float64]:
 
 
 def _bits(array: pa.Array, buffer: int) -> Mask:
+    """Unpacks one of an array's bitmaps: buffer 0 is its validity, and 1 its booleans."""
     first, skipped = divmod(array.offset, 8)
     packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[first:]
     return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
@@ -109,12 +110,12 @@ def _bits(array: pa.Array, buffer: int) -> Mask:
 
 def valid_rows(*values: Value) -> Mask | None:
     """Returns the rows in which none of the values is null, or None if that is every row."""
-    flags = None
+    mask = None
     for value in values:
         if not is_constant(value) and value.null_count:
-            own = _bits(value, 0)
-            flags = own if flags is None else flags & own
-    return flags
+            valid = _bits(value, 0)
+            mask = valid if mask is None else mask & valid
+    return mask
 
 
 def check_condition(type: pa.DataType) -> None:
@@ -131,23 +132,24 @@ def true_rows(condition: pa.Array) -> Mask:
     return to_numpy(condition) if valid is None else to_numpy(condition) & valid
 
 
-def bitmap(flags: Mask | None) -> pa.Buffer | None:
+def bitmap(mask: Mask | None) -> pa.Buffer | None:
     """Packs a mask into Arrow's bitmap format."""
-    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+    return None if mask is None else pa.py_buffer(np.packbits(mask, bitorder="little"))
 
 
 def from_numpy(numbers: NDArray[Any], valid: Mask | None = None) -> pa.Array:
+    """Wraps numbers or booleans as an array, with a null wherever `valid` is false."""
     data = bitmap(numbers) if numbers.dtype == bool else pa.py_buffer(numbers)
     type = pa.from_numpy_dtype(numbers.dtype)
     return pa.Array.from_buffers(type, len(numbers), [bitmap(valid), data])
 
 
-def any_row(flags: Mask, *values: Value) -> bool:
+def any_row(mask: Mask, *values: Value) -> bool:
     """Tests whether the mask is set in any row in which none of the values is null."""
-    if not (rows_of(*values) and flags.any()):
+    if not (rows_of(*values) and mask.any()):
         return False
     valid = valid_rows(*values)
-    return valid is None or bool((flags & valid).any())
+    return valid is None or bool((mask & valid).any())
 
 
 def coerce_nulls(left: Operand, right: Operand, default: pa.DataType) -> tuple[Operand, Operand]:
@@ -192,6 +194,7 @@ def common_decimal_digits(left: pa.DataType, right: pa.DataType) -> tuple[int, i
 
 
 def converted(operand: Operand, type: pa.DataType, *, safe: bool = True) -> Operand:
+    """Casts an operand, unless it has the type already."""
     if operand.type == type:
         return operand
     return column_of(type) if isinstance(operand, pa.Field) else operand.cast(type, safe=safe)

@@ -90,4 +90,6 @@ def random_call(rng, name, depth=1):
             return mr.lit(rng.choice(CONSTANTS))
         return mr.col(rng.choice(list(COLUMNS)))
 
+    if name not in CALLS:  # Any other function is taken for a method with no parameters.
+        return op.attrgetter(name)(argument())()
     return CALLS[name](argument, rng)

@@ -1,0 +1,36 @@
+"""What a script loads, and from where."""
+
+from harness import ROOT, run, run_script
+
+
+def test_building_and_typing_a_graph_loads_no_executor(tmp_path):
+    (tmp_path / "a.csv").write_text("k,x\n1,0.5\n")
+    run_script(
+        """
+        import sys
+        import mrgraph as mr
+
+        table = mr.read_csv("a.csv").assign(y=mr.where(mr.col("x") > 0, mr.col("k") * 2, None))
+        names = mr.from_sequence([(1, "a")]).to_table(schema={"k": int, "name": str})
+        totals = table.merge(names, "k").filter(mr.col("y") > 1).combine("name", y=mr.mean("y"))
+        assert str(totals.sort("y").schema) == "name: string\\ny: double"
+        totals.to_csv("out", compute=False), totals.to_bag().frequencies().count()
+        engine = ("driver.engine", "runtime.execution", "runtime.operators", "lowering.rules")
+        prefixes = tuple(f"mrgraph.{name}" for name in engine)
+        assert not [name for name in sys.modules if name.startswith(prefixes)]
+        """,
+        cwd=tmp_path,
+    )
+
+
+def test_the_kernels_are_found_from_the_root_of_a_checkout():
+    # -S leaves out an editable install's hook, so that the checkout shadows the installed package.
+    program = """if True:
+        import sys
+        from pathlib import Path
+        sys.path += map(str, Path(sys.executable).parents[1].glob("lib/python*/site-packages"))
+        import mrgraph as mr
+        print(mr.__file__, mr.from_sequence(["a b a"]).flat_map(str.split).count().compute())
+    """
+    printed = run(["-S", "-c", program], cwd=ROOT).stdout
+    assert printed.split() == [str(ROOT / "mrgraph" / "__init__.py"), "3"]
