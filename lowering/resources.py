@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mrgraph.lowering.physical.exchange import Exchange
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.physical.plan import Plan
-from mrgraph.lowering.rules.scan import FileOp, Scan
+from mrgraph.lowering.rules.scan import Scan, SourceOp
 
 
 class ResourceEstimate(NamedTuple):
@@ -26,5 +26,5 @@ def estimate_resources(plan: Plan, room: int) -> ResourceEstimate:
 
 
 def _is_source(op: Op) -> bool:
-    """A scan may have surveys of its files for inputs."""
-    return isinstance(op, Scan) if isinstance(op, FileOp) else not op.inputs
+    """Returns whether an operator yields input data. A scan may have statistics as its inputs."""
+    return isinstance(op, Scan) if isinstance(op, SourceOp) else not op.inputs

@@ -71,6 +71,11 @@ class Op:
     layout: Layout = Layout()
     size: Size = UNKNOWN_SIZE
 
+    @property
+    def kind(self) -> str:
+        """The operator's name in run records and in `Run.rows_by_rank`."""
+        return type(self).__name__
+
     def label(self) -> str:
         """Text for plans; it may have several lines."""
         return type(self).__name__.lower()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mrgraph.ir.node import Node, post_order
 from mrgraph.lowering.cost.model import StepCost
 from mrgraph.lowering.physical.exchange import Exchange
-from mrgraph.lowering.physical.op import GridLink
+from mrgraph.lowering.physical.op import GridLink, Op
 from mrgraph.lowering.physical.plan import Plan
 
 
@@ -34,8 +34,8 @@ class Outline(NamedTuple):
     costs: tuple[StepCost, ...] = ()
 
 
-def _kind(vertex: object) -> tuple[str, str]:
-    return type(vertex).__name__, type(vertex).__module__.rpartition(".")[2]
+def _kind(vertex: Node | Op) -> tuple[str, str]:
+    return vertex.kind, type(vertex).__module__.rpartition(".")[2]
 
 
 def outline_graph(sinks: Sequence[Node]) -> Outline:

@@ -11,7 +11,7 @@ from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, columns_by_node, transform
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.sort import Sort
-from mrgraph.ir.sources import FromTable
+from mrgraph.ir.sources import FromLocalTable
 
 # These hold or move whole rows, so a selection goes ahead of them.
 _CARRIERS = (Concat, Repartition, Sample, Sort)
@@ -27,8 +27,9 @@ def prune_columns(sinks: Sequence[Node]) -> Sequence[Node]:
         wanted[sink].update(present[sink] or ())
     for node, names in reversed(present.items()):
         kept[node] = names and tuple(name for name in names if name in wanted[node])
-        if names and not kept[node] and not isinstance(node, Scan):
-            kept[node] = names[:1]  # A reader can count rows without a column; others cannot.
+        may_be_empty = isinstance(node, Scan) and node.source.reads_zero_columns
+        if names and not kept[node] and not may_be_empty:
+            kept[node] = names[:1]  # Other nodes need a column to carry the number of rows.
         narrowed = _narrowed(node, kept[node])
         for port, source in enumerate(node.inputs):
             read = _reads(narrowed, port, kept[node])
@@ -64,11 +65,10 @@ def _narrowed(node: Node, kept: Names) -> Node:
     if kept is None:
         return node
     match node:
-        case Scan() if kept != node.columns():
+        case Scan(source=source) if source.prunes_columns and kept != node.columns():
             return node.replace(keep=kept)
-        case FromTable(names=names, size=size) if kept != names:
-            size = size and (size[0], sum(node.data[name].nbytes for name in kept))
-            return node.replace(names=kept, size=size)
+        case FromLocalTable(names=names) if kept != names:
+            return node.replace(names=kept)
         case Merge(outputs=outputs) if outputs and len(kept) < len(outputs):
             return node.replace(outputs=tuple(column for column in outputs if column[0] in kept))
         case Map(steps=(Project(outputs=outputs) as step,)):

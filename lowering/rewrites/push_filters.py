@@ -18,7 +18,7 @@ from mrgraph.ir.expr_analysis import columns_of, conjuncts, substitute
 from mrgraph.ir.map import Filter, Map, Project, mapped
 from mrgraph.ir.merge import LEFT, RIGHT, Merge
 from mrgraph.ir.node import Node, Origin, count_uses, transform
-from mrgraph.ir.scan import Parquet, Scan
+from mrgraph.ir.scan import Scan
 from mrgraph.ir.sort import Sort, TopK
 
 # Keeps planning linear, however long a chain of filters is.
@@ -51,7 +51,7 @@ def push_filters(sinks: Sequence[Node]) -> Sequence[Node]:
             node = node.replace(inputs=tuple(map(_filtered, node.inputs, before[original])))
         if _filter_of(node):
             node = node.inputs[0]
-        elif isinstance(node, Scan) and isinstance(node.format, Parquet):
+        elif isinstance(node, Scan) and node.source.uses_predicate:
             wishes = asked[original]
             if len(wishes) == uses[original] and all(wishes):
                 either = functools.reduce(operator.or_, map(_all_of, wishes))

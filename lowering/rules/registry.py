@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from mrgraph.ir.arrange import Concat, Repartition, Sample, Unify
-from mrgraph.ir.checkpoint import ReadCheckpoint
 from mrgraph.ir.combine import Combine, CombineAll
 from mrgraph.ir.cycle import CellMerge, ToCells
 from mrgraph.ir.general_merge import GeneralMerge
@@ -15,7 +14,7 @@ from mrgraph.ir.persist import Persist, Persisted
 from mrgraph.ir.results import Collect, CollectLocal
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.sort import Sort, TopK
-from mrgraph.ir.sources import FromLocal, FromSequence, FromTable
+from mrgraph.ir.sources import FromLocal, FromLocalTable
 from mrgraph.ir.space import LinkedReduce, SpaceShuffle
 from mrgraph.ir.task_graph import TaskGraph
 from mrgraph.ir.write import Write
@@ -24,7 +23,6 @@ from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules import (
     arrange,
-    checkpoint,
     combine,
     cycle,
     general_merge,
@@ -47,7 +45,6 @@ RULES: dict[type[Node], Callable[..., Op]] = {
     Concat: arrange.lower_concat,
     Sample: arrange.lower_sample,
     Unify: arrange.lower_unify,
-    ReadCheckpoint: checkpoint.lower_read_checkpoint,
     Combine: combine.lower_combine,
     CombineAll: combine.lower_combine_all,
     ToCells: cycle.lower_to_cells,
@@ -65,9 +62,8 @@ RULES: dict[type[Node], Callable[..., Op]] = {
     Scan: scan.lower_scan,
     Sort: sort.lower_sort,
     TopK: sort.lower_top_k,
-    FromSequence: sources.lower_from_sequence,
     FromLocal: sources.lower_from_local,
-    FromTable: sources.lower_from_table,
+    FromLocalTable: sources.lower_from_local_table,
     SpaceShuffle: space.lower_space_shuffle,
     LinkedReduce: space.lower_linked_reduce,
     TaskGraph: task_graph.lower_task_graph,

@@ -1,86 +1,87 @@
-"""A scan, after any surveys that ranks need in order to share a file."""
+"""Lowers a scan, along with the passes that ranks need before they can share a split."""
 
 from mrgraph.ir import scan as logical
-from mrgraph.ir.node import frozen, short_path
+from mrgraph.ir.node import frozen
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, all_gather
-from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.physical.op import Layout, Op, Partitioning
 from mrgraph.lowering.planner import Planner
 
 _POSITION_BYTES = 8
 
 
 @frozen
-class FileOp(Op):
-    """Reads this rank's share of a scan's files. Its inputs are the answers of earlier surveys."""
+class SourceOp(Op):
+    """One pass over this rank's splits. Its inputs are the statistics of the earlier passes."""
 
     scan: logical.Scan
 
     @property
-    def file_bytes(self) -> int:
-        return sum(extent.weight for extent in self.scan.metadata.extents)
+    def listing(self) -> logical.Listing:
+        listing: logical.Listing = self.scan.metadata
+        return listing
+
+    @property
+    def total_weight(self) -> int:
+        return sum(split.weight for split in self.listing.splits)
 
     def parallelism(self, ranks: int) -> int:
-        """A compressed file cannot be cut."""
-        pieces: int = sum(-((e.start - e.stop) // e.grain) for e in self.scan.metadata.extents)
-        return max(1, min(ranks, pieces))
+        """Returns fewer than `ranks` if the splits cannot be cut, as with compressed files."""
+        return max(1, min(ranks, sum(split.max_ranges for split in self.listing.splits)))
 
     def seconds(self, machine: Machine) -> float:
-        rates = {
-            logical.Files: 0.0,
-            logical.Npy: machine.copy,
-            logical.Numbers: machine.read_numbers,
-            logical.Csv: machine.read_csv,
-            logical.Json: machine.read_json,
-            logical.Parquet: machine.read_parquet,
-        }
-        return self.file_bytes * rates.get(type(self.scan.format), machine.read_text)
+        return self.total_weight * self.scan.source.seconds_per_weight(machine)
 
 
 @frozen
-class FindCuts(FileOp):
+class FindCuts(SourceOp):
     """Tells what the next ranks need to find where their first records begin."""
 
     def label(self) -> str:
-        return f"find where records begin in {short_path(self.scan.paths)}"
+        return f"find where records begin in {self.scan.source.name}"
 
     def seconds(self, machine: Machine) -> float:
-        return self.file_bytes * machine.read_text
+        return self.total_weight * machine.read_text
 
 
 @frozen
-class CountRecords(FileOp):
-    """Tells how many records come before the next rank's in the file that they share."""
+class CountRecords(SourceOp):
+    """Tells how many records come before the next rank's in the split that they share."""
 
     def label(self) -> str:
-        return f"count records in {short_path(self.scan.paths)}"
+        return f"count records in {self.scan.source.name}"
 
 
 @frozen
-class Scan(FileOp):
+class Scan(SourceOp):
+    """Yields this rank's rows. If its layout is partitioned, each split goes to its own rank."""
+
+    @property
+    def kind(self) -> str:
+        return self.scan.kind
+
     def label(self) -> str:
-        lines = [self.scan.label()]
-        if self.scan.keep is not None:
-            lines.append(f"columns {', '.join(self.scan.columns() or ['(none)'])}")
-        if self.scan.predicate is not None and isinstance(self.scan.format, logical.Parquet):
-            lines.append(f"row groups that may have {self.scan.predicate!r}")
-        return "\n".join(lines)
+        return self.scan.source.plan_label(self.scan)
 
 
 def lower_scan(node: logical.Scan, planner: Planner) -> Op:
     listing: logical.Listing = node.metadata
+    source, ranks = node.source, planner.context.ranks
     path_column, position_column = node.added_columns()
-    answers: tuple[Op, ...] = ()
-    if planner.context.ranks > 1 and any(e.grain < e.stop - e.start for e in listing.extents):
-        surveys: list[type[FileOp]] = [FindCuts] if node.format.needs_context else []
-        if position_column and isinstance(node.format, logical.Encoded):
-            surveys.append(CountRecords)
-        for survey in surveys:
-            asking = survey(inputs=answers, origin=node.origin, size=STATISTICS_SIZE, scan=node)
-            answers += (all_gather(asking, node.origin),)
+    statistics: tuple[Op, ...] = ()
+    layout = Layout()
+    if listing.partition_keys and listing.partition_ranks == ranks:
+        layout = Layout(Partitioning(listing.partition_keys))
+    elif ranks > 1 and any(split.max_ranges > 1 for split in listing.splits):
+        passes: list[type[SourceOp]] = [FindCuts] if source.needs_earlier_ranges else []
+        if position_column and not source.offsets_are_rows:
+            passes.append(CountRecords)
+        for pass_type in passes:
+            op = pass_type(inputs=statistics, origin=node.origin, size=STATISTICS_SIZE, scan=node)
+            statistics += (all_gather(op, node.origin),)
     added = _POSITION_BYTES if position_column else 0
     if path_column:
-        added += max((len(extent.path) for extent in listing.extents), default=0)
+        added += max((len(split.path) for split in listing.splits), default=0)
     size = Size(listing.rows, listing.bytes + listing.rows * added, listing.bounded)
-    return Scan(inputs=answers, origin=node.origin, size=size, scan=node)
+    return Scan(inputs=statistics, origin=node.origin, layout=layout, size=size, scan=node)

@@ -1,25 +1,11 @@
-"""Sources in memory."""
+"""Lowers the nodes that read each rank's own data."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from mrgraph.ir import sources as logical
 from mrgraph.ir.node import frozen
-from mrgraph.lowering.cost.size import UNKNOWN_SIZE, Size
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
-
-_GUESSED_RECORD_BYTES = 64
-
-
-@frozen
-class FromSequence(Op):
-    """This rank's stretch of a sequence."""
-
-    records: Sequence[Any]
-
-    def label(self) -> str:
-        return "from_sequence"
 
 
 @frozen
@@ -33,28 +19,23 @@ class FromLocal(Op):
 
 
 @frozen
-class FromTable(Op):
-    """All of `data` if it is local; else this rank's stretch of it."""
+class FromLocalTable(Op):
+    """This rank's own columns, as NumPy and Arrow arrays."""
 
-    data: Any
-    names: tuple[str, ...]
-    local: bool
+    arrays: dict[str, Any]
+
+    @property
+    def kind(self) -> str:
+        return "FromTable"
 
     def label(self) -> str:
-        return "from_local_table" if self.local else "from_table"
-
-
-def lower_from_sequence(node: logical.FromSequence, planner: Planner) -> Op:
-    size = Size(node.length, node.length * _GUESSED_RECORD_BYTES)
-    return FromSequence(origin=node.origin, size=size, records=node.records)
+        return "from_local_table"
 
 
 def lower_from_local(node: logical.FromLocal, planner: Planner) -> Op:
     return FromLocal(origin=node.origin, local=node.local)
 
 
-def lower_from_table(node: logical.FromTable, planner: Planner) -> Op:
-    size = Size(*node.size, bounded=True) if node.size else UNKNOWN_SIZE
-    return FromTable(
-        origin=node.origin, size=size, data=node.data, names=node.names, local=node.size is None
-    )
+def lower_from_local_table(node: logical.FromLocalTable, planner: Planner) -> Op:
+    arrays = {name: node.arrays[name] for name in node.names}
+    return FromLocalTable(origin=node.origin, arrays=arrays)

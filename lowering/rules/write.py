@@ -20,8 +20,7 @@ class WritePart(Op):
         return self.write.label()
 
     def seconds(self, machine: Machine) -> float:
-        rates = {logical.Parquet: machine.write_parquet, logical.Checkpoint: machine.copy}
-        return self.input_size.bytes * rates.get(type(self.write.format), machine.write_text)
+        return self.input_size.bytes * self.write.sink.seconds_per_byte(machine)
 
 
 @frozen

@@ -11,7 +11,9 @@ from mrgraph.data import keys, tables
 from mrgraph.ir.arrange import Concat
 from mrgraph.ir.map import CastToSchema, mapped
 from mrgraph.ir.node import Origin, caller_origin
-from mrgraph.ir.sources import FromLocal, FromSequence, FromTable, LocalRecords
+from mrgraph.ir.scan import Scan
+from mrgraph.ir.sources import FromLocal, FromLocalTable, LocalRecords
+from mrgraph.runtime.io.sources.memory import SequenceSource, TableSource
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Bag[Any] | Table)
@@ -23,9 +25,7 @@ def from_sequence(records: Iterable[T]) -> Bag[T]:
     if isinstance(records, set | frozenset):
         # A set's own order differs between processes.
         listed = [listed[row] for row in keys.sort_order([listed])]
-    return Bag(
-        FromSequence(origin=caller_origin("from_sequence"), records=listed, length=len(listed))
-    )
+    return Bag(Scan(origin=caller_origin("from_sequence"), source=SequenceSource(records=listed)))
 
 
 def from_local(records: Iterable[T]) -> Bag[T]:
@@ -58,12 +58,10 @@ def _table(data: Any, verb: str, local: bool) -> Table:
     tables.check_lengths(data)
     schema = tables.from_user({name: values[:0] for name, values in data.items()}).schema
     assert schema is not None
-    size = len(data[schema.names[0]]), sum(values.nbytes for values in data.values())
-    origin, names = caller_origin(verb), tuple(data)
-    node = FromTable(
-        origin=origin, data=data, names=names, schema=schema, size=None if local else size
-    )
-    return Table(node)
+    origin = caller_origin(verb)
+    if local:
+        return Table(FromLocalTable(origin=origin, arrays=data, names=tuple(data), schema=schema))
+    return Table(Scan(origin=origin, source=TableSource(arrays=data, schema=schema)))
 
 
 def _borrow(name: str, values: Any) -> Any:

@@ -7,33 +7,28 @@ import os
 import pyarrow as pa
 
 from mrgraph.api.lazy import Delayed, File
-from mrgraph.data.batch import Batch
 from mrgraph.driver.current import current_engine
-from mrgraph.ir import write
 from mrgraph.ir.node import Node, caller_origin
+from mrgraph.ir.write import Sink, Write
+from mrgraph.runtime.io import sinks
 
 Pending = Delayed[None] | None
 
 
 def write_text(source: Node, path: File, overwrite: bool, compute: bool) -> Pending:
-    return write_folder("to_text", source, write.Text(), path, overwrite, compute)
+    return write_folder("to_text", source, sinks.text.TextSink(), path, overwrite, compute)
 
 
 def write_json(source: Node, path: File, overwrite: bool, compute: bool) -> Pending:
-    return write_folder("to_json", source, write.Json(), path, overwrite, compute)
+    return write_folder("to_json", source, sinks.json_sink.JsonSink(), path, overwrite, compute)
 
 
 def write_parquet(
     source: Node, schema: pa.Schema, path: File, overwrite: bool, compute: bool
 ) -> Pending:
-    import pyarrow.parquet as pq
-
-    try:
-        pq.ParquetWriter(pa.MockOutputStream(), schema).close()
-    except pa.ArrowNotImplementedError as error:
-        raise TypeError(f"to_parquet: {error}") from None
-    format = write.Parquet()
-    return write_folder("to_parquet", source, format, path, overwrite, compute, schema)
+    sink = sinks.parquet.ParquetSink()
+    sink.check_schema(schema)
+    return write_folder("to_parquet", source, sink, path, overwrite, compute, schema)
 
 
 def write_csv(
@@ -46,8 +41,6 @@ def write_csv(
     overwrite: bool,
     compute: bool,
 ) -> Pending:
-    from mrgraph.runtime.io.sinks.csv_sink import header_of, lines_of
-
     is_mark = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter.isascii()
     if not is_mark or delimiter.isalnum() or delimiter in '\0\r\n"+-.':
         raise ValueError(
@@ -55,11 +48,9 @@ def write_csv(
             f" a number, not {delimiter!r}"
         )
     _check_flags(header=header, quote=quote)
-    format = write.Csv(delimiter=delimiter, header=header, quote=quote)
-    # Names and types that cannot be written raise now.
-    header_of(Batch.empty(schema), format)
-    lines_of(Batch.empty(schema), format)
-    return write_folder("to_csv", source, format, path, overwrite, compute, schema)
+    sink = sinks.csv_sink.CsvSink(delimiter, header, quote)
+    sink.check_schema(schema)
+    return write_folder("to_csv", source, sink, path, overwrite, compute, schema)
 
 
 def folder_argument(path: File) -> str:
@@ -72,25 +63,25 @@ def folder_argument(path: File) -> str:
 def write_folder(
     verb: str,
     source: Node,
-    format: write.Format,
+    sink: Sink,
     path: File,
     overwrite: bool,
     compute: bool,
     schema: pa.Schema | None = None,
 ) -> Pending:
     _check_flags(overwrite=overwrite, compute=compute)
-    sink = write.Write(
+    node = Write(
         inputs=(source,),
         origin=caller_origin(verb),
-        format=format,
+        sink=sink,
         path=folder_argument(path),
         overwrite=overwrite,
         schema=schema,
         call=object(),
     )
     if not compute:
-        return Delayed(sink, lambda _: None)
-    current_engine().run([sink], verb)
+        return Delayed(node, lambda _: None)
+    current_engine().run([node], verb)
     return None
 
 

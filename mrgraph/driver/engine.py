@@ -19,7 +19,8 @@ from mrgraph.driver.record import Run
 from mrgraph.errors import MrgraphError
 from mrgraph.ir.identity import structure_digest
 from mrgraph.ir.node import Node, post_order
-from mrgraph.ir.sources import FromSequence, FromTable, Inspected
+from mrgraph.ir.scan import Scan
+from mrgraph.ir.sources import Inspected
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.lower import lower
@@ -228,10 +229,10 @@ def _inspected(sinks: Sequence[Node]) -> list[Inspected]:
     return [node for node in post_order(sinks) if isinstance(node, Inspected)]
 
 
-def _copied(sinks: Sequence[Node]) -> list[FromSequence | FromTable]:
+def _copied(sinks: Sequence[Node]) -> list[Scan]:
     """The sources of which every rank must have the same copy."""
     return [
         node
         for node in post_order(sinks)
-        if isinstance(node, FromSequence) or (isinstance(node, FromTable) and node.size)
+        if isinstance(node, Scan) and node.source.replicated_data()
     ]

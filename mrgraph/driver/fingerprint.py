@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from mrgraph.ir.identity import digest
-from mrgraph.ir.sources import FromSequence, FromTable
+from mrgraph.ir.scan import Scan
 
 _PLACES = 16
 _MEMBERS = 8
 _DEPTH = 3
 
 
-def fingerprint(node: FromSequence | FromTable) -> int:
+def fingerprint(node: Scan) -> int:
     """Equal for equal data, and most likely not for data that is random or in another order."""
-    columns = [node.records] if isinstance(node, FromSequence) else node.data.values()
+    columns = node.source.replicated_data()
     return digest([[_plain(value, _DEPTH) for value in _spread(column)] for column in columns])
 
 

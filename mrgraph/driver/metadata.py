@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from mrgraph.ir.checkpoint import ReadCheckpoint
 from mrgraph.ir.node import Node
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.task_graph import TaskGraph
@@ -13,7 +12,6 @@ from mrgraph.settings import Settings
 
 # Each function is behind a lambda, so that a job imports only the modules that it needs.
 _INSPECTORS: dict[type[Node], Callable[[], Callable[[Any, Settings], Any]]] = {
-    ReadCheckpoint: lambda: operators.checkpoint.inspect,
     Scan: lambda: operators.scan.inspect,
     TaskGraph: lambda: operators.task_graph.inspect,
     Write: lambda: operators.write.inspect,

@@ -16,8 +16,10 @@ from mrgraph.ir.combine import CombineAll
 from mrgraph.ir.node import Node, post_order, transform
 from mrgraph.ir.persist import Persist, Persisted, PersistedHandle
 from mrgraph.ir.results import Collect, CollectLocal
-from mrgraph.ir.sources import FromLocal, FromSequence, FromTable, LocalRecords
+from mrgraph.ir.scan import Scan
+from mrgraph.ir.sources import FromLocal, FromLocalTable, LocalRecords
 from mrgraph.runtime.execution.failure import unpickle_error
+from mrgraph.runtime.io.sources.memory import SequenceSource, TableSource
 from mrgraph.runtime.launch.started import StartedRanks
 from mrgraph.runtime.transport.local import LocalTransport
 from mrgraph.settings import Settings
@@ -115,11 +117,9 @@ def _stand_in(ranks: StartedRanks, value: Any) -> Any:
 def _for_one_script(node: Node, listed: Callable[[LocalRecords], list[Any]]) -> Node:
     """Only this process runs the script: its own data is all there is, and it gets all results."""
     if isinstance(node, FromLocal):
-        records = listed(node.local)
-        return FromSequence(origin=node.origin, records=records, length=len(records))
-    if isinstance(node, FromTable) and node.size is None:
-        nbytes = sum(column.nbytes for column in node.data.values())
-        return node.replace(size=(len(node.data[node.names[0]]), nbytes))
+        return Scan(origin=node.origin, source=SequenceSource(records=listed(node.local)))
+    if isinstance(node, FromLocalTable):
+        return Scan(origin=node.origin, source=TableSource(arrays=node.arrays, schema=node.schema))
     # Every rank has the whole of an aggregate, and rank 0 answers.
     if isinstance(node, CollectLocal) and not isinstance(node.inputs[0], CombineAll):
         return Collect(inputs=node.inputs, origin=node.origin, root=0)

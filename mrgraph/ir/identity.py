@@ -12,8 +12,11 @@ from typing import Any
 from mrgraph.ir.expr import Expr
 from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.node import Node, post_order
+from mrgraph.ir.scan import Source
+from mrgraph.ir.write import Sink
 
 _PLAIN = (str, int, bool, bytes, type(None))
+_HAVE_IDENTITY = (Source, Sink)
 _NOT_MEANING = ("inputs", "origin", "metadata")
 
 
@@ -39,6 +42,9 @@ def _flatten(root: Any, opaque: Callable[[Any], Hashable], stop: Any = ()) -> li
         elif cls is tuple:
             flat.append(("tuple", len(value)))
             stack.extend(value)
+        elif isinstance(value, _HAVE_IDENTITY):
+            flat.append(f"{cls.__module__}.{cls.__qualname__}")
+            stack.append(value.identity())
         elif isinstance(value, stop) or (names := _parameter_names(cls)) is None:
             flat.append(opaque(value))
         elif id(value) in seen:

@@ -86,6 +86,11 @@ class Node:
     inputs: tuple[Node, ...] = ()
     origin: Origin
 
+    @property
+    def kind(self) -> str:
+        """The node's `kind` in `to_networkx`."""
+        return type(self).__name__
+
     def label(self) -> str:
         """One line for plans."""
         return self.origin.verb

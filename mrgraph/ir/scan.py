@@ -1,132 +1,209 @@
-"""Reading files: the formats, and the node that scans them."""
+"""The `Source` protocol, and the node that scans a source.
+
+A source divides its data into numbered *splits*, such as files, Parquet row groups or the parts of
+a checkpoint. Before a run, rank 0 lists the splits for all ranks. Each rank then reads some whole
+splits and some ranges of splits. The sources themselves are in `runtime/io/sources`.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from mrgraph.data.batch import Batch
 from mrgraph.ir.expr import Expr
-from mrgraph.ir.node import frozen, short_path
+from mrgraph.ir.node import frozen
 from mrgraph.ir.sources import Inspected
 
 
-@frozen
-class Format:
-    """How to read a file. Format `X` is read by `XReader` in `runtime.readers.x`."""
+class Split(NamedTuple):
+    """A piece of a source that can be read on its own, from offset `start` to offset `stop`.
 
-    # A Table's columns. The Arrow schema is serialised, so that equal scans compare equal.
-    names: tuple[str, ...] | None = None
-    schema: bytes = b""
+    Offsets count the rows of a file, or its bytes if `Source.offsets_are_rows` is false.
+    """
 
-    @property
-    def needs_context(self) -> bool:
-        """Whether a line starts a record depends on all that comes before it."""
-        return False
-
-
-@frozen
-class Files(Format):
-    """A file's one record is its path."""
-
-
-@frozen
-class Parquet(Format):
-    pass
-
-
-@frozen
-class Npy(Format):
-    pass
-
-
-@frozen
-class Encoded(Format):
-    """A format of text, which ranks share by bytes and not by numbered rows."""
-
-    encoding: str = "utf-8"
-    errors: str = "strict"
-
-
-@frozen
-class Text(Encoded):
-    delimiter: str = "\n"
-    lines_per_record: int = 1
-
-    @property
-    def needs_context(self) -> bool:
-        return self.lines_per_record > 1
-
-
-@frozen
-class Json(Encoded):
-    pass
-
-
-@frozen
-class Numbers(Encoded):
-    # The name of each leading field of a line; None skips one.
-    fields: tuple[str | None, ...] = ()
-    comment: str = "#"
-    decimal: str = "."
-    skip_rows: int = 0
-
-
-@frozen
-class Poses(Encoded):
-    # One of POSE_FORMATS. None leaves it to each file's name.
-    kind: str | None = None
-
-
-POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
-
-
-@frozen
-class Csv(Encoded):
-    # A name for each field of a row, also for those that give no column.
-    fields: tuple[str, ...] = ()
-    delimiter: str = ","
-    quote: str | None = '"'
-    decimal: str = "."
-    skip_rows: int = 0
-    header: bool = True
-    # The user named the columns, so a header's names do not count.
-    renamed: bool = False
-    nulls: tuple[str, ...] | None = None
-    keep_empty_rows: bool = False
-
-    @property
-    def needs_context(self) -> bool:
-        return self.quote is not None
-
-
-class Extent(NamedTuple):
-    """A file, or a row group of one: bytes or rows from `start` to `stop`."""
-
+    # The file that holds the split, or "" if there is no file.
     path: str
     start: int
     stop: int
-    # The work of reading it, in bytes.
+    # The work of reading the split. Ranks get equal total weights. A file's weight is in bytes.
     weight: int
-    # Ranks may cut it at multiples of this.
-    grain: int = 1
-    group: int = 0
+    # The split may be cut into ranges at multiples of this many offsets from its start.
+    granularity: int = 1
+    # Anything else that the source needs to read the split. It must be picklable.
+    details: Any = None
+    # The rank that reads the whole split when the scan keeps a stored partitioning.
+    rank: int | None = None
+
+    @property
+    def max_ranges(self) -> int:
+        """The number of ranges that the split has when it is cut wherever it may be."""
+        return -((self.start - self.stop) // self.granularity)
+
+
+class SplitRange(NamedTuple):
+    """The offsets from `start` to `stop` of the split that has this `number` in the listing."""
+
+    number: int
+    split: Split
+    start: int
+    stop: int
+
+    @property
+    def path(self) -> str:
+        return self.split.path
+
+    @property
+    def is_whole(self) -> bool:
+        return (self.start, self.stop) == (self.split.start, self.split.stop)
 
 
 class Listing(NamedTuple):
-    """A scan's facts: what there is to read, in order, and how large it is in memory."""
+    """A scan's metadata: its splits in the order of their rows, and their size in memory."""
 
-    extents: tuple[Extent, ...]
+    # A split's number is its index here. No split is empty.
+    splits: tuple[Split, ...]
     rows: float
     bytes: float
+    # Whether the real size is known to be not much larger than this estimate.
     bounded: bool = True
+    # On `partition_ranks` ranks, the rows are hash-partitioned by these columns if each split is
+    # read by its `Split.rank`.
+    partition_keys: tuple[str, ...] = ()
+    partition_ranks: int = 0
+
+
+class ScanRequest:
+    """What one rank asks of a source during one scan. Every call of that scan gets the same one."""
+
+    def __init__(self, scan: Scan, block: int, batch_bytes: int) -> None:
+        # The columns to read, in the source's order. The schema is empty for a Bag.
+        self.schema = pa.schema(filter(lambda f: scan.keeps(f.name), scan.source.schema or ()))
+        # The source may skip rows for which the predicate is not true, and may also return them.
+        self.predicate = scan.predicate
+        # The bytes to read from a file at a time, and the target size of a batch in memory.
+        self.block = block
+        self.batch_bytes = batch_bytes
+        # The source may add to these counts, which go into `Run.counts`.
+        self.counts: Counter[str] = Counter()
+        # The source may keep anything here between reads, such as an open file.
+        self.state: Any = None
+
+
+@frozen
+class Source:
+    """Data that any rank can read, in numbered splits.
+
+    A subclass is `@frozen`, has its options as fields, and implements `list_splits` and `read`.
+    Every other member has a default. A source is pickled for `Context(ranks=)`, so it holds no open
+    files.
+    """
+
+    # A Table's columns, or None for a Bag.
+    schema: pa.Schema | None = None
+
+    # The name of the scan in `Run.rows_by_rank` and `to_networkx`.
+    kind = "Scan"
+    # Whether the planner may ask for only some of the columns.
+    prunes_columns = True
+    # Whether the planner may even ask for no columns. Batches then carry only a row count.
+    reads_zero_columns = True
+    # Whether the planner should pass filters down in `ScanRequest.predicate`.
+    uses_predicate = False
+    # Whether offsets count rows. If they do not, ranks call `count` to find a row's position.
+    offsets_are_rows = True
+    # Whether `read` yields batches of a good size. If not, the scan cuts and coalesces them.
+    sizes_own_batches = False
+    # The fixed cost of starting to read a split, in the units of `Split.weight`.
+    split_overhead = 0
+
+    def list_splits(self, request: ScanRequest) -> Listing:
+        """Lists the splits that the request needs, and estimates the size of its columns.
+
+        Rank 0 calls this before each run, and sends the result to all ranks.
+        """
+        raise NotImplementedError
+
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
+        """Yields the rows of a range that `align` returned, with the requested columns."""
+        raise NotImplementedError
+
+    def align(self, part: SplitRange, earlier: Sequence[Any], own: Any) -> SplitRange:
+        """Moves both ends of a range to record boundaries.
+
+        Adjacent ranges must move their common end to the same offset. If `needs_earlier_ranges` is
+        true, `earlier` has the summaries of the split's earlier ranges, and `own` is this range's
+        summary, or None for the split's last range.
+        """
+        return part
+
+    @property
+    def needs_earlier_ranges(self) -> bool:
+        """Whether the first record boundary in a range depends on all the data before the range.
+
+        If it does, the ranks call `summarize` and exchange the results before they read.
+        """
+        return False
+
+    def summarize(self, part: SplitRange, request: ScanRequest) -> Any:
+        """Returns what `align` must know about this range to align the split's later ranges."""
+        raise NotImplementedError
+
+    def count(self, part: SplitRange, request: ScanRequest) -> int:
+        """Returns the number of rows in an aligned range."""
+        return sum(batch.rows for batch in self.read(part, request))
+
+    def seconds_per_weight(self, machine: Any) -> float:
+        """Returns the time to read one unit of `Split.weight`, given the cost model's `Machine`."""
+        return 0.0
+
+    def scan_counts(self, request: ScanRequest) -> Mapping[str, int]:
+        """Returns the entries of `Run.counts` that are counted once per scan, not once per rank."""
+        return {}
+
+    def replicated_data(self) -> Sequence[Sequence[Any]]:
+        """Returns the sequences of which each rank has its own copy. A run compares the copies."""
+        return ()
+
+    def identity(self) -> tuple[Any, ...]:
+        """Returns the values that decide whether two sources of one class are equal.
+
+        They are compared like a node's fields, both to share scans and to check that all ranks
+        built the same graph.
+        """
+        options = (getattr(self, f.name) for f in dataclasses.fields(self) if f.name != "schema")
+        return self.schema and self.schema.serialize().to_pybytes(), *options
+
+    @property
+    def name(self) -> str:
+        """A short name for the data in plans, such as the name of its file."""
+        return ""
+
+    def label(self, scan: Scan) -> str:
+        """Returns the scan's one-line label in a logical graph."""
+        return f"{scan.origin.verb} {self.name}".rstrip()
+
+    def plan_label(self, scan: Scan) -> str:
+        """Returns the scan's label in a physical plan, which may have several lines."""
+        if scan.keep is None:
+            return self.label(scan)
+        return f"{self.label(scan)}\ncolumns {', '.join(scan.columns() or ['(none)'])}"
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...] | None:
+        return None if self.schema is None else tuple(self.schema.names)
 
 
 @frozen
 class Scan(Inspected):
-    format: Format
-    # Absolute files, folders and globs.
-    paths: tuple[str, ...]
+    """Reads a source. Its metadata is a `Listing`."""
+
+    source: Source
     # The columns that take each record's file and its number there. Any name serves a Bag.
     path_column: str | None = None
     position_column: str | None = None
@@ -135,27 +212,37 @@ class Scan(Inspected):
     # Rows for which this is not true may be left out. Others may come too.
     predicate: Expr | None = None
 
+    @property
+    def kind(self) -> str:
+        return self.source.kind
+
     def label(self) -> str:
-        return f"{self.origin.verb} {short_path(self.paths)}"
+        return self.source.label(self)
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if self.format.names is None:
+        if self.source.column_names is None:
             return None
-        names = (*self.format.names, *filter(None, (self.path_column, self.position_column)))
-        return tuple(name for name in names if self.keep is None or name in self.keep)
+        names = (*self.source.column_names, *filter(None, (self.path_column, self.position_column)))
+        return names if self.keep is None else tuple(filter(self.keeps, names))
 
     def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
-        if (names := self.columns()) is None:
+        if self.source.schema is None:
             return None
-        stored = pa.ipc.read_schema(pa.py_buffer(self.format.schema))
-        types = {field.name: field.type for field in stored}
+        types = {field.name: field.type for field in self.source.schema}
         types |= {self.path_column: pa.string(), self.position_column: pa.int64()}
-        return pa.schema([(name, types[name]) for name in names])
+        return pa.schema([(name, types[name]) for name in self.columns() or ()])
 
     def added_columns(self) -> tuple[str | None, str | None]:
         """The path and position columns, where they are asked for and still wanted."""
         path, position = (
-            name if self.keep is None or name in self.keep else None
-            for name in (self.path_column, self.position_column)
+            name if self.keeps(name) else None for name in (self.path_column, self.position_column)
         )
         return path, position
+
+    def keeps(self, column: str | None) -> bool:
+        """Returns whether a column is still needed after column pruning."""
+        return self.keep is None or column in self._kept
+
+    @cached_property
+    def _kept(self) -> frozenset[str]:
+        return frozenset(self.keep or ())

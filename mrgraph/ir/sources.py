@@ -1,6 +1,9 @@
-"""Nodes that start a graph from data in memory."""
+"""The nodes that read each rank's own data, and the base class of nodes that have metadata.
 
-from collections.abc import Iterable, Iterator, Sequence
+Data that any rank can read is a `Source`, and is read by the node in `scan.py`.
+"""
+
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -22,17 +25,6 @@ class Inspected(Node):
     def affects_plan(self) -> bool:
         """False if only a run needs the facts, so that drawing a plan need not ask for them."""
         return True
-
-
-@frozen
-class FromSequence(Node):
-    """Records that every rank has; each takes its own stretch."""
-
-    records: Sequence[Any]
-    length: int
-
-    def label(self) -> str:
-        return f"from_sequence, {self.length:,} records"
 
 
 class LocalRecords:
@@ -60,18 +52,20 @@ class FromLocal(Node):
 
 
 @frozen
-class FromTable(Node):
-    """A dict of NumPy and Arrow arrays: the same on all ranks, or each rank's own."""
+class FromLocalTable(Node):
+    """Each rank's own columns, as NumPy and Arrow arrays."""
 
-    data: Any
+    arrays: dict[str, Any]
     names: tuple[str, ...]
-    # The types of all the columns in `data`, of which `names` are read.
+    # The types of all the columns in `arrays`, of which `names` are read.
     schema: pa.Schema
-    # Rows and bytes, when all ranks have the same data.
-    size: tuple[int, int] | None
+
+    @property
+    def kind(self) -> str:
+        return "FromTable"
 
     def label(self) -> str:
-        return f"from_table, {self.size[0]:,} rows" if self.size else "from_local_table"
+        return "from_local_table"
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return self.names

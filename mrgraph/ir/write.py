@@ -1,48 +1,84 @@
-"""Writing a folder of part files: the formats, and the sink."""
+"""The `Sink` protocol, and the node that writes a folder of part files.
 
-from typing import Any
+Each rank that has rows writes one *part* file. The sinks themselves are in `runtime/io/sinks`.
+"""
 
+from collections.abc import Sequence
+from typing import IO, Any, ClassVar, NamedTuple
+
+import pyarrow as pa
+
+from mrgraph.data.batch import Batch
 from mrgraph.ir.node import frozen, short_path
 from mrgraph.ir.sources import Inspected
 
 
-@frozen
-class Format:
-    """How to write a part. Format `X` is written by `XWriter` in `runtime.writers.x`."""
+class Part(NamedTuple):
+    """One rank's file."""
+
+    rank: int
+    name: str
+    rows: int
+    size: int
+    # What `Sink.finish` returned for this file.
+    details: Any
 
 
-@frozen
-class Text(Format):
-    pass
+class Summary(NamedTuple):
+    """An output, once all its parts are staged."""
+
+    parts: Sequence[Part]
+    schema: pa.Schema | None
+    # The columns whose hash placed the rows, if any did.
+    keys: tuple[str, ...]
 
 
-@frozen
-class Json(Format):
-    pass
+class Sink:
+    """An output format with its options.
 
+    A subclass stores its options in `__init__`, sets `suffix` and implements `write`. Every other
+    member has a default. The sink that a `Write` node holds is never opened: each part file is
+    written by a shallow copy, which gets calls of `open`, `write`, and then `finish` or `abandon`.
+    """
 
-@frozen
-class Parquet(Format):
-    pass
+    # The ending of a part file's name.
+    suffix: ClassVar[str]
+    # Whether parts are flushed to disk even if they replace no earlier output.
+    always_syncs: ClassVar[bool] = False
 
+    def open(self, file: IO[bytes], env: Any) -> None:
+        """Starts a part file. `env` is this rank's `Environment`."""
+        self.file = file
 
-@frozen
-class Csv(Format):
-    delimiter: str
-    header: bool
-    quote: bool
+    def write(self, batch: Batch) -> None:
+        """Appends a batch to the part file. A Table with no rows gets one empty batch."""
+        raise NotImplementedError
 
+    def finish(self) -> Any:
+        """Completes the part file, and returns its `Part.details`."""
 
-@frozen
-class Checkpoint(Format):
-    tabular: bool
+    def abandon(self) -> None:
+        """Cleans up after a failure. The part file is about to be closed, and will not be kept."""
+
+    def extra_files(self, summary: Summary, env: Any) -> dict[str, bytes]:
+        """Returns the files that rank 0 writes next to the parts, by name."""
+        return {}
+
+    def seconds_per_byte(self, machine: Any) -> float:
+        """Returns the time to write one byte of columns, given the cost model's `Machine`."""
+        seconds: float = machine.write_text
+        return seconds
+
+    def identity(self) -> tuple[Any, ...]:
+        """Returns the options, which must be equal on all ranks."""
+        return tuple(vars(self).values())
 
 
 @frozen
 class Write(Inspected):
-    """A sink. Its facts are the folder's real path, once rank 0 has found it fit to write."""
+    """Writes its input to a folder. Its metadata is the folder's real path, checked by rank 0."""
 
-    format: Format
+    sink: Sink
     path: str
     overwrite: bool
     # A Table's columns, for an output in which no rank sees a batch.

@@ -7,7 +7,6 @@ from mrgraph.lowering.physical import exchange
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.rules import (
     arrange,
-    checkpoint,
     combine,
     cycle,
     general_merge,
@@ -34,7 +33,6 @@ OPERATORS: dict[type[Op], Callable[[], type[Operator[Any]]]] = {
     arrange.Sample: lambda: operators.arrange.Sample,
     arrange.ListTypes: lambda: operators.arrange.ListTypes,
     arrange.Unify: lambda: operators.arrange.Unify,
-    checkpoint.ReadCheckpoint: lambda: operators.checkpoint.ReadCheckpoint,
     combine.Combiner: lambda: operators.combine.Combiner,
     combine.Combine: lambda: operators.combine.Combine,
     cycle.ToCells: lambda: operators.cycle.ToCells,
@@ -69,9 +67,8 @@ OPERATORS: dict[type[Op], Callable[[], type[Operator[Any]]]] = {
     sort.SampleKeys: lambda: operators.sort.SampleKeys,
     sort.ChooseBounds: lambda: operators.sort.ChooseBounds,
     sort.RangePartition: lambda: operators.sort.RangePartition,
-    sources.FromSequence: lambda: operators.sources.FromSequence,
     sources.FromLocal: lambda: operators.sources.FromLocal,
-    sources.FromTable: lambda: operators.sources.FromTable,
+    sources.FromLocalTable: lambda: operators.sources.FromLocalTable,
     space.CopyToCells: lambda: operators.space.CopyToCells,
     space.ReduceCell: lambda: operators.space.ReduceCell,
     task_graph.DistributeTasks: lambda: operators.task_graph.DistributeTasks,

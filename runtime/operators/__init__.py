@@ -10,7 +10,6 @@ from mrgraph.lazy_imports import submodule_loader
 if TYPE_CHECKING:
     from mrgraph.runtime.operators import (
         arrange as arrange,
-        checkpoint as checkpoint,
         combine as combine,
         cycle as cycle,
         exchange as exchange,

@@ -1,4 +1,4 @@
-"""Each rank reads one stretch of the files, taken end to end."""
+"""The operators that read a source. Each rank reads its own ranges of the source's splits."""
 
 import os
 from collections.abc import Iterator
@@ -11,95 +11,111 @@ import pyarrow as pa
 from mrgraph.data import columns
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch, Coalescer
 from mrgraph.ir import scan as logical
+from mrgraph.ir.scan import ScanRequest, Source, SplitRange
 from mrgraph.lowering.rules import scan as physical
-from mrgraph.runtime.io.sources.base import Reader, reader_for
-from mrgraph.runtime.io.sources.paths import Part, files_of, share
+from mrgraph.runtime.io.splits import balanced_ranges, partitioned_ranges
 from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 from mrgraph.settings import Settings
 
 # A batch may be this much larger than a block of the file, before it is cut up.
-_BLOCKS_A_BATCH = 8
+_MAX_BLOCKS_PER_BATCH = 8
 
 
 def inspect(node: logical.Scan, settings: Settings) -> logical.Listing:
-    reader = reader_for(node.format, node.keep, settings.block)
-    return reader.inspect(list(files_of(node.paths)), node.predicate)
+    # No batches are read, so any batch size will do.
+    return node.source.list_splits(ScanRequest(node, settings.block, batch_bytes=settings.block))
 
 
-class _Answer(NamedTuple):
-    """What a rank found in its last part, which ends within extent number `number`."""
+class _RangeStatistic(NamedTuple):
+    """What a rank found in its last range, which starts at `start` in the split with `number`."""
 
     number: int
     start: int
     value: Any
 
 
-class _FileOperator(StatisticsReader[physical.FileOp]):
-    @cached_property
-    def reader(self) -> Reader[Any]:
-        return reader_for(self.op.scan.format, self.op.scan.keep, self.env.settings.block)
+class _SourceOperator(StatisticsReader[physical.SourceOp]):
+    """What all passes over a source share: this rank's ranges, and earlier passes' statistics."""
+
+    @property
+    def source(self) -> Source:
+        return self.op.scan.source
 
     @cached_property
-    def parts(self) -> list[Part]:
-        return share(self.op.scan.metadata.extents, self.env.rank, self.env.ranks)
+    def request(self) -> ScanRequest:
+        return ScanRequest(self.op.scan, self.env.settings.block, self.env.batch_bytes)
 
-    def unfinished(self) -> list[Part]:
-        """The part whose file the next rank goes on with, if there is one."""
-        return [part for part in self.parts[-1:] if part.stop < part.extent.stop]
+    @cached_property
+    def parts(self) -> list[SplitRange]:
+        splits = self.op.listing.splits
+        if self.op.layout.partitioning:
+            return partitioned_ranges(splits, self.env.rank)
+        return balanced_ranges(splits, self.source.split_overhead, self.env.rank, self.env.ranks)
 
-    def earlier(self, port: int, part: Part) -> list[Any]:
-        """A survey's findings in the earlier parts of the same file."""
+    def unfinished(self) -> list[SplitRange]:
+        """Returns this rank's last range if a later rank reads the rest of that split."""
+        return [part for part in self.parts[-1:] if part.stop < part.split.stop]
+
+    def earlier(self, port: int, part: SplitRange) -> list[Any]:
+        """Returns what the pass at `port` found in the earlier ranges of the same split."""
         statistics = self.statistics[port] if part.start else ()
-        return [a.value for a in statistics if a.number == part.number and a.start < part.start]
+        return [s.value for s in statistics if s.number == part.number and s.start < part.start]
 
-    def aligned(self, part: Part) -> Part:
-        if part.is_whole or not self.op.scan.format.needs_context:
-            return self.reader.align(part, (), None)
+    def aligned(self, part: SplitRange) -> SplitRange:
+        if part.is_whole or not self.source.needs_earlier_ranges:
+            return self.source.align(part, (), None)
         own = (
-            a.value for a in self.statistics[0] if (a.number, a.start) == (part.number, part.start)
+            s.value for s in self.statistics[0] if (s.number, s.start) == (part.number, part.start)
         )
-        return self.reader.align(part, self.earlier(0, part), next(own, None))
+        return self.source.align(part, self.earlier(0, part), next(own, None))
 
 
-class FindCuts(_FileOperator):
+class FindCuts(_SourceOperator):
     def finish(self) -> Iterator[Batch]:
         for part in self.unfinished():
-            yield Batch.of_records([_Answer(part.number, part.start, self.reader.survey(part))])
+            summary = self.source.summarize(part, self.request)
+            yield Batch.of_records([_RangeStatistic(part.number, part.start, summary)])
 
 
-class CountRecords(_FileOperator):
+class CountRecords(_SourceOperator):
     def finish(self) -> Iterator[Batch]:
         for part in self.unfinished():
-            count = self.reader.count(self.aligned(part))
-            yield Batch.of_records([_Answer(part.number, part.start, count)])
+            count = self.source.count(self.aligned(part), self.request)
+            yield Batch.of_records([_RangeStatistic(part.number, part.start, count)])
 
 
-class Scan(_FileOperator):
+class Scan(_SourceOperator):
     def finish(self) -> Iterator[Batch]:
-        block = self.env.settings.block
-        # Many small files make few batches.
-        coalescer = Coalescer(block // 4)
-        for part in self.parts:
-            for batch in self._read(part):
-                yield from coalescer.add(batch)
-        yield from coalescer.flush()
-        if self.op.scan.format.names is not None:
-            yield self._labelled(Batch.empty(self.reader.schema), "", 0)
-        self.counts.update(self.reader.counts)
+        batches = (batch for part in self.parts for batch in self._read(part))
+        is_empty = True
+        for batch in batches if self.source.sizes_own_batches else self._coalesced(batches):
+            is_empty = False
+            yield batch
+        if is_empty and self.source.schema is not None:
+            # Later operators learn a Table's types from its first batch.
+            yield self._labelled(Batch.empty(self.request.schema), "", 0)
+        self.counts.update(self.request.counts)
         if self.env.rank == 0:
-            self.counts["scans"] = 1
-            if isinstance(self.op.scan.format, logical.Parquet):
-                self.counts["columns_read"] = len(self.reader.schema)
+            self.counts.update(self.source.scan_counts(self.request))
 
-    def _read(self, part: Part) -> Iterator[Batch]:
+    def _coalesced(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Joins small batches, so that many small files make few batches."""
+        coalescer = Coalescer(self.request.block // 4)
+        for batch in batches:
+            yield from coalescer.add(batch)
+        yield from coalescer.flush()
+
+    def _read(self, part: SplitRange) -> Iterator[Batch]:
+        """Yields the batches of one range that have rows, with any path and position columns."""
         position = part.start
-        if isinstance(self.op.scan.format, logical.Encoded):
+        if not self.source.offsets_are_rows:
             counted = self.op.scan.added_columns()[1] and self.op.inputs
             position = sum(self.earlier(len(self.op.inputs) - 1, part)) if counted else 0
         # A name that is not text still shows which file is meant.
         path = os.fsencode(part.path).decode(errors="replace")
-        for batch in self.reader.read(self.aligned(part)):
-            for piece in batch.pieces(_BLOCKS_A_BATCH * self.env.settings.block):
+        max_bytes = _MAX_BLOCKS_PER_BATCH * self.request.block
+        for batch in self.source.read(self.aligned(part), self.request):
+            for piece in [batch] if self.source.sizes_own_batches else batch.pieces(max_bytes):
                 if piece.rows:
                     yield self._labelled(piece, path, position)
                     position += piece.rows
@@ -118,7 +134,7 @@ class Scan(_FileOperator):
             added[position_column] = columns.from_numbers(positions)
         if not added:
             return batch
-        if self.op.scan.format.names is not None:
+        if self.source.schema is not None:
             return Batch(batch.columns | added, batch.rows)
         if len(added) == 1:
             return Batch({KEY: batch[ITEM], VALUE: added.popitem()[1]})

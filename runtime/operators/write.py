@@ -1,6 +1,7 @@
 """Staging each rank's part, and publishing the folder."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,9 +10,9 @@ import pyarrow as pa
 
 from mrgraph.data.batch import Batch
 from mrgraph.ir import write as logical
+from mrgraph.ir.write import Part, Summary
 from mrgraph.lowering.rules import write as physical
 from mrgraph.runtime.environment import Environment
-from mrgraph.runtime.io.sinks.base import Part, Summary, writer_for
 from mrgraph.runtime.io.sinks.folder import Folder, check_target, flush_to_disk, writing
 from mrgraph.runtime.operators.base import Committer, Operator
 from mrgraph.settings import Settings
@@ -33,24 +34,24 @@ def part_name(rank: int, ranks: int, suffix: str) -> str:
 
 def _must_reach_disk(write: logical.Write) -> bool:
     """A crash of the host must not leave empty files in the place of data that was relied on."""
-    return isinstance(write.format, logical.Checkpoint) or os.path.exists(write.metadata)
+    return write.sink.always_syncs or os.path.exists(write.metadata)
 
 
 class _PartFile:
     def __init__(self, write: logical.Write, env: Environment) -> None:
-        writer = writer_for(write.format)
         self._write, self._rank, self._rows = write, env.rank, 0
-        self._name = part_name(env.rank, env.ranks, writer.suffix)
+        self._name = part_name(env.rank, env.ranks, write.sink.suffix)
         self._file = open(Folder(write.metadata, env.run_id).place_for(self._name), "wb")  # noqa: SIM115
-        self._writer = writer(write.format, self._file, env)
+        self._sink = copy.copy(write.sink)
+        self._sink.open(self._file, env)
 
     def add(self, batch: Batch) -> None:
         self._rows += batch.rows
         for piece in batch.pieces(_PIECE_BYTES):
-            self._writer.write(piece)
+            self._sink.write(piece)
 
     def finish(self) -> Part:
-        details, size = self._writer.finish(), self._file.tell()
+        details, size = self._sink.finish(), self._file.tell()
         self._file.flush()
         if _must_reach_disk(self._write):
             os.fsync(self._file.fileno())
@@ -59,7 +60,7 @@ class _PartFile:
 
     def close(self) -> None:
         if not self._file.closed:
-            self._writer.abandon()
+            self._sink.abandon()
             with contextlib.suppress(OSError):  # The run has failed already.
                 self._file.close()
 
@@ -117,9 +118,7 @@ class Publish(Committer[physical.Publish]):
                     " system that all ranks share"
                 )
         summary = Summary(parts, schema, self._hashed_keys())
-        for name, data in (
-            writer_for(write.format).describe(write.format, summary, self.env).items()
-        ):
+        for name, data in write.sink.extra_files(summary, self.env).items():
             with open(self._folder.place_for(name), "wb") as file:
                 file.write(data)
             flush_to_disk(file.name)

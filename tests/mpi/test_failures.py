@@ -10,8 +10,8 @@ import pytest
 
 import mrgraph as mr
 from harness import on_ranks
-from mrgraph.runtime.io.sinks.text import TextWriter
-from mrgraph.runtime.io.sources.text import TextReader
+from mrgraph.runtime.io.sinks.text import TextSink
+from mrgraph.runtime.io.sources.text import TextSource
 from mrgraph.runtime.transport.connect import pretend_hosts
 
 LINES, KEYS = 900, 150
@@ -49,14 +49,14 @@ class Fault:
 
 
 def job(folder, fault):
-    read, write = TextReader.read, TextWriter.write
+    read, write = TextSource.read, TextSink.write
     pairs = mr.read_text(folder / "in.txt").map(lambda t: fault.at("map", (int(t) % KEYS, 1)))
     counts = pairs.combine(lambda a, b: fault.at("combiner", a + b))
     halves = counts.map(lambda pair: (pair[0] // 2, pair[1]))
     sums = halves.reduce(lambda _, values: fault.at("reducer", sum(values)))
     with (
-        mock.patch.object(TextReader, "read", lambda *a: (fault.at("reader", b) for b in read(*a))),
-        mock.patch.object(TextWriter, "write", lambda *a: fault.at("writer", write(*a))),
+        mock.patch.object(TextSource, "read", lambda *a: (fault.at("reader", b) for b in read(*a))),
+        mock.patch.object(TextSink, "write", lambda *a: fault.at("writer", write(*a))),
     ):
         sums.to_text(folder / "out", overwrite=True)
 

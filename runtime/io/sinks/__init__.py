@@ -1,1 +1,19 @@
-"""One module a format, each writing one rank's part; and the folder that the parts go to."""
+"""The implementations of `mrgraph.ir.write.Sink`, and the folder that their part files go to.
+
+Each format has one module, which is imported when a job first writes that format.
+"""
+
+from typing import TYPE_CHECKING
+
+from mrgraph.lazy_imports import submodule_loader
+
+if TYPE_CHECKING:
+    from mrgraph.runtime.io.sinks import (
+        checkpoint as checkpoint,
+        csv_sink as csv_sink,
+        json_sink as json_sink,
+        parquet as parquet,
+        text as text,
+    )
+else:
+    __getattr__ = submodule_loader(__name__)

@@ -6,17 +6,24 @@ from typing import IO, Any
 import pyarrow as pa
 
 from mrgraph.data.batch import Batch, Coalescer
-from mrgraph.ir.write import Checkpoint
+from mrgraph.ir.write import Sink, Summary
+from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io import checkpoint_format as stored
-from mrgraph.runtime.io.sinks.base import Summary, Writer
 
 
-class CheckpointWriter(Writer[Checkpoint]):
+class CheckpointSink(Sink):
     suffix = ".arrows"
+    always_syncs = True
 
-    def __init__(self, format: Checkpoint, file: IO[bytes], env: Environment) -> None:
-        super().__init__(format, file, env)
+    def __init__(self, is_table: bool) -> None:
+        self.is_table = is_table
+
+    def seconds_per_byte(self, machine: Machine) -> float:
+        return machine.copy
+
+    def open(self, file: IO[bytes], env: Environment) -> None:
+        super().open(file, env)
         self._small = Coalescer(env.batch_bytes // 4)
         self._schemas: list[pa.Schema] = []
         self._blocks: list[stored.Block] = []
@@ -53,13 +60,12 @@ class CheckpointWriter(Writer[Checkpoint]):
         entry = {"index_start": start, "index_checksum": zlib.crc32(tail), "memory": self._memory}
         return entry, self._native or set()
 
-    @staticmethod
-    def describe(format: Checkpoint, summary: Summary, env: Environment) -> dict[str, bytes]:
+    def extra_files(self, summary: Summary, env: Environment) -> dict[str, bytes]:
         parts, schema = summary.parts, summary.schema
         contents: dict[str, Any] = {
             "identity": env.run_id,
-            "kind": "table" if format.tabular else "bag",
-            "schema": stored.schema_text(schema) if format.tabular and schema else None,
+            "kind": "table" if self.is_table else "bag",
+            "schema": stored.schema_text(schema) if self.is_table and schema else None,
             "ranks": env.ranks,
             "partitioning": None,
             "parts": [

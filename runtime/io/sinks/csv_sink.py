@@ -8,8 +8,7 @@ import pyarrow as pa
 from mrgraph._kernels import lines as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import pack
-from mrgraph.ir.write import Csv
-from mrgraph.runtime.io.sinks.text import LineWriter
+from mrgraph.runtime.io.sinks.text import LineSink
 
 _KERNEL_TYPES = (pa.string(), pa.float64(), pa.float32(), pa.bool_(), pa.null())
 
@@ -25,30 +24,38 @@ def _spellable(name: str, column: pa.Array) -> pa.Array:
         raise ValueError(f"column {name!r} cannot be written as text: {error}") from None
 
 
-def lines_of(batch: Batch, format: Csv) -> memoryview:
-    columns = [_spellable(name, column) for name, column in batch.columns.items()]
-    style = kernel.Style.quoted if format.quote else kernel.Style.bare
-    text, bad_row, bad_column = kernel.join(columns, style, format.delimiter)
-    if bad_row >= 0:
-        raise ValueError(
-            f"{columns[bad_column][bad_row].as_py()!r:.80} in column"
-            f" {list(batch.columns)[bad_column]!r} has the delimiter or a line end, so it cannot"
-            " be written with quote=False"
-        )
-    return text.data
-
-
-def header_of(batch: Batch, format: Csv) -> memoryview:
-    names = batch.columns if format.header else {}
-    return lines_of(Batch({name: pack([name]) for name in names}), format)
-
-
-class CsvWriter(LineWriter[Csv]):
+class CsvSink(LineSink):
     suffix = ".csv"
     _begun = False
+
+    def __init__(self, delimiter: str, header: bool, quote: bool) -> None:
+        self.delimiter = delimiter
+        self.header = header
+        self.quote = quote
+
+    def check_schema(self, schema: pa.Schema) -> None:
+        """Raises if a column's name or type cannot be written."""
+        self._header(Batch.empty(schema))
+        self._lines(Batch.empty(schema))
 
     def write(self, batch: Batch) -> None:
         if not self._begun:
             self._begun = True
-            self.put(header_of(batch, self.format))
-        self.put(lines_of(batch, self.format))
+            self.put(self._header(batch))
+        self.put(self._lines(batch))
+
+    def _header(self, batch: Batch) -> memoryview:
+        names = batch.columns if self.header else {}
+        return self._lines(Batch({name: pack([name]) for name in names}))
+
+    def _lines(self, batch: Batch) -> memoryview:
+        columns = [_spellable(name, column) for name, column in batch.columns.items()]
+        style = kernel.Style.quoted if self.quote else kernel.Style.bare
+        text, bad_row, bad_column = kernel.join(columns, style, self.delimiter)
+        if bad_row >= 0:
+            raise ValueError(
+                f"{columns[bad_column][bad_row].as_py()!r:.80} in column"
+                f" {list(batch.columns)[bad_column]!r} has the delimiter or a line end, so it"
+                " cannot be written with quote=False"
+            )
+        return text.data

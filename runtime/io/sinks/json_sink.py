@@ -9,8 +9,7 @@ import numpy as np
 
 from mrgraph._kernels import lines as kernel
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
-from mrgraph.ir.write import Json
-from mrgraph.runtime.io.sinks.base import Writer
+from mrgraph.ir.write import Sink
 from mrgraph.runtime.io.sinks.text import is_like_python
 
 
@@ -27,7 +26,7 @@ def _plain(value: Any) -> Any:
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
 
 
-class JsonWriter(Writer[Json]):
+class JsonSink(Sink):
     suffix = ".jsonl"
 
     def write(self, batch: Batch) -> None:

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrgraph.data.batch import Batch
-from mrgraph.ir.write import Parquet
+from mrgraph.ir.write import Sink
+from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.environment import Environment
-from mrgraph.runtime.io.sinks.base import Writer
 from mrgraph.runtime.memory.budget import MemoryReservation
 
 _GROUP_ROWS = 1 << 18
@@ -20,11 +20,21 @@ _LEAST_GROUP_BYTES = 1 << 16
 _DICTIONARY_BYTES = 1 << 17
 
 
-class ParquetWriter(Writer[Parquet]):
+class ParquetSink(Sink):
     suffix = ".parquet"
 
-    def __init__(self, format: Parquet, file: IO[bytes], env: Environment) -> None:
-        super().__init__(format, file, env)
+    def check_schema(self, schema: pa.Schema) -> None:
+        """Raises TypeError if Parquet cannot hold a column's type."""
+        try:
+            pq.ParquetWriter(pa.MockOutputStream(), schema).close()
+        except pa.ArrowNotImplementedError as error:
+            raise TypeError(f"to_parquet: {error}") from None
+
+    def seconds_per_byte(self, machine: Machine) -> float:
+        return machine.write_parquet
+
+    def open(self, file: IO[bytes], env: Environment) -> None:
+        super().open(file, env)
         self._writer: pq.ParquetWriter | None = None
         self._group: list[pa.RecordBatch] = []
         self._rows = 0

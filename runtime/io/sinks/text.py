@@ -7,8 +7,7 @@ import pyarrow as pa
 from mrgraph._kernels import lines as kernel
 from mrgraph.data.batch import ITEM, Batch
 from mrgraph.data.columns import Column, pack
-from mrgraph.ir.write import Text
-from mrgraph.runtime.io.sinks.base import FormatT, Writer
+from mrgraph.ir.write import Sink
 
 # The native columns whose values the kernel spells as Python does.
 PYTHON_TYPES = (pa.string(), pa.int64(), pa.float64())
@@ -18,7 +17,9 @@ def is_like_python(column: Column) -> bool:
     return isinstance(column, pa.Array) and column.type in PYTHON_TYPES and not column.null_count
 
 
-class LineWriter(Writer[FormatT]):
+class LineSink(Sink):
+    """The base class of formats whose first bytes may come from a value."""
+
     def put(self, text: bytes | memoryview) -> None:
         # Readers drop a file's first BOM, which must not be a value's.
         if text[:3] == codecs.BOM_UTF8 and not self.file.tell():
@@ -26,7 +27,7 @@ class LineWriter(Writer[FormatT]):
         self.file.write(text)
 
 
-class TextWriter(LineWriter[Text]):
+class TextSink(LineSink):
     suffix = ".txt"
 
     def write(self, batch: Batch) -> None:

@@ -1,78 +1,61 @@
-"""What the scan operator asks of a reader."""
+"""The base class of the sources that read files."""
 
-from __future__ import annotations
-
-import importlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, Generic, TypeVar
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import pyarrow as pa
 
-from mrgraph.data.batch import Batch
 from mrgraph.errors import InputError
-from mrgraph.ir.expr import Expr
-from mrgraph.ir.scan import Format, Listing
-from mrgraph.runtime.io.sources.paths import Part
-
-FormatT = TypeVar("FormatT", bound=Format)
+from mrgraph.ir.node import frozen, short_path
+from mrgraph.ir.scan import Listing, ScanRequest, Source, Split
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.runtime.io.sources.paths import files_of
 
 # How much of a file is read to learn about it. Not a setting, as results must not depend on one.
 HEAD_BYTES = 1 << 16
+TYPICAL_RECORD_BYTES = 50
 
 
-class Reader(Generic[FormatT]):
-    def __init__(
-        self, format: FormatT, keep: Sequence[str] | None = None, block: int = HEAD_BYTES
-    ) -> None:
-        self.format = format
-        self.block = block
-        self.counts: Counter[str] = Counter()
-        # The columns to give, in the file's order. A Bag has none.
-        self.schema = pa.schema([f for f in schema_of(format) if keep is None or f.name in keep])
+@frozen
+class FileSource(Source):
+    """Files of one format.
 
-    def inspect(self, files: Sequence[str], predicate: Expr | None) -> Listing:
-        raise NotImplementedError
+    A subclass needs to implement only `read`, which then gets one whole file at a time. It
+    overrides `list_files` to let ranks share a file, or to give a better estimate.
+    """
 
-    def survey(self, part: Part) -> Any:
-        """What readers of the rest of the file must know of this part, if it `needs_context`."""
-        raise NotImplementedError
+    # Absolute files, folders and globs.
+    paths: tuple[str, ...]
 
-    def align(self, part: Part, earlier: Sequence[Any], own: Any) -> Part:
-        """The part with both ends moved to where records begin.
+    # Opening a file costs about as much as reading this many bytes.
+    split_overhead = 16 << 10
 
-        `earlier` are the surveys of the file's earlier parts. `own` is None if this is the last.
-        """
-        return part
+    def list_splits(self, request: ScanRequest) -> Listing:
+        return self.list_files(list(files_of(self.paths)), request)
 
-    def read(self, part: Part) -> Iterator[Batch]:
-        """The records of an aligned part."""
-        raise NotImplementedError
+    def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
+        """Lists the splits of the files that the paths match. By default a file cannot be cut."""
+        splits = tuple(Split(path, 0, 1, os.path.getsize(path)) for path in files)
+        size = sum(split.weight for split in splits)
+        return Listing(splits, size / TYPICAL_RECORD_BYTES, size, bounded=False)
 
-    def count(self, part: Part) -> int:
-        return sum(batch.rows for batch in self.read(part))
+    def seconds_per_weight(self, machine: Machine) -> float:
+        return machine.read_text
 
+    def scan_counts(self, request: ScanRequest) -> Mapping[str, int]:
+        return {"scans": 1}
 
-def reader_for(format: Format, keep: Sequence[str] | None, block: int) -> Reader[Any]:
-    name = type(format).__name__
-    module = importlib.import_module(
-        f"mrgraph.runtime.io.sources.{name.lower()}"
-        + ("_source" if name in ("Csv", "Json", "Numbers") else "")
-    )
-    reader: Reader[Any] = getattr(module, f"{name}Reader")(format, keep, block)
-    return reader
+    @property
+    def name(self) -> str:
+        return short_path(self.paths)
 
-
-def schema_of(format: Format) -> pa.Schema:
-    return pa.ipc.read_schema(pa.py_buffer(format.schema)) if format.schema else pa.schema([])
-
-
-def with_schema(format: FormatT, schema: pa.Schema, **changes: Any) -> FormatT:
-    names = tuple(schema.names)
-    if len(set(names)) < len(names):
-        raise InputError(f"column names must differ, but they are {list(names)}")
-    return replace(format, names=names, schema=schema.serialize().to_pybytes(), **changes)
+    def with_schema(self, schema: pa.Schema, **changes: Any) -> Self:
+        """Returns a copy that has the columns found in the files, and any other changed fields."""
+        if len(set(schema.names)) < len(schema):
+            raise InputError(f"column names must differ, but they are {schema.names}")
+        return dataclasses.replace(self, schema=schema, **changes)
 
 
 def numbered_names(count: int) -> list[str]:

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from mrgraph.data.columns import to_list
 from mrgraph.errors import InputError
-from mrgraph.ir.scan import Csv
-from mrgraph.runtime.io.sources.base import numbered_names, with_schema
-from mrgraph.runtime.io.sources.csv_source import MISSING, CsvReader, Head, Rows, header_names
+from mrgraph.runtime.io.sources.base import numbered_names
+from mrgraph.runtime.io.sources.csv_source import MISSING, CsvSource, Head, Rows, header_names
+from mrgraph.runtime.io.sources.paths import files_of
 from mrgraph.runtime.io.sources.stream import shown
 
 _SAMPLE_BYTES = 1 << 20
@@ -32,51 +32,53 @@ _PLACEHOLDER = re.compile(r"[-?.*\u2013\u2014]+")
 Types: TypeAlias = "Mapping[str, pa.DataType] | pa.DataType"
 
 
-def describe(
-    format: Csv, files: Iterable[str], types: Types, *, delimiter_given: bool, header_given: bool
-) -> Csv:
-    """The format with its columns. What the user did not state is checked against the file."""
-    reader = CsvReader(format)
-    heads = ((path, head) for path in files if (head := reader.read_head(path)).fields)
+def infer_schema(
+    source: CsvSource, types: Types, *, delimiter_given: bool, header_given: bool
+) -> CsvSource:
+    """Returns the source with its columns. Options that were not given are checked."""
+    heads = (
+        (path, head) for path in files_of(source.paths) if (head := source.read_head(path)).fields
+    )
     first = next(heads, None)
-    if first is None and not format.fields:
+    if first is None and not source.fields:
         raise InputError("the files have no rows to take column names from; pass columns=")
     if first is not None:
         path, head = first
-        if reason := _doubt(format, head.fields, delimiter_given, header_given):
-            raise reader.head(path).error(head.offset, reason)
-        named = header_names(head.fields) if format.header else numbered_names(len(head.fields))
-        format = replace(format, fields=format.fields or tuple(named))
+        if reason := _doubt(source, head.fields, delimiter_given, header_given):
+            raise source.head(path).error(head.offset, reason)
+        named = header_names(head.fields) if source.header else numbered_names(len(head.fields))
+        source = replace(source, fields=source.fields or tuple(named))
 
-    given = types if isinstance(types, Mapping) else dict.fromkeys(format.fields, types)
-    reader = CsvReader(format)
-    sample = list(_sample(reader, chain([first], islice(heads, _SAMPLE_FILES)))) if first else []
+    given = types if isinstance(types, Mapping) else dict.fromkeys(source.fields, types)
+    sample = list(_sample(source, chain([first], islice(heads, _SAMPLE_FILES)))) if first else []
     texts = [
-        reader.parse(reader.head(path), rows, names, dict.fromkeys(names, pa.string()))
+        source.parse(source.head(path), rows, names, dict.fromkeys(names, pa.string()))
         for path, rows, names in sample
     ]
-    if unknown := [name for name in given if name not in format.fields]:
-        raise InputError(f"types= names {unknown}, but the columns are {list(format.fields)}")
-    inferred = _infer(reader, sample)
+    if unknown := [name for name in given if name not in source.fields]:
+        raise InputError(f"types= names {unknown}, but the columns are {list(source.fields)}")
+    inferred = _infer(source, sample)
 
     schema = []
-    for place, name in enumerate(format.fields):
+    for place, name in enumerate(source.fields):
         values = [v for text in texts for c in text[name].chunks for v in to_list(c) if v]
-        if first and place and format.header and not format.renamed and not head.fields[place]:
+        if first and place and source.header and not source.renamed and not head.fields[place]:
             if values:
                 reason = f"field {place + 1} of the header is empty; if this is a title line pass"
-                raise reader.head(path).error(head.offset, f"{reason} skip_rows=, else columns=")
+                raise source.head(path).error(head.offset, f"{reason} skip_rows=, else columns=")
         elif name in given:
             schema.append((name, given[name]))
         else:
             type = inferred[name]
             if type == pa.string():
-                _refuse_spoilt_numbers(reader, sample, name, values)
+                _refuse_spoilt_numbers(source, sample, name, values)
             schema.append((name, pa.string() if _loses_text(type, values) else type))
-    return with_schema(format, pa.schema(schema))
+    return source.with_schema(pa.schema(schema))
 
 
-def _doubt(format: Csv, row: list[str], delimiter_given: bool, header_given: bool) -> str | None:
+def _doubt(
+    source: CsvSource, row: list[str], delimiter_given: bool, header_given: bool
+) -> str | None:
     """Why the first row may not be what it is taken for."""
     for mark in () if delimiter_given else ";\t|":
         pieces = ",".join(row).split(mark)
@@ -85,16 +87,16 @@ def _doubt(format: Csv, row: list[str], delimiter_given: bool, header_given: boo
             return f"the fields seem to be separated by {mark!r}; pass delimiter={mark!r} (or ',')"
     if not header_given and row[0].startswith("# "):
         return "the first row seems to be a comment; pass skip_rows= if it is, else header=True"
-    if format.fields and len(row) != len(format.fields):
+    if source.fields and len(row) != len(source.fields):
         return (
-            f"columns= has {len(format.fields)} names, but the first row has {len(row)} fields;"
+            f"columns= has {len(source.fields)} names, but the first row has {len(row)} fields;"
             " check delimiter= and skip_rows="
         )
-    if not header_given and format.header and all(map(_NUMBER.fullmatch, filter(None, row))):
+    if not header_given and source.header and all(map(_NUMBER.fullmatch, filter(None, row))):
         return "the header is all numbers; pass header=False if it is data, else header=True"
-    if not header_given and {*map(str.casefold, row)} == {*map(str.casefold, format.fields)}:
+    if not header_given and {*map(str.casefold, row)} == {*map(str.casefold, source.fields)}:
         return "the first row repeats columns=; pass header=True if it is a header, else False"
-    if format.header and not format.renamed and len(set(header_names(row))) < len(row):
+    if source.header and not source.renamed and len(set(header_names(row))) < len(row):
         return f"the header repeats a name in {row}; pass columns= with header=True, or skip_rows="
     return None
 
@@ -103,23 +105,23 @@ _Sample = Sequence[tuple[str, Rows, list[str]]]
 
 
 def _sample(
-    reader: CsvReader, heads: Iterable[tuple[str, Head]]
+    source: CsvSource, heads: Iterable[tuple[str, Head]]
 ) -> Iterator[tuple[str, Rows, list[str]]]:
     size = 0
     for path, head in heads:
-        for rows in reader.rows(reader.head(path), head.body):
-            yield path, rows, reader.names_in(path, head)
+        for rows in source.rows(source.head(path), head.body):
+            yield path, rows, source.names_in(path, head)
             size += len(rows.text)
             if size >= _SAMPLE_BYTES:
                 return
 
 
-def _infer(reader: CsvReader, sample: _Sample) -> dict[str, pa.DataType]:
+def _infer(source: CsvSource, sample: _Sample) -> dict[str, pa.DataType]:
     """Arrow's choice, made once for each order that the sampled files have their columns in."""
-    found: dict[str, set[pa.DataType]] = {name: set() for name in reader.format.fields}
+    found: dict[str, set[pa.DataType]] = {name: set() for name in source.fields}
     for order in {tuple(names) for _, _, names in sample}:
         text = b"".join(rows.text for _, rows, names in sample if tuple(names) == order)
-        for field in reader.parse_text(text, order, {}).schema:
+        for field in source.parse_text(text, order, {}).schema:
             found[field.name] |= {field.type} - {pa.null()}
     return {name: _common_type(types) for name, types in found.items()}
 
@@ -142,10 +144,10 @@ def _loses_text(type: pa.DataType, values: list[str]) -> bool:
 
 
 def _refuse_spoilt_numbers(
-    reader: CsvReader, sample: _Sample, name: str, values: list[str]
+    source: CsvSource, sample: _Sample, name: str, values: list[str]
 ) -> None:
     """A column of measurements must not pass for text because of a few values, or their mark."""
-    missing = reader.format.nulls or MISSING
+    missing = source.nulls or MISSING
     present = [value.strip() for value in values[:_JUDGED_VALUES] if value not in missing]
     numbers = [v for v in present if _NUMBER.fullmatch(v) or _ODD_NUMBER.fullmatch(v)]
     others = set(present) - set(numbers)
@@ -155,9 +157,9 @@ def _refuse_spoilt_numbers(
     )
     if 3 * len(numbers) < 2 * len(present) or not are_measured:
         return
-    other = "," if reader.format.decimal == "." else "."
+    other = "," if source.decimal == "." else "."
     for path, rows, names in sample:
-        column = reader.parse_text(rows.text, names, {name: pa.string()})[name]
+        column = source.parse_text(rows.text, names, {name: pa.string()})[name]
         for offset, value in zip(rows.offsets, column.to_pylist(), strict=True):
             if not value or value in missing or value.lower() in ("nan", "inf", "-inf"):
                 continue
@@ -169,7 +171,7 @@ def _refuse_spoilt_numbers(
                 hint = f"if {other!r} is the decimal mark pass decimal={other!r}"
             else:
                 continue
-            raise reader.head(path).error(
+            raise source.head(path).error(
                 int(offset),
                 f"column {name!r} seems to be numbers but holds {shown(value)}; {hint}, else read"
                 f" it as text with types={{{name!r}: 'string'}}",

@@ -1,7 +1,7 @@
 """CSV files: a kernel finds the rows, and Arrow parses them.
 
-After a line end a file is either between rows or inside quotes. A part's survey tells the state at
-its end for both states at its start, so the surveys of earlier parts give the state at any cut.
+After a line end a file is either between rows or inside quotes. A range's summary tells the state
+at its end for both states at its start, so the summaries of earlier ranges give the state at a cut.
 """
 
 from __future__ import annotations
@@ -20,10 +20,11 @@ from numpy.typing import NDArray
 from mrgraph._kernels import text as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import to_list
-from mrgraph.ir.scan import Csv
+from mrgraph.ir.node import frozen
+from mrgraph.ir.scan import ScanRequest, SplitRange
+from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.base import HEAD_BYTES, numbered_names
-from mrgraph.runtime.io.sources.encoded import EncodedReader
-from mrgraph.runtime.io.sources.paths import Part
+from mrgraph.runtime.io.sources.encoded import EncodedSource
 from mrgraph.runtime.io.sources.stream import MAX_RECORD_BYTES, TextStream, decimal_hint, shown
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
@@ -31,7 +32,7 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
 _NO_BYTE = -1
 
 # Whether a part ends inside quotes if it starts outside them, and if it starts inside.
-Survey = tuple[bool, bool]
+QuoteStates = tuple[bool, bool]
 
 
 class Rows(NamedTuple):
@@ -55,20 +56,42 @@ class Head(NamedTuple):
     body: int
 
 
-class CsvReader(EncodedReader[Csv]):
-    fold_crlf = False
+@frozen
+class CsvSource(EncodedSource):
+    # A name for each field of a row, also for those that give no column.
+    fields: tuple[str, ...] = ()
+    delimiter: str = ","
+    quote: str | None = '"'
+    decimal: str = "."
+    skip_rows: int = 0
+    header: bool = True
+    # The user named the columns, so a header's names do not count.
+    renamed: bool = False
+    nulls: tuple[str, ...] | None = None
+    keep_empty_rows: bool = False
+
+    @property
+    def fold_crlf(self) -> bool:
+        return False
+
+    @property
+    def needs_earlier_ranges(self) -> bool:
+        return self.quote is not None
+
+    def seconds_per_weight(self, machine: Machine) -> float:
+        return machine.read_csv
 
     def _scan(
         self, text: bytes, quoted: bool = False
     ) -> tuple[NDArray[np.int32], NDArray[np.int32], bool, int]:
-        quote = ord(self.format.quote) if self.format.quote else _NO_BYTE
-        return kernel.csv_rows(text, ord(self.format.delimiter), quote, quoted)
+        quote = ord(self.quote) if self.quote else _NO_BYTE
+        return kernel.csv_rows(text, ord(self.delimiter), quote, quoted)
 
-    def survey(self, part: Part) -> Survey:
+    def summarize(self, part: SplitRange, request: ScanRequest) -> QuoteStates:
         part = super().align(part, (), None)
-        quote = (self.format.quote or "").encode()
+        quote = (self.quote or "").encode()
         states = (False, True)
-        for text, _ in self.open(part).blocks(
+        for text, _ in self.open(part, request).blocks(
             skip=0 if part.start else self.body_offset(part.path)
         ):
             if quote in text:
@@ -76,7 +99,9 @@ class CsvReader(EncodedReader[Csv]):
                 states = (after[states[0]], after[states[1]])
         return states
 
-    def align(self, part: Part, earlier: Sequence[Survey], own: Survey | None) -> Part:
+    def align(
+        self, part: SplitRange, earlier: Sequence[QuoteStates], own: QuoteStates | None
+    ) -> SplitRange:
         part, quoted = super().align(part, earlier, own), False
         for states in earlier:
             quoted = states[quoted]
@@ -86,7 +111,7 @@ class CsvReader(EncodedReader[Csv]):
             part = part._replace(stop=self._end_of_row(part, part.stop))
         return part
 
-    def _end_of_row(self, part: Part, position: int) -> int:
+    def _end_of_row(self, part: SplitRange, position: int) -> int:
         """Where the row ends that is inside quotes at `position`.
 
         It gives up well past the size limit, as the row's own reader is sure to refuse it.
@@ -113,7 +138,7 @@ class CsvReader(EncodedReader[Csv]):
             offsets = bounds[:-1].astype(np.int64) + offset
             if keep_empty and len(empty):
                 # A blank line is a row only where rows have one field.
-                mark = self.format.delimiter.encode() if len(self.format.names or ()) > 1 else b""
+                mark = self.delimiter.encode() if len(self.column_names or ()) > 1 else b""
                 empty = empty[[mark not in text[bounds[n] : bounds[n + 1]] for n in empty]]
             if len(empty):
                 kept, lengths = np.ones(len(offsets), bool), np.diff(bounds)
@@ -126,20 +151,20 @@ class CsvReader(EncodedReader[Csv]):
 
     def read_head(self, path: str) -> Head:
         stream, skip = self.head(path), 0
-        for line, offset in islice(stream.lines(), self.format.skip_rows):
+        for line, offset in islice(stream.lines(), self.skip_rows):
             skip = offset + len(line)
         rows = next(self.rows(stream, skip), None)
         if rows is None:
             return Head([], skip, skip)
         first, offset = rows.span(0, 1), int(rows.offsets[0])
-        return Head(self.split(first), offset, offset + len(first) if self.format.header else skip)
+        return Head(self.split(first), offset, offset + len(first) if self.header else skip)
 
     def body_offset(self, path: str) -> int:
         return self.read_head(path).body
 
     def split(self, row: bytes) -> list[str]:
         """One row's fields, as text."""
-        most = row.count(self.format.delimiter.encode()) + 1
+        most = row.count(self.delimiter.encode()) + 1
         table = self.parse_text(row, None, {f"f{number}": pa.string() for number in range(most)})
         return [(to_list(column.chunk(0))[0] or "").strip() for column in table.columns]
 
@@ -147,7 +172,6 @@ class CsvReader(EncodedReader[Csv]):
         self, text: bytes, names: Sequence[str] | None, types: Mapping[str, pa.DataType]
     ) -> pa.Table:
         """The columns in `types`; all, inferred, if it is empty. Unnamed fields are f0, f1..."""
-        format = self.format
         return pyarrow.csv.read_csv(
             # Arrow drops a leading BOM. Give it one, so that it takes none from a value.
             pa.BufferReader(codecs.BOM_UTF8 + text),
@@ -158,8 +182,8 @@ class CsvReader(EncodedReader[Csv]):
                 autogenerate_column_names=names is None,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=format.delimiter,
-                quote_char=format.quote or False,
+                delimiter=self.delimiter,
+                quote_char=self.quote or False,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
             ),
@@ -167,10 +191,10 @@ class CsvReader(EncodedReader[Csv]):
                 check_utf8=False,
                 column_types=types,
                 include_columns=list(types) if names else [],
-                null_values=MISSING if format.nulls is None else format.nulls,
-                strings_can_be_null=format.nulls is not None,
-                quoted_strings_can_be_null=format.nulls is None,
-                decimal_point=format.decimal,
+                null_values=MISSING if self.nulls is None else self.nulls,
+                strings_can_be_null=self.nulls is not None,
+                quoted_strings_can_be_null=self.nulls is None,
+                decimal_point=self.decimal,
             ),
         )
 
@@ -200,13 +224,13 @@ class CsvReader(EncodedReader[Csv]):
                 offset,
                 f"expected {len(names)} fields, but {shown(row.rstrip())} has {len(fields)};"
                 " if title lines come before the header pass skip_rows=, and if fields are not"
-                f" separated by {self.format.delimiter!r} pass delimiter=",
+                f" separated by {self.delimiter!r} pass delimiter=",
             )
         name = next(name for name, type in types.items() if fails(row, {name: type}))
         value = shown(fields[names.index(name)])
         if types[name] == pa.null():
             raise stream.error(offset, f"{value} is in a column with no name; pass columns=")
-        hint = decimal_hint(fields[names.index(name)], self.format.decimal)
+        hint = decimal_hint(fields[names.index(name)], self.decimal)
         if not (hint and pa.types.is_floating(types[name])):
             hint = (
                 f"set its type, as in types={{{name!r}: 'string'}}, or list what marks a missing"
@@ -218,8 +242,8 @@ class CsvReader(EncodedReader[Csv]):
 
     def names_in(self, path: str, head: Head) -> list[str]:
         """A name for each of a file's fields. A header may give the columns in any order."""
-        expected = list(self.format.fields)
-        if not self.format.header or self.format.renamed:
+        expected = list(self.fields)
+        if not self.header or self.renamed:
             return expected
         names = header_names(head.fields)
         if sorted(names) != sorted(expected):
@@ -227,22 +251,22 @@ class CsvReader(EncodedReader[Csv]):
             raise self.head(path).error(head.offset, reason)
         return names
 
-    def read(self, part: Part) -> Iterator[Batch]:
-        stream, head = self.open(part), self.read_head(part.path)
-        if not head.fields and self.format.header:
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
+        stream, head = self.open(part, request), self.read_head(part.path)
+        if not head.fields and self.header:
             return
         names = self.names_in(part.path, head)
         # Columns with no name and no values are left out, so they must stay empty.
-        types = {name: pa.null() for name in names if name not in (self.format.names or ())}
-        types |= dict(zip(self.schema.names, self.schema.types, strict=True))
+        types = {name: pa.null() for name in names if name not in (self.column_names or ())}
+        types |= dict(zip(request.schema.names, request.schema.types, strict=True))
         types = types or {names[0]: pa.string()}
-        for rows in self.rows(stream, 0 if part.start else head.body, self.format.keep_empty_rows):
+        for rows in self.rows(stream, 0 if part.start else head.body, self.keep_empty_rows):
             for batch in self.parse(stream, rows, names, types).to_batches():
-                yield Batch.from_arrow(batch).select(self.schema.names)
+                yield Batch.from_arrow(batch).select(request.schema.names)
 
-    def count(self, part: Part) -> int:
+    def count(self, part: SplitRange, request: ScanRequest) -> int:
         skip = 0 if part.start else self.body_offset(part.path)
-        blocks = self.rows(self.open(part), skip, self.format.keep_empty_rows)
+        blocks = self.rows(self.open(part, request), skip, self.keep_empty_rows)
         return sum(len(rows.offsets) for rows in blocks)
 
 

@@ -1,19 +1,24 @@
 """The paths themselves, shared out by the sizes of their files."""
 
-import os
 from collections.abc import Iterator, Sequence
 
 from mrgraph.data.batch import Batch
-from mrgraph.ir.expr import Expr
-from mrgraph.ir.scan import Extent, Files, Listing
-from mrgraph.runtime.io.sources.base import Reader
-from mrgraph.runtime.io.sources.paths import Part
+from mrgraph.ir.node import frozen
+from mrgraph.ir.scan import Listing, ScanRequest, SplitRange
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.runtime.io.sources.base import FileSource
 
 
-class FilesReader(Reader[Files]):
-    def inspect(self, files: Sequence[str], predicate: Expr | None) -> Listing:
-        extents = tuple(Extent(path, 0, 1, os.path.getsize(path)) for path in files)
-        return Listing(extents, len(files), sum(map(len, files)))
+@frozen
+class PathSource(FileSource):
+    """A file's one record is its path."""
 
-    def read(self, part: Part) -> Iterator[Batch]:
+    def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
+        splits = super().list_files(files, request).splits
+        return Listing(splits, len(files), sum(map(len, files)))
+
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         yield Batch.of_records([part.path])
+
+    def seconds_per_weight(self, machine: Machine) -> float:
+        return 0.0

@@ -4,21 +4,26 @@ import json
 from collections.abc import Iterator
 
 from mrgraph.data.batch import Batch
-from mrgraph.ir.scan import Json
-from mrgraph.runtime.io.sources.encoded import EncodedReader
-from mrgraph.runtime.io.sources.paths import Part
+from mrgraph.ir.node import frozen
+from mrgraph.ir.scan import ScanRequest, SplitRange
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.runtime.io.sources.encoded import EncodedSource
 from mrgraph.runtime.io.sources.stream import shown
 
 # Python's objects take about this many times the bytes of their text.
 _OBJECT_GROWTH = 6
 
 
-class JsonReader(EncodedReader[Json]):
-    def bytes_in_memory(self, rows: float, text_bytes: int) -> float:
+@frozen
+class JsonSource(EncodedSource):
+    def seconds_per_weight(self, machine: Machine) -> float:
+        return machine.read_json
+
+    def bytes_in_memory(self, rows: float, text_bytes: int, request: ScanRequest) -> float:
         return _OBJECT_GROWTH * text_bytes
 
-    def read(self, part: Part) -> Iterator[Batch]:
-        stream, decode = self.open(part), json.JSONDecoder().decode
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
+        stream, decode = self.open(part, request), json.JSONDecoder().decode
         for text, offset in stream.blocks():
             records = []
             lines = text.decode().split("\n")
@@ -30,8 +35,8 @@ class JsonReader(EncodedReader[Json]):
                     raise stream.error(offset + before, _explain(line, error)) from None
             yield Batch.of_records(records)
 
-    def count(self, part: Part) -> int:
-        blocks = self.open(part).blocks()
+    def count(self, part: SplitRange, request: ScanRequest) -> int:
+        blocks = self.open(part, request).blocks()
         return sum(len(list(filter(str.strip, text.decode().split("\n")))) for text, _ in blocks)
 
 

@@ -1,7 +1,7 @@
 """NumPy's .npy files, read by rows."""
 
 from collections.abc import Iterator, Sequence
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import from_numbers
 from mrgraph.errors import InputError
-from mrgraph.ir.expr import Expr
-from mrgraph.ir.scan import Extent, Listing, Npy
-from mrgraph.runtime.io.sources.base import Reader, schema_of, with_schema
+from mrgraph.ir.node import frozen
+from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.runtime.io.sources.base import FileSource
 from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
-from mrgraph.runtime.io.sources.paths import Part
+from mrgraph.runtime.io.sources.paths import files_of
 
 _DEFAULT_NAME = "value"
 
@@ -103,19 +104,29 @@ def _to_arrow(values: NDArray[Any]) -> pa.Array:
     return from_numbers(values) if values.dtype.kind in "iuf" else pa.array(values)
 
 
-def describe(path: str, names: Sequence[str] | None) -> Npy:
-    layout = _layout_of(path)
-    fields = layout.dtype.names
-    if names and fields:
-        # A structured array names its own columns.
-        raise InputError(f"{path} has the fields {list(fields)}; use select, and not columns=")
-    return with_schema(Npy(), layout.schema(names or fields or [_DEFAULT_NAME]))
+@frozen
+class NpySource(FileSource):
+    """Each file is one split, which can be cut at any row unless it is gzipped."""
 
+    schema: pa.Schema = None
 
-class NpyReader(Reader[Npy]):
-    def inspect(self, files: Sequence[str], predicate: Expr | None) -> Listing:
-        expected = schema_of(self.format)
-        extents = []
+    def infer_schema(self, names: Sequence[str] | None) -> Self:
+        """Returns the source with the first file's columns, under `names` if there are any."""
+        layout = _layout_of(next(files_of(self.paths)))
+        fields = layout.dtype.names
+        if names and fields:
+            # A structured array names its own columns.
+            raise InputError(
+                f"{layout.path} has the fields {list(fields)}; use select, and not columns="
+            )
+        return self.with_schema(layout.schema(names or fields or [_DEFAULT_NAME]))
+
+    def seconds_per_weight(self, machine: Machine) -> float:
+        return machine.copy
+
+    def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
+        expected = self.schema
+        splits = []
         for layout in map(_layout_of, files):
             found = layout.schema(layout.dtype.names or expected.names)
             if found != expected:
@@ -124,21 +135,21 @@ class NpyReader(Reader[Npy]):
                     f" {_summary(expected)}"
                 )
             if rows := layout.shape[0]:
-                grain = rows if is_gzipped(layout.path) else 1
-                extents.append(Extent(layout.path, 0, rows, rows * layout.row_bytes, grain))
-        size = sum(extent.weight for extent in extents) * len(self.schema) / len(expected)
-        return Listing(tuple(extents), sum(extent.stop for extent in extents), size)
+                granularity = rows if is_gzipped(layout.path) else 1
+                splits.append(Split(layout.path, 0, rows, rows * layout.row_bytes, granularity))
+        size = sum(split.weight for split in splits) * len(request.schema) / len(expected)
+        return Listing(tuple(splits), sum(split.stop for split in splits), size)
 
-    def read(self, part: Part) -> Iterator[Batch]:
-        layout, names = _layout_of(part.path), self.format.names or ()
-        step = max(self.block // layout.row_bytes, 1)
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
+        layout, names = _layout_of(part.path), self.column_names or ()
+        step = max(request.block // layout.row_bytes, 1)
         if layout.by_column and is_gzipped(part.path):
             step = part.stop  # Each step back would unpack the file again.
         with open_binary(part.path) as file:
             for start in range(part.start, part.stop, step):
                 rows = layout.read(file, start, min(start + step, part.stop))
                 columns = dict(zip(names, layout.columns(rows, len(names)), strict=True))
-                yield Batch({n: _to_arrow(columns[n]) for n in self.schema.names}, len(rows))
+                yield Batch({n: _to_arrow(columns[n]) for n in request.schema.names}, len(rows))
             file.read(1)  # At its end, a gzipped file's checksum is tested.
 
 

@@ -1,8 +1,8 @@
 """Numbers between blanks, a row a line."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +11,12 @@ from mrgraph._kernels import numbers as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import from_numbers
 from mrgraph.errors import InputError
-from mrgraph.ir.scan import Numbers
-from mrgraph.runtime.io.sources.base import numbered_names, with_schema
-from mrgraph.runtime.io.sources.encoded import EncodedReader
-from mrgraph.runtime.io.sources.paths import Part
+from mrgraph.ir.node import frozen
+from mrgraph.ir.scan import ScanRequest, SplitRange
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.runtime.io.sources.base import numbered_names
+from mrgraph.runtime.io.sources.encoded import EncodedSource
+from mrgraph.runtime.io.sources.paths import files_of
 from mrgraph.runtime.io.sources.stream import Block, TextStream, decimal_hint, shown
 
 # Generous, so that a faulty first row is an error and is never taken for a header.
@@ -35,34 +37,43 @@ class _Head(NamedTuple):
     tabs: int = 0
 
 
-def describe(format: Numbers, files: Iterable[str]) -> Numbers:
-    """The format with its columns: if none are given, those of the first file that has any."""
-    fields = format.fields
-    if not fields:
-        heads = map(NumbersReader(format).read_head, files)
-        head = next((head for head in heads if head.width or head.titles), None)
-        if head is None:
-            raise InputError("the files hold no numbers to count columns in; pass columns=")
-        named = head.titles and not head.is_comment and head.width in (0, len(head.titles))
-        fields = tuple(head.titles if named else numbered_names(head.width))
-    schema = pa.schema([(name, pa.float64()) for name in fields if name is not None])
-    return with_schema(format, schema, fields=fields)
+@frozen
+class NumbersSource(EncodedSource):
+    # The name of each leading field of a line; None skips one.
+    fields: tuple[str | None, ...] = ()
+    comment: str = "#"
+    decimal: str = "."
+    skip_rows: int = 0
 
+    def infer_schema(self) -> Self:
+        """Returns the source with its columns. By default the first file with any gives them."""
+        fields = self.fields
+        if not fields:
+            heads = map(self.read_head, files_of(self.paths))
+            head = next((head for head in heads if head.width or head.titles), None)
+            if head is None:
+                raise InputError("the files hold no numbers to count columns in; pass columns=")
+            named = head.titles and not head.is_comment and head.width in (0, len(head.titles))
+            fields = tuple(head.titles if named else numbered_names(head.width))
+        schema = pa.schema([(name, pa.float64()) for name in fields if name is not None])
+        return self.with_schema(schema, fields=fields)
 
-class NumbersReader(EncodedReader[Numbers]):
-    def bytes_in_memory(self, rows: float, text_bytes: int) -> float:
-        return rows * 8 * len(self.schema)
+    def seconds_per_weight(self, machine: Machine) -> float:
+        return machine.read_numbers
+
+    def bytes_in_memory(self, rows: float, text_bytes: int, request: ScanRequest) -> float:
+        return rows * 8 * len(request.schema)
 
     def body_offset(self, path: str) -> int:
         return self.read_head(path).body
 
     def read_head(self, path: str) -> _Head:
-        stream, marks = self.head(path), self.format.comment
+        stream, marks = self.head(path), self.comment
         head = _Head([], True, 0, 0, 0)
         for number, (text, offset) in enumerate(stream.lines()):
             self._refuse_hidden_rows(stream, text, offset)
             head = head._replace(body=offset + len(text))
-            if number < self.format.skip_rows:
+            if number < self.skip_rows:
                 continue
             fields = self._fields(text.decode())
             if fields and head.is_comment and text.decode().strip(" \n").split("\t") == fields:
@@ -79,13 +90,13 @@ class NumbersReader(EncodedReader[Numbers]):
         return head
 
     def _fields(self, line: str) -> list[str]:
-        for mark in self.format.comment:
+        for mark in self.comment:
             line = line.partition(mark)[0]
         return re.findall("[^ \t\n]+", line)
 
     def _places(self, path: str, head: _Head) -> dict[str, int]:
         """Each column's field: the one that a header names, else the one at its own place."""
-        places = {name: place for place, name in enumerate(self.format.fields) if name is not None}
+        places = {name: place for place, name in enumerate(self.fields) if name is not None}
         if not head.width or (head.is_comment and len(head.titles) != head.width):
             return places
         folded = [title.casefold() for title in head.titles]
@@ -104,23 +115,23 @@ class NumbersReader(EncodedReader[Numbers]):
             f" are {list(places)}; pass its names as columns=, or pass over it with skip_rows=",
         )
 
-    def read(self, part: Part) -> Iterator[Batch]:
-        stream, head = self.open(part), self.read_head(part.path)
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
+        stream, head = self.open(part, request), self.read_head(part.path)
         places = self._places(part.path, head)
         wanted = np.zeros(max(places.values()) + 1, bool)
         wanted[list(places.values())] = True
         names = sorted(places, key=places.__getitem__)
-        marks = self.format.comment.encode()
+        marks = self.comment.encode()
         for text, offset in stream.blocks(skip=0 if part.start else head.body):
             self._refuse_hidden_rows(stream, text, offset)
             if head.tabs >= len(wanted):
                 self._refuse_empty_cells(stream, Block(text, offset), head.tabs, len(wanted))
             text = text if text.endswith(b"\n") else text + b"\n"
-            columns, rows, stop = kernel.parse(text, wanted, self.format.decimal, marks)
+            columns, rows, stop = kernel.parse(text, wanted, self.decimal, marks)
             if stop < len(text):
                 raise stream.error(offset + stop, self._explain(text, stop, len(wanted)))
             parsed = dict(zip(names, columns, strict=True))
-            yield Batch({n: from_numbers(parsed[n][:rows]) for n in self.schema.names}, rows)
+            yield Batch({n: from_numbers(parsed[n][:rows]) for n in request.schema.names}, rows)
 
     def _explain(self, text: bytes, stop: int, needed: int) -> str:
         start, end = text.rfind(b"\n", 0, stop) + 1, text.index(b"\n", stop)
@@ -133,13 +144,13 @@ class NumbersReader(EncodedReader[Numbers]):
             hint = "read_csv reads fields between commas or, with delimiter=';', semicolons"
         else:
             hint = f"columns= picks the fields to read, {_SKIP_HINT}"
-        hint = decimal_hint(field, self.format.decimal) or hint
+        hint = decimal_hint(field, self.decimal) or hint
         return f"{shown(field)} is not a number; {hint}"
 
     def _refuse_hidden_rows(self, stream: TextStream, text: bytes, offset: int) -> None:
         """Rows that would pass for the extra fields of another, or for comments."""
         stream.refuse_lone_cr(Block(text, offset))
-        if "#" in self.format.comment and b"#" in text and (cell := _ERROR_CELL.search(text)):
+        if "#" in self.comment and b"#" in text and (cell := _ERROR_CELL.search(text)):
             reason = f"{shown(cell[1])} is a spreadsheet's error, and not a number"
             raise stream.error(offset + cell.start(), reason)
 

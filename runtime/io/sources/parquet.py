@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrgraph.data.batch import BATCH_ROWS, Batch
 from mrgraph.errors import InputError
-from mrgraph.ir.expr import Expr
-from mrgraph.ir.scan import Extent, Listing, Parquet
-from mrgraph.runtime.io.sources.base import Reader, with_schema
+from mrgraph.ir.node import frozen
+from mrgraph.ir.scan import Listing, Scan, ScanRequest, Split, SplitRange
+from mrgraph.lowering.cost.machine import Machine
+from mrgraph.runtime.io.sources.base import FileSource
 from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
 from mrgraph.runtime.io.sources.parquet_statistics import may_match
-from mrgraph.runtime.io.sources.paths import Part
+from mrgraph.runtime.io.sources.paths import files_of
 
 # A rank decodes a row group from its start, so few ranks should share one.
 _MAX_RANKS_A_GROUP = 16
@@ -61,37 +63,59 @@ def _schema_of(file: pq.ParquetFile) -> pa.Schema:
     return pa.schema([Batch.empty(pa.schema([field])).to_arrow().field(0) for field in schema])
 
 
-def describe(files: Iterable[str], names: Sequence[str] | None) -> Parquet:
-    """The columns of the first file with rows: an empty file's writer may have known no types."""
-    schema = pa.schema([])
-    for file in map(_open, files):
-        if file.metadata.num_rows or not schema.names:
-            schema = _schema_of(file)
-        if file.metadata.num_rows:
-            break
-    if unknown := [name for name in names or () if name not in schema.names]:
-        raise InputError(f"columns= names {unknown}, but the columns are {schema.names}")
-    return with_schema(Parquet(), pa.schema(map(schema.field, names)) if names else schema)
+class _ReadState:
+    """What one rank keeps from one row group to the next during a scan."""
+
+    def __init__(self) -> None:
+        self.open = lru_cache(1)(_open)
+        self.batch_rows = _FIRST_BATCH_ROWS
 
 
-class ParquetReader(Reader[Parquet]):
-    def __init__(self, format: Parquet, keep: Sequence[str] | None, block: int) -> None:
-        super().__init__(format, keep, block)
-        self._open = lru_cache(1)(_open)
-        self._batch_rows = _FIRST_BATCH_ROWS
+@frozen
+class ParquetSource(FileSource):
+    """Each row group is one split, whose `details` are its number in the file."""
 
-    def inspect(self, files: Sequence[str], predicate: Expr | None) -> Listing:
-        extents = []
-        fixed_width = sum(_width(field.type) for field in self.schema)
+    uses_predicate = True
+
+    def infer_schema(self, names: Sequence[str] | None) -> Self:
+        """Returns the source with the columns of the first file that has rows, or only `names`.
+
+        Empty files are passed over, because their writer may not have known the types.
+        """
+        schema = pa.schema([])
+        for file in map(_open, files_of(self.paths)):
+            if file.metadata.num_rows or not schema.names:
+                schema = _schema_of(file)
+            if file.metadata.num_rows:
+                break
+        if unknown := [name for name in names or () if name not in schema.names]:
+            raise InputError(f"columns= names {unknown}, but the columns are {schema.names}")
+        return self.with_schema(pa.schema(map(schema.field, names)) if names else schema)
+
+    def seconds_per_weight(self, machine: Machine) -> float:
+        return machine.read_parquet
+
+    def scan_counts(self, request: ScanRequest) -> Mapping[str, int]:
+        return {**super().scan_counts(request), "columns_read": len(request.schema)}
+
+    def plan_label(self, scan: Scan) -> str:
+        if scan.predicate is None:
+            return super().plan_label(scan)
+        return f"{super().plan_label(scan)}\nrow groups that may have {scan.predicate!r}"
+
+    def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
+        predicate = request.predicate
+        splits = []
+        fixed_width = sum(_width(field.type) for field in request.schema)
         size = 0
         for path in files:
             file = _open(path)
             if not file.metadata.num_rows:
                 continue
             schema = file.schema_arrow
-            self._check_types(path, schema)
+            self._check_types(path, schema, request)
             leaves = _leaves(schema)
-            varying = [n for f in self.schema if not _width(f.type) for n in leaves[f.name]]
+            varying = [n for f in request.schema if not _width(f.type) for n in leaves[f.name]]
             stop = 0
             for number in range(file.num_row_groups):
                 group = file.metadata.row_group(number)
@@ -100,13 +124,13 @@ class ParquetReader(Reader[Parquet]):
                     weight = rows * fixed_width + sum(
                         _decoded_bytes(group.column(n)) for n in varying
                     )
-                    grain = -(-rows // _MAX_RANKS_A_GROUP)
-                    extents.append(Extent(path, start, stop, weight, grain, number))
+                    granularity = -(-rows // _MAX_RANKS_A_GROUP)
+                    splits.append(Split(path, start, stop, weight, granularity, number))
                     size += weight
-        return Listing(tuple(extents), sum(e.stop - e.start for e in extents), size)
+        return Listing(tuple(splits), sum(e.stop - e.start for e in splits), size)
 
-    def _check_types(self, path: str, schema: pa.Schema) -> None:
-        for field in self.schema:
+    def _check_types(self, path: str, schema: pa.Schema, request: ScanRequest) -> None:
+        for field in request.schema:
             if schema.get_field_index(field.name) < 0:
                 raise InputError(f"{path} lacks the first file's column {field.name!r}")
             found = schema.field(field.name).type
@@ -116,32 +140,33 @@ class ParquetReader(Reader[Parquet]):
                     " read the files apart, cast, and join them with mr.concat"
                 )
 
-    def read(self, part: Part) -> Iterator[Batch]:
-        self.counts["row_groups_read"] += part.start == part.extent.start
-        if not self.schema.names:
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
+        request.counts["row_groups_read"] += part.start == part.split.start
+        if not request.schema.names:
             yield Batch({}, part.stop - part.start)
             return
-        file, position = self._open(part.path), part.extent.start
+        state = request.state = request.state or _ReadState()
+        file, position = state.open(part.path), part.split.start
         with _reading(part.path):
             for read in file.iter_batches(
-                self._batch_rows, [part.extent.group], self.schema.names, use_threads=False
+                state.batch_rows, [part.split.details], request.schema.names, use_threads=False
             ):
-                batch = Batch.from_arrow(read.select(self.schema.names))
-                fitting = batch.rows * _BLOCKS_A_BATCH * self.block // max(batch.nbytes, 1)
-                self._batch_rows = min(max(fitting, 1), BATCH_ROWS)
-                file.reader.set_batch_size(self._batch_rows)
+                batch = Batch.from_arrow(read.select(request.schema.names))
+                fitting = batch.rows * _BLOCKS_A_BATCH * request.block // max(batch.nbytes, 1)
+                state.batch_rows = min(max(fitting, 1), BATCH_ROWS)
+                file.reader.set_batch_size(state.batch_rows)
                 start, position = position, position + batch.rows
                 if start < part.start < position or position > part.stop:
                     batch = batch.slice(max(part.start - start, 0), part.stop - start)
                 if position > part.start:
-                    yield self._conformed(batch)
+                    yield self._conformed(batch, request.schema)
                 if position >= part.stop:
                     return
-        raise InputError(f"{part.path}: row group {part.extent.group} has too few rows")
+        raise InputError(f"{part.path}: row group {part.split.details} has too few rows")
 
-    def _conformed(self, batch: Batch) -> Batch:
+    def _conformed(self, batch: Batch, schema: pa.Schema) -> Batch:
         pairs: list[tuple[pa.Field, pa.Array]]
-        pairs = list(zip(self.schema, batch.columns.values(), strict=True))
+        pairs = list(zip(schema, batch.columns.values(), strict=True))
         if all(column.type == field.type for field, column in pairs):
             return batch
         return Batch({field.name: column.cast(field.type) for field, column in pairs})

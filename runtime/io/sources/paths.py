@@ -1,16 +1,11 @@
-"""From the paths that a user gives to files, and from files to each rank's share."""
+"""From the paths that a user gives to files."""
 
 import errno
 import glob
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 from mrgraph.errors import InputError
-from mrgraph.ir.scan import Extent
-
-# Opening a file costs about as much as reading this many bytes.
-_OPENING_COST = 16 << 10
 
 
 def absolute(path: str) -> str:
@@ -60,43 +55,3 @@ def _walk(folder: str) -> Iterator[str]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if _is_data(entry.name):
             yield from _walk(entry.path) if entry.is_dir() else [entry.path]
-
-
-class Part(NamedTuple):
-    """What one rank reads of extent number `number`."""
-
-    number: int
-    extent: Extent
-    start: int
-    stop: int
-
-    @property
-    def path(self) -> str:
-        return self.extent.path
-
-    @property
-    def is_whole(self) -> bool:
-        return (self.start, self.stop) == (self.extent.start, self.extent.stop)
-
-
-def share(extents: Sequence[Extent], rank: int, ranks: int) -> list[Part]:
-    """One of `ranks` runs of equal weight, which cover the extents in order."""
-    total = sum(extent.weight + _OPENING_COST for extent in extents)
-    low, high = total * rank // ranks, total * (rank + 1) // ranks
-    parts = []
-    before = 0
-    for number, extent in enumerate(extents):
-        weight = extent.weight + _OPENING_COST
-        if before < high and before + weight > low:
-            start, stop = (_cut(extent, edge - before, weight) for edge in (low, high))
-            if start < stop:
-                parts.append(Part(number, extent, start, stop))
-        before += weight
-    return parts
-
-
-def _cut(extent: Extent, reached: int, weight: int) -> int:
-    """The allowed cut nearest to the fraction `reached / weight` of an extent."""
-    grains = -((extent.start - extent.stop) // extent.grain)
-    nearest = (2 * grains * max(reached, 0) + weight) // (2 * weight)
-    return min(extent.start + nearest * extent.grain, extent.stop)

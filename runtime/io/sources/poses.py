@@ -4,10 +4,10 @@ import codecs
 import mmap
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +17,13 @@ from mrgraph._kernels import poses as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import from_numbers
 from mrgraph.errors import InputError
-from mrgraph.ir.expr import Expr
-from mrgraph.ir.scan import POSE_FORMATS, Listing, Poses
-from mrgraph.runtime.io.sources.base import with_schema
-from mrgraph.runtime.io.sources.encoded import EncodedReader
-from mrgraph.runtime.io.sources.paths import Part
+from mrgraph.ir.node import frozen
+from mrgraph.ir.scan import Listing, ScanRequest, SplitRange
+from mrgraph.runtime.io.sources.encoded import EncodedSource
+from mrgraph.runtime.io.sources.paths import files_of
 from mrgraph.runtime.io.sources.stream import Block, TextStream, compression_of
 
+POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
 _COLUMNS = ("x", "y", "z", "energy")
 _TYPICAL_LINES_A_POSE = 50
 
@@ -39,30 +39,34 @@ _BOUNDARIES = {
 }
 
 
-def describe(format: Poses, files: Iterable[str]) -> Poses:
-    PosesReader(format).kind_of(next(iter(files)))
-    return with_schema(format, pa.schema([(name, pa.float64()) for name in _COLUMNS]))
+@frozen
+class PosesSource(EncodedSource):
+    # One of POSE_FORMATS. None leaves it to each file's name.
+    format: str | None = None
 
+    def infer_schema(self) -> Self:
+        """Returns the source with its columns. Raises if the first file's format is unknown."""
+        self.kind_of(next(files_of(self.paths)))
+        return self.with_schema(pa.schema([(name, pa.float64()) for name in _COLUMNS]))
 
-class PosesReader(EncodedReader[Poses]):
     def kind_of(self, path: str) -> str:
         name = os.path.splitext(path)[0] if compression_of(path) else path
-        kind = self.format.kind or os.path.splitext(name)[1][1:].lower()
+        kind = self.format or os.path.splitext(name)[1][1:].lower()
         if kind not in POSE_FORMATS:
             raise InputError(f"the name of {path} does not tell its format; pass format=")
         return kind
 
-    def inspect(self, files: Sequence[str], predicate: Expr | None) -> Listing:
-        listing = super().inspect(files, predicate)
+    def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
+        listing = super().list_files(files, request)
         is_a_line = set(map(self.kind_of, files)) == {"rows"}
         rows = listing.rows / (1 if is_a_line else _TYPICAL_LINES_A_POSE)
-        return listing._replace(rows=rows, bytes=rows * 8 * len(self.schema))
+        return listing._replace(rows=rows, bytes=rows * 8 * len(request.schema))
 
     def head(self, path: str) -> TextStream:
         # AutoDock's logs hold stray bytes.
         return replace(super().head(path), validate=False)
 
-    def _next_record(self, part: Part, position: int) -> int:
+    def _next_record(self, part: SplitRange, position: int) -> int:
         kind = self.kind_of(part.path)
         with (
             open(part.path, "rb") as file,
@@ -70,21 +74,22 @@ class PosesReader(EncodedReader[Poses]):
         ):
             match = re.compile(_BOUNDARIES[kind]).search(text, position)
             if match is None:
-                return part.extent.stop
+                return part.split.stop
             return _before_comments(text, match.end()) if kind == "mol2" else match.end()
 
-    def read(self, part: Part) -> Iterator[Batch]:
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         is_empty = True
-        for batch in self._parse(self.open(part)):
+        for batch in self._parse(self.open(part, request), request):
             is_empty = False
             yield batch
-        if is_empty and not part.start and next(self._parse(self.head(part.path)), None) is None:
+        whole_file = self._parse(self.head(part.path), request)
+        if is_empty and not part.start and next(whole_file, None) is None:
             raise InputError(
                 f"{part.path} holds no poses in the {self.kind_of(part.path)} format; leave it out,"
                 " or check format= and encoding="
             )
 
-    def _parse(self, stream: TextStream) -> Iterator[Batch]:
+    def _parse(self, stream: TextStream, request: ScanRequest) -> Iterator[Batch]:
         parser = kernel.parser_for(self.kind_of(stream.path))
         for text, offset in chain(stream.blocks(), [Block(b"", 0)]):
             stream.refuse_lone_cr(Block(text, offset))
@@ -93,7 +98,7 @@ class PosesReader(EncodedReader[Poses]):
                 raise stream.error(*fault)
             if rows := len(columns[0]):
                 named = dict(zip(_COLUMNS, columns, strict=True))
-                yield Batch({name: _finite(named[name]) for name in self.schema.names}, rows)
+                yield Batch({name: _finite(named[name]) for name in request.schema.names}, rows)
 
 
 def _before_comments(text: mmap.mmap, position: int) -> int:

@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from mrgraph._kernels import text as kernel
 from mrgraph.errors import InputError
-from mrgraph.ir.scan import Encoded
 
 MAX_RECORD_BYTES = 1 << 30
 # A block and an unfinished record must fit one Arrow column between them.
@@ -60,7 +59,8 @@ class TextStream:
     """Offsets count the stream's own bytes: decompressed, decoded, and without a BOM."""
 
     path: str
-    format: Encoded
+    encoding: str
+    errors: str
     block: int
     # Whether CRLF is read as LF.
     fold_crlf: bool = True
@@ -145,13 +145,13 @@ class TextStream:
 
     def _undecodable(self, line: int, cause: str) -> InputError:
         return InputError(
-            f"{self.path}, line {line}: the text is not {self.format.encoding} ({cause}); name the"
+            f"{self.path}, line {line}: the text is not {self.encoding} ({cause}); name the"
             " file's encoding with encoding=, or pass errors='replace'"
         )
 
     @property
     def _is_decoded(self) -> bool:
-        return (self.format.encoding, self.format.errors) != ("utf-8", "strict")
+        return (self.encoding, self.errors) != ("utf-8", "strict")
 
     def _checked(self, block: Block) -> Block:
         if self._is_decoded or not self.validate:
@@ -168,7 +168,7 @@ class TextStream:
         return _without_crlf(chunks) if self.fold_crlf else chunks
 
     def _decoded(self) -> Iterator[bytes]:
-        decoder = codecs.getincrementaldecoder(self.format.encoding)(self.format.errors)
+        decoder = codecs.getincrementaldecoder(self.encoding)(self.errors)
         lines = 0
         for chunk in chain(self._raw(), [b""]):
             state = decoder.getstate()

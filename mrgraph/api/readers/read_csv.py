@@ -1,0 +1,86 @@
+"""Builds the collection that `mr.read_csv` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from mrgraph.api.bag_and_table import Table
+from mrgraph.api.readers.common import (
+    Errors,
+    Paths,
+    at_least,
+    checked_decimal,
+    checked_names,
+    checked_paths,
+    decoding_options,
+    scan_node,
+)
+from mrgraph.functions.constants import arrow_type
+from mrgraph.runtime.io.sources.csv_schema import infer_schema
+from mrgraph.runtime.io.sources.csv_source import CsvSource
+
+
+def read_csv(
+    paths: Paths,
+    *,
+    types: Any = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    columns: Sequence[str] | None = None,
+    skip_rows: int = 0,
+    decimal: str = ".",
+    quote: str | None = '"',
+    nulls: Sequence[str] | None = None,
+    keep_empty_rows: bool = False,
+    encoding: str = "utf-8",
+    errors: Errors = "strict",
+    include_path: bool | str = False,
+    include_position: bool | str = False,
+) -> Table:
+    """The rows of CSV files.
+
+    `types` is one type for all columns, or a dict for some; the others are inferred from the first
+    megabyte. The delimiter is a comma unless given. Each file starts with a header, after
+    `skip_rows` lines, unless `columns` gives the names or `header` is False. `nulls` lists what
+    marks a missing value when unquoted; by default text is never null, and in other columns an
+    empty field, NA, N/A and NULL are. `include_path` and `include_position` add the columns `path`
+    and `position`, or a column of the name given.
+    """
+    separator = "," if delimiter is None else delimiter
+    for option, mark in ("delimiter", separator), ("quote", '"' if quote is None else quote):
+        if not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()) or mark in "\0\r\n":
+            raise ValueError(f"{option} must be one ASCII character within a line, not {mark!r}")
+    if separator == quote:
+        raise ValueError("delimiter and quote must differ")
+    if header not in (None, True, False) or isinstance(header, int) != isinstance(header, bool):
+        raise ValueError(f"header is True or False, not {header!r}; skip_rows= passes over lines")
+    source = CsvSource(
+        fields=checked_names(columns) if columns is not None else (),
+        renamed=columns is not None,
+        header=columns is None if header is None else header,
+        delimiter=separator,
+        quote=quote,
+        decimal=checked_decimal(decimal),
+        skip_rows=at_least(0, "skip_rows", skip_rows),
+        nulls=None if nulls is None else (nulls,) if isinstance(nulls, str) else tuple(nulls),
+        keep_empty_rows=keep_empty_rows,
+        **decoding_options(encoding, errors),
+        paths=checked_paths(paths),
+    )
+    if types is None or isinstance(types, Mapping | pa.Schema):
+        pairs = (
+            zip(types.names, types.types, strict=True) if isinstance(types, pa.Schema) else types
+        )
+        types = {name: arrow_type(type) for name, type in dict(pairs or {}).items()}
+    else:
+        types = arrow_type(types)
+    source = infer_schema(
+        source,
+        types,
+        delimiter_given=delimiter is not None,
+        header_given=header is not None,
+    )
+    return Table(scan_node("read_csv", source, include_path, include_position))

@@ -1,0 +1,34 @@
+"""Builds the collection that `mr.read_poses` returns."""
+
+from __future__ import annotations
+
+from mrgraph.api.bag_and_table import Table
+from mrgraph.api.readers.common import (
+    Paths,
+    checked_paths,
+    decoding_options,
+    scan_node,
+)
+from mrgraph.runtime.io.sources.poses import POSE_FORMATS, PosesSource
+
+
+def read_poses(
+    paths: Paths,
+    *,
+    format: str | None = None,
+    encoding: str = "utf-8",
+    include_path: bool | str = False,
+    include_position: bool | str = False,
+) -> Table:
+    """A row for each pose in the output of docking programs: `x`, `y`, `z` and `energy`.
+
+    `x`, `y` and `z` are the least-squares slopes, over the ligand's atoms, of y on x, z on y and z
+    on x. A slope that is not defined is null, and so is an energy that the file does not give.
+    `format` is "pdbqt", "dlg", "pdb", "sdf", "mol2" or "rows"; by default each file's name says.
+    """
+    if format is not None and format not in POSE_FORMATS:
+        raise ValueError(f"format must be one of {POSE_FORMATS}, not {format!r}")
+    source = PosesSource(
+        paths=checked_paths(paths), format=format, **decoding_options(encoding, "strict")
+    ).infer_schema()
+    return Table(scan_node("read_poses", source, include_path, include_position))

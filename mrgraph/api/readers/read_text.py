@@ -1,0 +1,47 @@
+"""Builds the collection that `mr.read_text` returns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mrgraph.api.bag_and_table import Bag
+from mrgraph.api.readers.common import (
+    Errors,
+    Paths,
+    at_least,
+    checked_paths,
+    decoding_options,
+    scan_node,
+)
+from mrgraph.runtime.io.sources.text import TextSource
+
+
+def read_text(
+    paths: Paths,
+    *,
+    delimiter: str = "\n",
+    lines_per_record: int = 1,
+    encoding: str = "utf-8",
+    errors: Errors = "strict",
+    include_path: bool | str = False,
+    include_position: bool | str = False,
+) -> Bag[Any]:
+    """The lines of text files, without their endings.
+
+    `paths` is a file, a folder, a glob or a list of these. A record ends at each `delimiter`, or is
+    `lines_per_record` lines. CRLF is read as LF, unless the delimiter has a CR. `encoding` and
+    `errors` are as for `open`. With `include_path` or `include_position`, a record becomes the
+    tuple `(record, path, position)`, with only the parts asked for.
+    """
+    if not isinstance(delimiter, str) or not delimiter:
+        raise ValueError(f"delimiter must be text that is not empty, not {delimiter!r}")
+    lines = at_least(1, "lines_per_record", lines_per_record)
+    if lines > 1 and delimiter != "\n":
+        raise ValueError("pass delimiter= or lines_per_record=, not both")
+    source = TextSource(
+        delimiter=delimiter,
+        lines_per_record=lines,
+        **decoding_options(encoding, errors),
+        paths=checked_paths(paths),
+    )
+    return Bag(scan_node("read_text", source, include_path, include_position))

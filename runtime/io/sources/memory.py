@@ -1,0 +1,113 @@
+"""Sources over data in memory, of which every rank has the same copy.
+
+Each has a single split that can be cut at any row, so the ranks get equal numbers of rows.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mrgraph.data import tables
+from mrgraph.data.batch import BATCH_ROWS, Batch
+from mrgraph.ir.node import frozen
+from mrgraph.ir.scan import Listing, Scan, ScanRequest, Source, Split, SplitRange
+from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
+
+_GUESSED_RECORD_BYTES = 64
+
+
+@frozen
+class SequenceSource(Source):
+    """The records of `from_sequence`."""
+
+    records: Sequence[Any]
+
+    kind = "FromSequence"
+    sizes_own_batches = True
+
+    def list_splits(self, request: ScanRequest) -> Listing:
+        rows = len(self.records)
+        return Listing(_single_split(rows), rows, rows * _GUESSED_RECORD_BYTES, bounded=False)
+
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
+        records = self.records[part.start : part.stop]
+        return map(Batch.of_records, BatchSizer(request.batch_bytes).drain(records))
+
+    def replicated_data(self) -> Sequence[Sequence[Any]]:
+        return [self.records]
+
+    def identity(self) -> tuple[Any, ...]:
+        return self.records, len(self.records)
+
+    def label(self, scan: Scan) -> str:
+        return f"from_sequence, {len(self.records):,} records"
+
+    def plan_label(self, scan: Scan) -> str:
+        return "from_sequence"
+
+
+@frozen
+class TableSource(Source):
+    """The columns of `from_table`, as NumPy and Arrow arrays of one length."""
+
+    arrays: Mapping[str, Any]
+
+    kind = "FromTable"
+    reads_zero_columns = False
+    sizes_own_batches = True
+
+    def list_splits(self, request: ScanRequest) -> Listing:
+        arrays = self._requested(request)
+        return Listing(_single_split(_rows(arrays)), _rows(arrays), _nbytes(arrays))
+
+    def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
+        rows = range(part.start, part.stop)
+        return table_batches(self._requested(request), rows, request.batch_bytes)
+
+    def _requested(self, request: ScanRequest) -> dict[str, Any]:
+        return {name: self.arrays[name] for name in request.schema.names}
+
+    def replicated_data(self) -> Sequence[Sequence[Any]]:
+        return list(self.arrays.values())
+
+    def identity(self) -> tuple[Any, ...]:
+        return self.arrays, self.column_names, _rows(self.arrays), _nbytes(self.arrays)
+
+    def label(self, scan: Scan) -> str:
+        return f"from_table, {_rows(self.arrays):,} rows"
+
+    def plan_label(self, scan: Scan) -> str:
+        return "from_table"
+
+
+def table_batches(
+    arrays: Mapping[str, Any], rows: range | None, batch_bytes: int
+) -> Iterator[Batch]:
+    """Yields a range of the arrays' rows, or all rows for None. It yields at least one batch."""
+    rows = range(_rows(arrays)) if rows is None else rows
+    step = max(1, min(BATCH_ROWS, _rows(arrays) * batch_bytes // max(_nbytes(arrays), 1)))
+    for start in rows[::step] or [rows.start]:
+        stop = min(start + step, rows.stop)
+        yield tables.from_user({name: _copy(array[start:stop]) for name, array in arrays.items()})
+
+
+def _single_split(rows: int) -> tuple[Split, ...]:
+    return (Split("", 0, rows, weight=rows),) if rows else ()
+
+
+def _rows(arrays: Mapping[str, Any]) -> int:
+    return len(next(iter(arrays.values())))
+
+
+def _nbytes(arrays: Mapping[str, Any]) -> int:
+    return sum(array.nbytes for array in arrays.values())
+
+
+def _copy(values: Any) -> Any:
+    """Arrow data may be a view of arrays that the user goes on to change."""
+    if isinstance(values, np.ndarray):
+        return values
+    chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]
+    return pa.concat_arrays(chunks) if chunks else pa.nulls(0, values.type)

@@ -1,0 +1,42 @@
+"""Assigns the splits of a source to ranks.
+
+The splits are laid end to end, and each rank gets one contiguous run of equal weight. A job that
+only maps therefore keeps the order of its input.
+"""
+
+from collections.abc import Sequence
+
+from mrgraph.ir.scan import Split, SplitRange
+
+
+def balanced_ranges(
+    splits: Sequence[Split], split_overhead: int, rank: int, ranks: int
+) -> list[SplitRange]:
+    """Returns one rank's ranges. Each split weighs `split_overhead` more than its own weight."""
+    total = sum(split.weight + split_overhead for split in splits)
+    low, high = total * rank // ranks, total * (rank + 1) // ranks
+    ranges = []
+    before = 0
+    for number, split in enumerate(splits):
+        weight = split.weight + split_overhead
+        if before < high and before + weight > low:
+            start, stop = (_nearest_cut(split, edge - before, weight) for edge in (low, high))
+            if start < stop:
+                ranges.append(SplitRange(number, split, start, stop))
+        before += weight
+    return ranges
+
+
+def partitioned_ranges(splits: Sequence[Split], rank: int) -> list[SplitRange]:
+    """Returns the whole splits that a stored partitioning places on one rank."""
+    return [
+        SplitRange(number, split, split.start, split.stop)
+        for number, split in enumerate(splits)
+        if split.rank == rank
+    ]
+
+
+def _nearest_cut(split: Split, reached: int, weight: int) -> int:
+    """Returns the allowed cut that is nearest to the fraction `reached / weight` of a split."""
+    nearest = (2 * split.max_ranges * max(reached, 0) + weight) // (2 * weight)
+    return min(split.start + nearest * split.granularity, split.stop)
