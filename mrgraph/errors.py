@@ -1,4 +1,12 @@
-"""The exceptions that mrgraph raises."""
+"""The exceptions that mrgraph raises, and the messages that mention options.
+
+An option is `skip_rows=1` in Python and `--skip-rows 1` on the command line. So an error that
+mentions one is given a `Message` in place of plain text, which keeps the option as data.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Self
 
 
 class MrgraphError(Exception):
@@ -30,3 +38,73 @@ class TaskError(MrgraphError):
     def __str__(self) -> str:
         summary = f"{self.node} (made at {self.line}) failed on rank {self.rank}: {self.reason}"
         return f"{summary}\n\n{self.traceback}".rstrip()
+
+
+class Option:
+    """An option that a message mentions, with the value that it suggests, or `...` for none."""
+
+    def __init__(self, name: str, value: Any = ...) -> None:
+        self.name = name
+        self.value = value
+
+    def __str__(self) -> str:
+        return f"{self.name}=" if self.value is ... else f"{self.name}={self.value!r}"
+
+
+class PythonOnly:
+    """A part of a message that the command line leaves out, as its users cannot follow it."""
+
+    def __init__(self, *parts: str | Option) -> None:
+        self.message = Message(*parts)
+
+    def __str__(self) -> str:
+        return str(self.message)
+
+
+class CommandLineOnly:
+    """A part of a message that only the command line shows."""
+
+    def __init__(self, *parts: str | Option) -> None:
+        self.message = Message(*parts)
+
+    def __str__(self) -> str:
+        return ""
+
+
+class Message(str):
+    """An error's text as Python users see it, which also keeps the parts that it was joined from.
+
+    It is a `str`, so any exception type can carry it, including OSError as its `strerror`. To
+    extend a message, make it a part of another: an f-string would keep only its text.
+    """
+
+    parts: tuple[str | Option | PythonOnly | CommandLineOnly, ...]
+
+    def __new__(cls, *parts: str | Option | PythonOnly | CommandLineOnly) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = parts
+        return message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Message, self.parts
+
+    @property
+    def options(self) -> list[Option]:
+        """The options that the Python text mentions, in order."""
+        options = []
+        for part in self.parts:
+            inner = part.message if isinstance(part, PythonOnly) else part
+            if isinstance(inner, Option):
+                options.append(inner)
+            elif isinstance(inner, Message):
+                options += inner.options
+        return options
+
+
+def message_of(error: BaseException) -> Message:
+    """Returns an exception's message. That of an OSError has no error number or file name."""
+    if isinstance(error, OSError) and error.strerror:
+        return Message(error.strerror)
+    if len(error.args) == 1 and isinstance(error.args[0], Message):
+        return error.args[0]
+    return Message(str(error))

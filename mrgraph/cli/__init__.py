@@ -1,39 +1,55 @@
 """The `mrgraph` command.
 
-Subcommand `x` is the module `mrgraph.cli.x`, imported only when it is named. It has
-`add_arguments(parser)` and `run(args)`, which every rank calls. That may return an exit status.
+Each subcommand is a module in `commands/` and an entry in `_COMMANDS`.
 """
 
 import argparse
 import atexit
 import contextlib
 import gc
-import importlib
 import io
 import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import mrgraph as mr
-from mrgraph.cli import messages
+from mrgraph.cli import commands, messages
 from mrgraph.cli.options import at_least, output_file
 from mrgraph.runtime.launch import allocator, ending, launcher
+from mrgraph.runtime.launch.mpiexec import python_on_ranks
+
+
+class _CommandModule(Protocol):
+    """A subcommand's module. Its docstring is the description in the command's help."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None: ...
+
+    def run(self, args: argparse.Namespace) -> int | None:
+        """Collective. Runs the command, and may return an exit status."""
 
 
 class _Command(NamedTuple):
+    # The module is behind a lambda, so that it is imported only when the command is named.
+    load: Callable[[], _CommandModule]
     summary: str
     # Whether it runs a job, of which --report can tell.
     has_report: bool = True
 
 
 _COMMANDS = {
-    "octree": _Command("find the densest regions of docking poses or points"),
-    "wordcount": _Command("count the words of text files"),
-    "calibrate": _Command("measure this machine for the cost model", has_report=False),
-    "doctor": _Command("check MPI, the launcher, the hosts and Graphviz", has_report=False),
+    "octree": _Command(
+        lambda: commands.octree, "find the densest regions of docking poses or points"
+    ),
+    "wordcount": _Command(lambda: commands.wordcount, "count the words of text files"),
+    "calibrate": _Command(
+        lambda: commands.calibrate, "measure this machine for the cost model", has_report=False
+    ),
+    "doctor": _Command(
+        lambda: commands.doctor, "check MPI, the launcher, the hosts and Graphviz", has_report=False
+    ),
 }
 
 
@@ -88,12 +104,12 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"mrgraph {mr.__version__}")
     parser.set_defaults(report=None)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, command in _COMMANDS.items():
-        subparser = commands.add_parser(name, help=command.summary)
+        subparser = subparsers.add_parser(name, help=command.summary)
         if name != chosen:
             continue
-        module = importlib.import_module(f"mrgraph.cli.{name}")
+        module = command.load()
         # Before Python 3.14, argparse takes -1e3 for an option.
         subparser._negative_number_matcher = re.compile(r"-\.?\d")
         module.add_arguments(subparser)
@@ -119,8 +135,6 @@ def _start_ranks(ranks: int | None, words: list[str]) -> None:
         if launch.size not in (None, ranks):
             raise ValueError(f"{launch.launcher} started {launch.size} ranks, so drop -n {ranks}")
     elif ranks > 1:
-        from mrgraph.runtime.launch.mpiexec import python_on_ranks
-
         # -P: files in the working folder must not shadow modules.
         command, environment = python_on_ranks(ranks, ["-P", "-m", "mrgraph", *words])
         os.execve(command[0], command, environment)

@@ -1,22 +1,18 @@
 """Errors and warnings, in the terms of the command line."""
 
-import re
 import shlex
 import sys
 from collections.abc import Container
 
-from mrgraph.errors import MrgraphError, TaskError
-
-# Quoted text is the user's, and stays. A keyword is `name=`, perhaps with a value.
-_QUOTED_OR_KEYWORD = re.compile(
-    r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
-    r"""|(?<![^\s(])(?P<name>[a-z_]+)=(?:'(?P<text>[^']*)'|(?P<number>\d+)|True|(?P<off>False))?"""
+from mrgraph.errors import (
+    CommandLineOnly,
+    Message,
+    MrgraphError,
+    Option,
+    PythonOnly,
+    TaskError,
+    message_of,
 )
-_ADVICE_FOR_PYTHON = re.compile(
-    r", or pass errors='replace'$|; set its type, as in types=.* in nulls=$"
-    r"|(; if that marks a missing value list it in nulls=)?, else read it as text with types=.*$"
-)
-_MAY_BE_POSES = re.compile(r"\.txt, line 1: .* is not a number")
 
 
 def say(message: str) -> None:
@@ -24,20 +20,39 @@ def say(message: str) -> None:
 
 
 def describe(error: BaseException, options: Container[str]) -> str:
-    """Bad input needs no traceback. Advice such as `skip_rows=1` becomes `--skip-rows 1`."""
+    """Returns an error's text for a command that has the named options.
+
+    Bad input needs no traceback, so a run that it failed is described by the cause alone.
+    """
     if isinstance(error, TaskError) and isinstance(error.__cause__, MrgraphError | OSError):
         error = error.__cause__
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}"
+    text = _render(message_of(error), options)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {text}" if error.filename else f"[Errno {error.errno}] {text}"
+    return text
 
-    def respell(match: re.Match[str]) -> str:
-        if match["name"] not in options:
-            return match[0]
-        option = ("--no-" if match["off"] else "--") + match["name"].replace("_", "-")
-        value = match["text"] or match["number"]
-        return f"{option} {shlex.quote(value)}" if value else option
 
-    message = _ADVICE_FOR_PYTHON.sub("", str(error))
-    if _MAY_BE_POSES.search(message):
-        message += ". If each line is a named pose, pass format='rows'"
-    return _QUOTED_OR_KEYWORD.sub(respell, message)
+def _render(part: str | Option | PythonOnly | CommandLineOnly, options: Container[str]) -> str:
+    """Returns the command line's text for a message. An option that it lacks stays a keyword."""
+    match part:
+        case Message(parts=parts):
+            return "".join(_render(inner, options) for inner in parts)
+        case Option(name=name) if name in options:
+            return _flag(part)
+        case CommandLineOnly(message=message):
+            return _render(message, options)
+        case PythonOnly():
+            return ""
+    return str(part)
+
+
+def _flag(option: Option) -> str:
+    """Returns an option as it is typed in a shell, such as `--skip-rows 1` or `--no-header`."""
+    name, value = option.name.replace("_", "-"), option.value
+    if value is False:
+        return f"--no-{name}"
+    if value is True or value is ...:
+        return f"--{name}"
+    # Text keeps its Python escapes, so that a tab is shown as \t.
+    word = repr(value)[1:-1] if isinstance(value, str) else str(value)
+    return f"--{name} {shlex.quote(word)}"

@@ -16,7 +16,8 @@ def test_building_and_typing_a_graph_loads_no_executor(tmp_path):
         assert str(totals.sort("y").schema) == "name: string\\ny: double"
         totals.to_csv("out", compute=False), totals.to_bag().frequencies().count()
         engine = ("driver.engine", "runtime.execution", "runtime.operators", "lowering.rules")
-        prefixes = tuple(f"mrgraph.{name}" for name in engine)
+        unused = ("runtime.transport", "runtime.io.checkpoint", "runtime.io.sources.parquet")
+        prefixes = tuple(f"mrgraph.{name}" for name in engine + unused)
         assert not [name for name in sys.modules if name.startswith(prefixes)]
         """,
         cwd=tmp_path,

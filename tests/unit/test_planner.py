@@ -6,7 +6,8 @@ import pytest
 from planning import PAIRS, counted, wide as wide
 
 import mrgraph as mr
-from mrgraph.ir.node import caller_origin
+from mrgraph.driver.metadata import collect_metadata
+from mrgraph.ir.node import caller_origin, post_order
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.lower import lower
 from mrgraph.lowering.physical.verify import PlanError, verify
@@ -48,7 +49,9 @@ def test_a_shared_subgraph_runs_once():
 
 def test_the_verifier_refuses_a_plan_out_of_order():
     sink = mr.from_sequence(PAIRS).repartition("key").map(str)._sink(caller_origin("compute"), None)
-    plan = lower([sink], PlanningContext((0, 0), Settings(), 1 << 30))
+    scan = post_order([sink])[0]
+    metadata = {scan: collect_metadata(scan, Settings())}
+    plan = lower([sink], PlanningContext((0, 0), Settings(), 1 << 30, metadata=metadata))
     with pytest.raises(PlanError, match="finishes before its input"):
         verify(replace(plan, supersteps=plan.supersteps[::-1]))
     ops = tuple(plan.ops())

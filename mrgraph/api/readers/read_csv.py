@@ -18,6 +18,7 @@ from mrgraph.api.readers.common import (
     decoding_options,
     scan_node,
 )
+from mrgraph.errors import Message, Option
 from mrgraph.functions.constants import arrow_type
 from mrgraph.runtime.io.sources.csv_schema import infer_schema
 from mrgraph.runtime.io.sources.csv_source import CsvSource
@@ -56,7 +57,13 @@ def read_csv(
     if separator == quote:
         raise ValueError("delimiter and quote must differ")
     if header not in (None, True, False) or isinstance(header, int) != isinstance(header, bool):
-        raise ValueError(f"header is True or False, not {header!r}; skip_rows= passes over lines")
+        raise ValueError(
+            Message(
+                f"header is True or False, not {header!r}; ",
+                Option("skip_rows"),
+                " passes over lines",
+            )
+        )
     source = CsvSource(
         fields=checked_names(columns) if columns is not None else (),
         renamed=columns is not None,

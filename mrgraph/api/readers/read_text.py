@@ -13,6 +13,7 @@ from mrgraph.api.readers.common import (
     decoding_options,
     scan_node,
 )
+from mrgraph.errors import Message, Option
 from mrgraph.runtime.io.sources.text import TextSource
 
 
@@ -37,7 +38,9 @@ def read_text(
         raise ValueError(f"delimiter must be text that is not empty, not {delimiter!r}")
     lines = at_least(1, "lines_per_record", lines_per_record)
     if lines > 1 and delimiter != "\n":
-        raise ValueError("pass delimiter= or lines_per_record=, not both")
+        raise ValueError(
+            Message("pass ", Option("delimiter"), " or ", Option("lines_per_record"), ", not both")
+        )
     source = TextSource(
         delimiter=delimiter,
         lines_per_record=lines,

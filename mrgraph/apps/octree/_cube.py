@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import mrgraph as mr
+from mrgraph.errors import Message, Option
 
 AXES = ("x", "y", "z")
 
@@ -24,7 +25,11 @@ class Cube(NamedTuple):
         if bounds is None:
             return None
         if np.shape(bounds) != (2,) or not -math.inf < bounds[0] < bounds[1] < math.inf:
-            raise ValueError(f"bounds= takes two finite numbers, the lower first, not {bounds}")
+            raise ValueError(
+                Message(
+                    Option("bounds"), f" takes two finite numbers, the lower first, not {bounds}"
+                )
+            )
         return Cube([float(bounds[0])] * 3, [float(bounds[1])] * 3)
 
     def __str__(self) -> str:

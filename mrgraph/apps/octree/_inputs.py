@@ -10,6 +10,7 @@ from typing import Any
 import mrgraph as mr
 from mrgraph.apps.octree._cube import AXES
 from mrgraph.apps.octree._formats import FORMATS, POSE_FORMATS, format_of
+from mrgraph.errors import Message, Option
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,11 @@ class Inputs:
         if format := self.dialect.format or format_of(path):
             return format
         raise mr.InputError(
-            f"the name of {path} does not tell its format; leave it out, or pass format= with one"
-            f" of {', '.join(FORMATS)}"
+            Message(
+                f"the name of {path} does not tell its format; leave it out, or pass ",
+                Option("format"),
+                f" with one of {', '.join(FORMATS)}",
+            )
         )
 
     def points(self, *, with_places: bool = False) -> mr.Table:
@@ -116,9 +120,13 @@ class Inputs:
         for column in wanted:
             if not (name := _named(column, names) or numbered.get(column)):
                 raise mr.InputError(
-                    f"{paths[0]} has no column {column!r}, but {list(names)!r:.200}; name or"
-                    " number those of x, y and z with columns=, and pass over any title lines"
-                    " with skip_rows="
+                    Message(
+                        f"{paths[0]} has no column {column!r}, but {list(names)!r:.200}; name or"
+                        " number those of x, y and z with ",
+                        Option("columns"),
+                        ", and pass over any title lines with ",
+                        Option("skip_rows"),
+                    )
                 )
             chosen.append(name)
         return chosen

@@ -4,6 +4,8 @@ Its folder holds `job.json`, which tells what the keys are made from, and the ch
 They are written in that order, each whole or not at all, so a job may be killed at any time.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import json
 import os
@@ -14,6 +16,7 @@ from typing import Any, TypeVar
 import mrgraph as mr
 from mrgraph.apps.octree._cube import Cube
 from mrgraph.apps.octree._inputs import Inputs
+from mrgraph.errors import Message, Option
 
 T = TypeVar("T")
 
@@ -69,7 +72,9 @@ class Checkpoint:
         os.replace(self.folder / _DRAFT, self.folder / _MANIFEST)
 
     def _refusal(self, reason: str) -> mr.InputError:
-        return mr.InputError(f"{self.folder} {reason}; give checkpoint= another folder")
+        return mr.InputError(
+            Message(f"{self.folder} ", reason, "; give ", Option("checkpoint"), " another folder")
+        )
 
 
 def on_one_rank(action: Callable[[], T]) -> T:
@@ -87,7 +92,7 @@ def _difference(name: str, then: Any, now: Any) -> str:
     if name == "version":
         return "was written by another version of mrgraph"
     if name != "files":
-        return f"was made with another {name}= than this job's"
+        return Message("was made with another ", Option(name), " than this job's")
     changed = {*map(tuple, then)} ^ {*map(tuple, now)}
     detail = f"{min(changed)[0]} is new, changed or gone" if changed else "their order differs"
     return f"was made from other files: {detail}"

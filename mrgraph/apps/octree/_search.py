@@ -17,6 +17,7 @@ import numpy as np
 
 import mrgraph as mr
 from mrgraph.apps.octree._cube import Cube, digits
+from mrgraph.errors import Message, Option
 
 # Narrowing sends the dense cells to every rank, so it is done only if they are few.
 _MOST_CELLS_TO_NARROW = 1 << 16
@@ -58,12 +59,16 @@ class Threshold(NamedTuple):
     def of(density: float | Fraction | Decimal | None, min_count: int | None) -> Threshold:
         if min_count is not None and density is None:
             if operator.index(min_count) < 1:
-                raise ValueError(f"min_count= must be 1 or more, not {min_count}")
+                raise ValueError(
+                    Message(Option("min_count"), f" must be 1 or more, not {min_count}")
+                )
             return Threshold(Fraction(0), operator.index(min_count))
         if density is None or min_count is not None:
-            raise TypeError("pass either density= or min_count=")
+            raise TypeError(Message("pass either ", Option("density"), " or ", Option("min_count")))
         if not 0 < float(density) <= 1:
-            raise ValueError(f"density= is a share, above 0 and at most 1, not {density}")
+            raise ValueError(
+                Message(Option("density"), f" is a share, above 0 and at most 1, not {density}")
+            )
         # A float counts as it was written: 0.07 of 100 points is 7.
         return Threshold(Fraction(str(density)), 1)
 

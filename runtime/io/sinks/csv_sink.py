@@ -8,6 +8,7 @@ import pyarrow as pa
 from mrgraph._kernels import lines as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import pack
+from mrgraph.errors import Message, Option
 from mrgraph.runtime.io.sinks.text import LineSink
 
 _KERNEL_TYPES = (pa.string(), pa.float64(), pa.float32(), pa.bool_(), pa.null())
@@ -54,8 +55,11 @@ class CsvSink(LineSink):
         text, bad_row, bad_column = kernel.join(columns, style, self.delimiter)
         if bad_row >= 0:
             raise ValueError(
-                f"{columns[bad_column][bad_row].as_py()!r:.80} in column"
-                f" {list(batch.columns)[bad_column]!r} has the delimiter or a line end, so it"
-                " cannot be written with quote=False"
+                Message(
+                    f"{columns[bad_column][bad_row].as_py()!r:.80} in column "
+                    f"{list(batch.columns)[bad_column]!r} has the delimiter or a line end, so it"
+                    " cannot be written with ",
+                    Option("quote", False),
+                )
             )
         return text.data

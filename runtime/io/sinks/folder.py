@@ -13,6 +13,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from mrgraph.errors import Message, Option, message_of
+
 # Leaves room for the rest of a hidden name within 255 bytes.
 _NAME_CHARACTERS = 40
 # Ours, and what file browsers leave behind.
@@ -25,11 +27,15 @@ def check_target(path: str, overwrite: bool) -> None:
     if target.exists():
         if not overwrite:
             raise FileExistsError(
-                errno.EEXIST, "The output exists; pass overwrite=True to replace it", path
+                errno.EEXIST,
+                Message("The output exists; pass ", Option("overwrite", True), " to replace it"),
+                path,
             )
         if reason := _no_output_because(target):
             raise FileExistsError(
-                errno.EEXIST, f"Not replaced even with overwrite=True, as it {reason}", path
+                errno.EEXIST,
+                Message("Not replaced even with ", Option("overwrite", True), f", as it {reason}"),
+                path,
             )
     parent = next(parent for parent in target.parents if parent.exists())
     if not parent.is_dir():
@@ -58,7 +64,7 @@ def writing(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OSError(error.errno, f"cannot write {path}: {error.strerror or error}") from None
+        raise OSError(error.errno, Message(f"cannot write {path}: ", message_of(error))) from None
 
 
 def flush_to_disk(path: str) -> None:

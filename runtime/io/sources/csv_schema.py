@@ -9,7 +9,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from mrgraph.data.columns import to_list
-from mrgraph.errors import InputError
+from mrgraph.errors import InputError, Message, Option, PythonOnly
 from mrgraph.runtime.io.sources.base import numbered_names
 from mrgraph.runtime.io.sources.csv_source import MISSING, CsvSource, Head, Rows, header_names
 from mrgraph.runtime.io.sources.paths import files_of
@@ -41,7 +41,9 @@ def infer_schema(
     )
     first = next(heads, None)
     if first is None and not source.fields:
-        raise InputError("the files have no rows to take column names from; pass columns=")
+        raise InputError(
+            Message("the files have no rows to take column names from; pass ", Option("columns"))
+        )
     if first is not None:
         path, head = first
         if reason := _doubt(source, head.fields, delimiter_given, header_given):
@@ -56,7 +58,9 @@ def infer_schema(
         for path, rows, names in sample
     ]
     if unknown := [name for name in given if name not in source.fields]:
-        raise InputError(f"types= names {unknown}, but the columns are {list(source.fields)}")
+        raise InputError(
+            Message(Option("types"), f" names {unknown}, but the columns are {list(source.fields)}")
+        )
     inferred = _infer(source, sample)
 
     schema = []
@@ -65,7 +69,10 @@ def infer_schema(
         if first and place and source.header and not source.renamed and not head.fields[place]:
             if values:
                 reason = f"field {place + 1} of the header is empty; if this is a title line pass"
-                raise source.head(path).error(head.offset, f"{reason} skip_rows=, else columns=")
+                raise source.head(path).error(
+                    head.offset,
+                    Message(f"{reason} ", Option("skip_rows"), ", else ", Option("columns")),
+                )
         elif name in given:
             schema.append((name, given[name]))
         else:
@@ -84,20 +91,50 @@ def _doubt(
         pieces = ",".join(row).split(mark)
         commas_are_decimal = all("," not in piece or _NUMBER.fullmatch(piece) for piece in pieces)
         if len(pieces) > 1 and (commas_are_decimal or len(pieces) >= len(row)):
-            return f"the fields seem to be separated by {mark!r}; pass delimiter={mark!r} (or ',')"
+            return Message(
+                f"the fields seem to be separated by {mark!r}; pass ",
+                Option("delimiter", mark),
+                " (or ',')",
+            )
     if not header_given and row[0].startswith("# "):
-        return "the first row seems to be a comment; pass skip_rows= if it is, else header=True"
+        return Message(
+            "the first row seems to be a comment; pass ",
+            Option("skip_rows"),
+            " if it is, else ",
+            Option("header", True),
+        )
     if source.fields and len(row) != len(source.fields):
-        return (
-            f"columns= has {len(source.fields)} names, but the first row has {len(row)} fields;"
-            " check delimiter= and skip_rows="
+        return Message(
+            Option("columns"),
+            f" has {len(source.fields)} names, but the first row has {len(row)} fields; check ",
+            Option("delimiter"),
+            " and ",
+            Option("skip_rows"),
         )
     if not header_given and source.header and all(map(_NUMBER.fullmatch, filter(None, row))):
-        return "the header is all numbers; pass header=False if it is data, else header=True"
+        return Message(
+            "the header is all numbers; pass ",
+            Option("header", False),
+            " if it is data, else ",
+            Option("header", True),
+        )
     if not header_given and {*map(str.casefold, row)} == {*map(str.casefold, source.fields)}:
-        return "the first row repeats columns=; pass header=True if it is a header, else False"
+        return Message(
+            "the first row repeats ",
+            Option("columns"),
+            "; pass ",
+            Option("header", True),
+            " if it is a header, else False",
+        )
     if source.header and not source.renamed and len(set(header_names(row))) < len(row):
-        return f"the header repeats a name in {row}; pass columns= with header=True, or skip_rows="
+        return Message(
+            f"the header repeats a name in {row}; pass ",
+            Option("columns"),
+            " with ",
+            Option("header", True),
+            ", or ",
+            Option("skip_rows"),
+        )
     return None
 
 
@@ -163,16 +200,17 @@ def _refuse_spoilt_numbers(
         for offset, value in zip(rows.offsets, column.to_pylist(), strict=True):
             if not value or value in missing or value.lower() in ("nan", "inf", "-inf"):
                 continue
+            hint: str | PythonOnly
             if _ODD_NUMBER.fullmatch(value.strip()):
-                hint = "save numbers in the plain form, as -1.5 or 1.5e3"
+                hint = "; save numbers in the plain form, as -1.5 or 1.5e3"
             elif not _NUMBER.fullmatch(value.strip()):
-                hint = "if that marks a missing value list it in nulls="
+                hint = PythonOnly("; if that marks a missing value list it in ", Option("nulls"))
             elif other in value:
-                hint = f"if {other!r} is the decimal mark pass decimal={other!r}"
+                hint = Message(
+                    f"; if {other!r} is the decimal mark pass ", Option("decimal", other)
+                )
             else:
                 continue
-            raise source.head(path).error(
-                int(offset),
-                f"column {name!r} seems to be numbers but holds {shown(value)}; {hint}, else read"
-                f" it as text with types={{{name!r}: 'string'}}",
-            )
+            reason = f"column {name!r} seems to be numbers but holds {shown(value)}"
+            as_text = PythonOnly(", else read it as text with ", Option("types", {name: "string"}))
+            raise source.head(path).error(int(offset), Message(reason, hint, as_text))

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from mrgraph._kernels import text as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import to_list
+from mrgraph.errors import Message, Option, PythonOnly
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
@@ -134,7 +135,10 @@ class CsvSource(EncodedSource):
                 reason = (
                     f"the quote that opens {shown(text[stray:])} is not closed at a field's end"
                 )
-                raise stream.error(offset + stray, f"{reason}; quote=None reads quotes as text")
+                raise stream.error(
+                    offset + stray,
+                    Message(f"{reason}; ", Option("quote", None), " reads quotes as text"),
+                )
             offsets = bounds[:-1].astype(np.int64) + offset
             if keep_empty and len(empty):
                 # A blank line is a row only where rows have one field.
@@ -222,23 +226,31 @@ class CsvSource(EncodedSource):
         if len(fields) != len(names):
             raise stream.error(
                 offset,
-                f"expected {len(names)} fields, but {shown(row.rstrip())} has {len(fields)};"
-                " if title lines come before the header pass skip_rows=, and if fields are not"
-                f" separated by {self.delimiter!r} pass delimiter=",
+                Message(
+                    f"expected {len(names)} fields, but {shown(row.rstrip())} has {len(fields)};"
+                    " if title lines come before the header pass ",
+                    Option("skip_rows"),
+                    f", and if fields are not separated by {self.delimiter!r} pass ",
+                    Option("delimiter"),
+                ),
             )
         name = next(name for name, type in types.items() if fails(row, {name: type}))
         value = shown(fields[names.index(name)])
         if types[name] == pa.null():
-            raise stream.error(offset, f"{value} is in a column with no name; pass columns=")
-        hint = decimal_hint(fields[names.index(name)], self.decimal)
-        if not (hint and pa.types.is_floating(types[name])):
-            hint = (
-                f"set its type, as in types={{{name!r}: 'string'}}, or list what marks a missing"
-                " value in nulls="
+            raise stream.error(
+                offset, Message(f"{value} is in a column with no name; pass ", Option("columns"))
             )
-        raise stream.error(
-            offset, f"column {name!r} is read as {types[name]}, which {value} is not; {hint}"
+        reason = f"column {name!r} is read as {types[name]}, which {value} is not"
+        hint = decimal_hint(fields[names.index(name)], self.decimal)
+        if hint and pa.types.is_floating(types[name]):
+            raise stream.error(offset, Message(reason, "; ", hint))
+        advice = PythonOnly(
+            "; set its type, as in ",
+            Option("types", {name: "string"}),
+            ", or list what marks a missing value in ",
+            Option("nulls"),
         )
+        raise stream.error(offset, Message(reason, advice))
 
     def names_in(self, path: str, head: Head) -> list[str]:
         """A name for each of a file's fields. A header may give the columns in any order."""

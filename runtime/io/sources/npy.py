@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import from_numbers
-from mrgraph.errors import InputError
+from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
 from mrgraph.lowering.cost.machine import Machine
@@ -58,7 +58,13 @@ class _Layout(NamedTuple):
             found = (
                 f"fields {list(self.dtype.names)}" if self.dtype.names else f"shape {self.shape}"
             )
-            raise InputError(f"{self.path} has {found}, which is not {count} columns (columns=)")
+            raise InputError(
+                Message(
+                    f"{self.path} has {found}, which is not {count} columns (",
+                    Option("columns"),
+                    ")",
+                )
+            )
         return columns
 
     def schema(self, names: Sequence[str]) -> pa.Schema:
@@ -117,7 +123,10 @@ class NpySource(FileSource):
         if names and fields:
             # A structured array names its own columns.
             raise InputError(
-                f"{layout.path} has the fields {list(fields)}; use select, and not columns="
+                Message(
+                    f"{layout.path} has the fields {list(fields)}; use select, and not ",
+                    Option("columns"),
+                )
             )
         return self.with_schema(layout.schema(names or fields or [_DEFAULT_NAME]))
 

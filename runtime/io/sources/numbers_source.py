@@ -10,7 +10,7 @@ import pyarrow as pa
 from mrgraph._kernels import numbers as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import from_numbers
-from mrgraph.errors import InputError
+from mrgraph.errors import CommandLineOnly, InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
@@ -22,7 +22,14 @@ from mrgraph.runtime.io.sources.stream import Block, TextStream, decimal_hint, s
 # Generous, so that a faulty first row is an error and is never taken for a header.
 _LIKE_A_NUMBER = re.compile(r"[\"']?[-+\u2212]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
 _ERROR_CELL = re.compile(rb"^[ \t]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))", re.MULTILINE)
-_SKIP_HINT = "skip_rows= passes over title lines, and comment= sets what starts a comment"
+_SKIP_HINT = Message(
+    Option("skip_rows"),
+    " passes over title lines, and ",
+    Option("comment"),
+    " sets what starts a comment",
+)
+# `mrgraph octree` reads a .txt file as numbers, but the "rows" format of poses has that ending too.
+_POSE_ROWS_HINT = CommandLineOnly(". If each line is a named pose, pass ", Option("format", "rows"))
 
 
 class _Head(NamedTuple):
@@ -52,7 +59,11 @@ class NumbersSource(EncodedSource):
             heads = map(self.read_head, files_of(self.paths))
             head = next((head for head in heads if head.width or head.titles), None)
             if head is None:
-                raise InputError("the files hold no numbers to count columns in; pass columns=")
+                raise InputError(
+                    Message(
+                        "the files hold no numbers to count columns in; pass ", Option("columns")
+                    )
+                )
             named = head.titles and not head.is_comment and head.width in (0, len(head.titles))
             fields = tuple(head.titles if named else numbered_names(head.width))
         schema = pa.schema([(name, pa.float64()) for name in fields if name is not None])
@@ -111,8 +122,13 @@ class NumbersSource(EncodedSource):
             return named
         raise self.head(path).error(
             head.title_offset,
-            f"the header {shown(' '.join(head.titles))} does not show which of {head.width} fields"
-            f" are {list(places)}; pass its names as columns=, or pass over it with skip_rows=",
+            Message(
+                f"the header {shown(' '.join(head.titles))} does not show which of "
+                f"{head.width} fields are {list(places)}; pass its names as ",
+                Option("columns"),
+                ", or pass over it with ",
+                Option("skip_rows"),
+            ),
         )
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
@@ -129,23 +145,34 @@ class NumbersSource(EncodedSource):
             text = text if text.endswith(b"\n") else text + b"\n"
             columns, rows, stop = kernel.parse(text, wanted, self.decimal, marks)
             if stop < len(text):
-                raise stream.error(offset + stop, self._explain(text, stop, len(wanted)))
+                on_first_line = not part.start and not offset and b"\n" not in text[:stop]
+                may_be_poses = on_first_line and part.path.endswith(".txt")
+                reason = self._explain(text, stop, len(wanted), may_be_poses)
+                raise stream.error(offset + stop, reason)
             parsed = dict(zip(names, columns, strict=True))
             yield Batch({n: from_numbers(parsed[n][:rows]) for n in request.schema.names}, rows)
 
-    def _explain(self, text: bytes, stop: int, needed: int) -> str:
+    def _explain(self, text: bytes, stop: int, needed: int, may_be_poses: bool) -> str:
         start, end = text.rfind(b"\n", 0, stop) + 1, text.index(b"\n", stop)
         line, rest = text[start:end].decode(), self._fields(text[stop:end].decode())
         if not rest:
             found = len(self._fields(line))
-            return f"expected {needed} numbers, but {shown(line)} has {found}; {_SKIP_HINT}"
+            return Message(
+                f"expected {needed} numbers, but {shown(line)} has {found}; ", _SKIP_HINT
+            )
         field = rest[0]
+        hint: str
         if ";" in field or "," in field:
-            hint = "read_csv reads fields between commas or, with delimiter=';', semicolons"
+            hint = Message(
+                "read_csv reads fields between commas or, with ",
+                Option("delimiter", ";"),
+                ", semicolons",
+            )
         else:
-            hint = f"columns= picks the fields to read, {_SKIP_HINT}"
+            hint = Message(Option("columns"), " picks the fields to read, ", _SKIP_HINT)
         hint = decimal_hint(field, self.decimal) or hint
-        return f"{shown(field)} is not a number; {hint}"
+        message = Message(f"{shown(field)} is not a number; ", hint)
+        return Message(message, _POSE_ROWS_HINT) if may_be_poses else message
 
     def _refuse_hidden_rows(self, stream: TextStream, text: bytes, offset: int) -> None:
         """Rows that would pass for the extra fields of another, or for comments."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrgraph.data.batch import BATCH_ROWS, Batch
-from mrgraph.errors import InputError
+from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, Split, SplitRange
 from mrgraph.lowering.cost.machine import Machine
@@ -89,7 +89,9 @@ class ParquetSource(FileSource):
             if file.metadata.num_rows:
                 break
         if unknown := [name for name in names or () if name not in schema.names]:
-            raise InputError(f"columns= names {unknown}, but the columns are {schema.names}")
+            raise InputError(
+                Message(Option("columns"), f" names {unknown}, but the columns are {schema.names}")
+            )
         return self.with_schema(pa.schema(map(schema.field, names)) if names else schema)
 
     def seconds_per_weight(self, machine: Machine) -> float:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from mrgraph._kernels import poses as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import from_numbers
-from mrgraph.errors import InputError
+from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, SplitRange
 from mrgraph.runtime.io.sources.encoded import EncodedSource
@@ -53,7 +53,9 @@ class PosesSource(EncodedSource):
         name = os.path.splitext(path)[0] if compression_of(path) else path
         kind = self.format or os.path.splitext(name)[1][1:].lower()
         if kind not in POSE_FORMATS:
-            raise InputError(f"the name of {path} does not tell its format; pass format=")
+            raise InputError(
+                Message(f"the name of {path} does not tell its format; pass ", Option("format"))
+            )
         return kind
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
@@ -85,8 +87,13 @@ class PosesSource(EncodedSource):
         whole_file = self._parse(self.head(part.path), request)
         if is_empty and not part.start and next(whole_file, None) is None:
             raise InputError(
-                f"{part.path} holds no poses in the {self.kind_of(part.path)} format; leave it out,"
-                " or check format= and encoding="
+                Message(
+                    f"{part.path} holds no poses in the {self.kind_of(part.path)} format; leave it"
+                    " out, or check ",
+                    Option("format"),
+                    " and ",
+                    Option("encoding"),
+                )
             )
 
     def _parse(self, stream: TextStream, request: ScanRequest) -> Iterator[Batch]:

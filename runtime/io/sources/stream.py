@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from mrgraph._kernels import text as kernel
-from mrgraph.errors import InputError
+from mrgraph.errors import InputError, Message, Option, PythonOnly
 
 MAX_RECORD_BYTES = 1 << 30
 # A block and an unfinished record must fit one Arrow column between them.
@@ -40,7 +40,7 @@ def decimal_hint(field: str, decimal: str) -> str | None:
     """Advice, if the field is a number with the other decimal mark."""
     other = "," if decimal == "." else "."
     if re.fullmatch(rf"\s*[-+]?\d*[{other}]\d+([eEdD][-+]?\d+)?\s*", field):
-        return f"if {other!r} is the decimal mark, pass decimal={other!r}"
+        return Message(f"if {other!r} is the decimal mark, pass ", Option("decimal", other))
     return None
 
 
@@ -132,7 +132,7 @@ class TextStream:
         return line
 
     def error(self, offset: int, reason: str) -> InputError:
-        return InputError(f"{self.path}, line {self.line_at(offset)}: {reason}")
+        return InputError(Message(f"{self.path}, line {self.line_at(offset)}: ", reason))
 
     def refuse_lone_cr(self, block: Block) -> None:
         if (place := block.text.find(b"\r")) >= 0:
@@ -145,8 +145,12 @@ class TextStream:
 
     def _undecodable(self, line: int, cause: str) -> InputError:
         return InputError(
-            f"{self.path}, line {line}: the text is not {self.encoding} ({cause}); name the"
-            " file's encoding with encoding=, or pass errors='replace'"
+            Message(
+                f"{self.path}, line {line}: the text is not {self.encoding} ({cause}); name the"
+                " file's encoding with ",
+                Option("encoding"),
+                PythonOnly(", or pass ", Option("errors", "replace")),
+            )
         )
 
     @property

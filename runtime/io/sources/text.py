@@ -8,6 +8,7 @@ import pyarrow as pa
 from mrgraph._kernels import text as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import from_buffers
+from mrgraph.errors import Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.runtime.io.sources.encoded import EncodedSource, after_lines
@@ -55,7 +56,9 @@ class TextSource(EncodedSource):
                     return
                 if lines < period:
                     reason = f"the file ends after {lines} of a record's {period} lines"
-                    raise stream.error(offset, f"{reason} (lines_per_record=)")
+                    raise stream.error(
+                        offset, Message(f"{reason} (", Option("lines_per_record"), ")")
+                    )
             offsets, joined = kernel.split_records(text, self.terminator, period)
             yield Batch.of_records(from_buffers(pa.string(), len(offsets) - 1, offsets, joined))
 

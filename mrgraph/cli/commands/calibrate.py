@@ -11,6 +11,8 @@ from pathlib import Path
 import mrgraph as mr
 from mrgraph.cli.messages import say
 from mrgraph.cli.options import at_least, output_file
+from mrgraph.driver.current import current_engine
+from mrgraph.driver.machine_file import machine_path, save_machine
 
 _LEAST_ROWS = 10_000
 
@@ -40,9 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mrgraph.calibration import calibrate
-    from mrgraph.driver.current import current_engine
-    from mrgraph.driver.machine_file import machine_path, save_machine
+    from mrgraph.calibration import calibrate  # It imports NumPy and Arrow.
 
     engine, output = current_engine(), Path(args.output or machine_path())
     with contextlib.ExitStack() as cleanup:

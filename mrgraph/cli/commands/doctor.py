@@ -13,6 +13,7 @@ import tempfile
 from collections import Counter
 
 import mrgraph as mr
+from mrgraph.driver.current import current_engine
 from mrgraph.report.units import counted, duration, size
 from mrgraph.runtime.launch import launcher
 from mrgraph.runtime.launch.mpiexec import python_on_ranks
@@ -51,7 +52,7 @@ def _show_installation() -> None:
 
 
 def _start_two_ranks() -> int:
-    script = "from mrgraph.cli.doctor import _as_started_rank; _as_started_rank()"
+    script = f"import {__name__} as doctor; doctor.{_as_started_rank.__name__}()"
     command, environment = python_on_ranks(2, ["-P", "-c", script])
     _show("mpiexec", command[0])
     with subprocess.Popen(command, env=environment) as process:
@@ -68,11 +69,9 @@ def _as_started_rank() -> None:
 
 def _examine_ranks(launch: launcher.Launch | None) -> None:
     """Collective."""
-    from mrgraph.driver.current import current_engine
-
     show = _show if mr.rank() == 0 else lambda name, finding: None
     if launch:
-        from mrgraph.runtime.transport.groups import library
+        from mrgraph.runtime.transport.groups import library  # Importing it starts MPI.
 
         show("MPI", library())
     show("launcher", f"{launch.launcher if launch else 'none'}, {counted(mr.size(), 'rank')}")

@@ -13,9 +13,12 @@ import mrgraph as mr
 from mrgraph.apps.octree._cube import AXES, Cube, locate
 from mrgraph.apps.octree._formats import FORMATS
 from mrgraph.apps.octree._inputs import Dialect, Inputs
+from mrgraph.apps.octree._plot import plot
+from mrgraph.apps.octree._resume import Checkpoint
 from mrgraph.apps.octree._search import Clusters, Search, Threshold
 from mrgraph.cli.messages import say
 from mrgraph.cli.options import at_least, encoding, output_file
+from mrgraph.errors import Message, Option
 
 _POSE_BOUNDS = (-10.0, 10.0)
 _SLOPES = ("slope of y on x", "slope of z on y", "slope of z on x")
@@ -78,7 +81,9 @@ def _picture(path: str) -> str:
 def run(args: argparse.Namespace) -> None:
     threshold = Threshold.of(args.density, args.min_count)
     if args.members and os.path.lexists(args.members) and not args.overwrite:
-        raise ValueError(f"{args.members} exists; pass overwrite=True to replace it")
+        raise ValueError(
+            Message(f"{args.members} exists; pass ", Option("overwrite", True), " to replace it")
+        )
     options = {field.name: getattr(args, field.name) for field in dataclasses.fields(Dialect)}
     inputs = Inputs(args.inputs, Dialect(**options))
     search = _prepare(inputs, args)
@@ -88,13 +93,11 @@ def run(args: argparse.Namespace) -> None:
     noun = "poses" if inputs.are_poses else "points"
     _warn_of_skipped(search, found, inputs.are_poses)
     if args.members:
-        from mrgraph.apps.octree._members import members
+        from mrgraph.apps.octree._members import members  # It imports Arrow.
 
         inside = members(inputs.points(with_places=True), search.cube, found)
         inside.to_csv(args.members, overwrite=args.overwrite)
     if args.plot:
-        from mrgraph.apps.octree._plot import plot
-
         plot(search, found, _SLOPES if inputs.are_poses else AXES, noun, args.plot)
     if mr.rank() == 0:
         print(json.dumps(found) if args.json else _summary(found, noun))
@@ -104,8 +107,6 @@ def _prepare(inputs: Inputs, args: argparse.Namespace) -> Search:
     """Collective. A search over the keys: those of a checkpoint, if there is one."""
     bounds = Cube.of(args.bounds or (_POSE_BOUNDS if inputs.are_poses else None))
     if args.checkpoint:
-        from mrgraph.apps.octree._resume import Checkpoint
-
         checkpoint = Checkpoint(args.checkpoint, inputs, bounds, args.depth)
         if stored := checkpoint.load():
             _tell(f"resuming from {args.checkpoint}")
