@@ -177,7 +177,7 @@ class Source:
         built the same graph.
         """
         options = (getattr(self, f.name) for f in dataclasses.fields(self) if f.name != "schema")
-        return self.schema and self.schema.serialize().to_pybytes(), *options
+        return None if self.schema is None else self.schema.serialize().to_pybytes(), *options
 
     @property
     def name(self) -> str:
