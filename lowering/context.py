@@ -1,4 +1,4 @@
-"""All that lowering may know of the world."""
+"""The planner's inputs besides the graph: ranks, settings, cost constants and node metadata."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,15 +11,15 @@ from mrgraph.settings import Settings, send_buffer
 
 @dataclass(frozen=True)
 class PlanningContext:
-    """The same on every rank, so that every rank makes the same plan."""
+    """The inputs to planning. They are the same on every rank, so all ranks make the same plan."""
 
-    # Each rank's host, numbered from 0.
+    # The host number of each rank. Hosts are numbered from 0.
     hosts: tuple[int, ...]
     settings: Settings
-    # Bytes that a rank may use.
+    # The memory budget of one rank, in bytes.
     memory: int
     machine: Machine = field(default_factory=Machine)
-    # What rank 0 found out for each `Inspected` node.
+    # The metadata, such as source statistics, that rank 0 collected for each `Inspected` node.
     metadata: Mapping[Node, Any] = field(default_factory=dict)
 
     @property
@@ -28,4 +28,5 @@ class PlanningContext:
 
     @property
     def buffer(self) -> int:
+        """Returns the size of a rank's send buffer in bytes."""
         return send_buffer(self.settings, self.hosts, self.memory)

@@ -1,4 +1,4 @@
-"""The whole of lowering, as a pure function of a graph and facts."""
+"""The entry point of lowering, which is a pure function of a graph and a planning context."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from mrgraph.lowering.rules.registry import lower_nodes
 
 
 def lower(sinks: Sequence[Node], context: PlanningContext) -> Plan:
+    """Returns the verified plan that computes `sinks`, a graph that has already been simplified."""
     plan = schedule(lower_nodes(optimize(sinks, context), context), context)
     verify(plan)
     return plan

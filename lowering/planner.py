@@ -1,4 +1,8 @@
-"""Logical nodes to physical operators, by one rule a node type."""
+"""The state that the lowering rules share while they turn one graph into physical operators.
+
+Rules ask the planner for a partitioned input, so that an existing partitioning or shuffle is
+reused.
+"""
 
 from __future__ import annotations
 
@@ -11,28 +15,33 @@ from mrgraph.lowering.physical.op import Layout, Op, Partitioning
 
 
 class Planner:
-    """What a rule may ask for."""
+    """Gives rules the planning context, and builds the operators that several rules can share."""
 
     def __init__(self, context: PlanningContext) -> None:
         self.context = context
-        # The folders that the graph writes, and the verbs that write them.
+        # Each output folder of the graph, with the origin of the call that writes it.
         self.outputs: dict[str, Origin] = {}
-        self._made: dict[Hashable, Op] = {}
+        self._ops_by_key: dict[Hashable, Op] = {}
 
-    def memoized(self, request: Hashable, make: Callable[[], Op]) -> Op:
-        """One operator for all the rules that make the same request."""
-        if request not in self._made:
-            self._made[request] = make()
-        return self._made[request]
+    def memoized(self, key: Hashable, build: Callable[[], Op]) -> Op:
+        """Returns the operator for `key`. Only the first request for a key calls `build`."""
+        if key not in self._ops_by_key:
+            self._ops_by_key[key] = build()
+        return self._ops_by_key[key]
 
     def partitioned(
         self, op: Op, keys: tuple[str, ...], partitioner: Partitioner | None, origin: Origin
     ) -> Op:
-        """`op`'s rows partitioned exactly so: shuffled only on a mismatch, and only once."""
-        present = op.layout.partitioning
-        if present is None or present.keys != keys or present.partitioner is not partitioner:
+        """Returns `op`'s rows partitioned by exactly these keys and this partitioner.
+
+        A shuffle is added only if `op` may be partitioned differently, and equal requests share it.
+        If the partitioning matches but may be broken at run time, the shuffle moves rows only in
+        that case.
+        """
+        current = op.layout.partitioning
+        if current is None or current.keys != keys or current.partitioner is not partitioner:
             unless_broken_by: frozenset[Op] = frozenset()
-        elif not (unless_broken_by := present.unless_broken_by):
+        elif not (unless_broken_by := current.unless_broken_by):
             return op
         return self.memoized(
             (Exchange, op, keys, id(partitioner)),
@@ -49,8 +58,11 @@ class Planner:
     def grouped(
         self, op: Op, keys: tuple[str, ...], partitioner: Partitioner | None, origin: Origin
     ) -> Op:
-        """`op`'s rows with equal keys together. A partitioning on some of the keys will do."""
-        present = op.layout.partitioning
-        if present and partitioner is None and set(present.keys) <= set(keys):
-            return self.partitioned(op, present.keys, present.partitioner, origin)
+        """Returns `op`'s rows with equal keys on the same rank.
+
+        If no partitioner is given, an existing partitioning on a subset of the keys is enough.
+        """
+        current = op.layout.partitioning
+        if current and partitioner is None and set(current.keys) <= set(keys):
+            return self.partitioned(op, current.keys, current.partitioner, origin)
         return self.partitioned(op, keys, partitioner, origin)

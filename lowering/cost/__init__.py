@@ -1,1 +1,1 @@
-"""Size estimates, the cost model, and the choices that are made with it."""
+"""Size estimates, the cost model, and the planning decisions that are based on them."""

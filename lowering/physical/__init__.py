@@ -1,1 +1,1 @@
-"""Physical operators, and the plan of supersteps that they are scheduled into."""
+"""The base classes of physical operators, and their scheduling into a plan of supersteps."""

@@ -1,4 +1,7 @@
-"""The only operator whose rows change rank, and the buffer that may have to follow it."""
+"""The exchange, which is the only operator that moves rows between ranks, and the buffer.
+
+The functions here build the common kinds of exchange for the lowering rules.
+"""
 
 from typing import Literal
 
@@ -9,27 +12,34 @@ from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
 
 Purpose = Literal["shuffle", "broadcast", "statistics", "result"]
 
+# The size estimate for a small output, such as runtime statistics.
 STATISTICS_SIZE = Size(rows=1, bytes=1024, bounded=True)
 
 
 @frozen
 class Exchange(StreamingOp):
-    """Sends in its own superstep; its consumers finish in a later one.
+    """Sends rows to other ranks during its superstep. Its consumers finish in a later superstep.
 
-    Routes: "key" follows `layout.partitioning`, "all" copies to every rank, "root" sends to one,
-    and "addressed" obeys each batch's `to`.
+    `route` says where the rows go:
+
+    - "key": to the rank that `layout.partitioning` assigns to the row's key.
+    - "all": to every rank.
+    - "root": to the rank `root`.
+    - "addressed": to the ranks that the producer has put in each batch's `to`.
     """
 
     route: Literal["key", "all", "root", "addressed"]
     purpose: Purpose = "shuffle"
     root: int = 0
-    # Rows come out by sending rank, and in the order sent. Otherwise as they arrive.
+    # If true, rows come out sorted by sending rank, and each rank's rows stay in the order in which
+    # they were sent. Otherwise rows come out as they arrive.
     ordered: bool = False
-    # The ranks of a host may keep one copy between them.
+    # If true, the ranks of a host may share one copy of the received rows.
     shared: bool = False
-    # If given, rows are already in place unless one of these operators scattered them.
+    # If this is not empty, the rows are already on the right ranks, and they move only if one of
+    # these operators broke the partitioning at run time.
     only_if_broken_by: frozenset[Op] = frozenset()
-    # How an addressed exchange routes, for plans.
+    # The text that describes an addressed exchange's routing in its label.
     description: str = ""
 
     def label(self) -> str:
@@ -41,28 +51,33 @@ class Exchange(StreamingOp):
         else:
             routes = {"all": "to all ranks", "root": f"to rank {self.root}"}
             where = routes.get(self.route, self.description)
-        condition = ", if a join left them elsewhere" if self.only_if_broken_by else ""
+        condition = ", if a join broke the partitioning" if self.only_if_broken_by else ""
         return f"{self.purpose} {where}{condition}"
 
     def seconds(self, machine: Machine) -> float:
-        routes = self.route == "key" and not self.only_if_broken_by
-        return self.size.rows * machine.route + self.size.bytes * machine.copy if routes else 0.0
+        hashes_keys = self.route == "key" and not self.only_if_broken_by
+        return (
+            self.size.rows * machine.route + self.size.bytes * machine.copy if hashes_keys else 0.0
+        )
 
-    def moved(self, ranks: int) -> float:
-        """The bytes that the busiest rank sends or receives."""
-        remote = self.size.bytes * (ranks - 1) / ranks
-        return remote if self.route in ("all", "root") else remote / ranks
+    def bytes_moved(self, ranks: int) -> float:
+        """Estimates the bytes that the busiest rank sends or receives."""
+        remote_bytes = self.size.bytes * (ranks - 1) / ranks
+        return remote_bytes if self.route in ("all", "root") else remote_bytes / ranks
 
 
 @frozen
 class Buffer(Op):
-    """Holds its input until its consumer is ready to stream it."""
+    """Stores its input until its consumer is ready to stream it. The scheduler inserts these."""
 
 
 def all_gather(
     op: Op, origin: Origin, purpose: Purpose = "statistics", shared: bool = False
 ) -> Exchange:
-    """Every rank gets all rows, in one order. This is how operators learn of other ranks."""
+    """Returns an exchange that gives every rank all rows, in the same order.
+
+    Operators never communicate, so this is how they learn about the data on other ranks.
+    """
     return Exchange(
         inputs=(op,),
         origin=origin,
@@ -75,6 +90,7 @@ def all_gather(
 
 
 def gather_to_root(op: Op, origin: Origin, purpose: Purpose = "result") -> Exchange:
+    """Returns an exchange that sends all rows to rank 0, in rank order."""
     return Exchange(
         inputs=(op,), origin=origin, size=op.size, route="root", purpose=purpose, ordered=True
     )
@@ -83,7 +99,10 @@ def gather_to_root(op: Op, origin: Origin, purpose: Purpose = "result") -> Excha
 def addressed_shuffle(
     op: Op, origin: Origin, description: str, layout: Layout | None = None, ordered: bool = False
 ) -> Exchange:
-    """A shuffle of batches that `op` has addressed. `op.size` counts every copy."""
+    """Returns a shuffle of batches whose destinations `op` has set.
+
+    `op.size` must count a row once for each of its destinations.
+    """
     return Exchange(
         inputs=(op,),
         origin=origin,

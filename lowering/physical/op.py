@@ -1,4 +1,4 @@
-"""What all physical operators share: their ports, and what is known of their output."""
+"""The base classes of physical operators, and the properties of an operator's output."""
 
 from __future__ import annotations
 
@@ -10,10 +10,13 @@ from mrgraph.lowering.cost.size import UNKNOWN_SIZE, Size
 
 
 class Partitioning(NamedTuple):
-    """Equal keys are on one rank: that of their canonical hash, or the partitioner's choice.
+    """A guarantee that rows with equal keys are on the same rank.
 
-    `unless` holds operators that decide at run time whether they keep this promise. Each sets
-    `Environment.scattered` alike on all ranks if it does not.
+    The partitioner chooses that rank. Without a partitioner, the hash of the key's canonical
+    encoding does.
+
+    The operators in `unless_broken_by` decide at run time whether they keep the guarantee. One that
+    does not keep it is added to `Environment.broke_partitioning` on every rank.
     """
 
     keys: tuple[str, ...]
@@ -22,16 +25,19 @@ class Partitioning(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Where the rows of a stream are, and in what order each rank has its own."""
+    """How an operator's output is partitioned over the ranks, and sorted within each rank."""
 
     partitioning: Partitioning | None = None
-    # (column, descending) pairs, in the order of the canonical key encoding.
+    # The sort columns, as (column, descending) pairs. Values compare by the canonical key encoding.
     order: tuple[tuple[str, bool], ...] = ()
-    # The order also runs across ranks, from rank 0 up.
+    # If true, the order also holds across ranks, starting from rank 0.
     ordered_globally: bool = False
 
     def renamed(self, names: dict[str, str]) -> Layout:
-        """What still holds when only the columns in `names` pass, under their new names."""
+        """Returns the layout after a projection that keeps only the columns in `names`.
+
+        `names` maps each old column name to its new name.
+        """
         partitioning = self.partitioning
         if partitioning and all(key in names for key in partitioning.keys):
             partitioning = partitioning._replace(keys=tuple(names[k] for k in partitioning.keys))
@@ -46,24 +52,30 @@ class Layout(NamedTuple):
 
 
 class GridLink(NamedTuple):
-    """For pictures: a consumer of some of an operator's inputs, and its grid of ranks."""
+    """Describes, for pictures, a consumer of some of an operator's inputs and its grid of ranks.
+
+    The field names are keys in stored run records.
+    """
 
     name: str
-    # The inputs that it reads, by name and by port.
+    # The names and port numbers of the inputs that the consumer reads.
     maps: tuple[str, ...]
     ports: tuple[int, ...]
-    # The name and length of each axis.
+    # The name and the length of each axis of the grid.
     axes: tuple[str, ...]
     shape: tuple[int, ...]
 
 
 @frozen
 class Op:
-    """A physical operator. `lowering.rules.m.X` is run by `runtime.operators.m.X`.
+    """A physical operator: an immutable description of one part of a plan.
 
-    Input `i` arrives at port `i`. A *streaming* port may yield output as batches arrive. Any other
-    port only takes them in, and has had all of them before the first streamed batch arrives and
-    before `finish`. The scheduler keeps that promise, with a buffer where it must.
+    `runtime/execution/registry.py` maps each subclass to the class that runs it.
+
+    Input `i` arrives at port `i`. A batch at a *streaming* port may produce output at once. A
+    non-streaming port only consumes batches, and it receives all of them before the first batch
+    arrives at a streaming port and before `finish` is called. The scheduler guarantees this order,
+    and inserts a buffer where necessary.
     """
 
     inputs: tuple[Op, ...] = ()
@@ -72,43 +84,50 @@ class Op:
     size: Size = UNKNOWN_SIZE
 
     def label(self) -> str:
-        """Text for plans; it may have several lines."""
+        """Returns the text that names this operator in plans. It may have several lines."""
         return type(self).__name__.lower()
 
     def grid_links(self) -> tuple[GridLink, ...]:
-        """If there are any, a picture shows them in place of the label's later lines."""
+        """Returns the grids that a picture shows instead of the label's later lines, if any."""
         return ()
 
     def streams(self, port: int) -> bool:
+        """Returns whether `port` is a streaming port."""
         return False
 
     @property
     def pulls(self) -> bool:
-        """It takes its one input as an iterator, through `Operator.pull`."""
+        """Returns whether the operator reads its one input as an iterator, in `Operator.pull`."""
         return False
 
     def needs(self, port: int) -> Layout:
-        """The partitioning and order that the verifier demands of an input."""
+        """Returns the partitioning and order that the input at `port` must have.
+
+        The verifier checks this requirement.
+        """
         return Layout()
 
     @property
     def input_size(self) -> Size:
-        """The size of all its inputs together."""
+        """Returns the total estimated size of all inputs."""
         sizes = [source.size for source in self.inputs]
         return Size(sum(size.rows for size in sizes), sum(size.bytes for size in sizes))
 
     def seconds(self, machine: Machine) -> float:
-        """Its work over all ranks. Calibration needs it to be linear in the machine's constants."""
+        """Estimates the seconds of work, summed over all ranks.
+
+        The estimate must be linear in the machine's constants, because calibration relies on that.
+        """
         return 0.0
 
     def parallelism(self, ranks: int) -> int:
-        """How many ranks that work is divided among."""
+        """Returns the number of ranks that the work is divided among."""
         return ranks
 
 
 @frozen
 class StreamingOp(Op):
-    """An operator that streams its first input. Any others are whole before that begins."""
+    """An operator that streams its first input, after any other inputs have arrived in full."""
 
     def streams(self, port: int) -> bool:
         return port == 0

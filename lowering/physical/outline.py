@@ -1,6 +1,6 @@
-"""A graph or a plan as plain data, for text, pictures and run records.
+"""Outlines: descriptions of a graph or a plan as plain data, for text, pictures and run records.
 
-An outline holds no function and no data, so keeping one keeps nothing else alive.
+An outline refers to no user function and no rows, so keeping one does not keep them in memory.
 """
 
 from collections.abc import Sequence
@@ -14,27 +14,34 @@ from mrgraph.lowering.physical.plan import Plan
 
 
 class Vertex(NamedTuple):
+    """One logical node or physical operator. The field names are keys in stored run records."""
+
     label: str
-    # The node's or operator's class name, and the name of its verb's module.
+    # The class name of the node or operator, and the name of the module that defines the class,
+    # such as "map" or "sort".
     kind: str
     verb: str
+    # The indexes of its inputs in `Outline.vertices`.
     inputs: tuple[int, ...]
+    # The file and line of the user's call that created it.
     place: str
     superstep: int | None = None
-    # An exchange's purpose.
+    # The purpose of an exchange, or None for any other vertex.
     exchange: str | None = None
     links: tuple[GridLink, ...] = ()
 
 
 class Outline(NamedTuple):
-    # Each after its inputs. In a plan, the index is the operator's number.
+    """The vertices of a logical graph or a physical plan."""
+
+    # Each vertex comes after its inputs. In a plan, a vertex's index is the operator's number.
     vertices: tuple[Vertex, ...]
-    # Plans only.
+    # Only a plan has a number of ranks and a predicted cost for each superstep.
     ranks: int | None = None
     costs: tuple[StepCost, ...] = ()
 
 
-def _kind(vertex: object) -> tuple[str, str]:
+def _kind_and_verb(vertex: object) -> tuple[str, str]:
     return type(vertex).__name__, type(vertex).__module__.rpartition(".")[2]
 
 
@@ -42,7 +49,12 @@ def outline_graph(sinks: Sequence[Node]) -> Outline:
     numbers = {node: number for number, node in enumerate(post_order(sinks))}
     return Outline(
         tuple(
-            Vertex(node.label(), *_kind(node), tuple(map(numbers.__getitem__, node.inputs)), place)
+            Vertex(
+                node.label(),
+                *_kind_and_verb(node),
+                tuple(map(numbers.__getitem__, node.inputs)),
+                place,
+            )
             for node in numbers
             for place in [node.origin.place]
         )
@@ -54,7 +66,7 @@ def outline_plan(plan: Plan) -> Outline:
     vertices = tuple(
         Vertex(
             op.label(),
-            *_kind(op),
+            *_kind_and_verb(op),
             inputs=tuple(numbers[source] for source in plan.inputs[op]),
             place=op.origin.place,
             superstep=number,
@@ -68,21 +80,31 @@ def outline_plan(plan: Plan) -> Outline:
 
 
 def statistics_operators(outline: Outline) -> set[int]:
-    """Surveys, and the operators that only ask or answer them: all that is off the data's path."""
+    """Returns the indexes of the vertices that handle only runtime statistics, and no data.
+
+    These are the statistics exchanges, and the operators that exist only to feed or to read them.
+    """
     vertices = outline.vertices
     consumers: list[list[int]] = [[] for _ in vertices]
     for number, vertex in enumerate(vertices):
         for source in vertex.inputs:
             consumers[source].append(number)
-    surveys = {number for number, vertex in enumerate(vertices) if vertex.exchange == "statistics"}
+    exchanges = {
+        number for number, vertex in enumerate(vertices) if vertex.exchange == "statistics"
+    }
 
-    def aside(number: int) -> bool:
+    def is_statistics_only(number: int) -> bool:
         vertex = vertices[number]
-        data = [source for source in vertex.inputs if source not in surveys]
+        data_inputs = [source for source in vertex.inputs if source not in exchanges]
         if not consumers[number]:
-            return bool(vertex.inputs) and not data
-        # Rows may end in an operator that stores or sums them, and it then only reports.
-        last_reader = any(len(consumers[source]) == 1 for source in data)
-        return surveys.issuperset(consumers[number]) and not last_reader and vertex.kind != "Store"
+            return bool(vertex.inputs) and not data_inputs
+        # An operator that stores or sums rows may output only statistics. It is still on the data
+        # path, because the rows end there.
+        is_sole_reader = any(len(consumers[source]) == 1 for source in data_inputs)
+        return (
+            exchanges.issuperset(consumers[number])
+            and not is_sole_reader
+            and vertex.kind != "Store"
+        )
 
-    return surveys | set(filter(aside, range(len(vertices))))
+    return exchanges | set(filter(is_statistics_only, range(len(vertices))))

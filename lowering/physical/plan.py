@@ -1,4 +1,4 @@
-"""The physical plan that every rank runs."""
+"""The physical plan, which is the result of lowering. Every rank runs the same plan."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,26 +10,32 @@ from mrgraph.lowering.physical.op import Op
 
 
 class Superstep(NamedTuple):
-    # In the order in which they finish.
+    """The operators that finish between two barriers, and their predicted cost."""
+
+    # The operators are listed in the order in which they finish.
     ops: tuple[Op, ...]
     cost: StepCost
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Physical operators, scheduled into supersteps for a given number of ranks."""
+
     ranks: int
     supersteps: tuple[Superstep, ...]
     sinks: tuple[Op, ...]
-    # What feeds each port: `Op.inputs`, but for the buffers that scheduling put in.
+    # The operator that feeds each port. This equals `Op.inputs`, except where the scheduler
+    # inserted a buffer.
     inputs: dict[Op, tuple[Op, ...]]
-    # Operators that run only when their one consumer asks for a batch.
+    # The operators that run only when their single consumer asks for a batch.
     pulled: frozenset[Op]
 
     def ops(self) -> Iterator[Op]:
-        """Every operator. Its place in this order is its number, alike on all ranks."""
+        """Yields every operator. Its position in this order is its number on every rank."""
         return (op for superstep in self.supersteps for op in superstep.ops)
 
     def digest(self) -> int:
+        """Returns a hash of the plan's structure, with which ranks check that their plans match."""
         numbers = {op: number for number, op in enumerate(self.ops())}
         return digest(
             [

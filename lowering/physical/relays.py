@@ -1,20 +1,27 @@
-"""Which rank of a host passes on that host's data for a destination."""
+"""Chooses the relay ranks for communication in two levels: within hosts, then between hosts.
+
+A *relay* is the rank that collects all of its host's data for one destination rank on another host,
+and sends it on. `hosts` always lists the host number of each rank.
+"""
 
 from collections.abc import Sequence
 
 
 def has_two_levels(hosts: Sequence[int]) -> bool:
-    """Whether the ranks span hosts, and some share one."""
+    """Returns whether there are several hosts, and at least one of them has several ranks."""
     return 1 < len(set(hosts)) < len(hosts)
 
 
 def relay_for(destination: int, members: Sequence[int]) -> int:
-    """Among the ranks of a host other than the destination's."""
+    """Returns the relay for `destination` among `members`, the ranks of another host."""
     return members[destination % len(members)]
 
 
 def relays_of_host(hosts: Sequence[int], rank: int) -> list[int]:
-    """For each destination, its relay on `rank`'s host. A rank of that host is its own."""
-    here = hosts[rank]
-    members = [member for member, host in enumerate(hosts) if host == here]
-    return [to if host == here else relay_for(to, members) for to, host in enumerate(hosts)]
+    """Returns the relay on `rank`'s host for each destination rank.
+
+    A destination on the same host is its own relay.
+    """
+    own_host = hosts[rank]
+    members = [member for member, host in enumerate(hosts) if host == own_host]
+    return [to if host == own_host else relay_for(to, members) for to, host in enumerate(hosts)]

@@ -1,4 +1,4 @@
-"""Checks a plan before it runs. A failure here is a fault in lowering, never the user's."""
+"""Checks a plan before it runs. A failed check is a bug in lowering, never the user's mistake."""
 
 from mrgraph.errors import MrgraphError
 from mrgraph.lowering.physical.exchange import Exchange
@@ -8,30 +8,36 @@ from mrgraph.lowering.physical.schedule import streaming_ports
 
 
 class PlanError(MrgraphError):
-    def __init__(self, op: Op, fault: str) -> None:
-        super().__init__(f"invalid plan: {op.label()!r}, made at {op.origin.place}, {fault}")
+    """Lowering produced a plan that breaks an operator's requirements."""
+
+    def __init__(self, op: Op, problem: str) -> None:
+        super().__init__(f"invalid plan: {op.label()!r}, created at {op.origin.place}, {problem}")
 
 
 def verify(plan: Plan) -> None:
+    """Raises PlanError if an input would arrive at the wrong time or in the wrong layout."""
     steps = {op: number for number, step in enumerate(plan.supersteps) for op in step.ops}
-    places = {op: place for place, op in enumerate(plan.ops())}
-    # The place of the first operator whose output can stream into each one.
-    starts: dict[Op, int] = {}
-    for op in places:
+    positions = {op: position for position, op in enumerate(plan.ops())}
+    # For each operator, the position of the earliest operator whose output can stream into it.
+    stream_starts: dict[Op, int] = {}
+    for op in positions:
         inputs, streaming = plan.inputs[op], streaming_ports(op)
         for port, source in enumerate(inputs):
-            if source not in starts:
+            if source not in stream_starts:
                 raise PlanError(op, "finishes before its input")
             if isinstance(source, Exchange) and (steps[op] == steps[source] or port in streaming):
                 raise PlanError(op, "may yield while its exchange is still receiving")
             _check_layout(op, op.needs(port), source.layout)
-        starts[op] = min((starts[inputs[port]] for port in streaming), default=places[op])
-        if any(places[s] > starts[op] for port, s in enumerate(inputs) if port not in streaming):
-            raise PlanError(op, "streams before its other inputs are whole")
+        stream_starts[op] = min(
+            (stream_starts[inputs[port]] for port in streaming), default=positions[op]
+        )
+        non_streaming = (source for port, source in enumerate(inputs) if port not in streaming)
+        if any(positions[source] > stream_starts[op] for source in non_streaming):
+            raise PlanError(op, "streams before its other inputs are complete")
 
 
-def _check_layout(op: Op, needed: Layout, given: Layout) -> None:
-    if needed.partitioning and needed.partitioning != given.partitioning:
-        raise PlanError(op, f"needs its input partitioned by {needed.partitioning.keys}")
-    if needed.order != given.order[: len(needed.order)]:
-        raise PlanError(op, f"needs its input in the order {needed.order}")
+def _check_layout(op: Op, required: Layout, actual: Layout) -> None:
+    if required.partitioning and required.partitioning != actual.partitioning:
+        raise PlanError(op, f"needs its input partitioned by {required.partitioning.keys}")
+    if required.order != actual.order[: len(required.order)]:
+        raise PlanError(op, f"needs its input in the order {required.order}")

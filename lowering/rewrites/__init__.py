@@ -1,4 +1,7 @@
-"""Rewrites of the logical graph. Each keeps the meaning, and has a file of its own."""
+"""Rewrites of the logical graph, and the order in which they are applied.
+
+Each rewrite preserves the graph's results, and has a file of its own.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -17,13 +20,14 @@ from mrgraph.lowering.rewrites.use_kernels import use_kernels
 
 Rewrite = Callable[[Sequence[Node], PlanningContext], Sequence[Node]]
 
-# These come first, as they settle which facts to gather: what each reader must read.
+# These run before any metadata is collected, because they decide what each source must read, and
+# therefore which statistics are needed.
 SIMPLIFICATIONS: tuple[Callable[[Sequence[Node]], Sequence[Node]], ...] = (
     share_subgraphs,
     push_filters,
     prune_columns,
 )
-# Until `fuse_maps`, every Map has one step.
+# These need the planning context. Every Map has exactly one step until `fuse_maps` runs.
 REWRITES: tuple[Rewrite, ...] = (
     attach_metadata,
     share_spaces,
@@ -36,12 +40,14 @@ REWRITES: tuple[Rewrite, ...] = (
 
 
 def simplify(sinks: Sequence[Node]) -> Sequence[Node]:
+    """Applies the rewrites that need no planning context, and returns the new sinks."""
     for rewrite in SIMPLIFICATIONS:
         sinks = rewrite(sinks)
     return sinks
 
 
 def optimize(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
+    """Applies the remaining rewrites to a simplified graph, and returns the new sinks."""
     for rewrite in REWRITES:
         sinks = rewrite(sinks, context)
     return sinks

@@ -1,4 +1,4 @@
-"""Joins a map to the one before it, where nothing else reads that one."""
+"""A rewrite that fuses a map with the map before it, if that map has no other consumer."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from mrgraph.ir.map import Map
 from mrgraph.ir.node import Node, count_uses, transform
 from mrgraph.lowering.context import PlanningContext
 
-# Steps nest as generators, and a label must stay readable.
+# A fused map is limited because its steps run as nested generators, and its label lists them all.
 _MAX_STEPS = 16
 
 

@@ -1,4 +1,4 @@
-"""Lets a concatenation leave rows where they are, if nothing downstream can see their order."""
+"""A rewrite that lets a concatenation skip its shuffle if no result depends on its row order."""
 
 from collections.abc import Sequence
 
@@ -11,13 +11,14 @@ def relax_order(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Nod
     nodes = post_order(sinks)
     if not any(isinstance(node, Concat) for node in nodes):
         return sinks
-    seen_in_order = set(sinks)
+    # The nodes whose row order can affect a result. Consumers are visited before their inputs.
+    order_matters = set(sinks)
     for node in reversed(nodes):
-        if node.reveals_order(node in seen_in_order):
-            seen_in_order.update(node.inputs)
+        if node.reveals_order(node in order_matters):
+            order_matters.update(node.inputs)
 
     def relax(node: Node, original: Node) -> Node:
-        is_free = isinstance(node, Concat) and original not in seen_in_order
-        return node.replace(in_order=False) if is_free else node
+        can_relax = isinstance(node, Concat) and original not in order_matters
+        return node.replace(in_order=False) if can_relax else node
 
     return transform(sinks, relax)

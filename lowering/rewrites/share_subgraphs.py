@@ -1,4 +1,4 @@
-"""Makes one node of nodes that mean the same, so that equal scans and subgraphs run once."""
+"""A rewrite that merges equivalent nodes, so that equal scans and subgraphs run only once."""
 
 from collections.abc import Hashable, Sequence
 
@@ -7,5 +7,5 @@ from mrgraph.ir.node import Node, transform
 
 
 def share_subgraphs(sinks: Sequence[Node]) -> Sequence[Node]:
-    first: dict[Hashable, Node] = {}
-    return transform(sinks, lambda node, _: first.setdefault(sharing_key(node), node))
+    first_by_key: dict[Hashable, Node] = {}
+    return transform(sinks, lambda node, _: first_by_key.setdefault(sharing_key(node), node))

@@ -1,4 +1,7 @@
-"""Replaces known Python functions by kernels of identical meaning."""
+"""A rewrite that replaces well-known Python functions with kernels that give the same results.
+
+It handles `str.split` in a flat map, and `operator.add`, `min` and `max` in a fold.
+"""
 
 import operator
 from collections.abc import Sequence
@@ -11,7 +14,11 @@ from mrgraph.ir.map import FlatApply, Map, SplitWords
 from mrgraph.ir.node import Node, transform
 from mrgraph.lowering.context import PlanningContext
 
-_FOLDS: tuple[tuple[object, Kernel], ...] = ((operator.add, "sum"), (min, "min"), (max, "max"))
+_FOLD_KERNELS: tuple[tuple[object, Kernel], ...] = (
+    (operator.add, "sum"),
+    (min, "min"),
+    (max, "max"),
+)
 
 
 def use_kernels(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
@@ -26,8 +33,8 @@ def _with_kernel(node: Node, original: Node) -> Node:
             Combine(aggregates=((name, Fold() as fold),))
             | CombineAll(aggregates=((name, Fold() as fold),))
         ):
-            for known, kernel in _FOLDS:
-                if fold.fn is known:
+            for function, kernel in _FOLD_KERNELS:
+                if fold.fn is function:
                     fold = replace(fold, kernel=kernel)
                     return node.replace(aggregates=((name, fold),))
     return node

@@ -1,4 +1,4 @@
-"""Repartitioning, concatenation, sampling and unifying types."""
+"""Physical operators and rules for repartitioning, concatenation, sampling and type unification."""
 
 from mrgraph.ir import arrange as logical
 from mrgraph.ir.node import Origin, frozen
@@ -10,7 +10,7 @@ from mrgraph.lowering.planner import Planner
 
 @frozen
 class CountRows(Op):
-    """Yields this rank's number of rows."""
+    """Yields the number of rows on this rank."""
 
     def label(self) -> str:
         return "count rows"
@@ -18,17 +18,18 @@ class CountRows(Op):
 
 @frozen
 class Rebalance(StreamingOp):
-    """Addresses rows by their position over all ranks and all inputs, in equal shares.
+    """Assigns rows to ranks in equal shares, by their position over all ranks and all inputs.
 
-    The ports after the first have each input's counts; this operator streams input `part`.
+    There is one Rebalance for each input, and this one streams input number `input_index`. The
+    ports after the first receive each input's row counts from all ranks.
     """
 
-    part: int = 0
+    input_index: int = 0
 
 
 @frozen
 class Concat(Op):
-    """Passes batches as they come; `in_order`, one input's after another's."""
+    """Passes on batches as they arrive or, if `in_order` is true, one input after another."""
 
     in_order: bool
 
@@ -38,7 +39,7 @@ class Concat(Op):
 
 @frozen
 class Sample(StreamingOp):
-    """Its second port has the counts of rows."""
+    """Keeps each row with probability `fraction`. Port 1 receives every rank's row count."""
 
     fraction: float
     seed: int | None
@@ -49,7 +50,7 @@ class Sample(StreamingOp):
 
 @frozen
 class ListTypes(Op):
-    """Yields the schemas that this rank saw."""
+    """Yields the distinct schemas of this rank's batches."""
 
     def label(self) -> str:
         return "list types"
@@ -57,37 +58,44 @@ class ListTypes(Op):
 
 @frozen
 class Unify(StreamingOp):
-    """Casts to the types that hold all the schemas at its second port."""
+    """Casts batches to a common schema. Port 1 receives the schemas from all ranks."""
 
     def label(self) -> str:
         return "unify types"
 
 
-def _counts(source: Op, origin: Origin) -> Op:
+def _gather_row_counts(source: Op, origin: Origin) -> Op:
     return all_gather(CountRows(inputs=(source,), origin=origin, size=STATISTICS_SIZE), origin)
 
 
-def _spread(sources: tuple[Op, ...], origin: Origin) -> tuple[Op, ...]:
-    counts = [_counts(source, origin) for source in sources]
+def _rebalance(sources: tuple[Op, ...], origin: Origin) -> tuple[Op, ...]:
+    """Shuffles the sources so that each rank has an equal, contiguous share of their concatenation.
+
+    Returns one operator for each source.
+    """
+    counts = [_gather_row_counts(source, origin) for source in sources]
     return tuple(
         addressed_shuffle(
-            Rebalance(inputs=(source, *counts), origin=origin, size=source.size, part=part),
+            Rebalance(
+                inputs=(source, *counts), origin=origin, size=source.size, input_index=input_index
+            ),
             origin,
             "by position",
             source.layout._replace(partitioning=None) if source.layout.ordered_globally else None,
             ordered=True,
         )
-        for part, source in enumerate(sources)
+        for input_index, source in enumerate(sources)
     )
 
 
 def lower_repartition(node: logical.Repartition, planner: Planner, source: Op) -> Op:
     if node.keys:
         return planner.partitioned(source, node.keys, node.partitioner, node.origin)
-    return _spread((source,), node.origin)[0]
+    return _rebalance((source,), node.origin)[0]
 
 
 def lower_concat(node: logical.Concat, planner: Planner, *sources: Op) -> Op:
+    """Lowers a concatenation. It shuffles only if the order of the rows must be kept."""
     sizes = [source.size for source in sources]
     size = Size(
         sum(size.rows for size in sizes),
@@ -95,17 +103,17 @@ def lower_concat(node: logical.Concat, planner: Planner, *sources: Op) -> Op:
         all(size.bounded for size in sizes),
     )
     partitioning = sources[0].layout.partitioning
-    # Rows that a shuffle placed have no order to keep.
+    # Rows that are partitioned by key have no defined order, so they can stay where they are.
     if partitioning and all(source.layout.partitioning == partitioning for source in sources):
         layout = Layout(partitioning)
         return Concat(inputs=sources, origin=node.origin, layout=layout, size=size, in_order=False)
-    inputs = _spread(sources, node.origin) if node.in_order else sources
+    inputs = _rebalance(sources, node.origin) if node.in_order else sources
     return Concat(inputs=inputs, origin=node.origin, size=size, in_order=node.in_order)
 
 
 def lower_sample(node: logical.Sample, planner: Planner, source: Op) -> Op:
     return Sample(
-        inputs=(source, _counts(source, node.origin)),
+        inputs=(source, _gather_row_counts(source, node.origin)),
         origin=node.origin,
         layout=source.layout,
         size=source.size.scaled(node.fraction),

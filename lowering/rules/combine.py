@@ -1,6 +1,8 @@
-"""Combining: a combiner goes ahead of the shuffle, and the owner of each key finishes the work.
+"""Physical operators and rules for aggregation.
 
-Between the two, a batch holds either input rows or *states*: aggregates that are partly done.
+A `Combiner` pre-aggregates rows on each rank before the shuffle. A `Combine` then finishes the
+aggregation on the key's *owner*, which is the rank that the key is partitioned to. Each batch
+between the two holds either input rows or *states*, which are partial aggregates.
 """
 
 import math
@@ -18,77 +20,95 @@ from mrgraph.lowering.physical.op import Layout, Op, Partitioning, StreamingOp
 from mrgraph.lowering.physical.relays import has_two_levels
 from mrgraph.lowering.planner import Planner
 
-_GROUPS_PER_ROW = 0.1
-# Times rows to the power of 3/4: 3 million groups in 100 million rows.
+# The upper limit on the estimated number of groups per input row.
+_MAX_GROUPS_PER_ROW = 0.1
+# Below that limit, the estimate is this factor times rows ** 0.75. That gives 3 million groups for
+# 100 million rows.
 _GROUPS_SCALE = 3
 
 
 @frozen
 class Combining(Op):
-    # None: all columns. With no keys, all rows are one group.
+    """The base class of the two sides of an aggregation."""
+
+    # None means that all columns are keys. With an empty tuple, all rows form one group.
     keys: tuple[str, ...] | None
     aggregates: Aggregates
+    # True for a Table, and false for a Bag.
     tabular: bool
 
-    def _described(self, verb: str) -> str:
+    def _describe(self, verb: str) -> str:
         return logical.describe(verb, self.keys, self.aggregates, self.tabular)
 
     def seconds(self, machine: Machine) -> float:
-        calls = sum(
+        python_calls = sum(
             isinstance(a, FoldFrom) or (isinstance(a, Fold) and not a.kernel)
             for _, a in self.aggregates
         )
-        each_row = machine.row * len(self.aggregates) + machine.call * calls
+        seconds_per_row = machine.row * len(self.aggregates) + machine.call * python_calls
         if self.keys == ():
-            return self.input_size.rows * each_row
-        return self.input_size.rows * (each_row + machine.combine) + self.size.rows * machine.key
+            return self.input_size.rows * seconds_per_row
+        return (
+            self.input_size.rows * (seconds_per_row + machine.combine)
+            + self.size.rows * machine.key
+        )
 
 
 @frozen
 class Combiner(Combining, StreamingOp):
-    """The send side. `naive` holds all its states until the end, and `off` passes rows on."""
+    """The sending side, which pre-aggregates this rank's rows.
+
+    In mode "pipeline" it sends states whenever its bounded table must be emptied. In mode "naive"
+    it keeps all states until its input ends. In mode "off" it passes the rows on unchanged.
+    """
 
     mode: Literal["pipeline", "naive", "off"]
-    # If given, it addresses states to the rank of its host that combines for the key's owner.
-    owners: Partitioning | None = None
+    # This is set for aggregation in two levels. The combiner then addresses each state to the rank
+    # on its own host that is the relay for the key's owner under this partitioning.
+    final_partitioning: Partitioning | None = None
     hosts: tuple[int, ...] = ()
 
     def label(self) -> str:
         if self.keys == ():
-            return self._described("aggregate on each rank")
-        return self._described(f"combiner ({self.mode})")
+            return self._describe("aggregate on each rank")
+        return self._describe(f"combiner ({self.mode})")
 
 
 @frozen
 class Combine(Combining):
-    """The receiving side. It gives each key once: with its values if `final`, else its states."""
+    """The receiving side. It yields each key once, with results if `final` and otherwise states."""
 
-    # The input whose rows feed each aggregate.
+    # For each aggregate, the port whose rows feed it.
     ports: tuple[int, ...]
     final: bool = True
 
     def label(self) -> str:
         if not self.final:
-            return self._described("combine within the host")
-        return self._described("aggregate" if self.keys == () else "combine")
+            return self._describe("combine within the host")
+        return self._describe("aggregate" if self.keys == () else "combine")
 
 
 def lower_combine(node: logical.Combine, planner: Planner, source: Op) -> Op:
-    placement = _placement(source, node.keys, node.partitioner)
-    return _lower(planner, source, node.origin, node.keys, node.aggregates, node.tabular, placement)
+    partitioning = _output_partitioning(source, node.keys, node.partitioner)
+    return _lower(
+        planner, source, node.origin, node.keys, node.aggregates, node.tabular, partitioning
+    )
 
 
 def lower_combine_all(node: logical.CombineAll, planner: Planner, source: Op) -> Op:
     return _lower(planner, source, node.origin, (), node.aggregates, node.tabular, None)
 
 
-def _placement(
+def _output_partitioning(
     source: Op, keys: tuple[str, ...] | None, partitioner: Partitioner | None
 ) -> Partitioning:
-    """Where the groups will be. A partitioning on some of the keys will do."""
-    present = source.layout.partitioning
-    if present and partitioner is None and (keys is None or set(present.keys) <= set(keys)):
-        return Partitioning(present.keys, present.partitioner)
+    """Returns the partitioning of an aggregation's output.
+
+    If no partitioner is given, an existing partitioning on a subset of the keys is kept.
+    """
+    current = source.layout.partitioning
+    if current and partitioner is None and (keys is None or set(current.keys) <= set(keys)):
+        return Partitioning(current.keys, current.partitioner)
     return Partitioning(keys or (), partitioner)
 
 
@@ -99,9 +119,13 @@ def _lower(
     keys: tuple[str, ...] | None,
     aggregates: Aggregates,
     tabular: bool,
-    placement: Partitioning | None,
+    partitioning: Partitioning | None,
 ) -> Op:
-    """An aggregate over distinct values reads a branch of its own, which removes duplicates."""
+    """Builds an aggregation. If `partitioning` is None, every rank computes the single group.
+
+    An aggregate over distinct values reads from a separate branch that removes the duplicates. Each
+    branch feeds one port of the final `Combine`.
+    """
     branches: dict[Op, Aggregates] = {}
     for name, aggregate in aggregates:
         rows = source
@@ -109,55 +133,68 @@ def _lower(
             rows = _distinct(planner, source, origin, (*(keys or ()), str(aggregate.column)))
         branches[rows] = (*branches.get(rows, ()), (name, aggregate))
     inputs = []
-    for rows, fed in (branches or {source: ()}).items():
+    for rows, branch_aggregates in (branches or {source: ()}).items():
         combiner = Combiner(
             inputs=(rows,),
             origin=origin,
-            size=_combined_size(rows.size) if placement else STATISTICS_SIZE,
+            size=_combined_size(rows.size) if partitioning else STATISTICS_SIZE,
             keys=keys,
-            aggregates=fed,
+            aggregates=branch_aggregates,
             tabular=tabular,
-            mode=planner.context.settings.combiner if placement else "naive",
+            mode=planner.context.settings.combiner if partitioning else "naive",
         )
         inputs.append(
-            _placed(planner, combiner, placement) if placement else all_gather(combiner, origin)
+            _send_to_owners(planner, combiner, partitioning)
+            if partitioning
+            else all_gather(combiner, origin)
         )
-    found = {name: (a, port) for port, fed in enumerate(branches.values()) for name, a in fed}
+    aggregate_and_port = {
+        name: (a, port)
+        for port, branch_aggregates in enumerate(branches.values())
+        for name, a in branch_aggregates
+    }
     return Combine(
         inputs=tuple(inputs),
         origin=origin,
-        layout=Layout(placement if placement and placement.keys else None),
-        size=_combined_size(source.size) if placement else STATISTICS_SIZE,
+        layout=Layout(partitioning if partitioning and partitioning.keys else None),
+        size=_combined_size(source.size) if partitioning else STATISTICS_SIZE,
         keys=keys,
-        aggregates=tuple((name, found[name][0]) for name, _ in aggregates),
+        aggregates=tuple((name, aggregate_and_port[name][0]) for name, _ in aggregates),
         tabular=tabular,
-        ports=tuple(found[name][1] for name, _ in aggregates),
+        ports=tuple(aggregate_and_port[name][1] for name, _ in aggregates),
     )
 
 
 def _distinct(planner: Planner, source: Op, origin: Origin, names: tuple[str, ...]) -> Op:
+    """Returns the distinct rows of the named columns. Equal requests share one operator."""
     keys = tuple(dict.fromkeys(names))
     return planner.memoized(
         (Combine, source, keys),
-        lambda: _lower(planner, source, origin, keys, (), True, _placement(source, keys, None)),
+        lambda: _lower(
+            planner, source, origin, keys, (), True, _output_partitioning(source, keys, None)
+        ),
     )
 
 
-def _placed(planner: Planner, combiner: Combiner, placement: Partitioning) -> Op:
-    """The combiner's input on the ranks that own its keys, by way of the combiner if it moves."""
+def _send_to_owners(planner: Planner, combiner: Combiner, partitioning: Partitioning) -> Op:
+    """Returns an operator that delivers the combiner's input to the owners of its keys.
+
+    The combiner is left out if the rows are known to be there already. If the job spans hosts and
+    some ranks share one, states are combined again within each host before they cross the network.
+    """
     (rows,), origin, hosts = combiner.inputs, combiner.origin, planner.context.hosts
-    present = rows.layout.partitioning
-    if present == placement:
+    current = rows.layout.partitioning
+    if current == partitioning:
         return rows
     if combiner.mode == "off":
         combiner = replace(combiner, size=rows.size)
     sender: Op = combiner
-    if present and present._replace(unless_broken_by=frozenset()) == placement:
-        sender = replace(combiner, layout=Layout(present))
+    if current and current._replace(unless_broken_by=frozenset()) == partitioning:
+        sender = replace(combiner, layout=Layout(current))
     elif combiner.mode == "pipeline" and has_two_levels(hosts):
-        to_mates = replace(combiner, owners=placement, hosts=hosts)
+        to_relays = replace(combiner, final_partitioning=partitioning, hosts=hosts)
         sender = Combine(
-            inputs=(addressed_shuffle(to_mates, origin, "within each host"),),
+            inputs=(addressed_shuffle(to_relays, origin, "within each host"),),
             origin=origin,
             size=combiner.size.scaled(len(set(hosts)) / len(hosts)),
             keys=combiner.keys,
@@ -166,10 +203,10 @@ def _placed(planner: Planner, combiner: Combiner, placement: Partitioning) -> Op
             ports=(0,) * len(combiner.aggregates),
             final=False,
         )
-    return planner.partitioned(sender, placement.keys, placement.partitioner, origin)
+    return planner.partitioned(sender, partitioning.keys, partitioning.partitioner, origin)
 
 
 def _combined_size(size: Size) -> Size:
-    """A guess. In text and most other data, distinct keys grow more slowly than rows."""
-    share = min(_GROUPS_PER_ROW, _GROUPS_SCALE / math.sqrt(math.sqrt(size.rows + 1)))
-    return Size(size.rows * share, size.bytes * share)
+    """Guesses the output size. In text and most other data, keys grow more slowly than rows."""
+    groups_per_row = min(_MAX_GROUPS_PER_ROW, _GROUPS_SCALE / math.sqrt(math.sqrt(size.rows + 1)))
+    return Size(size.rows * groups_per_row, size.bytes * groups_per_row)

@@ -1,4 +1,8 @@
-"""Reducing: equal keys go to one rank, unless they are there already, and are grouped there."""
+"""Physical operators and rules for grouping, where all the values of a key are needed at once.
+
+Rows with equal keys are shuffled to one rank, unless they are already there, and are grouped on
+that rank.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -11,12 +15,13 @@ from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.op import Layout, Op, Partitioning
 from mrgraph.lowering.planner import Planner
 
+# A guess, for size estimates.
 _GROUPS_PER_ROW = 0.25
 
 
 @frozen
 class Grouping(Op):
-    """Makes Python objects for each group of its inputs."""
+    """The base class of operators that group their inputs and build Python objects per group."""
 
     def seconds(self, machine: Machine) -> float:
         return (
@@ -27,7 +32,10 @@ class Grouping(Op):
 
 @frozen
 class Group(Grouping):
-    """See the logical node."""
+    """Groups Bags of pairs by key, and yields `(key, fn(key, values))` or `(key, values)`.
+
+    For a cogroup, `values` is a tuple with one list for each input.
+    """
 
     fn: Callable[[Any, list[Any]], Any] | None
     cogroup: bool
@@ -40,7 +48,7 @@ class Group(Grouping):
 
 @frozen
 class ReduceTable(Grouping):
-    """See the logical node."""
+    """Groups a Table by the columns `by`, and calls `fn` on each group as a batch."""
 
     by: tuple[str, ...]
     fn: Callable[[Any], Any]
@@ -52,17 +60,22 @@ class ReduceTable(Grouping):
 
 
 def is_placed_by_key(bag: Op) -> bool:
+    """Returns whether a Bag of pairs is partitioned by its keys."""
     return bool(bag.layout.partitioning and bag.layout.partitioning.keys == (KEY,))
 
 
 def common_partitioner(bags: Sequence[Op]) -> Partitioner | None:
-    """That of the largest Bag which is already placed by its keys, so that it need not move."""
-    placed = sorted(filter(is_placed_by_key, bags), key=lambda bag: -bag.size.bytes)
-    partitioning = placed[0].layout.partitioning if placed else None
+    """Returns the partitioner of the largest Bag that is already partitioned by key.
+
+    If all the Bags use this partitioner, the largest one does not have to move. None stands for the
+    default hash partitioning.
+    """
+    partitioned = sorted(filter(is_placed_by_key, bags), key=lambda bag: -bag.size.bytes)
+    partitioning = partitioned[0].layout.partitioning if partitioned else None
     return partitioning.partitioner if partitioning else None
 
 
-def _size(sources: Sequence[Op], keeps_values: bool) -> Size:
+def _grouped_size(sources: Sequence[Op], keeps_values: bool) -> Size:
     rows = sum(source.size.rows for source in sources) * _GROUPS_PER_ROW
     nbytes = sum(source.size.bytes for source in sources)
     return Size(rows, nbytes if keeps_values else nbytes * _GROUPS_PER_ROW)
@@ -74,18 +87,21 @@ def lower_group(node: logical.Group, planner: Planner, *sources: Op) -> Op:
         inputs=tuple(planner.partitioned(s, (KEY,), partitioner, node.origin) for s in sources),
         origin=node.origin,
         layout=Layout(Partitioning((KEY,), partitioner)),
-        size=_size(sources, keeps_values=node.fn is None),
+        size=_grouped_size(sources, keeps_values=node.fn is None),
         fn=node.fn,
         cogroup=node.cogroup,
     )
 
 
 def lower_reduce_table(node: logical.ReduceTable, planner: Planner, source: Op) -> Op:
-    """The function may give any values under the keys' names, so no partitioning is promised."""
+    """Lowers a reduction of a Table's groups.
+
+    The output has no known partitioning, because the function may change the key columns.
+    """
     return ReduceTable(
         inputs=(planner.grouped(source, node.by, node.partitioner, node.origin),),
         origin=node.origin,
-        size=_size([source], keeps_values=False),
+        size=_grouped_size([source], keeps_values=False),
         by=node.by,
         fn=node.fn,
         format=node.format,

@@ -1,4 +1,4 @@
-"""Maps, and what each step does to partitioning, order and size."""
+"""Physical operators and rules for maps, and each map step's effect on layout, size and cost."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,14 +12,15 @@ from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
 from mrgraph.lowering.planner import Planner
 
+# These are guesses, for size estimates.
 _FILTER_SELECTIVITY = 0.5
-_FLAT_MAP_GROWTH = 4
+_FLAT_MAP_FAN_OUT = 4
 _BYTES_PER_WORD = 6
 
 
 @frozen
 class Map(StreamingOp):
-    """Fused steps."""
+    """Applies a chain of fused steps to each batch."""
 
     steps: tuple[logical.Step, ...]
 
@@ -36,7 +37,7 @@ class Map(StreamingOp):
 
 @frozen
 class MapPartitions(Op):
-    """Hands a user's function an iterator over this rank's records."""
+    """Calls a user's function once, with an iterator over this rank's records."""
 
     fn: Callable[..., Any]
 
@@ -52,6 +53,7 @@ class MapPartitions(Op):
 
 
 def _step_seconds(step: logical.Step, before: Size, after: Size, machine: Machine) -> float:
+    """Estimates the seconds of work of a step, from the sizes of its input and its output."""
     match step:
         case logical.SplitWords():
             return after.rows * machine.word
@@ -67,47 +69,53 @@ def _step_seconds(step: logical.Step, before: Size, after: Size, machine: Machin
 
 
 def _row_seconds(exprs: list[Expr], machine: Machine) -> float:
+    """Estimates the seconds that evaluating the expressions takes for one row."""
     calls = (expr for expr in post_order(exprs) if isinstance(expr, Call))
     return float(sum(getattr(machine, call.definition.cost) for call in calls))
 
 
 def layout_after(step: logical.Step, layout: Layout) -> Layout:
-    """For a Bag, a partitioning on KEY says where its records are if they are pairs."""
-    present = [name for name, _ in layout.order]
-    present += layout.partitioning.keys if layout.partitioning else ()
+    """Returns the part of `layout` that still holds after `step`.
+
+    For a Bag, a partitioning on KEY applies to its records when they are read as pairs.
+    """
+    layout_columns = [name for name, _ in layout.order]
+    layout_columns += layout.partitioning.keys if layout.partitioning else ()
     match step:
         case logical.FilterRecords() | logical.Filter() | logical.AsPairs():
             return layout
         case logical.ApplyValues() | logical.SelectColumn(keyed_by_first=True):
             return layout.renamed({KEY: KEY})
         case logical.Rename(pairs=pairs):
-            return layout.renamed({name: name for name in present} | dict(pairs))
+            return layout.renamed({name: name for name in layout_columns} | dict(pairs))
         case logical.Project(outputs=outputs, keeps_others=keeps_others):
             copied = {expr.name: name for name, expr in outputs if isinstance(expr, Col)}
-            made = dict(outputs)
-            kept = {name: name for name in present if keeps_others and name not in made}
+            computed = dict(outputs)
+            kept = {name: name for name in layout_columns if keeps_others and name not in computed}
             return layout.renamed(copied | kept)
     return Layout()
 
 
 def size_after(step: logical.Step, size: Size) -> Size:
+    """Estimates the size of a step's output from the size of its input."""
     match step:
         case logical.Filter(
             condition=Call(function="invert", arguments=[Call(function="is_null")])
         ):
-            return size  # Nulls are seldom many.
+            return size  # Nulls are usually rare, so dropping them changes little.
         case logical.FilterRecords() | logical.Filter():
             return size.scaled(_FILTER_SELECTIVITY)
         case logical.SplitWords():
             return Size(size.bytes / _BYTES_PER_WORD, size.bytes * 1.5, size.bounded)
         case logical.FlatApply():
-            return size.scaled(_FLAT_MAP_GROWTH)._replace(bounded=False)
+            return size.scaled(_FLAT_MAP_FAN_OUT)._replace(bounded=False)
         case logical.FunctionStep():
             return size._replace(bounded=False)
     return size
 
 
 def map_op(source: Op, origin: Origin, *steps: logical.Step) -> Op:
+    """Returns a Map that applies `steps` to `source`, with its layout and size derived."""
     layout, size = source.layout, source.size
     for step in steps:
         layout, size = layout_after(step, layout), size_after(step, size)

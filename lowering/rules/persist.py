@@ -1,4 +1,7 @@
-"""Filling a holding, and reading one."""
+"""Physical operators and rules for persisting a collection and for reading it in a later run.
+
+Each rank keeps its own rows in the collection's `PersistedHandle`.
+"""
 
 from typing import Any, NamedTuple
 
@@ -12,18 +15,19 @@ from mrgraph.lowering.planner import Planner
 
 
 class PersistedInfo(NamedTuple):
-    """What is known of a persisted collection."""
+    """What the planner knows about a persisted collection. It is the same on all ranks."""
 
+    # The identifier of the run that persisted the collection.
     name: str
     layout: Layout
     size: Size
-    # A Table's columns; None for a Bag, and where no rank saw a batch.
+    # The Arrow schema of the batches. It is None if no rank saw a batch with only Arrow columns.
     schema: Any
 
 
 @frozen
 class Store(Op):
-    """Keeps this rank's rows, and yields their measure."""
+    """Stores this rank's rows in the handle, and yields their count, size and schema."""
 
     handle: logical.PersistedHandle
 
@@ -36,10 +40,10 @@ class Store(Op):
 
 @frozen
 class RecordPersisted(Op):
-    """Records all ranks' measures in the holding."""
+    """Combines what `Store` yielded on all ranks into the handle's `PersistedInfo`."""
 
     handle: logical.PersistedHandle
-    stored: Layout
+    stored_layout: Layout
 
     def label(self) -> str:
         return "record sizes"
@@ -47,7 +51,7 @@ class RecordPersisted(Op):
 
 @frozen
 class Persisted(Op):
-    """This rank's part of a holding."""
+    """Yields this rank's rows of a persisted collection."""
 
     handle: logical.PersistedHandle
 
@@ -55,14 +59,18 @@ class Persisted(Op):
 def lower_persist(node: logical.Persist, planner: Planner, source: Op) -> Op:
     origin, handle = node.origin, node.handle
     store = Store(inputs=(source,), origin=origin, size=STATISTICS_SIZE, handle=handle)
-    measures = all_gather(store, origin)
+    statistics = all_gather(store, origin)
     return RecordPersisted(
-        inputs=(measures,), origin=origin, size=STATISTICS_SIZE, handle=handle, stored=source.layout
+        inputs=(statistics,),
+        origin=origin,
+        size=STATISTICS_SIZE,
+        handle=handle,
+        stored_layout=source.layout,
     )
 
 
 def lower_persisted(node: logical.Persisted, planner: Planner) -> Op:
-    held = node.handle.info
-    if held is None:
+    info = node.handle.info
+    if info is None:
         raise ValueError(f"the collection persisted at {node.origin.place} has been unpersisted")
-    return Persisted(origin=node.origin, layout=held.layout, size=held.size, handle=node.handle)
+    return Persisted(origin=node.origin, layout=info.layout, size=info.size, handle=node.handle)

@@ -1,4 +1,4 @@
-"""Sinks that hand rows back to the script."""
+"""Physical operators and rules for the sinks that return rows to the user's script."""
 
 from mrgraph.ir import results as logical
 from mrgraph.ir.node import Origin, frozen
@@ -9,7 +9,7 @@ from mrgraph.lowering.planner import Planner
 
 @frozen
 class Gather(Exchange):
-    """An exchange that is its own sink: what it receives is the result."""
+    """An exchange that is also a sink. The batches that it receives are the result."""
 
 
 @frozen
@@ -22,7 +22,7 @@ class CollectLocal(Op):
 
 @frozen
 class Head(StreamingOp):
-    """This rank's first rows."""
+    """Yields the first `limit` rows of this rank."""
 
     limit: int
 
@@ -31,7 +31,10 @@ class Head(StreamingOp):
 
 
 def gathered(op: Op, origin: Origin, root: int | None = None) -> Gather:
-    """A sink whose result is a list of all of `op`'s batches, in rank order."""
+    """Returns a sink whose result is a list of all of `op`'s batches, in rank order.
+
+    Only the rank `root` gets the batches. If `root` is None, every rank does.
+    """
     return Gather(
         inputs=(op,),
         origin=origin,
@@ -44,8 +47,8 @@ def gathered(op: Op, origin: Origin, root: int | None = None) -> Gather:
 
 def lower_collect(node: logical.Collect, planner: Planner, source: Op) -> Op:
     if node.limit is not None:
-        share = min(1.0, node.limit * planner.context.ranks / max(source.size.rows, 1))
-        size = source.size.scaled(share)
+        fraction = min(1.0, node.limit * planner.context.ranks / max(source.size.rows, 1))
+        size = source.size.scaled(fraction)
         source = Head(inputs=(source,), origin=node.origin, size=size, limit=node.limit)
     return gathered(source, node.origin, node.root)
 

@@ -1,7 +1,11 @@
-"""Sorting within ranks, sorting over all ranks by samples, and top-k.
+"""Physical operators and rules for sorting within ranks, sorting across ranks, and top-k.
 
-rows -> sample keys -> to rank 0 -> choose bounds -> to all ranks
-  \\--------------------------------------------------> cut into ranges -> shuffle -> sort
+A sort across ranks is a sample sort:
+
+1. Each rank samples its keys, and sends the sample to rank 0.
+2. Rank 0 chooses the bounds of each rank's key range, and sends them to all ranks.
+3. Each rank partitions its rows by those ranges, and the rows are shuffled.
+4. Each rank sorts the rows that it received.
 """
 
 import math
@@ -22,33 +26,35 @@ from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.map import map_op
 from mrgraph.lowering.rules.results import Head
 
-By = tuple[tuple[str, bool], ...]
+# The sort columns, as (column, descending) pairs.
+SortKeys = tuple[tuple[str, bool], ...]
 
-# A rank's share is off by about one part in the root of its sample's size.
-_SAMPLED_ROWS = 4096
-_LEAST_SAMPLED_ROWS = 256
-_SAMPLED_ROWS_IN_ALL = 1 << 19
+# The number of rows that a rank samples. A sample of n rows gives each rank a share that is off by
+# about 1 / sqrt(n). With many ranks the samples shrink, down to the minimum, to limit their total.
+_MAX_SAMPLE_ROWS_PER_RANK = 4096
+_MIN_SAMPLE_ROWS_PER_RANK = 256
+_TARGET_TOTAL_SAMPLE_ROWS = 1 << 19
 
 
 @frozen
 class Ordering(Op):
-    """An operator that compares rows."""
+    """The base class of operators that compare rows."""
 
-    # (column, descending) pairs.
-    by: By
-    # One column, compared by Python's `<` and not by the canonical encoding.
+    by: SortKeys
+    # If true, `by` has one column, whose values compare by Python's `<` instead of by the canonical
+    # key encoding.
     as_python: bool = False
 
-    def _shown(self) -> str:
+    def _describe_keys(self) -> str:
         return ", ".join(name + " descending" * descending for name, descending in self.by)
 
 
 @frozen
 class Sort(Ordering):
-    """Sorts this rank's rows, stably."""
+    """Sorts this rank's rows. The sort is stable."""
 
     def label(self) -> str:
-        return f"sort by {self._shown()}"
+        return f"sort by {self._describe_keys()}"
 
     def seconds(self, machine: Machine) -> float:
         return self.size.rows * max(1, math.log(self.size.rows + 1, 64)) * machine.sort
@@ -56,12 +62,12 @@ class Sort(Ordering):
 
 @frozen
 class TopK(Ordering):
-    """The first `k` of this rank's rows, in order."""
+    """Yields the first `k` of this rank's rows in sorted order."""
 
     k: int
 
     def label(self) -> str:
-        return f"top {self.k:,} by {self._shown()}"
+        return f"top {self.k:,} by {self._describe_keys()}"
 
     def seconds(self, machine: Machine) -> float:
         return self.input_size.rows * (machine.call if self.as_python else machine.row)
@@ -69,7 +75,7 @@ class TopK(Ordering):
 
 @frozen
 class SampleKeys(Ordering):
-    """Yields a sample of this rank's keys, with their positions."""
+    """Yields a sample of at most `rows` of this rank's keys, with their positions in the input."""
 
     rows: int
 
@@ -79,7 +85,7 @@ class SampleKeys(Ordering):
 
 @frozen
 class ChooseBounds(Ordering):
-    """From all ranks' samples, the row at which each rank after the first begins."""
+    """Chooses, from all ranks' samples, the row at which each rank after the first begins."""
 
     def label(self) -> str:
         return "choose bounds"
@@ -87,18 +93,25 @@ class ChooseBounds(Ordering):
 
 @frozen
 class RangePartition(Ordering, StreamingOp):
-    """Addresses rows by the bounds at its second port. Equal keys are told apart by position."""
+    """Assigns each row to a rank by the bounds that port 1 receives.
+
+    Rows with equal keys are ordered by their position in the input, so one key may span ranks.
+    """
 
     def label(self) -> str:
-        return "cut into ranges"
+        return "range partition"
 
 
-def is_sorted(op: Op, by: By) -> bool:
+def is_sorted(op: Op, by: SortKeys) -> bool:
+    """Returns whether each rank's part of `op`'s output is known to be sorted by `by`."""
     return op.layout.order[: len(by)] == by
 
 
-def sorted_within_ranks(planner: Planner, op: Op, by: By, origin: Origin) -> Op:
-    """`op`'s rows with each rank's in canonical order: sorted only on a mismatch, and only once."""
+def sorted_within_ranks(planner: Planner, op: Op, by: SortKeys, origin: Origin) -> Op:
+    """Returns `op`'s rows with each rank's part sorted by the canonical key encoding.
+
+    A sort is added only if the rows are not already sorted, and equal requests share it.
+    """
     if is_sorted(op, by):
         return op
     layout = Layout(op.layout.partitioning, by)
@@ -108,23 +121,28 @@ def sorted_within_ranks(planner: Planner, op: Op, by: By, origin: Origin) -> Op:
     )
 
 
-def _order_of(node: logical.Sort) -> By:
+def _sort_keys(node: logical.Sort) -> SortKeys:
     names = node.by or (KEY if node.key else ITEM,)
     return tuple(zip(names, node.descending, strict=True))
 
 
 def _has_order(source: Op, node: logical.Sort) -> bool:
-    """A key function may read variables that have changed, so no layout vouches for its order."""
-    return node.key is None and is_sorted(source, _order_of(node))
+    """Returns whether each rank's part of `source` is already in the order that `node` asks for.
+
+    This is never assumed with a key function, which may read variables that have since changed.
+    """
+    return node.key is None and is_sorted(source, _sort_keys(node))
 
 
 def _with_keys(source: Op, node: logical.Sort) -> Op:
+    """Returns `source` with a column to sort by. A Table already has its sort columns."""
     if node.key:
         return map_op(source, node.origin, steps.KeyBy(origin=node.origin, fn=node.key))
     return source if node.by else map_op(source, node.origin, steps.AsItems(origin=node.origin))
 
 
 def _without_keys(op: Op, node: logical.Sort) -> Op:
+    """Drops the key column that `_with_keys` added for a key function."""
     return (
         map_op(op, node.origin, steps.SelectColumn(origin=node.origin, column=VALUE))
         if node.key
@@ -132,11 +150,15 @@ def _without_keys(op: Op, node: logical.Sort) -> Op:
     )
 
 
-def _in_ranges(rows: Op, by: By, as_python: bool, origin: Origin, ranks: int) -> Op:
-    count = max(_LEAST_SAMPLED_ROWS, min(_SAMPLED_ROWS, _SAMPLED_ROWS_IN_ALL // ranks))
-    sampled = min(count * ranks, rows.size.rows)
-    size = Size(sampled, 16 * sampled)
-    sample = SampleKeys(inputs=(rows,), origin=origin, size=size, by=by, rows=count)
+def _shuffle_by_range(rows: Op, by: SortKeys, as_python: bool, origin: Origin, ranks: int) -> Op:
+    """Shuffles the rows so that each rank has one range of keys, in rank order."""
+    rows_per_rank = max(
+        _MIN_SAMPLE_ROWS_PER_RANK,
+        min(_MAX_SAMPLE_ROWS_PER_RANK, _TARGET_TOTAL_SAMPLE_ROWS // ranks),
+    )
+    total_sampled = min(rows_per_rank * ranks, rows.size.rows)
+    size = Size(total_sampled, 16 * total_sampled)
+    sample = SampleKeys(inputs=(rows,), origin=origin, size=size, by=by, rows=rows_per_rank)
     bounds = ChooseBounds(
         inputs=(gather_to_root(sample, origin, "statistics"),),
         origin=origin,
@@ -144,23 +166,23 @@ def _in_ranges(rows: Op, by: By, as_python: bool, origin: Origin, ranks: int) ->
         by=by,
         as_python=as_python,
     )
-    cut = RangePartition(
+    partitioned = RangePartition(
         inputs=(rows, all_gather(bounds, origin)),
         origin=origin,
         size=rows.size,
         by=by,
         as_python=as_python,
     )
-    return addressed_shuffle(cut, origin, "by range", ordered=True)
+    return addressed_shuffle(partitioned, origin, "by range", ordered=True)
 
 
 def lower_sort(node: logical.Sort, planner: Planner, source: Op) -> Op:
     ranks = planner.context.ranks
     if _has_order(source, node) and (source.layout.ordered_globally or ranks == 1):
         return source
-    by, as_python, rows = _order_of(node), not node.by, _with_keys(source, node)
+    by, as_python, rows = _sort_keys(node), not node.by, _with_keys(source, node)
     if ranks > 1:
-        rows = _in_ranges(rows, by, as_python, node.origin, ranks)
+        rows = _shuffle_by_range(rows, by, as_python, node.origin, ranks)
     layout = Layout(order=by, ordered_globally=True)
     op = Sort(
         inputs=(rows,),
@@ -174,11 +196,12 @@ def lower_sort(node: logical.Sort, planner: Planner, source: Op) -> Op:
 
 
 def lower_top_k(node: logical.TopK, planner: Planner, source: Op) -> Op:
-    origin, by, ranks = node.origin, _order_of(node), planner.context.ranks
+    """Selects the top `k` rows on each rank, and then the top `k` of those on rank 0."""
+    origin, by, ranks = node.origin, _sort_keys(node), planner.context.ranks
 
-    def first(op: Op, in_order: bool, copies: int) -> Op:
-        size = op.size.scaled(min(1.0, node.k * copies / max(op.size.rows, 1)))
-        layout = Layout(order=by, ordered_globally=copies == 1)
+    def top_rows(op: Op, in_order: bool, ranks_with_rows: int) -> Op:
+        size = op.size.scaled(min(1.0, node.k * ranks_with_rows / max(op.size.rows, 1)))
+        layout = Layout(order=by, ordered_globally=ranks_with_rows == 1)
         if in_order:
             return Head(inputs=(op,), origin=origin, layout=layout, size=size, limit=node.k)
         return TopK(
@@ -191,7 +214,7 @@ def lower_top_k(node: logical.TopK, planner: Planner, source: Op) -> Op:
             k=node.k,
         )
 
-    best = first(_with_keys(source, node), _has_order(source, node), ranks)
+    top = top_rows(_with_keys(source, node), _has_order(source, node), ranks)
     if ranks > 1:
-        best = first(gather_to_root(best, origin), False, 1)
-    return _without_keys(best, node)
+        top = top_rows(gather_to_root(top, origin), False, 1)
+    return _without_keys(top, node)

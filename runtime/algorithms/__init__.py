@@ -1,1 +1,1 @@
-"""What operators do within one rank: combining, joining, sorting and grouping."""
+"""The algorithms that operators run within one rank, such as aggregation, joins and sorting."""

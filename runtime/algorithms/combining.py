@@ -1,4 +1,8 @@
-"""Groups in memory: an index of their keys, the keys themselves, and each aggregate's states."""
+"""The hash table for aggregation, which both sides of an aggregation use.
+
+It takes input rows or *states*, which are partial aggregates from another table, and it yields
+either states or final results.
+"""
 
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -12,110 +16,129 @@ from mrgraph.data.keys import KeyIndex, split_found
 from mrgraph.functions.accumulators.base import Grouped
 from mrgraph.ir.combine import Aggregates
 
+# New keys are concatenated into batches of about this size.
 _KEY_CHUNK_BYTES = 1 << 19
 
 
 def _state_name(aggregate: str, part: int) -> str:
-    """No column of a user's has such a name, so a batch shows whether it holds states."""
+    """Returns the name of the column that holds one part of an aggregate's state.
+
+    No user's column has such a name, so a batch's column names show whether it holds states.
+    """
     return f"\0{part} {aggregate}"
 
 
 class AggregationTable:
+    """Groups in memory: an index of their keys, the key values, and each aggregate's states.
+
+    `groups` and `rows` count the groups and the rows that were added since it was last drained.
+    """
+
     def __init__(self, keys: tuple[str, ...] | None, aggregates: Aggregates, garbage: int) -> None:
-        """`keys` is None for all columns."""
+        """Creates an empty table. If `keys` is None, all columns are keys.
+
+        `garbage` is the number of unused bytes that a value heap may have before it is compacted.
+        """
         self._keys, self._aggregates, self._garbage = keys, aggregates, garbage
         self._index = KeyIndex()
-        # No rows, but the types of the keys.
-        self._no_keys: Batch | None = None
+        # An empty batch with the types of the key columns.
+        self._empty_keys: Batch | None = None
         self._reset()
 
     def _reset(self) -> None:
         self.groups = self.rows = self._key_bytes = 0
-        self._chunks: deque[Batch] = deque()
+        self._key_chunks: deque[Batch] = deque()
         self._new_keys = Coalescer(_KEY_CHUNK_BYTES)
         self._accumulators = {n: a.accumulator(self._garbage) for n, a in self._aggregates}
 
     def key_names(self, batch: Batch) -> Collection[str]:
         return batch.columns if self._keys is None else self._keys
 
-    def nbytes_with(self, more: int) -> int:
-        """The peak memory if that many groups came, like those that are here."""
-        held = self._held()
+    def nbytes_with(self, new_groups: int) -> int:
+        """Estimates the peak memory if `new_groups` groups of average size are added."""
+        data_bytes = self._data_bytes()
         return (
-            self._index.nbytes_with(more)
-            + held
-            + held * min(more, self.groups) // (self.groups or 1)
+            self._index.nbytes_with(new_groups)
+            + data_bytes
+            + data_bytes * min(new_groups, self.groups) // (self.groups or 1)
         )
 
-    def _held(self) -> int:
+    def _data_bytes(self) -> int:
+        """Returns the bytes of the keys and the states, without the index."""
         return self._key_bytes + sum(a.nbytes for a in self._accumulators.values())
 
-    def add(self, batch: Batch, fed: Collection[str]) -> None:
-        """Takes states, or input rows for the aggregates named in `fed`."""
-        self._accumulate(self._group(batch), batch, fed)
+    def add(self, batch: Batch, aggregate_names: Collection[str]) -> None:
+        """Adds a batch of states, or a batch of input rows for the named aggregates."""
+        self._accumulate(self._group(batch), batch, aggregate_names)
 
-    def add_known(self, batch: Batch) -> Batch:
-        """Takes the input rows whose keys are here, and returns the others."""
-        groups, found, absent = split_found(
+    def add_existing(self, batch: Batch) -> Batch:
+        """Adds the input rows whose keys are already in the table, and returns the other rows."""
+        groups, hit_rows, missed_rows = split_found(
             self._index.find([batch[n] for n in self.key_names(batch)])
         )
-        read = {a.column for _, a in self._aggregates if a.column is not None}
+        value_columns = {a.column for _, a in self._aggregates if a.column is not None}
         rows = Grouped(groups, self.groups, self.groups)
-        self._accumulate(rows, batch.select(read).take(found), self._accumulators)
-        return batch.take(absent)
+        self._accumulate(rows, batch.select(value_columns).take(hit_rows), self._accumulators)
+        return batch.take(missed_rows)
 
-    def _accumulate(self, rows: Grouped, batch: Batch, fed: Collection[str]) -> None:
+    def _accumulate(self, rows: Grouped, batch: Batch, aggregate_names: Collection[str]) -> None:
+        """Merges the batch's states into the accumulators or, if it has none, adds its rows."""
         self.rows += batch.rows
-        stated = [name for name in self._accumulators if _state_name(name, 0) in batch.columns]
-        for name in stated:
+        with_states = [name for name in self._accumulators if _state_name(name, 0) in batch.columns]
+        for name in with_states:
             parts = takewhile(batch.columns.__contains__, (_state_name(name, n) for n in count()))
             self._accumulators[name].merge(rows, [batch[part] for part in parts])
-        for name, aggregate in () if stated else self._aggregates:
-            if name in fed:
+        for name, aggregate in () if with_states else self._aggregates:
+            if name in aggregate_names:
                 values = None if aggregate.column is None else batch[aggregate.column]
                 self._accumulators[name].add(rows, values)
 
     def _group(self, batch: Batch) -> Grouped:
-        keys, before = batch.select(self.key_names(batch)), self.groups
+        """Returns each row's group number, and creates a group for each new key."""
+        keys, groups_before = batch.select(self.key_names(batch)), self.groups
         if keys.columns and batch.rows:
-            groups, firsts = self._index.insert(list(keys.columns.values()))
+            groups, first_rows = self._index.insert(list(keys.columns.values()))
         else:
+            # Either the batch is empty, or there are no keys and all rows belong to group 0.
             groups = np.zeros(batch.rows, np.uint32)
-            firsts = groups[: 1 - before] if before < 2 else groups
-        if self._no_keys is None:
-            self._no_keys = keys.take(firsts[:0])
-        if len(firsts):
-            new = keys.take(firsts)
-            self.groups += new.rows
-            self._key_bytes += new.nbytes
-            self._chunks += self._new_keys.add(new)
-        return Grouped(groups, before, self.groups)
+            first_rows = groups[: 1 - groups_before] if groups_before < 2 else groups
+        if self._empty_keys is None:
+            self._empty_keys = keys.take(first_rows[:0])
+        if len(first_rows):
+            new_keys = keys.take(first_rows)
+            self.groups += new_keys.rows
+            self._key_bytes += new_keys.nbytes
+            self._key_chunks += self._new_keys.add(new_keys)
+        return Grouped(groups, groups_before, self.groups)
 
-    def drain(self, max_bytes: int, *, final: bool = False, again: bool = True) -> Iterator[Batch]:
-        """Empties it: keys with values if `final`, else states. With no groups, just the types.
+    def drain(
+        self, max_bytes: int, *, final: bool = False, will_refill: bool = True
+    ) -> Iterator[Batch]:
+        """Empties the table, and yields its keys with results if `final` and otherwise states.
 
-        If it will be filled `again`, it keeps the memory of its index.
+        A table without groups yields one empty batch with the column types, if it has seen any
+        batch. If `will_refill` is true, the index keeps its memory for reuse.
         """
-        step = max(1, min(BATCH_ROWS, self.groups * max_bytes // max(self._held(), 1)))
-        chunks, accumulators = self._chunks, self._accumulators
+        max_rows = max(1, min(BATCH_ROWS, self.groups * max_bytes // max(self._data_bytes(), 1)))
+        chunks, accumulators = self._key_chunks, self._accumulators
         chunks += self._new_keys.flush()
-        if not chunks and self._no_keys:
-            chunks.append(self._no_keys)
+        if not chunks and self._empty_keys:
+            chunks.append(self._empty_keys)
         self._reset()
-        if again:
+        if will_refill:
             self._index.clear()
         else:
             self._index = KeyIndex()
         start = 0
         while chunks:
-            for keys in chunks.popleft().pieces(max_bytes, step):
-                made: dict[str, Column] = dict(keys.columns)
+            for keys in chunks.popleft().pieces(max_bytes, max_rows):
+                output: dict[str, Column] = dict(keys.columns)
                 stop = start + keys.rows
                 for name, accumulator in accumulators.items():
                     if final:
-                        made[name] = accumulator.results(start, stop)
+                        output[name] = accumulator.results(start, stop)
                     else:
                         states = enumerate(accumulator.states(start, stop))
-                        made |= {_state_name(name, part): state for part, state in states}
-                yield Batch(made, keys.rows)
+                        output |= {_state_name(name, part): state for part, state in states}
+                yield Batch(output, keys.rows)
                 start = stop

@@ -23,99 +23,113 @@ from mrgraph.ir.expr import Call, Col, Expr, Lit
 from mrgraph.ir.expr_analysis import call_type, invoke
 from mrgraph.ir.node import count_uses, post_order
 
-# An evaluation yields the evaluations that it waits for, so nesting takes no Python stack.
+# An evaluation is a generator. It yields each nested evaluation and is sent its result, so a deep
+# expression does not use Python's stack.
 _Evaluation: TypeAlias = Generator["_Evaluation", pa.Array, pa.Array]
 
 
 def evaluate(expr: Expr, batch: Batch) -> pa.Array:
-    """The expression's value for each row."""
+    """Returns the expression's value for each row of the batch."""
     try:
-        return _on_all_rows(expr, batch)
+        return _evaluate_all_rows(expr, batch)
     except (ArithmeticError, ValueError):
-        if not any(_short_circuits(part) for part in post_order([expr])):
+        if not any(_short_circuits(subexpr) for subexpr in post_order([expr])):
             raise
-    return _run(_only_on(np.ones(batch.rows, bool), expr, batch, {}))
+    return _run(_evaluate_masked(np.ones(batch.rows, bool), expr, batch, {}))
 
 
 def matching_rows(expr: Expr, batch: Batch) -> Rows:
-    """The rows where a condition is true, and so not null."""
+    """Returns the numbers of the rows for which the predicate is true, and not false or null."""
     return _row_numbers(values.true_rows(evaluate(expr, batch)))
 
 
 def filtered(expr: Expr, batch: Batch) -> Batch:
+    """Returns the rows of the batch for which the predicate is true."""
     kept = values.true_rows(evaluate(expr, batch))
     return batch if kept.all() else batch.take(_row_numbers(kept))
 
 
-def _row_numbers(flags: Mask) -> Rows:
-    return np.flatnonzero(flags).astype(np.uint32)
+def _row_numbers(mask: Mask) -> Rows:
+    return np.flatnonzero(mask).astype(np.uint32)
 
 
-def _short_circuits(part: Expr) -> bool:
-    return isinstance(part, Call) and part.definition.needed_rows is not None
+def _short_circuits(subexpr: Expr) -> bool:
+    """Returns whether this is a call that needs its later arguments on only some rows."""
+    return isinstance(subexpr, Call) and subexpr.definition.needed_rows is not None
 
 
 def _run(evaluation: _Evaluation) -> pa.Array:
-    waiting, result = [evaluation], None
-    while waiting:
+    """Runs an evaluation and its nested ones on an explicit stack, and returns the result."""
+    stack, result = [evaluation], None
+    while stack:
         try:
-            waiting.append(waiting[-1].send(result))
+            stack.append(stack[-1].send(result))
             result = None
         except StopIteration as finished:
-            waiting.pop()
+            stack.pop()
             result = finished.value
     return result
 
 
-def _on_all_rows(expr: Expr, batch: Batch) -> pa.Array:
-    known: dict[Expr, Value] = {}
+def _evaluate_all_rows(expr: Expr, batch: Batch) -> pa.Array:
+    """Computes every subexpression on every row, and frees each result after its last use."""
+    computed: dict[Expr, Value] = {}
     uses = count_uses([expr])
-    for part in list(uses):
-        if not isinstance(part, Call):
-            known[part] = _leaf(part, batch)
+    for subexpr in list(uses):
+        if not isinstance(subexpr, Call):
+            computed[subexpr] = _leaf(subexpr, batch)
             continue
-        known[part] = _call(part, [known[argument] for argument in part.arguments], batch.rows)
-        for argument in part.arguments:
+        computed[subexpr] = _call(
+            subexpr, [computed[argument] for argument in subexpr.arguments], batch.rows
+        )
+        for argument in subexpr.arguments:
             uses[argument] -= 1
             if not uses[argument]:
-                del known[argument]
-    return values.as_array(known[expr], batch.rows)
+                del computed[argument]
+    return values.as_array(computed[expr], batch.rows)
 
 
-def _leaf(part: Expr, batch: Batch) -> Value:
-    if isinstance(part, Col):
-        return batch[part.name]
-    assert isinstance(part, Lit)
-    return constant(part.value)[0]
+def _leaf(subexpr: Expr, batch: Batch) -> Value:
+    if isinstance(subexpr, Col):
+        return batch[subexpr.name]
+    assert isinstance(subexpr, Lit)
+    return constant(subexpr.value)[0]
 
 
-def _only_on(
-    needed: Mask, expr: Expr, batch: Batch, known: dict[Expr, tuple[Mask, pa.Array]]
+def _evaluate_masked(
+    needed: Mask, expr: Expr, batch: Batch, computed: dict[Expr, tuple[Mask, pa.Array]]
 ) -> _Evaluation:
-    """The expression on at least the needed rows. `known` has the rows done of shared parts."""
+    """Evaluates the expression on at least the rows in `needed`. Other rows may be null.
+
+    `computed` holds the rows and the result of each call so far, so shared subexpressions are
+    reused.
+    """
     if not isinstance(expr, Call):
         return _leaf(expr, batch)
-    if expr in known:
-        done, result = known[expr]
-        if not (needed & ~done).any():
+    if expr in computed:
+        done_rows, result = computed[expr]
+        if not (needed & ~done_rows).any():
             return result
-        needed = needed | done
+        needed = needed | done_rows
     first, *later = expr.arguments
-    arguments = [(yield _only_on(needed, first, batch, known))]
-    needs = [needed] * len(later)
+    arguments = [(yield _evaluate_masked(needed, first, batch, computed))]
+    argument_masks = [needed] * len(later)
     if needed_rows := expr.definition.needed_rows:
-        needs = needed_rows(values.as_array(arguments[0], batch.rows))
-    for argument, need in zip(later, needs, strict=True):
-        arguments.append((yield _only_on(needed & need, argument, batch, known)))
+        argument_masks = needed_rows(values.as_array(arguments[0], batch.rows))
+    for argument, argument_mask in zip(later, argument_masks, strict=True):
+        arguments.append(
+            (yield _evaluate_masked(needed & argument_mask, argument, batch, computed))
+        )
     rows = _row_numbers(needed)
-    taken = [a if values.is_constant(a) else columns.take(a, rows) for a in arguments]
-    places = np.full(batch.rows, columns.NO_ROW, np.uint32)
-    places[rows] = np.arange(len(rows))
-    known[expr] = needed, columns.take(_call(expr, taken, len(rows)), places)
-    return known[expr][1]
+    selected = [a if values.is_constant(a) else columns.take(a, rows) for a in arguments]
+    result_rows = np.full(batch.rows, columns.NO_ROW, np.uint32)
+    result_rows[rows] = np.arange(len(rows))
+    computed[expr] = needed, columns.take(_call(expr, selected, len(rows)), result_rows)
+    return computed[expr][1]
 
 
 def _call(call: Call, arguments: list[Value], rows: int) -> pa.Array:
+    """Calls a function's kernel, after handling null-typed and constant arguments."""
     function = call.definition
     if function.nulls is Nulls.PROPAGATE and any(pa.types.is_null(x.type) for x in arguments):
         return pa.nulls(rows, call_type(call, arguments))

@@ -1,7 +1,9 @@
-"""Joins the many small batches that a function gives, one a group, before they are converted.
+"""Concatenates the small results that a user's function returns for each group of a Table.
 
-Converting a batch to Arrow costs tens of microseconds, whatever its size. So results of one *form*
-(the same names, and for each column the same array type, or plain values) wait as they are.
+Converting a result to Arrow costs tens of microseconds, whatever its size. Consecutive results with
+the same *signature* are therefore kept unconverted, and then converted together. A signature
+consists of the column names and, for each column, its array type or the fact that it has plain
+Python values.
 """
 
 from collections.abc import Iterator
@@ -14,95 +16,106 @@ import pyarrow as pa
 from mrgraph.data import tables
 from mrgraph.data.batch import Batch
 
-_NUMPY_SCALARS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
-_NUMBERS = _NUMPY_SCALARS | {bool, int, float, type(None)}
-_TEXTS = frozenset({str, bytes})
-_SCALARS = _NUMBERS | _TEXTS
-# A Python object and a reference to it.
+_NUMPY_SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
+_NUMBER_TYPES = _NUMPY_SCALAR_TYPES | {bool, int, float, type(None)}
+_TEXT_TYPES = frozenset({str, bytes})
+_SCALAR_TYPES = _NUMBER_TYPES | _TEXT_TYPES
+# The estimated memory overheads. A value takes a Python object and a reference to it.
 _BYTES_PER_VALUE = 48
 _BYTES_PER_ARRAY = 128
 _BYTES_PER_ARROW_COLUMN = 512
 
 
 class GroupResults:
+    """A buffer of results. The caller should drain it whenever `is_full` is true."""
+
     def __init__(self, schema: pa.Schema | None, max_bytes: int) -> None:
         self._schema, self._max_bytes = schema, max_bytes
         self._nbytes = 0
         self._converted: list[Batch] = []
-        # An Arrow schema, or what `_add_dict` makes.
-        self._form: Any = None
-        self._waiting: list[Any] = []
+        # The signature of the pending results: an Arrow schema, or the list that `_add_dict`
+        # builds.
+        self._signature: Any = None
+        self._pending: list[Any] = []
         self.is_full = False
 
     def add(self, result: Any) -> None:
-        """Copies what the function might write to again."""
+        """Adds one result. Lists and NumPy arrays are copied, as the function may reuse them."""
         if type(result) is pa.RecordBatch:
-            self._wait(result.schema, result)
+            self._add_pending(result.schema, result)
             self._nbytes += result.nbytes + _BYTES_PER_ARROW_COLUMN * result.num_columns
         elif type(result) is not dict or not self._add_dict(result):
-            self._convert()
+            self._convert_pending()
             batch = tables.from_user(result, self._schema)
             self._converted.append(batch)
             self._nbytes += batch.nbytes + _BYTES_PER_ARROW_COLUMN * len(batch.columns)
         self.is_full = self._nbytes > self._max_bytes
 
     def drain(self) -> Iterator[Batch]:
-        self._convert()
+        """Removes all results, and yields them as batches in the order in which they were added."""
+        self._convert_pending()
         batches, self._converted, self._nbytes = self._converted, [], 0
         return chain.from_iterable(batch.pieces(8 * self._max_bytes) for batch in batches)
 
     def _add_dict(self, result: dict[str, Any]) -> bool:
-        """False if it needs the general conversion, which also explains what is wrong with it."""
-        form: list[Any] = [*result]
+        """Adds a dict of simple columns to the pending results, and returns whether it could.
+
+        Any other dict needs the general conversion, which also reports what is wrong with it.
+        """
+        signature: list[Any] = [*result]
         parts: list[Any] = []
         nbytes = 0
         for value in result.values():
-            kind = type(value)
-            if kind in _NUMBERS:
+            value_type = type(value)
+            if value_type in _NUMBER_TYPES:
                 parts.append((value,))
                 nbytes += _BYTES_PER_VALUE
-            elif kind is np.ndarray and value.ndim:
-                # By its text: a dtype equals None and some names.
-                form.append((len(parts), value.dtype.str, value.shape[1:]))
+            elif value_type is np.ndarray and value.ndim:
+                # The dtype is compared as a string, because a dtype object also equals None and
+                # some type names.
+                signature.append((len(parts), value.dtype.str, value.shape[1:]))
                 parts.append(value.copy())
                 nbytes += _BYTES_PER_ARRAY + value.nbytes
-            elif kind in _TEXTS:
+            elif value_type in _TEXT_TYPES:
                 parts.append((value,))
                 nbytes += _BYTES_PER_VALUE + len(value)
-            elif kind is list and _SCALARS.issuperset(map(type, value)):
+            elif value_type is list and _SCALAR_TYPES.issuperset(map(type, value)):
                 parts.append(tuple(value))
                 nbytes += _BYTES_PER_VALUE * (len(value) + 1)
             else:
                 return False
         if len(set(map(len, parts))) != 1:
             return False
-        self._wait(form, parts)
+        self._add_pending(signature, parts)
         self._nbytes += nbytes
         return True
 
-    def _wait(self, form: Any, result: Any) -> None:
-        if type(form) is not type(self._form) or form != self._form:
-            self._convert()
-            self._form = form
-        self._waiting.append(result)
+    def _add_pending(self, signature: Any, result: Any) -> None:
+        """Adds a pending result. If its signature is new, the earlier ones are converted first."""
+        if type(signature) is not type(self._signature) or signature != self._signature:
+            self._convert_pending()
+            self._signature = signature
+        self._pending.append(result)
 
-    def _convert(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        if not waiting:
+    def _convert_pending(self) -> None:
+        """Concatenates the pending results and converts them into one batch."""
+        pending, self._pending = self._pending, []
+        if not pending:
             return
-        if isinstance(self._form, pa.Schema):
-            joined = pa.concat_batches(waiting)
+        if isinstance(self._signature, pa.Schema):
+            joined = pa.concat_batches(pending)
         else:
-            columns = map(_joined, zip(*waiting, strict=True))
-            joined = dict(zip(self._form, columns, strict=False))
+            columns = map(_concat_column, zip(*pending, strict=True))
+            joined = dict(zip(self._signature, columns, strict=False))
         self._converted.append(tables.from_user(joined, self._schema))
 
 
-def _joined(parts: tuple[Any, ...]) -> Any:
+def _concat_column(parts: tuple[Any, ...]) -> Any:
+    """Concatenates the parts of one column into a NumPy array if possible, or else a list."""
     if type(parts[0]) is np.ndarray:
         return np.concatenate(parts)
     values = list(chain.from_iterable(parts))
-    kinds = set(map(type, values))
-    if len(kinds) == 1 and kinds <= _NUMPY_SCALARS | {bool}:
-        return np.array(values, kinds.pop())
+    value_types = set(map(type, values))
+    if len(value_types) == 1 and value_types <= _NUMPY_SCALAR_TYPES | {bool}:
+        return np.array(values, value_types.pop())
     return values

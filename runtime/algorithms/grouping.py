@@ -1,4 +1,9 @@
-"""Two-pass grouping of spooled inputs: count each key's rows, then place them side by side."""
+"""Groups the rows of one or more spools by key, within a rank's memory budget.
+
+A spool is a list of batches that spills to disk. Inputs that do not fit in memory are split by the
+hash of their keys until each partition fits. A partition is grouped in two passes: the first counts
+each key's rows, and the second puts them next to each other.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -13,50 +18,56 @@ from mrgraph.data.columns import Rows
 from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
 
-# A slot in the key index, and row and group numbers.
+# The working memory per row: a slot in the key index, a row number and a group number.
 _BYTES_PER_ROW = 56
-# A row may become several Python objects once its group is handed out.
+# A row may become several Python objects once its group is passed to the caller.
 _OBJECT_BYTES_PER_ROW = 64
-# Keys whose hashes are equal never part, however often they are split.
-_MAX_SPLITS = 24
+# Repeated splitting never separates keys with equal hashes, so its depth is limited.
+_MAX_SPLIT_DEPTH = 24
 
 
-class Side(NamedTuple):
-    """One input's rows, group after group: group `g` is `rows[bounds[g] : bounds[g + 1]]`."""
+class GroupedRows(NamedTuple):
+    """One input's rows, ordered by group. Group `g` is `rows[bounds[g] : bounds[g + 1]]`."""
 
     rows: Batch
     bounds: list[int]
 
     def lists(self, name: str) -> list[list[Any]]:
-        """Each group's values in one column."""
+        """Returns one list for each group, with the group's values in the column `name`."""
         values = columns.to_list(self.rows[name]) if self.rows.rows else []
         return [values[start:stop] for start, stop in pairwise(self.bounds)]
 
 
 class Groups(NamedTuple):
-    """Some whole groups: a row of key columns for each, and each input's rows."""
+    """A batch of complete groups: one row of `keys` per group, and the rows from each input."""
 
     keys: Batch
-    sides: list[Side]
+    sides: list[GroupedRows]
 
 
 def grouped(inputs: Sequence[Spool], names: Sequence[str], budget: Budget) -> Iterator[Groups]:
-    """Empties the spools, and yields every key of any of them once, in bounded batches.
+    """Empties the spools, and yields each of their keys once with its rows, in bounded batches.
 
-    One group must fit in memory. All batches of one input have the same column names.
+    `names` are the key columns. Each group must fit in memory. All batches of one input must have
+    the same column names.
     """
     reservation = MemoryReservation(budget)
-    waiting = [(list(inputs), 1)]
-    while waiting:
-        spools, salt = waiting.pop()
-        needed = sum(2 * spool.nbytes + _BYTES_PER_ROW * spool.rows for spool in spools)
-        room = partitions.room(reservation)
-        if needed > room and salt <= _MAX_SPLITS and _has_several_keys(spools, names):
-            count = max(partitions.part_count(needed, room, budget), 4)
-            parts = [_split(spool, names, count, salt, budget) for spool in spools]
-            waiting += [(list(part), salt + 1) for part in zip(*parts, strict=True)]
+    # Each entry is a partition, as one spool per input, and the hash salt for splitting it.
+    pending = [(list(inputs), 1)]
+    while pending:
+        spools, salt = pending.pop()
+        needed_bytes = sum(2 * spool.nbytes + _BYTES_PER_ROW * spool.rows for spool in spools)
+        memory_limit = partitions.room(reservation)
+        if (
+            needed_bytes > memory_limit
+            and salt <= _MAX_SPLIT_DEPTH
+            and _has_several_keys(spools, names)
+        ):
+            fan_out = max(partitions.part_count(needed_bytes, memory_limit, budget), 4)
+            parts = [_split(spool, names, fan_out, salt, budget) for spool in spools]
+            pending += [(list(part), salt + 1) for part in zip(*parts, strict=True)]
         elif any(spool.rows for spool in spools):
-            yield from _group_in_memory(spools, names, reservation, needed, budget)
+            yield from _group_in_memory(spools, names, reservation, needed_bytes, budget)
 
 
 def _has_several_keys(spools: list[Spool], names: Sequence[str]) -> bool:
@@ -69,51 +80,56 @@ def _has_several_keys(spools: list[Spool], names: Sequence[str]) -> bool:
 
 
 def _split(
-    spool: Spool, names: Sequence[str], count: int, salt: int, budget: Budget
+    spool: Spool, names: Sequence[str], fan_out: int, salt: int, budget: Budget
 ) -> list[Spool]:
     def part_of(batch: Batch) -> Rows:
-        return keys.buckets([batch[name] for name in names], count, salt)
+        return keys.buckets([batch[name] for name in names], fan_out, salt)
 
-    return partitions.split(spool, count, part_of, budget)
+    return partitions.split(spool, fan_out, part_of, budget)
 
 
 def _group_in_memory(
     spools: list[Spool],
     names: Sequence[str],
     reservation: MemoryReservation,
-    needed: int,
+    needed_bytes: int,
     budget: Budget,
 ) -> Iterator[Groups]:
-    reservation.resize(needed - sum(spool.resident for spool in spools))
+    """Groups one partition that fits in memory, and yields its groups in bounded batches."""
+    reservation.resize(needed_bytes - sum(spool.resident for spool in spools))
     batches = [concat(list(spool.drain()) or [Batch({})]) for spool in spools]
-    reservation.resize(needed)
-    distinct, placed = _count_and_place(batches, names)
+    reservation.resize(needed_bytes)
+    distinct_keys, orders_and_bounds = _order_by_group(batches, names)
 
-    weights: Any = sum(
+    # Entry `g` is the estimated size of all groups before group `g`.
+    cumulative_bytes: Any = sum(
         bounds * (batch.nbytes // max(batch.rows, 1) + _OBJECT_BYTES_PER_ROW)
-        for batch, (_, bounds) in zip(batches, placed, strict=True)
+        for batch, (_, bounds) in zip(batches, orders_and_bounds, strict=True)
     )
     start = 0
-    while start < distinct.rows:
-        limit = weights[start] + partitions.batch_bytes(budget)
-        stop = max(start + 1, int(np.searchsorted(weights, limit, "right")) - 1)
+    while start < distinct_keys.rows:
+        limit = cumulative_bytes[start] + partitions.batch_bytes(budget)
+        stop = max(start + 1, int(np.searchsorted(cumulative_bytes, limit, "right")) - 1)
         sides = []
-        for batch, (order, bounds) in zip(batches, placed, strict=True):
+        for batch, (order, bounds) in zip(batches, orders_and_bounds, strict=True):
             rows = batch.take(order[bounds[start] : bounds[stop]])
-            sides.append(Side(rows, (bounds[start : stop + 1] - bounds[start]).tolist()))
-        yield Groups(distinct.slice(start, stop), sides)
+            sides.append(GroupedRows(rows, (bounds[start : stop + 1] - bounds[start]).tolist()))
+        yield Groups(distinct_keys.slice(start, stop), sides)
         start = stop
     reservation.resize(0)
 
 
-def _count_and_place(
+def _order_by_group(
     batches: list[Batch], names: Sequence[str]
 ) -> tuple[Batch, list[tuple[Rows, NDArray[np.int64]]]]:
-    index, distinct, groups = keys.KeyIndex(), [], []
+    """Returns the distinct keys, and each batch's row order by group with its group bounds."""
+    index, distinct_keys, groups_by_batch = keys.KeyIndex(), [], []
     for batch in batches:
-        numbers = np.empty(0, np.uint32)
+        group_numbers = np.empty(0, np.uint32)
         if batch.rows:
-            numbers, firsts = index.insert([batch[name] for name in names])
-            distinct.append(batch.select(names).take(firsts))
-        groups.append(numbers)
-    return concat(distinct), [keys.group_rows(numbers, len(index)) for numbers in groups]
+            group_numbers, first_rows = index.insert([batch[name] for name in names])
+            distinct_keys.append(batch.select(names).take(first_rows))
+        groups_by_batch.append(group_numbers)
+    return concat(distinct_keys), [
+        keys.group_rows(group_numbers, len(index)) for group_numbers in groups_by_batch
+    ]

@@ -1,4 +1,8 @@
-"""The two ways to order rows: by canonical keys, and by Python's `<`."""
+"""The two sort orders: by the canonical key encoding, and by Python's `<`.
+
+Tables are sorted by the encoding in `mrgraph.data.keys`. Bags are sorted as `sorted` would sort
+them.
+"""
 
 import bisect
 import contextlib
@@ -12,26 +16,32 @@ from mrgraph.data import columns, keys
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import Rows
 
-# For each row, how many bounds come before it, and how many do not come after it.
+# A function that locates rows among sorted bounds. For each row it returns the number of bounds
+# that sort before the row, and the number that sort before it or equal it, as `bisect_left` and
+# `bisect_right` do.
 Search: TypeAlias = Callable[[Batch], tuple[Rows, Rows]]
 
 
 class Order(Protocol):
+    """A sort order on the columns `names`."""
+
     names: Sequence[str]
 
-    def arrange(self, batch: Batch) -> Rows:
-        """The rows' stable order."""
+    def argsort(self, batch: Batch) -> Rows:
+        """Returns the row numbers in sorted order. Equal rows keep their input order."""
 
     def search(self, bounds: Batch) -> Search:
-        """A function that places rows among the bounds, which are in order."""
+        """Returns a function that locates rows among `bounds`, which must be sorted."""
 
 
 class CanonicalOrder:
+    """The order of the canonical key encoding, over (column, descending) pairs."""
+
     def __init__(self, by: Sequence[tuple[str, bool]]) -> None:
         self.names: Sequence[str] = [name for name, _ in by]
         self._descending = [descending for _, descending in by]
 
-    def arrange(self, batch: Batch) -> Rows:
+    def argsort(self, batch: Batch) -> Rows:
         return keys.sort_order([batch[name] for name in self.names], self._descending)
 
     def search(self, bounds: Batch) -> Search:
@@ -40,10 +50,10 @@ class CanonicalOrder:
 
 
 class PythonOrder:
-    """What `sorted` gives, errors included, but with NaN after the numbers.
+    """The order of Python's `sorted`, including its errors, except that NaN follows the numbers.
 
-    The kernels' order is nearly always the same and much faster. So it is tried first, and kept
-    if a comparison or two for each row confirm it.
+    The canonical order is nearly always the same, and its kernels are much faster. It is therefore
+    tried first, and its result is kept if one or two Python comparisons per row confirm it.
     """
 
     def __init__(self, name: str, descending: bool = False) -> None:
@@ -51,21 +61,21 @@ class PythonOrder:
         self._descending = descending
         self._canonical = CanonicalOrder([(name, descending)])
 
-    def arrange(self, batch: Batch) -> Rows:
+    def argsort(self, batch: Batch) -> Rows:
         values = batch[self.names[0]]
         if not isinstance(values, list):
-            return self._canonical.arrange(batch)
+            return self._canonical.argsort(batch)
         with contextlib.suppress(TypeError, ValueError):
-            order = self._canonical.arrange(batch)
-            arranged = columns.to_list(columns.take(values, order))
-            if self._in_order(arranged, arranged[1:]):
+            order = self._canonical.argsort(batch)
+            sorted_values = columns.to_list(columns.take(values, order))
+            if self._in_order(sorted_values, sorted_values[1:]):
                 return order
         rows = sorted(range(len(values)), key=values.__getitem__, reverse=self._descending)
         return np.array(rows, np.uint32)
 
     def search(self, bounds: Batch) -> Search:
-        limits = columns.to_list(bounds[self.names[0]])
-        native_type = getattr(columns.pack(limits), "type", None)
+        bound_values = columns.to_list(bounds[self.names[0]])
+        native_type = getattr(columns.pack(bound_values), "type", None)
         canonical = None
         with contextlib.suppress(TypeError, ValueError):
             canonical = self._canonical.search(bounds)
@@ -76,28 +86,37 @@ class PythonOrder:
                 return canonical(batch)
             values = columns.to_list(column)
             with contextlib.suppress(TypeError, ValueError):
-                if canonical and self._confirms(limits, values, *(found := canonical(batch))):
-                    return found
-            return self._bisect(limits, values)
+                if canonical and self._python_agrees(
+                    bound_values, values, *(result := canonical(batch))
+                ):
+                    return result
+            return self._bisect(bound_values, values)
 
         return search
 
     def _in_order(self, firsts: Any, seconds: Any) -> bool:
+        """Returns whether no value in `seconds` sorts before its counterpart in `firsts`."""
         earlier, later = (seconds, firsts) if self._descending else (firsts, seconds)
         return not any(map(operator.lt, later, earlier))
 
-    def _confirms(self, limits: list[Any], values: list[Any], below: Rows, through: Rows) -> bool:
-        after = np.flatnonzero(below).astype(np.uint32)
-        before = np.flatnonzero(through < len(limits)).astype(np.uint32)
+    def _python_agrees(
+        self, bound_values: list[Any], values: list[Any], left: Rows, right: Rows
+    ) -> bool:
+        """Returns whether Python's `<` also puts each value between its neighboring bounds."""
+        has_previous = np.flatnonzero(left).astype(np.uint32)
+        has_next = np.flatnonzero(right < len(bound_values)).astype(np.uint32)
         take = columns.take
-        return self._in_order(take(limits, below[after] - 1), take(values, after)) and (
-            self._in_order(take(values, before), take(limits, through[before]))
-        )
+        return self._in_order(
+            take(bound_values, left[has_previous] - 1), take(values, has_previous)
+        ) and (self._in_order(take(values, has_next), take(bound_values, right[has_next])))
 
-    def _bisect(self, limits: list[Any], values: list[Any]) -> tuple[Rows, Rows]:
-        rising = limits[::-1] if self._descending else limits
-        below = np.array([bisect.bisect_left(rising, value) for value in values], np.uint32)
-        through = np.array([bisect.bisect_right(rising, value) for value in values], np.uint32)
+    def _bisect(self, bound_values: list[Any], values: list[Any]) -> tuple[Rows, Rows]:
+        """Locates the values among the bounds with Python comparisons only."""
+        ascending = bound_values[::-1] if self._descending else bound_values
+        left = np.array([bisect.bisect_left(ascending, value) for value in values], np.uint32)
+        right = np.array([bisect.bisect_right(ascending, value) for value in values], np.uint32)
         return (
-            (len(limits) - through, len(limits) - below) if self._descending else (below, through)
+            (len(bound_values) - right, len(bound_values) - left)
+            if self._descending
+            else (left, right)
         )

@@ -1,4 +1,8 @@
-"""Cutting spooled rows into parts that fit in memory, for grouping and sorting."""
+"""Splits spooled rows into parts that fit in memory, for operators that spill.
+
+A spool is a list of batches that spills to disk. Aggregation, grouping, sorting and joins split an
+input that is too large into several spools, and then process one part at a time.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,59 +12,70 @@ from mrgraph.data.batch import BATCH_ROWS, Batch, Coalescer
 from mrgraph.data.columns import Rows
 from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
 
-# A part's share of the rows that are split at a time: smaller batches are not worth their calls.
+# The target size of the piece that each part gets from one chunk of input. Smaller batches would
+# not be worth their overhead.
 _PIECE_BYTES = 1 << 15
-_FEWEST_WAYS, _MOST_WAYS = 32, 256
-# Well under the 2 GiB of text that one Arrow array holds.
+# The range of `max_fan_out`, from the smallest budgets to the largest.
+_MIN_FAN_OUT_LIMIT, _MAX_FAN_OUT_LIMIT = 32, 256
+# This keeps a part well under the 2 GiB of text that one Arrow array can hold.
 _MAX_PART_BYTES = 1 << 29
-# However small the budget, splitting further would cost more in bookkeeping than it saves.
+# However small the budget is, smaller parts would cost more in bookkeeping than they save.
 _MIN_PART_BYTES = 1 << 14
 _MAX_BATCH_BYTES = 4 << 20
 
 
 def room(reservation: MemoryReservation) -> int:
-    """The memory that the work on one part may take."""
+    """Returns the bytes of memory that processing one part may use."""
     return max(min(reservation.allowance, _MAX_PART_BYTES), _MIN_PART_BYTES)
 
 
 def batch_bytes(budget: Budget) -> int:
-    """The size of batches in flight."""
+    """Returns the target size in bytes of the batches that these algorithms read and yield."""
     return max(min(budget.memory // 64, _MAX_BATCH_BYTES), 1)
 
 
 def max_fan_out(budget: Budget) -> int:
-    """Into how many parts one pass may split."""
-    return min(max(budget.memory // 8 // _PIECE_BYTES, _FEWEST_WAYS), _MOST_WAYS)
+    """Returns the largest number of parts that one pass may split its input into."""
+    return min(max(budget.memory // 8 // _PIECE_BYTES, _MIN_FAN_OUT_LIMIT), _MAX_FAN_OUT_LIMIT)
 
 
-def part_count(needed: int, room: int, budget: Budget) -> int:
-    """How many ways to split now, so that few and even splits end in parts with room to spare."""
-    parts = 1.3 * needed / room
+def part_count(needed_bytes: int, max_bytes: int, budget: Budget) -> int:
+    """Returns the fan-out for the next pass over an input that needs `needed_bytes` of memory.
+
+    It aims for the fewest passes, all with the same fan-out, that leave each part comfortably under
+    `max_bytes`.
+    """
+    parts = 1.3 * needed_bytes / max_bytes
     passes = max(1, math.ceil(math.log(parts, max_fan_out(budget))))
     return max(2, math.ceil(parts ** (1 / passes)))
 
 
 class Splitter:
-    """Deals batches out among `count` spools. Rows keep their order."""
+    """Distributes rows among `count` spools by the part numbers that `part_of` returns.
+
+    The rows in each spool keep their input order.
+    """
 
     def __init__(self, count: int, part_of: Callable[[Batch], Rows], budget: Budget) -> None:
         self._parts = [Spool(budget) for _ in range(count)]
         self._part_of = part_of
-        size = max(min(count * _PIECE_BYTES, budget.memory // 8), batch_bytes(budget))
-        self._chunks = Coalescer(size, count * BATCH_ROWS)
+        chunk_bytes = max(min(count * _PIECE_BYTES, budget.memory // 8), batch_bytes(budget))
+        self._chunks = Coalescer(chunk_bytes, count * BATCH_ROWS)
         self._reservation = MemoryReservation(budget)
-        # A chunk, and either its pieces or its part and row numbers.
-        self._reservation.resize(2 * (size - batch_bytes(budget)))
+        # This covers one chunk of input, plus either its pieces or its part numbers and row
+        # numbers.
+        self._reservation.resize(2 * (chunk_bytes - batch_bytes(budget)))
 
     def add(self, batch: Batch) -> None:
-        self._deal(self._chunks.add(batch))
+        self._distribute(self._chunks.add(batch))
 
     def finish(self) -> list[Spool]:
-        self._deal(self._chunks.flush())
+        """Distributes the remaining rows, and returns the spools."""
+        self._distribute(self._chunks.flush())
         self._reservation.resize(0)
         return self._parts
 
-    def _deal(self, chunks: Iterator[Batch]) -> None:
+    def _distribute(self, chunks: Iterator[Batch]) -> None:
         for chunk in chunks:
             for number, rows in keys.scatter(chunk, self._part_of(chunk), len(self._parts)):
                 self._parts[number].add(rows)
@@ -69,7 +84,7 @@ class Splitter:
 def split(
     spool: Spool, count: int, part_of: Callable[[Batch], Rows], budget: Budget
 ) -> list[Spool]:
-    """Empties the spool into `count` others."""
+    """Empties the spool into `count` new spools, by the part numbers that `part_of` returns."""
     splitter = Splitter(count, part_of, budget)
     for batch in spool.drain():
         splitter.add(batch)
@@ -77,6 +92,7 @@ def split(
 
 
 def coalesced(spool: Spool, size: int) -> Iterator[Batch]:
+    """Empties the spool, and yields its rows with small batches merged to about `size` bytes."""
     coalescer = Coalescer(size)
     for batch in spool.drain():
         yield from coalescer.add(batch)

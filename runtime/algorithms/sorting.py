@@ -1,4 +1,8 @@
-"""Sorting by samples, within a rank's memory budget: cut at sampled keys, then sort each part."""
+"""An external sample sort within one rank's memory budget, and the sampling that it needs.
+
+The input is a spool, which is a list of batches that spills to disk. If it does not fit in memory,
+it is split into key ranges at sampled keys, and each part is sorted in turn.
+"""
 
 from collections.abc import Iterator
 
@@ -11,86 +15,102 @@ from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.algorithms.ordering import Order
 from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
 
-# The radix sort's two arrays, and row numbers.
+# The working memory per row: the radix sort's two arrays, and a row number.
 _BYTES_PER_ROW = 28
 _SAMPLES_PER_PART = 128
+# The fractional part of the golden ratio, times 2**64.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class QuasiRandom:
-    """Numbers from 0 to 1, spread evenly over any run or regular pattern of draws."""
+    """A low-discrepancy sequence of numbers in [0, 1).
+
+    Consecutive draws are spread evenly over the interval, and so are draws at regular intervals.
+    """
 
     def __init__(self, seed: int = 0) -> None:
         self._drawn = seed << 40
 
     def draw(self, count: int) -> NDArray[np.float64]:
+        """Returns the next `count` numbers of the sequence."""
         numbers = np.arange(self._drawn, self._drawn + count, dtype=np.uint64) * _GOLDEN_RATIO
         self._drawn += count
         return (numbers >> np.uint64(11)).view(np.int64) * np.float64(2.0**-53)
 
 
 class Sample:
-    """A uniform sample of a stream of any length: the rows that drew the lowest lots."""
+    """A uniform sample of a stream of any length, limited in rows and in bytes.
+
+    Each row draws a quasi-random priority, and the rows with the lowest priorities are kept.
+    """
 
     def __init__(self, max_rows: int, max_bytes: int, seed: int = 0) -> None:
-        self.seen = 0
+        self.rows_seen = 0
         self.rows = Batch({})
-        # Each sampled row's number in the stream, rising.
+        # The row number in the stream of each sampled row, in ascending order.
         self.positions: NDArray[np.int64] = np.empty(0, np.int64)
         self._max_rows, self._max_bytes = max_rows, max_bytes
-        self._lots = QuasiRandom(seed)
-        self._kept_lots: NDArray[np.float64] = np.empty(0)
+        self._random = QuasiRandom(seed)
+        self._priorities: NDArray[np.float64] = np.empty(0)
         self._threshold = 1.0
 
     def add(self, batch: Batch) -> None:
-        start, self.seen = self.seen, self.seen + batch.rows
-        lots = self._lots.draw(batch.rows)
-        chosen = np.flatnonzero(lots < self._threshold).astype(np.uint32)
+        start, self.rows_seen = self.rows_seen, self.rows_seen + batch.rows
+        priorities = self._random.draw(batch.rows)
+        chosen = np.flatnonzero(priorities < self._threshold).astype(np.uint32)
         if not len(chosen):
             return
         rows = concat([self.rows, batch.take(chosen)])
-        lots = np.concatenate([self._kept_lots, lots[chosen]])
+        priorities = np.concatenate([self._priorities, priorities[chosen]])
         positions = np.concatenate([self.positions, chosen + np.int64(start)])
         limit = max(1, min(self._max_rows, self._max_bytes * rows.rows // max(rows.nbytes, 1)))
         if rows.rows > limit:
-            lowest = np.sort(np.argpartition(lots, limit - 1)[:limit].astype(np.uint32))
-            rows, lots, positions = rows.take(lowest), lots[lowest], positions[lowest]
-            self._threshold = lots.max()
-        self.rows, self._kept_lots, self.positions = rows, lots, positions
+            lowest = np.sort(np.argpartition(priorities, limit - 1)[:limit].astype(np.uint32))
+            rows, priorities, positions = rows.take(lowest), priorities[lowest], positions[lowest]
+            self._threshold = priorities.max()
+        self.rows, self._priorities, self.positions = rows, priorities, positions
 
 
 def sorted_batches(spool: Spool, order: Order, budget: Budget) -> Iterator[Batch]:
-    """Empties the spool, and yields its rows in stable order. It yields no empty batch."""
+    """Empties the spool, and yields its rows stably sorted. It never yields an empty batch."""
     reservation = MemoryReservation(budget)
-    # Parts from last to first, each with its parent's row count, or None if its keys are equal.
-    waiting: list[tuple[Spool, int | None]] = [(spool, spool.rows + 1)]
-    while waiting:
-        spool, parent_rows = waiting.pop()
-        needed = 2 * spool.nbytes + _BYTES_PER_ROW * spool.rows
-        room = partitions.room(reservation)
+    # A stack of parts, with the lowest keys on top. Each part has its parent's row count, which
+    # shows whether splitting made progress, or None if all of its keys are equal.
+    pending: list[tuple[Spool, int | None]] = [(spool, spool.rows + 1)]
+    while pending:
+        spool, parent_rows = pending.pop()
+        needed_bytes = 2 * spool.nbytes + _BYTES_PER_ROW * spool.rows
+        memory_limit = partitions.room(reservation)
         if parent_rows is None:
             yield from spool.drain()
-        elif needed > room and 1 < spool.rows < parent_rows:
+        elif needed_bytes > memory_limit and 1 < spool.rows < parent_rows:
             rows = spool.rows
-            parts = _split(spool, order, partitions.part_count(needed, room, budget), budget)
-            waiting += [(part, None if n % 2 else rows) for n, part in enumerate(parts)][::-1]
+            parts = _split(
+                spool, order, partitions.part_count(needed_bytes, memory_limit, budget), budget
+            )
+            pending += [(part, None if n % 2 else rows) for n, part in enumerate(parts)][::-1]
         elif spool.rows:
-            reservation.resize(needed - spool.resident)
+            reservation.resize(needed_bytes - spool.resident)
             yield from _sort_in_memory(concat(list(spool.drain())), order, reservation, budget)
             reservation.resize(0)
 
 
 def _split(spool: Spool, order: Order, count: int, budget: Budget) -> list[Spool]:
-    """Parts in order. The odd-numbered ones hold the keys equal to a bound."""
+    """Splits a spool at `count - 1` sampled bounds, and returns the parts in key order.
+
+    Each odd-numbered part holds the keys that equal a bound, so it needs no sorting.
+    """
     sample = Sample(count * _SAMPLES_PER_PART, partitions.batch_bytes(budget))
     for batch in spool:
         sample.add(batch.select(order.names))
-    arranged = order.arrange(sample.rows)
-    search = order.search(sample.rows.take(arranged[np.arange(1, count) * len(arranged) // count]))
+    sorted_rows = order.argsort(sample.rows)
+    search = order.search(
+        sample.rows.take(sorted_rows[np.arange(1, count) * len(sorted_rows) // count])
+    )
 
     def part_of(batch: Batch) -> Rows:
-        below, through = search(batch)
-        return below + below + (through > below)
+        left, right = search(batch)
+        return left + left + (right > left)
 
     return partitions.split(spool, 2 * count - 1, part_of, budget)
 
@@ -99,9 +119,9 @@ def _sort_in_memory(
     batch: Batch, order: Order, reservation: MemoryReservation, budget: Budget
 ) -> Iterator[Batch]:
     reservation.resize(batch.nbytes + _BYTES_PER_ROW * batch.rows)
-    rows = order.arrange(batch)
+    rows = order.argsort(batch)
     reservation.resize(batch.nbytes + rows.nbytes)
-    step = partitions.batch_bytes(budget) * batch.rows // max(batch.nbytes, 1)
-    step = max(1, min(step, BATCH_ROWS))
-    for start in range(0, batch.rows, step):
-        yield batch.take(rows[start : start + step])
+    batch_rows = partitions.batch_bytes(budget) * batch.rows // max(batch.nbytes, 1)
+    batch_rows = max(1, min(batch_rows, BATCH_ROWS))
+    for start in range(0, batch.rows, batch_rows):
+        yield batch.take(rows[start : start + batch_rows])

@@ -1,4 +1,7 @@
-"""Spreading, concatenation, sampling and unifying types."""
+"""Runs the operators for rebalancing, concatenation, sampling and type unification.
+
+`lowering/rules/arrange.py` defines their inputs and builds them into a plan.
+"""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -17,6 +20,8 @@ from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 
 
 class CountRows(Operator[physical.CountRows]):
+    """Counts this rank's rows, and yields the count as one record."""
+
     _rows = 0
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
@@ -28,29 +33,35 @@ class CountRows(Operator[physical.CountRows]):
 
 
 class Rebalance(StatisticsReader[physical.Rebalance]):
-    _seen = 0
+    """Slices batches and addresses the slices, so that each rank gets an equal range of rows."""
+
+    _rows_seen = 0
 
     @functools.cached_property
-    def _first_and_total(self) -> tuple[int, int]:
+    def _offset_and_total(self) -> tuple[int, int]:
+        """Returns the global position of this rank's first row, and the row count of all inputs."""
         counts = [self.statistics[port] for port in range(1, len(self.op.inputs))]
-        totals, part = list(map(sum, counts)), self.op.part
-        return sum(totals[:part]) + sum(counts[part][: self.env.rank]), sum(totals)
+        totals, index = list(map(sum, counts)), self.op.input_index
+        return sum(totals[:index]) + sum(counts[index][: self.env.rank]), sum(totals)
 
     def stream(self, batch: Batch) -> Iterator[Batch]:
-        (first, total), ranks = self._first_and_total, self.env.ranks
-        first += self._seen
-        self._seen += batch.rows
+        (offset, total), ranks = self._offset_and_total, self.env.ranks
+        offset += self._rows_seen
+        self._rows_seen += batch.rows
         if not batch.rows:
             yield batch
         start = 0
         while start < batch.rows:
-            to = (first + start) * ranks // total
-            stop = -(-(to + 1) * total // ranks) - first
+            to = (offset + start) * ranks // total
+            # The next rank's range starts at ceil((to + 1) * total / ranks).
+            stop = -(-(to + 1) * total // ranks) - offset
             yield batch.slice(start, stop).addressed((to,))
             start = stop
 
 
 class Concat(Operator[physical.Concat]):
+    """Passes batches through or, to keep the inputs in order, spools them until all have ended."""
+
     def __init__(self, op: physical.Concat, env: Environment) -> None:
         super().__init__(op, env)
         self._spools = [Spool(env.budget) for _ in op.inputs if op.in_order]
@@ -70,40 +81,51 @@ class Concat(Operator[physical.Concat]):
 
 
 class Sample(StatisticsReader[physical.Sample]):
+    """Keeps each row by a random draw that depends only on the seed and the row's position."""
+
     def __init__(self, op: physical.Sample, env: Environment) -> None:
         super().__init__(op, env)
         self._seed = [env.run_id, next(env.serials)] if op.seed is None else [op.seed]
 
     @functools.cached_property
-    def _draws(self) -> "np.random.Generator":
-        """One stream of draws for the whole collection, advanced to this rank's first row."""
-        bits = np.random.PCG64(digest(self._seed))
-        return np.random.Generator(bits.advance(sum(self.statistics[1][: self.env.rank])))
+    def _generator(self) -> "np.random.Generator":
+        """Returns the whole collection's random generator, advanced to this rank's first row."""
+        bit_generator = np.random.PCG64(digest(self._seed))
+        return np.random.Generator(bit_generator.advance(sum(self.statistics[1][: self.env.rank])))
 
     def stream(self, batch: Batch) -> Iterable[Batch]:
-        kept = np.flatnonzero(self._draws.random(batch.rows) < self.op.fraction)
+        kept = np.flatnonzero(self._generator.random(batch.rows) < self.op.fraction)
         return [batch.take(kept.astype(np.uint32))]
 
 
 class ListTypes(Operator[physical.ListTypes]):
+    """Yields each distinct (has rows, schema) pair among this rank's batches."""
+
     def __init__(self, op: physical.ListTypes, env: Environment) -> None:
         super().__init__(op, env)
-        self._seen: dict[tuple[bool, pa.Schema], None] = {}
+        self._distinct_schemas: dict[tuple[bool, pa.Schema], None] = {}
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
-        self._seen[bool(batch.rows), batch.schema] = None
+        self._distinct_schemas[bool(batch.rows), batch.schema] = None
         return ()
 
     def finish(self) -> Iterable[Batch]:
-        return [Batch.of_records(list(self._seen))]
+        return [Batch.of_records(list(self._distinct_schemas))]
 
 
 class Unify(StatisticsReader[physical.Unify]):
+    """Casts each batch to the common schema of the batches on all ranks."""
+
     @functools.cached_property
     def _schema(self) -> pa.Schema:
-        """The types of an empty batch may be guesses, so they count only if there is no other."""
+        """Returns the common schema.
+
+        The types of an empty batch may be guesses, so they are used only if all batches are empty.
+        """
         statistics = self.statistics[1]
-        return tables.common_schema([s for filled, s in statistics if filled] or [statistics[0][1]])
+        return tables.common_schema(
+            [s for has_rows, s in statistics if has_rows] or [statistics[0][1]]
+        )
 
     def stream(self, batch: Batch) -> Iterable[Batch]:
         return [tables.conform(batch, self._schema)] if batch.rows else ()

@@ -1,4 +1,8 @@
-"""The two sides of a combine."""
+"""Runs the two sides of an aggregation: `Combiner` before the shuffle and `Combine` after it.
+
+Both keep their groups in an `AggregationTable`. A batch between them holds either input rows or
+*states*, which are partial aggregates. A key's *owner* is the rank that the key is partitioned to.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -16,122 +20,147 @@ from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import MemoryReservation, Spool
 from mrgraph.runtime.operators.base import Operator
 
-# Above this many groups for each row, combining costs more than it saves.
-_FEW_REPEATS = 0.8
-# Rows then pass straight through, for this many times as long as the buffer took to fill.
-_PASSING_FILLS = 16
-# A full buffer keeps its keys for as long as they serve, while other rows pass. It is judged each
-# time that this share of its number of keys has passed, and is emptied after so many judgements.
-_JUDGED_SHARE = 1 / 8
-_MOST_JUDGEMENTS = 512
-# The bytes that a new group may be taken to need, before any has been seen.
-_GROUP_BYTES = 64
-# Keys whose hashes are equal never part, however often they are split.
-_MAX_SPLITS = 24
+# With more groups per input row than this, pre-aggregation costs more than it saves.
+_MAX_GROUPS_PER_ROW = 0.8
+# The combiner is then bypassed for this many times the number of rows that filled its table.
+_BYPASS_FACTOR = 16
+# The miss rate of a full table is checked each time that the misses reach this fraction of its
+# number of keys. The table is flushed after the maximum number of checks, whatever the rate.
+_CHECK_INTERVAL_FRACTION = 1 / 8
+_MAX_CHECKS = 512
+# The assumed size of a new group, before any group has been measured.
+_BYTES_PER_GROUP = 64
+# Repeated splitting never separates keys with equal hashes, so its depth is limited.
+_MAX_SPLIT_DEPTH = 24
 
 
-def _bounded_pieces(batch: Batch, room: int) -> Iterator[Batch]:
-    """Pieces that could not overfill a container by much, even if every key were new."""
+def _bounded_pieces(batch: Batch, memory_limit: int) -> Iterator[Batch]:
+    """Slices a batch so that no piece can overfill a table by much, even if every key is new."""
     return batch.pieces(
-        max(room // 8, 1 << 10), max(16, min(BATCH_ROWS, room // (4 * _GROUP_BYTES)))
+        max(memory_limit // 8, 1 << 10),
+        max(16, min(BATCH_ROWS, memory_limit // (4 * _BYTES_PER_GROUP))),
     )
 
 
-class _Stay:
-    """Tells whether a full buffer's keys still save more than filling it anew would."""
+class _MissRateMonitor:
+    """Decides whether to keep the keys of a full table, or to flush the table and refill it.
+
+    A *miss* is a row whose key is not in the table, and which is therefore sent uncombined. Keeping
+    the keys is better while there are no more misses per row than there were new groups per row
+    when the table was filled.
+    """
 
     def __init__(self, table: AggregationTable) -> None:
-        self._sent_by_filling = table.groups / table.rows
-        self._period = table.groups * _JUDGED_SHARE
-        self._rows = self._passed = self._judgements = 0
+        self._max_miss_rate = table.groups / table.rows
+        self._misses_per_check = table.groups * _CHECK_INTERVAL_FRACTION
+        self._rows = self._misses = self._checks = 0
 
-    def pays(self, rows: int, passed: int) -> bool:
+    def should_keep(self, rows: int, misses: int) -> bool:
+        """Records that `misses` of `rows` rows missed, and returns whether to keep the keys."""
         self._rows += rows
-        self._passed += passed
-        if self._passed < self._period:
+        self._misses += misses
+        if self._misses < self._misses_per_check:
             return True
-        sent = self._passed / self._rows
-        self._rows = self._passed = 0
-        self._judgements += 1
-        return sent <= self._sent_by_filling and self._judgements < _MOST_JUDGEMENTS
+        miss_rate = self._misses / self._rows
+        self._rows = self._misses = 0
+        self._checks += 1
+        return miss_rate <= self._max_miss_rate and self._checks < _MAX_CHECKS
 
 
 class Combiner(Operator[physical.Combiner]):
-    """The send buffer: repeated keys are combined in place."""
+    """Pre-aggregates rows before the shuffle, in a table that serves as the send buffer.
+
+    In mode "pipeline" the table's memory is limited, and a full table is handled in one of two
+    ways. If keys rarely repeated, the table is flushed and the combiner is bypassed for a while.
+    Otherwise the table keeps its keys and goes on aggregating their rows, while rows with other
+    keys pass through, until `_MissRateMonitor` finds that refilling it would be better.
+    """
 
     def __init__(self, op: physical.Combiner, env: Environment) -> None:
         super().__init__(op, env)
         self._table: AggregationTable | None = None
         self._reservation = MemoryReservation(env.budget)
-        self._names = [name for name, _ in op.aggregates]
-        read = [a.column for _, a in op.aggregates if a.column is not None]
-        self._read = None if op.keys is None else list(dict.fromkeys([*op.keys, *read]))
-        self._rows_to_pass = 0
-        self._stay: _Stay | None = None
+        self._aggregate_names = [name for name, _ in op.aggregates]
+        value_columns = [a.column for _, a in op.aggregates if a.column is not None]
+        self._input_columns = (
+            None if op.keys is None else list(dict.fromkeys([*op.keys, *value_columns]))
+        )
+        self._rows_to_bypass = 0
+        # This is set while the table is full and accepts no new keys.
+        self._monitor: _MissRateMonitor | None = None
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
         op = self.op
-        batch = batch if self._read is None else batch.select(self._read)
+        batch = batch if self._input_columns is None else batch.select(self._input_columns)
         if self._table is None:
             self._table = AggregationTable(op.keys, op.aggregates, self.env.settings.garbage)
             if op.tabular and op.keys != ():
-                yield batch.slice(0, 0)  # An exchange tells all ranks the types of its first batch.
-        if self._rows_to_pass > 0 or self._is_useless():
-            self._rows_to_pass -= batch.rows
-            yield from self._addressed(batch, combined=False)
+                # The exchange sends the column types of its first batch to all ranks.
+                yield batch.slice(0, 0)
+        if self._rows_to_bypass > 0 or self._always_bypasses():
+            self._rows_to_bypass -= batch.rows
+            yield from self._addressed(batch, holds_states=False)
         elif op.mode == "naive":
-            self._table.add(batch, self._names)
+            self._table.add(batch, self._aggregate_names)
         elif batch.rows:
             yield from self._combine(self._table, batch)
 
-    def _is_useless(self) -> bool:
-        """Rows that stay on this rank are best combined just once, by the receiving side."""
-        op, placed = self.op, self.op.layout.partitioning
-        stay = self.env.ranks == 1 or bool(
-            placed and placed.unless_broken_by.isdisjoint(self.env.broke_partitioning)
+    def _always_bypasses(self) -> bool:
+        """Returns whether pre-aggregation is turned off or cannot save anything.
+
+        Rows that stay on this rank are best aggregated only once, by the receiving side.
+        """
+        op, partitioning = self.op, self.op.layout.partitioning
+        stays_local = self.env.ranks == 1 or bool(
+            partitioning and partitioning.unless_broken_by.isdisjoint(self.env.broke_partitioning)
         )
-        return op.mode == "off" or (stay and op.keys != ())
+        return op.mode == "off" or (stays_local and op.keys != ())
 
     def _combine(self, table: AggregationTable, batch: Batch) -> Iterator[Batch]:
-        room = min(self.env.buffer, self._reservation.allowance // 2)
-        for piece in _bounded_pieces(batch, room):
-            if self._stay:
-                others = table.add_known(piece)
-                yield from self._addressed(others, combined=False)
-                # States may grow, and other operators may want the memory.
-                fits = table.nbytes_with(0) <= room
-                if not (fits and self._stay.pays(piece.rows, others.rows)):
-                    self._stay = None
-                    yield from self._flush(table, again=True)
+        """Adds a batch to the table within its memory limit, and yields what must be sent."""
+        memory_limit = min(self.env.buffer, self._reservation.allowance // 2)
+        for piece in _bounded_pieces(batch, memory_limit):
+            if self._monitor:
+                missed = table.add_existing(piece)
+                yield from self._addressed(missed, holds_states=False)
+                # A full table can still outgrow its limit, because states may grow and other
+                # operators may reserve memory.
+                fits = table.nbytes_with(0) <= memory_limit
+                if not (fits and self._monitor.should_keep(piece.rows, missed.rows)):
+                    self._monitor = None
+                    yield from self._flush(table, will_refill=True)
                 continue
-            before = table.groups
-            table.add(piece, self._names)
+            groups_before = table.groups
+            table.add(piece, self._aggregate_names)
             self._reservation.resize(table.nbytes_with(0))
-            coming = min(piece.rows, 2 * (table.groups - before))
-            if table.nbytes_with(coming) <= room:
+            expected_groups = min(piece.rows, 2 * (table.groups - groups_before))
+            if table.nbytes_with(expected_groups) <= memory_limit:
                 continue
-            if table.groups > _FEW_REPEATS * table.rows:
-                self._rows_to_pass = _PASSING_FILLS * table.rows
+            if table.groups > _MAX_GROUPS_PER_ROW * table.rows:
+                self._rows_to_bypass = _BYPASS_FACTOR * table.rows
             elif self.op.keys != ():
-                self._stay = _Stay(table)
+                self._monitor = _MissRateMonitor(table)
                 continue
-            yield from self._flush(table, again=True)
+            yield from self._flush(table, will_refill=True)
 
     def finish(self) -> Iterator[Batch]:
         if self._table and self._table.groups:
-            yield from self._flush(self._table, again=False)
+            yield from self._flush(self._table, will_refill=False)
 
-    def _flush(self, table: AggregationTable, again: bool) -> Iterator[Batch]:
-        for states in table.drain(self.env.batch_bytes, again=again):
-            yield from self._addressed(states, combined=True)
+    def _flush(self, table: AggregationTable, will_refill: bool) -> Iterator[Batch]:
+        for states in table.drain(self.env.batch_bytes, will_refill=will_refill):
+            yield from self._addressed(states, holds_states=True)
 
-    def _addressed(self, batch: Batch, combined: bool) -> Iterable[Batch]:
-        """States for another host go by way of a rank on this one. Rows go straight to owners."""
-        placement, hosts = self.op.owners, self.op.hosts
-        if placement is None:
+    def _addressed(self, batch: Batch, holds_states: bool) -> Iterable[Batch]:
+        """Sets the destinations for aggregation in two levels. Otherwise the exchange sets them.
+
+        States for another host go to a relay on this host. Input rows go directly to their owners.
+        """
+        partitioning, hosts = self.op.final_partitioning, self.op.hosts
+        if partitioning is None:
             return [batch]
-        ranks = owners(batch, placement, len(hosts))
-        if combined:
+        ranks = owners(batch, partitioning, len(hosts))
+        if holds_states:
             ranks = np.array(relays_of_host(hosts, self.env.rank), np.uint32)[ranks]
         return scatter(batch, ranks, len(hosts))
 
@@ -141,73 +170,84 @@ class Combiner(Operator[physical.Combiner]):
 
 
 class Combine(Operator[physical.Combine]):
-    """Combines what arrives at once. Past its memory, it splits states among spools by key."""
+    """Aggregates batches as they arrive, and spills if the groups exceed its memory limit.
+
+    Spilled states are partitioned into spools by the hash of their key. `finish` then aggregates
+    each partition in turn, and splits it again with a new salt if it still does not fit.
+    """
 
     def __init__(self, op: physical.Combine, env: Environment) -> None:
         super().__init__(op, env)
         self._reservation = MemoryReservation(env.budget)
-        self._fed = [
-            [name for (name, _), at in zip(op.aggregates, op.ports, strict=True) if at == port]
+        # For each port, the names of the aggregates that its rows feed.
+        self._aggregates_by_port = [
+            [
+                name
+                for (name, _), input_port in zip(op.aggregates, op.ports, strict=True)
+                if input_port == port
+            ]
             for port in range(len(op.inputs))
         ]
         self._start()
 
-    def _start(self, salt: int = 1, split: int | None = None) -> None:
+    def _start(self, salt: int = 1, fan_out: int | None = None) -> None:
+        """Starts an empty table, which spills into `fan_out` partitions by a hash with `salt`."""
         self._table = AggregationTable(self.op.keys, self.op.aggregates, self.env.settings.garbage)
-        self._salt, self._split = salt, split or partitions.max_fan_out(self.env.budget) // 2
+        self._salt, self._fan_out = salt, fan_out or partitions.max_fan_out(self.env.budget) // 2
         self._splitter: partitions.Splitter | None = None
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
-        self._add(batch, self._fed[port])
+        self._add(batch, self._aggregates_by_port[port])
         return ()
 
-    def _add(self, batch: Batch, fed: Collection[str]) -> None:
-        table, room = (
-            self._table,
-            max(self._reservation.allowance, partitions.room(self._reservation)),
-        )
-        for piece in _bounded_pieces(batch, room):
-            needed = table.nbytes_with(piece.rows)
-            if needed > room and table.groups > 1 and self._salt <= _MAX_SPLITS:
-                self._spill(again=True)
+    def _add(self, batch: Batch, aggregate_names: Collection[str]) -> None:
+        table = self._table
+        memory_limit = max(self._reservation.allowance, partitions.room(self._reservation))
+        for piece in _bounded_pieces(batch, memory_limit):
+            needed_bytes = table.nbytes_with(piece.rows)
+            if needed_bytes > memory_limit and table.groups > 1 and self._salt <= _MAX_SPLIT_DEPTH:
+                self._spill(will_refill=True)
             else:
-                self._reservation.resize(needed)
-            table.add(piece, fed)
+                self._reservation.resize(needed_bytes)
+            table.add(piece, aggregate_names)
 
-    def _spill(self, again: bool) -> None:
-        budget, table, count, salt = self.env.budget, self._table, self._split, self._salt
+    def _spill(self, will_refill: bool) -> None:
+        """Moves all states from the table to the spill partitions."""
+        budget, table, count, salt = self.env.budget, self._table, self._fan_out, self._salt
 
         def part_of(states: Batch) -> Rows:
             return keys.buckets([states[name] for name in table.key_names(states)], count, salt)
 
         self._splitter = self._splitter or partitions.Splitter(count, part_of, budget)
-        for states in table.drain(partitions.batch_bytes(budget), again=again):
+        for states in table.drain(partitions.batch_bytes(budget), will_refill=will_refill):
             self._splitter.add(states)
 
     def finish(self) -> Iterator[Batch]:
-        waiting: list[tuple[Spool, int]] = []
+        # The partitions that remain to be aggregated, each with the salt for its next split.
+        pending: list[tuple[Spool, int]] = []
         while True:
             if self._splitter:
-                self._spill(again=False)
-                waiting += [(part, self._salt + 1) for part in self._splitter.finish() if part.rows]
+                self._spill(will_refill=False)
+                pending += [(part, self._salt + 1) for part in self._splitter.finish() if part.rows]
             else:
                 yield from self._results()
-            if not waiting:
+            if not pending:
                 return
-            part, salt = waiting.pop()
-            needed, room = (
-                2 * part.nbytes + _GROUP_BYTES * part.rows,
-                partitions.room(self._reservation),
+            part, salt = pending.pop()
+            needed_bytes = 2 * part.nbytes + _BYTES_PER_GROUP * part.rows
+            memory_limit = partitions.room(self._reservation)
+            self._start(
+                salt, max(4, partitions.part_count(needed_bytes, memory_limit, self.env.budget))
             )
-            self._start(salt, max(4, partitions.part_count(needed, room, self.env.budget)))
             for states in partitions.coalesced(part, self.env.batch_bytes):
                 self._add(states, ())
 
     def _results(self) -> Iterator[Batch]:
         op = self.op
-        for batch in self._table.drain(self.env.batch_bytes, final=op.final, again=False):
+        for batch in self._table.drain(self.env.batch_bytes, final=op.final, will_refill=False):
             if op.tabular and op.final and op.keys != () and batch.schema is None:
-                batch = tables.from_user(batch.columns)  # A user's aggregate gives objects.
+                # A user's aggregate returns Python objects, but a Table needs Arrow columns.
+                batch = tables.from_user(batch.columns)
             yield batch
 
     def close(self) -> None:

@@ -1,4 +1,8 @@
-"""The two ends of an exchange. It only addresses batches; the dataflow carries them."""
+"""Runs the sending and the receiving end of an exchange, and the buffer operator.
+
+An exchange only sets the destinations of batches. `runtime/execution/dataflow.py` sends them, and
+passes the batches that arrive to `receive`.
+"""
 
 import functools
 from collections import defaultdict
@@ -20,98 +24,117 @@ from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import Spool
 from mrgraph.runtime.operators.base import Operator
 
-# Well under the 2 GiB of text that one Arrow array holds.
-_LARGEST_SHARED = 1 << 29
+# This keeps a shared batch well under the 2 GiB of text that one Arrow array can hold.
+_MAX_SHARED_BYTES = 1 << 29
 
 
 class Exchange(Operator[physical.Exchange]):
+    """Addresses outgoing batches in `push` and `finish`, and takes incoming ones in `receive`."""
+
     def __init__(self, op: physical.Exchange, env: Environment) -> None:
         super().__init__(op, env)
         self._outgoing = shuffle_coalescer(env)
         self._incoming = Coalescer(min(env.buffer // 4, TARGET_FRAME_BYTES))
         self._by_source: dict[int, Spool] = defaultdict(lambda: Spool(env.budget))
-        # An empty rank knows no types unless it is told, so all get rows or else these.
-        self._types: Batch | None = None
-        self._reached: set[int] = set()
-        # Rows go only to the first rank of each host, which then shares them with the others.
+        # An empty batch with the column types. It is sent to each destination that got no rows from
+        # this rank, because a rank without rows has no other way to learn the types.
+        self._schema_batch: Batch | None = None
+        # The destinations that this rank has sent rows to.
+        self._sent_to: set[int] = set()
+        # If true, rows go only to the first rank of each host, which shares them with the host's
+        # other ranks.
         self.hosts_share = op.shared and env.ranks > 1 and len(set(env.hosts)) < env.ranks
 
     @property
-    def _in_place(self) -> bool:
-        causes = self.op.only_if_broken_by
-        return bool(causes) and causes.isdisjoint(self.env.broke_partitioning)
+    def _already_partitioned(self) -> bool:
+        """Returns whether this shuffle is conditional and its rows are on the right ranks."""
+        breaking_ops = self.op.only_if_broken_by
+        return bool(breaking_ops) and breaking_ops.isdisjoint(self.env.broke_partitioning)
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
-        if self._types is None and batch.schema is not None:
-            self._types = batch.take(np.empty(0, np.uint32))
+        if self._schema_batch is None and batch.schema is not None:
+            self._schema_batch = batch.take(np.empty(0, np.uint32))
         if not batch.rows:
             return
         if self.op.route == "addressed":
-            self._reached.update(batch.to)
+            self._sent_to.update(batch.to)
             yield batch
         else:
-            yield from self._routed(self._outgoing.add(batch))
+            yield from self._route_all(self._outgoing.add(batch))
 
     def finish(self) -> Iterator[Batch]:
-        yield from self._routed(self._outgoing.flush())
-        if self._types and (others := [to for to in self._reach() if to not in self._reached]):
-            yield self._types.addressed(others)
-        if self.op.purpose == "shuffle" and self.env.rank == 0 and not self._in_place:
+        yield from self._route_all(self._outgoing.flush())
+        if self._schema_batch and (
+            remaining := [to for to in self._destinations() if to not in self._sent_to]
+        ):
+            yield self._schema_batch.addressed(remaining)
+        if self.op.purpose == "shuffle" and self.env.rank == 0 and not self._already_partitioned:
             self.counts["shuffles"] = 1
 
     @functools.cached_property
-    def _first_of_hosts(self) -> list[int]:
+    def _first_rank_per_host(self) -> list[int]:
         return [self.env.hosts.index(host) for host in dict.fromkeys(self.env.hosts)]
 
-    def _reach(self) -> Any:
-        if self._in_place:
+    def _destinations(self) -> Any:
+        """Returns all the ranks that this rank may send to."""
+        if self._already_partitioned:
             return (self.env.rank,)
         if self.hosts_share:
-            return self._first_of_hosts
+            return self._first_rank_per_host
         return (self.op.root,) if self.op.route == "root" else range(self.env.ranks)
 
-    def _routed(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def _route_all(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Yields the batches split up and addressed, and records which ranks they go to."""
         for batch in batches:
             for part in self._route(batch):
-                self._reached.update(part.to)
+                self._sent_to.update(part.to)
                 yield part
 
     def _route(self, batch: Batch) -> Iterable[Batch]:
         partitioning, ranks = self.op.layout.partitioning, self.env.ranks
-        if self.op.route != "key" or self._in_place:
-            return [batch.addressed(self._reach())]
+        if self.op.route != "key" or self._already_partitioned:
+            return [batch.addressed(self._destinations())]
         assert partitioning
         if ranks == 1 and not partitioning.partitioner:
             return [batch.addressed((0,))]
         return scatter(batch, owners(batch, partitioning, ranks), ranks)
 
     def receive(self, source: int, batch: Batch) -> Iterable[Batch]:
+        """Takes a batch from rank `source`, and yields what the consumers can have now.
+
+        An ordered or shared exchange spools all batches until the superstep ends.
+        """
         if not (self.op.ordered or self.hosts_share):
             return self._incoming.add(batch)
         self._by_source[source].add(batch)
         return ()
 
     def release(self) -> Iterator[Batch]:
-        """The superstep is over, and nothing more will arrive."""
-        for batch in self._held():
+        """Yields the remaining batches, once the superstep has ended and no more can arrive."""
+        for batch in self._drain_received():
             yield from self._incoming.add(batch)
         yield from self._incoming.flush()
 
     def to_share(self) -> Iterator[list[memoryview]]:
-        """As one batch if memory allows, so that consumers need no copy to join the pieces."""
-        largest = min(self.env.budget.memory // 4, _LARGEST_SHARED)
-        run: list[Batch] = []
-        size = 0
-        for batch in self._held():
-            if run and (size >= largest or batch.shape != run[0].shape):
-                yield wire.encode_joined(run)
-                run, size = [], 0
-            run.append(batch)
-            size += batch.nbytes
-        if run:
-            yield wire.encode_joined(run)
+        """Yields the received batches, encoded for sharing with the other ranks of this host.
 
-    def _held(self) -> Iterator[Batch]:
+        They are encoded as one batch if memory allows, so that consumers do not have to make a copy
+        to concatenate them.
+        """
+        max_bytes = min(self.env.budget.memory // 4, _MAX_SHARED_BYTES)
+        pending: list[Batch] = []
+        pending_bytes = 0
+        for batch in self._drain_received():
+            if pending and (pending_bytes >= max_bytes or batch.shape != pending[0].shape):
+                yield wire.encode_joined(pending)
+                pending, pending_bytes = [], 0
+            pending.append(batch)
+            pending_bytes += batch.nbytes
+        if pending:
+            yield wire.encode_joined(pending)
+
+    def _drain_received(self) -> Iterator[Batch]:
+        """Removes and yields the spooled batches, in the order of their source ranks."""
         for source in sorted(self._by_source):
             yield from self._by_source[source].drain()
 
@@ -120,6 +143,8 @@ class Exchange(Operator[physical.Exchange]):
 
 
 class Buffer(Operator[physical.Buffer]):
+    """Spools its input, and yields it when it finishes."""
+
     def __init__(self, op: physical.Buffer, env: Environment) -> None:
         super().__init__(op, env)
         self._spool = Spool(env.budget)

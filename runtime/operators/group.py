@@ -1,4 +1,7 @@
-"""Operators that hand whole groups to a function."""
+"""Runs the operators that need all the rows of a group at once.
+
+They spool their input, which the plan has partitioned by key, and group it when it has ended.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -10,15 +13,17 @@ import pyarrow as pa
 from mrgraph.data import columns, tables
 from mrgraph.data.batch import KEY, VALUE, Batch
 from mrgraph.lowering.rules import group as physical
-from mrgraph.runtime.algorithms.batch_sizer import MAX_SECONDS, BatchSizer
+from mrgraph.runtime.algorithms.batch_sizer import MAX_BATCH_SECONDS, BatchSizer
 from mrgraph.runtime.algorithms.group_results import GroupResults
-from mrgraph.runtime.algorithms.grouping import Groups, Side, grouped
+from mrgraph.runtime.algorithms.grouping import GroupedRows, Groups, grouped
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import Spool
 from mrgraph.runtime.operators.base import Operator, OpT
 
 
 class _Grouping(Operator[OpT]):
+    """The base class that spools each input and groups the spooled rows."""
+
     def __init__(self, op: OpT, env: Environment) -> None:
         super().__init__(op, env)
         self._spools = [Spool(env.budget) for _ in op.inputs]
@@ -36,6 +41,8 @@ class _Grouping(Operator[OpT]):
 
 
 class Group(_Grouping[physical.Group]):
+    """Yields each key of one or more Bags with its values, or with a function's result on them."""
+
     def finish(self) -> Iterator[Batch]:
         sizer = BatchSizer(self.env.batch_bytes)
         for groups in self._groups([KEY]):
@@ -52,38 +59,47 @@ class Group(_Grouping[physical.Group]):
         fn, start = self.op.fn, 0
         assert fn
         pairs = list(zip(columns.to_list(keys), values, strict=True))
-        for made in sizer.apply(lambda some: [fn(key, group) for key, group in some], pairs):
-            yield Batch({KEY: keys[start : start + len(made)], VALUE: columns.pack(made)})
-            start += len(made)
+        for results in sizer.apply(lambda chunk: [fn(key, group) for key, group in chunk], pairs):
+            yield Batch({KEY: keys[start : start + len(results)], VALUE: columns.pack(results)})
+            start += len(results)
 
 
 class ReduceTable(_Grouping[physical.ReduceTable]):
+    """Calls a user's function on each group of a Table, and concatenates the results."""
+
     def finish(self) -> Iterator[Batch]:
         fn, schema = self.op.fn, self.op.schema
         results = GroupResults(schema, self.env.batch_bytes)
-        due = perf_counter() + MAX_SECONDS
+        deadline = perf_counter() + MAX_BATCH_SECONDS
         for groups in self._groups(self.op.by):
-            for group in self._as_users_batches(groups.sides[0]):
+            for group in self._user_batches(groups.sides[0]):
                 results.add(fn(group))
-                if results.is_full or perf_counter() > due:
+                if results.is_full or perf_counter() > deadline:
                     yield from results.drain()
-                    due = perf_counter() + MAX_SECONDS
+                    deadline = perf_counter() + MAX_BATCH_SECONDS
         yield from results.drain()
         if schema is not None:
             yield Batch.empty(schema)
 
-    def _as_users_batches(self, side: Side) -> Iterator[Any]:
-        """Many groups are converted at once, and each is a view of its stretch."""
-        rows, stretches = side.rows, pairwise(side.bounds)
+    def _user_batches(self, side: GroupedRows) -> Iterator[Any]:
+        """Yields each group in the format that the user's function takes.
+
+        Where possible, all groups are converted in one call, and each is a view of its row range.
+        """
+        rows, row_ranges = side.rows, pairwise(side.bounds)
         if self.op.format == "arrow":
-            whole = rows.to_arrow()
-            return (whole.slice(start, stop - start) for start, stop in stretches)
-        if any(map(_has_null_flags, rows.columns.values())):
-            return (tables.to_user(rows.slice(*stretch), "numpy") for stretch in stretches)
+            all_rows = rows.to_arrow()
+            return (all_rows.slice(start, stop - start) for start, stop in row_ranges)
+        if any(map(_is_boolean_with_nulls, rows.columns.values())):
+            return (tables.to_user(rows.slice(*row_range), "numpy") for row_range in row_ranges)
         arrays = list(tables.to_user(rows, "numpy").items())
-        return ({name: array[start:stop] for name, array in arrays} for start, stop in stretches)
+        return ({name: array[start:stop] for name, array in arrays} for start, stop in row_ranges)
 
 
-def _has_null_flags(array: pa.Array) -> bool:
-    """One null turns booleans into objects, which must not spread to other groups."""
+def _is_boolean_with_nulls(array: pa.Array) -> bool:
+    """Returns whether the array is boolean and has nulls.
+
+    One null makes the whole NumPy array an array of objects. Such a column is converted one group
+    at a time, so that groups without nulls still get booleans.
+    """
     return bool(array.null_count and pa.types.is_boolean(array.type))

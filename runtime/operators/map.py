@@ -1,4 +1,4 @@
-"""Maps. Each step becomes a function from one batch to the batches that it gives."""
+"""Runs maps. Each step of a map becomes a *transform*: a function from one batch to batches."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -21,64 +21,74 @@ from mrgraph.runtime.operators.errors import with_origin
 
 Transform = Callable[[Batch], Iterable[Batch]]
 
-# Text of this size splits into a batch of words that stays in cache.
+# Text is split in pieces of this size, so that each batch of words stays in the CPU cache.
 _SPLIT_BYTES = 1 << 18
 
 
 class Map(Operator[physical.Map]):
+    """Passes each batch through the transforms of its fused steps."""
+
     def __init__(self, op: physical.Map, env: Environment) -> None:
         super().__init__(op, env)
-        self._transforms = [self._compile(number, step) for number, step in enumerate(op.steps)]
+        self._transforms = [self._compile(index, step) for index, step in enumerate(op.steps)]
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         return self._run(0, batch)
 
     def finish(self) -> Iterator[Batch]:
-        """Declared types reach the next steps even where a function was never called."""
-        for number, step in enumerate(self.op.steps):
+        """Passes an empty batch on from each step that declares a schema.
+
+        Later steps then learn the column types even if the step's function was never called.
+        """
+        for index, step in enumerate(self.op.steps):
             if isinstance(step, logical.ApplyBatches | logical.ToTable) and step.schema is not None:
-                yield from self._run(number + 1, Batch.empty(step.schema))
+                yield from self._run(index + 1, Batch.empty(step.schema))
 
     def close(self) -> None:
         self._transforms.clear()
 
-    def _run(self, number: int, batch: Batch) -> Iterator[Batch]:
-        if number == len(self._transforms):
+    def _run(self, index: int, batch: Batch) -> Iterator[Batch]:
+        """Applies the steps from `index` on, and tags an error with the origin of its step."""
+        if index == len(self._transforms):
             yield batch
             return
         try:
-            for made in self._transforms[number](batch):
-                yield from self._run(number + 1, made)
+            for output in self._transforms[index](batch):
+                yield from self._run(index + 1, output)
         except GeneratorExit:
             raise
         except BaseException as error:
-            raise with_origin(self.op.steps[number].origin, error) from None
+            raise with_origin(self.op.steps[index].origin, error) from None
 
-    def _compile(self, number: int, step: logical.Step) -> Transform:
+    def _compile(self, index: int, step: logical.Step) -> Transform:
+        """Returns the transform for `step`, which is at position `index` in this map."""
         sizer = BatchSizer(self.env.batch_bytes)
-        following = next(iter(self.op.steps[number + 1 : number + 2]), None)
+        next_step = next(iter(self.op.steps[index + 1 : index + 2]), None)
 
-        # Comprehensions, as the built-in `map` would take a StopIteration for the end.
-        def each(fn: Callable[[list[Any]], list[Any]]) -> Transform:
+        # User functions are called in comprehensions, because the built-in `map` would mistake a
+        # StopIteration that they raise for the end of the input.
+        def over_records(fn: Callable[[list[Any]], list[Any]]) -> Transform:
             return lambda batch: map(Batch.of_records, sizer.apply(fn, batch.records()))
 
         match step:
-            case logical.Apply(fn=fn) if isinstance(following, logical.AsPairs):
+            case logical.Apply(fn=fn) if isinstance(next_step, logical.AsPairs):
                 return lambda batch: _apply_to_pairs(fn, batch, sizer)
             case logical.Apply(fn=fn):
-                return each(lambda records: [fn(record) for record in records])
+                return over_records(lambda records: [fn(record) for record in records])
             case logical.StarApply(fn=fn):
-                return each(lambda records: [fn(*record) for record in records])
+                return over_records(lambda records: [fn(*record) for record in records])
             case logical.FilterRecords(fn=fn):
-                return each(lambda records: [record for record in records if fn(record)])
+                return over_records(lambda records: [record for record in records if fn(record)])
             case logical.FlatApply(fn=fn):
                 return lambda batch: _flat_apply(fn, batch, sizer)
             case logical.SplitWords():
                 return lambda batch: _split_words(batch, sizer)
             case logical.ApplyValues(fn=fn):
-                return lambda batch: _derive(fn, batch.as_pairs(), VALUE, VALUE, sizer)
+                return lambda batch: _map_column(fn, batch.as_pairs(), VALUE, VALUE, sizer)
             case logical.KeyBy(fn=fn):
-                return lambda batch: _derive(fn, _both(_items(batch)), VALUE, KEY, sizer)
+                return lambda batch: _map_column(
+                    fn, _as_key_and_value(_items(batch)), VALUE, KEY, sizer
+                )
             case logical.AsPairs():
                 return lambda batch: [batch.as_pairs()]
             case logical.AsItems():
@@ -103,43 +113,49 @@ class Map(Operator[physical.Map]):
             case logical.Filter():
                 return lambda batch: [filtered(step.condition, batch)]
             case logical.ApplyBatches():
-                return lambda batch: self._apply_batches(number, step, batch)
+                return lambda batch: self._apply_batches(index, step, batch)
         raise NotImplementedError(step.label())
 
     def _apply_batches(
-        self, number: int, step: logical.ApplyBatches, batch: Batch
+        self, index: int, step: logical.ApplyBatches, batch: Batch
     ) -> Iterable[Batch]:
-        """The function never sees an empty batch, and the types of one it gives are ignored."""
+        """Calls a user's function on a batch, and checks that its columns match earlier results.
+
+        The function never gets an empty batch, and the types of an empty result are ignored.
+        """
         if not batch.rows:
             return ()
-        made = tables.from_user(step.fn(tables.to_user(batch, step.format)), step.schema)
-        if not made.rows:
+        output = tables.from_user(step.fn(tables.to_user(batch, step.format)), step.schema)
+        if not output.rows:
             return ()
         if step.schema is None:
-            schema = made.schema
-            tables.check_same_columns(
-                self.schemas.setdefault((number, step.origin), schema), schema
-            )
-        return made.pieces(8 * self.env.batch_bytes)
+            schema = output.schema
+            tables.check_same_columns(self.schemas.setdefault((index, step.origin), schema), schema)
+        return output.pieces(8 * self.env.batch_bytes)
 
 
 class MapPartitions(Operator[physical.MapPartitions]):
+    """Calls a user's function on an iterator over this rank's records, and batches its output."""
+
     def pull(self, batches: Iterator[Batch]) -> Iterable[Batch]:
-        made = self.op.fn(chain.from_iterable(batch.records() for batch in batches))
-        return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(made))
+        records = self.op.fn(chain.from_iterable(batch.records() for batch in batches))
+        return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(records))
 
 
 def _items(batch: Batch) -> columns.Column:
+    """Returns a Bag's records as one column."""
     return batch[ITEM] if ITEM in batch.columns else batch.records()
 
 
-def _both(column: columns.Column) -> Batch:
+def _as_key_and_value(column: columns.Column) -> Batch:
+    """Returns pairs that have `column` as both their keys and their values."""
     return Batch({KEY: column, VALUE: column})
 
 
 def _apply_to_pairs(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
+    """Applies a function that returns pairs, and puts them directly in key and value columns."""
     keys: list[Any] = []
-    for values in sizer.apply(lambda some: apply_and_unzip(fn, some, keys), batch.records()):
+    for values in sizer.apply(lambda chunk: apply_and_unzip(fn, chunk, keys), batch.records()):
         pairs = Batch({KEY: keys.copy(), VALUE: values}).packed()
         keys.clear()
         yield pairs
@@ -150,6 +166,7 @@ def _flat_apply(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> It
 
 
 def _split_words(batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
+    """Splits lines with the kernel, or with `str.split` unless they are all Arrow strings."""
     lines = columns.pack(_items(batch))
     if isinstance(lines, list) or lines.type != pa.string() or lines.null_count:
         yield from _flat_apply(str.split, batch, sizer)
@@ -159,30 +176,32 @@ def _split_words(batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
         yield Batch.of_records(columns.from_buffers(pa.string(), len(offsets) - 1, offsets, data))
 
 
-def _derive(
+def _map_column(
     fn: Callable[[Any], Any], pairs: Batch, source: str, target: str, sizer: BatchSizer
 ) -> Iterator[Batch]:
-    """Pairs with the column `target` made from the column `source`."""
+    """Yields the pairs with the column `target` set to `fn` of each value in `source`."""
     start = 0
-    for made in sizer.apply(lambda some: [fn(v) for v in some], columns.to_list(pairs[source])):
-        part = pairs.slice(start, start + len(made))
-        yield Batch(part.columns | {target: made}).packed()
-        start += len(made)
+    for results in sizer.apply(
+        lambda chunk: [fn(v) for v in chunk], columns.to_list(pairs[source])
+    ):
+        part = pairs.slice(start, start + len(results))
+        yield Batch(part.columns | {target: results}).packed()
+        start += len(results)
 
 
 def _project(step: logical.Project, batch: Batch) -> Batch:
-    made = dict(batch.columns) if step.keeps_others else {}
+    outputs = dict(batch.columns) if step.keeps_others else {}
     for name, expr in step.outputs:
         if isinstance(expr, Col):
-            made[name] = batch[expr.name]
+            outputs[name] = batch[expr.name]
         else:
-            made[name] = evaluate(expr, batch)
-    return Batch(made, batch.rows)
+            outputs[name] = evaluate(expr, batch)
+    return Batch(outputs, batch.rows)
 
 
 def _rename(step: logical.Rename, batch: Batch) -> Batch:
     renames = dict(step.pairs)
-    batch.select(renames)
+    batch.select(renames)  # This raises KeyError if a column is missing.
     return Batch.from_arrow(
         batch.to_arrow().rename_columns([renames.get(n, n) for n in batch.columns])
     )

@@ -1,4 +1,8 @@
-"""Filling a holding, and reading one."""
+"""Runs the operators that persist a collection and that read it in a later run.
+
+Each rank's rows stay in a spool, a list of batches that spills to disk, which the collection's
+`PersistedHandle` refers to.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -13,39 +17,48 @@ from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 
 
 class _Part(NamedTuple):
+    """One rank's persisted rows, with the rank and the number of ranks that stored them."""
+
     rank: int
     ranks: int
     spool: Spool
 
 
 class Store(Operator[physical.Store]):
+    """Spools this rank's rows into the handle, and yields their count, size and schema."""
+
     def __init__(self, op: physical.Store, env: Environment) -> None:
         super().__init__(op, env)
         self._spool = Spool(env.budget)
-        self._small = Coalescer(env.batch_bytes // 4)
+        self._coalescer = Coalescer(env.batch_bytes // 4)
         self._schema = None
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         self._schema = self._schema or batch.schema
-        for joined in self._small.add(batch.compact()):
-            self._spool.add(joined)
+        for coalesced in self._coalescer.add(batch.compact()):
+            self._spool.add(coalesced)
         return ()
 
     def finish(self) -> Iterator[Batch]:
         spool = self._spool
-        for joined in self._small.flush():
-            spool.add(joined)
+        for coalesced in self._coalescer.flush():
+            spool.add(coalesced)
         self.op.handle.part = _Part(self.env.rank, self.env.ranks, spool)
         yield Batch.of_records([(spool.rows, spool.nbytes, self._schema)])
 
 
 class RecordPersisted(StatisticsReader[physical.RecordPersisted]):
+    """Records the collection's total size, layout and schema in the handle."""
+
     def finish(self) -> Iterable[Batch]:
         rows, sizes, schemas = zip(*self.statistics[0], strict=True)
-        layout = self.op.stored
+        layout = self.op.stored_layout
+        # Later runs cannot know which operators broke the partitioning, so that is resolved here.
         if partitioning := layout.partitioning:
-            kept = partitioning.unless_broken_by.isdisjoint(self.env.broke_partitioning)
-            partitioning = partitioning._replace(unless_broken_by=frozenset()) if kept else None
+            is_intact = partitioning.unless_broken_by.isdisjoint(self.env.broke_partitioning)
+            partitioning = (
+                partitioning._replace(unless_broken_by=frozenset()) if is_intact else None
+            )
         self.op.handle.info = physical.PersistedInfo(
             name=self.env.run_id,
             layout=layout._replace(partitioning=partitioning),
@@ -56,6 +69,8 @@ class RecordPersisted(StatisticsReader[physical.RecordPersisted]):
 
 
 class Persisted(Operator[physical.Persisted]):
+    """Yields this rank's persisted batches, and leaves them in the handle."""
+
     def finish(self) -> Iterable[Batch]:
         part = self.op.handle.part
         if not isinstance(part, _Part) or part[:2] != (self.env.rank, self.env.ranks):

@@ -1,4 +1,4 @@
-"""Sinks that hand rows back to the script."""
+"""Runs the sinks that return rows to the user's script, and the operator that limits rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,13 +9,15 @@ from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.exchange import Exchange
 
-# However small the budget, a result of this size is let through.
-_ALWAYS_ALLOWED = 16 << 20
+# A result of up to this many bytes is allowed, however small the memory budget is.
+_MIN_RESULT_LIMIT = 16 << 20
 
 
 class _Result:
+    """The batches of a result, in memory. Adding more than the budget raises MemoryError."""
+
     def __init__(self, env: Environment) -> None:
-        self._limit = max(env.budget.memory, _ALWAYS_ALLOWED)
+        self._limit = max(env.budget.memory, _MIN_RESULT_LIMIT)
         self._nbytes = 0
         self._by_source: dict[int, list[Batch]] = defaultdict(list)
 
@@ -24,15 +26,18 @@ class _Result:
         if self._nbytes > self._limit:
             raise MemoryError(
                 f"the result is too large for a rank's memory of {self._limit:,} bytes: write it"
-                " with to_parquet or to_text, take a part, or raise the memory setting"
+                " with to_parquet or to_text, take only a part of it, or raise the memory setting"
             )
         self._by_source[source].append(batch)
 
     def batches(self) -> list[Batch]:
+        """Returns the batches in the order of their source ranks."""
         return [batch for source in sorted(self._by_source) for batch in self._by_source[source]]
 
 
 class Gather(Exchange):
+    """An exchange that keeps the batches that it receives as the result."""
+
     def __init__(self, op: physical.Gather, env: Environment) -> None:
         super().__init__(op, env)
         self._result = _Result(env)
@@ -46,6 +51,8 @@ class Gather(Exchange):
 
 
 class CollectLocal(Operator[physical.CollectLocal]):
+    """Keeps this rank's batches as the result."""
+
     def __init__(self, op: physical.CollectLocal, env: Environment) -> None:
         super().__init__(op, env)
         self._result = _Result(env)
@@ -59,10 +66,12 @@ class CollectLocal(Operator[physical.CollectLocal]):
 
 
 class Head(Operator[physical.Head]):
-    _taken = 0
+    """Passes on this rank's first `limit` rows, and then asks for no more input."""
+
+    _rows_taken = 0
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
-        part = batch.slice(0, self.op.limit - self._taken)
-        self._taken += part.rows
+        part = batch.slice(0, self.op.limit - self._rows_taken)
+        self._rows_taken += part.rows
         yield part
-        self.needs_no_input = self._taken == self.op.limit
+        self.needs_no_input = self._rows_taken == self.op.limit
