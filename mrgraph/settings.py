@@ -1,4 +1,8 @@
-"""A context's settings: given as arguments, else as MRGRAPH_<NAME>, else the defaults here."""
+"""The settings of a context, and the parsers for their values.
+
+Each setting comes from an argument of `Context`, or else from the environment variable
+`MRGRAPH_<NAME>`, or else from the default in `Settings`.
+"""
 
 import os
 import re
@@ -7,16 +11,21 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
-_LEAST_BUFFER, _LARGEST_BUFFER, _BUFFERS_A_HOST = 8 << 20, 64 << 20, 128 << 20
-_BUFFER_A_DESTINATION = 64 << 10
-_SWITCHES = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys(
+# These sizes determine the default send buffer.
+_MIN_BUFFER_BYTES, _MAX_BUFFER_BYTES = 8 << 20, 64 << 20
+_BUFFER_BYTES_PER_HOST = 128 << 20
+_BUFFER_BYTES_PER_DESTINATION = 64 << 10
+_BOOLEAN_WORDS = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys(
     ["0", "false", "no", "off"], False
 )
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Sizes are bytes and times are seconds. None leaves the choice to the runtime."""
+    """The resolved settings of a context, which `docs/api.md` describes.
+
+    Sizes are in bytes and times are in seconds. None leaves the choice to the runtime.
+    """
 
     memory: int | None = None
     buffer: int | None = None
@@ -29,20 +38,24 @@ class Settings:
 
 
 def send_buffer(settings: Settings, hosts: Sequence[int], memory: int) -> int:
-    """The `buffer` setting as it applies.
+    """Returns the size of each rank's send buffer, which is at most an eighth of `memory`.
 
-    Ranks that share a host share its caches too, but each destination needs a message's worth.
+    `hosts` has the host of each rank. By default, the ranks of a host split a fixed total, because
+    they share its CPU caches. But the buffer must also hold a reasonably large message for each
+    destination.
     """
-    wanted = max(_BUFFERS_A_HOST // hosts.count(0), _BUFFER_A_DESTINATION * len(hosts))
-    default = min(max(wanted, _LEAST_BUFFER), _LARGEST_BUFFER)
+    preferred = max(
+        _BUFFER_BYTES_PER_HOST // hosts.count(0), _BUFFER_BYTES_PER_DESTINATION * len(hosts)
+    )
+    default = min(max(preferred, _MIN_BUFFER_BYTES), _MAX_BUFFER_BYTES)
     return max(min(settings.buffer or default, memory // 8), 1)
 
 
-def parse_size(size: int | float | str, least: int = 1) -> int:
-    """Bytes, from a number or from text such as `256MB`. Units are powers of 1024."""
+def parse_size(size: int | float | str, min_bytes: int = 1) -> int:
+    """Returns the bytes in a number or in text such as `256MB`. Units are powers of 1024."""
     match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?)\s*([kmgt]?)(?:i?b)?", str(size).strip().lower())
-    if not match or float(match[1]) * _UNITS[match[2]] < least:
-        raise ValueError(f"expected {least} or more bytes, as a number or text such as '256MB'")
+    if not match or float(match[1]) * _UNITS[match[2]] < min_bytes:
+        raise ValueError(f"expected {min_bytes} or more bytes, as a number or text such as '256MB'")
     return int(float(match[1]) * _UNITS[match[2]])
 
 
@@ -58,10 +71,10 @@ def _parse_seconds(seconds: float | str) -> float:
     return float(seconds)
 
 
-def _parse_switch(switch: bool | str) -> bool:
-    if str(switch).lower() not in _SWITCHES:
+def _parse_boolean(value: bool | str) -> bool:
+    if str(value).lower() not in _BOOLEAN_WORDS:
         raise ValueError("expected on or off")
-    return _SWITCHES[str(switch).lower()]
+    return _BOOLEAN_WORDS[str(value).lower()]
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
@@ -69,23 +82,24 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "buffer": parse_size,
     "block": parse_size,
     "combiner": _parse_combiner,
-    "garbage": lambda size: parse_size(size, least=0),
+    "garbage": lambda size: parse_size(size, min_bytes=0),
     "spill_dir": os.path.abspath,
     "timeout": _parse_seconds,
-    "progress": _parse_switch,
+    "progress": _parse_boolean,
 }
 
 
-def resolve_settings(**given: Any) -> Settings:
-    chosen = {}
+def resolve_settings(**arguments: Any) -> Settings:
+    """Returns the settings. For an argument that is None, the environment or a default is used."""
+    parsed = {}
     for name, parse in _PARSERS.items():
-        source, value = name, given.get(name)
+        source, value = name, arguments.get(name)
         if value is None:
             source = f"MRGRAPH_{name.upper()}"
             value = os.environ.get(source) or None
         if value is not None:
             try:
-                chosen[name] = parse(value)
+                parsed[name] = parse(value)
             except ValueError as error:
                 raise ValueError(f"{source}={value!r}: {error}") from None
-    return Settings(**chosen)
+    return Settings(**parsed)

@@ -1,1 +1,5 @@
-"""The lazy collections that users build graphs with."""
+"""The public API: the lazy collections and the functions that users build graphs with.
+
+A "verb" is a method or function that a user calls, such as `map` or `merge`. Most verbs only check
+their arguments and add nodes to the logical graph, which is defined in `mrgraph.ir`.
+"""

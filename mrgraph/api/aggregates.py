@@ -1,6 +1,7 @@
-"""The aggregates of `Table.combine` and `Table.aggregate`.
+"""The aggregates that `Table.combine` and `Table.aggregate` accept.
 
-All skip nulls. Where a group has no other value, counts give 0 and the rest null.
+All of them skip nulls. For a group with only nulls, `count` and `nunique` give 0, and the others
+give null.
 """
 
 import operator
@@ -15,45 +16,57 @@ Column = str | Expr
 
 
 def count(column: Column | None = None) -> logical.Aggregation:
-    """The number of rows, or of a column's values that are not null."""
-    return logical.Builtin(function="count", column=None if column is None else _name(column))
+    """Counts the rows, or the non-null values of `column` if it is given."""
+    return logical.Builtin(
+        function="count", column=None if column is None else _column_name(column)
+    )
 
 
 def sum(column: Column) -> logical.Aggregation:
-    """Integers and decimals are summed exactly, and raise if the total does not fit."""
-    return logical.Builtin(function="sum", column=_name(column))
+    """Sums the non-null values of a column.
+
+    Integers and decimals are summed exactly, and the run fails if the total overflows its type.
+    """
+    return logical.Builtin(function="sum", column=_column_name(column))
 
 
 def min(column: Column) -> logical.Aggregation:
-    """The first value in the order of `sort`, where NaN follows all numbers."""
-    return logical.Builtin(function="min", column=_name(column))
+    """Finds the smallest non-null value. As in `sort`, NaN is larger than all numbers."""
+    return logical.Builtin(function="min", column=_column_name(column))
 
 
 def max(column: Column) -> logical.Aggregation:
-    """The last value in the order of `sort`, where NaN follows all numbers."""
-    return logical.Builtin(function="max", column=_name(column))
+    """Finds the largest non-null value. As in `sort`, NaN is larger than all numbers."""
+    return logical.Builtin(function="max", column=_column_name(column))
 
 
 def mean(column: Column) -> logical.Aggregation:
-    """The mean, as a float."""
-    return logical.Builtin(function="mean", column=_name(column))
+    """Computes the mean of the non-null values of a column, as a float."""
+    return logical.Builtin(function="mean", column=_column_name(column))
 
 
 def var(column: Column, ddof: int = 1) -> logical.Aggregation:
-    """The variance over `count - ddof`; null unless that is positive."""
-    return logical.Builtin(function="var", column=_name(column), options=(operator.index(ddof),))
+    """Computes the variance of the non-null values of a column, with the divisor `count - ddof`.
+
+    The result is null for a group that has no values, or in which that divisor is not positive.
+    """
+    return logical.Builtin(
+        function="var", column=_column_name(column), options=(operator.index(ddof),)
+    )
 
 
 def nunique(column: Column) -> logical.Aggregation:
-    """The exact number of distinct values."""
-    return logical.Builtin(function="nunique", column=_name(column))
+    """Counts the distinct non-null values of a column exactly."""
+    return logical.Builtin(function="nunique", column=_column_name(column))
 
 
 class Aggregate(logical.Custom):
-    """An aggregate of your own.
+    """A user-defined aggregate over the non-null values of a column.
 
-    `partial(values)` gets some of a group's values as a NumPy array, and returns any state.
-    `combine(a, b)` joins two states, in any order. `finalize(state)` gives the group's value.
+    `partial(values)` receives part of a group's values as a NumPy array, and returns a state of any
+    type. `combine(a, b)` merges two states, and may be called on them in any order.
+    `finalize(state)` returns the group's result. Without `finalize`, the result is the state
+    itself.
     """
 
     def __init__(
@@ -64,10 +77,12 @@ class Aggregate(logical.Custom):
         finalize: Callable[[Any], Any] | None = None,
     ) -> None:
         check_callable("Aggregate", partial, combine, finalize=finalize)
-        super().__init__(column=_name(column), partial=partial, combine=combine, finalize=finalize)
+        super().__init__(
+            column=_column_name(column), partial=partial, combine=combine, finalize=finalize
+        )
 
 
-def _name(column: Column) -> str:
+def _column_name(column: Column) -> str:
     if isinstance(column, Col):
         return column.name
     if not isinstance(column, str):

@@ -1,7 +1,7 @@
-"""The two collections: Bag, of any Python values, and Table, of rows in Arrow columns.
+"""The two collections: Bag holds any Python values, and Table holds rows in Arrow columns.
 
-Each converts to the other, so they share this module and neither needs a circular import. Table
-inherits all its other methods from `table_verbs.py`.
+Each converts to the other, so they share this module to avoid a circular import. Table inherits all
+its methods except `to_bag` from `table_verbs.py`.
 """
 
 from __future__ import annotations
@@ -40,9 +40,11 @@ _NO_DEFAULT: Any = object()
 
 
 class Bag(Collection[list[T]], Generic[T]):
-    """Records spread over the ranks. Keyed verbs take records that are `(key, value)` pairs.
+    """A lazy collection of Python values, called records, that is partitioned over the ranks.
 
-    Their `partitioner(key, ranks)` returns the rank for a key, in place of its hash.
+    Methods that work by key, such as `combine`, `reduce` and `merge`, expect `(key, value)` pairs.
+    Where a method takes a `partitioner`, `partitioner(key, ranks)` returns the rank for a key,
+    which the key's hash decides otherwise.
     """
 
     def __init__(self, node: Node, *inputs: Collection[Any]) -> None:
@@ -54,47 +56,55 @@ class Bag(Collection[list[T]], Generic[T]):
     def _value(self, result: list[Batch]) -> list[T]:
         return list(chain.from_iterable(batch.records() for batch in result))
 
-    def _apply(self, step: type[steps.FunctionStep], verb: str, fn: Callable[..., Any]) -> Bag[Any]:
+    def _map_with(
+        self, step: type[steps.FunctionStep], verb: str, fn: Callable[..., Any]
+    ) -> Bag[Any]:
         check_callable(verb, fn)
         return Bag(steps.mapped(self._node, step(origin=caller_origin(verb), fn=fn)))
 
     def _pairs(self, origin: Origin) -> Node:
+        """Returns a node that splits this Bag's pairs into the columns KEY and VALUE."""
         return steps.mapped(self._node, steps.AsPairs(origin=origin))
 
     def _keyed_by(self, key: Callable[[T], Any], origin: Origin) -> Node:
+        """Returns a node with `key(record)` in the column KEY and the record in VALUE."""
         return steps.mapped(self._node, steps.KeyBy(origin=origin, fn=key))
 
     def map(self, fn: Callable[[T], U]) -> Bag[U]:
-        """`fn(record)` for each record."""
-        return self._apply(steps.Apply, "map", fn)
+        """Returns a Bag of `fn(record)` for each record."""
+        return self._map_with(steps.Apply, "map", fn)
 
     def starmap(self, fn: Callable[..., U]) -> Bag[U]:
-        """`fn(*record)` for each record."""
-        return self._apply(steps.StarApply, "starmap", fn)
+        """Returns a Bag of `fn(*record)` for each record."""
+        return self._map_with(steps.StarApply, "starmap", fn)
 
     def flat_map(self, fn: Callable[[T], Iterable[U]]) -> Bag[U]:
-        """All that `fn(record)` yields, for each record."""
-        return self._apply(steps.FlatApply, "flat_map", fn)
+        """Calls `fn` on each record, and returns a Bag of all the items that the calls yield."""
+        return self._map_with(steps.FlatApply, "flat_map", fn)
 
     def filter(self, fn: Callable[[T], object]) -> Bag[T]:
-        """The records for which `fn` is true. Keeps the partitioning."""
-        return self._apply(steps.FilterRecords, "filter", fn)
+        """Returns the records for which `fn(record)` is true. The partitioning is preserved."""
+        return self._map_with(steps.FilterRecords, "filter", fn)
 
     def map_values(self: Bag[tuple[K, V]], fn: Callable[[V], U]) -> Bag[tuple[K, U]]:
-        """`(key, fn(value))` for each pair. Keeps the partitioning."""
-        return self._apply(steps.ApplyValues, "map_values", fn)
+        """Returns `(key, fn(value))` for each pair. The partitioning is preserved."""
+        return self._map_with(steps.ApplyValues, "map_values", fn)
 
     def map_partitions(self, fn: Callable[[Iterator[T]], Iterable[U]]) -> Bag[U]:
-        """Calls `fn` once on each rank, with an iterator over the rank's records."""
+        """Returns a Bag of what `fn` yields for each rank's records.
+
+        `fn` is called once on each rank, with an iterator over the records of that rank.
+        """
         check_callable("map_partitions", fn)
         return Bag(
             steps.MapPartitions(inputs=(self._node,), origin=caller_origin("map_partitions"), fn=fn)
         )
 
     def to_table(self, *names: str, schema: Any = None) -> Table:
-        """Tuples, dicts or dataclasses as rows; with one name, plain values too.
+        """Converts tuples, dicts or dataclasses to the rows of a Table with the columns `names`.
 
-        Without `schema`, ranks hold the rows until they have agreed on the types.
+        With a single name, the records may also be plain values. Without `schema`, the types are
+        inferred, and the ranks buffer their rows until they have agreed on them.
         """
         step = to_table_step(names, schema)
         return Table(steps.mapped(self._node, step), self)._with_common_types()
@@ -102,10 +112,13 @@ class Bag(Collection[list[T]], Generic[T]):
     def combine(
         self: Bag[tuple[K, V]], fn: Callable[[V, V], V], *, partitioner: Partitioner | None = None
     ) -> Bag[tuple[K, V]]:
-        """One pair a key. `fn(a, b)` must be associative and commutative."""
+        """Merges the values of each key with `fn(a, b)`, and returns one pair per key.
+
+        `fn` must be associative and commutative.
+        """
         check_callable("combine", fn)
         origin = caller_origin("combine")
-        return _combined(self._pairs(origin), Fold(column=VALUE, fn=fn), origin, partitioner)
+        return _combine_by_key(self._pairs(origin), Fold(column=VALUE, fn=fn), origin, partitioner)
 
     def foldby(
         self,
@@ -116,25 +129,27 @@ class Bag(Collection[list[T]], Generic[T]):
         *,
         partitioner: Partitioner | None = None,
     ) -> Bag[tuple[K, U]]:
-        """Folds the records of each `key(record)` by `binop`, from a copy of `initial`.
+        """Folds the records that share a `key(record)`, and returns `(key, state)` pairs.
 
-        `initial` must be an identity. `combine` joins two partial results.
+        Each state starts as a copy of `initial`, and `binop(state, record)` adds a record to it.
+        `combine(a, b)` merges two partial states. A key may have several partial states, so
+        `initial` must be an identity, as 0 is for a sum.
         """
         check_callable("foldby", key, binop, combine)
         origin = caller_origin("foldby")
         fold = FoldFrom(column=VALUE, binop=binop, initial=[initial], combine=combine)
-        return _combined(self._keyed_by(key, origin), fold, origin, partitioner)
+        return _combine_by_key(self._keyed_by(key, origin), fold, origin, partitioner)
 
     def frequencies(self, *, partitioner: Partitioner | None = None) -> Bag[tuple[T, int]]:
-        """`(record, how often it occurs)`."""
+        """Returns a `(record, count)` pair for each distinct record."""
         origin = caller_origin("frequencies")
         keys = steps.mapped(self._node, steps.AsKeys(origin=origin))
-        return _combined(keys, COUNT_ROWS, origin, partitioner)
+        return _combine_by_key(keys, COUNT_ROWS, origin, partitioner)
 
     def distinct(self, *, partitioner: Partitioner | None = None) -> Bag[T]:
-        """Each record once."""
+        """Returns the records without duplicates."""
         origin = caller_origin("distinct")
-        keys = _combined(
+        keys = _combine_by_key(
             steps.mapped(self._node, steps.AsKeys(origin=origin)), None, origin, partitioner
         )
         return Bag(steps.mapped(keys._node, steps.SelectColumn(origin=origin, column=KEY)))
@@ -145,7 +160,10 @@ class Bag(Collection[list[T]], Generic[T]):
         *,
         partitioner: Partitioner | None = None,
     ) -> Bag[tuple[K, U]]:
-        """`(key, fn(key, values))`. One key's values must fit in memory."""
+        """Returns `(key, fn(key, values))` for each key, where `values` lists all its values.
+
+        The values of any one key must fit in memory.
+        """
         check_callable("reduce", fn, partitioner=partitioner)
         origin = caller_origin("reduce")
         pairs = self._pairs(origin)
@@ -154,7 +172,7 @@ class Bag(Collection[list[T]], Generic[T]):
     def groupby(
         self, key: Callable[[T], K], *, partitioner: Partitioner | None = None
     ) -> Bag[tuple[K, list[T]]]:
-        """`(key(record), records)`."""
+        """Groups the records by `key(record)`, and returns `(key, list of records)` pairs."""
         check_callable("groupby", key, partitioner=partitioner)
         origin = caller_origin("groupby")
         pairs = self._keyed_by(key, origin)
@@ -165,7 +183,10 @@ class Bag(Collection[list[T]], Generic[T]):
         *others: Bag[tuple[K, Any]],
         partitioner: Partitioner | None = None,
     ) -> Bag[tuple[K, tuple[list[Any], ...]]]:
-        """`(key, (its values here, its values in each of the others...))`."""
+        """Groups several Bags of pairs by key, and returns `(key, (values, values, ...))` pairs.
+
+        The tuple has one list of values for this Bag, followed by one for each of `others`.
+        """
         check_callable("cogroup", partitioner=partitioner)
         origin = caller_origin("cogroup")
         inputs = tuple(pairs_of(bag, origin) for bag in (self, *others))
@@ -179,7 +200,11 @@ class Bag(Collection[list[T]], Generic[T]):
         strategy: Strategy = "auto",
         partitioner: Partitioner | None = None,
     ) -> Bag[tuple[K, Any]]:
-        """`(key, (left, right))`, with None for an absent side; semi and anti give left pairs."""
+        """Joins two Bags of pairs on their keys, and returns `(key, (left, right))` pairs.
+
+        In a left, right or outer join, None stands for a missing side. A semi or anti join returns
+        the unchanged pairs of this Bag that have a match, or that have none.
+        """
         origin = caller_origin("merge")
         left, right = self._pairs(origin), pairs_of(other, origin)
         return Bag(merge_bags(left, right, how, strategy, partitioner, origin))
@@ -190,9 +215,11 @@ class Bag(Collection[list[T]], Generic[T]):
         *,
         partitioner: Partitioner | None = None,
     ) -> Bag[T]:
-        """Places pairs by their `"key"`, or records by `by(record)`; else evens out the ranks.
+        """Redistributes the records over the ranks.
 
-        Keyed verbs do not shuffle pairs again that were placed by their key.
+        `by="key"` partitions pairs by their key, so that later methods that work by key need not
+        shuffle them again. A function partitions records by `by(record)`. With no arguments, each
+        rank gets an equal share.
         """
         origin = caller_origin("repartition")
         if by is None and partitioner is None:
@@ -200,14 +227,16 @@ class Bag(Collection[list[T]], Generic[T]):
         key = None if by in (None, "key") else by
         check_callable("repartition", by=key, partitioner=partitioner)
         pairs = self._keyed_by(key, origin) if callable(key) else self._pairs(origin)
-        placed = Repartition(inputs=(pairs,), origin=origin, keys=(KEY,), partitioner=partitioner)
+        shuffled = Repartition(inputs=(pairs,), origin=origin, keys=(KEY,), partitioner=partitioner)
         if not callable(key):
-            return Bag(placed)
-        pick = steps.SelectColumn(origin=origin, column=VALUE, keyed_by_first=_picks_first(key))
-        return Bag(steps.mapped(placed, pick))
+            return Bag(shuffled)
+        select = steps.SelectColumn(
+            origin=origin, column=VALUE, keyed_by_first=_returns_first_item(key)
+        )
+        return Bag(steps.mapped(shuffled, select))
 
     def sort(self, key: Callable[[T], Any] | None = None, descending: bool = False) -> Bag[T]:
-        """In the order of `sorted`, over all ranks."""
+        """Sorts the records across all ranks, comparing them or their `key` as `sorted` does."""
         check_callable("sort", key=key)
         order = (bool(descending),)
         return Bag(
@@ -217,7 +246,7 @@ class Bag(Collection[list[T]], Generic[T]):
         )
 
     def topk(self, k: int, key: Callable[[T], Any] | None = None) -> Bag[T]:
-        """The `k` largest records, largest first."""
+        """Returns the `k` largest records, largest first. With `key`, it compares `key(record)`."""
         check_callable("topk", key=key)
         k, origin = count_argument("k", k), caller_origin("topk")
         return Bag(
@@ -225,19 +254,28 @@ class Bag(Collection[list[T]], Generic[T]):
         )
 
     def count(self) -> Delayed[int]:
-        """The number of records."""
-        return _whole(self._node, COUNT_ROWS, caller_origin("count"), 0)
+        """Returns the number of records, as a lazy value."""
+        return _aggregate_all(self._node, COUNT_ROWS, caller_origin("count"), 0)
 
     def sum(self) -> Delayed[Any]:
-        """The sum of the records; 0 for none. Integers stay exact."""
+        """Returns the sum of the records, as a lazy value.
+
+        Integers are summed exactly, and the sum of an empty Bag is 0.
+        """
         return self._fold(operator.add, "sum", 0)
 
     def min(self, key: Callable[[T], Any] | None = None) -> Delayed[T]:
-        """The least record. Computing it raises ValueError if there is none."""
+        """Returns the smallest record, as a lazy value.
+
+        With `key`, it compares `key(record)`. Computing it raises ValueError if the Bag is empty.
+        """
         return self._fold(functools.partial(builtins.min, key=key) if key else builtins.min, "min")
 
     def max(self, key: Callable[[T], Any] | None = None) -> Delayed[T]:
-        """The greatest record. Computing it raises ValueError if there is none."""
+        """Returns the largest record, as a lazy value.
+
+        With `key`, it compares `key(record)`. Computing it raises ValueError if the Bag is empty.
+        """
         return self._fold(functools.partial(builtins.max, key=key) if key else builtins.max, "max")
 
     def fold(
@@ -246,10 +284,11 @@ class Bag(Collection[list[T]], Generic[T]):
         combine: Callable[[Any, Any], Any] | None = None,
         initial: Any = _NO_DEFAULT,
     ) -> Delayed[Any]:
-        """All records under an associative and commutative `fn(a, b)`.
+        """Folds all records into one lazy value with an associative and commutative `fn(a, b)`.
 
-        With `initial`, an identity, and `combine`, it folds as `foldby` does. Without `initial`, an
-        empty Bag raises.
+        With `initial`, which must be an identity, it works as `foldby` does: `fn(state, record)`
+        adds a record, and `combine`, which defaults to `fn`, merges two states. Without `initial`,
+        computing the value raises ValueError if the Bag is empty.
         """
         check_callable("fold", fn, combine=combine)
         if initial is _NO_DEFAULT:
@@ -258,58 +297,74 @@ class Bag(Collection[list[T]], Generic[T]):
             return self._fold(fn, "fold")
         origin = caller_origin("fold")
         fold = FoldFrom(column=ITEM, binop=fn, initial=[initial], combine=combine or fn)
-        return _whole(steps.mapped(self._node, steps.AsItems(origin=origin)), fold, origin, initial)
+        return _aggregate_all(
+            steps.mapped(self._node, steps.AsItems(origin=origin)), fold, origin, initial
+        )
 
     def _fold(self, fn: Callable[..., Any], verb: str, default: Any = _NO_DEFAULT) -> Delayed[Any]:
         origin = caller_origin(verb)
         items = steps.mapped(self._node, steps.AsItems(origin=origin))
-        return _whole(items, Fold(column=ITEM, fn=fn), origin, default)
+        return _aggregate_all(items, Fold(column=ITEM, fn=fn), origin, default)
 
     def to_text(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
-        """Collective. Writes `str(record)` lines to a new folder; lazily, if not `compute`."""
+        """Collective. Writes `str(record)` as one line per record to files in a new folder.
+
+        `overwrite=True` replaces an earlier output. With `compute=False`, this returns a lazy value
+        that writes when it is computed.
+        """
         return write_text(self._node, path, overwrite, compute)
 
     def to_json(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
-        """Collective. Writes JSON Lines to a new folder; lazily, if not `compute`."""
+        """Collective. Writes the records as JSON Lines files in a new folder.
+
+        `overwrite=True` replaces an earlier output. With `compute=False`, this returns a lazy value
+        that writes when it is computed.
+        """
         return write_json(self._node, path, overwrite, compute)
 
 
 class Table(TableVerbs):
-    """Rows in named Arrow columns, spread over the ranks.
+    """A lazy collection of rows in named Arrow columns that is partitioned over the ranks.
 
     A `schema` argument is a `pyarrow.Schema`, or a dict from names to Arrow, NumPy or Python types.
-    A `partitioner(key, ranks)` gets a tuple if there are several key columns.
+    A `partitioner(key, ranks)` returns the rank for a key, and receives the key as a tuple if there
+    are several key columns.
     """
 
     def to_bag(self) -> Bag[Any]:
-        """The rows as named tuples."""
+        """Returns a Bag of the rows, as named tuples."""
         return Bag(steps.mapped(self._node, steps.ToBag(origin=caller_origin("to_bag"))))
 
 
 def pairs_of(bag: Bag[Any], origin: Origin) -> Node:
-    """A verb's argument, as a node with the columns KEY and VALUE."""
+    """Checks that a user's argument is a Bag, and returns it as a node with KEY and VALUE."""
     if not isinstance(bag, Bag):
         raise TypeError(f"{origin.verb} expects a Bag of pairs, not {type(bag).__name__}")
     return bag._pairs(origin)
 
 
-def _combined(
-    source: Node, value: Aggregation | None, origin: Origin, partitioner: Partitioner | None
+def _combine_by_key(
+    source: Node, aggregate: Aggregation | None, origin: Origin, partitioner: Partitioner | None
 ) -> Bag[Any]:
+    """Returns a Bag of `(key, aggregate)` pairs, or just the KEY column with no aggregate."""
     check_callable(origin.verb, partitioner=partitioner)
     return Bag(
         Combine(
             inputs=(source,),
             origin=origin,
             keys=(KEY,),
-            aggregates=((VALUE, value),) if value else (),
+            aggregates=((VALUE, aggregate),) if aggregate else (),
             tabular=False,
             partitioner=partitioner,
         )
     )
 
 
-def _whole(source: Node, value: Aggregation, origin: Origin, default: Any) -> Delayed[Any]:
+def _aggregate_all(
+    source: Node, aggregate: Aggregation, origin: Origin, default: Any
+) -> Delayed[Any]:
+    """Returns the aggregate of all records as a lazy value, which is `default` for no records."""
+
     def finish(batches: list[Batch]) -> Any:
         for batch in batches:
             if batch.rows:
@@ -318,13 +373,15 @@ def _whole(source: Node, value: Aggregation, origin: Origin, default: Any) -> De
             raise ValueError(f"{origin.verb} of an empty Bag (made at {origin.place})")
         return default
 
-    node = CombineAll(inputs=(source,), origin=origin, aggregates=((ITEM, value),), tabular=False)
+    node = CombineAll(
+        inputs=(source,), origin=origin, aggregates=((ITEM, aggregate),), tabular=False
+    )
     return Delayed(CollectLocal(inputs=(node,), origin=origin), finish)
 
 
-def _picks_first(fn: Callable[[Any], Any]) -> bool:
-    """Whether `fn` is `lambda pair: pair[0]` or `itemgetter(0)`."""
+def _returns_first_item(fn: Callable[[Any], Any]) -> bool:
+    """Returns whether `fn` is `lambda pair: pair[0]` or `itemgetter(0)`."""
     if isinstance(fn, operator.itemgetter):
         return fn.__reduce__()[1] == (0,)
-    code, model = getattr(fn, "__code__", None), (lambda pair: pair[0]).__code__
-    return bool(code and (code.co_code, code.co_consts) == (model.co_code, model.co_consts))
+    code, expected = getattr(fn, "__code__", None), (lambda pair: pair[0]).__code__
+    return bool(code and (code.co_code, code.co_consts) == (expected.co_code, expected.co_consts))

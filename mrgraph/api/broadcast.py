@@ -1,4 +1,4 @@
-"""A value that every rank reads, with one copy of its arrays on each host."""
+"""Sends a value from one rank to all ranks, with one copy of its arrays per host."""
 
 import operator
 from typing import TypeVar
@@ -10,10 +10,11 @@ T = TypeVar("T")
 
 
 def broadcast(value: T, root: int = 0) -> Broadcast[T]:
-    """Collective. A handle whose `.value` is the root's value, on every rank.
+    """Collective. Returns a handle whose `.value` is the `root` rank's value on every rank.
 
-    The ranks of a host share one read-only copy of the NumPy and Arrow data in it. Other Python
-    objects are copied to each rank. The memory is freed once no handle or array refers to it.
+    The ranks of a host share one read-only copy of the NumPy and Arrow data in the value. Other
+    Python objects are copied to each rank. The memory is freed once no handle or array refers to
+    it.
     """
     engine = current_engine()
     if not 0 <= (root := operator.index(root)) < engine.size:

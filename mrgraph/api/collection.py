@@ -1,4 +1,4 @@
-"""What Bags and Tables share."""
+"""The base class of Bag and Table, with the methods that both have, and `persist`."""
 
 from __future__ import annotations
 
@@ -19,12 +19,16 @@ from mrgraph.lowering.physical.outline import outline_graph
 
 
 class Collection(Lazy[R]):
-    """Rows spread over the ranks."""
+    """A lazy collection of rows that is partitioned over the ranks."""
 
     def __init__(self, node: Node, *inputs: Collection[Any]) -> None:
-        """`inputs` are the collections of the node's inputs. Type errors raise here."""
+        """Wraps `node`, and raises TypeError if it does not support its inputs' column types.
+
+        `inputs` are the collections that wrap the node's inputs.
+        """
         self._node = node
-        # Both are None for a Bag, and for a Table whose columns only a run can tell.
+        # The schema is None for a Bag, and for a Table whose types are known only at run time. The
+        # same holds for the column names.
         self._schema: pa.Schema | None = node.output_schema(*(c._schema for c in inputs))
         self._names: tuple[str, ...] | None = node.columns(*(c._names for c in inputs))
 
@@ -33,13 +37,14 @@ class Collection(Lazy[R]):
         return type(self)(node, self)
 
     def _persisted(self, handle: PersistedHandle, origin: Origin) -> Self:
+        """Returns a collection of this class that reads the rows in a persisted handle."""
         node = Persisted(
             origin=origin, handle=handle, name=handle.info.name, names=None, schema=None
         )
         return type(self)(node)
 
     def _schema_to_write(self) -> pa.Schema | None:
-        """Returns the columns of an output in which no rank has a batch, or None for a Bag."""
+        """Returns the schema for an output in which no rank has a batch, or None for a Bag."""
         return None
 
     def _sink(self, origin: Origin, root: int | None) -> Node:
@@ -49,7 +54,7 @@ class Collection(Lazy[R]):
         return self._value(current_engine().run([sink], sink.origin.verb)[0])
 
     def take(self, n: int) -> R:
-        """Collective. The first `n` rows. Each rank stops reading once it has that many."""
+        """Collective. Returns the first `n` rows. Each rank stops reading once it has that many."""
         sink = Collect(
             inputs=(self._node,), origin=caller_origin("take"), limit=count_argument("n", n)
         )
@@ -58,27 +63,36 @@ class Collection(Lazy[R]):
         return first
 
     def local(self) -> R:
-        """Collective. This rank's part."""
+        """Collective. Runs the graph, and returns only the rows that are on this rank."""
         return self._run(CollectLocal(inputs=(self._node,), origin=caller_origin("local")))
 
     def persist(self) -> Self:
-        """Collective. Runs now. The result keeps its rows and their partitioning."""
-        kept: Self = persist(self)[0]
-        return kept
+        """Collective. Runs the graph, and returns a collection that keeps the result for reuse.
+
+        The rows keep their partitioning.
+        """
+        persisted: Self = persist(self)[0]
+        return persisted
 
     def unpersist(self) -> None:
-        """Frees a persisted collection now; dropping it does the same. Not collective."""
+        """Frees the rows of a persisted collection, as dropping it would. It is not collective."""
         if isinstance(self._node, Persisted):
             self._node.handle.free()
 
     def checkpoint(self, path: Any, *, overwrite: bool = False) -> Self:
-        """Collective. Persists to a folder that `read_checkpoint` opens on any number of ranks."""
+        """Collective. Writes the rows to a folder, and returns a collection that reads them back.
+
+        `read_checkpoint` can open the folder later, on any number of ranks.
+        """
         schema = self._schema_to_write()
         write_checkpoint(self._node, schema, path, overwrite)
         return type(self)(open_checkpoint(path)[0])
 
     def sample(self, fraction: float, *, seed: int | None = None) -> Self:
-        """Each row with that probability. With a seed, the choice depends on positions alone."""
+        """Returns a random sample that includes each row with the probability `fraction`.
+
+        With a `seed`, whether a row is included depends only on its position in the collection.
+        """
         if not 0 <= fraction <= 1:
             raise ValueError(f"fraction must be from 0 to 1, not {fraction!r}")
         seed = None if seed is None else operator.index(seed)
@@ -87,12 +101,14 @@ class Collection(Lazy[R]):
         return self._like(node.replace(identity=object()) if seed is None else node)
 
     def _repr_html_(self) -> str:
+        # This import loads graphviz.
         from mrgraph.report.notebook import collection_html
 
         outline = outline_graph([self._node])
         return collection_html(type(self).__name__, self._column_types(), outline)
 
     def _column_types(self) -> dict[str, str]:
+        """Returns each column's type as text, for display in a notebook."""
         return {}
 
     def __iter__(self) -> NoReturn:
@@ -100,7 +116,7 @@ class Collection(Lazy[R]):
 
 
 def persist(*collections: Collection[Any]) -> tuple[Any, ...]:
-    """Collective. Persists several collections in one run."""
+    """Collective. Persists several collections in one run, and returns them as a tuple."""
     origin = caller_origin("persist")
     for collection in collections:
         if not isinstance(collection, Collection):

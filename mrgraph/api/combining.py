@@ -1,4 +1,4 @@
-"""Checks the arguments of a Table's combining verbs, and builds their nodes."""
+"""Checks the arguments of `Table.combine`, `distinct` and `aggregate`, and builds their nodes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +21,7 @@ def combine_node(
     partitioner: Partitioner | None,
     verb: str,
 ) -> Node:
+    """Returns the node that aggregates a Table by `keys`, or by all columns if `keys` is None."""
     check_callable(verb, partitioner=partitioner)
     if clashes := [name for name in aggregates if name in (keys or ())]:
         raise ValueError(f"{verb}: {clashes[0]!r} names both a key and an aggregate")
@@ -28,7 +29,7 @@ def combine_node(
         inputs=(table._node,),
         origin=caller_origin(verb),
         keys=keys,
-        aggregates=_checked(table, aggregates, verb),
+        aggregates=_check_aggregates(table, aggregates, verb),
         tabular=True,
         partitioner=partitioner,
     )
@@ -37,9 +38,10 @@ def combine_node(
 def aggregate_table(
     table: Collection[Any], aggregates: Mapping[str, Aggregation]
 ) -> Delayed[dict[str, Any]]:
+    """Returns a lazy dict of the aggregates over all rows of a Table."""
     if not aggregates:
         raise TypeError("aggregate needs one or more aggregates, such as total=mr.sum('x')")
-    checked, origin = _checked(table, aggregates, "aggregate"), caller_origin("aggregate")
+    checked, origin = _check_aggregates(table, aggregates, "aggregate"), caller_origin("aggregate")
     node = CombineAll(inputs=(table._node,), origin=origin, aggregates=checked, tabular=True)
     node.output_schema(table._schema)  # This raises for a column of the wrong type.
 
@@ -52,9 +54,10 @@ def aggregate_table(
     return Delayed(CollectLocal(inputs=(node,), origin=origin), finish)
 
 
-def _checked(
+def _check_aggregates(
     table: Collection[Any], aggregates: Mapping[str, Aggregation], verb: str
 ) -> Aggregates:
+    """Checks the aggregates and their column names, and returns `(name, aggregate)` pairs."""
     for name, aggregate in aggregates.items():
         if not isinstance(aggregate, Aggregation):
             raise TypeError(

@@ -1,4 +1,7 @@
-"""Dask's graphs, compiled and run as any other."""
+"""A scheduler for Dask, which wraps a Dask graph in one node and runs it like any other job.
+
+Dask is slow to import, so it is imported only inside the functions that need it.
+"""
 
 import contextlib
 import inspect
@@ -12,38 +15,38 @@ from mrgraph.errors import TaskError
 from mrgraph.ir.node import Origin
 from mrgraph.ir.task_graph import GraphSource, TaskGraph
 
-_NOT_THE_SCRIPT = ("mrgraph.api.", "dask.")
+_LIBRARY_MODULE_PREFIXES = ("mrgraph.api.", "dask.")
 
 
 def dask_get(graph: Any, keys: Any, **options: Any) -> Any:
-    """Collective. A scheduler for Dask, as in `x.compute(scheduler=mr.dask_get)`.
+    """Collective. Runs a Dask graph on the ranks, as in `x.compute(scheduler=mr.dask_get)`.
 
-    Rank 0's graph is the one that runs, and every rank gets the results, nested as `keys` are.
-    Options are meant for other schedulers or for Dask's optimizers, and are ignored.
+    Rank 0's graph is the one that runs. Every rank gets the results, nested in the same way as
+    `keys`. The `options` are meant for other schedulers or for Dask's optimizers, and are ignored.
     """
     import dask
 
-    from mrgraph.runtime.operators.task_graph import outputs_of
+    from mrgraph.runtime.operators.task_graph import outputs_of  # This imports Dask.
 
-    sink = _sink(graph, keys, "dask_get")
-    # A task that computes a collection of its own must do so on its own rank.
+    sink = _task_graph_node(graph, keys, "dask_get")
+    # A task that itself computes a Dask collection must do so locally, on its own rank.
     with dask.config.set(scheduler=dask.get):
         try:
             (batches,) = current_engine().run([sink], "dask_get")
         except TaskError as error:
-            raise _also_of_its_own_type(error) from error.__cause__
-    return _nested(keys, iter(outputs_of(batches)))
+            raise _with_type_of_cause(error) from error.__cause__
+    return _nest_like(keys, iter(outputs_of(batches)))
 
 
 def sink_for(collections: Sequence[Any], verb: str) -> TaskGraph:
-    """What `dask.compute` would run, for plans and pictures."""
+    """Returns a node for the graph that `dask.compute` would run, without running it."""
     import dask
 
     class Captured(Exception):
         pass
 
     def capture(graph: Any, keys: Any) -> None:
-        raise Captured(_sink(graph, keys, verb))
+        raise Captured(_task_graph_node(graph, keys, verb))
 
     try:
         dask.compute(*collections, scheduler=capture)
@@ -52,20 +55,24 @@ def sink_for(collections: Sequence[Any], verb: str) -> TaskGraph:
     return sink
 
 
-def _sink(graph: Any, keys: Any, verb: str) -> TaskGraph:
+def _task_graph_node(graph: Any, keys: Any, verb: str) -> TaskGraph:
+    """Returns the node for a Dask graph, with the user's call as its origin."""
     frame: FrameType = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_SCRIPT):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARY_MODULE_PREFIXES):
         frame = frame.f_back
-    flat = list(_flattened(keys))
+    flat_keys = list(_flatten_keys(keys))
     return TaskGraph(
         origin=Origin(verb, frame.f_code.co_filename, frame.f_lineno),
-        source=GraphSource(graph, flat),
-        output_count=len(flat),
+        source=GraphSource(graph, flat_keys),
+        output_count=len(flat_keys),
     )
 
 
-def _also_of_its_own_type(error: TaskError) -> TaskError:
-    """Programs written for Dask catch what their tasks raise, as in `except KeyError`."""
+def _with_type_of_cause(error: TaskError) -> TaskError:
+    """Returns a TaskError that is also an instance of its cause's class, where that is possible.
+
+    Programs written for Dask catch the exceptions that their tasks raise, as in `except KeyError`.
+    """
     cause = error.__cause__
     if not isinstance(cause, Exception) or isinstance(cause, TaskError):
         return error
@@ -75,26 +82,27 @@ def _also_of_its_own_type(error: TaskError) -> TaskError:
         "__str__": lambda _: str(error),
     }
     try:
-        kind: Any = type(TaskError.__name__, (TaskError, type(cause)), members)
-        both: TaskError = kind.__new__(kind, *cause.args)
-    except TypeError:  # Not every class can be a base, or be made from its `args`.
+        error_class: Any = type(TaskError.__name__, (TaskError, type(cause)), members)
+        combined: TaskError = error_class.__new__(error_class, *cause.args)
+    except TypeError:  # Some classes cannot be subclassed, or be created from their `args`.
         return error
-    vars(both).update(vars(error) | vars(cause))
-    # Built-in exceptions keep `errno` and the like outside their dict.
+    vars(combined).update(vars(error) | vars(cause))
+    # Built-in exceptions store attributes such as `errno` outside their `__dict__`.
     for name, _ in inspect.getmembers(type(cause), inspect.ismemberdescriptor):
         with contextlib.suppress(AttributeError):
-            setattr(both, name, getattr(cause, name))
-    both.args = cause.args
-    return both
+            setattr(combined, name, getattr(cause, name))
+    combined.args = cause.args
+    return combined
 
 
-def _flattened(keys: Any) -> Iterator[Any]:
+def _flatten_keys(keys: Any) -> Iterator[Any]:
     if isinstance(keys, list):
         for member in keys:
-            yield from _flattened(member)
+            yield from _flatten_keys(member)
     else:
         yield keys
 
 
-def _nested(keys: Any, values: Iterator[Any]) -> Any:
-    return tuple([_nested(k, values) for k in keys]) if isinstance(keys, list) else next(values)
+def _nest_like(keys: Any, values: Iterator[Any]) -> Any:
+    """Returns the next values, in tuples that are nested like the lists in `keys`."""
+    return tuple([_nest_like(k, values) for k in keys]) if isinstance(keys, list) else next(values)

@@ -1,4 +1,8 @@
-"""Jobs that run in order of a dynamic priority, and share their scans."""
+"""A queue that runs jobs in order of a dynamic priority, and lets them share scans.
+
+Rank 0 picks the waiting job with the highest priority. Other jobs that read one of the same sources
+join its run, as long as their estimated memory fits.
+"""
 
 from __future__ import annotations
 
@@ -25,78 +29,92 @@ T = TypeVar("T")
 
 
 class Job(Generic[T]):
-    """A submitted job. `priority` is what it had when it was picked, and None until then."""
+    """A job that was submitted to a `JobQueue`.
 
-    def __init__(self, place: str) -> None:
+    `priority` is the priority that the job had when it was picked to run, and None until then.
+    """
+
+    def __init__(self, location: str) -> None:
         self.priority: float | None = None
-        self._place = place
+        self._location = location
         self._value: T
         self._error: Exception | None = None
         self._done = False
 
     def __repr__(self) -> str:
         state = "failed" if self._error else "done" if self._done else "waiting"
-        return f"<{state} job from {self._place}>"
+        return f"<{state} job from {self._location}>"
 
     def result(self) -> T:
-        """What `compute()` would have returned or raised. Not collective."""
+        """Returns or raises what `compute()` would have. It is not collective.
+
+        It raises RuntimeError if the job has not run yet.
+        """
         if not self._done:
-            raise RuntimeError(f"the job submitted at {self._place} is waiting: run() its queue")
+            raise RuntimeError(f"the job submitted at {self._location} is waiting: run() its queue")
         if self._error:
             raise self._error
         return self._value
 
 
 @dataclass(eq=False)
-class _Entry:
+class _QueuedJob:
+    """A waiting job, with the arguments that it was submitted with."""
+
     job: Job[Any]
     item: Lazy[Any]
     sink: Node
     fee: float
-    submitted: float
+    submitted_at: float
+    # This is in seconds after `submitted_at`.
     deadline: float
     size: float | None
     memory: int | None
 
     @cached_property
     def resources(self) -> ResourceEstimate:
-        """The planner's estimate, but for what the user gave."""
+        """The planner's estimate, overridden by any size or memory that the user gave."""
         try:
-            size, memory, room = current_engine().estimate_resources([self.sink])
+            size, memory, memory_limit = current_engine().estimate_resources([self.sink])
         except Exception:
-            # A job that cannot be planned runs alone, and raises then on all ranks.
+            # A job that cannot be planned runs alone, and then raises its error on all ranks.
             return ResourceEstimate(self.size or math.inf, math.inf, 0)
-        return ResourceEstimate(self.size or max(size, 1), self.memory or memory, room)
+        return ResourceEstimate(self.size or max(size, 1), self.memory or memory, memory_limit)
 
     @cached_property
-    def inputs(self) -> set[Any]:
-        """Those that it can share. A failed run is repeated, which an iterator does not allow."""
+    def shareable_sources(self) -> set[Any]:
+        """The sharing keys of the sources that this job can read together with other jobs.
+
+        A job that reads an iterator shares nothing, because a shared run is repeated if it fails,
+        and an iterator can be read only once.
+        """
         sources = [node for node in post_order([self.sink]) if not node.inputs]
         if any(isinstance(s, FromLocal) and isinstance(s.local.records, Iterator) for s in sources):
             return set()
         return set(map(sharing_key, sources))
 
-    def bid(self, now: float) -> PriorityInputs:
-        waited = max(now - self.submitted, 0)
+    def priority_inputs(self, now: float) -> PriorityInputs:
+        waited = max(now - self.submitted_at, 0)
         return PriorityInputs(self.fee, self.resources.size, waited, self.deadline - waited)
 
 
 class JobQueue:
-    """Picks jobs by `weights[0] * z(fee / size) + weights[1] * z(urgency)`, highest first.
+    """A queue that runs the submitted jobs in order of priority, highest first.
 
-    Urgency is the seconds waited over one plus the seconds left, and `z` is the standard score
-    among the waiting jobs. `clock` gives seconds; only rank 0's counts.
+    A job's priority is `weights[0] * z(fee / size) + weights[1] * z(urgency)`. Its urgency is
+    `seconds waited / (1 + seconds left)`, and `z` is the standard score among the waiting jobs.
+    `clock` returns the time in seconds, and only rank 0's clock affects the order.
     """
 
     def __init__(
         self, weights: Sequence[float] = (0.5, 0.5), *, clock: Callable[[], float] = time.monotonic
     ) -> None:
         check_callable("JobQueue", clock)
-        checked = [_number("a weight", weight, least=0) for weight in weights]
+        checked = [_check_number("a weight", weight, minimum=0) for weight in weights]
         if len(checked) != 2 or not math.isclose(sum(checked), 1):
             raise ValueError(f"weights must be two numbers that sum to 1, not {weights!r}")
         self._weights, self._clock = (checked[0], checked[1]), clock
-        self._waiting: list[_Entry] = []
+        self._waiting: list[_QueuedJob] = []
 
     def submit(
         self,
@@ -107,36 +125,38 @@ class JobQueue:
         size: float | str | None = None,
         memory: int | str | None = None,
     ) -> Job[T]:
-        """Queues a collection or a lazy value. Every rank must submit the same jobs in one order.
+        """Queues a collection or a lazy value, and returns a `Job` that will hold its result.
 
-        `deadline` is in seconds from now. `size` is the bytes of its input and `memory` the bytes
-        that it needs on a rank; the planner estimates those not given.
+        Every rank must submit the same jobs in the same order. A higher `fee` raises the priority,
+        and `deadline` is in seconds from this call. `size` is the bytes of the job's input, and
+        `memory` is the bytes that it needs per rank. The planner estimates these two if they are
+        omitted.
         """
         if not isinstance(item, Lazy):
             raise TypeError(f"submit takes a collection or a lazy value, not {type(item).__name__}")
         origin = caller_origin("submit")
-        entry = _Entry(
+        entry = _QueuedJob(
             Job(origin.place),
             item,
             item._sink(origin, None),
-            fee=_number("fee", fee, least=0),
-            submitted=self._clock(),
-            deadline=math.inf if deadline is None else _number("deadline", deadline),
-            size=_size(size),
-            memory=_bytes("memory", memory),
+            fee=_check_number("fee", fee, minimum=0),
+            submitted_at=self._clock(),
+            deadline=math.inf if deadline is None else _check_number("deadline", deadline),
+            size=_parse_job_size(size),
+            memory=_parse_bytes("memory", memory),
         )
         self._waiting.append(entry)
         return entry.job
 
     def run(self) -> list[Job[Any]]:
-        """Collective. Runs all waiting jobs, and returns them in the order picked.
+        """Collective. Runs all waiting jobs, and returns them in the order they were picked.
 
-        A job that fails keeps its error for `result()`, and the others go on.
+        A job that fails keeps its error for `result()` to raise, and the other jobs still run.
         """
         order = []
         while self._waiting:
             picked = current_engine().decide("JobQueue.run", len(self._waiting), self._pick)
-            entries = [self._waiting[number] for number in picked]
+            entries = [self._waiting[index] for index in picked]
             for entry, priority in zip(entries, picked.values(), strict=True):
                 entry.job.priority = priority
             try:
@@ -147,22 +167,32 @@ class JobQueue:
         return order
 
     def _pick(self) -> dict[int, float]:
-        """The best job, then those admitted to its run: their places and priorities."""
+        """Picks the job with the highest priority, and then the jobs that can share its run.
+
+        The result maps each picked job's index in the waiting list to its priority.
+        """
         waiting, now = self._waiting, self._clock()
-        scores = priorities([entry.bid(now) for entry in waiting], self._weights)
-        best, *others = sorted(range(len(waiting)), key=lambda number: -scores[number])
+        scores = priorities([entry.priority_inputs(now) for entry in waiting], self._weights)
+        best, *others = sorted(range(len(waiting)), key=lambda index: -scores[index])
         picked = {best: scores[best]}
-        free = waiting[best].resources.room - waiting[best].resources.memory
-        for number in others:
-            entry = waiting[number]
-            if entry.resources.memory <= free and entry.inputs & waiting[best].inputs:
-                picked[number] = scores[number]
-                free -= entry.resources.memory
+        available_bytes = waiting[best].resources.room - waiting[best].resources.memory
+        for index in others:
+            entry = waiting[index]
+            if (
+                entry.resources.memory <= available_bytes
+                and entry.shareable_sources & waiting[best].shareable_sources
+            ):
+                picked[index] = scores[index]
+                available_bytes -= entry.resources.memory
         return picked
 
 
-def _run_together(entries: Sequence[_Entry]) -> None:
-    """Collective. A run fails on all ranks alike, so all go on to halve it, down to the culprit."""
+def _run_together(entries: Sequence[_QueuedJob]) -> None:
+    """Collective. Runs jobs as one graph, and stores each job's result or error.
+
+    If the run fails, each half of the jobs is run again, until the failing jobs are isolated. A run
+    fails on all ranks or on none, so all ranks take the same steps.
+    """
     failure = None
     try:
         results = current_engine().run([entry.sink for entry in entries], "JobQueue.run")
@@ -180,31 +210,35 @@ def _run_together(entries: Sequence[_Entry]) -> None:
     elif len(entries) == 1:
         entries[0].job._error, entries[0].job._done = failure, True
     else:
-        failure = None  # Its traceback holds the run's data.
+        failure = None  # The traceback would keep the failed run's data in memory.
         _run_together(entries[: len(entries) // 2])
         _run_together(entries[len(entries) // 2 :])
 
 
-def _number(name: str, value: Any, least: float = -math.inf) -> float:
+def _check_number(name: str, value: Any, minimum: float = -math.inf) -> float:
+    """Returns `value` as a float, and raises unless it is finite and at least `minimum`."""
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r:.80}")
-    if not math.isfinite(value) or float(value) < least:
-        wanted = "finite" if least == -math.inf else f"finite and at least {least}"
-        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+    if not math.isfinite(value) or float(value) < minimum:
+        requirement = "finite" if minimum == -math.inf else f"finite and at least {minimum}"
+        raise ValueError(f"{name} must be {requirement}, not {value!r}")
     return float(value)
 
 
-def _bytes(name: str, size: float | str | None) -> int | None:
+def _parse_bytes(name: str, size: float | str | None) -> int | None:
     try:
         return None if size is None else parse_size(size)
     except ValueError as error:
         raise ValueError(f"{name}={size!r}: {error}") from None
 
 
-def _size(size: float | str | None) -> float | None:
-    """Only ratios of sizes matter, so a queue that gives them all may use any unit."""
+def _parse_job_size(size: float | str | None) -> float | None:
+    """Parses a job's size, which is a positive number or text such as `"256MB"`.
+
+    Only the ratios between sizes matter, so a user who gives every job's size may use any unit.
+    """
     if size is None or isinstance(size, str):
-        return _bytes("size", size)
-    if _number("size", size) <= 0:
+        return _parse_bytes("size", size)
+    if _check_number("size", size) <= 0:
         raise ValueError(f"size must be positive, not {size!r}")
     return float(size)

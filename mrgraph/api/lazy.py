@@ -1,4 +1,8 @@
-"""What all lazy things share: computing, explaining and drawing, alone or several as one graph."""
+"""The base class of collections and lazy values, and `compute`, `explain` and `visualize`.
+
+These three functions treat several items as one graph. A sink is the node in which a graph ends,
+and whose result a run returns.
+"""
 
 from __future__ import annotations
 
@@ -23,35 +27,49 @@ File = str | os.PathLike[str]
 
 
 class Lazy(Generic[R]):
-    """Something that a run will work out."""
+    """A collection or a value that is not evaluated until it is computed."""
 
     _node: Node
 
     def _sink(self, origin: Origin, root: int | None) -> Node:
-        """The node that a run must end in."""
+        """Returns the sink whose result a run must produce to compute this item."""
         raise NotImplementedError
 
     def _value(self, result: Any) -> R:
-        """What the user gets, from that sink's result."""
+        """Converts the result of this item's sink to the value that the user gets."""
         raise NotImplementedError
 
     def compute(self, *, root: int | None = None) -> R:
-        """Collective. The same value on every rank; with `root`, None on all others."""
+        """Collective. Runs the graph, and returns the same result on every rank.
+
+        A Bag gives a list, and a Table gives a `pyarrow.Table`. With `root`, only that rank gets
+        the result, and the other ranks get None.
+        """
         value: R = compute(self, root=root)[0]
         return value
 
     def explain(self, stage: Stage = "physical", *, ranks: int | None = None) -> str:
-        """The plan as text. `ranks` plans for another number of ranks. Not collective."""
+        """Returns the plan as text, without running it. It is not collective.
+
+        `stage` is `"logical"`, `"optimized"` or `"physical"`. With `ranks`, the plan is made for
+        that number of ranks.
+        """
         return explain(self, stage=stage, ranks=ranks)
 
     def visualize(
         self, file: File | None = None, *, stage: Stage = "physical", ranks: int | None = None
     ) -> graphviz.Digraph:
-        """The plan as a picture, which rank 0 also writes to `file`. Not collective."""
+        """Returns the plan as a Graphviz graph, without running it. It is not collective.
+
+        Rank 0 also writes the picture to `file`, if given. `stage` and `ranks` are as in `explain`.
+        """
         return visualize(self, file=file, stage=stage, ranks=ranks)
 
     def to_networkx(self) -> networkx.MultiDiGraph:
-        """The logical graph. Nodes are numbers, with the attributes `label`, `kind` and `line`."""
+        """Returns the logical graph as a NetworkX graph.
+
+        Its nodes are integers, with the attributes `label`, `kind` and `line`.
+        """
         import networkx
 
         graph = networkx.MultiDiGraph()
@@ -65,7 +83,7 @@ class Lazy(Generic[R]):
 
 
 class Delayed(Lazy[R]):
-    """One lazy value: a count, an aggregate, or a write that has not run yet."""
+    """A single lazy value, such as a count, an aggregate or a write that has not run yet."""
 
     def __init__(self, sink: Node, finish: Callable[[Any], R]) -> None:
         self._node = sink
@@ -87,6 +105,7 @@ class Delayed(Lazy[R]):
 
 
 def _sinks(items: Sequence[Lazy[Any]], verb: str, root: int | None = None) -> list[Node]:
+    """Checks that a user's arguments are lazy, and returns the sink of each."""
     for item in items:
         if not isinstance(item, Lazy):
             raise TypeError(f"{verb} takes collections and lazy values, not {type(item).__name__}")
@@ -95,17 +114,23 @@ def _sinks(items: Sequence[Lazy[Any]], verb: str, root: int | None = None) -> li
 
 
 def compute(*items: Lazy[Any], root: int | None = None) -> tuple[Any, ...]:
-    """Collective. Runs several results as one graph, so that they share scans and shuffles."""
+    """Collective. Computes several items as one graph, so that they share scans and shuffles.
+
+    It returns a tuple with one result per item. With `root`, only that rank gets the results, and
+    the other ranks get a tuple of None.
+    """
     engine = current_engine()
     if root is not None and not 0 <= (root := operator.index(root)) < engine.size:
         raise ValueError(f"root must be a rank from 0 to {engine.size - 1}, not {root}")
     results = engine.run(_sinks(items, "compute", root), "compute") if items else []
-    # An error in finishing a value must come on every rank, so all finish theirs.
+    # Every rank converts its results, even with `root`, so that an error here is raised on all
+    # ranks.
     values = tuple(item._value(result) for item, result in zip(items, results, strict=True))
     return values if root is None or engine.receives(root) else (None,) * len(items)
 
 
 def _outline(items: Sequence[Lazy[Any]], verb: str, stage: Stage, ranks: int | None) -> Outline:
+    """Returns a displayable description of the plan for lazy items or for Dask collections."""
     if stage not in ("logical", "optimized", "physical"):
         raise ValueError(f"stage must be 'logical', 'optimized' or 'physical', not {stage!r}")
     if ranks is not None and operator.index(ranks) < 1:
@@ -120,7 +145,11 @@ def _outline(items: Sequence[Lazy[Any]], verb: str, stage: Stage, ranks: int | N
 
 
 def explain(*items: Lazy[Any], stage: Stage = "physical", ranks: int | None = None) -> str:
-    """The plan that `compute(*items)` would run, as text. Not collective."""
+    """Returns the plan that `compute(*items)` would run, as text. It is not collective.
+
+    `stage` is `"logical"`, `"optimized"` or `"physical"`. With `ranks`, the plan is made for that
+    number of ranks.
+    """
     return outline_text(_outline(items, "explain", stage, ranks))
 
 
@@ -130,13 +159,17 @@ def visualize(
     stage: Stage = "physical",
     ranks: int | None = None,
 ) -> graphviz.Digraph:
-    """That plan as a picture. The file may also be the last argument. Not collective."""
-    from mrgraph.report import picture
+    """Returns the plan that `compute(*items)` would run, as a Graphviz graph.
 
-    lazy: list[Any] = list(items)
-    if file is None and lazy and isinstance(lazy[-1], str | os.PathLike):
-        file = lazy.pop()
-    graph = picture.draw(_outline(lazy, "visualize", stage, ranks))
+    It is not collective. Rank 0 also writes the picture to `file`, which may be passed as the last
+    positional argument too. `stage` and `ranks` are as in `explain`.
+    """
+    from mrgraph.report import picture  # This imports graphviz.
+
+    lazy_items: list[Any] = list(items)
+    if file is None and lazy_items and isinstance(lazy_items[-1], str | os.PathLike):
+        file = lazy_items.pop()
+    graph = picture.draw(_outline(lazy_items, "visualize", stage, ranks))
     if file is not None and current_engine().rank == 0:
         picture.save(graph, file)
     return graph

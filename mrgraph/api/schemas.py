@@ -1,4 +1,4 @@
-"""Column names and types, as users give them."""
+"""Checks and normalizes the column names, schemas and batch formats that users pass."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -10,30 +10,35 @@ from mrgraph.functions.constants import arrow_type
 from mrgraph.ir.map import ToTable
 from mrgraph.ir.node import caller_origin
 
-# One column's name, or several.
+# The name of one column, or the names of several.
 By = str | Sequence[str]
 
 
 def as_schema(schema: Any) -> pa.Schema | None:
-    """The schema that batches will really have."""
+    """Converts a user's `schema` argument to the Arrow schema that batches will have.
+
+    Batches never hold dictionary or view arrays, so those types become their plain equivalents.
+    """
     if schema is None:
         return None
     if not isinstance(schema, pa.Schema):
         pairs = schema.items() if isinstance(schema, Mapping) else schema
-        schema = pa.schema([(name, arrow_type(kind)) for name, kind in pairs])
+        schema = pa.schema([(name, arrow_type(column_type)) for name, column_type in pairs])
     names_argument(schema.names, "schema")
     return Batch.empty(schema).schema
 
 
 def names_argument(names: str | Iterable[str], verb: str) -> tuple[str, ...]:
-    """One or more distinct column names."""
-    listed = tuple(names) if isinstance(names, list | tuple) else (names,)
-    for name in listed:
+    """Returns a name or a list of names as a tuple. It must be non-empty, without duplicates."""
+    name_tuple = tuple(names) if isinstance(names, list | tuple) else (names,)
+    for name in name_tuple:
         if not isinstance(name, str):
             raise TypeError(f"{verb} takes column names, not {name!r:.80}")
-    if not listed or len(set(listed)) < len(listed):
-        raise ValueError(f"{verb} needs one or more columns, each named once, not {list(listed)}")
-    return tuple(map(str, listed))
+    if not name_tuple or len(set(name_tuple)) < len(name_tuple):
+        raise ValueError(
+            f"{verb} needs one or more columns, each named once, not {list(name_tuple)}"
+        )
+    return tuple(map(str, name_tuple))
 
 
 def check_format(format: Literal["numpy", "arrow"]) -> Literal["numpy", "arrow"]:
@@ -43,7 +48,7 @@ def check_format(format: Literal["numpy", "arrow"]) -> Literal["numpy", "arrow"]
 
 
 def to_table_step(names: Sequence[Any], schema: Any) -> ToTable:
-    """Checks the arguments of `Bag.to_table`."""
+    """Checks the arguments of `Bag.to_table`, and returns its map step."""
     schema = as_schema(schema)
     if len(names) == 1 and not isinstance(names[0], str):
         names = names[0]

@@ -1,4 +1,7 @@
-"""The methods of Table. The class itself is in `bag_and_table.py`, which says why."""
+"""The methods of Table.
+
+The class Table itself is in `bag_and_table.py`, because Table and Bag refer to each other.
+"""
 
 from __future__ import annotations
 
@@ -33,21 +36,26 @@ Format = Literal["numpy", "arrow"]
 
 
 class TableVerbs(Collection[pa.Table]):
-    """All of Table's methods but `to_bag`."""
+    """The base class of Table, with all its methods except `to_bag`."""
 
     @property
     def schema(self) -> pa.Schema | None:
-        """The columns' names and types; None after a function that declared no schema."""
+        """The names and types of the columns, or None if they are known only at run time.
+
+        That is the case after a user's function for which no `schema` was declared.
+        """
         return self._schema
 
     @property
     def columns(self) -> list[str] | None:
-        """The columns' names, if they are known before the run."""
+        """The names of the columns, or None if they are known only at run time."""
         return None if self._names is None else list(self._names)
 
     def __repr__(self) -> str:
-        known = tables.describe(self._schema) if self._schema else ", ".join(self._names or ["..."])
-        return f"<Table ({known}) from {self._node.origin.verb}>"
+        description = (
+            tables.describe(self._schema) if self._schema else ", ".join(self._names or ["..."])
+        )
+        return f"<Table ({description}) from {self._node.origin.verb}>"
 
     def _column_types(self) -> dict[str, str]:
         if self._schema is None:
@@ -55,7 +63,7 @@ class TableVerbs(Collection[pa.Table]):
         return {field.name: str(field.type) for field in self._schema}
 
     def _with_common_types(self) -> Self:
-        """Has the ranks agree on column types, if each infers its own from Python values."""
+        """Makes the ranks agree on the column types, if each infers them from Python values."""
         if self._schema:
             return self
         return self._like(Unify(inputs=(self._node,), origin=self._node.origin))
@@ -74,45 +82,51 @@ class TableVerbs(Collection[pa.Table]):
     def _value(self, result: list[Batch]) -> pa.Table:
         return tables.to_table(result, self._schema_to_write())
 
-    def _require(self, names: Iterable[str], verb: str) -> None:
+    def _require_columns(self, names: Iterable[str], verb: str) -> None:
         require_columns(self._names, names, verb)
 
-    def _keys(self, by: By, verb: str) -> tuple[str, ...]:
+    def _key_columns(self, by: By, verb: str) -> tuple[str, ...]:
+        """Returns a user's `by` argument as a tuple of names, and checks that the columns exist."""
         keys = names_argument(by, verb)
-        self._require(keys, verb)
+        self._require_columns(keys, verb)
         return keys
 
     def _project(self, verb: str, outputs: dict[str, Expr], keeps_others: bool) -> Self:
         for expr in outputs.values():
-            self._require(sorted(columns_of(expr)), verb)
+            self._require_columns(sorted(columns_of(expr)), verb)
         pairs = tuple(outputs.items())
         step = steps.Project(origin=caller_origin(verb), outputs=pairs, keeps_others=keeps_others)
         return self._like(steps.mapped(self._node, step))
 
     def select(self, *names: By, **expressions: Any) -> Self:
-        """Only the named columns, and then the computed ones."""
-        kept = [
-            name for some in names for name in ([some] if isinstance(some, str | Expr) else some)
+        """Returns a Table with only the named columns, followed by the computed `expressions`."""
+        selected = [
+            name
+            for argument in names
+            for name in ([argument] if isinstance(argument, str | Expr) else argument)
         ]
-        kept = [name.name if isinstance(name, Col) else name for name in kept]
-        names_argument([*kept, *expressions], "select")
-        outputs: dict[str, Expr] = {name: Col(name=name) for name in kept}
+        selected = [name.name if isinstance(name, Col) else name for name in selected]
+        names_argument([*selected, *expressions], "select")
+        outputs: dict[str, Expr] = {name: Col(name=name) for name in selected}
         outputs |= {name: as_expr(value) for name, value in expressions.items()}
         return self._project("select", outputs, keeps_others=False)
 
     def assign(self, /, **expressions: Any) -> Self:
-        """Adds or replaces columns, in turn: an expression may use those before it."""
+        """Returns a Table in which each keyword argument adds or replaces a column.
+
+        The expressions are evaluated in order, so each may use the columns assigned before it.
+        """
         table = self
         for name, value in expressions.items():
             table = table._project("assign", {name: as_expr(value)}, keeps_others=True)
         return table
 
     def rename(self, columns: Mapping[str, str] | None = None, /, **more: str) -> Self:
-        """Renames columns, given as `{"old": "new"}` or `old="new"`."""
+        """Returns a Table with renamed columns, given as `{"old": "new"}` or as `old="new"`."""
         renames: dict[str, Any] = {**(columns or {}), **more}
         if isinstance(renames.get("columns"), Mapping):
             renames |= renames.pop("columns")
-        self._require(renames, "rename")
+        self._require_columns(renames, "rename")
         if self._names is None:
             step = steps.Rename(origin=caller_origin("rename"), pairs=tuple(renames.items()))
             return self._like(steps.mapped(self._node, step))
@@ -121,21 +135,26 @@ class TableVerbs(Collection[pa.Table]):
         return self._project("rename", dict(outputs), keeps_others=False)
 
     def filter(self, condition: Expr) -> Self:
-        """The rows for which the expression is true (not false or null). Keeps the partitioning."""
+        """Returns the rows for which `condition` is true, rather than false or null.
+
+        The partitioning is preserved.
+        """
         if not isinstance(condition, Expr):
             raise TypeError(
                 f"filter takes an expression like mr.col('x') > 0, not {condition!r:.80}"
             )
-        self._require(sorted(columns_of(condition)), "filter")
+        self._require_columns(sorted(columns_of(condition)), "filter")
         step = steps.Filter(origin=caller_origin("filter"), condition=condition)
         return self._like(steps.mapped(self._node, step))
 
     def map_batches(
         self, fn: Callable[[Any], Any], *, format: Format = "numpy", schema: Any = None
     ) -> Self:
-        """`fn` gets a dict of read-only arrays, or a `pyarrow.RecordBatch`, and returns either.
+        """Calls `fn` on each batch of rows, and returns a Table of the results.
 
-        It may return any number of rows, and is never called on none.
+        `fn` receives a dict of read-only NumPy arrays, or a `pyarrow.RecordBatch` with
+        `format="arrow"`, and may return either. It may return any number of rows, and is never
+        called on an empty batch. `schema` declares the columns that it returns.
         """
         check_callable("map_batches", fn)
         schema, origin = as_schema(schema), caller_origin("map_batches")
@@ -145,24 +164,29 @@ class TableVerbs(Collection[pa.Table]):
     def combine(
         self, by: By, *, partitioner: Partitioner | None = None, **aggregates: Aggregation
     ) -> Self:
-        """One row for each distinct `by`, with the named aggregates."""
-        node = combine_node(self, self._keys(by, "combine"), aggregates, partitioner, "combine")
+        """Groups the rows by the columns `by`, and returns one row of aggregates per group.
+
+        Each keyword argument names an output column, as in `combine("city", total=mr.sum("x"))`.
+        """
+        node = combine_node(
+            self, self._key_columns(by, "combine"), aggregates, partitioner, "combine"
+        )
         table = self._like(node)
         has_custom = any(isinstance(aggregate, Custom) for aggregate in aggregates.values())
         return table._with_common_types() if has_custom else table
 
     def distinct(self, *, partitioner: Partitioner | None = None) -> Self:
-        """Each row once."""
+        """Returns the rows without duplicates."""
         return self._like(combine_node(self, self._names, {}, partitioner, "distinct"))
 
     def aggregate(self, /, **aggregates: Aggregation) -> Delayed[dict[str, Any]]:
-        """The named aggregates over all rows, as a dict."""
+        """Returns a lazy dict of aggregates over all rows, as in `aggregate(n=mr.count())`."""
         return aggregate_table(self, aggregates)
 
     def count(self) -> Delayed[int]:
-        """The number of rows."""
-        origin, counted = caller_origin("count"), (("count", COUNT_ROWS),)
-        node = CombineAll(inputs=(self._node,), origin=origin, aggregates=counted, tabular=True)
+        """Returns the number of rows, as a lazy value."""
+        origin, aggregates = caller_origin("count"), (("count", COUNT_ROWS),)
+        node = CombineAll(inputs=(self._node,), origin=origin, aggregates=aggregates, tabular=True)
         return Delayed(
             CollectLocal(inputs=(node,), origin=origin),
             lambda batches: sum(sum(Batch.of_records(b["count"]).records()) for b in batches),
@@ -177,12 +201,16 @@ class TableVerbs(Collection[pa.Table]):
         schema: Any = None,
         partitioner: Partitioner | None = None,
     ) -> Self:
-        """`fn` gets each group as a batch, as in `map_batches`. One group must fit in memory."""
+        """Groups the rows by the columns `by`, and returns a Table of what `fn` gives for each.
+
+        `fn` receives a whole group as one batch and returns a batch, as in `map_batches`. Any one
+        group must fit in memory.
+        """
         check_callable("reduce", fn, partitioner=partitioner)
         node = ReduceTable(
             inputs=(self._node,),
             origin=caller_origin("reduce"),
-            by=self._keys(by, "reduce"),
+            by=self._key_columns(by, "reduce"),
             fn=fn,
             format=check_format(format),
             schema=as_schema(schema),
@@ -205,10 +233,12 @@ class TableVerbs(Collection[pa.Table]):
         where: Expr | None = None,
         partitioner: Partitioner | None = None,
     ) -> Self:
-        """Joins on equal keys, as SQL does: null keys match nothing.
+        """Joins two Tables on equal keys. As in SQL, null keys match nothing.
 
-        `within=d` matches `|left - right| <= d` on the last key, with ranges cut by a histogram of
-        `buckets` bars. `where` is a further condition over the suffixed columns.
+        The keys are `on`, or `left_on` and `right_on`. `within=d` makes it a band join, in which
+        the last key matches if `abs(left - right) <= d`, and `buckets` is the number of histogram
+        buckets from which its key ranges are chosen. `where` is an additional condition, which
+        refers to the columns by their names with `suffixes` applied.
         """
         if not isinstance(other, TableVerbs):
             raise TypeError(f"a Table merges with a Table, not with {type(other).__name__}")
@@ -229,12 +259,16 @@ class TableVerbs(Collection[pa.Table]):
         return type(self)(node, self, other)
 
     def repartition(self, by: By | None = None, *, partitioner: Partitioner | None = None) -> Self:
-        """Places rows by the columns `by`, so keyed verbs need not; else evens out the ranks."""
+        """Redistributes the rows over the ranks.
+
+        With `by`, it partitions the rows by those columns, so that later methods with the same keys
+        need not shuffle them again. Without `by`, each rank gets an equal share.
+        """
         check_callable("repartition", partitioner=partitioner)
         if by is None and partitioner:
             raise TypeError("repartition needs by= to go with partitioner=")
         keys, origin = (
-            () if by is None else self._keys(by, "repartition"),
+            () if by is None else self._key_columns(by, "repartition"),
             caller_origin("repartition"),
         )
         return self._like(
@@ -242,21 +276,32 @@ class TableVerbs(Collection[pa.Table]):
         )
 
     def sort(self, by: By, descending: bool | Sequence[bool] = False) -> Self:
-        """In order over all ranks, nulls last. `descending` is one flag, or one for each column."""
-        keys = self._keys(by, "sort")
-        order = _directions(descending, keys)
+        """Sorts the rows across all ranks by the columns `by`, with nulls last.
+
+        `descending` is one flag for all the columns, or a sequence with one flag per column.
+        """
+        keys = self._key_columns(by, "sort")
+        order = _descending_flags(descending, keys)
         return self._like(
             Sort(inputs=(self._node,), origin=caller_origin("sort"), by=keys, descending=order)
         )
 
     def topk(self, k: int, by: By, descending: bool | Sequence[bool] = True) -> Self:
-        """The first `k` rows of `sort(by, descending)`: by default, the largest."""
-        keys, k, origin = self._keys(by, "topk"), count_argument("k", k), caller_origin("topk")
-        order = _directions(descending, keys)
+        """Returns the first `k` rows of `sort(by, descending)`, by default the largest."""
+        keys, k, origin = (
+            self._key_columns(by, "topk"),
+            count_argument("k", k),
+            caller_origin("topk"),
+        )
+        order = _descending_flags(descending, keys)
         return self._like(TopK(inputs=(self._node,), origin=origin, by=keys, descending=order, k=k))
 
     def to_parquet(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
-        """Collective. Writes Parquet files to a new folder; lazily, if not `compute`."""
+        """Collective. Writes the rows as Parquet files in a new folder.
+
+        `overwrite=True` replaces an earlier output. With `compute=False`, this returns a lazy value
+        that writes when it is computed.
+        """
         return write_parquet(self._node, self._schema_to_write(), path, overwrite, compute)
 
     def to_csv(
@@ -269,15 +314,17 @@ class TableVerbs(Collection[pa.Table]):
         overwrite: bool = False,
         compute: bool = True,
     ) -> Any:
-        """Collective. Writes CSV files to a new folder; lazily, if not `compute`.
+        """Collective. Writes the rows as CSV files in a new folder.
 
-        With `quote=False` values stand as they are, and one with a delimiter or line end raises.
+        With `quote=False`, values are never quoted, and one that contains the delimiter or a line
+        break is an error. `overwrite` and `compute` are as in `to_parquet`.
         """
         schema = self._schema_to_write()
         return write_csv(self._node, schema, path, delimiter, header, quote, overwrite, compute)
 
 
-def _directions(descending: bool | Sequence[bool], keys: tuple[str, ...]) -> tuple[bool, ...]:
+def _descending_flags(descending: bool | Sequence[bool], keys: tuple[str, ...]) -> tuple[bool, ...]:
+    """Returns one `descending` flag per key column."""
     flags = descending if isinstance(descending, Sequence) else [descending] * len(keys)
     if len(flags) != len(keys):
         raise ValueError(f"descending has {len(flags)} flags for {len(keys)} columns")

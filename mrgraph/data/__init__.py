@@ -1,1 +1,1 @@
-"""Batches, columns and keys: the forms that data takes in memory and between ranks."""
+"""Batches, columns and keys: how data is represented in memory and between ranks."""

@@ -1,9 +1,14 @@
-"""The unit of data flow: some rows, as named columns of equal length.
+"""The batch, which is the unit of data flow: rows stored as named columns of equal length.
 
-A Table's columns are all Arrow arrays, never dictionary or view arrays. A Table stream that knows
-its types yields at least one batch, empty if need be, so that they reach every operator.
-A Bag's batch has the column ITEM, or KEY and VALUE; the form and the types may differ by batch.
-Batches and their columns are shared, and never changed in place.
+A Table's columns are all Arrow arrays, and never dictionary or view arrays. A stream of Table
+batches whose types are known has at least one batch, even if it is empty, so that the types reach
+every operator.
+
+A Bag's batch has either the column ITEM, or the columns KEY and VALUE. Both that layout and the
+types may differ from batch to batch. A column is called native if it is an Arrow array rather than
+a list of Python objects.
+
+Batches and their columns are shared, so they are never modified in place.
 """
 
 from __future__ import annotations
@@ -19,17 +24,19 @@ from mrgraph.data.columns import Column, Rows
 
 # A Bag's batch has one column of records, or two when every record is a (key, value) pair.
 ITEM, KEY, VALUE = "item", "key", "value"
-# Batches this small stay in cache from one kernel to the next.
+# A batch with this many rows stays in the CPU cache from one kernel to the next.
 BATCH_ROWS = 1 << 16
 
 
 class Batch:
+    """Named columns that all have `rows` values."""
+
     __slots__ = ("_nbytes", "columns", "rows", "to")
 
-    def __init__(self, named: dict[str, Column], rows: int | None = None) -> None:
-        self.columns = named
-        self.rows = len(next(iter(named.values()), ())) if rows is None else rows
-        # The ranks to send it to, set on batches bound for an exchange by `addressed`.
+    def __init__(self, named_columns: dict[str, Column], rows: int | None = None) -> None:
+        self.columns = named_columns
+        self.rows = len(next(iter(named_columns.values()), ())) if rows is None else rows
+        # The destination ranks, which `addressed` sets on a batch that goes to an exchange.
         self.to: Sequence[int] = ()
         self._nbytes: int | None = None
 
@@ -41,6 +48,7 @@ class Batch:
 
     @property
     def nbytes(self) -> int:
+        """The size in memory, which is an estimate for columns of Python objects."""
         if self._nbytes is None:
             self._nbytes = sum(map(columns.size_of, self.columns.values()))
         return self._nbytes
@@ -49,6 +57,7 @@ class Batch:
         return Batch({name: self[name] for name in names}, self.rows)
 
     def take(self, rows: Rows) -> Batch:
+        """Returns the rows at the given indices, with nulls for each NO_ROW."""
         return Batch({name: columns.take(c, rows) for name, c in self.columns.items()}, len(rows))
 
     def slice(self, start: int, stop: int) -> Batch:
@@ -56,37 +65,43 @@ class Batch:
         return Batch({name: c[start:stop] for name, c in self.columns.items()}, stop - start)
 
     def pieces(self, max_bytes: int, max_rows: int = BATCH_ROWS) -> Iterator[Batch]:
-        """Slices of about `max_bytes` at most, each with a row or more; an empty batch as it is."""
+        """Yields slices of at most `max_rows` rows and roughly at most `max_bytes` bytes.
+
+        Each slice has at least one row, except that an empty batch is yielded as it is.
+        """
         step = max(1, min(max_rows, self.rows * max_bytes // max(self.nbytes, 1)))
         if step >= self.rows:
             yield self
         else:
-            step = -(-self.rows // -(-self.rows // step))  # As many slices, but even ones.
+            # This keeps the number of slices, but evens out their lengths.
+            step = -(-self.rows // -(-self.rows // step))
             yield from (self.slice(start, start + step) for start in range(0, self.rows, step))
 
     def addressed(self, ranks: Sequence[int]) -> Batch:
+        """Returns a batch with the same columns that an exchange will send to `ranks`."""
         batch = Batch(self.columns, self.rows)
         batch.to, batch._nbytes = ranks, self._nbytes
         return batch
 
     def packed(self) -> Batch:
+        """Returns the batch with each list converted to an Arrow array, where that is lossless."""
         return Batch({name: columns.pack(c) for name, c in self.columns.items()}, self.rows)
 
     def records(self) -> list[Any]:
-        """A Bag's records."""
+        """Returns the records of a Bag's batch as Python objects."""
         if ITEM in self.columns:
             return columns.to_list(self[ITEM])
         return list(zip(columns.to_list(self[KEY]), columns.to_list(self[VALUE]), strict=True))
 
     def as_pairs(self) -> Batch:
-        """A Bag's batch with the columns KEY and VALUE."""
+        """Returns a Bag's batch with its pairs split into the columns KEY and VALUE."""
         if KEY in self.columns:
             return self
         keys, values = unzip(columns.to_list(self[ITEM]))
         return Batch({KEY: keys, VALUE: values}).packed()
 
     def compact(self) -> Batch:
-        """A Bag's batch in its most native form: the one to hold or send."""
+        """Returns a Bag's batch with as many native columns as possible, for storing or sending."""
         items = self.columns.get(ITEM)
         if (
             isinstance(items, list)
@@ -98,13 +113,13 @@ class Batch:
 
     @property
     def schema(self) -> pa.Schema | None:
-        """None if a column is Python objects."""
+        """The Arrow schema, or None if any column is a list of Python objects."""
         native = [(name, c.type) for name, c in self.columns.items() if not isinstance(c, list)]
         return pa.schema(native) if len(native) == len(self.columns) else None
 
     @property
     def shape(self) -> list[tuple[str, Any]]:
-        """Each column's name and type; None for Python objects."""
+        """The name and type of each column. The type is None for a list of Python objects."""
         return [(name, getattr(column, "type", None)) for name, column in self.columns.items()]
 
     def to_arrow(self) -> pa.RecordBatch:
@@ -112,6 +127,7 @@ class Batch:
 
     @staticmethod
     def of_records(records: Column) -> Batch:
+        """Returns a Bag's batch that has the records in the column ITEM."""
         return Batch({ITEM: records})
 
     @staticmethod
@@ -119,7 +135,9 @@ class Batch:
         names = batch.schema.names
         if len(set(names)) < len(names):
             raise ValueError(f"column names must differ, but they are {names}")
-        return Batch(dict(zip(names, map(_plain, batch.columns), strict=True)), batch.num_rows)
+        return Batch(
+            dict(zip(names, map(_to_plain_array, batch.columns), strict=True)), batch.num_rows
+        )
 
     @staticmethod
     def empty(schema: pa.Schema) -> Batch:
@@ -127,9 +145,10 @@ class Batch:
         return Batch.from_arrow(pa.RecordBatch.from_arrays(arrays, schema.names))
 
 
-def _plain(array: pa.Array) -> pa.Array:
+def _to_plain_array(array: pa.Array) -> pa.Array:
+    """Decodes a dictionary or view array, and returns any other array unchanged."""
     if pa.types.is_dictionary(array.type):
-        return _plain(array.dictionary).take(array.indices)
+        return _to_plain_array(array.dictionary).take(array.indices)
     if pa.types.is_string_view(array.type):
         return array.cast(pa.string())
     if pa.types.is_binary_view(array.type):
@@ -138,36 +157,41 @@ def _plain(array: pa.Array) -> pa.Array:
 
 
 def concat(batches: Sequence[Batch]) -> Batch:
-    """One or more batches with the same column names, end to end."""
-    filled = [batch for batch in batches if batch.rows] or batches[:1]
-    if len(filled) == 1:
-        return filled[0]
-    joined = {name: columns.concat([b[name] for b in filled]) for name in filled[0].columns}
-    return Batch(joined, sum(batch.rows for batch in filled))
+    """Concatenates one or more batches that have the same column names."""
+    non_empty = [batch for batch in batches if batch.rows] or batches[:1]
+    if len(non_empty) == 1:
+        return non_empty[0]
+    joined = {name: columns.concat([b[name] for b in non_empty]) for name in non_empty[0].columns}
+    return Batch(joined, sum(batch.rows for batch in non_empty))
 
 
 class Coalescer:
-    """Joins small batches of like columns, in order, so that kernels get runs worth a call."""
+    """Concatenates consecutive small batches that have the same column names and types.
+
+    Larger batches spread the fixed cost of a kernel call over more rows. Row order is preserved.
+    """
 
     def __init__(self, min_bytes: int, min_rows: int = BATCH_ROWS) -> None:
         self._min_bytes, self._min_rows = min_bytes, min_rows
-        self._waiting: list[Batch] = []
+        self._pending: list[Batch] = []
         self._shape: list[tuple[str, Any]] = []
         self._bytes = self._rows = 0
 
     def add(self, batch: Batch) -> Iterator[Batch]:
+        """Buffers a batch, and yields any batches that are complete as a result."""
         shape = batch.shape
         if shape != self._shape or batch.nbytes >= self._min_bytes:
             yield from self.flush()
             self._shape = shape
-        self._waiting.append(batch)
+        self._pending.append(batch)
         self._bytes += batch.nbytes
         self._rows += batch.rows
         if self._bytes >= self._min_bytes or self._rows >= self._min_rows:
             yield from self.flush()
 
     def flush(self) -> Iterator[Batch]:
-        if self._waiting:
-            joined = concat(self._waiting)
-            self._waiting, self._bytes, self._rows = [], 0, 0
+        """Yields the buffered rows as one batch, if any batch is buffered."""
+        if self._pending:
+            joined = concat(self._pending)
+            self._pending, self._bytes, self._rows = [], 0, 0
             yield joined

@@ -1,6 +1,7 @@
-"""A column is an Arrow array, or a list of Python objects (in Bags only).
+"""Operations on columns. A column is an Arrow array or, in a Bag only, a list of objects.
 
-Nothing here calls `pyarrow.array`: it changes the types of values, and imports pandas.
+A column that is an Arrow array is called native. Nothing here calls `pyarrow.array`, because it
+changes the types of values and imports pandas.
 """
 
 import sys
@@ -15,31 +16,37 @@ from numpy.typing import NDArray
 from mrgraph._kernels import columns as kernel
 
 Column: TypeAlias = "pa.Array | list[Any]"
+# An array of row indices or group numbers. NO_ROW marks a missing entry.
 Rows: TypeAlias = NDArray[np.uint32]
 NO_ROW = 0xFFFFFFFF
 
-_WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
-# The kernels allocate there too, so each can reuse what the other freed.
-_HEAP = pa.system_memory_pool()
+_BYTE_WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
+# The kernels also use the system allocator, so they and Arrow can reuse each other's freed memory.
+_MEMORY_POOL = pa.system_memory_pool()
+# Size estimates measure this many objects per column, members per large container, and levels of
+# nesting.
 _SAMPLED_OBJECTS = 16
 _SAMPLED_MEMBERS = 4
 _SAMPLED_DEPTH = 4
 
 
 def from_buffers(type: pa.DataType, length: int, *buffers: Any) -> pa.Array:
-    """An array without nulls, on the given memory."""
+    """Returns an array without nulls that uses the given buffers, without copying them."""
     return pa.Array.from_buffers(type, length, [None, *map(pa.py_buffer, buffers)], 0)
 
 
 def from_numbers(values: NDArray[Any]) -> pa.Array:
-    """A one-dimensional array of native integers or floats, without a copy where possible."""
+    """Converts a 1-D NumPy array of integers or floats to Arrow, without a copy if possible.
+
+    The numbers must be in the machine's byte order.
+    """
     return from_buffers(
         pa.from_numpy_dtype(values.dtype), len(values), np.ascontiguousarray(values)
     )
 
 
 def numbers_of(array: pa.Array) -> NDArray[Any]:
-    """A read-only view of an integer or float array. A null's place holds anything."""
+    """Returns a read-only NumPy view of an integer or float array. Nulls have arbitrary values."""
     kind = "f" if pa.types.is_floating(array.type) else str(array.type)[0]
     width = array.type.byte_width
     data = array.buffers()[1] or b""
@@ -49,7 +56,10 @@ def numbers_of(array: pa.Array) -> NDArray[Any]:
 
 
 def pack(column: Column) -> Column:
-    """The column in native form, if its values would come back with the types they have."""
+    """Converts a list to an Arrow array if `to_list` would restore its values and their types.
+
+    Any other column is returned unchanged.
+    """
     packed = kernel.pack(column) if isinstance(column, list) else None
     if packed is None:
         return column
@@ -64,7 +74,7 @@ def to_list(column: Column) -> list[Any]:
 
 
 def take(column: Column, rows: Rows) -> Column:
-    """The values at `rows`, with a null or None for each NO_ROW."""
+    """Returns the values at the indices `rows`, with a null or None for each NO_ROW."""
     if isinstance(column, list):
         return kernel.take_objects(column, rows)
     if not len(rows):
@@ -72,31 +82,37 @@ def take(column: Column, rows: Rows) -> Column:
     buffers = kernel.take_native(column, rows)
     if buffers is not None:
         return from_buffers(column.type, len(rows), *buffers)
-    present = pa.py_buffer(np.packbits(rows != NO_ROW, bitorder="little"))
-    return column.take(pa.Array.from_buffers(pa.uint32(), len(rows), [present, pa.py_buffer(rows)]))
+    validity = pa.py_buffer(np.packbits(rows != NO_ROW, bitorder="little"))
+    return column.take(
+        pa.Array.from_buffers(pa.uint32(), len(rows), [validity, pa.py_buffer(rows)])
+    )
 
 
 def concat(columns: Sequence[Column]) -> Column:
-    """Columns end to end; Python objects if their types differ. Native text must fit 2 GiB."""
+    """Concatenates columns. If their types differ, the result is a list of Python objects.
+
+    The text in a native result must fit in 2 GiB.
+    """
     if len(columns) == 1:
         return columns[0]
     types = {None if isinstance(column, list) else column.type for column in columns}
     if len(types) == 1 and None not in types:
-        return pa.concat_arrays(columns, _HEAP)
+        return pa.concat_arrays(columns, _MEMORY_POOL)
     return list(chain.from_iterable(map(to_list, columns)))
 
 
 def size_of(column: Column) -> int:
-    """The bytes that a column takes: estimated from a sample, for Python objects."""
+    """Returns a column's size in bytes. For Python objects, it is estimated from a sample."""
     if not isinstance(column, list):
-        width = _WIDTHS.get(column.type.id)  # Far quicker than asking Arrow.
+        # Computing the size from the width is much faster than Arrow's `nbytes`.
+        width = _BYTE_WIDTHS.get(column.type.id)
         return width * len(column) if width else int(column.nbytes)
     sample = column[:: len(column) // _SAMPLED_OBJECTS + 1]
     return len(column) * (8 + sum(map(object_size, sample)) // max(len(sample), 1))
 
 
 def object_size(value: Any, depth: int = _SAMPLED_DEPTH) -> int:
-    """An estimate of the bytes that a value and its members take, in bounded time."""
+    """Estimates the size in bytes of a value and its members, in bounded time."""
     if isinstance(value, np.ndarray | memoryview | pa.Array | pa.RecordBatch | pa.Table):
         return 128 + int(value.nbytes)
     size = sys.getsizeof(value)
@@ -110,7 +126,8 @@ def object_size(value: Any, depth: int = _SAMPLED_DEPTH) -> int:
         members = vars(value).values()
     else:
         members = [getattr(value, name, None) for name in getattr(value, "__slots__", ())]
-    # A short tuple's members are unlike each other, so none may stand for the rest.
-    sampled = len(members) if len(members) <= _SAMPLED_OBJECTS else _SAMPLED_MEMBERS
-    measured = sum(object_size(member, depth - 1) for member in islice(members, sampled))
-    return size + measured * len(members) // max(sampled, 1)
+    # A small container is measured in full, because its members often differ in kind, as the fields
+    # of a tuple do.
+    sample_count = len(members) if len(members) <= _SAMPLED_OBJECTS else _SAMPLED_MEMBERS
+    sample_bytes = sum(object_size(member, depth - 1) for member in islice(members, sample_count))
+    return size + sample_bytes * len(members) // max(sample_count, 1)

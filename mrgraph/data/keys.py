@@ -1,9 +1,9 @@
-"""Keys under the one canonical encoding, which serves hashing, equality and order.
+"""Hashes, indexes and sorts keys, all by means of one canonical byte encoding.
 
-Every function takes the key columns of some rows. A native column and a list of the same values
-encode alike, and so do equal numbers of any type. Encodings sort as their values do: numbers by
-value with NaN after them, text by code point, tuples and several columns from the left, and
-null last.
+A `keys` argument is the key columns of some rows. An Arrow array and a list of the same values have
+the same encodings, and so do equal numbers of any type. Encodings sort as their values do: numbers
+by value with NaN after them, text by code point, tuples and multi-column keys from left to right,
+and null last.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,11 +18,15 @@ from mrgraph.data.batch import Batch
 from mrgraph.data.columns import Column, Rows, from_buffers
 from mrgraph.data.key_fallback import encode_fallback
 
+# The kernels read decimal arrays only if they have one of these scales.
 _NATIVE_DECIMAL_SCALES = range(19)
 
 
 class KeyIndex:
-    """Numbers distinct keys from 0, in order of first appearance. It cannot give keys back."""
+    """A hash table that numbers distinct keys from 0, in order of first appearance.
+
+    A key's number is its group number. The keys themselves cannot be read back.
+    """
 
     def __init__(self) -> None:
         self._table = key_index.KeyIndex()
@@ -34,49 +38,55 @@ class KeyIndex:
     def nbytes(self) -> int:
         return self._table.nbytes
 
-    def nbytes_with(self, more: int) -> int:
-        """The peak memory while `more` new keys go in, growth of the table included."""
-        return self._table.nbytes_with(more)
+    def nbytes_with(self, new_keys: int) -> int:
+        """Returns the peak bytes used while inserting this many new keys, including any resize."""
+        return self._table.nbytes_with(new_keys)
 
-    def reserve(self, keys: int) -> None:
-        """Makes room for this many keys in all."""
-        self._table.reserve(keys)
+    def reserve(self, key_count: int) -> None:
+        """Grows the table so that it can hold this many keys in total."""
+        self._table.reserve(key_count)
 
     def insert(self, keys: Sequence[Column]) -> tuple[Rows, Rows]:
-        """Each row's group number, and the rows that began a new group."""
-        return self._table.insert(_readable(keys), encode_fallback)
+        """Inserts keys, and returns each row's group number and the first row of each new group."""
+        return self._table.insert(_kernel_columns(keys), encode_fallback)
 
     def find(self, keys: Sequence[Column]) -> Rows:
-        """Each row's group number, or NO_ROW."""
-        return self._table.find(_readable(keys), encode_fallback)
+        """Returns each row's group number, or NO_ROW if its key is not in the index."""
+        return self._table.find(_kernel_columns(keys), encode_fallback)
 
     def clear(self) -> None:
-        """Forgets the keys and keeps the table's memory."""
+        """Removes all keys, but keeps the table's memory for reuse."""
         self._table.clear()
 
 
 def split_found(groups: Rows) -> tuple[Rows, Rows, Rows]:
-    """Of what `KeyIndex.find` gave: the groups found, their rows, and the rows that found none."""
+    """Splits a result of `KeyIndex.find` into matched groups, matched rows and unmatched rows."""
     return key_index.split_found(groups)
 
 
 def hashes(keys: Sequence[Column]) -> NDArray[np.uint64]:
-    """The same on every rank and in every process."""
-    return key_buckets.hashes(_readable(keys), encode_fallback)
+    """Returns the hash of each row's key, which is the same on every rank and in every process."""
+    return key_buckets.hashes(_kernel_columns(keys), encode_fallback)
 
 
 def buckets(keys: Sequence[Column], count: int, salt: int = 0) -> Rows:
-    """Each row's bucket below `count`. Salt 0 picks the owning rank; each salt is independent."""
-    return key_buckets.buckets(_readable(keys), encode_fallback, count, salt)
+    """Returns each row's hash bucket, from 0 to `count - 1`.
+
+    Different salts give independent assignments. Salt 0 is the one that assigns keys to ranks.
+    """
+    return key_buckets.buckets(_kernel_columns(keys), encode_fallback, count, salt)
 
 
 def group_rows(groups: Rows, count: int) -> tuple[Rows, NDArray[np.int64]]:
-    """Two-pass grouping: row numbers ordered stably by group, and the `count + 1` boundaries."""
+    """Returns the row indices ordered by group, and the `count + 1` offsets of the groups.
+
+    It is a stable counting sort, in two passes.
+    """
     return key_buckets.group_rows(groups, count)
 
 
 def scatter(batch: Batch, groups: Rows, count: int) -> Iterator[tuple[int, Batch]]:
-    """Each group that has rows, with a batch of them that shares no memory with another's."""
+    """Yields `(group, rows)` for each non-empty group. No two of these batches share memory."""
     order, bounds = group_rows(groups, count)
     for group in np.flatnonzero(bounds[1:] != bounds[:-1]).tolist():
         rows = order[bounds[group] : bounds[group + 1]]
@@ -84,48 +94,54 @@ def scatter(batch: Batch, groups: Rows, count: int) -> Iterator[tuple[int, Batch
 
 
 def sort_order(keys: Sequence[Column], descending: Sequence[bool] = ()) -> Rows:
-    """The stable order of the rows. Nulls come last in both directions."""
-    columns, directions = _readable(keys), _directions(keys, descending)
+    """Returns the row indices in stable sorted order. Nulls come last in both directions."""
+    columns, flags = _kernel_columns(keys), _descending_flags(keys, descending)
     for position, column in enumerate(columns):
         if isinstance(column, list):
-            columns[position] = encode([column], [directions[position]])
-            directions[position] = False
-    return key_order.sort_order(columns, encode_fallback, directions)
+            columns[position] = encode([column], [flags[position]])
+            flags[position] = False
+    return key_order.sort_order(columns, encode_fallback, flags)
 
 
 def encode(keys: Sequence[Column], descending: Sequence[bool] = ()) -> pa.Array:
-    """Encodings as a binary array, whose byte order is the keys' order."""
+    """Returns the encodings of the keys as a binary array. They sort bytewise as the keys do."""
     offsets, data = key_order.encode(
-        _readable(keys), encode_fallback, _directions(keys, descending)
+        _kernel_columns(keys), encode_fallback, _descending_flags(keys, descending)
     )
     return from_buffers(pa.binary(), len(offsets) - 1, offsets, data)
 
 
 def encode_value(key: Any) -> bytes:
-    """What `encode` gives for one Python value."""
+    """Returns the encoding of one Python value, which is the same as `encode` would give."""
     return key_format.encode_value(key, encode_fallback, 0)
 
 
 def search(
     bounds: list[bytes], keys: Sequence[Column], descending: Sequence[bool] = ()
 ) -> tuple[Rows, Rows]:
-    """For each row, how many of the sorted encodings lie below its own, and how many not above."""
-    return key_order.search(_readable(keys), encode_fallback, _directions(keys, descending), bounds)
+    """Locates each row's key among `bounds`, which are sorted encodings.
+
+    It returns two arrays: the number of bounds that are less than each key, and the number that are
+    less than or equal to it.
+    """
+    return key_order.search(
+        _kernel_columns(keys), encode_fallback, _descending_flags(keys, descending), bounds
+    )
 
 
-def _directions(keys: Sequence[Column], descending: Sequence[bool]) -> list[bool]:
+def _descending_flags(keys: Sequence[Column], descending: Sequence[bool]) -> list[bool]:
     return list(map(bool, descending)) or [False] * len(keys)
 
 
-def _readable(keys: Sequence[Column]) -> list[Column]:
-    return [column if isinstance(column, list) else _readable_array(column) for column in keys]
+def _kernel_columns(keys: Sequence[Column]) -> list[Column]:
+    return [column if isinstance(column, list) else _kernel_column(column) for column in keys]
 
 
-def _readable_array(array: pa.Array) -> Column:
-    """The array, or its values as Python objects if the kernels cannot read its type."""
+def _kernel_column(array: pa.Array) -> Column:
+    """Returns the array, or its values as Python objects if the kernels cannot read its type."""
     type = array.type
     if isinstance(type, pa.BaseExtensionType):
-        return _readable_array(array.storage)
+        return _kernel_column(array.storage)
     if pa.types.is_union(type) or pa.types.is_map(type) or pa.types.is_interval(type):
         raise TypeError(f"a column of type {type} cannot be a key")
     if pa.types.is_decimal(type):
@@ -136,6 +152,7 @@ def _readable_array(array: pa.Array) -> Column:
 
 
 def _as_tuples(value: Any) -> Any:
+    """Converts the lists and dicts of a nested Arrow value to tuples, which can be keys."""
     if isinstance(value, list | dict):
         return tuple(map(_as_tuples, value.values() if isinstance(value, dict) else value))
     return value

@@ -1,7 +1,11 @@
-"""Pickling what has no importable name: lambdas, and classes defined inside functions.
+"""Pickles objects that have no importable name, such as lambdas and local classes.
 
-A copy of a class would break `isinstance` and `==` on the rank that receives it. Every rank runs
-the same script, so the receiver has a twin of the class, and that is found by name.
+A local class is one that is defined inside a function. Unpickling a copy of it would break
+`isinstance` and `==` on the receiving rank. But every rank runs the same script, so the receiver
+normally has its own definition of the class, which is looked up by name. A copy is the fallback.
+
+The ranks that `Context(ranks=)` starts do not run the script. A class that is shipped to them is
+identified by a random token instead.
 """
 
 import gc
@@ -17,22 +21,25 @@ import cloudpickle
 
 _Loads = Callable[[bytes], Any]
 
-_copies: weakref.WeakSet[type] = weakref.WeakSet()
-# Classes that went to started ranks, where there is no script and so no twin; and the reverse.
-_shipped: dict[bytes, type] = {}
-_tokens: dict[type, bytes] = {}
+# The classes that were unpickled by value. A lookup by name skips them.
+_copied_classes: weakref.WeakSet[type] = weakref.WeakSet()
+# The classes that were shipped to started ranks, and their tokens.
+_classes_by_token: dict[bytes, type] = {}
+_tokens_by_class: dict[type, bytes] = {}
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles a class by reference if it is importable, and otherwise as a call that finds it."""
+
     def reducer_override(self, value: Any) -> Any:
         if not isinstance(value, type) or value.__module__ == "builtins":
             return super().reducer_override(value)
         if _has_importable_name(value):
             return NotImplemented
         name = (value.__module__, value.__qualname__)
-        if value in _tokens:
-            return _find_shipped_class, (_tokens[value], name, cloudpickle.dumps(value))
-        return _find_local_class, (name, _age(value), cloudpickle.dumps(value))
+        if value in _tokens_by_class:
+            return _find_shipped_class, (_tokens_by_class[value], name, cloudpickle.dumps(value))
+        return _find_local_class, (name, _definition_index(value), cloudpickle.dumps(value))
 
 
 def dumps(value: Any, buffer_callback: Callable[[Any], bool]) -> bytes:
@@ -42,34 +49,42 @@ def dumps(value: Any, buffer_callback: Callable[[Any], bool]) -> bytes:
 
 
 def token_for(cls: type) -> bytes:
-    """Names a class that is being sent to started ranks, which `adopt` it."""
-    if cls not in _tokens:
+    """Returns the token of a class that is being shipped to started ranks, which `adopt` it."""
+    if cls not in _tokens_by_class:
         adopt({os.urandom(12): cls})
-    return _tokens[cls]
+    return _tokens_by_class[cls]
 
 
 def adopt(classes: dict[bytes, type]) -> None:
-    _shipped.update(classes)
-    _tokens.update({cls: token for token, cls in classes.items()})
+    """Registers shipped classes under their tokens."""
+    _classes_by_token.update(classes)
+    _tokens_by_class.update({cls: token for token, cls in classes.items()})
 
 
+# Pickles stored in checkpoints name this function, so it must keep its name and its module.
 def _find_shipped_class(
     token: bytes, name: tuple[str, str], by_value: bytes, loads: _Loads = pickle.loads
 ) -> type:
-    """A later job, reading a checkpoint, does not know the token."""
-    return _shipped.get(token) or _find_local_class(name, 0, by_value, loads)
+    """Returns the class that has this token, or else falls back to `_find_local_class`.
+
+    The fallback is for a later job that reads a checkpoint, and does not know the token.
+    """
+    return _classes_by_token.get(token) or _find_local_class(name, 0, by_value, loads)
 
 
 def _has_importable_name(cls: type) -> bool:
-    found: Any = sys.modules.get(cls.__module__)
+    target: Any = sys.modules.get(cls.__module__)
     for part in cls.__qualname__.split("."):
-        found = getattr(found, part, None)
-    return found is cls
+        target = getattr(target, part, None)
+    return target is cls
 
 
-def _namesakes(name: tuple[str, str]) -> list[type]:
-    """The live classes of that name, newest first: a function may have been called twice."""
-    found: dict[type, None] = {}
+def _classes_named(name: tuple[str, str]) -> list[type]:
+    """Returns this process's own classes with this module and qualified name, newest first.
+
+    There are several if the function that defines the class was called more than once.
+    """
+    matches: dict[type, None] = {}
     seen, stack = {id(object)}, [object]
     while stack:
         for cls in reversed(type.__subclasses__(stack.pop())):
@@ -77,27 +92,36 @@ def _namesakes(name: tuple[str, str]) -> list[type]:
                 seen.add(id(cls))
                 stack.append(cls)
                 if cls.__qualname__ == name[1] and cls.__module__ == name[0]:
-                    found[cls] = None
-    return [cls for cls in found if cls not in _copies]
+                    matches[cls] = None
+    return [cls for cls in matches if cls not in _copied_classes]
 
 
-def _live_namesakes(name: tuple[str, str]) -> list[type]:
-    if len(_namesakes(name)) > 1:
-        gc.collect()  # Dead classes linger until a collection, which ranks run at different times.
-    return _namesakes(name)
+def _live_classes_named(name: tuple[str, str]) -> list[type]:
+    """Returns the result of `_classes_named`, after collecting garbage if it is ambiguous."""
+    if len(_classes_named(name)) > 1:
+        # An unreachable class remains until a garbage collection, and ranks collect at different
+        # times.
+        gc.collect()
+    return _classes_named(name)
 
 
-def _age(cls: type) -> int:
-    namesakes = _live_namesakes((cls.__module__, cls.__qualname__))
-    return namesakes.index(cls) if cls in namesakes else 0
+def _definition_index(cls: type) -> int:
+    """Returns the position of a class among the live classes of its name. The newest is 0."""
+    candidates = _live_classes_named((cls.__module__, cls.__qualname__))
+    return candidates.index(cls) if cls in candidates else 0
 
 
+# Pickles stored in checkpoints name this function, so it must keep its name and its module.
 def _find_local_class(
-    name: tuple[str, str], age: int, by_value: bytes, loads: _Loads = pickle.loads
+    name: tuple[str, str], index: int, by_value: bytes, loads: _Loads = pickle.loads
 ) -> type:
-    namesakes = _live_namesakes(name)
-    if age < len(namesakes):
-        return namesakes[age]
+    """Returns this process's own definition of a class, or else a copy loaded from `by_value`.
+
+    `index` is the sender's `_definition_index` of the class.
+    """
+    candidates = _live_classes_named(name)
+    if index < len(candidates):
+        return candidates[index]
     copy: type = loads(by_value)
-    _copies.add(copy)
+    _copied_classes.add(copy)
     return copy

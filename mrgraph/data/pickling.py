@@ -1,40 +1,47 @@
-"""Pickles of users' values, for another rank of the same job."""
+"""Pickles users' values for another rank of the same job.
+
+Large buffers, such as those of NumPy arrays, can stay out of band: the pickle refers to them
+without copying them.
+"""
 
 import math
 import pickle
 from collections.abc import Callable
 from typing import Any
 
-_LARGE = 1 << 14
+_MIN_OUT_OF_BAND_BYTES = 1 << 14
 
 
 def dumps(value: Any) -> bytes:
-    return dumps_out_of_band(value, large=math.inf)[0]
+    """Returns a self-contained pickle, with no out-of-band buffers."""
+    return dumps_out_of_band(value, min_bytes=math.inf)[0]
 
 
 def out_of_band_callback(
-    outside: list[memoryview], large: float = _LARGE
+    out_of_band: list[memoryview], min_bytes: float = _MIN_OUT_OF_BAND_BYTES
 ) -> Callable[[pickle.PickleBuffer], bool]:
-    """A pickler's `buffer_callback` that puts large buffers in a list, and not in the pickle."""
+    """Returns a `buffer_callback` that moves buffers of `min_bytes` or more to `out_of_band`."""
 
-    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < large:
+    def is_in_band(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < min_bytes:
             return True
-        outside.append(buffer.raw())
+        out_of_band.append(buffer.raw())
         return False
 
-    return stays_inside
+    return is_in_band
 
 
-def dumps_out_of_band(value: Any, large: float = _LARGE) -> tuple[bytes, list[memoryview]]:
-    """A pickle, and the large buffers that it refers to but does not copy."""
-    outside: list[memoryview] = []
-    stays_inside = out_of_band_callback(outside, large)
-    # Plain pickle sends classes by name, which keeps `isinstance` and `==` true between ranks.
+def dumps_out_of_band(
+    value: Any, min_bytes: float = _MIN_OUT_OF_BAND_BYTES
+) -> tuple[bytes, list[memoryview]]:
+    """Returns a pickle, and the buffers of `min_bytes` or more that it refers to out of band."""
+    out_of_band: list[memoryview] = []
+    is_in_band = out_of_band_callback(out_of_band, min_bytes)
+    # The standard pickler refers to classes by name, so `isinstance` and `==` work across ranks.
     try:
-        return pickle.dumps(value, protocol=5, buffer_callback=stays_inside), outside
+        return pickle.dumps(value, protocol=5, buffer_callback=is_in_band), out_of_band
     except (pickle.PicklingError, AttributeError):
-        from mrgraph.data import local_classes
+        from mrgraph.data import local_classes  # This imports cloudpickle.
 
-        outside.clear()
-        return local_classes.dumps(value, stays_inside), outside
+        out_of_band.clear()
+        return local_classes.dumps(value, is_in_band), out_of_band

@@ -1,4 +1,4 @@
-"""Between a Bag's records and a Table's rows."""
+"""Converts between the records of a Bag and the rows of a Table."""
 
 import functools
 from collections import namedtuple
@@ -12,34 +12,40 @@ from mrgraph.data.columns import Column
 
 @functools.cache
 def _row_class(names: tuple[str, ...]) -> Any:
-    """A named tuple that is the same class again after a trip to another rank."""
-    row: Any = namedtuple("Row", names, rename=True)  # type: ignore[misc]
-    setattr(row, "__reduce__", lambda self: (_make_row, (names, tuple(self))))  # noqa: B010
-    # A name that is no identifier cannot be a field's, but a dict can keep it.
-    setattr(row, "_asdict", lambda self: dict(zip(names, self, strict=True)))  # noqa: B010
-    return row
+    """Returns the named tuple class for these columns.
+
+    Its instances are unpickled as instances of the receiving process's class for the same columns.
+    """
+    row_class: Any = namedtuple("Row", names, rename=True)  # type: ignore[misc]
+    setattr(row_class, "__reduce__", lambda self: (_make_row, (names, tuple(self))))  # noqa: B010
+    # A column name that is not an identifier cannot name a field, but `_asdict` preserves it.
+    setattr(row_class, "_asdict", lambda self: dict(zip(names, self, strict=True)))  # noqa: B010
+    return row_class
 
 
+# Pickles stored in checkpoints name this function, so it must keep its name and its module.
 def _make_row(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
     return tuple.__new__(_row_class(names), values)
 
 
 def named_tuples(batch: Batch) -> list[Any]:
-    make = functools.partial(tuple.__new__, _row_class(tuple(batch.columns)))
-    return list(map(make, zip(*map(columns.to_list, batch.columns.values()), strict=True)))
+    """Returns the rows of a Table's batch as named tuples."""
+    make_row = functools.partial(tuple.__new__, _row_class(tuple(batch.columns)))
+    return list(map(make_row, zip(*map(columns.to_list, batch.columns.values()), strict=True)))
 
 
 def fields(batch: Batch, names: tuple[str, ...]) -> dict[str, Column]:
-    """A Bag's records, cut into the named columns."""
+    """Splits the records of a Bag's batch into the named columns."""
     if KEY in batch.columns and len(names) == 2:
         return {names[0]: batch[KEY], names[1]: batch[VALUE]}
     if ITEM in batch.columns and len(names) == 1 and not isinstance(batch[ITEM], list):
         return {names[0]: batch[ITEM]}
-    rows = [_cut(record, names) for record in batch.records()]
+    rows = [_field_values(record, names) for record in batch.records()]
     return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
 
 
-def _cut(record: Any, names: tuple[str, ...]) -> Any:
+def _field_values(record: Any, names: tuple[str, ...]) -> Any:
+    """Returns a record's value for each of the named columns."""
     if isinstance(record, tuple) and len(record) == len(names):
         return record
     if isinstance(record, Mapping):

@@ -1,11 +1,17 @@
-"""A batch as bytes, for exchanges and spill files. Both ends run the same release.
+"""Serializes batches for exchanges and spill files.
 
-    part count | each part's length | the parts, each padded to 8 bytes
-    parts: description, Arrow schema, Arrow batch, n, n plain buffers, objects' large buffers
+The writer and the reader always run the same release, so the format may change. A message is:
 
-Numbers and text without nulls travel as their own buffers, uncopied. Other native columns make one
-Arrow IPC message. Both are read in place. Object columns are pickled into the description, but for
-large buffers (NumPy arrays), which stay outside the pickle.
+    part count | length of each part | the parts, each padded to a multiple of 8 bytes
+
+The parts of a batch are:
+
+    description | Arrow schema | Arrow batch | n | n plain buffers | out-of-band buffers
+
+A plain column is a non-empty Arrow array of common numbers, text or bytes without nulls. Its
+buffers are sent as they are, without a copy. The other Arrow columns form one Arrow IPC message.
+Both kinds are read in place. Columns of Python objects are pickled into the description, except
+that large buffers, such as those of NumPy arrays, stay out of band.
 """
 
 import functools
@@ -23,52 +29,63 @@ from mrgraph.data.batch import Batch, concat
 
 _PADDING = memoryview(bytes(8))
 _COUNT = struct.Struct("<q")
-_PLAIN = {
+_PLAIN_TYPES = {
     type.id: type
     for type in (pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string(), pa.binary())
 }
 
 
 def encode(batch: Batch) -> list[memoryview]:
-    """Pieces to be written end to end; their total length is a multiple of 8."""
-    objects, native, plain = {}, {}, {}
+    """Serializes a batch as buffers to write in order. Their total length is a multiple of 8."""
+    objects, ipc_columns, plain = {}, {}, {}
     buffers: list[Any] = []
     for name, column in batch.columns.items():
         if isinstance(column, list):
             objects[name] = column
         elif _is_plain(column):
             plain[name] = column.type.id
-            buffers += _own_buffers(column)
+            buffers += _plain_buffers(column)
         else:
-            native[name] = column
-    description, outside = pickling.dumps_out_of_band(
+            ipc_columns[name] = column
+    description, out_of_band = pickling.dumps_out_of_band(
         (list(batch.columns), batch.rows, objects, plain)
     )
     schema = arrays = b""
-    if native:
-        record_batch = Batch(native).to_arrow()
+    if ipc_columns:
+        record_batch = Batch(ipc_columns).to_arrow()
         schema, arrays = record_batch.schema.serialize(), record_batch.serialize()
-    return join([description, schema, arrays, _COUNT.pack(len(buffers)), *buffers, *outside])
+    return join([description, schema, arrays, _COUNT.pack(len(buffers)), *buffers, *out_of_band])
 
 
 def encode_joined(batches: Sequence[Batch]) -> list[memoryview]:
-    """Batches with like columns as one. Plain numbers need no copy for that."""
-    named: dict[str, list[Any]] = {n: [batch[n] for batch in batches] for n in batches[0].columns}
-    if not all(_is_plain(c) and c.type.num_buffers == 2 for c in chain(*named.values())):
+    """Serializes batches with the same column names and types as one batch.
+
+    If all the columns are plain numbers, they are not copied to concatenate them.
+    """
+    arrays_by_name: dict[str, list[Any]] = {
+        n: [batch[n] for batch in batches] for n in batches[0].columns
+    }
+    if not all(_is_plain(c) and c.type.num_buffers == 2 for c in chain(*arrays_by_name.values())):
         return encode(concat(batches))
-    plain = {name: arrays[0].type.id for name, arrays in named.items()}
-    description = pickle.dumps((list(named), sum(batch.rows for batch in batches), {}, plain))
-    buffers = [[_own_buffers(array)[0] for array in arrays] for arrays in named.values()]
+    plain = {name: arrays[0].type.id for name, arrays in arrays_by_name.items()}
+    description = pickle.dumps(
+        (list(arrays_by_name), sum(batch.rows for batch in batches), {}, plain)
+    )
+    buffers = [[_plain_buffers(array)[0] for array in arrays] for arrays in arrays_by_name.values()]
     return join([description, b"", b"", _COUNT.pack(len(buffers)), *buffers])
 
 
 def _is_plain(column: Any) -> bool:
     if isinstance(column, list):
         return False
-    return column.type.id in _PLAIN and len(column) > 0 and not column.null_count
+    return column.type.id in _PLAIN_TYPES and len(column) > 0 and not column.null_count
 
 
-def _own_buffers(array: pa.Array) -> list[Any]:
+def _plain_buffers(array: pa.Array) -> list[Any]:
+    """Returns the buffers of a plain column, trimmed to the array's own rows.
+
+    Numbers have one buffer. Text and bytes have their offsets, rebased to 0, and their data.
+    """
     _, first, *text = array.buffers()
     if not text:
         width = array.type.byte_width
@@ -79,36 +96,39 @@ def _own_buffers(array: pa.Array) -> list[Any]:
 
 
 def decode(data: memoryview) -> Batch:
-    """The batch's native columns are views of `data`, which must not be reused."""
-    description, schema, arrays, counted, *rest = split(data)
-    (count,) = _COUNT.unpack(counted)
-    # A user's function may write to the arrays that it is given.
+    """Deserializes a batch. Its Arrow columns are views of `data`, which must not be reused."""
+    description, schema, arrays, count_bytes, *rest = split(data)
+    (count,) = _COUNT.unpack(count_bytes)
+    # A user's function may write to the NumPy arrays that it receives.
     writable = [bytearray(part) if part.readonly else part for part in rest[count:]]
-    names, rows, found, plain = pickle.loads(description, buffers=writable)
+    names, rows, decoded, plain = pickle.loads(description, buffers=writable)
     buffers = iter(rest)
-    for name, kind in plain.items():
-        type = _PLAIN[kind]
-        found[name] = columns.from_buffers(type, rows, *islice(buffers, type.num_buffers - 1))
+    for name, type_id in plain.items():
+        type = _PLAIN_TYPES[type_id]
+        decoded[name] = columns.from_buffers(type, rows, *islice(buffers, type.num_buffers - 1))
     if schema:
         native = pa.ipc.read_record_batch(pa.py_buffer(arrays), _read_schema(bytes(schema)))
-        found.update(zip(native.schema.names, native.columns, strict=True))
-    return Batch({name: found[name] for name in names}, rows)
+        decoded.update(zip(native.schema.names, native.columns, strict=True))
+    return Batch({name: decoded[name] for name in names}, rows)
 
 
 def encode_value(value: Any) -> list[memoryview]:
-    """Any value, with all its buffers outside the pickle."""
-    description, outside = pickling.dumps_out_of_band(value, large=0)
-    return join([description, *outside])
+    """Serializes any value, with all its buffers out of band."""
+    description, out_of_band = pickling.dumps_out_of_band(value, min_bytes=0)
+    return join([description, *out_of_band])
 
 
 def decode_value(data: memoryview) -> Any:
-    """Its arrays are views of `data`, and read-only if that is."""
-    description, *outside = split(data)
-    return pickle.loads(description, buffers=outside)
+    """Deserializes a value. Its arrays are views of `data`, and are read-only if `data` is."""
+    description, *out_of_band = split(data)
+    return pickle.loads(description, buffers=out_of_band)
 
 
 def join(buffers: Sequence[Any]) -> list[memoryview]:
-    """A list among the buffers is one part, in pieces."""
+    """Frames buffers as the parts of one message, and returns the pieces to write in order.
+
+    An item that is a list of buffers becomes a single part.
+    """
     lengths, pieces = [], []
     for buffer in buffers:
         part = [memoryview(b).cast("B") for b in (buffer if type(buffer) is list else [buffer])]
@@ -119,6 +139,7 @@ def join(buffers: Sequence[Any]) -> list[memoryview]:
 
 
 def split(data: memoryview) -> list[memoryview]:
+    """Returns the parts of a message that `join` framed, as views of `data`."""
     (count,) = struct.unpack_from("<q", data)
     parts, start = [], 8 * (count + 1)
     for length in struct.unpack_from(f"<{count}q", data, 8):

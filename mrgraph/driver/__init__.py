@@ -1,1 +1,1 @@
-"""Runs graphs: gathers facts, lowers, and hands the plan to the runtime."""
+"""Runs graphs: collects source statistics, lowers a graph to a plan, and has it executed."""

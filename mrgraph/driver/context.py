@@ -1,4 +1,4 @@
-"""Which ranks run a job, and with what settings."""
+"""`Context`, which chooses the ranks and settings of a job, and queries on the current one."""
 
 from __future__ import annotations
 
@@ -12,15 +12,18 @@ from mrgraph.driver.record import Run
 from mrgraph.runtime.transport.connect import world_position
 from mrgraph.settings import Settings, resolve_settings
 
-_MOST_STARTED_RANKS = 512
+_MAX_STARTED_RANKS = 512
 
 
 class Context:
-    """Current from its making until `close()`, or the end of its `with`. Both are collective.
+    """Collective. Chooses the ranks that run jobs, and their settings.
 
-    `ranks` starts that many ranks on this host, which last until the context is closed. `comm` is
-    an mpi4py communicator, of which a duplicate is used. With neither, the world serves.
-    A setting that is not given comes from the environment variable `MRGRAPH_<NAME>`.
+    A context is current from its creation until `close()` or the end of its `with` block.
+
+    `ranks` starts that many ranks on this host, which run until the context is closed. `comm` is an
+    mpi4py communicator, which mrgraph duplicates for its own use. With neither, mrgraph uses
+    `MPI_COMM_WORLD`. A setting that is omitted comes from the environment variable
+    `MRGRAPH_<NAME>`, if that is set.
     """
 
     def __init__(
@@ -51,6 +54,7 @@ class Context:
         open_engines.append(self._engine)
 
     def close(self) -> None:
+        """Collective. Closes the context, and stops any ranks that it started."""
         if self._engine in open_engines:
             open_engines.remove(self._engine)
             self._engine.close()
@@ -63,33 +67,35 @@ class Context:
 
 
 def _make_engine(ranks: int | None, comm: Any, settings: Settings) -> Engine:
+    """Returns an engine that starts its own ranks, or one that uses the existing processes."""
     if ranks is not None:
         if comm is not None:
             raise ValueError("give a Context ranks= or comm=, not both")
-        if not 1 <= (ranks := operator.index(ranks)) <= _MOST_STARTED_RANKS:
-            raise ValueError(f"ranks must be from 1 to {_MOST_STARTED_RANKS}, not {ranks}")
-        launched = world_position()[1]
-        if launched == 1:
+        if not 1 <= (ranks := operator.index(ranks)) <= _MAX_STARTED_RANKS:
+            raise ValueError(f"ranks must be from 1 to {_MAX_STARTED_RANKS}, not {ranks}")
+        world_size = world_position()[1]
+        if world_size == 1:
+            # This import loads cloudpickle.
             from mrgraph.driver.remote import RemoteEngine
 
             return RemoteEngine(ranks, settings)
-        if launched != ranks:
-            raise ValueError(f"this job already runs on {launched} ranks, so drop ranks={ranks}")
+        if world_size != ranks:
+            raise ValueError(f"this job already runs on {world_size} ranks, so drop ranks={ranks}")
     return connect_engine(comm, settings)
 
 
 def rank() -> int:
-    """This process's rank in the current context."""
+    """Returns this process's rank in the current context."""
     return current_engine().rank
 
 
 def size() -> int:
-    """The number of ranks in the current context."""
+    """Returns the number of ranks in the current context."""
     return current_engine().size
 
 
 def last_run() -> Run:
-    """The record of the current context's latest successful run."""
+    """Returns the record of the latest successful run in the current context."""
     run = current_engine().last_run
     if run is None:
         raise RuntimeError("nothing has run in this context yet")

@@ -1,1 +1,1 @@
-"""The logical graph: what a job means, apart from how it runs."""
+"""The logical graph: nodes and expressions that say what a job computes, but not how."""

@@ -1,4 +1,4 @@
-"""Nodes that move, join or thin out rows without looking into them."""
+"""Logical nodes that repartition, concatenate or sample rows, or unify their column types."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,10 @@ from mrgraph.ir.node import Node, SameColumns, frozen
 
 @frozen
 class Repartition(SameColumns):
-    """Equal keys to one rank; with no keys, equal shares in the present order."""
+    """Sends rows with equal keys to the same rank.
+
+    With no keys, it gives each rank an equal share of the rows and preserves their order.
+    """
 
     keys: tuple[str, ...]
     partitioner: Callable[[Any, int], int] | None = None
@@ -24,9 +27,9 @@ class Repartition(SameColumns):
 
 @frozen
 class Concat(Node):
-    """The inputs' rows, one input after another. Tables have the same columns, in one order."""
+    """Concatenates the rows of its inputs. Tables must have the same columns in the same order."""
 
-    # False where nothing downstream can see the order, and rows may stay where they are.
+    # This is False if no later node depends on the row order, so rows can stay on their ranks.
     in_order: bool = True
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
@@ -41,11 +44,12 @@ class Concat(Node):
 
 @frozen
 class Sample(SameColumns):
-    """Keeps each row by a draw that depends on the seed and the row's position alone."""
+    """Keeps each row at random. The draw depends only on the seed and the row's position."""
 
     fraction: float
     seed: int | None
-    # Without a seed, an object of its own: two such samples are never one node.
+    # Without a seed, this is a unique object, so that two such samples are never merged into one
+    # node.
     identity: object = None
 
     def label(self) -> str:
@@ -54,7 +58,7 @@ class Sample(SameColumns):
 
 @frozen
 class Unify(SameColumns):
-    """Gives each column one type on all ranks, where batches had theirs inferred from values."""
+    """Gives each column the same type on all ranks, after types were inferred batch by batch."""
 
     def label(self) -> str:
         return "unify types"

@@ -1,4 +1,7 @@
-"""Combining: one row a key, made without ever holding a key's values together."""
+"""Logical nodes that aggregate rows incrementally, without holding a key's values together.
+
+In both nodes, `tabular` is True for a Table and False for a Bag.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +11,12 @@ import pyarrow as pa
 from mrgraph.ir.aggregates import Aggregation
 from mrgraph.ir.node import Node, frozen
 
+# Each pair is the name of an output column and the aggregate that computes it.
 Aggregates = tuple[tuple[str, Aggregation], ...]
 
 
 def describe(verb: str, keys: tuple[str, ...] | None, aggregates: Aggregates, tabular: bool) -> str:
+    """Returns the plan label of an aggregation."""
     if not tabular:
         return " ".join([verb, *(aggregate.label() for _, aggregate in aggregates)])
     heading = f"{verb} by {', '.join(keys)}" if keys else verb
@@ -21,7 +26,10 @@ def describe(verb: str, keys: tuple[str, ...] | None, aggregates: Aggregates, ta
 def _combined_schema(
     schema: pa.Schema | None, keys: tuple[str, ...] | None, aggregates: Aggregates
 ) -> pa.Schema | None:
-    """Returns None if a user's aggregate decides a type, but checks the other aggregates first."""
+    """Returns the schema of the keys and aggregates, or None if only a run can determine it.
+
+    A user-defined aggregate has no known type, but the other aggregates are still type-checked.
+    """
     if schema is None:
         return None
     types = {name: schema.field(name).type for name in (schema.names if keys is None else keys)}
@@ -33,9 +41,12 @@ def _combined_schema(
 
 @frozen
 class Combine(Node):
-    """Gives the key columns, then one column an aggregate. With no aggregates, distinct keys."""
+    """Produces one row per key, with the key columns followed by one column per aggregate.
 
-    # None: every column, for `distinct` on a Table whose columns are unknown.
+    With no aggregates, it produces the distinct keys.
+    """
+
+    # None means all columns. It is used for `distinct` on a Table whose columns are unknown.
     keys: tuple[str, ...] | None
     aggregates: Aggregates
     tabular: bool
@@ -58,7 +69,7 @@ class Combine(Node):
 
 @frozen
 class CombineAll(Node):
-    """One row for the whole collection, the same on every rank; none if it has no rows."""
+    """Aggregates all rows into one row, which every rank gets. An empty input gives no row."""
 
     aggregates: Aggregates
     tabular: bool

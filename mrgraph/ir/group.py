@@ -1,4 +1,4 @@
-"""Reducing: a function sees all the values of a key at once."""
+"""Logical nodes that group rows by key, so that a function sees all of a key's values at once."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -10,10 +10,10 @@ from mrgraph.ir.node import Node, frozen
 
 @frozen
 class Group(Node):
-    """Over Bags in KEY and VALUE columns.
+    """Groups Bags that have the columns KEY and VALUE.
 
-    Gives `(key, fn(key, values))`, or `(key, values)` with no function. A cogroup gives
-    `(key, (values of each input...))`.
+    It produces `(key, fn(key, values))`, or `(key, values)` if there is no function. A cogroup
+    produces `(key, (values, values, ...))`, with one list per input.
     """
 
     fn: Callable[[Any, list[Any]], Any] | None = None
@@ -26,7 +26,7 @@ class Group(Node):
 
 @frozen
 class ReduceTable(Node):
-    """`fn` gets each group as a batch, key columns included, and returns a batch."""
+    """Calls `fn`, from a batch to a batch, on each group of a Table, key columns included."""
 
     by: tuple[str, ...]
     fn: Callable[[Any], Any]

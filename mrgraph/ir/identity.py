@@ -1,7 +1,7 @@
-"""When two nodes are the same: within one process, and between ranks.
+"""Decides whether two nodes are equivalent, and whether all ranks built the same graph.
 
-Functions are the same only by identity, and are never pickled for it: one lambda pickles
-differently in each process.
+Within a process, functions are compared by identity. They are never pickled for comparison, because
+the same lambda pickles differently in each process.
 """
 
 import functools
@@ -13,62 +13,79 @@ from mrgraph.ir.expr import Expr
 from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.node import Node, post_order
 
-_PLAIN = (str, int, bool, bytes, type(None))
-_NOT_MEANING = ("inputs", "origin", "metadata")
+_PRIMITIVE_TYPES = (str, int, bool, bytes, type(None))
+_NON_PARAMETER_FIELDS = ("inputs", "origin", "metadata")
 
 
 @functools.cache
 def _parameter_names(cls: type) -> tuple[str, ...] | None:
-    """The fields of one of our own frozen classes. Users' dataclasses are opaque."""
+    """Returns the parameter fields of one of mrgraph's dataclasses, or None for any other class.
+
+    A user's dataclass is opaque, like any other object of the user's.
+    """
     fields = getattr(cls, "__dataclass_fields__", None)
     if fields is None or not cls.__module__.startswith("mrgraph."):
         return None
-    return tuple(name for name in fields if name not in _NOT_MEANING)
+    return tuple(name for name in fields if name not in _NON_PARAMETER_FIELDS)
 
 
-def _flatten(root: Any, opaque: Callable[[Any], Hashable], stop: Any = ()) -> list[Hashable]:
-    """Parameters in prefix order, without recursion: an expression may be very deep."""
+def _flatten(
+    root: Any, opaque_key: Callable[[Any], Hashable], opaque_types: Any = ()
+) -> list[Hashable]:
+    """Returns the parameters under `root` as a flat list, in prefix order.
+
+    `opaque_key(value)` stands in for each instance of `opaque_types`, and for each value that is
+    not a primitive, a tuple or one of mrgraph's dataclasses. This does not recurse, because an
+    expression may be very deep.
+    """
     flat: list[Hashable] = []
-    seen: dict[int, int] = {}
+    first_visit: dict[int, int] = {}
     stack = [root]
     while stack:
         value = stack.pop()
         cls: type = type(value)
-        if cls in _PLAIN or cls is float:
+        if cls in _PRIMITIVE_TYPES or cls is float:
             flat.append(repr(value))
         elif cls is tuple:
             flat.append(("tuple", len(value)))
             stack.extend(value)
-        elif isinstance(value, stop) or (names := _parameter_names(cls)) is None:
-            flat.append(opaque(value))
-        elif id(value) in seen:
-            flat.append(("again", seen[id(value)]))
+        elif isinstance(value, opaque_types) or (names := _parameter_names(cls)) is None:
+            flat.append(opaque_key(value))
+        elif id(value) in first_visit:
+            flat.append(("again", first_visit[id(value)]))
         else:
-            seen[id(value)] = len(seen)
+            first_visit[id(value)] = len(first_visit)
             flat.append(cls.__name__)
             stack.extend(getattr(value, name) for name in names)
     return flat
 
 
 def sharing_key(node: Node) -> Hashable:
-    """Equal for nodes that give the same rows. Valid only while the node is alive."""
+    """Returns a key that is equal for nodes with the same class, inputs and parameters.
+
+    Such nodes produce the same rows. The key contains object ids, so it is valid only while the
+    node is alive.
+    """
     return (node.inputs, *_flatten(node, id))
 
 
 def structure_digest(roots: Sequence[Node], *extra: Any) -> int:
-    """Equal on ranks that built the same graph. Functions, data and literals may differ."""
+    """Returns a hash of a graph's structure, which is equal on ranks that built the same graph.
 
-    def opaque(value: Any) -> Hashable:
+    Functions, data and literals are left out, because they may differ between ranks.
+    """
+
+    def opaque_key(value: Any) -> Hashable:
         return tuple(sorted(columns_of(value))) if isinstance(value, Expr) else "?"
 
     numbers = {node: number for number, node in enumerate(post_order(roots))}
-    described = [
-        ([numbers[source] for source in node.inputs], _flatten(node, opaque, Expr))
+    descriptions = [
+        ([numbers[source] for source in node.inputs], _flatten(node, opaque_key, Expr))
         for node in numbers
     ]
-    return digest([described, [numbers[root] for root in roots], extra])
+    return digest([descriptions, [numbers[root] for root in roots], extra])
 
 
-def digest(plain: Iterable[Any]) -> int:
-    """63 bits from values whose `repr` is the same in every process."""
-    return int.from_bytes(hashlib.blake2b(repr(plain).encode(), digest_size=8).digest()) >> 1
+def digest(values: Iterable[Any]) -> int:
+    """Returns a 63-bit hash of values whose `repr` is the same in every process."""
+    return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=8).digest()) >> 1

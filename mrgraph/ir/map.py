@@ -1,4 +1,8 @@
-"""Maps: steps that turn rows into rows on the rank where they are."""
+"""Logical nodes for maps, which transform rows without moving them between ranks.
+
+A `Map` node holds a sequence of steps. It starts with one step, and a rewrite later fuses
+consecutive maps into one node. ITEM, KEY and VALUE are the columns of a Bag's batches.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -15,7 +19,7 @@ Names = tuple[str, ...] | None
 
 @frozen
 class Step:
-    """One verb of a map. It keeps its own origin when maps are fused."""
+    """One operation of a map. It has its own origin, which it keeps when maps are fused."""
 
     origin: Origin
 
@@ -23,16 +27,17 @@ class Step:
         return self.origin.verb
 
     def columns(self, names: Names) -> Names:
+        """Returns the output column names, as `Node.columns` does."""
         return None
 
     def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
-        """See `Node.output_schema`."""
+        """Returns the output schema, as `Node.output_schema` does."""
         return None
 
 
 @frozen
 class Map(Node):
-    """Steps run in turn on each batch."""
+    """Applies its steps, in order, to each batch."""
 
     steps: tuple[Step, ...]
 
@@ -56,7 +61,7 @@ class Map(Node):
 
 
 def mapped(source: Node, *steps: Step) -> Node:
-    """One node a step, as rewrites expect until maps are fused."""
+    """Returns `source` followed by one `Map` per step, as rewrites expect before maps are fused."""
     for step in steps:
         source = Map(inputs=(source,), origin=step.origin, steps=(step,))
     return source
@@ -64,7 +69,7 @@ def mapped(source: Node, *steps: Step) -> Node:
 
 @frozen
 class MapPartitions(Node):
-    """A function from an iterator over a rank's records to an iterable."""
+    """Calls `fn` on an iterator over each rank's records, and produces the items it returns."""
 
     fn: Callable[..., Any]
 
@@ -83,55 +88,55 @@ class FunctionStep(Step):
 
 
 class Apply(FunctionStep):
-    """record -> fn(record)"""
+    """Replaces each record with `fn(record)`."""
 
 
 class StarApply(FunctionStep):
-    """record -> fn(*record)"""
+    """Replaces each record with `fn(*record)`."""
 
 
 class FlatApply(FunctionStep):
-    """record -> each of fn(record)"""
+    """Replaces each record with the items of `fn(record)`."""
 
 
 class FilterRecords(FunctionStep):
-    """The records for which fn(record) is true."""
+    """Keeps the records for which `fn(record)` is true."""
 
 
 class ApplyValues(FunctionStep):
-    """(key, value) -> (key, fn(value))"""
+    """Replaces each `(key, value)` with `(key, fn(value))`."""
 
 
 class KeyBy(FunctionStep):
-    """record -> (fn(record), record)"""
+    """Replaces each record with `(fn(record), record)`."""
 
     def label(self) -> str:
         return f"key by {function_name(self.fn)}"
 
 
 class SplitWords(Step):
-    """A kernel for `flat_map(str.split)`."""
+    """Does the work of `flat_map(str.split)` in a native kernel."""
 
     def label(self) -> str:
         return "split words (kernel)"
 
 
 class AsPairs(Step):
-    """Puts (key, value) records in the columns KEY and VALUE."""
+    """Splits `(key, value)` records into the columns KEY and VALUE."""
 
     def label(self) -> str:
         return "as pairs"
 
 
 class AsItems(Step):
-    """Puts records in the one column ITEM, native if they allow."""
+    """Puts the records in the single column ITEM, as an Arrow array if their types allow it."""
 
     def label(self) -> str:
         return "as records"
 
 
 class AsKeys(Step):
-    """Puts records in the one column KEY."""
+    """Puts the records in the single column KEY."""
 
     def label(self) -> str:
         return "as keys"
@@ -139,10 +144,10 @@ class AsKeys(Step):
 
 @frozen
 class SelectColumn(Step):
-    """One column's values become the records."""
+    """Makes the values of one column the records of a Bag."""
 
     column: str
-    # Each record's first member is the key that it was partitioned by.
+    # This is True if the first item of each record is the key that it was partitioned by.
     keyed_by_first: bool = False
 
     def label(self) -> str:
@@ -151,7 +156,7 @@ class SelectColumn(Step):
 
 @frozen
 class ToTable(Step):
-    """Tuples or dicts become rows; so do plain values, if there is one name."""
+    """Converts tuples, dicts or dataclasses to rows. With one name, plain values work too."""
 
     names: tuple[str, ...]
     schema: Any
@@ -164,44 +169,48 @@ class ToTable(Step):
 
 
 class ToBag(Step):
-    """Rows become named tuples."""
+    """Converts rows to named tuples."""
 
 
 @frozen
 class Project(Step):
-    """Computes columns, all from the input row. With `keeps_rest`, the others stay in place."""
+    """Computes output columns, all from the input row rather than from each other.
+
+    With `keeps_others`, the remaining input columns are kept in their positions.
+    """
 
     outputs: tuple[tuple[str, Expr], ...]
     keeps_others: bool
 
     def label(self) -> str:
-        shown = (
+        descriptions = (
             name if isinstance(expr, Col) and expr.name == name else f"{name} = {expr}"
             for name, expr in self.outputs
         )
-        return f"{'assign' if self.keeps_others else 'select'} {', '.join(shown)}"
+        return f"{'assign' if self.keeps_others else 'select'} {', '.join(descriptions)}"
 
     def columns(self, names: Names) -> Names:
-        made = tuple(name for name, _ in self.outputs)
+        output_names = tuple(name for name, _ in self.outputs)
         if not self.keeps_others:
-            return made
-        return None if names is None else tuple(dict.fromkeys(names + made))
+            return output_names
+        return None if names is None else tuple(dict.fromkeys(names + output_names))
 
     def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
         if schema is None:
             return None
-        kept = {field.name: field.type for field in schema} if self.keeps_others else {}
-        return pa.schema(kept | {name: type_of(expr, schema) for name, expr in self.outputs})
+        kept_types = {field.name: field.type for field in schema} if self.keeps_others else {}
+        return pa.schema(kept_types | {name: type_of(expr, schema) for name, expr in self.outputs})
 
 
 def selection(names: tuple[str, ...], origin: Origin) -> Project:
+    """Returns a step that keeps only the named columns, in that order."""
     outputs = tuple((name, Col(name=name)) for name in names)
     return Project(origin=origin, outputs=outputs, keeps_others=False)
 
 
 @frozen
 class Rename(Step):
-    """Renames columns of a Table whose other columns are unknown."""
+    """Renames columns of a Table whose full list of columns is unknown before the run."""
 
     pairs: tuple[tuple[str, str], ...]
 
@@ -211,7 +220,7 @@ class Rename(Step):
 
 @frozen
 class Filter(Step):
-    """The rows for which an expression is true."""
+    """Keeps the rows for which an expression is true."""
 
     condition: Expr
 
@@ -229,7 +238,7 @@ class Filter(Step):
 
 @frozen
 class ApplyBatches(FunctionStep):
-    """batch -> fn(batch)"""
+    """Replaces each batch of a Table with `fn(batch)`."""
 
     format: Literal["numpy", "arrow"]
     schema: Any
@@ -243,7 +252,7 @@ class ApplyBatches(FunctionStep):
 
 @frozen
 class CastToSchema(Step):
-    """Puts columns in a schema's order, and casts them to its types."""
+    """Puts the columns in a schema's order, and casts them to its types."""
 
     schema: Any
 

@@ -1,4 +1,4 @@
-"""Keeping a collection between runs."""
+"""Logical nodes that store a collection in one run, and read it in later runs."""
 
 from typing import Any
 
@@ -8,12 +8,15 @@ from mrgraph.ir.node import Node, frozen
 
 
 class PersistedHandle:
-    """One persisted collection. Dropping the last reference frees it, with no collective call."""
+    """The stored rows of one persisted collection.
+
+    Dropping the last reference to the handle frees the rows, without a collective call.
+    """
 
     def __init__(self) -> None:
-        # The same on all ranks: a `lowering.rules.persist.Held`.
+        # This is a `lowering.rules.persist.PersistedInfo`, which is the same on all ranks.
         self.info: Any = None
-        # This rank's batches; None before the run and once unpersisted.
+        # This holds the batches of this rank. It is None before the run and after `free`.
         self.part: Any = None
 
     def free(self) -> None:
@@ -22,14 +25,17 @@ class PersistedHandle:
 
 @frozen
 class Persist(Node):
-    """A sink that fills a holding."""
+    """A sink that stores its input's rows in a persisted handle."""
 
     handle: PersistedHandle
 
 
 @frozen
 class Persisted(Node):
-    """A source that reads a holding. `name` tells holdings apart, alike on all ranks."""
+    """A source that reads the rows in a persisted handle.
+
+    `name` identifies the handle, and is the same on all ranks.
+    """
 
     handle: PersistedHandle
     name: str

@@ -1,11 +1,14 @@
-"""Sinks that hand rows back to the script."""
+"""Logical sinks that return rows to the user's script."""
 
 from mrgraph.ir.node import Node, frozen
 
 
 @frozen
 class Collect(Node):
-    """All rows, or the first `limit`, in rank order: on `root`, or on every rank if None."""
+    """Gathers all rows, or the first `limit` rows, in rank order.
+
+    They go to the rank `root`, or to every rank if `root` is None.
+    """
 
     root: int | None = None
     limit: int | None = None
@@ -16,7 +19,7 @@ class Collect(Node):
 
 @frozen
 class CollectLocal(Node):
-    """The rows that are on this rank."""
+    """Returns each rank's own rows to the script on that rank."""
 
     def label(self) -> str:
         return "result"

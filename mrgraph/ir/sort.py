@@ -1,4 +1,4 @@
-"""Ordering a whole collection."""
+"""Logical nodes that sort a whole collection across the ranks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +8,13 @@ from mrgraph.ir.node import SameColumns, frozen
 
 @frozen
 class Sort(SameColumns):
-    """A Table by its columns `by`, nulls last. A Bag has no `by`, and goes by `key` as `sorted`."""
+    """Sorts a Table by the columns `by`, with nulls last, or a Bag by `key`, as `sorted` does.
+
+    For a Bag, `by` is empty.
+    """
 
     by: tuple[str, ...]
-    # One flag a column; one in all for a Bag.
+    # A Table has one flag per column of `by`, and a Bag has a single flag.
     descending: tuple[bool, ...]
     key: Callable[[Any], Any] | None = None
 
@@ -21,6 +24,6 @@ class Sort(SameColumns):
 
 @frozen
 class TopK(Sort):
-    """The first `k` rows of that order."""
+    """Keeps only the first `k` rows of the sorted order."""
 
     k: int

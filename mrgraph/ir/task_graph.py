@@ -1,4 +1,4 @@
-"""A graph of Python calls that Dask has built."""
+"""The logical node for a graph of Python calls that Dask has built."""
 
 from typing import Any, NamedTuple
 
@@ -7,37 +7,41 @@ from mrgraph.ir.sources import Inspected
 
 
 class Shape(NamedTuple):
-    """A task graph without its functions and data.
+    """The structure of a task graph, without its functions and data.
 
-    Tasks are numbered in an order that one process could run them in while holding few values.
+    Tasks are numbered in an order in which a single process could run them while keeping few values
+    in memory.
     """
 
+    # For each task, the numbers of the tasks that it depends on.
     inputs: list[tuple[int, ...]]
-    # Tasks of one layer do like work. Each has a place in `layer_names`.
+    # For each task, its layer, as an index into `layer_names`. The tasks of a layer do similar
+    # work.
     layers: list[int]
     layer_names: list[str]
-    # Data that the graph carries, which rank 0 hands to whichever ranks need it.
+    # The tasks that are data embedded in the graph. Rank 0 sends them to the ranks that need them.
     literals: frozenset[int]
-    # Tasks that share a lock, and so must run in one process.
+    # The tasks that share a lock, and therefore must run in the same process.
     pinned: frozenset[int]
+    # The task for each requested key.
     outputs: tuple[int, ...]
-    # A task writes into an array of the script's, so no other process can run it.
+    # Whether a task writes into an array of the user's script, which no other process can do.
     fills_an_array: bool = False
 
 
 class GraphSource:
-    """One process's graph and the keys wanted of it. Only rank 0's is ever looked at."""
+    """One process's Dask graph and the keys requested from it. Only rank 0's is ever used."""
 
     def __init__(self, graph: Any, keys: list[Any]) -> None:
         self.graph = graph
         self.keys = keys
-        # By task number, once inspected: each a `runtime.dask_graphs.numbering.Call`.
+        # Inspecting the graph fills this with one `runtime.dask.numbering.Call` per task number.
         self.calls: list[Any] = []
 
 
 @frozen
 class TaskGraph(Inspected):
-    """A sink whose result has the values of the wanted keys. Its facts are a `Shape`."""
+    """A sink whose result holds the values of the requested keys. Its `metadata` is a `Shape`."""
 
     source: GraphSource
     output_count: int

@@ -124,7 +124,7 @@ def test_batches_are_checked():
         "read-only": table.map_batches(lambda batch: batch["a"].fill(0)),
         "has nulls": mr.from_table({"a": [1, None]}).map_batches(dict),
         "no column 'b'": table.map_batches(dict).select("b"),
-        "of one length": table.map_batches(lambda batch: {"a": [1], "b": [1, 2]}),
+        "must have the same length": table.map_batches(lambda batch: {"a": [1], "b": [1, 2]}),
     }
     if mr.size() > 1:
         faults["pass schema="] = table.map_batches(lambda batch: {f"a{batch['a'][0]}": [0]})

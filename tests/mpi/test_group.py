@@ -172,7 +172,7 @@ def test_faults_raise_on_every_rank():
         (pairs.groupby(list), "a key cannot be of type list"),
         (pairs.cogroup(pairs, partitioner=lambda key, ranks: ranks), "a partitioner must"),
         (table.reduce("k", lambda group: None), "expected a dict of arrays"),
-        (table.reduce("k", lambda group: {"a": group["k"], "b": [1]}), "of one length"),
+        (table.reduce("k", lambda group: {"a": group["k"], "b": [1]}), "must have the same length"),
         (table.reduce("k", lambda group: {f"c{group['k'][0]}": 1}), "has the columns"),
         (table.reduce("k", lambda group: {"a": 2.5}, schema={"a": int}), "column 'a'"),
     ]:

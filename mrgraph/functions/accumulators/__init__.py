@@ -1,1 +1,1 @@
-"""The table of groups behind every combine, and one accumulator for each aggregate."""
+"""Accumulators, each of which holds the state of one aggregate for every group."""

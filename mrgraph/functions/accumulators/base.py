@@ -1,4 +1,8 @@
-"""What an accumulator is, and the storage that several kinds share."""
+"""The interface of accumulators, and the state storage that several of them share.
+
+An accumulator never sees keys. Its caller numbers the groups from 0, and passes the group number of
+each row along with the values.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,27 +17,35 @@ from mrgraph.functions.values import Mask, valid_rows
 
 
 class Grouped(NamedTuple):
-    """Each row's group. New groups, from `before` up to `size`, are numbered as they appear."""
+    """The group number of each row in a batch.
+
+    The groups from `first_new_group` up to `group_count` are new in this batch, and are numbered in
+    order of first appearance.
+    """
 
     groups: Rows
-    before: int
-    size: int
-    # False once rows have been left out, so that a new group may have none.
-    whole: bool = True
+    first_new_group: int
+    group_count: int
+    # This is False if rows were dropped, in which case a new group may have no rows.
+    has_all_rows: bool = True
 
     def without_nulls(self, values: pa.Array) -> tuple["Grouped", pa.Array]:
+        """Returns the groups and the values without the rows whose value is null."""
         if not values.null_count:
             return self, values
         kept = np.empty(0, np.uint32)
         if values.null_count < len(values):
             kept = np.flatnonzero(np.asarray(valid_rows(values))).astype(np.uint32)
-        return self._replace(groups=self.groups[kept], whole=False), columns.take(values, kept)
+        return self._replace(groups=self.groups[kept], has_all_rows=False), columns.take(
+            values, kept
+        )
 
 
 class Accumulator:
-    """One aggregate's state for each group. It may never hear of some groups.
+    """Holds the state of one aggregate for each group. Some groups may never get a value.
 
-    States tell their own types, so an accumulator that has seen no rows can merge them.
+    Partial states carry their own types, so an accumulator that has seen no input rows can merge
+    them. By default, a group's partial state is its result, and is merged like an input value.
     """
 
     @property
@@ -41,22 +53,24 @@ class Accumulator:
         raise NotImplementedError
 
     def add(self, rows: Grouped, values: Any) -> None:
-        """Input rows. `values` is None for an aggregate that reads no column."""
+        """Adds input rows to their groups. `values` is None if the aggregate reads no column."""
         raise NotImplementedError
 
     def results(self, start: int, stop: int) -> Column:
+        """Returns the final values of the groups from `start` up to `stop`."""
         raise NotImplementedError
 
     def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
-        """What `states` gave, here or on another rank."""
+        """Merges partial states, which `states` returned on this rank or on another."""
         self.add(rows, states[0])
 
     def states(self, start: int, stop: int) -> list[Column]:
+        """Returns the partial states of the groups from `start` up to `stop`, as columns."""
         return [self.results(start, stop)]
 
 
 class StateArray:
-    """A row of numbers for each group, which starts as `identity`."""
+    """A growable array with one row of numbers per group. Each row starts as `identity`."""
 
     def __init__(self, dtype: DTypeLike, identity: Sequence[Any]) -> None:
         self._identity = np.array(identity, dtype)
@@ -65,11 +79,17 @@ class StateArray:
 
     @property
     def nbytes(self) -> int:
-        """Memory that was never written to is not resident, but growing copies what was."""
+        """Twice the bytes in use, because growing the array copies them.
+
+        The spare capacity is not counted, since memory that was never written to is not resident.
+        """
         return 2 * self._size * self._identity.nbytes
 
     def flat(self, stop: int, start: int = 0) -> NDArray[Any]:
-        """A writable view of these groups' numbers."""
+        """Returns a flat, writable view of the groups from `start` up to `stop`.
+
+        Groups that do not exist yet are created.
+        """
         if stop > len(self._rows):
             larger = np.empty((4 * stop, len(self._identity)), self._rows.dtype)
             larger[: self._size] = self._rows[: self._size]
@@ -81,20 +101,23 @@ class StateArray:
 
 
 class Validity:
-    """Which groups have had a value. It keeps no flags while that is all of them."""
+    """Tracks which groups have had a value. It stores no flags as long as all of them have."""
 
     def __init__(self) -> None:
-        self._leading = 0
+        # All groups below this number have had a value.
+        self._valid_prefix = 0
         self._flags = StateArray(bool, [False])
 
     def mark(self, rows: Grouped) -> None:
-        if rows.whole and self._leading == rows.before:
-            self._leading = rows.size
+        """Records that the groups of these rows have had a value."""
+        if rows.has_all_rows and self._valid_prefix == rows.first_new_group:
+            self._valid_prefix = rows.group_count
         else:
-            self._flags.flat(rows.size)[rows.groups] = True
+            self._flags.flat(rows.group_count)[rows.groups] = True
 
     def flags(self, start: int, stop: int) -> Mask | None:
-        if stop <= self._leading:
+        """Returns whether each group has had a value, or None if all are known to have."""
+        if stop <= self._valid_prefix:
             return None
-        flags: Mask = self._flags.flat(stop, start) | (np.arange(start, stop) < self._leading)
+        flags: Mask = self._flags.flat(stop, start) | (np.arange(start, stop) < self._valid_prefix)
         return flags

@@ -1,4 +1,4 @@
-"""The accumulator of a user's own aggregate over a Table's column."""
+"""The accumulator for a user-defined `Aggregate` over a Table's column."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +11,10 @@ from mrgraph.functions.accumulators.base import Accumulator, Grouped
 
 
 class Custom(Accumulator):
-    """Each state is in a tuple of its own, and None stands for a group that has had no value."""
+    """Calls `partial` on each group's values in a batch, and merges the states with `combine`.
+
+    Each state is wrapped in a 1-tuple, so that None can stand for a group that has had no value.
+    """
 
     def __init__(
         self,
@@ -30,27 +33,30 @@ class Custom(Accumulator):
 
     def add(self, rows: Grouped, values: Any) -> None:
         rows, values = rows.without_nulls(values)
-        touched, places = np.unique(rows.groups, return_inverse=True)
-        order, bounds = keys.group_rows(places.astype(np.uint32), len(touched))
-        placed = tables.to_numpy(self._column, columns.take(values, order))
+        batch_groups, local_groups = np.unique(rows.groups, return_inverse=True)
+        order, bounds = keys.group_rows(local_groups.astype(np.uint32), len(batch_groups))
+        grouped_values = tables.to_numpy(self._column, columns.take(values, order))
         partial = self._partial
-        states = [(partial(placed[bounds[n] : bounds[n + 1]]),) for n in range(len(touched))]
-        self.merge(rows._replace(groups=touched), [states])
+        states = [
+            (partial(grouped_values[bounds[n] : bounds[n + 1]]),) for n in range(len(batch_groups))
+        ]
+        self.merge(rows._replace(groups=batch_groups), [states])
 
     def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
-        held, combine = self._upto(rows.size), self._combine
+        own_states, combine = self._grow_to(rows.group_count), self._combine
         for group, state in zip(rows.groups.tolist(), states[0], strict=True):
             if state:
-                before = held[group]
-                held[group] = (combine(before[0], state[0]),) if before else state
+                current = own_states[group]
+                own_states[group] = (combine(current[0], state[0]),) if current else state
 
     def states(self, start: int, stop: int) -> list[Column]:
-        return [self._upto(stop)[start:stop]]
+        return [self._grow_to(stop)[start:stop]]
 
     def results(self, start: int, stop: int) -> Column:
         finalize = self._finalize or (lambda state: state)
-        return [state and finalize(state[0]) for state in self._upto(stop)[start:stop]]
+        return [state and finalize(state[0]) for state in self._grow_to(stop)[start:stop]]
 
-    def _upto(self, size: int) -> list[tuple[Any] | None]:
+    def _grow_to(self, size: int) -> list[tuple[Any] | None]:
+        """Extends the list of states to at least `size` groups, and returns it."""
         self._states += [None] * (size - len(self._states))
         return self._states

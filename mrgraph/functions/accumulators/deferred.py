@@ -1,4 +1,4 @@
-"""An accumulator for a Table's column whose type is known only once a batch arrives."""
+"""An accumulator for a Table's column whose type is not known until a batch arrives."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from mrgraph.functions.values import converted
 
 
 class Deferred(Accumulator):
-    """Makes the real accumulator at the first column that has a type other than null.
+    """Creates the real accumulator when the first column with a non-null type arrives.
 
     That column may hold input values or partial states. Until it arrives, every state is null.
     """
@@ -20,10 +20,18 @@ class Deferred(Accumulator):
         self,
         result_type: Callable[[pa.DataType], pa.DataType],
         working_type: Callable[[pa.DataType], pa.DataType],
-        make: Callable[[pa.DataType], Accumulator],
+        make_accumulator: Callable[[pa.DataType], Accumulator],
     ) -> None:
-        """`result_type` and `working_type` take the column's type. `make` takes the working type."""
-        self._result_type, self._working_type, self._make = result_type, working_type, make
+        """Takes functions of a type, which are called once the column's type is known.
+
+        `result_type` and `working_type` take the column's type. The working type is the one that
+        values are converted to for accumulation, and `make_accumulator` takes it.
+        """
+        self._result_type, self._working_type, self._make_accumulator = (
+            result_type,
+            working_type,
+            make_accumulator,
+        )
         self._inner: Accumulator | None = None
         self._type: pa.DataType = pa.null()
 
@@ -42,7 +50,10 @@ class Deferred(Accumulator):
             inner.merge(rows, [first, *states[1:]])
 
     def states(self, start: int, stop: int) -> list[Column]:
-        """The first state column has the result's type, so that a receiver can learn that type."""
+        """Returns the partial states.
+
+        The first column has the result type, so that a receiver can learn that type.
+        """
         if not self._inner:
             return [pa.nulls(stop - start)]
         first, *others = self._inner.states(start, stop)
@@ -57,5 +68,8 @@ class Deferred(Accumulator):
         """Returns the values in the working type, and the accumulator that takes them."""
         working_type = self._working_type(values.type)
         if not self._inner:
-            self._type, self._inner = self._result_type(values.type), self._make(working_type)
+            self._type, self._inner = (
+                self._result_type(values.type),
+                self._make_accumulator(working_type),
+            )
         return converted(values, working_type), self._inner

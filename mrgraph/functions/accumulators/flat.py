@@ -1,4 +1,8 @@
-"""Between Arrow columns and the flat arrays of 64-bit numbers that accumulating kernels take."""
+"""Converts between Arrow columns and the flat 64-bit arrays that the kernels accumulate.
+
+A vector column, which has a fixed-size list type, has several numbers per row. They are called its
+elements. Any other column has one element per row.
+"""
 
 from typing import Any
 
@@ -11,7 +15,7 @@ from mrgraph.functions.values import Mask, bitmap, to_numpy
 
 
 def element_of(type: pa.DataType) -> tuple[pa.DataType, int]:
-    """The type of a column's numbers, and how many a row has."""
+    """Returns the element type of a column type, and the number of elements per row."""
     width = 1
     while pa.types.is_fixed_size_list(type):
         type, width = type.value_type, width * type.list_size
@@ -19,24 +23,31 @@ def element_of(type: pa.DataType) -> tuple[pa.DataType, int]:
 
 
 def with_element(type: pa.DataType, element: pa.DataType) -> pa.DataType:
+    """Returns a type with the same vector shape as `type`, but with the given element type."""
     if pa.types.is_fixed_size_list(type):
         return pa.list_(with_element(type.value_type, element), type.list_size)
     return element
 
 
 def kernel_dtype(element: pa.DataType) -> type[np.number[Any]] | None:
-    """None for a type that is no kind of number. A decimal takes two words."""
+    """Returns the NumPy type in which the kernels hold an element, or None if it is not numeric.
+
+    Booleans and temporal values count as integers. A decimal takes two 64-bit words.
+    """
     if pa.types.is_floating(element):
         return np.float64
     if element == pa.uint64() or pa.types.is_decimal128(element):
         return np.uint64
     is_time = pa.types.is_temporal(element) and not pa.types.is_interval(element)
-    is_whole = pa.types.is_integer(element) or pa.types.is_boolean(element)
-    return np.int64 if is_whole or is_time else None
+    is_integral = pa.types.is_integer(element) or pa.types.is_boolean(element)
+    return np.int64 if is_integral or is_time else None
 
 
 def flatten(name: str, array: pa.Array) -> NDArray[Any]:
-    """The numbers of a column without nulls."""
+    """Returns the elements of a column without null rows, as a flat array of their kernel type.
+
+    `name` is the column's name, for error messages.
+    """
     type = array.type
     if pa.types.is_fixed_size_list(type):
         width = type.list_size
@@ -55,6 +66,7 @@ def flatten(name: str, array: pa.Array) -> NDArray[Any]:
 
 
 def unflatten(numbers: NDArray[Any], type: pa.DataType, rows: int, valid: Mask | None) -> pa.Array:
+    """Converts a flat array back to a column of `type`, with nulls where `valid` is False."""
     if pa.types.is_fixed_size_list(type):
         inner = unflatten(numbers, type.value_type, rows * type.list_size, None)
         return pa.Array.from_buffers(type, rows, [bitmap(valid)], children=[inner])

@@ -1,4 +1,4 @@
-"""Accumulators of a Bag's values, whose types may differ from batch to batch."""
+"""Accumulators that fold a Bag's values, whose types may differ from batch to batch."""
 
 import copy
 import operator
@@ -16,21 +16,29 @@ from mrgraph.functions.accumulators.base import Accumulator, Grouped, StateArray
 from mrgraph.functions.accumulators.numeric import Extremes, FloatSums, IntegerSums
 from mrgraph.functions.accumulators.text import TextExtremes, TextFold
 
+# The folds that a native kernel can do in place of the user's function.
 Kernel = Literal["sum", "min", "max"]
 
-_IMMUTABLE = (int, float, complex, bool, str, bytes, type(None))
+_IMMUTABLE_TYPES = (int, float, complex, bool, str, bytes, type(None))
 
 
-def _exact(values: list[Any]) -> list[Any]:
-    """NumPy's integers would wrap in a sum, and its booleans would only be or-ed."""
-    narrow = {cls for cls in set(map(type, values)) if issubclass(cls, np.integer | np.bool_)}
-    narrow.discard(np.timedelta64)
+def _to_python_ints(values: list[Any]) -> list[Any]:
+    """Converts NumPy integers and booleans to Python integers, so that their sum is exact.
+
+    NumPy would wrap integers around on overflow, and would add booleans as a logical or.
+    """
+    numpy_types = {cls for cls in set(map(type, values)) if issubclass(cls, np.integer | np.bool_)}
+    numpy_types.discard(np.timedelta64)
     return (
-        [int(value) if type(value) in narrow else value for value in values] if narrow else values
+        [int(value) if type(value) in numpy_types else value for value in values]
+        if numpy_types
+        else values
     )
 
 
-class _Objects(Accumulator):
+class _ObjectFold(Accumulator):
+    """Folds values with a Python function, and keeps each group's state as a Python object."""
+
     def __init__(self, fn: Callable[[Any, Any], Any], states: list[Any]) -> None:
         self._fn, self._states = fn, states
 
@@ -49,80 +57,98 @@ class _Objects(Accumulator):
         return columns.pack(self._states[start:stop])
 
 
-class FoldFrom(_Objects):
+class FoldFrom(_ObjectFold):
+    """Folds values with `binop` from a copy of `initial`, and merges states with `combine`."""
+
     def __init__(
         self, binop: Callable[[Any, Any], Any], initial: Any, combine: Callable[[Any, Any], Any]
     ) -> None:
         super().__init__(combine, [])
         self._binop = binop
-        is_shared = type(initial) in _IMMUTABLE
-        self._start = (lambda: initial) if is_shared else (lambda: copy.deepcopy(initial))
+        is_immutable = type(initial) in _IMMUTABLE_TYPES
+        self._new_state = (lambda: initial) if is_immutable else (lambda: copy.deepcopy(initial))
 
     def add(self, rows: Grouped, values: Any) -> None:
         values = columns.to_list(values)
-        accumulate.fold_objects(self._states, rows.groups, values, self._binop, self._start)
+        accumulate.fold_objects(self._states, rows.groups, values, self._binop, self._new_state)
 
 
 class _NumberFold(Accumulator):
-    """A Python function over integers or floats. A state is an object only during a call."""
+    """Folds integers or floats with a Python function, and keeps the states in a NumPy array.
+
+    A state is a Python object only during a call of the function.
+    """
 
     def __init__(self, type: pa.DataType, fn: Callable[[Any, Any], Any]) -> None:
         self._fn = fn
-        self._cells = StateArray(np.int64 if type == pa.int64() else np.float64, [0])
-        # Set if the function gave anything else: all states, as objects.
-        self.escaped: list[Any] | None = None
+        self._state_array = StateArray(np.int64 if type == pa.int64() else np.float64, [0])
+        # If the function returns a value that the array cannot hold, this is set to all the states
+        # as Python objects, and `Fold` continues from them.
+        self.object_states: list[Any] | None = None
 
     @property
     def nbytes(self) -> int:
-        return self._cells.nbytes
+        return self._state_array.nbytes
 
     def add(self, rows: Grouped, values: Any) -> None:
-        states, numbers = self._cells.flat(rows.size), columns.numbers_of(values)
-        if stop := accumulate.fold_numbers(states, rows.groups, numbers, rows.before, self._fn):
-            row, known, result = stop
-            self.escaped = escaped = states[:known].tolist()
-            escaped[rows.groups[row]] = result
-            rest = slice(row + 1, None)
+        states, numbers = self._state_array.flat(rows.group_count), columns.numbers_of(values)
+        if mismatch := accumulate.fold_numbers(
+            states, rows.groups, numbers, rows.first_new_group, self._fn
+        ):
+            row, group_count, result = mismatch
+            self.object_states = object_states = states[:group_count].tolist()
+            object_states[rows.groups[row]] = result
+            remaining = slice(row + 1, None)
             accumulate.fold_objects(
-                escaped, rows.groups[rest], numbers[rest].tolist(), self._fn, None
+                object_states, rows.groups[remaining], numbers[remaining].tolist(), self._fn, None
             )
 
     def results(self, start: int, stop: int) -> Column:
-        return columns.from_numbers(self._cells.flat(stop, start).copy())
+        return columns.from_numbers(self._state_array.flat(stop, start).copy())
 
 
 class Fold(Accumulator):
-    """Keeps states native while all values have one type that allows it, and as objects after."""
+    """Folds a Bag's values with `fn`, using the fastest accumulator that their type allows.
+
+    The states stay in native form as long as all values have the same supported type. After that
+    they are Python objects. `kernel` names a native equivalent of `fn`, if there is one.
+    """
 
     def __init__(self, fn: Callable[[Any, Any], Any], kernel: Kernel | None, garbage: int) -> None:
         self._fn, self._kernel, self._garbage = fn, kernel, garbage
-        self._states: Accumulator = _Objects(fn, [])
+        self._inner: Accumulator = _ObjectFold(fn, [])
         self._type: pa.DataType | None = None
 
     @property
     def nbytes(self) -> int:
-        return self._states.nbytes
+        return self._inner.nbytes
 
     def add(self, rows: Grouped, values: Any) -> None:
         if not len(values):
             return
         if self._fn is operator.add and isinstance(values, list):
-            values = _exact(values)
+            values = _to_python_ints(values)
         type = None if isinstance(values, list) or values.null_count else values.type
-        if not rows.before:
-            self._type, self._states = type, self._native(type) or self._states
-        elif type != self._type and not isinstance(self._states, _Objects):
-            self._states = _Objects(self._fn, columns.to_list(self.results(0, rows.before)))
-        self._states.add(rows, values)
-        if isinstance(self._states, TextFold | _NumberFold) and self._states.escaped is not None:
-            self._states = _Objects(self._fn, self._states.escaped)
+        if not rows.first_new_group:
+            self._type, self._inner = type, self._native_accumulator(type) or self._inner
+        elif type != self._type and not isinstance(self._inner, _ObjectFold):
+            self._inner = _ObjectFold(
+                self._fn, columns.to_list(self.results(0, rows.first_new_group))
+            )
+        self._inner.add(rows, values)
+        if (
+            isinstance(self._inner, TextFold | _NumberFold)
+            and self._inner.object_states is not None
+        ):
+            self._inner = _ObjectFold(self._fn, self._inner.object_states)
 
     def results(self, start: int, stop: int) -> Column:
-        if isinstance(self._states, IntegerSums) and self._states.has_wrapped:
-            return columns.pack(self._states.unbounded(start, stop))
-        return self._states.results(start, stop)
+        if isinstance(self._inner, IntegerSums) and self._inner.has_wrapped:
+            return columns.pack(self._inner.exact_sums(start, stop))
+        return self._inner.results(start, stop)
 
-    def _native(self, type: pa.DataType | None) -> Accumulator | None:
+    def _native_accumulator(self, type: pa.DataType | None) -> Accumulator | None:
+        """Returns an accumulator with native states for this type, or None if there is none."""
         kernel = self._kernel
         is_extreme, greatest = kernel in ("min", "max"), kernel == "max"
         if type is None:

@@ -1,4 +1,7 @@
-"""Accumulators whose states are numbers, or vectors of them taken element by element."""
+"""Accumulators whose states are numbers. Vector columns are aggregated element by element.
+
+A `name` argument is the name of the input column, for error messages.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,61 +25,67 @@ from mrgraph.functions.constants import MAX_DIGITS
 
 
 class Counts(Accumulator):
+    """Counts each group's rows, or its non-null values if it is given a column."""
+
     def __init__(self) -> None:
-        self._cells = StateArray(np.int64, [0])
+        self._state_array = StateArray(np.int64, [0])
 
     @property
     def nbytes(self) -> int:
-        return self._cells.nbytes
+        return self._state_array.nbytes
 
     def add(self, rows: Grouped, values: Any) -> None:
         if values is not None:
             rows, _ = rows.without_nulls(values)
-        if rows.size == 1:
-            self._cells.flat(1)[0] += len(rows.groups)
+        if rows.group_count == 1:
+            self._state_array.flat(1)[0] += len(rows.groups)
         else:
-            accumulate.count(self._cells.flat(rows.size), rows.groups)
+            accumulate.count(self._state_array.flat(rows.group_count), rows.groups)
 
     def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
         counts = columns.numbers_of(states[0])
-        accumulate.add_integers(self._cells.flat(rows.size), rows.groups, counts)
+        accumulate.add_integers(self._state_array.flat(rows.group_count), rows.groups, counts)
 
     def results(self, start: int, stop: int) -> pa.Array:
-        return columns.from_buffers(pa.int64(), stop - start, self._cells.flat(stop, start))
+        return columns.from_buffers(pa.int64(), stop - start, self._state_array.flat(stop, start))
 
 
-class _Numbers(Accumulator):
-    """Gives a column of `type`, with a null for each group that had no value."""
+class _NumericAccumulator(Accumulator):
+    """A base class for results of `type`, with a null for each group that has had no value."""
 
     def __init__(self, name: str, type: pa.DataType, identity: Sequence[Any]) -> None:
         self._name, self._type = name, type
         element, width = element_of(type)
         self._is_decimal = pa.types.is_decimal(element)
-        self._cells = StateArray(np.dtype(kernel_dtype(element)), list(identity) * width)
-        self._presence = Validity()
+        self._state_array = StateArray(np.dtype(kernel_dtype(element)), list(identity) * width)
+        self._validity = Validity()
 
     @property
     def nbytes(self) -> int:
-        return self._cells.nbytes
+        return self._state_array.nbytes
 
     def add(self, rows: Grouped, values: Any) -> None:
         rows, values = rows.without_nulls(values)
-        self._presence.mark(rows)
-        self._update(rows, self._cells.flat(rows.size), flatten(self._name, values))
+        self._validity.mark(rows)
+        self._update(rows, self._state_array.flat(rows.group_count), flatten(self._name, values))
 
     def _update(self, rows: Grouped, states: NDArray[Any], values: NDArray[Any]) -> None:
+        """Folds the flattened non-null values into the flattened states, in place."""
         raise NotImplementedError
 
     def results(self, start: int, stop: int) -> pa.Array:
-        valid = self._presence.flags(start, stop)
-        return unflatten(self._cells.flat(stop, start), self._type, stop - start, valid)
+        valid = self._validity.flags(start, stop)
+        return unflatten(self._state_array.flat(stop, start), self._type, stop - start, valid)
 
 
-class Extremes(_Numbers):
+class Extremes(_NumericAccumulator):
+    """Keeps each group's maximum if `greatest`, or else its minimum. NaN follows all numbers."""
+
     def __init__(self, name: str, type: pa.DataType, greatest: bool) -> None:
         element, _ = element_of(type)
         identity: list[Any]
         if pa.types.is_decimal(element):
+            # These are the low and high words of the smallest or largest 128-bit integer.
             identity = [0, 2**63] if greatest else [2**64 - 1, 2**63 - 1]
         elif pa.types.is_floating(element):
             identity = [-np.inf if greatest else np.nan]
@@ -87,11 +96,13 @@ class Extremes(_Numbers):
         self._greatest = greatest
 
     def _update(self, rows: Grouped, states: NDArray[Any], values: NDArray[Any]) -> None:
-        keep = accumulate.keep_extreme_decimals if self._is_decimal else accumulate.keep_extremes
-        keep(states, rows.groups, values, self._greatest)
+        kernel = accumulate.keep_extreme_decimals if self._is_decimal else accumulate.keep_extremes
+        kernel(states, rows.groups, values, self._greatest)
 
 
-class FloatSums(_Numbers):
+class FloatSums(_NumericAccumulator):
+    """Sums each group's values as 64-bit floats."""
+
     def __init__(self, name: str, type: pa.DataType) -> None:
         super().__init__(name, with_element(type, pa.float64()), [-0.0])
 
@@ -99,17 +110,24 @@ class FloatSums(_Numbers):
         accumulate.add_floats(states, rows.groups, values.astype(np.float64, copy=False))
 
 
-class DecimalSums(_Numbers):
+class DecimalSums(_NumericAccumulator):
+    """Sums each group's decimals exactly, at the maximum precision and the input's scale."""
+
     def __init__(self, name: str, type: pa.DataType) -> None:
-        total = pa.decimal128(MAX_DIGITS, element_of(type)[0].scale)
-        super().__init__(name, with_element(type, total), [0, 0])
+        sum_type = pa.decimal128(MAX_DIGITS, element_of(type)[0].scale)
+        super().__init__(name, with_element(type, sum_type), [0, 0])
 
     def _update(self, rows: Grouped, states: NDArray[Any], values: NDArray[Any]) -> None:
         accumulate.add_decimals(states, rows.groups, values)
 
 
-class IntegerSums(_Numbers):
-    """Sums wrap and count their carries, so only the total need fit, whatever the order."""
+class IntegerSums(_NumericAccumulator):
+    """Sums each group's integers exactly.
+
+    The sums wrap around and their carries are counted, so only the final total must fit in 64 bits,
+    whatever the order of the values. Once any sum has wrapped, the partial states have a second
+    column with the carries.
+    """
 
     def __init__(self, name: str, type: pa.DataType) -> None:
         element, self._width = element_of(type)
@@ -119,19 +137,19 @@ class IntegerSums(_Numbers):
         self.has_wrapped = False
 
     def _update(self, rows: Grouped, states: NDArray[Any], values: NDArray[Any]) -> None:
-        for places, carry in zip(
+        for indices, carry in zip(
             accumulate.add_integers(states, rows.groups, values), (1, -1), strict=True
         ):
-            if places:
+            if indices:
                 self.has_wrapped = True
-                np.add.at(self._carries.flat(rows.size), places, carry)
+                np.add.at(self._carries.flat(rows.group_count), indices, carry)
 
     def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
         self.add(rows, states[0])
         if len(states) > 1:
             self.has_wrapped = True
             carries = flatten(self._name, states[1])
-            accumulate.add_integers(self._carries.flat(rows.size), rows.groups, carries)
+            accumulate.add_integers(self._carries.flat(rows.group_count), rows.groups, carries)
 
     def states(self, start: int, stop: int) -> list[Column]:
         sums = super().results(start, stop)
@@ -147,13 +165,15 @@ class IntegerSums(_Numbers):
             )
         return super().results(start, stop)
 
-    def unbounded(self, start: int, stop: int) -> list[int]:
-        """The sums as Python's integers."""
-        sums, carries = self._cells.flat(stop, start), self._carries.flat(stop, start)
+    def exact_sums(self, start: int, stop: int) -> list[int]:
+        """Returns the sums as Python integers, which may exceed 64 bits."""
+        sums, carries = self._state_array.flat(stop, start), self._carries.flat(stop, start)
         return [s + (carry << 64) for s, carry in zip(sums.tolist(), carries.tolist(), strict=True)]
 
 
 class Means(Accumulator):
+    """Computes each group's mean. A partial state has two columns: a float sum and a count."""
+
     def __init__(self, name: str, type: pa.DataType) -> None:
         self._name, self._sums, self._counts = name, FloatSums(name, type), Counts()
 
@@ -183,32 +203,38 @@ class Means(Accumulator):
 
 
 class Variances(Accumulator):
-    """A state is three columns: counts, means, and sums of squared deviations from those."""
+    """Computes each group's variance.
+
+    A partial state has three columns: the count, the mean, and the sum of squared deviations from
+    the mean.
+    """
 
     def __init__(self, name: str, type: pa.DataType, ddof: int) -> None:
         self._name, self._ddof = name, ddof
         self._type, self._width = with_element(type, pa.float64()), element_of(type)[1]
-        self._cells = StateArray(np.float64, [0, 0, 0] * self._width)
+        self._state_array = StateArray(np.float64, [0, 0, 0] * self._width)
 
     @property
     def nbytes(self) -> int:
-        return self._cells.nbytes
+        return self._state_array.nbytes
 
     def add(self, rows: Grouped, values: Any) -> None:
         rows, values = rows.without_nulls(values)
         numbers = flatten(self._name, values).astype(np.float64, copy=False)
-        accumulate.add_moments(self._cells.flat(rows.size), rows.groups, numbers, False)
+        accumulate.add_moments(
+            self._state_array.flat(rows.group_count), rows.groups, numbers, False
+        )
 
     def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
         moments = np.column_stack([flatten(self._name, state) for state in states]).reshape(-1)
-        accumulate.add_moments(self._cells.flat(rows.size), rows.groups, moments, True)
+        accumulate.add_moments(self._state_array.flat(rows.group_count), rows.groups, moments, True)
 
     def states(self, start: int, stop: int) -> list[Column]:
-        moments = self._cells.flat(stop, start)
+        moments = self._state_array.flat(stop, start)
         return [unflatten(moments[n::3], self._type, stop - start, None) for n in range(3)]
 
     def results(self, start: int, stop: int) -> pa.Array:
-        counts, _, squares = self._cells.flat(stop, start).reshape(-1, 3).T
+        counts, _, squares = self._state_array.flat(stop, start).reshape(-1, 3).T
         valid = counts[:: self._width] > max(self._ddof, 0)
         variances = squares / np.maximum(counts - self._ddof, 1)
         return unflatten(variances, self._type, stop - start, valid)
