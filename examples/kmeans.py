@@ -1,6 +1,8 @@
-"""Lloyd's k-means on the rows of a two-dimensional .npy file, from its first k rows.
+"""Clusters the rows of a two-dimensional .npy file with k-means (Lloyd's algorithm).
 
-mpiexec -n 4 python examples/kmeans.py points.npy 8
+    mpiexec -n 4 python examples/kmeans.py points.npy 8
+
+The second argument is k. The first k rows are the initial centres, and the final ones are printed.
 """
 
 import sys
@@ -13,18 +15,20 @@ points = mr.read_npy(sys.argv[1], columns=["point"]).persist()
 centres = np.array(points.take(int(sys.argv[2]))["point"].to_pylist())
 
 
-def label(batch):
+def assign_clusters(batch):
+    """Labels each point in a batch with the index of its nearest centre."""
+    # These squared distances leave out the point's own norm, which is the same for every centre.
     distances = (centres**2).sum(axis=1) - 2 * batch["point"] @ centres.T
     return {"point": batch["point"], "cluster": distances.argmin(axis=1)}
 
 
-# A closure reads its variables when the graph runs, so one graph serves every round.
-means = points.map_batches(label).combine("cluster", centre=mr.mean("point"))
+# `assign_clusters` reads `centres` when the graph runs, so every iteration can reuse one graph.
+means = points.map_batches(assign_clusters).combine("cluster", centre=mr.mean("point"))
 for _ in range(100):
-    found, before = means.compute().to_pydict(), centres
-    centres = before.copy()
-    centres[found["cluster"]] = found["centre"]
-    if np.allclose(centres, before, rtol=0, atol=1e-9):
+    new_means, old_centres = means.compute().to_pydict(), centres
+    centres = old_centres.copy()
+    centres[new_means["cluster"]] = new_means["centre"]
+    if np.allclose(centres, old_centres, rtol=0, atol=1e-9):
         break
 
 if mr.rank() == 0:

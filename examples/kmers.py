@@ -1,6 +1,8 @@
-"""The most frequent k-mers of a FASTQ file. A k-mer and its reverse complement count as one.
+"""Prints the number of distinct k-mers in a FASTQ file, and the five most frequent ones.
 
-mpiexec -n 4 python examples/kmers.py reads.fq 21
+    mpiexec -n 4 python examples/kmers.py reads.fq 21
+
+The second argument is k. A k-mer and its reverse complement count as the same k-mer.
 """
 
 import sys
@@ -11,14 +13,16 @@ path, k = sys.argv[1], int(sys.argv[2])
 COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
 
-def kmers(read):
+def canonical_kmers(read):
+    """Yields each k-mer of a read, or its reverse complement if that sorts first."""
+    # The sequence is the second line of a record. No k-mer may include an unknown base (N).
     for bases in read.split("\n")[1].split("N"):
         reverse, length = bases.translate(COMPLEMENT)[::-1], len(bases)
-        for at in range(length - k + 1):
-            yield min(bases[at : at + k], reverse[length - at - k : length - at])
+        for start in range(length - k + 1):
+            yield min(bases[start : start + k], reverse[length - start - k : length - start])
 
 
-counts = mr.read_text(path, lines_per_record=4).flat_map(kmers).frequencies()
+counts = mr.read_text(path, lines_per_record=4).flat_map(canonical_kmers).frequencies()
 distinct, top = mr.compute(counts.count(), counts.topk(5, key=lambda pair: (pair[1], pair[0])))
 
 if mr.rank() == 0:

@@ -1,9 +1,9 @@
-"""A blocked matrix product: every block row of A against every block column of B.
+"""Multiplies two matrices in blocks, by pairing every block row of A with every block column of B.
 
     mpiexec -n 4 python examples/matrix_product.py A.npy B.npy C.npy [--block 256]
 
-Each rank reads only its share of the blocks. On a square grid of p ranks, a block is sent to the
-square root of p of them.
+Each rank reads only its share of the blocks. If p ranks form a square grid, each block is sent to
+sqrt(p) of them.
 """
 
 import argparse
@@ -14,23 +14,24 @@ import numpy as np
 import mrgraph as mr
 
 
-def blocks(path, side):
-    """`((first row, first column), block)` for each block of the matrix in a file."""
+def read_blocks(path, block_size):
+    """Returns a Bag with `((first row, first column), block)` for each block of a .npy matrix."""
     rows, columns = np.load(path, mmap_mode="r").shape
 
     def read(corners):
         matrix = np.load(path, mmap_mode="r")
         for i, j in corners:
-            yield (i, j), np.array(matrix[i : i + side, j : j + side])
+            yield (i, j), np.array(matrix[i : i + block_size, j : j + block_size])
 
-    corners = list(product(range(0, rows, side), range(0, columns, side)))
+    corners = list(product(range(0, rows, block_size), range(0, columns, block_size)))
     return mr.from_sequence(corners).map_partitions(read)
 
 
 def multiply(row, column):
-    (i, left), (j, right) = row, column
-    right = dict(right)
-    yield (i, j), sum(block @ right[k] for k, block in left)
+    """Yields the block of the product that one block row and one block column determine."""
+    (i, row_blocks), (j, column_blocks) = row, column
+    column_blocks = dict(column_blocks)
+    yield (i, j), sum(block @ column_blocks[k] for k, block in row_blocks)
 
 
 def main():
@@ -43,9 +44,11 @@ def main():
     if a.shape[1] != b.shape[0]:
         parser.error(f"cannot multiply matrices of the shapes {a.shape} and {b.shape}")
 
+    # The blocks of A are keyed by their row, and the blocks of B by their column.
+    a_blocks, b_blocks = (read_blocks(path, options.block) for path in (options.a, options.b))
     space = mr.ShuffleSpace(
-        row=blocks(options.a, options.block).starmap(lambda at, x: (at[0], (at[1], x))),
-        column=blocks(options.b, options.block).starmap(lambda at, x: (at[1], (at[0], x))),
+        row=a_blocks.starmap(lambda corner, block: (corner[0], (corner[1], block))),
+        column=b_blocks.starmap(lambda corner, block: (corner[1], (corner[0], block))),
     )
     result = space.reduce(multiply, "row", "column").compute(root=0)
     if mr.rank() == 0:

@@ -1,7 +1,9 @@
-"""TPC-H Query 2 as a tree of merges: the cheapest European suppliers of some brass parts.
+"""Runs TPC-H Query 2, which finds the cheapest European suppliers of certain brass parts.
 
-tpchgen-cli parquet -s 1 --output-dir tpch
-mpiexec -n 4 python examples/tpch_q2.py tpch out
+    tpchgen-cli parquet -s 1 --output-dir tpch
+    mpiexec -n 4 python examples/tpch_q2.py tpch out
+
+The query is a tree of merges. Its result is written as Parquet to the folder `out`.
 """
 
 import sys
@@ -9,7 +11,7 @@ import sys
 import mrgraph as mr
 from mrgraph import col
 
-SHOWN = [
+OUTPUT_COLUMNS = [
     "s_acctbal",
     "s_name",
     "n_name",
@@ -22,6 +24,7 @@ SHOWN = [
 
 
 def query(folder):
+    """Returns the query as a lazy Table, given the folder that holds the TPC-H Parquet files."""
     part, partsupp, supplier, nation, region = (
         mr.read_parquet(f"{folder}/{name}.parquet")
         for name in ("part", "partsupp", "supplier", "nation", "region")
@@ -37,10 +40,11 @@ def query(folder):
             & col("p_type").str.endswith("BRASS")
         )
     )
-    lowest = offers.combine("p_partkey", ps_supplycost=mr.min("ps_supplycost"))
-    cheapest = offers.merge(lowest, on=["p_partkey", "ps_supplycost"], how="semi")
+    # The SQL query's correlated subquery becomes a minimum for each part, and a semi join.
+    min_costs = offers.combine("p_partkey", ps_supplycost=mr.min("ps_supplycost"))
+    cheapest = offers.merge(min_costs, on=["p_partkey", "ps_supplycost"], how="semi")
     order = ["s_acctbal", "n_name", "s_name", "p_partkey"]
-    return cheapest.select(SHOWN).topk(100, order, descending=[True, False, False, False])
+    return cheapest.select(OUTPUT_COLUMNS).topk(100, order, descending=[True, False, False, False])
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""Counts the triangles of an undirected graph, given as a CSV file with an edge in each row.
+"""Counts the triangles of an undirected graph. The input is a CSV file of edges.
 
     mpiexec -n 8 python examples/triangles.py EDGES.csv [--explain]
 
-The two merges close a cycle, so the planner may run both in the cells of one grid. The paths of
-two edges, which far outnumber the edges, then never leave their rank.
+The two merges form a cyclic join, so the planner may shuffle the edges once over a grid of ranks
+and run both merges locally. The two-edge paths, which far outnumber the edges, are then never sent
+between ranks.
 """
 
 import argparse
@@ -19,7 +20,7 @@ def main():
 
     table = mr.read_csv(options.edges)
     u, v = map(mr.col, table.columns[:2])
-    # With each edge once, from its lower end, a triangle a < b < c is found once.
+    # Each edge is kept once, with its smaller node first, so each triangle a < b < c is found once.
     ab = table.filter(u != v).select(a=mr.where(u < v, u, v), b=mr.where(u < v, v, u)).distinct()
     bc, ac = ab.rename(a="b", b="c"), ab.rename(b="c")
     triangles = ab.merge(bc, on="b").merge(ac, on=["a", "c"]).count()

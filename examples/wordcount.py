@@ -1,6 +1,7 @@
-"""The ten most frequent words of some text files.
+"""Prints the ten most frequent words in the given text files.
 
-mpiexec -n 4 python examples/wordcount.py 'books/*.txt'
+Usage:
+    mpiexec -n 4 python examples/wordcount.py 'books/*.txt'
 """
 
 import operator
@@ -9,7 +10,8 @@ import sys
 import mrgraph as mr
 
 words = mr.read_text(sys.argv[1:]).flat_map(str.split)
-counts = words.map(lambda word: (word, 1)).combine(operator.add)  # Or: words.frequencies()
+# `words.frequencies()` is a shorter way to write the next line.
+counts = words.map(lambda word: (word, 1)).combine(operator.add)
 top = counts.topk(10, key=lambda pair: (pair[1], pair[0])).compute()
 
 if mr.rank() == 0:
