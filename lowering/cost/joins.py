@@ -1,40 +1,48 @@
-"""Whether to broadcast one side of a join: asked of estimates when planning, else of measures."""
+"""The cost model that decides whether to broadcast one side of a join.
+
+The planner applies it to estimated sizes, and the runtime applies it to measured sizes.
+"""
 
 from collections.abc import Sequence
 
 from mrgraph.ir.merge import RIGHT, SIDES, Merge
 from mrgraph.lowering.cost.size import Size
 
-# The work of hashing and placing a row, as bytes moved.
+# The cost of hashing and routing one row, expressed as bytes moved.
 _ROW_BYTES = 16
-# A broadcast side may take this part of a rank's memory, index aside.
+# A broadcast side may take this fraction of a rank's memory, not counting its index.
 _MEMORY_SHARE = 1 / 8
 
 
-def weight(size: Size) -> float:
+def transfer_cost(size: Size) -> float:
+    """Returns the cost of sending rows to another rank, expressed as bytes moved."""
     return size.bytes + _ROW_BYTES * size.rows
 
 
-def lighter_side(sizes: Sequence[Size]) -> int:
-    return min(reversed(SIDES), key=lambda side: weight(sizes[side]))
+def cheaper_side(sizes: Sequence[Size]) -> int:
+    """Returns the side with the lower transfer cost, or the right side in a tie."""
+    return min(reversed(SIDES), key=lambda side: transfer_cost(sizes[side]))
 
 
 def side_to_broadcast(
-    merge: Merge, sizes: Sequence[Size], placed: Sequence[bool], ranks: int, memory: int
+    merge: Merge, sizes: Sequence[Size], prepartitioned: Sequence[bool], ranks: int, memory: int
 ) -> int | None:
-    """The side whose copies cost a rank less than its share of a shuffle, if there is one.
+    """Returns a side that costs each rank no more to receive whole than a shuffle would, or None.
 
-    Sides that are `placed` by their keys need no shuffle.
+    A side that is `prepartitioned` by its keys needs no shuffle. The broadcast side must fit in
+    memory, and its rows must not be emitted according to whether they matched.
     """
-    shuffled = sum(weight(sizes[side]) for side in SIDES if not placed[side]) / ranks
+    shuffle_cost = (
+        sum(transfer_cost(sizes[side]) for side in SIDES if not prepartitioned[side]) / ranks
+    )
     sides = [
         side
         for side in (RIGHT, 1 - RIGHT)
         if not merge.emits_by_match(side)
-        and weight(sizes[side]) <= min(shuffled, memory * _MEMORY_SHARE)
+        and transfer_cost(sizes[side]) <= min(shuffle_cost, memory * _MEMORY_SHARE)
     ]
-    return min(sides, key=lambda side: weight(sizes[side]), default=None)
+    return min(sides, key=lambda side: transfer_cost(sizes[side]), default=None)
 
 
-def shown(size: Size) -> str:
+def format_size(size: Size) -> str:
     return f"{size.rows:,.0f} rows, {size.bytes / 2**20:,.1f} MB"

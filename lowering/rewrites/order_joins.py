@@ -1,7 +1,8 @@
-"""Reorders a tree of inner merges, so that the results on the way are small.
+"""Reorders a tree of inner merges, so that the intermediate results are small.
 
-Each merge must link one table with one other, so that the tables form a tree too and any order of
-its links will do. The written order stays unless sizes are known and another is clearly better.
+Each merge's keys must connect exactly two tables. The join graph is then a tree, and its edges can
+be joined in any order. The order as written is kept unless the table sizes are known and a greedy
+order is clearly cheaper.
 """
 
 import math
@@ -17,15 +18,18 @@ from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.rules.registry import lower_nodes
 
 _MAX_TABLES = 16
-_WORTHWHILE = 0.7
-# The share of rows that a filter on a boolean column is expected to keep.
+# A new order is used only if it costs less than this fraction of the order as written.
+_MAX_COST_RATIO = 0.7
+# The assumed selectivity of a filter on a boolean column.
 _COLUMN_SELECTIVITY = 0.5
 
-# A table's number in its tree, and a name there.
+# A table's position in its tree, and the name of one of its columns.
 _Column = tuple[int, str]
 
 
-class _Link(NamedTuple):
+class _Edge(NamedTuple):
+    """An edge of the join graph: a merge, and its (left, right) keys as columns of two tables."""
+
     merge: Merge
     keys: tuple[tuple[_Column, ...], ...]
 
@@ -35,13 +39,17 @@ class _Link(NamedTuple):
 
 
 class _Tree(NamedTuple):
+    """The join graph of the merges that end in one node."""
+
     tables: tuple[Node, ...]
-    # In the order written.
-    links: tuple[_Link, ...]
+    # The edges, in the order in which the merges were written.
+    edges: tuple[_Edge, ...]
+    # The source of each output column.
     columns: dict[str, _Column]
 
 
 def order_joins(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
+    """Returns the sinks, with each tree of merges reordered if that is clearly cheaper."""
     uses = count_uses(sinks)
     if sum(isinstance(node, Merge) for node in uses) < 2:
         return sinks
@@ -56,11 +64,13 @@ def order_joins(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Nod
     def reorder(node: Node, original: Node) -> Node:
         tree = trees.get(original)
         if tree and all(sizes[table].bounded for table in tree.tables):
-            whole = [max(sizes[table].rows, 1) for table in tree.tables]
-            rows = [n * sources[table][1] for n, table in zip(whole, tree.tables, strict=True)]
-            links, cost = _order(tree.links, rows, whole, greedy=True)
-            if cost < _WORTHWHILE * _order(tree.links, rows, whole, greedy=False)[1]:
-                node = _build([rebuilt[table] for table in tree.tables], links, tree.columns)
+            unfiltered_rows = [max(sizes[table].rows, 1) for table in tree.tables]
+            rows = [
+                n * sources[table][1] for n, table in zip(unfiltered_rows, tree.tables, strict=True)
+            ]
+            edges, cost = _order(tree.edges, rows, unfiltered_rows, greedy=True)
+            if cost < _MAX_COST_RATIO * _order(tree.edges, rows, unfiltered_rows, greedy=False)[1]:
+                node = _build([rebuilt[table] for table in tree.tables], edges, tree.columns)
         rebuilt[original] = node
         return node
 
@@ -68,7 +78,7 @@ def order_joins(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Nod
 
 
 def _find_trees(uses: dict[Node, int]) -> dict[Node, _Tree]:
-    """The largest trees of three or more tables, by their last node."""
+    """Returns the maximal trees of three or more tables, by their last node."""
     trees: dict[Node, _Tree] = {}
     for node in uses:
         parts = [trees.get(source) if uses[source] == 1 else None for source in node.inputs]
@@ -77,104 +87,121 @@ def _find_trees(uses: dict[Node, int]) -> dict[Node, _Tree]:
             for source in node.inputs:
                 if uses[source] == 1:
                     trees.pop(source, None)
-    return {node: tree for node, tree in trees.items() if len(tree.links) > 1}
+    return {node: tree for node, tree in trees.items() if len(tree.edges) > 1}
 
 
 def _extended(node: Node, parts: list[_Tree | None]) -> _Tree | None:
+    """Returns the tree that ends in `node`, given those of its inputs, or None if there is none."""
     match node, parts:
         case Map(steps=(Project(outputs=outputs, keeps_others=False),)), [_Tree() as tree]:
-            picked = {new: tree.columns[old.name] for new, old in outputs if isinstance(old, Col)}
-            return tree._replace(columns=picked) if len(picked) == len(outputs) else None
+            selected = {new: tree.columns[old.name] for new, old in outputs if isinstance(old, Col)}
+            return tree._replace(columns=selected) if len(selected) == len(outputs) else None
         case Merge(how="inner", strategy="auto", partitioner=None, within=None, where=None), _:
             return _merged(node, parts)
     return None
 
 
 def _merged(merge: Merge, parts: list[_Tree | None]) -> _Tree | None:
+    """Combines the trees of a merge's inputs, or returns None if the merge cannot be reordered."""
     tables: list[Node] = []
-    links: list[_Link] = []
+    edges: list[_Edge] = []
     sides = []
     for side, part in enumerate(parts):
         names, first = merge.reads(side) or (), len(tables)
         part = part or _Tree((merge.inputs[side],), (), {name: (0, name) for name in names})
         tables += part.tables
-        links += [
-            link._replace(keys=tuple(tuple((t + first, n) for t, n in ks) for ks in link.keys))
-            for link in part.links
+        edges += [
+            edge._replace(
+                keys=tuple(tuple((t + first, n) for t, n in side_keys) for side_keys in edge.keys)
+            )
+            for edge in part.edges
         ]
         sides.append({new: (table + first, name) for new, (table, name) in part.columns.items()})
     if not merge.outputs or len(tables) > _MAX_TABLES:
         return None
     keys = tuple(
-        tuple(map(side.__getitem__, ks)) for side, ks in zip(sides, merge.keys, strict=True)
+        tuple(map(side.__getitem__, side_keys))
+        for side, side_keys in zip(sides, merge.keys, strict=True)
     )
     if any(len({table for table, _ in side}) != 1 for side in keys):
         return None
     columns = {name: sides[side][old] for name, side, old in merge.outputs}
-    return _Tree(tuple(tables), (*links, _Link(merge, keys)), columns)
+    return _Tree(tuple(tables), (*edges, _Edge(merge, keys)), columns)
 
 
 def _unfiltered(node: Node) -> tuple[Node, float]:
-    """What a table is before its last filters, and a guess at the share that they keep."""
-    share = 1.0
+    """Returns the node before any trailing filters and projections, and their selectivity."""
+    selectivity = 1.0
     while isinstance(node, Map) and isinstance(step := node.steps[0], Project | Filter):
         for term in conjuncts(step.condition) if isinstance(step, Filter) else ():
-            share *= term.definition.selectivity if isinstance(term, Call) else _COLUMN_SELECTIVITY
+            selectivity *= (
+                term.definition.selectivity if isinstance(term, Call) else _COLUMN_SELECTIVITY
+            )
         node = node.inputs[0]
-    return node, share
+    return node, selectivity
 
 
 def _order(
-    links: Sequence[_Link], rows: list[float], whole: list[float], *, greedy: bool
-) -> tuple[list[_Link], float]:
-    """The links as written or smallest result first, and the rows of all results but the last."""
-    groups = [{table} for table in range(len(rows))]
+    edges: Sequence[_Edge], rows: list[float], unfiltered_rows: list[float], *, greedy: bool
+) -> tuple[list[_Edge], float]:
+    """Returns an order of the edges, and its cost: the total rows of the intermediate results.
 
-    def distinct_keys(link: _Link) -> float:
-        """The smaller table's keys are taken to be unique, and to lack some of the other's."""
-        small, large = sorted(whole[table] for table in link.tables)
+    A `greedy` order takes the smallest result first. Otherwise the edges stay as written. `rows`
+    and `unfiltered_rows` have each table's size after and before its filters.
+    """
+    components = [{table} for table in range(len(rows))]
+
+    def distinct_keys(edge: _Edge) -> float:
+        """Assumes that the smaller table's keys are unique, and lack some of the other's."""
+        small, large = sorted(unfiltered_rows[table] for table in edge.tables)
         return min(2 * small, large)
 
-    def result_rows(link: _Link) -> float:
-        joined = set().union(*(groups[table] for table in link.tables))
-        inside = [other for other in links if joined.issuperset(other.tables)]
+    def result_rows(edge: _Edge) -> float:
+        joined = set().union(*(components[table] for table in edge.tables))
+        inside = [other for other in edges if joined.issuperset(other.tables)]
         return math.prod(rows[t] for t in joined) / math.prod(map(distinct_keys, inside))
 
-    waiting, ordered, cost = list(links), [], 0.0
-    while waiting:
-        link = min(waiting, key=result_rows) if greedy else waiting[0]
-        waiting.remove(link)
-        ordered.append(link)
-        cost += result_rows(link) if waiting else 0
-        joined = set().union(*(groups[table] for table in link.tables))
-        groups = [joined if table in joined else group for table, group in enumerate(groups)]
+    remaining, ordered, cost = list(edges), [], 0.0
+    while remaining:
+        edge = min(remaining, key=result_rows) if greedy else remaining[0]
+        remaining.remove(edge)
+        ordered.append(edge)
+        cost += result_rows(edge) if remaining else 0
+        joined = set().union(*(components[table] for table in edge.tables))
+        components = [
+            joined if table in joined else component for table, component in enumerate(components)
+        ]
     return ordered, cost
 
 
-def _build(tables: list[Node], links: list[_Link], results: dict[str, _Column]) -> Node:
-    columns = dict.fromkeys(results.values()) | {c: None for k in links for s in k.keys for c in s}
-    # For each table, the node that has its columns so far, and their names there.
+def _build(tables: list[Node], edges: list[_Edge], results: dict[str, _Column]) -> Node:
+    """Builds the merges in the order of `edges`. The last one outputs the columns in `results`."""
+    columns = dict.fromkeys(results.values()) | {c: None for e in edges for s in e.keys for c in s}
+    # For each table, the latest node that has its columns, and their names in that node.
     parts = [
         (table, {column: column[1] for column in columns if column[0] == number})
         for number, table in enumerate(tables)
     ]
-    for done, link in enumerate(links, 1):
-        sides = [parts[table] for table in link.tables]
-        places = {c: (side, name) for side in (0, 1) for c, name in sides[side][1].items()}
-        needed = {*results.values(), *(c for k in links[done:] for keys in k.keys for c in keys)}
-        made = results if done == len(links) else _named([c for c in places if c in needed])
-        merge = link.merge.replace(
+    for done, edge in enumerate(edges, 1):
+        sides = [parts[table] for table in edge.tables]
+        locations = {c: (side, name) for side in (0, 1) for c, name in sides[side][1].items()}
+        needed = {*results.values(), *(c for e in edges[done:] for keys in e.keys for c in keys)}
+        outputs = (
+            results if done == len(edges) else _unique_names([c for c in locations if c in needed])
+        )
+        merge = edge.merge.replace(
             inputs=tuple(node for node, _ in sides),
-            keys=tuple(tuple(places[column][1] for column in keys) for keys in link.keys),
-            outputs=tuple((name, *places[column]) for name, column in made.items()),
+            keys=tuple(tuple(locations[column][1] for column in keys) for keys in edge.keys),
+            outputs=tuple((name, *locations[column]) for name, column in outputs.items()),
             shares_keys=False,
         )
-        joined = merge, {column: name for name, column in made.items()}
+        joined = merge, {column: name for name, column in outputs.items()}
         parts = [joined if any(part is side for side in sides) else part for part in parts]
     return parts[0][0]
 
 
-def _named(columns: list[_Column]) -> dict[str, _Column]:
+def _unique_names(columns: list[_Column]) -> dict[str, _Column]:
+    """Gives each column a unique name, by appending primes to a name that is already taken."""
     named: dict[str, _Column] = {}
     for column in columns:
         name = column[1]

@@ -1,4 +1,4 @@
-"""Puts one shuffle between the maps of a space and all its reducers in the graph."""
+"""Rewrites the reducers of each shuffle space so that they share one shuffle of its input Bags."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,16 +9,18 @@ from mrgraph.lowering.context import PlanningContext
 
 
 def share_spaces(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
-    # A space's maps are older than its reducers, so no reducer feeds another of its space.
+    """Replaces each `SpaceReduce` by a `LinkedReduce` that reads its space's `SpaceShuffle`."""
+    # A space's inputs exist before its reducers do, so no reducer feeds another of the same space,
+    # and sharing a shuffle cannot create a cycle.
     sources: dict[object, list[Node]] = defaultdict(list)
     links: dict[object, dict[Node, Link]] = defaultdict(dict)
     for node in post_order(sinks):
         if isinstance(node, SpaceReduce):
             known = sources[node.space]
             known += [source for source in dict.fromkeys(node.inputs) if source not in known]
-            places = tuple(map(known.index, node.inputs))
+            positions = tuple(map(known.index, node.inputs))
             links[node.space][node] = Link(
-                origin=node.origin, maps=node.maps, sources=places, fn=node.fn, shape=node.shape
+                origin=node.origin, maps=node.maps, sources=positions, fn=node.fn, shape=node.shape
             )
     if not links:
         return sinks
@@ -33,8 +35,8 @@ def share_spaces(sinks: Sequence[Node], context: PlanningContext) -> Sequence[No
         if isinstance(node, SpaceReduce):
             linked, origin = links[node.space], node.origin
             shuffle = SpaceShuffle(inputs=inputs, origin=origin, links=tuple(linked.values()))
-            shuffle_once = shuffles.setdefault(node.space, shuffle)
-            rebuilt[node] = LinkedReduce(inputs=(shuffle_once,), origin=origin, link=linked[node])
+            shared_shuffle = shuffles.setdefault(node.space, shuffle)
+            rebuilt[node] = LinkedReduce(inputs=(shared_shuffle,), origin=origin, link=linked[node])
         else:
             rebuilt[node] = node if inputs == node.inputs else node.replace(inputs=inputs)
     return [rebuilt[sink] for sink in sinks]

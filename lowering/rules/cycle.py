@@ -1,4 +1,8 @@
-"""A cyclic chain of merges: its tables are shuffled once, and each cell then merges its own."""
+"""The lowering rules of a hypercube (Shares) join, which runs a cyclic chain of merges.
+
+The ranks are the cells of a grid. Each table is shuffled once, and each cell then runs all the
+merges on its own rows. `lowering.rewrites.grid_cycles` creates the nodes.
+"""
 
 from mrgraph.ir import cycle as logical
 from mrgraph.ir.merge import LEFT, RIGHT
@@ -7,14 +11,14 @@ from mrgraph.lowering.cost.grid import Grid
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import addressed_shuffle
+from mrgraph.lowering.physical.merge import Join
 from mrgraph.lowering.physical.op import Op, StreamingOp
 from mrgraph.lowering.planner import Planner
-from mrgraph.lowering.rules.merge import Join
 
 
 @frozen
 class ToCells(StreamingOp):
-    """Addresses each row to all the cells that have its coordinates."""
+    """Addresses each row to all the cells that have the coordinates that its keys hash to."""
 
     table: logical.ToCells
 
@@ -27,7 +31,7 @@ class ToCells(StreamingOp):
 
 def lower_to_cells(node: logical.ToCells, planner: Planner, source: Op) -> Op:
     grid = Grid(node.shape)
-    size = source.size.scaled(grid.copies([axis for axis, _ in node.cuts]))
+    size = source.size.scaled(grid.copies([axis for axis, _ in node.axis_keys]))
     copy = ToCells(inputs=(source,), origin=node.origin, size=size, table=node.replace(inputs=()))
     return addressed_shuffle(copy, node.origin, f"to the cells of grid {grid}")
 

@@ -1,4 +1,8 @@
-"""The general merge: partition both sides, send partitions to their mergers, sort, and walk."""
+"""The physical operators and the lowering rule of the general merge (`mrgraph.merge`).
+
+Both sides are partitioned by key. If there is a selector, each partition is then sent to the ranks
+whose mergers select it. Each rank sorts its input and walks the two sorted runs.
+"""
 
 from mrgraph.data.batch import KEY
 from mrgraph.ir import general_merge as logical
@@ -27,7 +31,11 @@ class Select(StreamingOp):
 
 @frozen
 class FirstKeys(Op):
-    """Yields a key of each input, so that keys which never meet on a rank are compared too."""
+    """Yields the first key of each input on this rank.
+
+    All ranks gather these keys, so keys that cannot be ordered raise an error even if they never
+    meet on one rank.
+    """
 
     def label(self) -> str:
         return "first keys"
@@ -35,7 +43,11 @@ class FirstKeys(Op):
 
 @frozen
 class GeneralMerge(Op):
-    """Ports 0 and 1 have the runs that the merger reads, and port 2 all ranks' first keys."""
+    """Runs the user's processors and merger.
+
+    Ports 0 and 1 have the sorted runs that the merger reads, and port 2 has all ranks' first keys.
+    Any further ports have partitions that only a processor reads.
+    """
 
     merger: logical.Merger
     iterator: logical.KeyIterator | None
@@ -57,6 +69,7 @@ class GeneralMerge(Op):
 
 
 def _selected(partition: Op, selector: logical.Selector, side: int, origin: Origin) -> Op:
+    """Shuffles one side's partitions to the mergers that select them."""
     size = partition.size._replace(bounded=False)
     select = Select(inputs=(partition,), origin=origin, size=size, selector=selector, side=side)
     return addressed_shuffle(select, origin, "to the selected mergers")
@@ -70,12 +83,12 @@ def lower_general_merge(node: logical.GeneralMerge, planner: Planner, *sides: Op
         peers = [side] if selector and is_placed_by_key(side) else sides
         return planner.partitioned(side, (KEY,), common_partitioner(peers), origin)
 
-    def run(op: Op) -> Op:
+    def sorted_run(op: Op) -> Op:
         return sorted_within_ranks(planner, op, _BY_KEY, origin)
 
     partitions = [partition(side) for side in sides]
     inputs = [
-        run(_selected(op, selector, side, origin) if selector else op)
+        sorted_run(_selected(op, selector, side, origin) if selector else op)
         for side, op in enumerate(partitions)
     ]
     inputs.append(
@@ -84,9 +97,9 @@ def lower_general_merge(node: logical.GeneralMerge, planner: Planner, *sides: Op
     processors = []
     for processor, op in zip(node.processors, partitions, strict=True):
         if processor:
-            if run(op) not in inputs:
-                inputs.append(run(op))
-            processors.append((processor, inputs.index(run(op))))
+            if sorted_run(op) not in inputs:
+                inputs.append(sorted_run(op))
+            processors.append((processor, inputs.index(sorted_run(op))))
     return GeneralMerge(
         inputs=tuple(inputs),
         origin=origin,

@@ -1,148 +1,68 @@
-"""Merging. Rows stay put if they can, a side known to be small is broadcast, and else:
+"""The lowering rule for `Merge`, which chooses a join strategy.
 
-    each side -> survey -> choose routing -> route -> deliver -> join
-             \\------------------------------/
+If both sides are already partitioned by key, no rows move. If one side is known to be small, it is
+broadcast. Otherwise the routing is chosen at run time, from runtime statistics:
 
-A side is *tracked* if the result tells which of its rows matched, yet each may be copied to
-several ranks. Its rows are numbered, the joins report the numbers that matched to the rank they
-came from, and the rows are settled there.
+    each side -> measure -> choose routing -> route -> deliver -> join
+             \\-------------------------------/
+
+A side *emits by match* if its rows are emitted according to whether they matched: a preserved side
+of an outer join, or the left side of a semi or anti join. If such a side may be replicated, no
+single rank sees all of a row's matches. Its rows then get ids, each join sends the ids that matched
+back to the rows' own ranks, and `EmitUnmatched` emits the rows there.
+
+The operators are defined in `lowering.physical.merge`.
 """
 
 from collections.abc import Sequence
-from typing import Literal
 
 from mrgraph.data.batch import KEY
 from mrgraph.ir.map import selection
 from mrgraph.ir.merge import EITHER, LEFT, RIGHT, SIDE_NAMES, SIDES, Merge
-from mrgraph.ir.node import frozen
-from mrgraph.lowering.cost.joins import lighter_side, shown, side_to_broadcast, weight
-from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.joins import cheaper_side, format_size, side_to_broadcast, transfer_cost
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, Exchange, all_gather, gather_to_root
-from mrgraph.lowering.physical.op import Layout, Op, Partitioning, StreamingOp
+from mrgraph.lowering.physical.merge import (
+    ChooseRouting,
+    Deliver,
+    EmitUnmatched,
+    Join,
+    MeasureSide,
+    Method,
+    NumberRows,
+    Route,
+    SplitJoinOutput,
+)
+from mrgraph.lowering.physical.op import Layout, Op, Partitioning
 from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.arrange import Concat
 from mrgraph.lowering.rules.map import map_op
 from mrgraph.lowering.rules.sort import is_sorted
 
-# Up to this many ranks, each reads all the surveys itself, which saves a superstep.
-_MAX_RANKS_CHOOSING = 16
-_SAMPLED_ROWS = 2048
-_SAMPLED_BAND_ROWS = 16384
-_LEAST_SAMPLED_ROWS = 256
-_SAMPLED_ROWS_IN_ALL = 1 << 18
-# A side this light is broadcast without a look at the other.
-_TRIFLING_BYTES = 1 << 16
+# `runtime.execution.registry` finds the operators through this module.
+__all__ = [
+    "ChooseRouting",
+    "Deliver",
+    "EmitUnmatched",
+    "Join",
+    "MeasureSide",
+    "NumberRows",
+    "Route",
+    "SplitJoinOutput",
+    "lower_merge",
+]
+
+# Up to this many ranks, every rank gathers the statistics and chooses the routing itself, which
+# saves a superstep.
+_MAX_RANKS_FOR_ALL_GATHER = 16
+# The sample size per rank and side. It shrinks on many ranks, to limit the total.
+_MAX_SAMPLE_ROWS = 2048
+_MAX_BAND_SAMPLE_ROWS = 16384
+_MIN_SAMPLE_ROWS = 256
+_MAX_TOTAL_SAMPLE_ROWS = 1 << 18
+# A side with at most this transfer cost counts as small even if the other side's size is a guess.
+_TINY_SIDE_BYTES = 1 << 16
 _WHERE_SELECTIVITY = 0.1
-
-Method = Literal["hash", "sort", "band", "nested loop"]
-
-
-@frozen
-class Join(Op):
-    """Joins this rank's rows of (left, right). A third input, if any, is the routing."""
-
-    merge: Merge
-    method: Method
-    reason: str
-    # The side that passes through an index of the other. If None, both are held first.
-    streamed: int | None = None
-    tracked: tuple[bool, ...] = (False, False)
-    # Whether each side comes in the order of its keys, unless its `Route` moved rows.
-    in_order: tuple[bool, ...] = (False, False)
-    disturbed_by: tuple[Op | None, ...] = (None, None)
-
-    def label(self) -> str:
-        lines = [self.merge.label(), f"{self.method} join: {self.reason}"]
-        if self.method == "sort":
-            lines += [f"sort the {SIDE_NAMES[s]} side" for s in SIDES if not self.in_order[s]]
-        return "\n".join(lines)
-
-    def streams(self, port: int) -> bool:
-        return port == self.streamed
-
-    def seconds(self, machine: Machine) -> float:
-        sides = [source.size for source in self.inputs[:2]]
-        indexed, rows = min(size.rows for size in sides), sum(size.rows for size in sides)
-        if self.method == "nested loop":
-            return sides[LEFT].rows * sides[RIGHT].rows * machine.match
-        sorted_rows = sum(sides[side].rows for side in SIDES if not self.in_order[side])
-        preparing = indexed * machine.build if self.method == "hash" else sorted_rows * machine.sort
-        return preparing + rows * machine.match + self.size.bytes * machine.copy
-
-
-@frozen
-class MeasureSide(Op):
-    """Yields this rank's size and types, and a sample of its keys."""
-
-    keys: tuple[str, ...]
-    rows: int
-
-    def label(self) -> str:
-        return "measure, and sample keys" if self.keys else "measure"
-
-
-@frozen
-class ChooseRouting(Op):
-    """From both sides' surveys. Unless the rows go by key, it counts as having scattered them."""
-
-    merge: Merge
-    # By key: where each side is to go, and the partitioning that it has if that is the same.
-    wanted: tuple[Partitioning, ...] = ()
-    present: tuple[Partitioning | None, ...] = (None, None)
-    memory: int
-
-    def label(self) -> str:
-        return "choose routing"
-
-
-@frozen
-class Route(StreamingOp):
-    """Addresses one side by the routing at its second port. It has scattered rows if any move."""
-
-    choice: ChooseRouting
-    side: int
-    in_order: bool
-
-    def label(self) -> str:
-        return f"route the {SIDE_NAMES[self.side]} side"
-
-    def seconds(self, machine: Machine) -> float:
-        stays = self.choice.present[self.side] is not None
-        return 0.0 if stays else self.size.rows * machine.route + self.size.bytes * machine.copy
-
-
-@frozen
-class Deliver(Exchange):
-    """Carries what a `Route` addressed. Only that knows whether it amounts to a shuffle."""
-
-
-@frozen
-class NumberRows(StreamingOp):
-    def label(self) -> str:
-        return "number rows"
-
-
-@frozen
-class SplitJoinOutput(StreamingOp):
-    """Of a join's output: one side's reports, addressed to their rows' ranks; or else the rest."""
-
-    side: int | None
-
-    def label(self) -> str:
-        return "joined rows" if self.side is None else f"{SIDE_NAMES[self.side]} rows that matched"
-
-
-@frozen
-class EmitUnmatched(StreamingOp):
-    """What a tracked side gives apart from pairs. Its inputs: rows, reports and the routing."""
-
-    merge: Merge
-    side: int
-
-    def label(self) -> str:
-        having = "with a" if self.merge.how == "semi" else "with no"
-        return f"{SIDE_NAMES[self.side]} rows {having} match"
 
 
 def lower_merge(node: Merge, planner: Planner, *sources: Op) -> Op:
@@ -150,38 +70,48 @@ def lower_merge(node: Merge, planner: Planner, *sources: Op) -> Op:
 
 
 class _Rule:
+    """The state for lowering one merge."""
+
     def __init__(self, merge: Merge, planner: Planner, sources: Sequence[Op]) -> None:
-        # An operator that kept the node's inputs would keep the whole graph.
+        # An operator that held the node's inputs would keep the whole graph alive.
         self.merge, self.planner, self.origin = merge.replace(inputs=()), planner, merge.origin
         self.ranks = planner.context.ranks
-        self.sides = [self._narrowed(side, sources[side]) for side in SIDES]
+        self.sides = [self._projected(side, sources[side]) for side in SIDES]
         self.sizes = [source.size for source in self.sides]
         self.is_equi = bool(merge.keys[LEFT]) and merge.within is None
 
     def lower(self) -> Op:
+        """Returns the plan for the first strategy that applies."""
         merge, sides = self.merge, self.sides
-        wanted = self._partitionings()
-        if merge.partitioner and wanted:
-            moved = [self.planner.partitioned(sides[s], *wanted[s][:2], self.origin) for s in SIDES]
-            return self._in_place(moved, wanted, "placed by the partitioner")
-        placed = [bool(wanted) and sides[s].layout.partitioning == wanted[s] for s in SIDES]
+        required = self._partitionings()
+        if merge.partitioner and required:
+            moved = [
+                self.planner.partitioned(sides[s], *required[s][:2], self.origin) for s in SIDES
+            ]
+            return self._in_place(moved, required, "partitioned by the user's partitioner")
+        prepartitioned = [
+            bool(required) and sides[s].layout.partitioning == required[s] for s in SIDES
+        ]
         if self.ranks == 1:
-            return self._in_place(sides, wanted if all(placed) else (), "there is one rank")
+            return self._in_place(
+                sides, required if all(prepartitioned) else (), "there is one rank"
+            )
         if merge.strategy == "broadcast":
-            free = [side for side in SIDES if not merge.emits_by_match(side)]
-            side = free[0] if len(free) == 1 else self._smaller_side()
-            return self._broadcast(RIGHT if side is None else side, "as asked")
-        if all(placed):
-            return self._in_place(sides, wanted, "both sides are placed by their keys")
+            replicable = [side for side in SIDES if not merge.emits_by_match(side)]
+            side = replicable[0] if len(replicable) == 1 else self._smaller_side()
+            return self._broadcast(RIGHT if side is None else side, "as requested")
+        if all(prepartitioned):
+            return self._in_place(sides, required, "both sides are already partitioned by key")
         if merge.strategy == "auto" and self.is_equi:
             side = side_to_broadcast(
-                merge, self.sizes, placed, self.ranks, self.planner.context.memory
+                merge, self.sizes, prepartitioned, self.ranks, self.planner.context.memory
             )
-            if side is not None and self._is_surely_small(side):
-                return self._broadcast(side, f"it has about {shown(self.sizes[side])}")
-        return self._routed(wanted)
+            if side is not None and self._is_known_small(side):
+                return self._broadcast(side, f"it has about {format_size(self.sizes[side])}")
+        return self._routed(required)
 
-    def _narrowed(self, side: int, source: Op) -> Op:
+    def _projected(self, side: int, source: Op) -> Op:
+        """Projects a side to the columns that the merge reads."""
         if (names := self.merge.reads(side)) is None:
             return source
         return self.planner.memoized(
@@ -189,32 +119,38 @@ class _Rule:
             lambda: map_op(source, self.origin, selection(names, self.origin)),
         )
 
-    def _is_surely_small(self, side: int) -> bool:
+    def _is_known_small(self, side: int) -> bool:
+        """Returns whether the estimates are reliable enough to treat this side as the small one."""
         size, other = self.sizes[side], self.sizes[1 - side]
-        return size.bounded and (other.bounded or weight(size) <= _TRIFLING_BYTES)
+        return size.bounded and (other.bounded or transfer_cost(size) <= _TINY_SIDE_BYTES)
 
     def _smaller_side(self) -> int | None:
-        side = lighter_side(self.sizes)
-        return side if self._is_surely_small(side) else None
+        """Returns the smaller side, or None if the estimates are not reliable enough to tell."""
+        side = cheaper_side(self.sizes)
+        return side if self._is_known_small(side) else None
 
     def _partitionings(self) -> tuple[Partitioning, ...]:
-        """Where each side must be: as the heavier is already, if by some of the equal keys."""
+        """Returns the partitioning that each side needs, or () if there are no equality keys.
+
+        If a side is already partitioned by a subset of the equality keys, that partitioning is
+        reused. The larger side is tried first.
+        """
         keys = [self.merge.equal_keys(side) for side in SIDES]
         if not keys[LEFT]:
             return ()
-        heavier = 1 - lighter_side(self.sizes)
-        for side in () if self.merge.partitioner else (heavier, 1 - heavier):
-            present = self.sides[side].layout.partitioning
-            if present and set(present.keys) <= set(keys[side]):
-                places = [keys[side].index(name) for name in present.keys]
-                wanted = tuple(
-                    Partitioning(tuple(names[place] for place in places), present.partitioner)
+        larger = 1 - cheaper_side(self.sizes)
+        for side in () if self.merge.partitioner else (larger, 1 - larger):
+            existing = self.sides[side].layout.partitioning
+            if existing and set(existing.keys) <= set(keys[side]):
+                positions = [keys[side].index(name) for name in existing.keys]
+                required = tuple(
+                    Partitioning(tuple(names[i] for i in positions), existing.partitioner)
                     for names in keys
                 )
                 # A user's partitioner may not suit keys that it was not written for.
                 other = self.sides[1 - side].layout.partitioning
-                if not present.partitioner or (other and other[:2] == wanted[1 - side][:2]):
-                    return wanted
+                if not existing.partitioner or (other and other[:2] == required[1 - side][:2]):
+                    return required
         return tuple(Partitioning(names, self.merge.partitioner) for names in keys)
 
     def _has_order(self, side: int, source: Op) -> bool:
@@ -225,58 +161,68 @@ class _Rule:
             return "nested loop" if self.merge.within is None else "band"
         return "sort" if sorts else "hash"
 
-    def _in_place(self, sides: Sequence[Op], wanted: Sequence[Partitioning], reason: str) -> Op:
+    def _in_place(self, sides: Sequence[Op], required: Sequence[Partitioning], reason: str) -> Op:
+        """Plans a join of rows that are already on the right ranks."""
         in_order = tuple(self._has_order(side, sides[side]) for side in SIDES)
         strategy = self.merge.strategy
         method = self._method(strategy == "sort" or (strategy == "auto" and all(in_order)))
         if method == "sort" and all(in_order):
             reason += ", and both sides are in order"
-        built = None if method == "sort" else self._smaller_side()
-        streams = built is not None and not isinstance(sides[1 - built], Exchange)
+        build_side = None if method == "sort" else self._smaller_side()
+        streams = build_side is not None and not isinstance(sides[1 - build_side], Exchange)
         return Join(
             inputs=tuple(sides),
             origin=self.origin,
-            layout=self._layout(wanted, method),
+            layout=self._layout(required, method),
             size=self._size(),
             merge=self.merge,
             method=method,
             reason=reason,
-            streamed=1 - built if streams and built is not None else None,
+            streamed=1 - build_side if streams and build_side is not None else None,
             in_order=in_order,
         )
 
     def _broadcast(self, side: int, reason: str) -> Op:
-        tracked = tuple(s == side and self.merge.emits_by_match(s) for s in SIDES)
-        sides = self._numbered(tracked)
+        """Plans a join that broadcasts `side` as the build side, and streams the other side."""
+        has_row_ids = tuple(s == side and self.merge.emits_by_match(s) for s in SIDES)
+        sides = self._with_row_ids(has_row_ids)
         inputs = list(sides)
         inputs[side] = self.planner.memoized(
             (all_gather, sides[side]),
             lambda: all_gather(sides[side], self.origin, "broadcast", shared=True),
         )
-        staying = sides[1 - side].layout.renamed(self._names(1 - side)).partitioning
+        probe_partitioning = (
+            sides[1 - side].layout.renamed(self._output_names(1 - side)).partitioning
+        )
         join = Join(
             inputs=tuple(inputs),
             origin=self.origin,
-            layout=Layout(None if any(tracked) else staying),
+            layout=Layout(None if any(has_row_ids) else probe_partitioning),
             size=self._size(),
             merge=self.merge,
             method=self._method(sorts=False),
             reason=f"broadcast the {SIDE_NAMES[side]} side, {reason}",
             streamed=1 - side,
-            tracked=tracked,
+            has_row_ids=has_row_ids,
         )
-        return self._settled(join, sides, self._routing(sides, ())[1]) if any(tracked) else join
+        return (
+            self._with_unmatched(join, sides, self._routing(sides, ())[1])
+            if any(has_row_ids)
+            else join
+        )
 
-    def _routed(self, wanted: tuple[Partitioning, ...]) -> Op:
+    def _routed(self, required: tuple[Partitioning, ...]) -> Op:
+        """Plans a join whose routing is chosen at run time."""
         merge, origin = self.merge, self.origin
-        # A band join cuts the side that it watches, if it watches only one, and never copies that.
-        may_copy = not self.is_equi and (merge.within is None or merge.how == "outer")
-        tracked = tuple(may_copy and merge.emits_by_match(side) for side in SIDES)
-        sides = self._numbered(tracked)
-        choice, routing = self._routing(sides, wanted if self.is_equi else ())
+        # If only one side of a band join emits by match, that side is range-partitioned and never
+        # replicated, so it needs no row ids.
+        may_replicate = not self.is_equi and (merge.within is None or merge.how == "outer")
+        has_row_ids = tuple(may_replicate and merge.emits_by_match(side) for side in SIDES)
+        sides = self._with_row_ids(has_row_ids)
+        choice, routing = self._routing(sides, required if self.is_equi else ())
         method = self._method(merge.strategy == "sort")
         in_order = [method == "sort" and self._has_order(s, sides[s]) for s in SIDES]
-        # Stretches of one order, taken by sending rank, are still in that order.
+        # A globally sorted side stays sorted if each rank reads its rows in sender order.
         keeps_order = [in_order[s] and sides[s].layout.ordered_globally for s in SIDES]
         routes = [
             Route(
@@ -290,44 +236,48 @@ class _Rule:
             for side in SIDES
         ]
         unless_broken_by = frozenset({choice})
-        kept = [
+        output_partitionings = [
             partitioning._replace(unless_broken_by=unless_broken_by)
-            for partitioning in choice.wanted
+            for partitioning in choice.required
         ]
         join = Join(
             inputs=(*map(self._delivered, routes), routing),
             origin=origin,
-            layout=self._layout(kept, method),
+            layout=self._layout(output_partitionings, method),
             size=self._size(),
             merge=merge,
             method=method,
-            reason=self._why_routed(),
-            tracked=tracked,
+            reason=self._routing_reason(),
+            has_row_ids=has_row_ids,
             in_order=tuple(
-                keeps_order[s] or (in_order[s] and bool(choice.present[s])) for s in SIDES
+                keeps_order[s] or (in_order[s] and bool(choice.existing[s])) for s in SIDES
             ),
-            disturbed_by=tuple(None if keeps_order[s] else routes[s] for s in SIDES),
+            order_broken_by=tuple(None if keeps_order[s] else routes[s] for s in SIDES),
         )
-        return self._settled(join, sides, routing) if any(tracked) else join
+        return self._with_unmatched(join, sides, routing) if any(has_row_ids) else join
 
-    def _why_routed(self) -> str:
+    def _routing_reason(self) -> str:
+        """Returns the reason that the plan shows for a join that is routed at run time."""
         if not self.is_equi:
             return (
-                "on a grid of ranks" if self.merge.within is None else "ranges cut by a histogram"
+                "on a grid of ranks"
+                if self.merge.within is None
+                else "range-partitioned by a histogram"
             )
         if self.merge.strategy != "auto":
-            return "as asked; hot keys are split"
+            return "as requested; hot keys are split"
         if self.merge.how == "outer":
-            return "an outer merge goes by key; hot keys are split"
-        return "no side is known to be small; broadcast if one measures so, else split hot keys"
+            return "an outer merge is routed by key; hot keys are split"
+        return "no side is known to be small; broadcast one if it proves small, else split hot keys"
 
     def _delivered(self, route: Route) -> Op:
+        """Returns the exchange after a `Route`. A prepartitioned side sends only its replicas."""
         choice, side = route.choice, route.side
-        if choice.wanted:
-            how = f"by {', '.join(choice.wanted[side].keys)}"
+        if choice.required:
+            how = f"by {', '.join(choice.required[side].keys)}"
         else:
             how = "on a grid" if self.merge.within is None else "by range"
-        stays = (present := choice.present[side]) is not None and not present.unless_broken_by
+        stays = (existing := choice.existing[side]) is not None and not existing.unless_broken_by
         return Deliver(
             inputs=(route,),
             origin=self.origin,
@@ -338,64 +288,70 @@ class _Rule:
             description="only the rows that other ranks need" if stays else how,
         )
 
-    def _numbered(self, tracked: Sequence[bool]) -> list[Op]:
+    def _with_row_ids(self, has_row_ids: Sequence[bool]) -> list[Op]:
+        """Returns both sides, with row ids added to those that need them."""
         return [
-            NumberRows(inputs=(source,), origin=self.origin, size=source.size) if wanted else source
-            for source, wanted in zip(self.sides, tracked, strict=True)
+            NumberRows(inputs=(source,), origin=self.origin, size=source.size)
+            if needs_ids
+            else source
+            for source, needs_ids in zip(self.sides, has_row_ids, strict=True)
         ]
 
     def _routing(
-        self, sides: Sequence[Op], wanted: tuple[Partitioning, ...]
+        self, sides: Sequence[Op], required: tuple[Partitioning, ...]
     ) -> tuple[ChooseRouting, Op]:
-        """The choice, and the operator that gives it on every rank."""
-        origin, everywhere = self.origin, self.ranks <= _MAX_RANKS_CHOOSING
-        most = _SAMPLED_ROWS if self.is_equi else _SAMPLED_BAND_ROWS
-        rows = max(_LEAST_SAMPLED_ROWS, min(most, _SAMPLED_ROWS_IN_ALL // self.ranks))
-        surveys, present = [], []
+        """Returns the `ChooseRouting` operator, and the one that yields its result on all ranks."""
+        origin, on_all_ranks = self.origin, self.ranks <= _MAX_RANKS_FOR_ALL_GATHER
+        max_rows = _MAX_SAMPLE_ROWS if self.is_equi else _MAX_BAND_SAMPLE_ROWS
+        rows = max(_MIN_SAMPLE_ROWS, min(max_rows, _MAX_TOTAL_SAMPLE_ROWS // self.ranks))
+        gathered, existing = [], []
         for side, source in enumerate(sides):
             sampled = min(rows * self.ranks, source.size.rows)
             keys, size = self.merge.keys[side], Size(sampled, 16 * sampled)
-            survey = MeasureSide(inputs=(source,), origin=origin, size=size, keys=keys, rows=rows)
-            surveys.append(
-                (all_gather if everywhere else gather_to_root)(survey, origin, "statistics")
+            measure = MeasureSide(inputs=(source,), origin=origin, size=size, keys=keys, rows=rows)
+            gathered.append(
+                (all_gather if on_all_ranks else gather_to_root)(measure, origin, "statistics")
             )
-            has = source.layout.partitioning
-            present.append(has if has and wanted and has[:2] == wanted[side][:2] else None)
+            current = source.layout.partitioning
+            existing.append(
+                current if current and required and current[:2] == required[side][:2] else None
+            )
         choice = ChooseRouting(
-            inputs=tuple(surveys),
+            inputs=tuple(gathered),
             origin=origin,
             size=STATISTICS_SIZE,
             merge=self.merge,
-            wanted=wanted,
-            present=tuple(present),
+            required=required,
+            existing=tuple(existing),
             memory=self.planner.context.memory,
         )
-        return choice, choice if everywhere else all_gather(choice, origin)
+        return choice, choice if on_all_ranks else all_gather(choice, origin)
 
-    def _settled(self, join: Join, sides: Sequence[Op], routing: Op) -> Op:
+    def _with_unmatched(self, join: Join, sides: Sequence[Op], routing: Op) -> Op:
+        """Returns the joined rows, together with the `EmitUnmatched` of each side with row ids."""
         origin = self.origin
         parts: list[Op] = [
             SplitJoinOutput(inputs=(join,), origin=origin, size=join.size, side=None)
         ]
-        for side in (side for side in SIDES if join.tracked[side]):
+        for side in (side for side in SIDES if join.has_row_ids[side]):
             size = self.sizes[side]
-            numbers = Size(size.rows, 8 * size.rows)
-            reports = Exchange(
-                inputs=(SplitJoinOutput(inputs=(join,), origin=origin, size=numbers, side=side),),
+            ids_size = Size(size.rows, 8 * size.rows)
+            matched_ids = Exchange(
+                inputs=(SplitJoinOutput(inputs=(join,), origin=origin, size=ids_size, side=side),),
                 origin=origin,
-                size=numbers,
+                size=ids_size,
                 route="addressed",
                 purpose="statistics",
-                description="back to the rows' ranks",
+                description="matched row ids, to the rows' ranks",
             )
-            inputs = (sides[side], reports, routing)
+            inputs = (sides[side], matched_ids, routing)
             parts.append(
                 EmitUnmatched(inputs=inputs, origin=origin, size=size, merge=self.merge, side=side)
             )
         return Concat(inputs=tuple(parts), origin=origin, size=join.size, in_order=False)
 
-    def _names(self, side: int) -> dict[str, str]:
-        """The result's columns that hold one side's values in every row, by their names there."""
+    def _output_names(self, side: int) -> dict[str, str]:
+        """Maps a side's columns to the output columns that hold their values in every row."""
         merge = self.merge
         if not merge.tabular:
             return {KEY: KEY}
@@ -409,21 +365,27 @@ class _Rule:
         return names
 
     def _layout(self, partitionings: Sequence[Partitioning], method: Method) -> Layout:
+        """Returns the partitioning and the order that the output keeps from the inputs."""
         merge = self.merge
-        found = [
-            Layout(p).renamed(self._names(s)).partitioning for s, p in enumerate(partitionings)
+        surviving = [
+            Layout(p).renamed(self._output_names(s)).partitioning
+            for s, p in enumerate(partitionings)
         ]
-        # Unmatched rows that are not in their places among the pairs break the order.
+        # Unmatched rows break the order if they are emitted separately from the pairs.
         is_ordered = not merge.keeps_unmatched(RIGHT) and (
             merge.how != "left" or merge.where is None
         )
         order = tuple((key, False) for key in merge.keys[LEFT] if method == "sort" and is_ordered)
-        order = Layout(order=order).renamed(self._names(LEFT)).order
-        return Layout(next(filter(None, found), None), order)
+        order = Layout(order=order).renamed(self._output_names(LEFT)).order
+        return Layout(next(filter(None, surviving), None), order)
 
     def _size(self) -> Size:
+        """Estimates the output size.
+
+        With keys, each row of the larger side is assumed to match once.
+        """
         left, right = self.sizes
-        if not self.merge.gives_pairs:
+        if not self.merge.emits_pairs:
             return left
         rows = max(left.rows, right.rows)
         if not self.merge.keys[LEFT]:

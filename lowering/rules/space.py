@@ -1,4 +1,8 @@
-"""The shuffle space: one exchange that copies pairs over grids, and the reducers in the cells."""
+"""The physical operators and the lowering rules of a shuffle space.
+
+One exchange replicates the (key, value) pairs of all the space's maps over grids of ranks. Each
+reducer then runs in the cells of its grid. `lowering.cost.space_placement` chooses the grids.
+"""
 
 import math
 
@@ -7,10 +11,10 @@ from mrgraph.ir.node import frozen, function_name
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.cost.space_placement import (
-    REDUCER_CALLS,
+    REDUCER_CALL_COST,
     Placement,
-    calls,
-    place,
+    estimate_calls,
+    place_reducers,
     received_shares,
 )
 from mrgraph.lowering.physical.exchange import addressed_shuffle
@@ -22,7 +26,7 @@ _GUESSED_RECORD_BYTES = 64
 
 @frozen
 class CopyToCells(Op):
-    """Addresses each pair, once, to all the ranks where a reducer needs it."""
+    """Addresses each pair once to every rank on which some reducer needs it."""
 
     placements: dict[logical.Link, Placement]
 
@@ -34,8 +38,14 @@ class CopyToCells(Op):
 
     def grid_links(self) -> tuple[GridLink, ...]:
         return tuple(
-            GridLink(function_name(link.fn), link.maps, link.sources, at.names, at.grid.shape)
-            for link, at in self.placements.items()
+            GridLink(
+                function_name(link.fn),
+                link.maps,
+                link.sources,
+                placement.names,
+                placement.grid.shape,
+            )
+            for link, placement in self.placements.items()
         )
 
     def seconds(self, machine: Machine) -> float:
@@ -47,7 +57,7 @@ class CopyToCells(Op):
 
 @frozen
 class ReduceCell(Op):
-    """Picks its cell's pairs out of the shuffle, and reduces every combination of their keys."""
+    """Selects its cell's pairs from the shuffle, and reduces every combination of their keys."""
 
     link: logical.Link
     placement: Placement
@@ -57,7 +67,8 @@ class ReduceCell(Op):
 
     def seconds(self, machine: Machine) -> float:
         return (
-            self.input_size.rows * machine.combine + self.size.rows * REDUCER_CALLS * machine.call
+            self.input_size.rows * machine.combine
+            + self.size.rows * REDUCER_CALL_COST * machine.call
         )
 
 
@@ -70,15 +81,15 @@ def lower_space_shuffle(node: logical.SpaceShuffle, planner: Planner, *sources: 
                 f" {cells} ranks, but the job has {ranks}"
             )
     sizes = [source.size for source in sources]
-    placements = place(links, sizes, ranks, planner.context.machine)
-    copies = [
+    placements = place_reducers(links, sizes, ranks, planner.context.machine)
+    received = [
         size.scaled(float(received_shares(links, placements, source, ranks).sum()))
         for source, size in enumerate(sizes)
     ]
     copy = CopyToCells(
         inputs=sources,
         origin=node.origin,
-        size=Size(sum(size.rows for size in copies), sum(size.bytes for size in copies)),
+        size=Size(sum(size.rows for size in received), sum(size.bytes for size in received)),
         placements=dict(zip(links, placements, strict=True)),
     )
     grids = dict.fromkeys(map(str, placements))
@@ -88,7 +99,7 @@ def lower_space_shuffle(node: logical.SpaceShuffle, planner: Planner, *sources: 
 def lower_linked_reduce(node: logical.LinkedReduce, planner: Planner, shuffle: Op) -> Op:
     (copy,) = shuffle.inputs
     assert isinstance(copy, CopyToCells)
-    rows = calls(node.link, [source.size for source in copy.inputs])
+    rows = estimate_calls(node.link, [source.size for source in copy.inputs])
     return ReduceCell(
         inputs=(shuffle,),
         origin=node.origin,

@@ -1,4 +1,4 @@
-"""The general merge."""
+"""`mrgraph.merge`, the general merge of the Map-Reduce-Merge model."""
 
 from typing import Any, Final
 
@@ -20,14 +20,18 @@ def merge(
     right_processor: Processor | None = None,
     iterator: KeyIterator | None = None,
 ) -> Bag[Any]:
-    """Map-Reduce-Merge over two Bags of pairs. Each rank has a partition of each, sorted by key.
+    """Runs Map-Reduce-Merge over two Bags of (key, value) pairs.
 
-    - `selector(merger_number, n_left, n_right)` gives `(left_ids, right_ids)`: the partitions that
-      the merger on a rank reads. By default, the two with its own number.
+    Each rank has one partition of each Bag, sorted by key, and runs one merger.
+
+    - `selector(merger_number, n_left, n_right)` returns `(left_ids, right_ids)`: the partitions
+      that the merger on a rank reads. By default, a merger reads the two with its own number.
     - `left_processor(pair)` and `right_processor(pair)` see each pair once, and yield records.
-    - `iterator(left_key, right_key)` gives `(advance_left, advance_right)` after each visit. The
-      default, the sort-merge walk, visits equal keys only; `NESTED_LOOP` visits all combinations.
-    - `merger(left_pair, right_pair)` yields records, for the pairs under each two keys visited.
+    - `iterator(left_key, right_key)` returns `(advance_left, advance_right)` after those two keys
+      are visited. The default is a sort-merge walk, which visits equal keys only. `NESTED_LOOP`
+      visits all combinations.
+    - `merger(left_pair, right_pair)` yields records. It is called for every combination of pairs
+      under the two keys that are visited.
     """
     check_callable(
         "merge",

@@ -1,4 +1,4 @@
-"""The arguments of `merge`, checked and made into a node."""
+"""Validates the arguments of `Bag.merge` and `Table.merge`, and builds the `Merge` node."""
 
 import math
 import numbers
@@ -26,6 +26,7 @@ def merge_bags(
     partitioner: Partitioner | None,
     origin: Origin,
 ) -> Node:
+    """Returns the node that joins two Bags of (key, value) pairs by key."""
     _check_choices(how, strategy, partitioner)
     return Merge(
         inputs=(left, right),
@@ -53,16 +54,17 @@ def merge_tables(
     where: Expr | None,
     partitioner: Partitioner | None,
 ) -> Node:
+    """Returns the node that joins two Tables. `Table.merge` documents the arguments."""
     _check_choices(how, strategy, partitioner)
     if where is not None and not isinstance(where, Expr):
         raise TypeError(
             f"merge: where= takes an expression like mr.col('x') > 0, not {where!r:.80}"
         )
-    keys = _keys(left, right, on, left_on, right_on)
+    keys = _parse_keys(left, right, on, left_on, right_on)
     if not keys[0] and (where is None or within is not None):
-        raise TypeError("merge needs on=, or left_on= and right_on=; or else where= alone")
+        raise TypeError("merge needs on=, or left_on= and right_on=, or where= without within=")
     if partitioner and len(keys[0]) <= (within is not None):
-        raise TypeError("merge: partitioner= needs keys that are to be equal")
+        raise TypeError("merge: partitioner= needs at least one equality key")
     node = Merge(
         inputs=(left._node, right._node),
         origin=caller_origin("merge"),
@@ -71,14 +73,14 @@ def merge_tables(
         how=how,
         strategy=strategy,
         partitioner=partitioner,
-        within=None if within is None else _distance(within),
-        buckets=None if buckets is None else _buckets(buckets, within),
+        within=None if within is None else _parse_within(within),
+        buckets=None if buckets is None else _parse_buckets(buckets, within),
         where=where,
-        suffixes=_suffixes(suffixes),
+        suffixes=_parse_suffixes(suffixes),
         shares_keys=on is not None,
     )
     if left._names is not None and right._names is not None:
-        node = node.named(left._names, right._names)
+        node = node.with_outputs(left._names, right._names)
     return node
 
 
@@ -88,16 +90,19 @@ def _check_choices(how: How, strategy: Strategy, partitioner: Partitioner | None
             raise ValueError(f"merge: {name} must be one of {list(choices)}, not {value!r:.80}")
     check_callable("merge", partitioner=partitioner)
     if partitioner and strategy == "broadcast":
-        raise ValueError("merge: a broadcast places no rows by key, so it takes no partitioner=")
+        raise ValueError(
+            "merge: a broadcast does not partition by key, so it takes no partitioner="
+        )
 
 
-def _keys(
+def _parse_keys(
     left: Collection[Any],
     right: Collection[Any],
     on: By | None,
     left_on: By | None,
     right_on: By | None,
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Returns the (left, right) key columns, which are empty if no keys were given."""
     if on is not None:
         if left_on is not None or right_on is not None:
             raise TypeError("merge takes on=, or left_on= and right_on=, but not both")
@@ -119,14 +124,15 @@ def _side_keys(table: Collection[Any], by: By, side: str) -> tuple[str, ...]:
     return keys
 
 
-def _suffixes(suffixes: Any) -> tuple[str, str]:
+def _parse_suffixes(suffixes: Any) -> tuple[str, str]:
     match suffixes:
         case [str() as left, str() as right]:
             return left, right
     raise TypeError(f"merge: suffixes must be two strings, not {suffixes!r:.80}")
 
 
-def _distance(within: Any) -> Any:
+def _parse_within(within: Any) -> Any:
+    """Validates `within=`, and converts a NumPy scalar to its Python equivalent."""
     if isinstance(within, np.timedelta64):
         within = within.astype("timedelta64[us]").item()
     if isinstance(within, timedelta):
@@ -141,9 +147,9 @@ def _distance(within: Any) -> Any:
     return within
 
 
-def _buckets(buckets: int, within: Any) -> int:
+def _parse_buckets(buckets: int, within: Any) -> int:
     if within is None:
-        raise TypeError("merge: buckets= goes with within=")
+        raise TypeError("merge: buckets= requires within=")
     if operator.index(buckets) < 1:
         raise ValueError(f"merge: buckets must be 1 or more, not {buckets}")
     return operator.index(buckets)

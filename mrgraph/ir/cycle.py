@@ -1,4 +1,7 @@
-"""A cyclic chain of merges, run in the cells of a grid. Only a rewrite makes these nodes."""
+"""The logical nodes of a hypercube (Shares) join, which runs a cyclic chain of merges.
+
+The ranks are the cells of a grid. Only `lowering.rewrites.grid_cycles` creates these nodes.
+"""
 
 import pyarrow as pa
 
@@ -6,19 +9,21 @@ from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, frozen
 
 # An axis of the grid, and the columns whose hash is a row's coordinate on it.
-Cut = tuple[int, tuple[str, ...]]
+AxisKeys = tuple[int, tuple[str, ...]]
 
 
 @frozen
 class ToCells(Node):
-    """One table of the chain, cut along the axes of its keys and copied along the others."""
+    """Partitions one table along the axes of its keys, and replicates it along the other axes."""
 
+    # The columns to send.
     names: tuple[str, ...]
     shape: tuple[int, ...]
-    cuts: tuple[Cut, ...]
+    axis_keys: tuple[AxisKeys, ...]
 
     def label(self) -> str:
-        return f"copy to cells, cut by {', '.join(n for _, names in self.cuts for n in names)}"
+        keys = ", ".join(name for _, names in self.axis_keys for name in names)
+        return f"copy to cells, partitioned by {keys}"
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return self.names
@@ -32,14 +37,14 @@ class ToCells(Node):
 
 @frozen
 class CellMerge(Node):
-    """An inner merge of the rows that are in one cell. `merge` has no inputs of its own."""
+    """An inner merge of the rows within each cell. `merge` has no inputs of its own."""
 
     merge: Merge
-    # The side to index; the other streams past it.
+    # The build side. The other side is streamed as the probe side.
     build: int
-    # An estimate of its rows in all cells together.
+    # The estimated number of output rows over all cells.
     rows: float
-    # For the last merge of the chain, why it runs on a grid.
+    # Why the chain runs on a grid. Only the last merge of the chain has a reason.
     reason: str = ""
 
     def label(self) -> str:

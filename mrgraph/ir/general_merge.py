@@ -1,4 +1,7 @@
-"""Map-Reduce-Merge in full: users' functions choose the partitions and step through their keys."""
+"""The logical node for the general merge (Map-Reduce-Merge).
+
+The user's functions choose which partitions each rank reads, and how to step through their keys.
+"""
 
 import enum
 from collections.abc import Callable, Iterable
@@ -8,6 +11,8 @@ from mrgraph.ir.node import Node, frozen, function_name
 
 
 class Walk(enum.Enum):
+    """The built-in alternatives to a user's key iterator."""
+
     NESTED_LOOP = "nested loop"
 
 
@@ -20,7 +25,7 @@ KeyIterator: TypeAlias = Callable[[Any, Any], tuple[bool, bool]] | Walk
 
 @frozen
 class GeneralMerge(Node):
-    """Over two Bags in KEY and VALUE columns. `mrgraph.merge` says what the functions do."""
+    """A merge of two Bags in KEY and VALUE columns. `mrgraph.merge` documents the functions."""
 
     merger: Merger
     selector: Selector | None

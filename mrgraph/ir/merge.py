@@ -1,4 +1,4 @@
-"""Merging: the rows of two inputs that match, side by side."""
+"""The logical node for a join of two Tables or two Bags, and the rules for its output columns."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -17,33 +17,36 @@ Strategy = Literal["auto", "sort", "hash", "broadcast"]
 
 SIDES = LEFT, RIGHT = 0, 1
 SIDE_NAMES = ("left", "right")
-# The side of an outer merge's `on=` column, which comes from whichever row is present.
+# The side of an outer merge's `on=` column, whose value comes from whichever row is present.
 EITHER = 2
 
-# (name, side, name on that side). A plain tuple, so that equal merges compare equal.
+# (output name, side, input name). It is a plain tuple, so that equal merges compare equal.
 Output = tuple[str, int, str]
 
 
 @frozen
 class Merge(Node):
-    """The inputs are (left, right). Bags come in KEY and VALUE columns, and have no `outputs`."""
+    """A join of the (left, right) inputs. Bags have KEY and VALUE columns, and no `outputs`."""
 
+    # Whether the inputs are Tables rather than Bags.
     tabular: bool
-    # Each side's key columns, pair by pair. There may be none if there is a `where`.
+    # Each side's key columns, paired by position. There may be none if there is a `where`.
     keys: tuple[tuple[str, ...], tuple[str, ...]]
     how: How = "inner"
     strategy: Strategy = "auto"
     partitioner: Callable[[Any, int], int] | None = None
-    # The last keys match if they are this near.
+    # For a band join, the greatest distance at which the last pair of keys still matches.
     within: Any = None
+    # The number of histogram buckets that route a band join. None selects the default.
     buckets: int | None = None
-    # A further condition, over the columns in `where_inputs`, which need not be outputs.
+    # The residual condition. It reads the columns in `where_inputs`, which need not be outputs.
     where: Expr | None = None
     where_inputs: tuple[Output, ...] = ()
-    # None if a side's names are unknown; they then follow from the next two fields at run time.
+    # None if a side's column names are unknown. The outputs are then derived at run time from
+    # `suffixes` and `shares_keys`.
     outputs: tuple[Output, ...] | None = None
     suffixes: tuple[str, str] = ("", "_right")
-    # The keys were given by `on=`, so that each pair of equal keys makes one column.
+    # Whether the keys were given by `on=`, so that each pair of equal keys is one output column.
     shares_keys: bool = False
 
     def label(self) -> str:
@@ -79,30 +82,34 @@ class Merge(Node):
         return False
 
     def equal_keys(self, side: int) -> tuple[str, ...]:
-        """The keys that must be equal: all but a band's."""
+        """Returns the equality keys: all of a side's keys except the last one of a band join."""
         return self.keys[side] if self.within is None else self.keys[side][:-1]
 
     def keeps_unmatched(self, side: int) -> bool:
-        """Whether a row of this side that matches nothing is in the result."""
+        """Returns whether this side is preserved: its unmatched rows are in the result."""
         return self.how in (("left", "outer", "anti"), ("right", "outer"))[side]
 
     def emits_by_match(self, side: int) -> bool:
-        """Whether the result tells which rows of this side have a match, apart from their pairs."""
+        """Returns whether this side's rows are emitted according to whether they matched.
+
+        That holds for a preserved side, and for the left side of a semi join.
+        """
         return self.keeps_unmatched(side) or (side == LEFT and self.how == "semi")
 
     @property
-    def gives_pairs(self) -> bool:
+    def emits_pairs(self) -> bool:
+        """Whether the result has matching pairs of rows, rather than left rows only."""
         return self.how not in ("semi", "anti")
 
     def reads(self, side: int) -> tuple[str, ...] | None:
-        """The columns that it needs of one side; None for all."""
+        """Returns the columns that the merge needs from one side, or None if it needs all."""
         if self.outputs is None:
             return None
         used = (name for _, s, name in self.outputs + self.where_inputs if s in (side, EITHER))
         return tuple(dict.fromkeys((*self.keys[side], *used)))
 
-    def named(self, left: Sequence[str], right: Sequence[str]) -> "Merge":
-        """The merge with `outputs` and `where_inputs` filled in from its inputs' names."""
+    def with_outputs(self, left: Sequence[str], right: Sequence[str]) -> "Merge":
+        """Returns a copy with `outputs` and `where_inputs` derived from the input columns."""
         shared = self.equal_keys(LEFT) if self.shares_keys else ()
         clashing = set(left).intersection(right).difference(shared)
         key_side = {"right": RIGHT, "outer": EITHER}.get(self.how, LEFT)
@@ -114,16 +121,16 @@ class Merge(Node):
         ]
         paired = [(new, key_side if old in shared else side, old) for new, side, old in paired]
         names = [name for name, _, _ in paired]
-        if len(set(names)) < len(names) and (self.gives_pairs or self.where is not None):
+        if len(set(names)) < len(names) and (self.emits_pairs or self.where is not None):
             twice = sorted({name for name in names if names.count(name) > 1})
             raise ValueError(
                 f"merge: with the suffixes {self.suffixes}, the result would have {twice} twice"
             )
-        tested = frozenset() if self.where is None else columns_of(self.where)
-        if unknown := sorted(tested.difference(names)):
+        where_columns = frozenset() if self.where is None else columns_of(self.where)
+        if unknown := sorted(where_columns.difference(names)):
             raise KeyError(f"merge: there is no column {unknown[0]!r}; there are {names}")
-        outputs = paired if self.gives_pairs else [(name, LEFT, name) for name in left]
-        where_inputs = tuple(column for column in paired if column[0] in tested)
+        outputs = paired if self.emits_pairs else [(name, LEFT, name) for name in left]
+        where_inputs = tuple(column for column in paired if column[0] in where_columns)
         return self.replace(outputs=tuple(outputs), where_inputs=where_inputs)
 
 

@@ -12,6 +12,7 @@ TEMPORAL_FAMILIES = ("date", "time", "timestamp", "instant", "duration")
 
 
 def check_comparable(left: pa.Field, right: pa.Field) -> None:
+    """Raises TypeError unless the two key columns can be compared. A null type fits any other."""
     families = {family(field.type) for field in (left, right)} - {"null"}
     if len(families) > 1:
         raise TypeError(
@@ -21,7 +22,7 @@ def check_comparable(left: pa.Field, right: pa.Field) -> None:
 
 
 def family(type: pa.DataType) -> Hashable:
-    """Equal for types whose values can be equal."""
+    """Returns a tag that is equal for types whose values can be equal."""
     types = pa.types
     if isinstance(type, pa.BaseExtensionType):
         return family(type.storage_type)
@@ -38,15 +39,19 @@ def family(type: pa.DataType) -> Hashable:
 
 
 def band_distance(within: Any, name: str, type: pa.DataType) -> Fraction:
-    """A number, or seconds. A float means what it prints as, so that 0.3 spans three tenths."""
-    kind, is_span = family(type), isinstance(within, timedelta)
-    if kind == "number" and not is_span:
+    """Returns `within` as an exact number, in seconds if the key is temporal.
+
+    A float is read as the decimal that it prints as, so 0.3 is exactly three tenths. For a date
+    key, a plain number means days. Raises TypeError if `within` does not suit the key's type.
+    """
+    kind, is_timedelta = family(type), isinstance(within, timedelta)
+    if kind == "number" and not is_timedelta:
         return Fraction(str(within))
-    if kind in TEMPORAL_FAMILIES and is_span:
+    if kind in TEMPORAL_FAMILIES and is_timedelta:
         return Fraction(within // timedelta(microseconds=1), 10**6)
     if kind == "date":
         return Fraction(str(within)) * SECONDS_PER_DAY
     if kind == "number" or kind in TEMPORAL_FAMILIES:
-        wanted = "a number" if is_span else "a datetime.timedelta"
-        raise TypeError(f"merge: {name!r} is {type}, so within= must be {wanted}, not {within!r}")
+        expected = "a number" if is_timedelta else "a datetime.timedelta"
+        raise TypeError(f"merge: {name!r} is {type}, so within= must be {expected}, not {within!r}")
     raise TypeError(f"merge: within= needs numbers, dates or times, but {name!r} is {type}")

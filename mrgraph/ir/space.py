@@ -1,19 +1,26 @@
-"""The shuffle space: reducers over the cross product of several maps' keys."""
+"""The logical nodes of a shuffle space, whose reducers run over the cross product of Bags' keys.
+
+A *map* is one of the space's named input Bags. The API creates `SpaceReduce` nodes, and
+`lowering.rewrites.share_spaces` turns them into one `SpaceShuffle` and its `LinkedReduce` nodes.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from mrgraph.ir.node import Node, Origin, frozen, function_name
 
-# The lengths that a user gave for some maps' axes, in the order of the space's maps.
+# The grid axis lengths that the user fixed, as (map name, length) in the order of the space's maps.
 Shape = tuple[tuple[str, int], ...]
 
 
 @frozen
 class SpaceReduce(Node):
-    """Calls `fn` once for every combination of one key from each input, a Bag in KEY and VALUE."""
+    """Calls `fn` once for every combination of one key from each input.
 
-    # Stands for the space. Its reducers share a shuffle when they are computed together.
+    Each input is a Bag in KEY and VALUE columns.
+    """
+
+    # The identity of the space. Its reducers share a shuffle when they are computed together.
     space: object
     # Each input's name in the space.
     maps: tuple[str, ...]
@@ -29,11 +36,11 @@ class SpaceReduce(Node):
 
 @frozen
 class Link:
-    """What a shared shuffle knows of one reducer."""
+    """One reducer of a shared shuffle, and the inputs that it reads."""
 
     origin: Origin
     maps: tuple[str, ...]
-    # Each map's place among the shuffle's inputs. Two maps may be one Bag.
+    # Each map's position among the shuffle's inputs. Two maps may be the same Bag.
     sources: tuple[int, ...]
     fn: Callable[..., Any]
     shape: Shape
@@ -41,7 +48,7 @@ class Link:
 
 @frozen
 class SpaceShuffle(Node):
-    """The one shuffle that feeds the reducers of a space. Only a rewrite makes it."""
+    """The one shuffle that feeds all the reducers of a space."""
 
     links: tuple[Link, ...]
 

@@ -1,4 +1,7 @@
-"""Copies the tables of a cyclic chain of merges over a grid."""
+"""The routing of a hypercube (Shares) join, which runs a cyclic chain of merges in one shuffle.
+
+The ranks are the cells of a grid. See `lowering.rewrites.grid_cycles`.
+"""
 
 from collections.abc import Iterator
 
@@ -13,10 +16,12 @@ from mrgraph.runtime.operators.base import Operator
 
 
 class ToCells(Operator[physical.ToCells]):
+    """Hashes each row to coordinates on some axes, and replicates it along the other axes."""
+
     def __init__(self, op: physical.ToCells, env: Environment) -> None:
         super().__init__(op, env)
-        grid, axes = Grid(op.table.shape), [axis for axis, _ in op.table.cuts]
-        # The ranks for each combination of coordinates, the last running fastest.
+        grid, axes = Grid(op.table.shape), [axis for axis, _ in op.table.axis_keys]
+        # The ranks for each combination of coordinates, in row-major order.
         self._cells = [
             grid.ranks_at(dict(zip(axes, coordinates, strict=True)))
             for coordinates in np.ndindex(*(grid.shape[axis] for axis in axes))
@@ -29,9 +34,10 @@ class ToCells(Operator[physical.ToCells]):
             yield batch
             return
         combination = np.zeros(batch.rows, np.uint32)
-        for axis, names in table.cuts:
+        for axis, names in table.axis_keys:
             combination *= table.shape[axis]
-            # Joins split their rows by the positive salts.
+            # Negative salts keep these hashes independent of the local join's, which uses positive
+            # salts to partition its rows.
             combination += keys.buckets([batch[n] for n in names], table.shape[axis], -1 - axis)
         for number, rows in keys.scatter(batch, combination, len(self._cells)):
             yield rows.addressed(self._cells[number])

@@ -1,4 +1,8 @@
-"""The general merge on one rank: processors first, then a walk over two sorted runs."""
+"""The runtime operators of the general merge (`mrgraph.merge`, or Map-Reduce-Merge).
+
+Each rank first runs the user's processors over its own partitions. It then walks two sorted runs of
+(key, value) pairs, and calls the user's merger on the pairs of each two keys that it visits.
+"""
 
 import functools
 import operator
@@ -15,53 +19,66 @@ from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import Spool
 from mrgraph.runtime.operators.base import Operator
 
-# A key's encoding, and the pairs under it.
+# An encoded key, and the pairs that have that key.
 _Group = tuple[bytes, list[Pair]]
+# The (left pair, right pair) arguments of the merger's calls.
 _Visits = Iterator[tuple[Pair, Pair]]
 
-# Calls that yield nothing must still let this rank join the rounds.
-_CALLS_BETWEEN_PAUSES = 4096
+# The operator yields after this many calls even if they produced nothing, so that this rank keeps
+# taking part in the communication rounds.
+_CALLS_PER_YIELD = 4096
 _first, _second = operator.itemgetter(0), operator.itemgetter(1)
 
 
 class Select(Operator[physical.Select]):
-    @functools.cached_property
-    def _readers(self) -> list[int]:
-        return [number for number in range(self.env.ranks) if self.env.rank in self._reads(number)]
+    """Addresses this rank's partition to every rank whose merger selects it."""
 
-    def _reads(self, merger: int) -> set[int]:
+    @functools.cached_property
+    def _destinations(self) -> list[int]:
+        return [
+            number
+            for number in range(self.env.ranks)
+            if self.env.rank in self._selected_partitions(number)
+        ]
+
+    def _selected_partitions(self, merger: int) -> set[int]:
+        """Returns the partitions of this side that the selector assigns to a merger."""
         ranks = self.env.ranks
-        chosen = self.op.selector(merger, ranks, ranks)
+        selected = self.op.selector(merger, ranks, ranks)
         try:
-            left, right = ({*map(operator.index, ids)} for ids in chosen)
+            left, right = ({*map(operator.index, ids)} for ids in selected)
             if all(0 <= number < ranks for number in left | right):
                 return (left, right)[self.op.side]
         except (TypeError, ValueError):
             pass
         raise ValueError(
             f"a selector must return two lists of partition numbers from 0 to {ranks - 1},"
-            f" but gave {chosen!r:.80} for merger {merger}"
+            f" but returned {selected!r:.80} for merger {merger}"
         )
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
-        return [batch.addressed(self._readers)] if self._readers else ()
+        return [batch.addressed(self._destinations)] if self._destinations else ()
 
 
 class FirstKeys(Operator[physical.FirstKeys]):
+    """Yields the first key of each input that has rows on this rank."""
+
     def __init__(self, op: physical.FirstKeys, env: Environment) -> None:
         super().__init__(op, env)
-        self._found: dict[int, Any] = {}
+        self._first_keys: dict[int, Any] = {}
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
-        if batch.rows and port not in self._found:
-            (self._found[port],) = columns.to_list(batch[KEY][:1])
+        if batch.rows and port not in self._first_keys:
+            (self._first_keys[port],) = columns.to_list(batch[KEY][:1])
         return ()
 
     def finish(self) -> Iterable[Batch]:
-        return [Batch.of_records(list(self._found.values()))]
+        return [Batch.of_records(list(self._first_keys.values()))]
 
 
 class GeneralMerge(Operator[physical.GeneralMerge]):
+    """Spools its sorted inputs, and then runs the processors and the merger over them."""
+
     def __init__(self, op: physical.GeneralMerge, env: Environment) -> None:
         super().__init__(op, env)
         self._spools = [Spool(env.budget) for _ in op.inputs]
@@ -72,9 +89,9 @@ class GeneralMerge(Operator[physical.GeneralMerge]):
         return ()
 
     def finish(self) -> Iterator[Batch]:
-        left, right, surveyed = self._spools[:3]
-        firsts = [key for batch in surveyed for key in batch.records()]
-        _check_order([sorted(firsts, key=keys.encode_value)])
+        left, right, gathered_keys = self._spools[:3]
+        first_keys = [key for batch in gathered_keys for key in batch.records()]
+        _check_order([sorted(first_keys, key=keys.encode_value)])
         for run in (left, right):
             _check_order(batch[KEY] for batch in self._pieces(run))
         for processor, port in self.op.processors:
@@ -87,10 +104,11 @@ class GeneralMerge(Operator[physical.GeneralMerge]):
         self._spools.clear()
 
     def _pieces(self, run: Spool) -> Iterator[Batch]:
-        """Small enough to be turned into Python objects."""
+        """Returns the run in batches that are small enough to convert to Python objects."""
         return (piece for batch in run for piece in batch.pieces(self.env.batch_bytes // 8))
 
     def _visits(self, left: Spool, right: Spool) -> _Visits:
+        """Returns the merger's arguments, in the order that the iterator visits them."""
         iterator = self.op.iterator
         if isinstance(iterator, Walk):
             return chain.from_iterable(
@@ -102,16 +120,20 @@ class GeneralMerge(Operator[physical.GeneralMerge]):
         return _walk(lefts, rights, iterator) if iterator else _walk_equal_keys(lefts, rights)
 
     def _batches(self, results: Iterator[Iterable[Any] | None]) -> Iterator[Batch]:
+        """Flattens the results of a user's function into batches."""
         sizer = BatchSizer(self.env.batch_bytes)
         for first in results:
-            some = chain([first], islice(results, _CALLS_BETWEEN_PAUSES))
-            records = chain.from_iterable(made for made in some if made is not None)
+            chunk = chain([first], islice(results, _CALLS_PER_YIELD))
+            records = chain.from_iterable(result for result in chunk if result is not None)
             yield from map(Batch.of_records, sizer.drain(records))
             yield Batch.of_records([])
 
 
 def _check_order(run: Iterable[columns.Column]) -> None:
-    """The kernels order any two keys. The users' functions go by `<`, so that must agree."""
+    """Raises TypeError unless Python's `<` agrees with the order of the sorted keys.
+
+    The kernels can order any two keys, but the user's functions compare keys with `<`.
+    """
     last: list[Any] = []
     for column in run:
         # The keys of a native column have one type, which `<` orders as the kernels do.
@@ -129,27 +151,32 @@ def _check_order(run: Iterable[columns.Column]) -> None:
 
 
 def _groups(run: Iterator[Batch]) -> Iterator[_Group]:
+    """Groups the consecutive pairs of a sorted run by key."""
     rows = chain.from_iterable(
         zip(columns.to_list(keys.encode([batch[KEY]])), batch.records(), strict=True)
         for batch in run
     )
-    return ((code, list(map(_second, group))) for code, group in groupby(rows, _first))
+    return (
+        (encoded_key, list(map(_second, group))) for encoded_key, group in groupby(rows, _first)
+    )
 
 
 def _walk_equal_keys(lefts: Iterator[_Group], rights: Iterator[_Group]) -> _Visits:
+    """Yields every combination of a left and a right pair with equal keys."""
     right = next(rights, None)
-    for code, pairs in lefts:
-        while right and right[0] < code:
+    for encoded_key, pairs in lefts:
+        while right and right[0] < encoded_key:
             right = next(rights, None)
         if right is None:
             return
-        if right[0] == code:
+        if right[0] == encoded_key:
             yield from product(pairs, right[1])
 
 
 def _walk(
     lefts: Iterator[_Group], rights: Iterator[_Group], iterator: Callable[[Any, Any], Any]
 ) -> _Visits:
+    """Yields the combinations under the two current keys, and advances as `iterator` directs."""
     left, right = next(lefts, None), next(rights, None)
     while left and right:
         yield from product(left[1], right[1])
@@ -158,7 +185,7 @@ def _walk(
         if not isinstance(step, tuple | list) or len(step) != 2 or not any(step):
             raise ValueError(
                 "an iterator must return (advance_left, advance_right), at least one of them true,"
-                f" but gave {step!r:.80} for the keys {visited!r:.160}"
+                f" but returned {step!r:.80} for the keys {visited!r:.160}"
             )
         left = next(lefts, None) if step[0] else left
         right = next(rights, None) if step[1] else right

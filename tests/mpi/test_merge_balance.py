@@ -38,7 +38,7 @@ def test_auto_broadcasts_a_side_that_measures_small():
     large = mr.from_table({"k": np.arange(100_000)})
     small = large.map_batches(lambda batch: {"k": batch["k"][batch["k"] < 9]}, schema={"k": int})
     joined = large.merge(small, "k").count()
-    assert "broadcast if one measures so" in joined.explain()
+    assert "broadcast one if it proves small" in joined.explain()
     assert joined.compute() == 9
     assert mr.last_run().shuffles == 0 and mr.last_run().bytes_sent < 400_000
 

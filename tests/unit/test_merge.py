@@ -40,7 +40,7 @@ def test_columns_are_named_by_keys_and_suffixes():
         ({"on": "k", "within": -1}, ValueError, "not negative"),
         ({"on": "k", "within": timedelta(1)}, TypeError, "must be a number"),
         ({"on": "s", "within": 1}, TypeError, "needs numbers, dates or times"),
-        ({"on": "k", "buckets": 4}, TypeError, "goes with within="),
+        ({"on": "k", "buckets": 4}, TypeError, "buckets= requires within="),
         ({"where": mr.col("z") > 0}, KeyError, "no column 'z'"),
         ({"where": mr.col("k") > mr.col("s_right")}, TypeError, "cannot compute"),
         ({"where": lambda row: True}, TypeError, "takes an expression"),

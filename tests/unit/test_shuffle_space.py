@@ -30,8 +30,8 @@ def grids(*reducers, ranks):
         ([["a", "b"]], None, TypeError, "names of maps"),
         (["a", "a"], None, ValueError, "under two names"),
         (["a"], (2, 2), TypeError, "must be a dict"),
-        (["a"], {"a": 0}, ValueError, "whole number"),
-        (["a"], {"a": 1.5}, ValueError, "whole number"),
+        (["a"], {"a": 0}, ValueError, "positive integer"),
+        (["a"], {"a": 1.5}, ValueError, "positive integer"),
     ],
 )
 def test_mistakes_raise_where_the_graph_is_built(maps, shape, error, message):

@@ -1,4 +1,8 @@
-"""The last key of a band join, on one scale for both sides: floats, or else 64-bit integers."""
+"""The distance test of a band join, which matches rows whose last keys differ by at most `within`.
+
+Both sides' keys are converted to one scale: float64 if either is a float, and otherwise int64
+*ticks* of the finer of their two units.
+"""
 
 import math
 from fractions import Fraction
@@ -13,58 +17,68 @@ from mrgraph.ir.merge_keys import SECONDS_PER_DAY, TEMPORAL_FAMILIES, band_dista
 from mrgraph.runtime.algorithms.joining.masks import Mask, null_rows
 
 _INT64 = np.iinfo(np.int64)
-_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# This widens a float range so that rounding cannot exclude a match.
 _ROUNDING_MARGIN = 1 + 2.0**-50
 
 
 class Band:
+    """Converts band keys to the common scale, and finds the range of values that each matches."""
+
     def __init__(self, within: Any, left: pa.Field, right: pa.Field) -> None:
         self._name = left.name
         types = [field.type for field in (left, right) if not pa.types.is_null(field.type)]
-        self._is_real = any(map(pa.types.is_floating, types))
+        self._is_float = any(map(pa.types.is_floating, types))
         self._is_unsigned = all(type == pa.uint64() for type in types)
-        # Steps of the common scale in a whole number, or in a second.
-        self._ticks = max(map(_ticks, types), default=Fraction(1))
+        # The number of ticks in 1 for numeric keys, or in one second for temporal keys.
+        self._resolution = max(map(_resolution, types), default=Fraction(1))
         distance = band_distance(within, left.name, types[0]) if types else 0
         self._width: Any = (
-            float(distance) if self._is_real else min(math.floor(distance * self._ticks), 2**64 - 1)
+            float(distance)
+            if self._is_float
+            else min(math.floor(distance * self._resolution), 2**64 - 1)
         )
 
     @property
     def is_exact(self) -> bool:
-        """Whether all values within `reach` match. Otherwise `holds` has the last word."""
-        return not self._is_real
+        """Whether every value in `match_range` matches. If not, `is_within` must confirm each."""
+        return not self._is_float
 
     def values(self, array: pa.Array) -> tuple[NDArray[Any], Mask | None]:
-        """The values on the common scale, and the rows that can match nothing."""
+        """Returns the values on the common scale, and a mask of the rows that cannot match."""
         if array.null_count == len(array):
             return np.zeros(len(array), np.int64), np.ones(len(array), bool)
-        absent = null_rows([array])
-        if self._is_real:
+        unmatchable = null_rows([array])
+        if self._is_float:
             values = _as_floats(array)
-            absent = ~np.isfinite(values) if absent is None else absent | ~np.isfinite(values)
-            return np.where(absent, 0.0, values), absent
+            unmatchable = (
+                ~np.isfinite(values) if unmatchable is None else unmatchable | ~np.isfinite(values)
+            )
+            return np.where(unmatchable, 0.0, values), unmatchable
         if self._is_unsigned:
-            return columns.numbers_of(array).view(np.int64) ^ _INT64.min, absent
-        return self._as_ticks(array, absent), absent
+            # Flipping the top bit maps uint64 to int64 and keeps order and distances.
+            return columns.numbers_of(array).view(np.int64) ^ _INT64.min, unmatchable
+        return self._as_ticks(array, unmatchable), unmatchable
 
-    def reach(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The lowest and the highest value that may match each."""
-        if self._is_real:
+    def match_range(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Returns the lowest and the highest value that may match each of `values`."""
+        if self._is_float:
             with np.errstate(over="ignore"):
                 width = self._width * _ROUNDING_MARGIN
                 return np.nextafter(values - width, -np.inf), np.nextafter(values + width, np.inf)
-        # Without the sign, the room to either end of the scale cannot overflow.
+        # In unsigned form, the distance to either end of the scale cannot overflow.
         unsigned, width = (values ^ _INT64.min).view(np.uint64), np.uint64(self._width)
         low, high = unsigned - np.minimum(unsigned, width), unsigned + np.minimum(~unsigned, width)
         return low.view(np.int64) ^ _INT64.min, high.view(np.int64) ^ _INT64.min
 
-    def holds(self, some: NDArray[Any], others: NDArray[Any]) -> Mask:
+    def is_within(self, values: NDArray[Any], others: NDArray[Any]) -> Mask:
+        """Marks the pairs of floats that are within the band's width of each other."""
         with np.errstate(over="ignore"):
-            near: Mask = np.abs(some - others) <= self._width
+            near: Mask = np.abs(values - others) <= self._width
         return near
 
-    def _as_ticks(self, array: pa.Array, absent: Mask | None) -> NDArray[np.int64]:
+    def _as_ticks(self, array: pa.Array, unmatchable: Mask | None) -> NDArray[np.int64]:
+        """Converts to int64 ticks. Raises OverflowError if a row that can match does not fit."""
         type = array.type
         if pa.types.is_decimal(type):
             values, fits = _unscaled(array)
@@ -72,10 +86,10 @@ class Band:
             stored = array if pa.types.is_integer(type) else array.view(f"int{type.bit_width}")
             values = columns.numbers_of(stored).astype(np.int64, copy=False)
             fits = values >= (0 if type == pa.uint64() else _INT64.min)
-        factor = int(self._ticks / _ticks(type))
+        factor = int(self._resolution / _resolution(type))
         if factor > 1:
             fits &= (values <= _INT64.max // factor) & (values >= -(_INT64.max // factor))
-        if not (fits if absent is None else fits | absent).all():
+        if not (fits if unmatchable is None else fits | unmatchable).all():
             raise OverflowError(
                 f"merge: within= compares {self._name!r} as 64-bit integers in the finer unit of"
                 " the two sides, and a value does not fit: cast to a coarser type, or to float"
@@ -83,12 +97,13 @@ class Band:
         return values * min(factor, _INT64.max) if factor > 1 else values
 
 
-def _ticks(type: pa.DataType) -> Fraction:
+def _resolution(type: pa.DataType) -> Fraction:
+    """Returns how many of the type's units make 1, or make one second for a temporal type."""
     if pa.types.is_decimal(type):
         return Fraction(10) ** int(type.scale)
     if pa.types.is_date(type):
         return Fraction(1, SECONDS_PER_DAY) if type == pa.date32() else Fraction(1000)
-    return Fraction(_TICKS_A_SECOND[type.unit] if family(type) in TEMPORAL_FAMILIES else 1)
+    return Fraction(_TICKS_PER_SECOND[type.unit] if family(type) in TEMPORAL_FAMILIES else 1)
 
 
 def _as_floats(array: pa.Array) -> NDArray[np.float64]:
@@ -97,7 +112,7 @@ def _as_floats(array: pa.Array) -> NDArray[np.float64]:
 
 
 def _unscaled(array: pa.Array) -> tuple[NDArray[np.int64], Mask]:
-    """A decimal's digits as an integer, and whether they fit one."""
+    """Returns the unscaled values of decimals as int64, and a mask of those that fit."""
     width = array.type.byte_width
     word = np.dtype(f"i{min(width, 8)}")
     count = len(array) * width // word.itemsize

@@ -1,6 +1,8 @@
-"""Routing by key, with the keys that would swamp one rank split over all of them.
+"""Hash routing for equi-joins, with skew handling.
 
-A hot key's rows on one side are dealt out evenly, and those on the other are copied to every rank.
+A *hot key* (heavy hitter) has so many rows that it would overload the rank that it hashes to. Its
+rows on one side are *spread* evenly over all ranks, and its rows on the other side are replicated
+to every rank.
 """
 
 import functools
@@ -20,28 +22,31 @@ from mrgraph.runtime.algorithms.joining.side_statistics import SideStatistics
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec
 from mrgraph.runtime.algorithms.shuffling import owners, scatter
 
-# A key is hot if its rows in and out are more than this part of one rank's fair share,
+# A hot key's input and output rows exceed this fraction of one rank's fair share.
 _HOT_SHARE = 0.2
-# if it has enough rows to matter, and if the sample met it too often for chance.
-_LEAST_HOT_ROWS = 256
-_LEAST_SIGHTINGS = 8
-# In place of a side to copy, for a null key: it matches nothing.
+# A hot key also has enough rows to matter, and occurs in the sample too often for chance.
+_MIN_HOT_ROWS = 256
+_MIN_SAMPLE_COUNT = 8
+# This stands for the replicated side of a null key, which matches nothing and needs no replicas.
 _NEITHER = 2
 
 
 class HotKeys:
-    def __init__(self, key_rows: Batch, copied: NDArray[np.uint8]) -> None:
-        self.count = len(copied)
+    """The hot keys of one join, and the side that is replicated for each."""
+
+    def __init__(self, key_rows: Batch, replicated_side: NDArray[np.uint8]) -> None:
+        self.count = len(replicated_side)
         self._key_rows = key_rows
-        # For each key, the side whose rows are copied.
-        self.copied = copied
+        # For each key, the side whose rows are replicated, or _NEITHER.
+        self.replicated_side = replicated_side
 
     @functools.cached_property
     def index(self) -> keys.KeyIndex:
         return _index_of(self._key_rows)
 
-    def copied_keys(self, side: int) -> keys.KeyIndex | None:
-        rows = rows_where(self.copied == side)
+    def replicated_keys(self, side: int) -> keys.KeyIndex | None:
+        """Returns the keys whose rows on `side` are replicated, or None if there are none."""
+        rows = rows_where(self.replicated_side == side)
         return _index_of(self._key_rows.take(rows)) if len(rows) else None
 
 
@@ -52,55 +57,63 @@ def _index_of(key_rows: Batch) -> keys.KeyIndex:
 
 
 def find_hot_keys(
-    spec: JoinSpec, sides: Sequence[SideStatistics], placed: Sequence[bool], ranks: int
+    spec: JoinSpec, sides: Sequence[SideStatistics], prepartitioned: Sequence[bool], ranks: int
 ) -> HotKeys:
-    """Rows that are `placed` already are never dealt out again."""
+    """Finds the hot keys in both sides' samples, and chooses the side to replicate for each.
+
+    A side that is `prepartitioned` by the join key is never spread.
+    """
     index, merge = keys.KeyIndex(), spec.merge
-    groups, firsts, keyless = [], [], []
-    for side, surveyed in enumerate(sides):
-        numbers = first_rows = np.empty(0, np.uint32)
-        if surveyed.sample.rows:
-            numbers, first_rows = index.insert(spec.equal_keys(side, surveyed.sample))
-            distinct = surveyed.sample.take(first_rows)
-            nulls = spec.keyless(side, distinct)
-            keyless.append(np.zeros(distinct.rows, bool) if nulls is None else nulls)
-            firsts.append(
+    key_ids_by_side, distinct_keys, null_masks = [], [], []
+    for side, statistics in enumerate(sides):
+        key_ids = first_rows = np.empty(0, np.uint32)
+        if statistics.sample.rows:
+            key_ids, first_rows = index.insert(spec.equal_keys(side, statistics.sample))
+            distinct = statistics.sample.take(first_rows)
+            nulls = spec.null_key_mask(side, distinct)
+            null_masks.append(np.zeros(distinct.rows, bool) if nulls is None else nulls)
+            distinct_keys.append(
                 Batch(dict(zip(merge.keys[LEFT], spec.equal_keys(side, distinct), strict=True)))
             )
-        groups.append(numbers)
-    if not firsts:
+        key_ids_by_side.append(key_ids)
+    if not distinct_keys:
         return HotKeys(Batch({}), np.empty(0, np.uint8))
-    is_null = np.concatenate(keyless)
-    rows = np.array([np.bincount(groups[s], sides[s].weights, len(index)) for s in SIDES])
-    sightings = np.array([np.bincount(groups[s], minlength=len(index)) for s in SIDES])
-    # Keys seen once or twice would seem to have far more pairs than they do.
-    sure = np.where(sightings >= _LEAST_SIGHTINGS, rows, np.minimum(rows, 1))
-    pairs = sure.prod(axis=0) * ~is_null * (merge.gives_pairs or merge.where is not None)
+    is_null = np.concatenate(null_masks)
+    # Both arrays are indexed by [side, key]. `rows` estimates the count in the whole input.
+    rows = np.array([np.bincount(key_ids_by_side[s], sides[s].weights, len(index)) for s in SIDES])
+    sample_counts = np.array([np.bincount(key_ids_by_side[s], minlength=len(index)) for s in SIDES])
+    # Scaling up a key that was sampled once or twice would greatly overestimate its pairs.
+    reliable_rows = np.where(sample_counts >= _MIN_SAMPLE_COUNT, rows, np.minimum(rows, 1))
+    pairs = reliable_rows.prod(axis=0) * ~is_null * (merge.emits_pairs or merge.where is not None)
     loads = rows.sum(axis=0) + pairs
 
-    # With `where`, no rank could tell whether a copied row matches on another.
-    may_deal = [
-        not placed[side] and (merge.where is None or not merge.emits_by_match(1 - side))
+    # With a residual condition, a rank cannot tell whether a replicated row matches on another
+    # rank. So a side whose output depends on whether its rows matched must not be replicated.
+    may_spread = [
+        not prepartitioned[side] and (merge.where is None or not merge.emits_by_match(1 - side))
         for side in SIDES
     ]
-    dealable = np.where(np.array(may_deal)[:, None] | is_null, sure, 0)
-    dealt = dealable.argmax(axis=0)
-    is_hot = (loads > _HOT_SHARE * loads.sum() / ranks) & (dealable.max(axis=0) >= _LEAST_HOT_ROWS)
-    if merge.gives_pairs or merge.where is not None:
-        # Copying must not bring a rank more than it would have had.
-        is_hot &= is_null | (rows.max(axis=0) <= dealable.max(axis=0) + pairs / ranks)
+    spreadable = np.where(np.array(may_spread)[:, None] | is_null, reliable_rows, 0)
+    spread_side = spreadable.argmax(axis=0)
+    is_hot = (loads > _HOT_SHARE * loads.sum() / ranks) & (spreadable.max(axis=0) >= _MIN_HOT_ROWS)
+    if merge.emits_pairs or merge.where is not None:
+        # Replication must not give a rank more work than the unsplit key would have.
+        is_hot &= is_null | (rows.max(axis=0) <= spreadable.max(axis=0) + pairs / ranks)
     else:
-        dealt[:] = LEFT
+        spread_side[:] = LEFT
     hot = rows_where(is_hot)
-    copied = np.where(is_null, _NEITHER, 1 - dealt).astype(np.uint8)
-    return HotKeys(concat(firsts).take(hot), copied[hot])
+    replicated_side = np.where(is_null, _NEITHER, 1 - spread_side).astype(np.uint8)
+    return HotKeys(concat(distinct_keys).take(hot), replicated_side[hot])
 
 
-class ByKey(Routing):
-    def __init__(self, placed: Sequence[bool], hot: HotKeys, reason: str) -> None:
-        self._placed, self._hot, self._reason = placed, hot, reason
+class HashRouting(Routing):
+    """Sends each row to the rank that owns its key, except for the rows of hot keys."""
+
+    def __init__(self, prepartitioned: Sequence[bool], hot: HotKeys, reason: str) -> None:
+        self._prepartitioned, self._hot, self._reason = prepartitioned, hot, reason
         self.keeps_partitioning = not hot.count
-        # Each side's. It may hold a user's function, so each rank sets it from its own plan.
+        # The target partitioning of each side. It may hold a user's function, so it is not sent
+        # with the routing: each rank sets it from its own plan.
         self.partitionings: Sequence[Partitioning] = ()
 
     def describe(self) -> str:
@@ -108,46 +121,50 @@ class ByKey(Routing):
         return f"by key{split}{self._reason and ': '}{self._reason}"
 
     def shuffles(self, side: int) -> bool:
-        return not self._placed[side]
+        return not self._prepartitioned[side]
 
     def moves(self, side: int) -> bool:
-        return self.shuffles(side) or side in self._hot.copied
+        return self.shuffles(side) or side in self._hot.replicated_side
 
-    def copied_keys(self, side: int) -> keys.KeyIndex | None:
-        return self._hot.copied_keys(side)
+    def replicated_keys(self, side: int) -> keys.KeyIndex | None:
+        return self._hot.replicated_keys(side)
 
     def route(self, sender: Sender, batch: Batch) -> Iterator[Batch]:
         side, ranks = sender.side, sender.ranks
         if not self.moves(side):
             yield batch.addressed((sender.rank,))
             return
-        if self._placed[side]:
+        if self._prepartitioned[side]:
             to = np.full(batch.rows, sender.rank, np.uint32)
         else:
             to = owners(batch, self.partitionings[side], ranks)
         if not self._hot.count:
             yield from scatter(batch, to, ranks)
             return
-        self._divert(sender, batch, to)
-        if sender.in_order and (everywhere := to == ranks).any():
+        self._reroute_hot_rows(sender, batch, to)
+        if sender.in_order and (to_all_ranks := to == ranks).any():
+            # One batch per rank keeps replicated rows in order among the others.
             for rank in range(ranks):
-                yield batch.take(rows_where(everywhere | (to == rank))).addressed((rank,))
+                yield batch.take(rows_where(to_all_ranks | (to == rank))).addressed((rank,))
             return
         for rank, rows in keys.scatter(batch, to, ranks + 2):
             if rank <= ranks:
                 yield rows.addressed(range(ranks) if rank == ranks else (rank,))
 
-    def _divert(self, sender: Sender, batch: Batch, to: Rows) -> None:
-        """Readdresses the rows with hot keys: `ranks` is all of them, and one more is none."""
+    def _reroute_hot_rows(self, sender: Sender, batch: Batch, to: Rows) -> None:
+        """Overwrites the destinations in `to` for the rows with hot keys.
+
+        The value `ranks` means every rank, and `ranks + 1` means that the row is dropped.
+        """
         side, merge = sender.side, sender.spec.merge
-        groups = self._hot.index.find(sender.spec.equal_keys(side, batch))
-        hot = rows_where(groups != NO_ROW)
-        is_copied = self._hot.copied[groups[hot]] == side
-        if not self._placed[side]:
-            to[hot] = sender.deal(len(hot), sender.ranks)
-        copied = hot[is_copied]
-        if side == RIGHT and not merge.gives_pairs and merge.where is None:
-            # One row is proof enough that the key is there.
-            to[copied] = sender.ranks + 1
-            copied = copied[np.unique(groups[copied], return_index=True)[1]]
-        to[copied] = sender.ranks
+        key_ids = self._hot.index.find(sender.spec.equal_keys(side, batch))
+        hot = rows_where(key_ids != NO_ROW)
+        is_replicated = self._hot.replicated_side[key_ids[hot]] == side
+        if not self._prepartitioned[side]:
+            to[hot] = sender.spread(len(hot), sender.ranks)
+        replicated = hot[is_replicated]
+        if side == RIGHT and not merge.emits_pairs and merge.where is None:
+            # A semi or anti join needs only one right row to know that the key exists.
+            to[replicated] = sender.ranks + 1
+            replicated = replicated[np.unique(key_ids[replicated], return_index=True)[1]]
+        to[replicated] = sender.ranks

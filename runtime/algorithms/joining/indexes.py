@@ -1,4 +1,4 @@
-"""Ways to find, for a row of one side, the rows of the other that may match it."""
+"""Indexes over a join's build side, which find the candidate matches of each probe row."""
 
 from typing import Any, NamedTuple
 
@@ -14,15 +14,16 @@ from mrgraph.data.columns import NO_ROW, Rows
 from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec
 
-# A dense index is then no larger than a hash table, or is small.
-_MOST_PLACES_A_ROW = 64
-_PLACES_IN_CACHE = 1 << 20
+# A dense index may span this many integers per row, plus a range that fits in the CPU cache. It is
+# then either no larger than a hash table, or small.
+_MAX_SPAN_PER_ROW = 64
+_SPAN_IN_CACHE = 1 << 20
 
 
 class Candidates(NamedTuple):
-    """For each probing row, a stretch of the index's `order`.
+    """The candidate matches of each probe row, as a range of positions in the index's `order`.
 
-    Without `counts`, a row has one candidate at most, and a start of NO_ROW if it has none.
+    If `counts` is None, each row has at most one candidate, and its start is NO_ROW if it has none.
     """
 
     starts: Rows
@@ -30,12 +31,16 @@ class Candidates(NamedTuple):
 
 
 class Index:
-    """Over a batch of one side's rows. This one proposes them all."""
+    """An index over one batch of build rows.
 
-    # The indexed rows, those for one probing row side by side. None if they are so already.
+    This base class makes every build row a candidate, which gives a nested loop join.
+    """
+
+    # The build row numbers, ordered so that each probe row's candidates are contiguous. None means
+    # that the batch is already in such an order.
     order: Rows | None = None
     # Whether some candidates may fail `confirm`.
-    is_loose = False
+    has_false_positives = False
 
     def __init__(self, spec: JoinSpec, side: int, batch: Batch) -> None:
         self._spec, self._side, self._rows = spec, side, batch.rows
@@ -45,15 +50,18 @@ class Index:
         return 0
 
     def find(self, probe: Batch) -> Candidates:
+        """Returns the candidates of each row of `probe`."""
         starts = np.zeros(probe.rows, np.uint32)
         return Candidates(starts, starts + np.uint32(self._rows))
 
     def confirm(self, probe_rows: Rows, rows: Rows) -> Mask:
-        """Which candidates of the last `find` do match."""
+        """Marks the true matches among candidate pairs from the latest call of `find`."""
         raise NotImplementedError
 
 
 class HashIndex(Index):
+    """A hash table on the equality keys."""
+
     def __init__(self, spec: JoinSpec, side: int, batch: Batch) -> None:
         super().__init__(spec, side, batch)
         self._table = keys.KeyIndex()
@@ -63,10 +71,10 @@ class HashIndex(Index):
             piece = spec.equal_keys(side, batch.slice(start, start + BATCH_ROWS))
             groups[start : start + BATCH_ROWS] = self._table.insert(piece)[0]
         self._bounds: Rows | None = None
-        # Distinct keys are numbered as their rows are.
+        # If all keys are distinct, group numbers equal row numbers and no `order` is needed.
         if len(self._table) < batch.rows:
             self.order, bounds = keys.group_rows(groups, len(self._table))
-            # A last, empty group stands for keys that are absent.
+            # An extra, empty group at the end stands for probe keys that are not in the table.
             self._bounds = np.append(bounds.astype(np.uint32), np.uint32(batch.rows))
 
     @property
@@ -75,8 +83,8 @@ class HashIndex(Index):
 
     def find(self, probe: Batch) -> Candidates:
         groups = self._table.find(self._spec.equal_keys(1 - self._side, probe))
-        if (keyless := self._spec.keyless(1 - self._side, probe)) is not None:
-            groups[keyless] = NO_ROW
+        if (null_keys := self._spec.null_key_mask(1 - self._side, probe)) is not None:
+            groups[null_keys] = NO_ROW
         if self._bounds is None:
             return Candidates(groups)
         groups = np.minimum(groups, len(self._table))
@@ -85,12 +93,12 @@ class HashIndex(Index):
 
 
 class DenseIndex(Index):
-    """Over distinct integers that lie close together, such as ids. It needs no hashing."""
+    """A bitmap over distinct integers in a narrow range, such as ids. It needs no hashing."""
 
     def __init__(self, spec: JoinSpec, side: int, batch: Batch, members: DenseSet) -> None:
         super().__init__(spec, side, batch)
         self._members, values = members, _integers(spec, side, batch)
-        # Rows in the order of their keys, and last NO_ROW. None if they are in that order.
+        # The row numbers in key order, followed by NO_ROW. None if the rows are in key order.
         self._by_key: Rows | None = None
         if not (values[:-1] < values[1:]).all():
             self._by_key = np.full(batch.rows + 1, NO_ROW, np.uint32)
@@ -101,11 +109,11 @@ class DenseIndex(Index):
         return self._members.nbytes + (0 if self._by_key is None else self._by_key.nbytes)
 
     def find(self, probe: Batch) -> Candidates:
-        places = self._members.find(_integers(self._spec, 1 - self._side, probe))
-        if (keyless := self._spec.keyless(1 - self._side, probe)) is not None:
-            places[keyless] = NO_ROW
+        positions = self._members.find(_integers(self._spec, 1 - self._side, probe))
+        if (null_keys := self._spec.null_key_mask(1 - self._side, probe)) is not None:
+            positions[null_keys] = NO_ROW
         by_key = self._by_key
-        return Candidates(places if by_key is None else by_key.take(places, mode="clip"))
+        return Candidates(positions if by_key is None else by_key.take(positions, mode="clip"))
 
 
 def _integers(spec: JoinSpec, side: int, batch: Batch) -> NDArray[np.int64]:
@@ -114,23 +122,24 @@ def _integers(spec: JoinSpec, side: int, batch: Batch) -> NDArray[np.int64]:
 
 
 def _dense_index(spec: JoinSpec, side: int, batch: Batch) -> Index | None:
+    """Returns a `DenseIndex` if the key is one signed integer: non-null, unique and dense."""
     names = spec.merge.keys
     types = [schema.field(names[s][0]).type for s, schema in enumerate(spec.schemas)]
     if len(names[side]) > 1 or not types or not all(map(pa.types.is_signed_integer, types)):
         return None
-    if spec.keyless(side, batch) is not None:
+    if spec.null_key_mask(side, batch) is not None:
         return None
     values = _integers(spec, side, batch)
     low = int(values.min())
     span = int(values.max()) - low + 1
-    if not batch.rows <= span <= _MOST_PLACES_A_ROW * batch.rows + _PLACES_IN_CACHE:
+    if not batch.rows <= span <= _MAX_SPAN_PER_ROW * batch.rows + _SPAN_IN_CACHE:
         return None
     members = DenseSet(values, low, span)
     return DenseIndex(spec, side, batch, members) if len(members) == batch.rows else None
 
 
 class SortedIndex(Index):
-    """Over rows in the order of their keys."""
+    """An index over build rows that are already sorted by key."""
 
     def __init__(self, spec: JoinSpec, side: int, batch: Batch) -> None:
         super().__init__(spec, side, batch)
@@ -141,21 +150,23 @@ class SortedIndex(Index):
         return int(self._run.nbytes)
 
     def find(self, probe: Batch) -> Candidates:
-        wanted = keys.encode(self._spec.equal_keys(1 - self._side, probe))
-        return _between(self._run, wanted, wanted, self._spec.keyless(1 - self._side, probe))
+        probe_keys = keys.encode(self._spec.equal_keys(1 - self._side, probe))
+        return _between(
+            self._run, probe_keys, probe_keys, self._spec.null_key_mask(1 - self._side, probe)
+        )
 
 
 class BandIndex(Index):
-    """Sorts by the equal keys and then the band's, so that each band is one stretch."""
+    """Sorts by the equality keys and then the band key, so that each band is contiguous."""
 
     def __init__(self, spec: JoinSpec, side: int, batch: Batch) -> None:
         super().__init__(spec, side, batch)
         assert spec.band
-        self._band, self.is_loose = spec.band, not spec.band.is_exact
-        self._values, absent = spec.band_values(side, batch)
+        self._band, self.has_false_positives = spec.band, not spec.band.is_exact
+        self._values, unmatchable = spec.band_values(side, batch)
         key_columns = band_key(spec, side, batch, self._values)
         order = keys.sort_order(key_columns)
-        self.order = order if absent is None else order[rows_where(~absent[order])]
+        self.order = order if unmatchable is None else order[rows_where(~unmatchable[order])]
         self._run = keys.encode([columns.take(column, self.order) for column in key_columns])
 
     @property
@@ -164,31 +175,35 @@ class BandIndex(Index):
 
     def find(self, probe: Batch) -> Candidates:
         side = 1 - self._side
-        self._probing, absent = self._spec.band_values(side, probe)
+        self._probe_values, unmatchable = self._spec.band_values(side, probe)
         lows, highs = (
             keys.encode(band_key(self._spec, side, probe, end))
-            for end in self._band.reach(self._probing)
+            for end in self._band.match_range(self._probe_values)
         )
-        return _between(self._run, lows, highs, absent)
+        return _between(self._run, lows, highs, unmatchable)
 
     def confirm(self, probe_rows: Rows, rows: Rows) -> Mask:
-        return self._band.holds(self._probing.take(probe_rows), self._values.take(rows))
+        return self._band.is_within(self._probe_values.take(probe_rows), self._values.take(rows))
 
 
 def band_key(spec: JoinSpec, side: int, batch: Batch, values: NDArray[Any]) -> list[columns.Column]:
+    """Returns the sort key of a band join: the equality keys, followed by `values`."""
     return [*spec.equal_keys(side, batch), columns.from_numbers(values)]
 
 
-def _between(run: pa.Array, lows: pa.Array, highs: pa.Array, absent: Mask | None) -> Candidates:
+def _between(
+    run: pa.Array, lows: pa.Array, highs: pa.Array, unmatchable: Mask | None
+) -> Candidates:
+    """Returns the range of the sorted `run` from each low key to its high key, inclusive."""
     starts, stops = sorted_runs.match(run, lows, highs)
     counts = stops - starts
-    if absent is not None:
-        counts[absent] = 0
+    if unmatchable is not None:
+        counts[unmatchable] = 0
     return Candidates(starts, counts)
 
 
 def index_for(spec: JoinSpec, side: int, batch: Batch) -> Index:
-    """The best index over rows in any order."""
+    """Builds the best index for this join over rows in any order."""
     if spec.band:
         return BandIndex(spec, side, batch)
     if not spec.merge.keys[side]:

@@ -1,4 +1,11 @@
-"""Joining one rank's rows within its memory budget. Every function empties its spools."""
+"""Joins the rows on one rank within its memory budget.
+
+The smaller side is the build side. If it does not fit in memory, an equi-join partitions both sides
+by hash, recursively (a Grace hash join). Band joins, joins without keys, and partitions that one
+key dominates use a block nested loop instead.
+
+The inputs are spools: lists of batches that spill to disk. Joining a spool empties it.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -11,99 +18,110 @@ from mrgraph.ir.merge import LEFT, RIGHT, SIDES
 from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.algorithms.joining.indexes import band_key, index_for
 from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
-from mrgraph.runtime.algorithms.joining.probing import BuiltSide
+from mrgraph.runtime.algorithms.joining.probing import BuildSide
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec
 from mrgraph.runtime.algorithms.ordering import CanonicalOrder
 from mrgraph.runtime.algorithms.sorting import sorted_batches
 from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
 
-# A slot in the key index at its emptiest, and row and group numbers.
+# The index's cost per row: a hash table slot at the lowest load factor, and row and group numbers.
 _BYTES_PER_ROW = 56
-# Under the 2 GiB of text that one Arrow array holds, with a copy of it.
-_MAX_ROOM = 3 << 30
-# A split that leaves this share of the rows together has met one key, which never parts.
-_UNSPLIT = 0.9
+# This covers the build side and one copy of it, so the side stays under the 2 GiB of text that one
+# Arrow array holds.
+_MAX_BUILD_BYTES = 3 << 30
+# A partition that keeps more than this fraction of its parent is dominated by one key, so
+# partitioning it again would not help.
+_MAX_PARTITION_SHARE = 0.9
 
 
-class _Span(NamedTuple):
-    """The encodings of the lowest and the highest key that some rows can match."""
+class _KeyRange(NamedTuple):
+    """The lowest and the highest encoded key that a set of rows can match."""
 
     low: bytes
     high: bytes
 
-    def meets(self, other: "_Span") -> bool:
+    def overlaps(self, other: "_KeyRange") -> bool:
         return self.low <= other.high and other.low <= self.high
 
 
-_EVERYTHING, _NOTHING = _Span(b"", b"\xff"), _Span(b"\xff\xff", b"")
+_ALL_KEYS, _NO_KEYS = _KeyRange(b"", b"\xff"), _KeyRange(b"\xff\xff", b"")
 
 
-class _Probe(NamedTuple):
-    """A batch that meets the built side block by block."""
+class _ProbeBatch(NamedTuple):
+    """One probe batch of a block nested loop, which is read again for each build block."""
 
     spool: Spool
-    span: _Span
-    # One bit a row.
+    key_range: _KeyRange
+    # One bit per row, set once the row has matched. Empty if the output does not depend on that.
     matched: np.ndarray[tuple[int], np.dtype[np.uint8]]
 
 
 class LocalJoin:
+    """Runs one rank's part of a join, and holds the memory reservation for its build side."""
+
     def __init__(self, spec: JoinSpec, budget: Budget) -> None:
         self.spec, self.budget = spec, budget
         self.batch_bytes = partitions.batch_bytes(budget)
         self._reservation = MemoryReservation(budget)
 
     def fits(self, spool: Spool) -> bool:
-        return _needed(spool.nbytes, spool.rows) <= self._room()
+        """Returns whether the spool's rows and an index over them fit in memory."""
+        return _build_bytes(spool.nbytes, spool.rows) <= self._available_bytes()
 
-    def build(self, side: int, spool: Spool) -> BuiltSide:
-        """The spool has rows, and they fit."""
-        needed = _needed(spool.nbytes, spool.rows)
+    def build(self, side: int, spool: Spool) -> BuildSide:
+        """Loads and indexes the spool's rows. The spool must have rows, and they must fit."""
+        needed = _build_bytes(spool.nbytes, spool.rows)
         self._reservation.resize(needed - spool.resident)
         batch = concat(list(spool.drain()))
         self._reservation.resize(needed)
-        built = BuiltSide(self.spec, side, batch, index_for, self.batch_bytes)
-        self._reservation.resize(built.nbytes)
-        return built
+        build_side = BuildSide(self.spec, side, batch, index_for, self.batch_bytes)
+        self._reservation.resize(build_side.nbytes)
+        return build_side
 
     def unmatched(self, side: int, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """What rows give that are known to have no match here."""
+        """Yields the output for rows that are known to have no match on this rank."""
         for batch in batches if self.spec.emits_by_match(side) else ():
             yield from self.spec.emit_unmatched(side, batch, np.zeros(batch.rows, bool))
 
     def join(self, spools: Sequence[Spool]) -> Iterator[Batch]:
-        """Indexes the smaller side. If that is too large, both are first split by their keys."""
-        waiting = [(spools, 1, float("inf"))]
-        while waiting:
-            spools, salt, parent = waiting.pop()
-            needs = [_needed(spool.nbytes, spool.rows) for spool in spools]
-            side = LEFT if needs[LEFT] < needs[RIGHT] else RIGHT
+        """Joins the (left, right) spools, by whichever method the smaller side's size allows."""
+        pending = [(spools, 1, float("inf"))]
+        while pending:
+            spools, salt, parent_bytes = pending.pop()
+            needed = [_build_bytes(spool.nbytes, spool.rows) for spool in spools]
+            side = LEFT if needed[LEFT] < needed[RIGHT] else RIGHT
             if not (spools[LEFT].rows and spools[RIGHT].rows):
                 for side in SIDES:
                     yield from self.unmatched(side, spools[side].drain())
                     spools[side].clear()
             elif self.fits(spools[side]):
-                yield from self._in_memory(side, spools)
+                yield from self._join_in_memory(side, spools)
             elif self.spec.band:
-                yield from self._in_blocks(side, [self._sorted(s, spools[s]) for s in SIDES])
-            elif needs[side] > _UNSPLIT * parent or not self.spec.merge.keys[side]:
-                yield from self._in_blocks(side, [spool.drain() for spool in spools])
+                yield from self._join_in_blocks(side, [self._sorted(s, spools[s]) for s in SIDES])
+            elif (
+                needed[side] > _MAX_PARTITION_SHARE * parent_bytes or not self.spec.merge.keys[side]
+            ):
+                yield from self._join_in_blocks(side, [spool.drain() for spool in spools])
             else:
-                count = max(partitions.part_count(needs[side], self._room(), self.budget), 4)
+                available = self._available_bytes()
+                count = max(partitions.part_count(needed[side], available, self.budget), 4)
                 parts = [self._split(s, spools[s], count, salt) for s in SIDES]
-                waiting += [(part, salt + 1, needs[side]) for part in zip(*parts, strict=True)]
+                pending += [(part, salt + 1, needed[side]) for part in zip(*parts, strict=True)]
 
-    def _room(self) -> int:
-        return max(min(self._reservation.allowance, _MAX_ROOM), partitions.room(self._reservation))
+    def _available_bytes(self) -> int:
+        return max(
+            min(self._reservation.allowance, _MAX_BUILD_BYTES), partitions.room(self._reservation)
+        )
 
-    def _in_memory(self, side: int, spools: Sequence[Spool]) -> Iterator[Batch]:
-        built = self.build(side, spools[side])
-        for batch in self._even(spools[1 - side].drain()):
-            yield from built.join(batch)
-        yield from built.emit_unmatched()
+    def _join_in_memory(self, side: int, spools: Sequence[Spool]) -> Iterator[Batch]:
+        build_side = self.build(side, spools[side])
+        for batch in self._rebatch(spools[1 - side].drain()):
+            yield from build_side.join(batch)
+        yield from build_side.emit_unmatched()
         self._reservation.resize(0)
 
-    def _even(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def _rebatch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Splits large batches and coalesces small ones, so that all are of a similar size."""
         coalescer = Coalescer(self.batch_bytes // 4)
         for batch in batches:
             for piece in batch.pieces(self.batch_bytes):
@@ -111,6 +129,8 @@ class LocalJoin:
         yield from coalescer.flush()
 
     def _split(self, side: int, spool: Spool, count: int, salt: int) -> list[Spool]:
+        """Partitions a spool by key hash. Each level of recursion uses a different `salt`."""
+
         def part_of(batch: Batch) -> columns.Rows:
             return keys.buckets(self.spec.equal_keys(side, batch), count, salt)
 
@@ -120,66 +140,79 @@ class LocalJoin:
         order = CanonicalOrder([(name, False) for name in self.spec.merge.keys[side]])
         return sorted_batches(spool, order, self.budget)
 
-    def _in_blocks(self, side: int, batches: Sequence[Iterable[Batch]]) -> Iterator[Batch]:
-        """Each block of `side` that fits meets the other side's batches that may match it."""
-        probes, whole = [], Spool(self.budget)
-        for batch in self._even(batches[1 - side]):
+    def _join_in_blocks(self, side: int, batches: Sequence[Iterable[Batch]]) -> Iterator[Batch]:
+        """Runs a block nested loop join with `side` as the build side.
+
+        Each block fits in memory, and is probed only by batches whose key ranges overlap it.
+        """
+        probes, build_rows = [], Spool(self.budget)
+        for batch in self._rebatch(batches[1 - side]):
             bits = np.zeros(-(-batch.rows // 8) * self.spec.emits_by_match(1 - side), np.uint8)
-            probes.append(_Probe(Spool(self.budget), self._span(1 - side, batch), bits))
+            probes.append(_ProbeBatch(Spool(self.budget), self._key_range(1 - side, batch), bits))
             probes[-1].spool.add(batch)
-        for batch in self._even(batches[side]):
-            whole.add(batch)
+        for batch in self._rebatch(batches[side]):
+            build_rows.add(batch)
         block = Spool(self.budget)
-        spans: list[_Span] = []
-        for batch in whole.drain():
+        key_ranges: list[_KeyRange] = []
+        for batch in build_rows.drain():
             if (
-                spans
-                and _needed(block.nbytes + batch.nbytes, block.rows + batch.rows) > self._room()
+                key_ranges
+                and _build_bytes(block.nbytes + batch.nbytes, block.rows + batch.rows)
+                > self._available_bytes()
             ):
-                yield from self._join_block(side, block, spans, probes)
-                spans = []
+                yield from self._join_block(side, block, key_ranges, probes)
+                key_ranges = []
             block.add(batch)
-            spans.append(self._span(side, batch))
-        yield from self._join_block(side, block, spans, probes)
+            key_ranges.append(self._key_range(side, batch))
+        yield from self._join_block(side, block, key_ranges, probes)
         for probe in probes if self.spec.emits_by_match(1 - side) else ():
             (batch,) = probe.spool.drain()
-            yield from self.spec.emit_unmatched(1 - side, batch, _unpacked(probe, batch.rows))
+            yield from self.spec.emit_unmatched(1 - side, batch, _matched_mask(probe, batch.rows))
 
     def _join_block(
-        self, side: int, block: Spool, spans: list[_Span], probes: list[_Probe]
+        self, side: int, block: Spool, key_ranges: list[_KeyRange], probes: list[_ProbeBatch]
     ) -> Iterator[Batch]:
-        span = _Span(min(span.low for span in spans), max(span.high for span in spans))
-        built = self.build(side, block)
+        """Joins one build block with the probe batches, and records which probe rows matched."""
+        key_range = _KeyRange(min(r.low for r in key_ranges), max(r.high for r in key_ranges))
+        build_side = self.build(side, block)
         for probe in probes:
-            for batch in probe.spool if probe.span.meets(span) else ():
-                matched = _unpacked(probe, batch.rows) if len(probe.matched) else None
-                yield from built.match(batch, matched)
+            for batch in probe.spool if probe.key_range.overlaps(key_range) else ():
+                matched = _matched_mask(probe, batch.rows) if len(probe.matched) else None
+                yield from build_side.match(batch, matched)
                 if matched is not None:
                     probe.matched[:] = np.packbits(matched)
-        yield from built.emit_unmatched()
+        yield from build_side.emit_unmatched()
         self._reservation.resize(0)
 
-    def _span(self, side: int, batch: Batch) -> _Span:
-        """For a band join, the batch is in order."""
+    def _key_range(self, side: int, batch: Batch) -> _KeyRange:
+        """Returns the range of keys that the batch can match. For a band join it must be sorted."""
         if not (band := self.spec.band):
-            keyless = self.spec.keyless(side, batch)
-            return _NOTHING if keyless is not None and keyless.all() else _EVERYTHING
-        values, absent = self.spec.band_values(side, batch)
-        rows = np.arange(batch.rows, dtype=np.uint32) if absent is None else rows_where(~absent)
+            null_keys = self.spec.null_key_mask(side, batch)
+            return _NO_KEYS if null_keys is not None and null_keys.all() else _ALL_KEYS
+        values, unmatchable = self.spec.band_values(side, batch)
+        rows = (
+            np.arange(batch.rows, dtype=np.uint32)
+            if unmatchable is None
+            else rows_where(~unmatchable)
+        )
         if not len(rows):
-            return _NOTHING
+            return _NO_KEYS
         ends = rows[[0, -1]]
         lows, highs = (
-            columns.to_list(keys.encode(band_key(self.spec, side, batch.take(ends), reached)))
-            for reached in band.reach(values[ends])
+            columns.to_list(keys.encode(band_key(self.spec, side, batch.take(ends), limits)))
+            for limits in band.match_range(values[ends])
         )
-        return _Span(lows[0], highs[1])
+        return _KeyRange(lows[0], highs[1])
 
 
-def _needed(nbytes: int, rows: int) -> int:
-    """The pieces that were joined into one batch are freed before it is indexed."""
+def _build_bytes(nbytes: int, rows: int) -> int:
+    """Returns the peak bytes needed to load and index a build side.
+
+    The input batches are freed after they are concatenated and before the index is built, so only
+    the larger of the two costs counts.
+    """
     return nbytes + max(nbytes, _BYTES_PER_ROW * rows)
 
 
-def _unpacked(probe: _Probe, rows: int) -> Mask:
+def _matched_mask(probe: _ProbeBatch, rows: int) -> Mask:
     return np.unpackbits(probe.matched, count=rows).view(bool)

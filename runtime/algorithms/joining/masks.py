@@ -16,7 +16,7 @@ def rows_where(flags: Mask) -> Rows:
 
 
 def null_rows(arrays: Sequence[pa.Array]) -> Mask | None:
-    """The rows with a null in any of the arrays; None if there are none."""
+    """Marks the rows that have a null in any of the arrays, or returns None if no row has one."""
     nulls = None
     for array in arrays:
         if array.null_count:
@@ -24,6 +24,6 @@ def null_rows(arrays: Sequence[pa.Array]) -> Mask | None:
             if bitmap is None:
                 return np.ones(len(array), bool)
             valid = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=stop, bitorder="little")
-            absent = valid[array.offset :] == 0
-            nulls = absent if nulls is None else nulls | absent
+            is_null = valid[array.offset :] == 0
+            nulls = is_null if nulls is None else nulls | is_null
     return nulls

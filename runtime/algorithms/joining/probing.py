@@ -1,4 +1,9 @@
-"""One side's rows in memory, and the bounded batches that the other side's rows give with them."""
+"""Probes an in-memory build side, and emits the joined rows in batches of bounded size.
+
+The index proposes candidate pairs. If it has false positives, or the join has a residual condition
+(`where=`), each candidate is then tested. Matches are recorded for any side that *emits by match*:
+a preserved side of an outer join, or the left side of a semi or anti join.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -13,18 +18,20 @@ from mrgraph.runtime.algorithms.joining.indexes import Candidates, Index
 from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec, by_side
 
-# Row numbers on the way to a pair; and in a Bag, its tuple and the objects in that.
+# The overhead of one output pair: its row numbers and, in a Bag, its tuple and the objects in it.
 _PAIR_BYTES = 16
 _OBJECT_PAIR_BYTES = 160
-# Rows are weighed one by one only if some are this much larger than the mean, and not small.
-_OUTSIZE_FACTOR = 8
-_OUTSIZE_BYTES = 256
+# Rows are sized one by one only if some row exceeds both this multiple of the mean and this size.
+_OVERSIZE_FACTOR = 8
+_OVERSIZE_BYTES = 256
 
-# Rows of the probing batch, or None for all of them; and a row of the built side for each.
+# Probe row numbers (None for all rows, in order), and the build row paired with each.
 _Pairs = tuple[Rows | None, Rows]
 
 
-class BuiltSide:
+class BuildSide:
+    """One batch of build rows, its index, and a record of which rows have matched."""
+
     def __init__(
         self,
         spec: JoinSpec,
@@ -35,126 +42,151 @@ class BuiltSide:
     ) -> None:
         self._spec, self._side, self._batch, self._batch_bytes = spec, side, batch, batch_bytes
         self._index = index(spec, side, batch)
-        self._is_tested = self._index.is_loose or spec.merge.where is not None
-        self._outsize = _outsize_rows(batch) if spec.merge.gives_pairs else None
-        watched = batch.rows if spec.emits_by_match(side) else 0
-        self._matched = np.zeros(watched, bool)
-        # For each place in the index's order, where the longest matched stretch from it stops.
-        self._reach = np.zeros(0 if self._is_tested else watched, np.uint32)
+        self._tests_pairs = self._index.has_false_positives or spec.merge.where is not None
+        self._row_sizes = _uneven_row_sizes(batch) if spec.merge.emits_pairs else None
+        flag_count = batch.rows if spec.emits_by_match(side) else 0
+        self._matched = np.zeros(flag_count, bool)
+        # For each position in the index's order, the end of the longest matched range that starts
+        # there. This records a range of matches in constant time, and is used only when candidates
+        # need no test.
+        self._match_ends = np.zeros(0 if self._tests_pairs else flag_count, np.uint32)
 
     @property
     def nbytes(self) -> int:
-        arrays = (self._batch, self._index, self._matched, self._reach, self._outsize)
+        arrays = (self._batch, self._index, self._matched, self._match_ends, self._row_sizes)
         return sum(array.nbytes for array in arrays if array is not None)
 
     def join(self, probe: Batch) -> Iterator[Batch]:
-        """All that the probing rows give, if no other rows on this rank can match them."""
+        """Yields all the output for `probe`. No other build rows on this rank may match it."""
         spec, side = self._spec, 1 - self._side
         if not spec.emits_by_match(side):
             yield from self.match(probe, None)
-        elif spec.merge.gives_pairs and not (self._is_tested or spec.tracked[side]):
-            yield from self._padded(probe)
+        elif spec.merge.emits_pairs and not (self._tests_pairs or spec.has_row_ids[side]):
+            yield from self._outer_pairs(probe)
         else:
             matched = np.zeros(probe.rows, bool)
             yield from self.match(probe, matched)
             yield from spec.emit_unmatched(side, probe, matched)
 
     def match(self, probe: Batch, matched: Mask | None) -> Iterator[Batch]:
-        """The pairs, in the probing rows' order. Sets the flags of those that have a match."""
-        found, gives_pairs = self._index.find(probe), self._spec.merge.gives_pairs
-        if not self._is_tested:
-            self._mark(found)
+        """Yields the matching pairs in probe order, and sets `matched` for their probe rows."""
+        candidates, emits_pairs = self._index.find(probe), self._spec.merge.emits_pairs
+        if not self._tests_pairs:
+            self._mark_matched(candidates)
             if matched is not None:
-                matched |= _has_any(found)
-            if not gives_pairs:
+                matched |= _has_candidates(candidates)
+            if not emits_pairs:
                 return
-        for pairs in self._pairs(probe, found, None):
-            if self._is_tested:
-                pairs = self._tested(probe, pairs, matched)
-            if gives_pairs and len(pairs[1]):
-                yield self._rows(probe, pairs)
+        for pairs in self._candidate_pairs(probe, candidates, None):
+            if self._tests_pairs:
+                pairs = self._test_pairs(probe, pairs, matched)
+            if emits_pairs and len(pairs[1]):
+                yield self._output_rows(probe, pairs)
 
     def emit_unmatched(self) -> Iterator[Batch]:
-        """What the built rows give apart from pairs, once all probing is done."""
+        """Emits the unmatched build rows, or the matched ones in a semi join, after all probing."""
         if not len(self._matched):
             return
-        if len(self._reach):
-            places = np.arange(len(self._reach), dtype=np.uint32)
-            covered = rows_where(np.maximum.accumulate(self._reach) > places)
-            self._matched[self._ordered(covered)] = True
+        if len(self._match_ends):
+            positions = np.arange(len(self._match_ends), dtype=np.uint32)
+            covered = rows_where(np.maximum.accumulate(self._match_ends) > positions)
+            self._matched[self._build_rows(covered)] = True
         start = 0
         for piece in self._batch.pieces(self._batch_bytes):
             flags = self._matched[start : start + piece.rows]
             yield from self._spec.emit_unmatched(self._side, piece, flags)
             start += piece.rows
 
-    def _padded(self, probe: Batch) -> Iterator[Batch]:
-        """The pairs, with the probing rows that have none in their places among them."""
-        found = self._index.find(probe)
-        self._mark(found)
-        alone = self._spec.alone(1 - self._side, probe, _has_any(found))
-        return (self._rows(probe, pairs) for pairs in self._pairs(probe, found, alone))
+    def _outer_pairs(self, probe: Batch) -> Iterator[Batch]:
+        """Returns the pairs and the null-padded unmatched probe rows together, in probe order."""
+        candidates = self._index.find(probe)
+        self._mark_matched(candidates)
+        unmatched = self._spec.unmatched_mask(1 - self._side, probe, _has_candidates(candidates))
+        return (
+            self._output_rows(probe, pairs)
+            for pairs in self._candidate_pairs(probe, candidates, unmatched)
+        )
 
-    def _mark(self, found: Candidates) -> None:
-        if len(self._reach):
-            rows = rows_where(_has_any(found))
-            starts = found.starts[rows]
-            if found.counts is None:
-                self._matched[self._ordered(starts)] = True
+    def _mark_matched(self, candidates: Candidates) -> None:
+        """Records that all these candidates matched, if the build side emits by match."""
+        if len(self._match_ends):
+            rows = rows_where(_has_candidates(candidates))
+            starts = candidates.starts[rows]
+            if candidates.counts is None:
+                self._matched[self._build_rows(starts)] = True
             else:
-                np.maximum.at(self._reach, starts, starts + found.counts[rows])
+                np.maximum.at(self._match_ends, starts, starts + candidates.counts[rows])
 
-    def _ordered(self, places: Rows) -> Rows:
+    def _build_rows(self, positions: Rows) -> Rows:
+        """Converts positions in the index's order to build row numbers."""
         order = self._index.order
-        return places if order is None or not len(order) else order.take(places, mode="clip")
+        return positions if order is None or not len(order) else order.take(positions, mode="clip")
 
-    def _pairs(self, probe: Batch, found: Candidates, alone: Mask | None) -> Iterator[_Pairs]:
-        """Candidates in bounded runs, and NO_ROW for each probing row that is `alone`."""
+    def _candidate_pairs(
+        self, probe: Batch, candidates: Candidates, unmatched: Mask | None
+    ) -> Iterator[_Pairs]:
+        """Returns the candidate pairs in bounded chunks. An `unmatched` probe row gets NO_ROW."""
         width = _PAIR_BYTES if self._spec.merge.tabular else _OBJECT_PAIR_BYTES
         width += _mean_width(probe) + _mean_width(self._batch)
-        step = max(1, min(self._batch_bytes // width, BATCH_ROWS))
-        if found.counts is None:
-            runs, outsize = _single(found.starts, alone, step), None
+        max_pairs = max(1, min(self._batch_bytes // width, BATCH_ROWS))
+        if candidates.counts is None:
+            chunks, probe_sizes = _unique_pairs(candidates.starts, unmatched, max_pairs), None
         else:
-            runs, outsize = self._several(found, alone, step), _outsize_rows(probe)
-        if outsize is None and self._outsize is None:
-            return runs
-        return (part for run in runs for part in self._by_weight(run, outsize))
+            chunks, probe_sizes = (
+                self._expand_ranges(candidates, unmatched, max_pairs),
+                _uneven_row_sizes(probe),
+            )
+        if probe_sizes is None and self._row_sizes is None:
+            return chunks
+        return (part for chunk in chunks for part in self._split_by_size(chunk, probe_sizes))
 
-    def _several(self, found: Candidates, alone: Mask | None, step: int) -> Iterator[_Pairs]:
-        assert found.counts is not None
-        counts = found.counts if alone is None else found.counts + alone
+    def _expand_ranges(
+        self, candidates: Candidates, unmatched: Mask | None, max_pairs: int
+    ) -> Iterator[_Pairs]:
+        """Expands ranges of candidates into chunks of at most `max_pairs` pairs."""
+        assert candidates.counts is not None
+        counts = candidates.counts if unmatched is None else candidates.counts + unmatched
         stops = np.cumsum(counts, dtype=np.int64)
-        # From a pair's number to its place in the index's order. Both wrap round alike.
-        shifts = (found.starts - (stops - counts)).astype(np.uint32)
+        # Adding its shift to a pair's number gives its position in the index's order. Both wrap
+        # modulo 2**32, so the sum is right even if there are more pairs than that.
+        shifts = (candidates.starts - (stops - counts)).astype(np.uint32)
         total = int(stops[-1]) if len(stops) else 0
-        for start in range(0, total, step):
-            stop = min(start + step, total)
+        for start in range(0, total, max_pairs):
+            stop = min(start + max_pairs, total)
             first, last = np.searchsorted(stops, (start, stop - 1), "right").tolist()
             repeats = np.diff(np.minimum(stops[first : last + 1], stop), prepend=start)
             probe_rows = np.repeat(np.arange(first, last + 1, dtype=np.uint32), repeats)
             numbers = np.arange(stop - start, dtype=np.uint32) + np.uint32(start & NO_ROW)
-            rows = self._ordered(numbers + shifts.take(probe_rows))
-            if alone is not None:
-                rows[alone.take(probe_rows)] = NO_ROW
+            rows = self._build_rows(numbers + shifts.take(probe_rows))
+            if unmatched is not None:
+                rows[unmatched.take(probe_rows)] = NO_ROW
             yield probe_rows, rows
 
-    def _by_weight(self, pairs: _Pairs, outsize: NDArray[np.int64] | None) -> Iterator[_Pairs]:
-        probe_rows, rows = _numbered(pairs)
-        weights = np.zeros(len(rows), np.int64) if outsize is None else outsize.take(probe_rows)
-        if self._outsize is not None:
-            weights += self._outsize.take(rows, mode="clip")
-        cuts = np.flatnonzero(np.diff(np.cumsum(weights) // self._batch_bytes)) + 1
-        for start, stop in pairwise([0, *cuts.tolist(), len(rows)]):
+    def _split_by_size(
+        self, pairs: _Pairs, probe_sizes: NDArray[np.int64] | None
+    ) -> Iterator[_Pairs]:
+        """Splits a chunk of pairs so that oversized rows cannot inflate an output batch."""
+        probe_rows, rows = _explicit_rows(pairs)
+        sizes = (
+            np.zeros(len(rows), np.int64) if probe_sizes is None else probe_sizes.take(probe_rows)
+        )
+        if self._row_sizes is not None:
+            sizes += self._row_sizes.take(rows, mode="clip")
+        boundaries = np.flatnonzero(np.diff(np.cumsum(sizes) // self._batch_bytes)) + 1
+        for start, stop in pairwise([0, *boundaries.tolist(), len(rows)]):
             yield probe_rows[start:stop], rows[start:stop]
 
-    def _tested(self, probe: Batch, pairs: _Pairs, matched: Mask | None) -> _Pairs:
-        probe_rows, rows = _numbered(pairs)
-        if self._index.is_loose and not (near := self._index.confirm(probe_rows, rows)).all():
+    def _test_pairs(self, probe: Batch, pairs: _Pairs, matched: Mask | None) -> _Pairs:
+        """Returns the candidate pairs that really match, and records the matches on both sides."""
+        probe_rows, rows = _explicit_rows(pairs)
+        if (
+            self._index.has_false_positives
+            and not (near := self._index.confirm(probe_rows, rows)).all()
+        ):
             probe_rows, rows = probe_rows[near], rows[near]
         if self._spec.merge.where is not None:
-            chosen = by_side(self._side, (self._batch, rows), (probe, probe_rows))
-            passing = self._spec.passing(chosen)
+            selections = by_side(self._side, (self._batch, rows), (probe, probe_rows))
+            passing = self._spec.filter_pairs(selections)
             probe_rows, rows = probe_rows.take(passing), rows.take(passing)
         if matched is not None:
             matched[probe_rows] = True
@@ -162,28 +194,32 @@ class BuiltSide:
             self._matched[rows] = True
         return probe_rows, rows
 
-    def _rows(self, probe: Batch, pairs: _Pairs) -> Batch:
-        chosen = by_side(self._side, (self._batch, pairs[1]), (probe, pairs[0]))
-        return self._spec.pairs(chosen, 1 - self._side)
+    def _output_rows(self, probe: Batch, pairs: _Pairs) -> Batch:
+        selections = by_side(self._side, (self._batch, pairs[1]), (probe, pairs[0]))
+        return self._spec.output_rows(selections, 1 - self._side)
 
 
-def _has_any(found: Candidates) -> Mask:
-    flags: Mask = found.starts != NO_ROW if found.counts is None else found.counts > 0
+def _has_candidates(candidates: Candidates) -> Mask:
+    flags: Mask = (
+        candidates.starts != NO_ROW if candidates.counts is None else candidates.counts > 0
+    )
     return flags
 
 
-def _single(rows: Rows, alone: Mask | None, step: int) -> Iterator[_Pairs]:
-    kept = rows != NO_ROW if alone is None else (rows != NO_ROW) | alone
-    if 0 < len(rows) <= step and kept.all():
+def _unique_pairs(rows: Rows, unmatched: Mask | None, max_pairs: int) -> Iterator[_Pairs]:
+    """Yields chunks of pairs for probe rows that have at most one candidate each."""
+    kept = rows != NO_ROW if unmatched is None else (rows != NO_ROW) | unmatched
+    if 0 < len(rows) <= max_pairs and kept.all():
         yield None, rows
         return
     probe_rows = rows_where(kept)
-    for start in range(0, len(probe_rows), step):
-        some = probe_rows[start : start + step]
-        yield some, rows.take(some)
+    for start in range(0, len(probe_rows), max_pairs):
+        chunk = probe_rows[start : start + max_pairs]
+        yield chunk, rows.take(chunk)
 
 
-def _numbered(pairs: _Pairs) -> tuple[Rows, Rows]:
+def _explicit_rows(pairs: _Pairs) -> tuple[Rows, Rows]:
+    """Returns the pairs with explicit probe row numbers in place of None."""
     probe_rows, rows = pairs
     return np.arange(len(rows), dtype=np.uint32) if probe_rows is None else probe_rows, rows
 
@@ -192,8 +228,11 @@ def _mean_width(batch: Batch) -> int:
     return batch.nbytes // max(batch.rows, 1)
 
 
-def _outsize_rows(batch: Batch) -> NDArray[np.int64] | None:
-    """About each row's bytes, if some are far above the mean: one of those may match many times."""
+def _uneven_row_sizes(batch: Batch) -> NDArray[np.int64] | None:
+    """Estimates each row's bytes if some rows are far above the mean, and else returns None.
+
+    One oversized row may match many times, so the mean would underestimate the output.
+    """
     sizes = None
     for column in batch.columns.values() if batch.rows else ():
         if isinstance(column, list) or not (offset_type := _OFFSETS.get(column.type.id)):
@@ -201,7 +240,7 @@ def _outsize_rows(batch: Batch) -> NDArray[np.int64] | None:
         offsets = np.frombuffer(column.buffers()[1], offset_type, column.offset + batch.rows + 1)
         lengths = np.diff(offsets[column.offset :])
         unit = column.nbytes // max(int(lengths.sum()), 1) if pa.types.is_nested(column.type) else 1
-        if int(lengths.max()) * unit > max(_OUTSIZE_FACTOR * _mean_width(batch), _OUTSIZE_BYTES):
+        if int(lengths.max()) * unit > max(_OVERSIZE_FACTOR * _mean_width(batch), _OVERSIZE_BYTES):
             sizes = lengths * np.int64(unit) + (0 if sizes is None else sizes)
     return sizes
 

@@ -1,9 +1,12 @@
-"""Routing a band join by a histogram of its keys.
+"""Range routing for band joins, based on a histogram of the keys.
 
-One side is *cut*: each row goes to one rank. Its keys fall into buckets of equal depth, each
-weighed by the rows that go in and come out. The buckets are laid end to end and shared out evenly;
-one that straddles ranks is dealt among them by lot. A row of the other side goes to every rank
-that has part of a bucket within its reach. So any histogram balances, and a finer one copies less.
+One side is *partitioned*: each of its rows goes to one rank. Its keys are divided into equi-depth
+buckets, and each bucket's load is its estimated input and output rows. The buckets are laid end to
+end and divided evenly among the ranks. If a bucket straddles several ranks, its rows are spread
+over them at random.
+
+A row of the other side is replicated to every rank that has part of a bucket that it may match. So
+any histogram balances the load, and a finer one replicates fewer rows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,79 +25,99 @@ from mrgraph.runtime.algorithms.joining.spec import JoinSpec
 from mrgraph.runtime.algorithms.shuffling import scatter
 
 
-class ByRange(Routing):
-    def __init__(self, cut: int, bounds: list[bytes], edges: NDArray[np.float64]) -> None:
-        """Bucket `b` has keys from `bounds[b - 1]` on, and spans `edges[b : b + 2]` in ranks."""
-        self._cut, self._bounds, self._edges = cut, bounds, edges
+class RangeRouting(Routing):
+    """Partitions one side of a band join by key range, and replicates the other as needed."""
+
+    def __init__(
+        self, partitioned_side: int, bounds: list[bytes], edges: NDArray[np.float64]
+    ) -> None:
+        """Bucket `b` starts at the key `bounds[b - 1]` and covers the ranks `edges[b : b + 2]`.
+
+        The edges are fractional: 1.5 is halfway through the share of rank 1.
+        """
+        self._partitioned_side, self._bounds, self._edges = partitioned_side, bounds, edges
 
     def describe(self) -> str:
-        side = ("left", "right")[self._cut]
-        return f"the {side} side cut into ranges, buckets: {len(self._bounds) + 1}"
+        side = ("left", "right")[self._partitioned_side]
+        return f"range-partition the {side} side, buckets: {len(self._bounds) + 1}"
 
     def route(self, sender: Sender, batch: Batch) -> Iterator[Batch]:
         spec, side, ranks = sender.spec, sender.side, sender.ranks
         assert spec.band
-        values, absent = spec.band_values(side, batch)
-        if absent is not None and absent.any():
+        values, unmatchable = spec.band_values(side, batch)
+        if unmatchable is not None and unmatchable.any():
+            # Rows that cannot match stay on this rank, or are dropped if the output omits them.
             if spec.emits_by_match(side):
-                yield batch.take(rows_where(absent)).addressed((sender.rank,))
-            batch, values = batch.take(rows_where(~absent)), values[~absent]
+                yield batch.take(rows_where(unmatchable)).addressed((sender.rank,))
+            batch, values = batch.take(rows_where(~unmatchable)), values[~unmatchable]
 
         def buckets(values: NDArray[np.generic]) -> columns.Rows:
             return keys.search(self._bounds, band_key(spec, side, batch, values))[1]
 
-        # The ranks that have the start and the end of each bucket.
-        firsts = np.minimum(self._edges[:-1].astype(np.uint32), ranks - 1)
-        lasts = np.clip(np.ceil(self._edges[1:]) - 1, firsts, ranks - 1).astype(np.uint32)
-        if side == self._cut:
-            own = buckets(values)
-            places = self._edges[own] + sender.lots.draw(batch.rows) * np.diff(self._edges)[own]
-            yield from scatter(batch, np.minimum(places.astype(np.uint32), lasts[own]), ranks)
+        # The first and the last rank of each bucket.
+        first_ranks = np.minimum(self._edges[:-1].astype(np.uint32), ranks - 1)
+        last_ranks = np.clip(np.ceil(self._edges[1:]) - 1, first_ranks, ranks - 1).astype(np.uint32)
+        if side == self._partitioned_side:
+            bucket = buckets(values)
+            positions = (
+                self._edges[bucket] + sender.random.draw(batch.rows) * np.diff(self._edges)[bucket]
+            )
+            yield from scatter(
+                batch, np.minimum(positions.astype(np.uint32), last_ranks[bucket]), ranks
+            )
             return
-        lows, highs = spec.band.reach(values)
-        timeline = firsts[buckets(lows)].astype(np.int64) * ranks + lasts[buckets(highs)]
-        distinct, groups = np.unique(timeline, return_inverse=True)
+        lows, highs = spec.band.match_range(values)
+        # Each row's first and last rank are packed in one integer, to group rows by destination.
+        packed = first_ranks[buckets(lows)].astype(np.int64) * ranks + last_ranks[buckets(highs)]
+        distinct, groups = np.unique(packed, return_inverse=True)
         for group, rows in keys.scatter(batch, groups.astype(np.uint32), len(distinct)):
             first, last = divmod(int(distinct[group]), ranks)
             yield rows.addressed(range(first, last + 1))
 
 
-def cut_ranges(
-    spec: JoinSpec, sides: Sequence[SideStatistics], cut: int, buckets: int, ranks: int
-) -> ByRange:
+def plan_range_routing(
+    spec: JoinSpec, sides: Sequence[SideStatistics], side: int, buckets: int, ranks: int
+) -> RangeRouting:
+    """Builds a histogram of at most `buckets` buckets from the samples, and assigns it to ranks.
+
+    `side` is the side to partition.
+    """
     assert spec.band
-    if not all(surveyed.sample.rows for surveyed in sides):
-        return ByRange(cut, [], np.array([0.0, ranks]))
-    sample, values, weights = _in_order(spec, cut, sides[cut])
-    others, other_values, other_weights = _in_order(spec, 1 - cut, sides[1 - cut])
+    if not all(statistics.sample.rows for statistics in sides):
+        return RangeRouting(side, [], np.array([0.0, ranks]))
+    sample, values, weights = _sorted_sample(spec, side, sides[side])
+    others, other_values, other_weights = _sorted_sample(spec, 1 - side, sides[1 - side])
     if not sample.rows:
-        return ByRange(cut, [], np.array([0.0, ranks]))
-    run = keys.encode(band_key(spec, cut, sample, values))
-    other_run = keys.encode(band_key(spec, 1 - cut, others, other_values))
-    reach = (keys.encode(band_key(spec, cut, sample, end)) for end in spec.band.reach(values))
-    starts, stops = sorted_runs.match(other_run, *reach)
-    before = np.append(0, np.cumsum(other_weights))
-    gives_rows = spec.merge.gives_pairs or spec.merge.where is not None
-    loads = weights * (1 + (before[stops] - before[starts]) * gives_rows)
+        return RangeRouting(side, [], np.array([0.0, ranks]))
+    run = keys.encode(band_key(spec, side, sample, values))
+    other_run = keys.encode(band_key(spec, 1 - side, others, other_values))
+    limits = (
+        keys.encode(band_key(spec, side, sample, end)) for end in spec.band.match_range(values)
+    )
+    starts, stops = sorted_runs.match(other_run, *limits)
+    rows_before = np.append(0, np.cumsum(other_weights))
+    forms_pairs = spec.merge.emits_pairs or spec.merge.where is not None
+    # A sampled row's load is the rows that it stands for, plus the pairs that they form.
+    loads = weights * (1 + (rows_before[stops] - rows_before[starts]) * forms_pairs)
 
     depth = np.cumsum(weights)
     targets = np.arange(1, min(buckets, sample.rows)) * depth[-1] / min(buckets, sample.rows)
-    chosen = np.searchsorted(depth, targets, "right").clip(max=sample.rows - 1)
-    # Each bucket starts at the first sampled row with its key, and so none is empty.
-    firsts = np.union1d(sorted_runs.match(run, run, run)[0][chosen], 0).astype(np.uint32)
-    bounds = columns.take(run, firsts[1:])
+    quantile_rows = np.searchsorted(depth, targets, "right").clip(max=sample.rows - 1)
+    # Each bucket starts at the first sampled row with its key, so no bucket is empty.
+    first_rows = np.union1d(sorted_runs.match(run, run, run)[0][quantile_rows], 0).astype(np.uint32)
+    bounds = columns.take(run, first_rows[1:])
     other_starts = sorted_runs.match(other_run, bounds, bounds)[0]
-    other_rows = np.diff(before[other_starts], prepend=0, append=before[-1])
-    totals = np.cumsum(np.add.reduceat(loads, firsts.astype(np.intp)) + other_rows)
-    return ByRange(cut, columns.to_list(bounds), np.append(0, totals / totals[-1] * ranks))
+    other_rows = np.diff(rows_before[other_starts], prepend=0, append=rows_before[-1])
+    totals = np.cumsum(np.add.reduceat(loads, first_rows.astype(np.intp)) + other_rows)
+    return RangeRouting(side, columns.to_list(bounds), np.append(0, totals / totals[-1] * ranks))
 
 
-def _in_order(
-    spec: JoinSpec, side: int, surveyed: SideStatistics
+def _sorted_sample(
+    spec: JoinSpec, side: int, statistics: SideStatistics
 ) -> tuple[Batch, NDArray[np.generic], NDArray[np.float64]]:
-    """The sampled rows that can match, sorted; their band values; and their weights."""
-    values, absent = spec.band_values(side, surveyed.sample)
-    order = keys.sort_order(band_key(spec, side, surveyed.sample, values))
-    if absent is not None:
-        order = order[~absent[order]]
-    return surveyed.sample.take(order), values[order], surveyed.weights[order]
+    """Returns the sampled rows that can match, sorted, with their band values and weights."""
+    values, unmatchable = spec.band_values(side, statistics.sample)
+    order = keys.sort_order(band_key(spec, side, statistics.sample, values))
+    if unmatchable is not None:
+        order = order[~unmatchable[order]]
+    return statistics.sample.take(order), values[order], statistics.weights[order]

@@ -1,4 +1,8 @@
-"""The ways to bring rows that may match to one rank."""
+"""Routings, which send the rows of a join to ranks so that any two rows that may match meet.
+
+This module has the base class, and the broadcast and grid routings. Hash routing is in `hot_keys`,
+and range routing is in `ranges`.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,47 +18,52 @@ from mrgraph.runtime.environment import Environment
 
 
 class Routing:
-    """Chosen once from a survey of both sides. Every rank then has an equal copy of its own."""
+    """A rule for addressing rows, chosen once from the runtime statistics of both sides.
 
-    # Equal keys end up on the rank that the merge's partitioning names.
+    Every rank has its own, identical copy.
+    """
+
+    # Whether every row ends up on the rank that the merge's partitioning assigns to its key.
     keeps_partitioning = False
 
     def describe(self) -> str:
-        """For the run record."""
+        """Returns a description for the run record."""
         raise NotImplementedError
 
     def shuffles(self, side: int) -> bool:
-        """Whether this side's rows are dealt out among the ranks."""
+        """Returns whether this side is repartitioned, and so counts as a shuffle."""
         return True
 
     def moves(self, side: int) -> bool:
-        """Whether any of this side's rows leave their rank."""
+        """Returns whether any of this side's rows may leave their rank."""
         return True
 
-    def copied_keys(self, side: int) -> keys.KeyIndex | None:
-        """See `Terms.copied`."""
+    def replicated_keys(self, side: int) -> keys.KeyIndex | None:
+        """Returns the hot keys whose rows on this side are replicated to all ranks, if any."""
         return None
 
     def route(self, sender: "Sender", batch: Batch) -> Iterator[Batch]:
-        """The rows as addressed batches."""
+        """Yields the rows in batches that are addressed to their destination ranks."""
         raise NotImplementedError
 
 
 class Sender:
-    """One side of a merge, on one rank."""
+    """The state that one rank needs to route one side of a merge."""
 
     def __init__(self, spec: JoinSpec, side: int, env: Environment, in_order: bool) -> None:
         self.spec, self.side, self.rank, self.ranks = spec, side, env.rank, env.ranks
-        # Each rank must get its rows in the order in which they come.
+        # Whether each destination must receive its rows in their input order.
         self.in_order = in_order
-        self.lots = QuasiRandom(2 * env.rank + side)
+        self.random = QuasiRandom(2 * env.rank + side)
 
-    def deal(self, rows: int, hands: int) -> Rows:
-        """A number below `hands` for each row, evenly."""
-        return (self.lots.draw(rows) * hands).astype(np.uint32)
+    def spread(self, rows: int, choices: int) -> Rows:
+        """Returns a number below `choices` for each row, distributed evenly."""
+        return (self.random.draw(rows) * choices).astype(np.uint32)
 
 
-class Broadcast(Routing):
+class BroadcastRouting(Routing):
+    """Replicates one side to every rank, and leaves the other side where it is."""
+
     def __init__(self, side: int, reason: str) -> None:
         self._side, self._reason = side, reason
 
@@ -71,8 +80,12 @@ class Broadcast(Routing):
         yield batch.addressed(range(sender.ranks) if self.moves(sender.side) else (sender.rank,))
 
 
-class OnGrid(Routing):
-    """A left row goes along one row of the grid, and a right row down one column."""
+class GridRouting(Routing):
+    """Routes a join without keys over a two-dimensional grid of ranks (the 1-Bucket join).
+
+    A left row is replicated along one grid row, and a right row along one grid column, so each pair
+    meets on exactly one rank.
+    """
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
@@ -86,5 +99,5 @@ class OnGrid(Routing):
 
     def route(self, sender: Sender, batch: Batch) -> Iterator[Batch]:
         lines = self._lines[sender.side]
-        for line, rows in keys.scatter(batch, sender.deal(batch.rows, len(lines)), len(lines)):
+        for line, rows in keys.scatter(batch, sender.spread(batch.rows, len(lines)), len(lines)):
             yield rows.addressed(lines[line])

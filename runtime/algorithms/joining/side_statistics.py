@@ -1,4 +1,4 @@
-"""What the ranks tell each other about one side of a merge."""
+"""Runtime statistics of one side of a merge, which the ranks gather to choose a routing."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,17 +12,17 @@ from mrgraph.lowering.cost.size import Size
 
 
 class RankStatistics(NamedTuple):
-    """One rank's."""
+    """The statistics of one side's rows on one rank."""
 
     rows: int
     bytes: int
     schema: Any
-    # Key columns of a uniform sample of its rows.
+    # The key columns of a uniform sample of the rank's rows.
     sample: dict[str, Column]
 
 
 class SideStatistics(NamedTuple):
-    """All ranks'."""
+    """The statistics of one side over all ranks."""
 
     size: Size
     schema: Any
@@ -31,13 +31,16 @@ class SideStatistics(NamedTuple):
     weights: NDArray[np.float64]
 
     @staticmethod
-    def of(answers: Sequence[RankStatistics]) -> "SideStatistics":
-        samples = [Batch(answer.sample) for answer in answers]
+    def of(per_rank: Sequence[RankStatistics]) -> "SideStatistics":
+        samples = [Batch(statistics.sample) for statistics in per_rank]
         counts = [sample.rows for sample in samples]
-        rows = [answer.rows for answer in answers]
+        rows = [statistics.rows for statistics in per_rank]
         return SideStatistics(
-            Size(sum(rows), sum(answer.bytes for answer in answers), bounded=True),
-            next((answer.schema for answer in answers if answer.schema is not None), None),
+            Size(sum(rows), sum(statistics.bytes for statistics in per_rank), bounded=True),
+            next(
+                (statistics.schema for statistics in per_rank if statistics.schema is not None),
+                None,
+            ),
             concat(samples),
             np.repeat(np.divide(rows, np.maximum(counts, 1)), counts),
         )

@@ -1,4 +1,9 @@
-"""What one merge means, once its inputs' types are known: what matches, and what comes out."""
+"""The join spec: which rows of a merge match and what is emitted, given the input types.
+
+A side *emits by match* if its rows are emitted according to whether they matched: a preserved side
+of an outer join, or the left side of a semi or anti join. A *band* join (`within=`) matches its
+last key by distance. The *residual condition* (`where=`) is tested on pairs whose keys match.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,42 +24,53 @@ from mrgraph.runtime.algorithms.joining.masks import (
     rows_where,
 )
 
-# A tracked side is copied to several ranks, so none can tell alone that a row has no match. Its
-# rows carry a number, and the join yields reports of the numbers that matched.
-NUMBER = "\0number"
-REPORTS = ("\0left matched", "\0right matched")
+# If a side emits by match and is replicated, no single rank can tell that a row has no match. Its
+# rows then carry an id in the column ROW_ID, and the join yields the ids that matched in batches of
+# their own, under the side's name in MATCHED_IDS.
+ROW_ID = "\0number"
+MATCHED_IDS = ("\0left matched", "\0right matched")
 
-# Some rows of a batch; None for all of them.
-Chosen = tuple[Batch, Rows | None]
+# A batch and row numbers in it. None selects all rows.
+Selection = tuple[Batch, Rows | None]
 
 
 class JoinSpec:
+    """A `Merge` bound to its input schemas. It extracts keys and builds the output batches."""
+
     def __init__(
         self,
         merge: Merge,
         schemas: Sequence[pa.Schema | None],
-        tracked: Sequence[bool] = (False, False),
+        has_row_ids: Sequence[bool] = (False, False),
     ) -> None:
-        """A Table side has no schema only if it has no rows, and never declared its types."""
-        self.tracked = tracked
+        """Resolves the output columns and checks the key types.
+
+        A Table side has no schema only if it has no rows and never declared its types.
+        `has_row_ids` says which sides carry the ROW_ID column.
+        """
+        self.has_row_ids = has_row_ids
         self.band: Band | None = None
-        # For each side, keys whose rows were copied to all ranks, and that match on some rank.
-        self.copied: list[keys.KeyIndex | None] = [None, None]
+        # For each side, the hot keys whose rows are replicated to all ranks. Each of these keys is
+        # known to have a match on some rank.
+        self.replicated_keys: list[keys.KeyIndex | None] = [None, None]
         self.merge = merge
         self.schemas: list[pa.Schema] = []
         if merge.tabular:
             self._resolve_types(schemas)
 
     def _resolve_types(self, schemas: Sequence[pa.Schema | None]) -> None:
+        """Sets the schemas, the output columns and the band of a merge of Tables."""
         merge = self.merge
         if any(schema is None for schema in schemas):
+            # One side is empty, so there are no pairs to test.
             merge = merge.replace(where=None)
         for side, schema in enumerate(schemas):
             untyped = [(name, pa.null()) for name in merge.reads(side) or merge.keys[side]]
             self.schemas.append(pa.schema(untyped) if schema is None else schema)
+            # This raises if a key column is missing.
             Batch.empty(self.schemas[side]).select(merge.keys[side])
         if merge.outputs is None:
-            merge = merge.named(*([n for n in s.names if n != NUMBER] for s in self.schemas))
+            merge = merge.with_outputs(*([n for n in s.names if n != ROW_ID] for s in self.schemas))
         self.merge = merge
         merge.check_keys(self.schemas)
         if merge.within is not None:
@@ -65,85 +81,105 @@ class JoinSpec:
         self._shared_keys = schema_of(list(shared.values()), self.schemas)
 
     def emits_by_match(self, side: int) -> bool:
-        """Whether it matters to the result which rows of this side have a match."""
+        """Returns whether this side's rows are emitted according to whether they matched."""
         return self.merge.emits_by_match(side)
 
     def equal_keys(self, side: int, batch: Batch) -> list[Column]:
         return [batch[name] for name in self.merge.equal_keys(side)]
 
-    def keyless(self, side: int, batch: Batch) -> Mask | None:
-        """The rows that match nothing for a null key. In a Bag, None is a key like any other."""
+    def null_key_mask(self, side: int, batch: Batch) -> Mask | None:
+        """Marks the rows that cannot match because a key is null, or returns None if none is.
+
+        In a Bag, None is an ordinary key.
+        """
         return null_rows(self.equal_keys(side, batch)) if self.merge.tabular else None
 
     def band_values(self, side: int, batch: Batch) -> tuple[NDArray[Any], Mask | None]:
-        """The band's key on its scale, and the rows that can match nothing."""
+        """Returns the band key on the common scale, and a mask of the rows that cannot match."""
         assert self.band
-        values, absent = self.band.values(batch[self.merge.keys[side][-1]])
-        keyless = self.keyless(side, batch)
-        if absent is None or keyless is None:
-            return values, keyless if absent is None else absent
-        return values, absent | keyless
+        values, unmatchable = self.band.values(batch[self.merge.keys[side][-1]])
+        null_keys = self.null_key_mask(side, batch)
+        if unmatchable is None or null_keys is None:
+            return values, null_keys if unmatchable is None else unmatchable
+        return values, unmatchable | null_keys
 
-    def passing(self, chosen: Sequence[Chosen]) -> Rows:
-        """The pairs for which `where` is true."""
+    def filter_pairs(self, selections: Sequence[Selection]) -> Rows:
+        """Returns the positions of the pairs that satisfy the residual condition."""
         assert self.merge.where is not None
-        return matching_rows(self.merge.where, self._table(self.merge.where_inputs, chosen, LEFT))
+        return matching_rows(
+            self.merge.where, self._table(self.merge.where_inputs, selections, LEFT)
+        )
 
-    def pairs(self, chosen: Sequence[Chosen], whole: int) -> Batch:
-        """Result rows from each side's rows. Only on the side `whole` may none be NO_ROW."""
-        if self.merge.tabular:
-            return self._table(self.merge.outputs or (), chosen, whole)
-        values = (columns.to_list(_column(some, VALUE)) for some in chosen)
-        return Batch({KEY: _column(chosen[whole], KEY), VALUE: list(zip(*values, strict=True))})
+    def output_rows(self, selections: Sequence[Selection], complete_side: int) -> Batch:
+        """Builds output rows from a selection of each side, paired by position.
 
-    def no_rows(self) -> Iterator[Batch]:
-        """The result's types, if it is a Table."""
+        Every row is present on `complete_side`. The other side may have NO_ROW, which yields nulls.
+        """
         if self.merge.tabular:
-            chosen = [(Batch.empty(schema), None) for schema in self.schemas]
+            return self._table(self.merge.outputs or (), selections, complete_side)
+        values = (columns.to_list(_column(selection, VALUE)) for selection in selections)
+        return Batch(
+            {KEY: _column(selections[complete_side], KEY), VALUE: list(zip(*values, strict=True))}
+        )
+
+    def empty_output(self) -> Iterator[Batch]:
+        """Yields an empty batch with the output schema, if the output is a Table."""
+        if self.merge.tabular:
+            selections = [(Batch.empty(schema), None) for schema in self.schemas]
             if self.merge.where is not None:
-                self.passing(chosen)
-            yield self.pairs(chosen, LEFT)
+                self.filter_pairs(selections)
+            yield self.output_rows(selections, LEFT)
 
-    def alone(self, side: int, batch: Batch, matched: Mask) -> Mask:
-        """The rows that have no match on any rank, given those that have one here."""
-        if (copied := self.copied[side]) is None:
+    def unmatched_mask(self, side: int, batch: Batch, matched: Mask) -> Mask:
+        """Marks the rows that have no match on any rank, given those that matched on this one."""
+        if (replicated := self.replicated_keys[side]) is None:
             return ~matched
-        alone: Mask = ~matched & (copied.find(self.equal_keys(side, batch)) == columns.NO_ROW)
-        return alone
+        unmatched: Mask = ~matched & (
+            replicated.find(self.equal_keys(side, batch)) == columns.NO_ROW
+        )
+        return unmatched
 
     def emit_unmatched(self, side: int, batch: Batch, matched: Mask) -> Iterator[Batch]:
-        """What rows of a watched side give, apart from pairs, once all their matches are known."""
-        if self.tracked[side]:
+        """Emits the unmatched rows of an outer or anti join, or the matched rows of a semi join.
+
+        `matched` must be final for this rank. A side with row ids emits only the ids that matched.
+        """
+        if self.has_row_ids[side]:
             if matched.any():
-                yield Batch({REPORTS[side]: columns.take(batch[NUMBER], rows_where(matched))})
+                yield Batch({MATCHED_IDS[side]: columns.take(batch[ROW_ID], rows_where(matched))})
             return
-        rows = rows_where(matched if self.merge.how == "semi" else self.alone(side, batch, matched))
+        rows = rows_where(
+            matched if self.merge.how == "semi" else self.unmatched_mask(side, batch, matched)
+        )
         if not len(rows):
             return
-        if not (self.merge.tabular or self.merge.gives_pairs):
+        if not (self.merge.tabular or self.merge.emits_pairs):
             yield batch.select((KEY, VALUE)).take(rows)
             return
-        nothing = Batch.empty(self.schemas[1 - side]) if self.schemas else Batch({VALUE: []})
-        absent = np.full(len(rows), columns.NO_ROW, np.uint32)
-        yield self.pairs(by_side(side, (batch, rows), (nothing, absent)), side)
+        empty_side = Batch.empty(self.schemas[1 - side]) if self.schemas else Batch({VALUE: []})
+        null_padding = np.full(len(rows), columns.NO_ROW, np.uint32)
+        yield self.output_rows(by_side(side, (batch, rows), (empty_side, null_padding)), side)
 
-    def _table(self, outputs: Sequence[Output], chosen: Sequence[Chosen], whole: int) -> Batch:
-        made = {}
+    def _table(
+        self, outputs: Sequence[Output], selections: Sequence[Selection], complete_side: int
+    ) -> Batch:
+        """Gathers the columns in `outputs`. A key shared by both sides is cast to a common type."""
+        gathered = {}
         for name, side, source in outputs:
             if side == EITHER:
-                column = _column(chosen[whole], source)
-                made[name] = tables.to_array(column, self._shared_keys.field(source).type)
+                column = _column(selections[complete_side], source)
+                gathered[name] = tables.to_array(column, self._shared_keys.field(source).type)
             else:
-                made[name] = _column(chosen[side], source)
-        batch, rows = chosen[whole]
-        return Batch(made, batch.rows if rows is None else len(rows))
+                gathered[name] = _column(selections[side], source)
+        batch, rows = selections[complete_side]
+        return Batch(gathered, batch.rows if rows is None else len(rows))
 
 
 def by_side(side: int, own: Any, other: Any) -> tuple[Any, Any]:
-    """(left, right), given what belongs to `side` and what to the other."""
+    """Returns (left, right), where `own` belongs to `side` and `other` to the opposite side."""
     return (own, other) if side == LEFT else (other, own)
 
 
-def _column(chosen: Chosen, name: str) -> Column:
-    batch, rows = chosen
+def _column(selection: Selection, name: str) -> Column:
+    batch, rows = selection
     return batch[name] if rows is None else columns.take(batch[name], rows)
