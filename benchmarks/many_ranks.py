@@ -49,7 +49,7 @@ def time_shuffle(ranks):
         start = time.perf_counter()
         for batch in outgoing.add(piece):
             for part in scatter(batch, keys.buckets([batch["key"]], ranks), ranks):
-                outbox.add(part.to, 0, wire.encode(part))
+                outbox.add(part.destinations, 0, wire.encode(part))
             sizes = list(outbox.sizes)
             packed = outbox.pack(sizes)
             middle = time.perf_counter()

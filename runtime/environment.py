@@ -28,7 +28,7 @@ class Environment:
     broke_partitioning: set[Op] = field(default_factory=set)
     # A counter. Operators are constructed in the plan's order, so a number that a constructor draws
     # is the same on all ranks.
-    serials: Iterator[int] = field(default_factory=count)
+    serial_numbers: Iterator[int] = field(default_factory=count)
     # State that an operator leaves for operators of later supersteps.
     shared: dict[Op, Any] = field(default_factory=dict)
 
@@ -36,7 +36,3 @@ class Environment:
     def batch_bytes(self) -> int:
         """The target size in bytes of a batch that passes between operators."""
         return max(1, min(1 << 20, self.budget.memory // 64))
-
-    def share(self, total: int) -> range:
-        """Returns this rank's contiguous part of `range(total)`, split evenly over the ranks."""
-        return range(total * self.rank // self.ranks, total * (self.rank + 1) // self.ranks)

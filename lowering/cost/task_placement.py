@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from mrgraph.ir.task_graph import Shape
+from mrgraph.ir.task_graph import TaskGraphShape
 
 # To avoid moving values, a rank may exceed its even load of a group by 1/16.
 _LOAD_SLACK_DIVISOR = 16
@@ -48,7 +48,7 @@ class Chain:
     step: int = 0
 
 
-def assign(shape: Shape, ranks: int, waiting_limit: int) -> list[Chain]:
+def assign(shape: TaskGraphShape, ranks: int, waiting_limit: int) -> list[Chain]:
     """Returns the graph's chains in order, each with its rank and its superstep.
 
     At most about `waiting_limit` values are kept in memory only because they wait for a barrier.
@@ -69,7 +69,7 @@ def assign(shape: Shape, ranks: int, waiting_limit: int) -> list[Chain]:
     return chains
 
 
-def _fuse(shape: Shape) -> list[Chain]:
+def _fuse(shape: TaskGraphShape) -> list[Chain]:
     """Fuses the tasks into chains. Literals belong to no chain and do not count as inputs."""
     task_inputs = [set(inputs) - shape.literals for inputs in shape.inputs]
     uses = Counter(source for inputs in (*task_inputs, shape.outputs) for source in inputs)

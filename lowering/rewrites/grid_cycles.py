@@ -131,7 +131,7 @@ class _Costs:
         copies = {
             table.side: ToCells(
                 origin=merge.origin,
-                names=merge.reads(table.side) or (),
+                names=merge.required_columns(table.side) or (),
                 shape=grid.shape,
                 axis_keys=tuple(
                     (axis, self._axes[axis][table]) for axis in self._partitioned_axes(table)

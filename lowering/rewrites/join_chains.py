@@ -91,7 +91,9 @@ def _merged(merge: Merge, input_chains: list[Chain | None]) -> Chain:
 
 def _leaf_chain(table: JoinInput) -> Chain:
     """Returns the chain of a single table."""
-    return Chain((), (table,), (), {n: (table, n) for n in table.merge.reads(table.side) or ()})
+    return Chain(
+        (), (table,), (), {n: (table, n) for n in table.merge.required_columns(table.side) or ()}
+    )
 
 
 def grid_axes(chain: Chain) -> list[dict[JoinInput, tuple[str, ...]]]:

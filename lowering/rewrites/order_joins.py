@@ -107,7 +107,7 @@ def _merged(merge: Merge, parts: list[_Tree | None]) -> _Tree | None:
     edges: list[_Edge] = []
     sides = []
     for side, part in enumerate(parts):
-        names, first = merge.reads(side) or (), len(tables)
+        names, first = merge.required_columns(side) or (), len(tables)
         part = part or _Tree((merge.inputs[side],), (), {name: (0, name) for name in names})
         tables += part.tables
         edges += [

@@ -82,7 +82,7 @@ def _reads(node: Node, port: int, kept: Names) -> Iterable[str] | None:
     """The columns that a node needs of one input, to give `kept`. None for all."""
     match node:
         case Merge():
-            return node.reads(port)
+            return node.required_columns(port)
         case Combine(tabular=True, keys=keys, aggregates=aggregates) if keys is not None:
             return {*keys, *(a.column for _, a in aggregates if a.column is not None)}
         case CombineAll(tabular=True, aggregates=aggregates):

@@ -12,7 +12,7 @@ from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, addressed_shuffle, all_gather
 from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
 from mrgraph.lowering.planner import Planner
-from mrgraph.lowering.rules.group import common_partitioner, is_placed_by_key
+from mrgraph.lowering.rules.group import common_partitioner, is_partitioned_by_key
 from mrgraph.lowering.rules.sort import sorted_within_ranks
 
 _BY_KEY = ((KEY, False),)
@@ -80,7 +80,7 @@ def lower_general_merge(node: logical.GeneralMerge, planner: Planner, *sides: Op
 
     def partition(side: Op) -> Op:
         # A selector may pair up partitions of two different partitioners.
-        peers = [side] if selector and is_placed_by_key(side) else sides
+        peers = [side] if selector and is_partitioned_by_key(side) else sides
         return planner.partitioned(side, (KEY,), common_partitioner(peers), origin)
 
     def sorted_run(op: Op) -> Op:

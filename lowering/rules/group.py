@@ -59,7 +59,7 @@ class ReduceTable(Grouping):
         return f"reduce {function_name(self.fn)} by {', '.join(self.by)}"
 
 
-def is_placed_by_key(bag: Op) -> bool:
+def is_partitioned_by_key(bag: Op) -> bool:
     """Returns whether a Bag of pairs is partitioned by its keys."""
     return bool(bag.layout.partitioning and bag.layout.partitioning.keys == (KEY,))
 
@@ -70,7 +70,7 @@ def common_partitioner(bags: Sequence[Op]) -> Partitioner | None:
     If all the Bags use this partitioner, the largest one does not have to move. None stands for the
     default hash partitioning.
     """
-    partitioned = sorted(filter(is_placed_by_key, bags), key=lambda bag: -bag.size.bytes)
+    partitioned = sorted(filter(is_partitioned_by_key, bags), key=lambda bag: -bag.size.bytes)
     partitioning = partitioned[0].layout.partitioning if partitioned else None
     return partitioning.partitioner if partitioning else None
 

@@ -39,19 +39,6 @@ from mrgraph.lowering.rules.arrange import Concat
 from mrgraph.lowering.rules.map import map_op
 from mrgraph.lowering.rules.sort import is_sorted
 
-# `runtime.execution.registry` finds the operators through this module.
-__all__ = [
-    "ChooseRouting",
-    "Deliver",
-    "EmitUnmatched",
-    "Join",
-    "MeasureSide",
-    "NumberRows",
-    "Route",
-    "SplitJoinOutput",
-    "lower_merge",
-]
-
 # Up to this many ranks, every rank gathers the statistics and chooses the routing itself, which
 # saves a superstep.
 _MAX_RANKS_FOR_ALL_GATHER = 16
@@ -112,7 +99,7 @@ class _Rule:
 
     def _projected(self, side: int, source: Op) -> Op:
         """Projects a side to the columns that the merge reads."""
-        if (names := self.merge.reads(side)) is None:
+        if (names := self.merge.required_columns(side)) is None:
             return source
         return self.planner.memoized(
             (selection, source, names),

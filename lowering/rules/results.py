@@ -30,7 +30,7 @@ class Head(StreamingOp):
         return f"first {self.limit:,}"
 
 
-def gathered(op: Op, origin: Origin, root: int | None = None) -> Gather:
+def gather_result(op: Op, origin: Origin, root: int | None = None) -> Gather:
     """Returns a sink whose result is a list of all of `op`'s batches, in rank order.
 
     Only the rank `root` gets the batches. If `root` is None, every rank does.
@@ -50,7 +50,7 @@ def lower_collect(node: logical.Collect, planner: Planner, source: Op) -> Op:
         fraction = min(1.0, node.limit * planner.context.ranks / max(source.size.rows, 1))
         size = source.size.scaled(fraction)
         source = Head(inputs=(source,), origin=node.origin, size=size, limit=node.limit)
-    return gathered(source, node.origin, node.root)
+    return gather_result(source, node.origin, node.root)
 
 
 def lower_collect_local(node: logical.CollectLocal, planner: Planner, source: Op) -> Op:

@@ -35,7 +35,7 @@ class SourceOp(Op):
 
 
 @frozen
-class FindCuts(SourceOp):
+class FindRecordBoundaries(SourceOp):
     """Tells what the next ranks need to find where their first records begin."""
 
     def label(self) -> str:
@@ -74,7 +74,7 @@ def lower_scan(node: logical.Scan, planner: Planner) -> Op:
     if listing.partition_keys and listing.partition_ranks == ranks:
         layout = Layout(Partitioning(listing.partition_keys))
     elif ranks > 1 and any(split.max_ranges > 1 for split in listing.splits):
-        passes: list[type[SourceOp]] = [FindCuts] if source.needs_earlier_ranges else []
+        passes: list[type[SourceOp]] = [FindRecordBoundaries] if source.needs_earlier_ranges else []
         if position_column and not source.offsets_are_rows:
             passes.append(CountRecords)
         for pass_type in passes:

@@ -17,7 +17,7 @@ from mrgraph.lowering.cost.task_placement import Chain, assign
 from mrgraph.lowering.physical.exchange import addressed_shuffle
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
-from mrgraph.lowering.rules.results import gathered
+from mrgraph.lowering.rules.results import gather_result
 
 # Dask's default block size. The number of blocks that fit in a rank's memory limits how many values
 # may wait at a barrier.
@@ -102,9 +102,9 @@ def _estimated_size(values: int) -> Size:
 
 
 def lower_task_graph(node: logical.TaskGraph, planner: Planner) -> Op:
-    shape: logical.Shape = node.metadata
+    shape: logical.TaskGraphShape = node.metadata
     origin, ranks = node.origin, planner.context.ranks
-    if shape.fills_an_array and ranks > 1:
+    if shape.writes_to_local_array and ranks > 1:
         raise ValueError(
             f"the Dask graph at {origin.place} stores into a NumPy array, of which each rank would"
             " fill a copy: assign the result of compute() to it, or store into files"
@@ -125,4 +125,4 @@ def lower_task_graph(node: logical.TaskGraph, planner: Planner) -> Op:
         op = RunTasks(
             inputs=(exchange,), origin=origin, size=size, distribution=distribution, step=step
         )
-    return gathered(op, origin)
+    return gather_result(op, origin)

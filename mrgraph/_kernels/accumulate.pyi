@@ -23,10 +23,10 @@ def add_floats(states: _Flat, groups: _Rows, values: _Flat, /) -> None:
 def add_decimals(states: _Flat, groups: _Rows, values: _Flat, /) -> None:
     """Adds decimal128 values, each given as two uint64, and raises OverflowError past 38 digits."""
 
-def keep_extremes(states: _Flat, groups: _Rows, values: _Flat, greatest: bool, /) -> None:
+def min_max(states: _Flat, groups: _Rows, values: _Flat, greatest: bool, /) -> None:
     """Keeps each group's maximum if `greatest`, or else its minimum, with NaN after all numbers."""
 
-def keep_extreme_decimals(states: _Flat, groups: _Rows, values: _Flat, greatest: bool, /) -> None:
+def min_max_decimals(states: _Flat, groups: _Rows, values: _Flat, greatest: bool, /) -> None:
     """Keeps each group's maximum or minimum of decimal128 values, each given as two uint64."""
 
 def add_moments(states: _Flat, groups: _Rows, values: _Flat, are_states: bool, /) -> None:

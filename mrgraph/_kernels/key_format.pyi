@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-WHOLE_BITS: int
+INTEGER_PART_BITS: int
 HUGE: bytes
 COMPLEX: bytes
 DATE: bytes
@@ -17,5 +17,5 @@ INSTANCE: bytes
 def encode_value(value: Any, fallback: Callable[[Any, int], bytes], depth: int, /) -> bytes:
     """Encodes one value at nesting level `depth`, calling `fallback` for what C++ cannot encode."""
 
-def encode_whole(high: int, low: int, has_fraction: bool, /) -> bytes:
-    """Encodes the integer part `high << 64 | low`, which must be below `2**WHOLE_BITS`."""
+def encode_integer_part(high: int, low: int, has_fraction: bool, /) -> bytes:
+    """Encodes the integer part `high << 64 | low`, which must be below `2**INTEGER_PART_BITS`."""

@@ -20,7 +20,7 @@ class KeyIndex:
     def nbytes(self) -> int:
         """The bytes of memory that the table and its long keys use."""
 
-    def nbytes_with(self, more: int, /) -> int:
+    def peak_nbytes_after(self, more: int, /) -> int:
         """Estimates the peak memory while `more` new keys are inserted, including any resize."""
 
     def reserve(self, keys: int, /) -> None:

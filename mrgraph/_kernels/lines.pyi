@@ -10,7 +10,7 @@ class Style(enum.Enum):
     """The output format: plain lines, CSV without quoting, CSV with quoting, or JSON."""
 
     line = 0
-    bare = 1
+    unquoted = 1
     quoted = 2
     json = 3
 

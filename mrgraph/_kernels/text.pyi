@@ -11,7 +11,7 @@ _Offsets: TypeAlias = NDArray[np.int32]
 def split_words(strings: Any, /) -> tuple[_Offsets, NDArray[np.uint8]]:
     """Splits all strings as `str.split()` does, and returns the words' offsets and data."""
 
-def valid_utf8(text: _Bytes, /) -> int:
+def valid_utf8_length(text: _Bytes, /) -> int:
     """Returns the length of the longest prefix of `text` that is valid UTF-8."""
 
 def count_records(text: _Bytes, delimiter: bytes, period: int, /) -> tuple[int, int]:

@@ -22,13 +22,13 @@ class ValueHeap:
         """The length of the buffer in bytes, including the unused bytes between values."""
 
     @property
-    def hole_bytes(self) -> int:
+    def unused_bytes(self) -> int:
         """The number of unused bytes between values."""
 
     def store(self, groups: _Rows, values: Any, /) -> None:
         """Sets the value of each row's group to that row's value."""
 
-    def keep_extremes(self, groups: _Rows, values: Any, greatest: bool, /) -> None:
+    def min_max(self, groups: _Rows, values: Any, greatest: bool, /) -> None:
         """Keeps each group's maximum if `greatest`, or else its minimum, comparing bytewise."""
 
     def take(self, groups: _Rows, /) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:

@@ -71,11 +71,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except KeyboardInterrupt:
-        ending.fail(lambda: messages.say("interrupted"))
+        ending.report_fatal_error(lambda: messages.say("interrupted"))
         return 128 + signal.SIGINT
     except (mr.MrgraphError, OSError, ValueError) as error:
         message = messages.describe(error, options=vars(args))
-        ending.fail(lambda: messages.say(f"error: {message}"))
+        ending.report_fatal_error(lambda: messages.say(f"error: {message}"))
         return 1
     return status or 0
 
@@ -90,7 +90,7 @@ def _parse_on_every_rank(words: list[str]) -> argparse.Namespace:
         try:
             return _parser(words[0] if words else None).parse_args(words)
         except SystemExit:
-            atexit.unregister(ending.leave)
+            atexit.unregister(ending.wait_for_all_to_exit)
             if launch and launch.rank:
                 # A launcher that saw this rank fail might stop rank 0 before it has printed.
                 raise SystemExit(0) from None

@@ -31,13 +31,13 @@ BATCH_ROWS = 1 << 16
 class Batch:
     """Named columns that all have `rows` values."""
 
-    __slots__ = ("_nbytes", "columns", "rows", "to")
+    __slots__ = ("_nbytes", "columns", "destinations", "rows")
 
     def __init__(self, named_columns: dict[str, Column], rows: int | None = None) -> None:
         self.columns = named_columns
         self.rows = len(next(iter(named_columns.values()), ())) if rows is None else rows
         # The destination ranks, which `addressed` sets on a batch that goes to an exchange.
-        self.to: Sequence[int] = ()
+        self.destinations: Sequence[int] = ()
         self._nbytes: int | None = None
 
     def __getitem__(self, name: str) -> Column:
@@ -80,7 +80,7 @@ class Batch:
     def addressed(self, ranks: Sequence[int]) -> Batch:
         """Returns a batch with the same columns that an exchange will send to `ranks`."""
         batch = Batch(self.columns, self.rows)
-        batch.to, batch._nbytes = ranks, self._nbytes
+        batch.destinations, batch._nbytes = ranks, self._nbytes
         return batch
 
     def packed(self) -> Batch:
@@ -118,7 +118,7 @@ class Batch:
         return pa.schema(native) if len(native) == len(self.columns) else None
 
     @property
-    def shape(self) -> list[tuple[str, Any]]:
+    def column_types(self) -> list[tuple[str, Any]]:
         """The name and type of each column. The type is None for a list of Python objects."""
         return [(name, getattr(column, "type", None)) for name, column in self.columns.items()]
 
@@ -179,7 +179,7 @@ class Coalescer:
 
     def add(self, batch: Batch) -> Iterator[Batch]:
         """Buffers a batch, and yields any batches that are complete as a result."""
-        shape = batch.shape
+        shape = batch.column_types
         if shape != self._shape or batch.nbytes >= self._min_bytes:
             yield from self.flush()
             self._shape = shape

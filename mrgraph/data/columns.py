@@ -45,7 +45,7 @@ def from_numbers(values: NDArray[Any]) -> pa.Array:
     )
 
 
-def numbers_of(array: pa.Array) -> NDArray[Any]:
+def numpy_view(array: pa.Array) -> NDArray[Any]:
     """Returns a read-only NumPy view of an integer or float array. Nulls have arbitrary values."""
     kind = "f" if pa.types.is_floating(array.type) else str(array.type)[0]
     width = array.type.byte_width

@@ -145,8 +145,8 @@ def _encode_ratio(numerator: int, denominator: int) -> bytes:
 
 def _encode_integer_part(value: int, has_fraction: bool) -> bytes:
     """Encodes a non-negative integer, and a bit that says whether a fraction follows."""
-    if value.bit_length() <= key_format.WHOLE_BITS:
-        return key_format.encode_whole(*divmod(value, 1 << 64), has_fraction)
+    if value.bit_length() <= key_format.INTEGER_PART_BITS:
+        return key_format.encode_integer_part(*divmod(value, 1 << 64), has_fraction)
     size = value.bit_length() // 8 + 1
     return key_format.HUGE + _encode(size) + (2 * value + has_fraction).to_bytes(size)
 

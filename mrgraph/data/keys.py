@@ -38,9 +38,9 @@ class KeyIndex:
     def nbytes(self) -> int:
         return self._table.nbytes
 
-    def nbytes_with(self, new_keys: int) -> int:
+    def peak_nbytes_after(self, new_keys: int) -> int:
         """Returns the peak bytes used while inserting this many new keys, including any resize."""
-        return self._table.nbytes_with(new_keys)
+        return self._table.peak_nbytes_after(new_keys)
 
     def reserve(self, key_count: int) -> None:
         """Grows the table so that it can hold this many keys in total."""

@@ -23,6 +23,7 @@ _Loads = Callable[[bytes], Any]
 
 # The classes that were unpickled by value. A lookup by name skips them.
 _copied_classes: weakref.WeakSet[type] = weakref.WeakSet()
+_copies_by_pickle: weakref.WeakValueDictionary[bytes, type] = weakref.WeakValueDictionary()
 # The classes that were shipped to started ranks, and their tokens.
 _classes_by_token: dict[bytes, type] = {}
 _tokens_by_class: dict[type, bytes] = {}
@@ -122,6 +123,11 @@ def _find_local_class(
     candidates = _live_classes_named(name)
     if index < len(candidates):
         return candidates[index]
-    copy: type = loads(by_value)
-    _copied_classes.add(copy)
+    copy = _copies_by_pickle.get(by_value)
+    if copy is None:
+        copy = _copies_by_pickle[by_value] = loads(by_value)
+        _copied_classes.add(copy)
+        # For a class that it has loaded before, cloudpickle makes an empty class and discards it.
+        # A later lookup by name must not take that one for this process's own definition.
+        gc.collect()
     return copy

@@ -38,7 +38,7 @@ def to_numpy(name: str, array: pa.Array) -> NDArray[Any]:
         flat = to_numpy(name, array.values.slice(array.offset * width, len(array) * width))
         return flat.reshape(len(array), width, *flat.shape[1:])
     if not array.null_count and (pa.types.is_integer(type) or pa.types.is_floating(type)):
-        return columns.numbers_of(array)
+        return columns.numpy_view(array)
     values: NDArray[Any]
     if pa.types.is_string(type) or pa.types.is_binary(type):
         values = np.empty(len(array), object)

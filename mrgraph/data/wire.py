@@ -57,7 +57,7 @@ def encode(batch: Batch) -> list[memoryview]:
     return join([description, schema, arrays, _COUNT.pack(len(buffers)), *buffers, *out_of_band])
 
 
-def encode_joined(batches: Sequence[Batch]) -> list[memoryview]:
+def encode_concatenated(batches: Sequence[Batch]) -> list[memoryview]:
     """Serializes batches with the same column names and types as one batch.
 
     If all the columns are plain numbers, they are not copied to concatenate them.

@@ -92,13 +92,13 @@ class Engine:
                 start = perf_counter()
                 plan, env = self._prepare(sinks)
                 executor = Executor(plan, self.transport, env, perf_counter() - start)
-                with self._progress.watching(operation, plan, executor.position):
+                with self._progress.tracking(operation, plan, executor.position):
                     outcome = executor.run()
         finally:
             self._running = False
         measures = Measures.of_ranks(outcome.measures)
         entry = Entry(operation, sinks[0].origin.place, outline_plan(plan), measures)
-        self._history = self._history.added(entry)
+        self._history = self._history.with_entry(entry)
         if self.observe:
             self.observe(plan, measures)
         return outcome.results

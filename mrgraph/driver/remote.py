@@ -72,19 +72,19 @@ class RemoteEngine(Engine):
         try:
             for handle in handles:
                 handle.part = _Ticket(self._ranks)
-            ran: serve.Ran = _call(self._ranks, serve.run, sinks, operation, partitioners)
+            ran: serve.RunResult = _call(self._ranks, serve.run, sinks, operation, partitioners)
         except BaseException:
             for handle in handles:
                 handle.free()
             raise
-        for handle, held in zip(handles, ran.held, strict=True):
+        for handle, held in zip(handles, ran.persisted, strict=True):
             handle.info = serve.swap_partitioner(held, partitioners.__getitem__)
-        self._history = self._history.added(ran.entry)
+        self._history = self._history.with_entry(ran.entry)
         return ran.results
 
     def broadcast(self, value: T, root: int) -> Broadcast[T]:
         ticket = _Ticket(self._ranks)
-        _call(self._ranks, serve.keep_broadcast, ticket.number, value)
+        _call(self._ranks, serve.store_broadcast, ticket.number, value)
         return _RemoteBroadcast(ticket)
 
     def receives(self, root: int) -> bool:
@@ -106,11 +106,11 @@ def _call(ranks: StartedRanks, *request: Any, read_only: bool = False) -> Any:
 
 def _stand_in(ranks: StartedRanks, value: Any) -> Any:
     if isinstance(value, _RemoteBroadcast) and value.ticket.ranks is ranks:
-        return serve.kept, (value.ticket.number,)
+        return serve.stored_object, (value.ticket.number,)
     if isinstance(value, PersistedHandle) and value.part is not None:
         if not isinstance(value.part, _Ticket) or value.part.ranks is not ranks:
             raise ValueError("this collection was persisted in a context with other ranks")
-        return serve.kept_handle, (value.part.number, value.info)
+        return serve.stored_handle, (value.part.number, value.info)
     return None
 
 

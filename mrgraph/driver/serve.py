@@ -35,13 +35,13 @@ class Reply(NamedTuple):
     pickled_error: bytes | None = None
 
 
-class Ran(NamedTuple):
+class RunResult(NamedTuple):
     """The results of a run, and its entry for the client's run history."""
 
     results: list[Any]
     entry: Entry
     # One item per `Persist` sink. Each partitioner is replaced by its index in the request's list.
-    held: list[PersistedInfo]
+    persisted: list[PersistedInfo]
 
 
 class Cancelled(KeyboardInterrupt):
@@ -113,13 +113,13 @@ def configure(settings: Settings) -> None:
     open_engines.append(connect_engine(None, settings))
 
 
-def run(sinks: Sequence[Node], operation: str, partitioners: list[Callable[..., int]]) -> Ran:
+def run(sinks: Sequence[Node], operation: str, partitioners: list[Callable[..., int]]) -> RunResult:
     """Collective. Runs a graph. `partitioners` lists the graph's partitioner functions."""
     engine = current_engine()
     results = engine.run(sinks, operation)
     persisted = [sink.handle.info for sink in sinks if isinstance(sink, Persist)]
     index_of = {id(partitioner): index for index, partitioner in enumerate(partitioners)}
-    return Ran(
+    return RunResult(
         results,
         engine.last_entry,
         [swap_partitioner(info, lambda p: index_of.get(id(p))) for info in persisted],
@@ -140,7 +140,7 @@ def swap_partitioner(info: PersistedInfo, swap: Callable[[Any], Any]) -> Persist
     return info._replace(layout=info.layout._replace(partitioning=partitioning))
 
 
-def keep_broadcast(number: int, value: Any) -> None:
+def store_broadcast(number: int, value: Any) -> None:
     """Collective. Broadcasts rank 0's value, and stores the handle under the id `number`."""
     _objects_by_id[number] = current_engine().broadcast(value, 0)
 
@@ -149,12 +149,12 @@ def read_broadcast(handle: Broadcast[Any]) -> Any:
     return handle.value
 
 
-def kept(number: int) -> Any:
+def stored_object(number: int) -> Any:
     """Returns the object with this id. Unpickling a request calls it for each broadcast value."""
     return _objects_by_id[number]
 
 
-def kept_handle(number: int, info: PersistedInfo | None) -> PersistedHandle:
+def stored_handle(number: int, info: PersistedInfo | None) -> PersistedHandle:
     """Returns the persisted handle with this id, creating it on first use.
 
     The client sends `info` again with each graph, so that a partitioner that appears in both is

@@ -54,7 +54,8 @@ def pack(request: tuple[Any, ...], reduce_remote: Callable[[Any], Any]) -> list[
             f"a function or value cannot be sent to the ranks: {error}."
             " Create such an object inside the function that uses it"
         ) from error
-    pickler.dump({local_classes.token_for(cls): cls for cls in pickler.copied_classes})
+    classes = pickler.copied_classes
+    pickler.dump([(local_classes.token_for(cls), cls, cls.__qualname__) for cls in classes])
     return wire.join(
         [pickle.dumps((os.getcwd(), sys.path)), file.getbuffer(), *pickler.out_of_band]
     )
@@ -67,7 +68,11 @@ def unpack(body: memoryview) -> tuple[Any, ...]:
     os.chdir(folder)
     unpickler = pickle.Unpickler(io.BytesIO(pickles), buffers=out_of_band)
     request: tuple[Any, ...] = unpickler.load()[1]
-    local_classes.adopt(unpickler.load())
+    for token, cls, qualified_name in unpickler.load():
+        # cloudpickle drops the qualified name, by which a later job finds a checkpoint's classes.
+        if cls.__qualname__ != qualified_name:
+            cls.__qualname__ = qualified_name
+        local_classes.adopt({token: cls})
     return request
 
 

@@ -90,7 +90,7 @@ def is_vector(operand: Operand) -> bool:
 def to_numpy(value: Value) -> NDArray[Any]:
     """Returns numbers or booleans, with one element for a constant. A null has any value."""
     array = as_array(value, 1)
-    return _bits(array, 1) if pa.types.is_boolean(array.type) else columns.numbers_of(array)
+    return _bits(array, 1) if pa.types.is_boolean(array.type) else columns.numpy_view(array)
 
 
 def to_floats(value: Value) -> NDArray[np.float64]:

@@ -21,8 +21,8 @@ class Repartition(SameColumns):
     def label(self) -> str:
         return f"repartition by {', '.join(self.keys)}" if self.keys else "repartition evenly"
 
-    def reveals_order(self, seen: bool) -> bool:
-        return seen and not self.keys
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return output_order_matters and not self.keys
 
 
 @frozen
@@ -38,8 +38,8 @@ class Concat(Node):
     def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
         return inputs[0] if all(inputs) else None
 
-    def reveals_order(self, seen: bool) -> bool:
-        return seen
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return output_order_matters
 
 
 @frozen
@@ -63,5 +63,5 @@ class Unify(SameColumns):
     def label(self) -> str:
         return "unify types"
 
-    def reveals_order(self, seen: bool) -> bool:
-        return seen
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return output_order_matters

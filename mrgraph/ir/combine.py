@@ -63,7 +63,7 @@ class Combine(Node):
     def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
         return _combined_schema(inputs[0], self.keys, self.aggregates)
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False
 
 
@@ -77,5 +77,5 @@ class CombineAll(Node):
     def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
         return _combined_schema(inputs[0], (), self.aggregates)
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False

@@ -31,7 +31,7 @@ class ToCells(Node):
     def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
         return inputs[0] and pa.schema(map(inputs[0].field, self.names))
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False
 
 
@@ -56,5 +56,5 @@ class CellMerge(Node):
     def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
         return self.merge.output_schema(*inputs)
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False

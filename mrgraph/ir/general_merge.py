@@ -35,5 +35,5 @@ class GeneralMerge(Node):
     def label(self) -> str:
         return f"merge with {function_name(self.merger)}"
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False

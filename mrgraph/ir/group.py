@@ -20,7 +20,7 @@ class Group(Node):
     cogroup: bool = False
     partitioner: Callable[[Any, int], int] | None = None
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False
 
 
@@ -40,5 +40,5 @@ class ReduceTable(Node):
     def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
         return self.schema
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False

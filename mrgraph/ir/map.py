@@ -56,8 +56,8 @@ class Map(Node):
             schema = step.output_schema(schema)
         return schema
 
-    def reveals_order(self, seen: bool) -> bool:
-        return seen
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return output_order_matters
 
 
 def mapped(source: Node, *steps: Step) -> Node:

@@ -78,7 +78,7 @@ class Merge(Node):
             if not pa.types.is_null(field.type):
                 band_distance(self.within, left[-1].name, field.type)
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False
 
     def equal_keys(self, side: int) -> tuple[str, ...]:
@@ -101,7 +101,7 @@ class Merge(Node):
         """Whether the result has matching pairs of rows, rather than left rows only."""
         return self.how not in ("semi", "anti")
 
-    def reads(self, side: int) -> tuple[str, ...] | None:
+    def required_columns(self, side: int) -> tuple[str, ...] | None:
         """Returns the columns that the merge needs from one side, or None if it needs all."""
         if self.outputs is None:
             return None

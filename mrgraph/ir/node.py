@@ -119,7 +119,7 @@ class Node:
         """
         return None
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         """Returns whether the order of this node's input rows can affect a job's result.
 
         The argument says whether the order of its output rows can.

@@ -18,7 +18,7 @@ class Sort(SameColumns):
     descending: tuple[bool, ...]
     key: Callable[[Any], Any] | None = None
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False
 
 

@@ -30,7 +30,7 @@ class SpaceReduce(Node):
     def label(self) -> str:
         return reducer_label(self.fn, self.maps)
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False
 
 
@@ -56,7 +56,7 @@ class SpaceShuffle(Node):
         maps = dict.fromkeys(name for link in self.links for name in link.maps)
         return f"shuffle space of {', '.join(maps)}"
 
-    def reveals_order(self, seen: bool) -> bool:
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False
 
 

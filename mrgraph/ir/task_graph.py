@@ -6,7 +6,7 @@ from mrgraph.ir.node import frozen
 from mrgraph.ir.sources import Inspected
 
 
-class Shape(NamedTuple):
+class TaskGraphShape(NamedTuple):
     """The structure of a task graph, without its functions and data.
 
     Tasks are numbered in an order in which a single process could run them while keeping few values
@@ -26,7 +26,7 @@ class Shape(NamedTuple):
     # The task for each requested key.
     outputs: tuple[int, ...]
     # Whether a task writes into an array of the user's script, which no other process can do.
-    fills_an_array: bool = False
+    writes_to_local_array: bool = False
 
 
 class GraphSource:
@@ -41,7 +41,7 @@ class GraphSource:
 
 @frozen
 class TaskGraph(Inspected):
-    """A sink whose result holds the values of the requested keys. Its `metadata` is a `Shape`."""
+    """A sink that gives the values of the requested keys. Its metadata is a `TaskGraphShape`."""
 
     source: GraphSource
     output_count: int

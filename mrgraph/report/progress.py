@@ -41,7 +41,7 @@ class Progress:
         self._thread: threading.Thread | None = None
 
     @contextlib.contextmanager
-    def watching(self, operation: str, plan: Plan, position: Position) -> Iterator[None]:
+    def tracking(self, operation: str, plan: Plan, position: Position) -> Iterator[None]:
         """Shows the progress of one run for the duration of the block."""
         if self._setting is False:
             yield

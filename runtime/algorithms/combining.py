@@ -13,7 +13,7 @@ import numpy as np
 from mrgraph.data.batch import BATCH_ROWS, Batch, Coalescer
 from mrgraph.data.columns import Column
 from mrgraph.data.keys import KeyIndex, split_found
-from mrgraph.functions.accumulators.base import Grouped
+from mrgraph.functions.accumulators.base import RowGroups
 from mrgraph.ir.combine import Aggregates
 
 # New keys are concatenated into batches of about this size.
@@ -54,11 +54,11 @@ class AggregationTable:
     def key_names(self, batch: Batch) -> Collection[str]:
         return batch.columns if self._keys is None else self._keys
 
-    def nbytes_with(self, new_groups: int) -> int:
+    def peak_nbytes_after(self, new_groups: int) -> int:
         """Estimates the peak memory if `new_groups` groups of average size are added."""
         data_bytes = self._data_bytes()
         return (
-            self._index.nbytes_with(new_groups)
+            self._index.peak_nbytes_after(new_groups)
             + data_bytes
             + data_bytes * min(new_groups, self.groups) // (self.groups or 1)
         )
@@ -77,11 +77,11 @@ class AggregationTable:
             self._index.find([batch[n] for n in self.key_names(batch)])
         )
         value_columns = {a.column for _, a in self._aggregates if a.column is not None}
-        rows = Grouped(groups, self.groups, self.groups)
+        rows = RowGroups(groups, self.groups, self.groups)
         self._accumulate(rows, batch.select(value_columns).take(hit_rows), self._accumulators)
         return batch.take(missed_rows)
 
-    def _accumulate(self, rows: Grouped, batch: Batch, aggregate_names: Collection[str]) -> None:
+    def _accumulate(self, rows: RowGroups, batch: Batch, aggregate_names: Collection[str]) -> None:
         """Merges the batch's states into the accumulators or, if it has none, adds its rows."""
         self.rows += batch.rows
         with_states = [name for name in self._accumulators if _state_name(name, 0) in batch.columns]
@@ -93,7 +93,7 @@ class AggregationTable:
                 values = None if aggregate.column is None else batch[aggregate.column]
                 self._accumulators[name].add(rows, values)
 
-    def _group(self, batch: Batch) -> Grouped:
+    def _group(self, batch: Batch) -> RowGroups:
         """Returns each row's group number, and creates a group for each new key."""
         keys, groups_before = batch.select(self.key_names(batch)), self.groups
         if keys.columns and batch.rows:
@@ -109,7 +109,7 @@ class AggregationTable:
             self.groups += new_keys.rows
             self._key_bytes += new_keys.nbytes
             self._key_chunks += self._new_keys.add(new_keys)
-        return Grouped(groups, groups_before, self.groups)
+        return RowGroups(groups, groups_before, self.groups)
 
     def drain(
         self, max_bytes: int, *, final: bool = False, will_refill: bool = True

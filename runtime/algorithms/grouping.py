@@ -57,7 +57,7 @@ def grouped(inputs: Sequence[Spool], names: Sequence[str], budget: Budget) -> It
     while pending:
         spools, salt = pending.pop()
         needed_bytes = sum(2 * spool.nbytes + _BYTES_PER_ROW * spool.rows for spool in spools)
-        memory_limit = partitions.room(reservation)
+        memory_limit = partitions.memory_limit(reservation)
         if (
             needed_bytes > memory_limit
             and salt <= _MAX_SPLIT_DEPTH

@@ -24,7 +24,7 @@ _MIN_PART_BYTES = 1 << 14
 _MAX_BATCH_BYTES = 4 << 20
 
 
-def room(reservation: MemoryReservation) -> int:
+def memory_limit(reservation: MemoryReservation) -> int:
     """Returns the bytes of memory that processing one part may use."""
     return max(min(reservation.allowance, _MAX_PART_BYTES), _MIN_PART_BYTES)
 

@@ -22,7 +22,7 @@ _MAX_RANKS_WITH_FULL_FRAMES = 4
 _MIN_FRAME_BYTES = 1 << 15
 
 
-def owners(batch: Batch, partitioning: Partitioning, ranks: int) -> Rows:
+def owner_ranks(batch: Batch, partitioning: Partitioning, ranks: int) -> Rows:
     """Returns the rank that `partitioning` assigns to each row.
 
     A user's partitioner gets the key's value, or a tuple if the key has several columns.

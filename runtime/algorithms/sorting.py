@@ -80,7 +80,7 @@ def sorted_batches(spool: Spool, order: Order, budget: Budget) -> Iterator[Batch
     while pending:
         spool, parent_rows = pending.pop()
         needed_bytes = 2 * spool.nbytes + _BYTES_PER_ROW * spool.rows
-        memory_limit = partitions.room(reservation)
+        memory_limit = partitions.memory_limit(reservation)
         if parent_rows is None:
             yield from spool.drain()
         elif needed_bytes > memory_limit and 1 < spool.rows < parent_rows:

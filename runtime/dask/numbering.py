@@ -1,4 +1,4 @@
-"""Converts the graph that Dask passes to a scheduler into numbered calls and their `Shape`.
+"""Converts the graph that Dask passes to a scheduler into numbered calls and a `TaskGraphShape`.
 
 The planner sees only the shape, which has no functions or data. The calls are sent to the ranks
 that run them.
@@ -12,7 +12,7 @@ from dask._task_spec import Alias, DataNode, convert_legacy_graph
 from dask.order import order
 from dask.utils import key_split
 
-from mrgraph.ir.task_graph import Shape
+from mrgraph.ir.task_graph import TaskGraphShape
 from mrgraph.runtime.dask import shuffles, stores
 from mrgraph.runtime.dask.fused import Tasks
 
@@ -22,12 +22,12 @@ class Call(NamedTuple):
 
     key: Any
     # The task takes a dict from `input_keys` to their values. The keys are in the order of
-    # `Shape.inputs`.
+    # `TaskGraphShape.inputs`.
     task: Callable[[dict[Any, Any]], Any]
     input_keys: tuple[Any, ...]
 
 
-def number_tasks(graph: Any, keys: Sequence[Any]) -> tuple[list[Call], Shape]:
+def number_tasks(graph: Any, keys: Sequence[Any]) -> tuple[list[Call], TaskGraphShape]:
     """Numbers the tasks that `keys` depend on, in execution order.
 
     An alias gets the number of its target, and no call of its own.
@@ -49,14 +49,14 @@ def number_tasks(graph: Any, keys: Sequence[Any]) -> tuple[list[Call], Shape]:
         layer = key[0] if isinstance(key, tuple) and key else key_split(key)
         layers.append(layer_numbers.setdefault(layer, len(layer_numbers)))
     array_stores = list(stores.find_stores(tasks))
-    return calls, Shape(
+    return calls, TaskGraphShape(
         inputs,
         layers,
         layer_names=list(map(key_split, layer_numbers)),
         literals=frozenset(n for n, call in enumerate(calls) if isinstance(call.task, DataNode)),
         pinned=frozenset(numbers[store.key] for store in array_stores if store.is_locked),
         outputs=tuple(numbers[key] for key in keys),
-        fills_an_array=any(store.is_in_memory for store in array_stores),
+        writes_to_local_array=any(store.is_in_memory for store in array_stores),
     )
 
 

@@ -171,9 +171,9 @@ class Dataflow:
         skipped.
         """
         task = self.tasks[op]
-        if not isinstance(task.operator, Exchange) or not task.operator.hosts_share:
+        if not isinstance(task.operator, Exchange) or not task.operator.shares_within_host:
             return
-        encoded = task.call(task.operator.to_share)
+        encoded = task.call(task.operator.encode_for_sharing)
         while (shared := transport.share(next(encoded, ()), None)) is not None:
             if shared:
                 self._push_to_consumers(task, wire.decode(shared))
@@ -189,14 +189,14 @@ class Dataflow:
     def _send(self, task: Task, batch: Batch, channel: Channel) -> None:
         """Sends a batch to the ranks that it is addressed to. This rank gets it unencoded."""
         rank = self._env.rank
-        remote_ranks = [to for to in batch.to if to != rank]
+        remote_ranks = [to for to in batch.destinations if to != rank]
         if remote_ranks:
             try:
                 pieces = wire.encode(batch)
             except Exception as error:
                 raise with_origin(task.op.origin, error) from None
             channel.send(remote_ranks, task.number, pieces)
-        if len(remote_ranks) < len(batch.to):
+        if len(remote_ranks) < len(batch.destinations):
             self._receive(task, rank, batch)
 
     def _receive(self, task: Task, source: int, batch: Batch) -> None:

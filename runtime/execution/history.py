@@ -103,7 +103,7 @@ class History(NamedTuple):
     # Every run is counted in exactly one element, and the elements are in the order of their runs.
     timeline: tuple[RunTotals, ...] = ()
 
-    def added(self, entry: Entry) -> History:
+    def with_entry(self, entry: Entry) -> History:
         """Returns a new history that ends with `entry`. Compacts earlier runs if it is full."""
         number = self.entries[-1].last + 1 if self.entries else 1
         entry = entry._replace(first=number, last=number)

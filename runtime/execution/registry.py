@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from mrgraph.lowering.physical import exchange
+from mrgraph.lowering.physical import exchange, merge
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.rules import (
     arrange,
@@ -12,7 +12,6 @@ from mrgraph.lowering.rules import (
     general_merge,
     group,
     map,
-    merge,
     persist,
     results,
     scan,
@@ -59,7 +58,7 @@ OPERATORS: dict[type[Op], Callable[[], type[Operator[Any]]]] = {
     results.Gather: lambda: operators.results.Gather,
     results.CollectLocal: lambda: operators.results.CollectLocal,
     results.Head: lambda: operators.results.Head,
-    scan.FindCuts: lambda: operators.scan.FindCuts,
+    scan.FindRecordBoundaries: lambda: operators.scan.FindRecordBoundaries,
     scan.CountRecords: lambda: operators.scan.CountRecords,
     scan.Scan: lambda: operators.scan.Scan,
     sort.Sort: lambda: operators.sort.Sort,

@@ -99,7 +99,7 @@ bool precedes(T a, T b) {
 }
 
 template <class T>
-void keep_extremes(InOut<T> states, In<Row> groups, In<T> values, bool greatest) {
+void min_max(InOut<T> states, In<Row> groups, In<T> values, bool greatest) {
     if (greatest)
         update(states, groups, values,
                [](T& state, T value, size_t) { state = precedes(state, value) ? value : state; });
@@ -108,7 +108,7 @@ void keep_extremes(InOut<T> states, In<Row> groups, In<T> values, bool greatest)
                [](T& state, T value, size_t) { state = precedes(value, state) ? value : state; });
 }
 
-void keep_extreme_decimals(InOut<uint64_t> states, In<Row> groups, In<uint64_t> values,
+void min_max_decimals(InOut<uint64_t> states, In<Row> groups, In<uint64_t> values,
                            bool greatest) {
     update_decimals(states, groups, values, [=](__int128 state, __int128 value) {
         return (state < value) == greatest ? value : state;
@@ -202,10 +202,10 @@ MRGRAPH_SUBMODULE(accumulate, module) {
     module.def("add_integers", add_integers<uint64_t>);
     module.def("add_floats", add_floats);
     module.def("add_decimals", add_decimals);
-    module.def("keep_extremes", keep_extremes<int64_t>);
-    module.def("keep_extremes", keep_extremes<uint64_t>);
-    module.def("keep_extremes", keep_extremes<double>);
-    module.def("keep_extreme_decimals", keep_extreme_decimals);
+    module.def("min_max", min_max<int64_t>);
+    module.def("min_max", min_max<uint64_t>);
+    module.def("min_max", min_max<double>);
+    module.def("min_max_decimals", min_max_decimals);
     module.def("add_moments", add_moments);
     module.def("fold_numbers", fold_numbers<int64_t>);
     module.def("fold_numbers", fold_numbers<double>);

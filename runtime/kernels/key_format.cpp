@@ -139,12 +139,12 @@ MRGRAPH_SUBMODULE(key_format, module) {
             return as_bytes(out);
         },
         nb::arg().none(), nb::arg(), nb::arg());
-    module.def("encode_whole", [=](uint64_t high, uint64_t low, bool has_fraction) {
+    module.def("encode_integer_part", [=](uint64_t high, uint64_t low, bool has_fraction) {
         KeyWriter out;
         out.integer_part(uint128(high) << 64 | low, has_fraction);
         return as_bytes(out);
     });
-    module.attr("WHOLE_BITS") = 64 + __builtin_ctzll(KeyWriter::integer_part_limit >> 64);
+    module.attr("INTEGER_PART_BITS") = 64 + __builtin_ctzll(KeyWriter::integer_part_limit >> 64);
     for (auto [name, value] : {std::pair{"HUGE", tag::huge}, {"COMPLEX", tag::complex},
                                {"DATE", tag::date}, {"NAIVE", tag::naive}, {"AWARE", tag::aware},
                                {"TIME", tag::time}, {"DURATION", tag::duration}, {"SET", tag::set},

@@ -66,7 +66,7 @@ public:
         return table_.size() + 8 * arena_peak_;
     }
 
-    size_t nbytes_with(size_t more) const {
+    size_t peak_nbytes_after(size_t more) const {
         auto lock = mutex_.lock();
         size_t buckets = buckets_;
         while (key_limit(buckets) < size_ + more) buckets *= 2;
@@ -311,7 +311,7 @@ MRGRAPH_SUBMODULE(key_index, module) {
         .def(nb::init<>())
         .def("__len__", &KeyIndex::size)
         .def_prop_ro("nbytes", &KeyIndex::nbytes)
-        .def("nbytes_with", &KeyIndex::nbytes_with)
+        .def("peak_nbytes_after", &KeyIndex::peak_nbytes_after)
         .def("reserve", &KeyIndex::reserve)
         .def("clear", &KeyIndex::clear)
         .def("insert", &KeyIndex::insert)

@@ -10,7 +10,7 @@
 namespace mrgraph {
 namespace {
 
-enum class Style { line, bare, quoted, json };
+enum class Style { line, unquoted, quoted, json };
 
 // This many bytes hold any number, with the quotes, brackets and delimiter around a field.
 constexpr size_t field_capacity = 32;
@@ -167,7 +167,7 @@ nb::tuple join(const nb::list& arrays, Style style, char delimiter) {
 MRGRAPH_SUBMODULE(lines, module) {
     nb::enum_<Style>(module, "Style")
         .value("line", Style::line)
-        .value("bare", Style::bare)
+        .value("unquoted", Style::unquoted)
         .value("quoted", Style::quoted)
         .value("json", Style::json);
     module.def("join", &join);

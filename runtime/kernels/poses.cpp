@@ -165,7 +165,7 @@ private:
         } else if (first != "END") {
             take_atom(line, "expected an atom's number, type, x, y and z");
         } else if (atoms() != declared_) {
-            fail_pose("this molecule has not the number of atoms that it declares");
+            fail_pose("this molecule does not have the number of atoms that it declares");
         } else {
             state_ = bonds;
         }
@@ -198,7 +198,7 @@ public:
     void finish() override {
         if (state_ == outside) return;
         if (atoms() != declared_)
-            fail_pose("this molecule has not the number of atoms that it declares");
+            fail_pose("this molecule does not have the number of atoms that it declares");
         end_pose();
     }
 

@@ -163,7 +163,7 @@ size_t character_length(std::string_view text, size_t at) {
     return length;
 }
 
-size_t valid_utf8(In<uint8_t> bytes) {
+size_t valid_utf8_length(In<uint8_t> bytes) {
     std::string_view text = text_of(bytes);
     GilRelease released(cost::scan(text.size()));
     for (size_t at = 0; at < text.size();) {
@@ -304,7 +304,7 @@ nb::tuple csv_rows(In<uint8_t> bytes, signed char delimiter, signed char quote, 
 
 MRGRAPH_SUBMODULE(text, module) {
     module.def("split_words", split_words);
-    module.def("valid_utf8", valid_utf8);
+    module.def("valid_utf8_length", valid_utf8_length);
     module.def("count_records", count_records);
     module.def("split_records", split_records);
     module.def("crlf_to_lf", crlf_to_lf);

@@ -36,7 +36,7 @@ public:
         return bytes_.size();
     }
 
-    size_t hole_bytes() const {
+    size_t unused_bytes() const {
         auto lock = mutex_.lock();
         return hole_bytes_;
     }
@@ -45,7 +45,7 @@ public:
         update(groups, values, [](Span, std::string_view) { return true; });
     }
 
-    void keep_extremes(In<Row> groups, nb::handle values, bool greatest) {
+    void min_max(In<Row> groups, nb::handle values, bool greatest) {
         update(groups, values, [&](Span old, std::string_view value) {
             return old.start == unset.start || (greatest ? view(old) < value : value < view(old));
         });
@@ -168,9 +168,9 @@ MRGRAPH_SUBMODULE(value_heap, module) {
         .def(nb::init<size_t>())
         .def_prop_ro("nbytes", &ValueHeap::nbytes)
         .def_prop_ro("used", &ValueHeap::used)
-        .def_prop_ro("hole_bytes", &ValueHeap::hole_bytes)
+        .def_prop_ro("unused_bytes", &ValueHeap::unused_bytes)
         .def("store", &ValueHeap::store)
-        .def("keep_extremes", &ValueHeap::keep_extremes)
+        .def("min_max", &ValueHeap::min_max)
         .def("take", &ValueHeap::take);
 }
 

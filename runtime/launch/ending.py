@@ -76,10 +76,10 @@ def install_hooks(rank: int, start_mpi: Callable[[], object], exit_barrier: Exit
             _exit_after_crash(rank, report, on_all_ranks=isinstance(error, TaskError))
 
     sys.excepthook = on_crash
-    atexit.register(leave)
+    atexit.register(wait_for_all_to_exit)
 
 
-def leave(*, finalizing: bool = False) -> None:
+def wait_for_all_to_exit(*, finalizing: bool = False) -> None:
     """Collective. Waits for all ranks to exit, and aborts the job if any is in another collective.
 
     `finalizing` means that the program is calling MPI_Finalize itself.
@@ -104,7 +104,7 @@ def leave(*, finalizing: bool = False) -> None:
         _abort()
 
 
-def fail(report: Callable[[], None]) -> None:
+def report_fatal_error(report: Callable[[], None]) -> None:
     """Reports a fatal error that all ranks may share, by calling `report` on only one of them.
 
     The caller must exit afterwards. If other ranks are not exiting too, this aborts the job.

@@ -85,7 +85,7 @@ class Sample(StatisticsReader[physical.Sample]):
 
     def __init__(self, op: physical.Sample, env: Environment) -> None:
         super().__init__(op, env)
-        self._seed = [env.run_id, next(env.serials)] if op.seed is None else [op.seed]
+        self._seed = [env.run_id, next(env.serial_numbers)] if op.seed is None else [op.seed]
 
     @functools.cached_property
     def _generator(self) -> "np.random.Generator":

@@ -15,7 +15,7 @@ from mrgraph.lowering.physical.relays import relays_of_host
 from mrgraph.lowering.rules import combine as physical
 from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.algorithms.combining import AggregationTable
-from mrgraph.runtime.algorithms.shuffling import owners, scatter
+from mrgraph.runtime.algorithms.shuffling import owner_ranks, scatter
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import MemoryReservation, Spool
 from mrgraph.runtime.operators.base import Operator
@@ -125,16 +125,16 @@ class Combiner(Operator[physical.Combiner]):
                 yield from self._addressed(missed, holds_states=False)
                 # A full table can still outgrow its limit, because states may grow and other
                 # operators may reserve memory.
-                fits = table.nbytes_with(0) <= memory_limit
+                fits = table.peak_nbytes_after(0) <= memory_limit
                 if not (fits and self._monitor.should_keep(piece.rows, missed.rows)):
                     self._monitor = None
                     yield from self._flush(table, will_refill=True)
                 continue
             groups_before = table.groups
             table.add(piece, self._aggregate_names)
-            self._reservation.resize(table.nbytes_with(0))
+            self._reservation.resize(table.peak_nbytes_after(0))
             expected_groups = min(piece.rows, 2 * (table.groups - groups_before))
-            if table.nbytes_with(expected_groups) <= memory_limit:
+            if table.peak_nbytes_after(expected_groups) <= memory_limit:
                 continue
             if table.groups > _MAX_GROUPS_PER_ROW * table.rows:
                 self._rows_to_bypass = _BYPASS_FACTOR * table.rows
@@ -159,7 +159,7 @@ class Combiner(Operator[physical.Combiner]):
         partitioning, hosts = self.op.final_partitioning, self.op.hosts
         if partitioning is None:
             return [batch]
-        ranks = owners(batch, partitioning, len(hosts))
+        ranks = owner_ranks(batch, partitioning, len(hosts))
         if holds_states:
             ranks = np.array(relays_of_host(hosts, self.env.rank), np.uint32)[ranks]
         return scatter(batch, ranks, len(hosts))
@@ -202,9 +202,9 @@ class Combine(Operator[physical.Combine]):
 
     def _add(self, batch: Batch, aggregate_names: Collection[str]) -> None:
         table = self._table
-        memory_limit = max(self._reservation.allowance, partitions.room(self._reservation))
+        memory_limit = max(self._reservation.allowance, partitions.memory_limit(self._reservation))
         for piece in _bounded_pieces(batch, memory_limit):
-            needed_bytes = table.nbytes_with(piece.rows)
+            needed_bytes = table.peak_nbytes_after(piece.rows)
             if needed_bytes > memory_limit and table.groups > 1 and self._salt <= _MAX_SPLIT_DEPTH:
                 self._spill(will_refill=True)
             else:
@@ -235,7 +235,7 @@ class Combine(Operator[physical.Combine]):
                 return
             part, salt = pending.pop()
             needed_bytes = 2 * part.nbytes + _BYTES_PER_GROUP * part.rows
-            memory_limit = partitions.room(self._reservation)
+            memory_limit = partitions.memory_limit(self._reservation)
             self._start(
                 salt, max(4, partitions.part_count(needed_bytes, memory_limit, self.env.budget))
             )

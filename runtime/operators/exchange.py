@@ -16,7 +16,7 @@ from mrgraph.data.batch import Batch, Coalescer
 from mrgraph.lowering.physical import exchange as physical
 from mrgraph.runtime.algorithms.shuffling import (
     TARGET_FRAME_BYTES,
-    owners,
+    owner_ranks,
     scatter,
     shuffle_coalescer,
 )
@@ -43,7 +43,7 @@ class Exchange(Operator[physical.Exchange]):
         self._sent_to: set[int] = set()
         # If true, rows go only to the first rank of each host, which shares them with the host's
         # other ranks.
-        self.hosts_share = op.shared and env.ranks > 1 and len(set(env.hosts)) < env.ranks
+        self.shares_within_host = op.shared and env.ranks > 1 and len(set(env.hosts)) < env.ranks
 
     @property
     def _already_partitioned(self) -> bool:
@@ -57,7 +57,7 @@ class Exchange(Operator[physical.Exchange]):
         if not batch.rows:
             return
         if self.op.route == "addressed":
-            self._sent_to.update(batch.to)
+            self._sent_to.update(batch.destinations)
             yield batch
         else:
             yield from self._route_all(self._outgoing.add(batch))
@@ -79,7 +79,7 @@ class Exchange(Operator[physical.Exchange]):
         """Returns all the ranks that this rank may send to."""
         if self._already_partitioned:
             return (self.env.rank,)
-        if self.hosts_share:
+        if self.shares_within_host:
             return self._first_rank_per_host
         return (self.op.root,) if self.op.route == "root" else range(self.env.ranks)
 
@@ -87,7 +87,7 @@ class Exchange(Operator[physical.Exchange]):
         """Yields the batches split up and addressed, and records which ranks they go to."""
         for batch in batches:
             for part in self._route(batch):
-                self._sent_to.update(part.to)
+                self._sent_to.update(part.destinations)
                 yield part
 
     def _route(self, batch: Batch) -> Iterable[Batch]:
@@ -97,14 +97,14 @@ class Exchange(Operator[physical.Exchange]):
         assert partitioning
         if ranks == 1 and not partitioning.partitioner:
             return [batch.addressed((0,))]
-        return scatter(batch, owners(batch, partitioning, ranks), ranks)
+        return scatter(batch, owner_ranks(batch, partitioning, ranks), ranks)
 
     def receive(self, source: int, batch: Batch) -> Iterable[Batch]:
         """Takes a batch from rank `source`, and yields what the consumers can have now.
 
         An ordered or shared exchange spools all batches until the superstep ends.
         """
-        if not (self.op.ordered or self.hosts_share):
+        if not (self.op.ordered or self.shares_within_host):
             return self._incoming.add(batch)
         self._by_source[source].add(batch)
         return ()
@@ -115,7 +115,7 @@ class Exchange(Operator[physical.Exchange]):
             yield from self._incoming.add(batch)
         yield from self._incoming.flush()
 
-    def to_share(self) -> Iterator[list[memoryview]]:
+    def encode_for_sharing(self) -> Iterator[list[memoryview]]:
         """Yields the received batches, encoded for sharing with the other ranks of this host.
 
         They are encoded as one batch if memory allows, so that consumers do not have to make a copy
@@ -125,13 +125,15 @@ class Exchange(Operator[physical.Exchange]):
         pending: list[Batch] = []
         pending_bytes = 0
         for batch in self._drain_received():
-            if pending and (pending_bytes >= max_bytes or batch.shape != pending[0].shape):
-                yield wire.encode_joined(pending)
+            if pending and (
+                pending_bytes >= max_bytes or batch.column_types != pending[0].column_types
+            ):
+                yield wire.encode_concatenated(pending)
                 pending, pending_bytes = [], 0
             pending.append(batch)
             pending_bytes += batch.nbytes
         if pending:
-            yield wire.encode_joined(pending)
+            yield wire.encode_concatenated(pending)
 
     def _drain_received(self) -> Iterator[Batch]:
         """Removes and yields the spooled batches, in the order of their source ranks."""

@@ -284,7 +284,7 @@ class SplitJoinOutput(Operator[physical.SplitJoinOutput]):
             return () if any(name in batch.columns for name in MATCHED_IDS) else [batch]
         if (row_ids := batch.columns.get(MATCHED_IDS[self.op.side])) is None:
             return ()
-        source_ranks = (columns.numbers_of(row_ids) >> _ROW_BITS).astype(np.uint32)
+        source_ranks = (columns.numpy_view(row_ids) >> _ROW_BITS).astype(np.uint32)
         return scatter(batch, source_ranks, self.env.ranks)
 
 
@@ -314,7 +314,7 @@ class EmitUnmatched(Operator[physical.EmitUnmatched]):
 
     def _locate(self, row_ids: Any) -> tuple[Any, Any]:
         """Returns each row id's byte offset and bit mask in the bitmap, which it grows to fit."""
-        positions = columns.numbers_of(row_ids) & ((1 << _ROW_BITS) - 1)
+        positions = columns.numpy_view(row_ids) & ((1 << _ROW_BITS) - 1)
         offsets = positions >> 3
         if (needed := int(offsets.max()) + 1) > len(self._matched):
             self._matched = np.pad(self._matched, (0, 2 * needed - len(self._matched)))

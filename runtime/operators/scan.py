@@ -70,7 +70,7 @@ class _SourceOperator(StatisticsReader[physical.SourceOp]):
         return self.source.align(part, self.earlier(0, part), next(own, None))
 
 
-class FindCuts(_SourceOperator):
+class FindRecordBoundaries(_SourceOperator):
     def finish(self) -> Iterator[Batch]:
         for part in self.unfinished():
             summary = self.source.summarize(part, self.request)

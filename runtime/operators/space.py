@@ -157,7 +157,7 @@ class ReduceCell(Operator[physical.ReduceCell]):
     def finish(self) -> Iterator[Batch]:
         maps = [_GroupedMap(pairs, self.env.budget) for pairs in self._pairs]
         reservation, sizer = MemoryReservation(self.env.budget), BatchSizer(self.env.batch_bytes)
-        max_bytes = partitions.room(reservation) // len(maps)
+        max_bytes = partitions.memory_limit(reservation) // len(maps)
         reservation.resize(sum(min(grouped_map.object_bytes, max_bytes) for grouped_map in maps))
         for blocks in _block_combinations(maps, max_bytes):
             yield from map(Batch.of_records, sizer.drain(_records(self.op.link.fn, blocks)))

@@ -33,7 +33,7 @@ _SECONDS_BETWEEN_BATCHES = 0.02
 _TARGET_BATCH_BYTES = 1 << 16
 
 
-def inspect(node: logical.TaskGraph, settings: Settings) -> logical.Shape:
+def inspect(node: logical.TaskGraph, settings: Settings) -> logical.TaskGraphShape:
     """Numbers the graph's tasks, stores their calls in the node's source, and returns the shape."""
     node.source.calls, shape = number_tasks(node.source.graph, node.source.keys)
     return shape
@@ -79,7 +79,7 @@ class DistributeTasks(Operator[physical.DistributeTasks]):
 
     def __init__(self, op: physical.DistributeTasks, env: Environment) -> None:
         super().__init__(op, env)
-        self._shape: logical.Shape = op.graph.metadata
+        self._shape: logical.TaskGraphShape = op.graph.metadata
         uses = Counter(task for task in self._shape.outputs if op.output_ranks[task] == env.rank)
         for by_rank in op.rank_steps:
             if rank_step := by_rank.get(env.rank):
@@ -110,7 +110,7 @@ class RunTasks(Operator[physical.RunTasks]):
 
     def __init__(self, op: physical.RunTasks, env: Environment) -> None:
         super().__init__(op, env)
-        self._shape: logical.Shape = op.distribution.graph.metadata
+        self._shape: logical.TaskGraphShape = op.distribution.graph.metadata
         self._calls: dict[int, Call]
         self._values: TaskValues
         self._calls, self._values = env.shared[op.distribution]

@@ -35,7 +35,7 @@ def world_position() -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def pretend_hosts(hosts: Sequence[int]) -> Iterator[None]:
+def simulate_hosts(hosts: Sequence[int]) -> Iterator[None]:
     """Collective. Simulates several hosts for tests: rank `r` of the job is on host `hosts[r]`."""
     if world_position()[1] == 1:
         yield

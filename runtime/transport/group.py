@@ -160,7 +160,7 @@ class RankGroup:
     @contextlib.contextmanager
     def simulated_hosts(self, hosts: Sequence[int]) -> Iterator[None]:
         """Collective. Runs the block as if rank `r` were on host `hosts[r]`."""
-        self.sync("pretend_hosts", hash(tuple(hosts)) >> 1, None)
+        self.sync("simulate_hosts", hash(tuple(hosts)) >> 1, None)
         real_network, self.network = self.network, self._make_network(hosts[self.rank])
         try:
             yield

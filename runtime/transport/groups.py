@@ -35,7 +35,9 @@ def world_group() -> RankGroup:
             ending.install_hooks(MPI.COMM_WORLD.rank, world_group, exit_barrier)
             # MPI_Finalize first deletes the attributes of `MPI_COMM_SELF`. This callback therefore
             # runs the exit barrier if the program finalizes MPI itself.
-            key = MPI.Comm.Create_keyval(delete_fn=lambda *_: ending.leave(finalizing=True))
+            key = MPI.Comm.Create_keyval(
+                delete_fn=lambda *_: ending.wait_for_all_to_exit(finalizing=True)
+            )
             MPI.COMM_SELF.Set_attr(key, True)
     return _groups[None]
 

@@ -6,6 +6,8 @@ import shutil
 import pytest
 from checkpoint_cases import VERSION_1, refusal
 
+from harness import run_script
+
 
 @pytest.mark.parametrize("name", ["part-00001.arrows", "_checkpoint.json"])
 def test_damage_anywhere_is_refused(tmp_path, name):
@@ -18,3 +20,41 @@ def test_damage_anywhere_is_refused(tmp_path, name):
             assert f"damaged: {name}" in refusal(folder)
     os.remove(folder / name)
     assert name in refusal(folder)
+
+
+def test_a_class_that_the_reader_lacks_can_be_read_any_number_of_times(tmp_path):
+    writer = """
+        import typing, mrgraph as mr
+        def main():
+            class Site(typing.NamedTuple):
+                x: int
+            mr.from_sequence([Site(1), Site(2)]).checkpoint("sites")
+        main()
+    """
+    reader = """
+        import gc, mrgraph as mr
+        gc.disable()
+        reads = [mr.read_checkpoint("sites").compute() for _ in range(4)]
+        assert [[site.x for site in sites] for sites in reads] == [[1, 2]] * 4
+    """
+    run_script(writer.replace("mr.from_seq", "with mr.Context(ranks=2): mr.from_seq"), cwd=tmp_path)
+    run_script(reader, cwd=tmp_path)
+
+
+def test_a_local_class_stored_by_started_ranks_is_found_again(tmp_path):
+    script = """
+        import dataclasses, os, mrgraph as mr
+        class Site:
+            pass
+        def main():
+            @dataclasses.dataclass
+            class Site:
+                x: int
+            if not os.path.exists("sites"):
+                with mr.Context(ranks=2):
+                    mr.from_sequence([Site(1), Site(2)]).checkpoint("sites")
+            assert mr.read_checkpoint("sites").compute() == [Site(1), Site(2)]
+        main()
+    """
+    for _ in "writing", "reading":
+        run_script(script, cwd=tmp_path)

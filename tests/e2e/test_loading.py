@@ -1,4 +1,4 @@
-"""What a script loads, and from where."""
+"""What a script loads, from where, and how it unloads."""
 
 from harness import ROOT, run, run_script
 
@@ -35,3 +35,18 @@ def test_the_kernels_are_found_from_the_root_of_a_checkout():
     """
     printed = run(["-S", "-c", program], cwd=ROOT).stdout
     assert printed.split() == [str(ROOT / "mrgraph" / "__init__.py"), "3"]
+
+
+def test_python_exits_cleanly_while_a_daemon_thread_is_in_a_kernel():
+    run_script("""
+        import threading, time
+        from mrgraph._kernels.text import valid_utf8_length
+
+        class SlowShutdown:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.05)
+
+        slow = SlowShutdown()
+        calls = map(valid_utf8_length, iter(bytes(1 << 23).__bytes__, None))
+        threading.Thread(target=max, args=[calls], daemon=True).start()
+    """)

@@ -12,7 +12,7 @@ import pytest
 
 import mrgraph as mr
 from harness import on_ranks, run_script
-from mrgraph.runtime.transport.connect import pretend_hosts
+from mrgraph.runtime.transport.connect import simulate_hosts
 
 LAYOUTS = [(0, 0, 0, 0, 0), (0, 1, 1, 0, 1), (0, 1, 2, 3, 4), (0, 0, 0, 1, 2)]
 
@@ -34,7 +34,7 @@ def test_every_rank_gets_the_roots_value():
     big = np.arange(400_000).reshape(-1, 4)
     value = {"big": big, "small": np.ones(3), "table": pa.table({"a": big[:, 0]}), "f": lambda: 7}
     for hosts in LAYOUTS[: mr.size()]:
-        with pretend_hosts(hosts[: mr.size()]):
+        with simulate_hosts(hosts[: mr.size()]):
             for root in {0, mr.size() // 2, mr.size() - 1}:
                 received = mr.broadcast(value if mr.rank() == root else None, root=root).value
                 assert (received["big"] == big).all() and received["table"] == value["table"]

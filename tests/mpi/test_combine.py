@@ -15,7 +15,7 @@ import pytest
 
 import mrgraph as mr
 from harness import on_ranks
-from mrgraph.runtime.transport.connect import pretend_hosts
+from mrgraph.runtime.transport.connect import simulate_hosts
 
 SETTINGS = [
     {},
@@ -273,7 +273,7 @@ def test_a_full_combiner_keeps_common_keys_and_lets_go_when_keys_drift():
 @on_ranks(5)
 def test_ranks_of_a_host_combine_before_they_send():
     words = [f"word {n % 300}" for n in range(6000)]
-    with pretend_hosts([0, 0, 1, 1, 1]):
+    with simulate_hosts([0, 0, 1, 1, 1]):
         for settings in SETTINGS[:3]:
             with mr.Context(**settings):
                 counts = mr.from_sequence(words).frequencies()

@@ -12,7 +12,7 @@ import mrgraph as mr
 from harness import on_ranks
 from mrgraph.runtime.io.sinks.text import TextSink
 from mrgraph.runtime.io.sources.text import TextSource
-from mrgraph.runtime.transport.connect import pretend_hosts
+from mrgraph.runtime.transport.connect import simulate_hosts
 
 LINES, KEYS = 900, 150
 
@@ -92,7 +92,7 @@ def test_faults_in_the_first_middle_and_last_round(tmp_path: Path, combiner):
 
 @on_ranks(5)
 def test_faults_on_several_hosts(tmp_path):
-    with pretend_hosts([0, 1, 0, 1, 1]), mr.Context(buffer=2048, block=256, timeout=60):
+    with simulate_hosts([0, 1, 0, 1, 1]), mr.Context(buffer=2048, block=256, timeout=60):
         check_faults(tmp_path, seed=0)
 
 

@@ -10,7 +10,7 @@ import pytest
 from harness import on_ranks
 from mrgraph.errors import CollectiveError
 from mrgraph.runtime.transport.base import PeerFailed
-from mrgraph.runtime.transport.connect import connect, pretend_hosts
+from mrgraph.runtime.transport.connect import connect, simulate_hosts
 
 
 def open_transport(**options):
@@ -172,7 +172,7 @@ def test_contexts_leak_no_communicators():
 @pytest.mark.parametrize("hosts", [[0, 0, 0, 1, 1], [0, 1, 0, 2, 1], [0, 1, 1, 1, 1]], ids=str)
 @on_ranks(5)
 def test_two_levels_deliver_the_same_frames(hosts):
-    with pretend_hosts(hosts):
+    with simulate_hosts(hosts):
         for seed in range(4):
             check_random_frames(open_transport(), seed, buffer=200, max_length=3000)
         with tiny_limits():
@@ -191,9 +191,9 @@ def test_two_levels_send_fewer_messages_between_hosts():
             b"".join(transport.allgather(bytes([channel.messages_between_hosts])))
         )
 
-    with pretend_hosts([0, 0, 0, 1, 1]):
+    with simulate_hosts([0, 0, 0, 1, 1]):
         frames, messages = shuffle()
     flat = mock.patch("mrgraph.runtime.transport.group.has_two_levels", return_value=False)
-    with flat, pretend_hosts([0, 0, 0, 1, 1]):
+    with flat, simulate_hosts([0, 0, 0, 1, 1]):
         assert shuffle() == (frames, 2 * 3 * 2)
     assert messages == 5

@@ -91,7 +91,7 @@ def some_object(rng, depth=0):
 def fuzz_text(rng):
     clean = some_text(rng, length(rng))
     data, delimiter = exact(damaged(rng, clean.encode())), some_text(rng, 2).encode()
-    data[: text.valid_utf8(data)].tobytes().decode()
+    data[: text.valid_utf8_length(data)].tobytes().decode()
     assert text.crlf_to_lf(data) == data.tobytes().replace(b"\r\n", b"\n")
     text.count_records(data, delimiter, rng.randrange(1, 4))
     text.split_records(data, delimiter[:1], rng.randrange(1, 4))
@@ -168,15 +168,15 @@ def fuzz_accumulators(rng):
         accumulate.fold_numbers(np.zeros(count, np.int64), groups, whole, 1, int.__add__)
         accumulate.add_floats(np.zeros(count), groups, real)
         accumulate.add_moments(np.zeros(3 * count), groups, real, False)
-        accumulate.keep_extremes(np.zeros(count), groups, real, greatest)
-        accumulate.keep_extreme_decimals(np.zeros(2 * count, np.uint64), groups, wide, greatest)
+        accumulate.min_max(np.zeros(count), groups, real, greatest)
+        accumulate.min_max_decimals(np.zeros(2 * count, np.uint64), groups, wide, greatest)
         accumulate.add_decimals(np.zeros(2 * count, np.uint64), groups, wide)
     with contextlib.suppress(IndexError):
         accumulate.fold_objects([0] * (count - 1), groups, whole.tolist(), max, None)
     heap = value_heap.ValueHeap(rng.choice([0, 64, 8192]))
     values = [some_text(rng) for _ in range(rows)]
     heap.store(groups, tight(pa.array(values, pa.string())))
-    heap.keep_extremes(groups, tight(pa.array(values[::-1], pa.string())), greatest)
+    heap.min_max(groups, tight(pa.array(values[::-1], pa.string())), greatest)
     heap.take(groups)
 
 

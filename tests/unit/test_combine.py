@@ -31,14 +31,14 @@ def test_the_value_heap_reuses_holes_and_squeezes_them_out():
 
     heap, expected = ValueHeap(8192), {}
     store(0, 100), store(1, 10), store(0, 60)
-    assert (heap.used, heap.hole_bytes) == (110, 40)
+    assert (heap.used, heap.unused_bytes) == (110, 40)
     store(1, 30)
-    assert (heap.used, heap.hole_bytes) == (110, 20)
+    assert (heap.used, heap.unused_bytes) == (110, 20)
     r = random.Random(1)
     for _ in range(5000):
         store(r.randrange(50), r.randrange(400))
-        assert heap.hole_bytes <= 8192
-        assert heap.used - heap.hole_bytes == sum(map(len, expected.values()))
+        assert heap.unused_bytes <= 8192
+        assert heap.used - heap.unused_bytes == sum(map(len, expected.values()))
     offsets, data = heap.take(np.arange(50, dtype=np.uint32))
     assert data.tobytes().decode() == "".join(expected[group] for group in range(50))
     assert np.diff(offsets).tolist() == [len(expected[group]) for group in range(50)]

@@ -1,11 +1,11 @@
 """How the tasks of a Dask graph are placed on ranks."""
 
-from mrgraph.ir.task_graph import Shape
+from mrgraph.ir.task_graph import TaskGraphShape
 from mrgraph.lowering.cost.task_placement import assign
 
 
 def shape_of(inputs, layers):
-    return Shape(inputs, layers, [], frozenset(), frozenset(), (len(inputs) - 1,))
+    return TaskGraphShape(inputs, layers, [], frozenset(), frozenset(), (len(inputs) - 1,))
 
 
 def span(chains, layer):

@@ -263,7 +263,7 @@ def test_index_grows_and_clears(scale):
         for start in range(0, len(values), 100_000):
             index.insert([pa.array(values[start : start + 100_000])])
         assert len(index) == len(values)
-        assert index.nbytes <= index.nbytes_with(0) <= 50 * len(values)
+        assert index.nbytes <= index.peak_nbytes_after(0) <= 50 * len(values)
         assert np.array_equal(index.find([pa.array(values)]), np.arange(len(values)))
         assert (index.find([pa.array(-1 - values)]) == NO_ROW).all()
         index.clear()

@@ -47,7 +47,7 @@ def test_utf8_is_valid_as_far_as_python_decodes_it():
             valid = len(data.decode().encode())
         except UnicodeDecodeError as error:
             valid = error.start
-        assert text.valid_utf8(data) == valid
+        assert text.valid_utf8_length(data) == valid
 
 
 def test_records_are_split_as_by_str_split():

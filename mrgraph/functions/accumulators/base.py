@@ -16,7 +16,7 @@ from mrgraph.data.columns import Column, Rows
 from mrgraph.functions.values import Mask, valid_rows
 
 
-class Grouped(NamedTuple):
+class RowGroups(NamedTuple):
     """The group number of each row in a batch.
 
     The groups from `first_new_group` up to `group_count` are new in this batch, and are numbered in
@@ -29,7 +29,7 @@ class Grouped(NamedTuple):
     # This is False if rows were dropped, in which case a new group may have no rows.
     has_all_rows: bool = True
 
-    def without_nulls(self, values: pa.Array) -> tuple["Grouped", pa.Array]:
+    def without_nulls(self, values: pa.Array) -> tuple["RowGroups", pa.Array]:
         """Returns the groups and the values without the rows whose value is null."""
         if not values.null_count:
             return self, values
@@ -52,7 +52,7 @@ class Accumulator:
     def nbytes(self) -> int:
         raise NotImplementedError
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         """Adds input rows to their groups. `values` is None if the aggregate reads no column."""
         raise NotImplementedError
 
@@ -60,7 +60,7 @@ class Accumulator:
         """Returns the final values of the groups from `start` up to `stop`."""
         raise NotImplementedError
 
-    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
+    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
         """Merges partial states, which `states` returned on this rank or on another."""
         self.add(rows, states[0])
 
@@ -108,7 +108,7 @@ class Validity:
         self._valid_prefix = 0
         self._flags = StateArray(bool, [False])
 
-    def mark(self, rows: Grouped) -> None:
+    def mark(self, rows: RowGroups) -> None:
         """Records that the groups of these rows have had a value."""
         if rows.has_all_rows and self._valid_prefix == rows.first_new_group:
             self._valid_prefix = rows.group_count

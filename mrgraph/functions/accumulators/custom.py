@@ -7,7 +7,7 @@ import numpy as np
 
 from mrgraph.data import columns, keys, tables
 from mrgraph.data.columns import Column
-from mrgraph.functions.accumulators.base import Accumulator, Grouped
+from mrgraph.functions.accumulators.base import Accumulator, RowGroups
 
 
 class Custom(Accumulator):
@@ -31,7 +31,7 @@ class Custom(Accumulator):
     def nbytes(self) -> int:
         return columns.size_of(self._states)
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         rows, values = rows.without_nulls(values)
         batch_groups, local_groups = np.unique(rows.groups, return_inverse=True)
         order, bounds = keys.group_rows(local_groups.astype(np.uint32), len(batch_groups))
@@ -42,7 +42,7 @@ class Custom(Accumulator):
         ]
         self.merge(rows._replace(groups=batch_groups), [states])
 
-    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
+    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
         own_states, combine = self._grow_to(rows.group_count), self._combine
         for group, state in zip(rows.groups.tolist(), states[0], strict=True):
             if state:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from mrgraph.data.columns import Column
-from mrgraph.functions.accumulators.base import Accumulator, Grouped
+from mrgraph.functions.accumulators.base import Accumulator, RowGroups
 from mrgraph.functions.values import converted
 
 
@@ -39,12 +39,12 @@ class Deferred(Accumulator):
     def nbytes(self) -> int:
         return self._inner.nbytes if self._inner else 0
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         if not pa.types.is_null(values.type):
             values, inner = self._prepare(values)
             inner.add(rows, values)
 
-    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
+    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
         if not pa.types.is_null(states[0].type):
             first, inner = self._prepare(states[0])
             inner.merge(rows, [first, *states[1:]])

@@ -59,7 +59,7 @@ def flatten(name: str, array: pa.Array) -> NDArray[Any]:
         words = array.buffers()[1] or b""
         return np.frombuffer(words, np.uint64, 2 * len(array), 16 * array.offset if words else 0)
     elif pa.types.is_temporal(type):
-        numbers = columns.numbers_of(array.view(pa.type_for_alias(f"int{type.bit_width}")))
+        numbers = columns.numpy_view(array.view(pa.type_for_alias(f"int{type.bit_width}")))
     else:
         numbers = to_numpy(array)
     return numbers.astype(kernel_dtype(element_of(type)[0]), copy=False)

@@ -12,7 +12,7 @@ from mrgraph._kernels import accumulate
 from mrgraph.data import columns
 from mrgraph.data.batch import VALUE
 from mrgraph.data.columns import Column
-from mrgraph.functions.accumulators.base import Accumulator, Grouped, StateArray
+from mrgraph.functions.accumulators.base import Accumulator, RowGroups, StateArray
 from mrgraph.functions.accumulators.numeric import Extremes, FloatSums, IntegerSums
 from mrgraph.functions.accumulators.text import TextExtremes, TextFold
 
@@ -46,11 +46,11 @@ class _ObjectFold(Accumulator):
     def nbytes(self) -> int:
         return columns.size_of(self._states)
 
-    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
+    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
         values = columns.to_list(states[0])
         accumulate.fold_objects(self._states, rows.groups, values, self._fn, None)
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         self.merge(rows, [values])
 
     def results(self, start: int, stop: int) -> Column:
@@ -68,7 +68,7 @@ class FoldFrom(_ObjectFold):
         is_immutable = type(initial) in _IMMUTABLE_TYPES
         self._new_state = (lambda: initial) if is_immutable else (lambda: copy.deepcopy(initial))
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         values = columns.to_list(values)
         accumulate.fold_objects(self._states, rows.groups, values, self._binop, self._new_state)
 
@@ -90,8 +90,8 @@ class _NumberFold(Accumulator):
     def nbytes(self) -> int:
         return self._state_array.nbytes
 
-    def add(self, rows: Grouped, values: Any) -> None:
-        states, numbers = self._state_array.flat(rows.group_count), columns.numbers_of(values)
+    def add(self, rows: RowGroups, values: Any) -> None:
+        states, numbers = self._state_array.flat(rows.group_count), columns.numpy_view(values)
         if mismatch := accumulate.fold_numbers(
             states, rows.groups, numbers, rows.first_new_group, self._fn
         ):
@@ -123,7 +123,7 @@ class Fold(Accumulator):
     def nbytes(self) -> int:
         return self._inner.nbytes
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         if not len(values):
             return
         if self._fn is operator.add and isinstance(values, list):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mrgraph._kernels import accumulate
 from mrgraph.data import columns
 from mrgraph.data.columns import Column
-from mrgraph.functions.accumulators.base import Accumulator, Grouped, StateArray, Validity
+from mrgraph.functions.accumulators.base import Accumulator, RowGroups, StateArray, Validity
 from mrgraph.functions.accumulators.flat import (
     element_of,
     flatten,
@@ -34,7 +34,7 @@ class Counts(Accumulator):
     def nbytes(self) -> int:
         return self._state_array.nbytes
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         if values is not None:
             rows, _ = rows.without_nulls(values)
         if rows.group_count == 1:
@@ -42,8 +42,8 @@ class Counts(Accumulator):
         else:
             accumulate.count(self._state_array.flat(rows.group_count), rows.groups)
 
-    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
-        counts = columns.numbers_of(states[0])
+    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
+        counts = columns.numpy_view(states[0])
         accumulate.add_integers(self._state_array.flat(rows.group_count), rows.groups, counts)
 
     def results(self, start: int, stop: int) -> pa.Array:
@@ -64,12 +64,12 @@ class _NumericAccumulator(Accumulator):
     def nbytes(self) -> int:
         return self._state_array.nbytes
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         rows, values = rows.without_nulls(values)
         self._validity.mark(rows)
         self._update(rows, self._state_array.flat(rows.group_count), flatten(self._name, values))
 
-    def _update(self, rows: Grouped, states: NDArray[Any], values: NDArray[Any]) -> None:
+    def _update(self, rows: RowGroups, states: NDArray[Any], values: NDArray[Any]) -> None:
         """Folds the flattened non-null values into the flattened states, in place."""
         raise NotImplementedError
 
@@ -95,8 +95,8 @@ class Extremes(_NumericAccumulator):
         super().__init__(name, type, identity)
         self._greatest = greatest
 
-    def _update(self, rows: Grouped, states: NDArray[Any], values: NDArray[Any]) -> None:
-        kernel = accumulate.keep_extreme_decimals if self._is_decimal else accumulate.keep_extremes
+    def _update(self, rows: RowGroups, states: NDArray[Any], values: NDArray[Any]) -> None:
+        kernel = accumulate.min_max_decimals if self._is_decimal else accumulate.min_max
         kernel(states, rows.groups, values, self._greatest)
 
 
@@ -106,7 +106,7 @@ class FloatSums(_NumericAccumulator):
     def __init__(self, name: str, type: pa.DataType) -> None:
         super().__init__(name, with_element(type, pa.float64()), [-0.0])
 
-    def _update(self, rows: Grouped, states: NDArray[Any], values: NDArray[Any]) -> None:
+    def _update(self, rows: RowGroups, states: NDArray[Any], values: NDArray[Any]) -> None:
         accumulate.add_floats(states, rows.groups, values.astype(np.float64, copy=False))
 
 
@@ -117,7 +117,7 @@ class DecimalSums(_NumericAccumulator):
         sum_type = pa.decimal128(MAX_DIGITS, element_of(type)[0].scale)
         super().__init__(name, with_element(type, sum_type), [0, 0])
 
-    def _update(self, rows: Grouped, states: NDArray[Any], values: NDArray[Any]) -> None:
+    def _update(self, rows: RowGroups, states: NDArray[Any], values: NDArray[Any]) -> None:
         accumulate.add_decimals(states, rows.groups, values)
 
 
@@ -136,7 +136,7 @@ class IntegerSums(_NumericAccumulator):
         self._carries = StateArray(np.int64, [0] * self._width)
         self.has_wrapped = False
 
-    def _update(self, rows: Grouped, states: NDArray[Any], values: NDArray[Any]) -> None:
+    def _update(self, rows: RowGroups, states: NDArray[Any], values: NDArray[Any]) -> None:
         for indices, carry in zip(
             accumulate.add_integers(states, rows.groups, values), (1, -1), strict=True
         ):
@@ -144,7 +144,7 @@ class IntegerSums(_NumericAccumulator):
                 self.has_wrapped = True
                 np.add.at(self._carries.flat(rows.group_count), indices, carry)
 
-    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
+    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
         self.add(rows, states[0])
         if len(states) > 1:
             self.has_wrapped = True
@@ -181,12 +181,12 @@ class Means(Accumulator):
     def nbytes(self) -> int:
         return self._sums.nbytes + self._counts.nbytes
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         rows, values = rows.without_nulls(values)
         self._sums.add(rows, values)
         self._counts.add(rows, None)
 
-    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
+    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
         self._sums.merge(rows, states[:1])
         self._counts.merge(rows, states[1:])
 
@@ -196,7 +196,7 @@ class Means(Accumulator):
     def results(self, start: int, stop: int) -> pa.Array:
         sums, counts = (
             self._sums.results(start, stop),
-            columns.numbers_of(self._counts.results(start, stop)),
+            columns.numpy_view(self._counts.results(start, stop)),
         )
         divisors = np.maximum(counts, 1).repeat(element_of(sums.type)[1])
         return unflatten(flatten(self._name, sums) / divisors, sums.type, len(sums), counts > 0)
@@ -218,14 +218,14 @@ class Variances(Accumulator):
     def nbytes(self) -> int:
         return self._state_array.nbytes
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         rows, values = rows.without_nulls(values)
         numbers = flatten(self._name, values).astype(np.float64, copy=False)
         accumulate.add_moments(
             self._state_array.flat(rows.group_count), rows.groups, numbers, False
         )
 
-    def merge(self, rows: Grouped, states: Sequence[Any]) -> None:
+    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
         moments = np.column_stack([flatten(self._name, state) for state in states]).reshape(-1)
         accumulate.add_moments(self._state_array.flat(rows.group_count), rows.groups, moments, True)
 

@@ -14,7 +14,7 @@ from mrgraph._kernels import accumulate
 from mrgraph._kernels.value_heap import ValueHeap
 from mrgraph.data import columns
 from mrgraph.data.columns import Rows
-from mrgraph.functions.accumulators.base import Accumulator, Grouped, Validity
+from mrgraph.functions.accumulators.base import Accumulator, RowGroups, Validity
 from mrgraph.functions.values import Mask, bitmap
 
 
@@ -45,10 +45,10 @@ class TextExtremes(_TextAccumulator):
         super().__init__(type, garbage)
         self._greatest = greatest
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         rows, values = rows.without_nulls(values)
         self._validity.mark(rows)
-        self._heap.keep_extremes(rows.groups, values, self._greatest)
+        self._heap.min_max(rows.groups, values, self._greatest)
 
 
 class TextFold(_TextAccumulator):
@@ -64,7 +64,7 @@ class TextFold(_TextAccumulator):
         # as Python objects, and `Fold` continues from them.
         self.object_states: list[Any] | None = None
 
-    def add(self, rows: Grouped, values: Any) -> None:
+    def add(self, rows: RowGroups, values: Any) -> None:
         self._validity.mark(rows)
         batch_groups, local_groups = np.unique(rows.groups, return_inverse=True)
         states = columns.to_list(self._take(batch_groups[batch_groups < rows.first_new_group]))

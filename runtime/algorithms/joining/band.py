@@ -57,7 +57,7 @@ class Band:
             return np.where(unmatchable, 0.0, values), unmatchable
         if self._is_unsigned:
             # Flipping the top bit maps uint64 to int64 and keeps order and distances.
-            return columns.numbers_of(array).view(np.int64) ^ _INT64.min, unmatchable
+            return columns.numpy_view(array).view(np.int64) ^ _INT64.min, unmatchable
         return self._as_ticks(array, unmatchable), unmatchable
 
     def match_range(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -84,7 +84,7 @@ class Band:
             values, fits = _unscaled(array)
         else:
             stored = array if pa.types.is_integer(type) else array.view(f"int{type.bit_width}")
-            values = columns.numbers_of(stored).astype(np.int64, copy=False)
+            values = columns.numpy_view(stored).astype(np.int64, copy=False)
             fits = values >= (0 if type == pa.uint64() else _INT64.min)
         factor = int(self._resolution / _resolution(type))
         if factor > 1:
@@ -108,7 +108,7 @@ def _resolution(type: pa.DataType) -> Fraction:
 
 def _as_floats(array: pa.Array) -> NDArray[np.float64]:
     numbers = array.cast(pa.float64()) if pa.types.is_decimal(array.type) else array
-    return columns.numbers_of(numbers).astype(np.float64, copy=False)
+    return columns.numpy_view(numbers).astype(np.float64, copy=False)
 
 
 def _unscaled(array: pa.Array) -> tuple[NDArray[np.int64], Mask]:

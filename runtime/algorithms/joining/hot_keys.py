@@ -20,7 +20,7 @@ from mrgraph.runtime.algorithms.joining.masks import rows_where
 from mrgraph.runtime.algorithms.joining.routing import Routing, Sender
 from mrgraph.runtime.algorithms.joining.side_statistics import SideStatistics
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec
-from mrgraph.runtime.algorithms.shuffling import owners, scatter
+from mrgraph.runtime.algorithms.shuffling import owner_ranks, scatter
 
 # A hot key's input and output rows exceed this fraction of one rank's fair share.
 _HOT_SHARE = 0.2
@@ -137,7 +137,7 @@ class HashRouting(Routing):
         if self._prepartitioned[side]:
             to = np.full(batch.rows, sender.rank, np.uint32)
         else:
-            to = owners(batch, self.partitionings[side], ranks)
+            to = owner_ranks(batch, self.partitionings[side], ranks)
         if not self._hot.count:
             yield from scatter(batch, to, ranks)
             return

@@ -118,7 +118,7 @@ class DenseIndex(Index):
 
 def _integers(spec: JoinSpec, side: int, batch: Batch) -> NDArray[np.int64]:
     (column,) = spec.equal_keys(side, batch)
-    return columns.numbers_of(column).astype(np.int64, copy=False)
+    return columns.numpy_view(column).astype(np.int64, copy=False)
 
 
 def _dense_index(spec: JoinSpec, side: int, batch: Batch) -> Index | None:

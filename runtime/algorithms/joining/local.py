@@ -110,7 +110,8 @@ class LocalJoin:
 
     def _available_bytes(self) -> int:
         return max(
-            min(self._reservation.allowance, _MAX_BUILD_BYTES), partitions.room(self._reservation)
+            min(self._reservation.allowance, _MAX_BUILD_BYTES),
+            partitions.memory_limit(self._reservation),
         )
 
     def _join_in_memory(self, side: int, spools: Sequence[Spool]) -> Iterator[Batch]:

@@ -65,7 +65,9 @@ class JoinSpec:
             # One side is empty, so there are no pairs to test.
             merge = merge.replace(where=None)
         for side, schema in enumerate(schemas):
-            untyped = [(name, pa.null()) for name in merge.reads(side) or merge.keys[side]]
+            untyped = [
+                (name, pa.null()) for name in merge.required_columns(side) or merge.keys[side]
+            ]
             self.schemas.append(pa.schema(untyped) if schema is None else schema)
             # This raises if a key column is missing.
             Batch.empty(self.schemas[side]).select(merge.keys[side])

@@ -51,7 +51,7 @@ class CsvSink(LineSink):
 
     def _lines(self, batch: Batch) -> memoryview:
         columns = [_spellable(name, column) for name, column in batch.columns.items()]
-        style = kernel.Style.quoted if self.quote else kernel.Style.bare
+        style = kernel.Style.quoted if self.quote else kernel.Style.unquoted
         text, bad_row, bad_column = kernel.join(columns, style, self.delimiter)
         if bad_row >= 0:
             raise ValueError(

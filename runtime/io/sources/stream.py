@@ -160,7 +160,7 @@ class TextStream:
     def _checked(self, block: Block) -> Block:
         if self._is_decoded or not self.validate:
             return block
-        if (valid := kernel.valid_utf8(block.text)) < len(block.text):
+        if (valid := kernel.valid_utf8_length(block.text)) < len(block.text):
             line = self.line_at(block.offset + valid)
             raise self._undecodable(line, f"byte {block.text[valid]:#04x}")
         return block
