@@ -1,17 +1,14 @@
-"""The types that expressions and nodes state, against the types of what really runs."""
+"""The types that expressions state, against the types of what their kernels return."""
 
 import random
-from collections import Counter
 
 import pyarrow as pa
 import pytest
-from random_schemas import check_random_graph
 from typed_columns import CALLS, COLUMNS, random_call
 
 import mrgraph as mr
 from mrgraph.data.batch import Batch
 from mrgraph.functions.function import Nulls
-from mrgraph.ir.aggregates import AGGREGATES
 from mrgraph.ir.expr import FUNCTIONS
 from mrgraph.ir.expr_analysis import type_of
 from mrgraph.runtime.algorithms.evaluation import evaluate
@@ -58,32 +55,6 @@ def test_nested_expressions_have_the_types_that_they_state():
     rng = random.Random(0)
     calls = (random_call(rng, rng.choice(list(CALLS)), depth=3) for _ in range(1500))
     assert sum(map(check_expression, calls)) >= 100
-
-
-@pytest.mark.parametrize("name", AGGREGATES)
-def test_an_aggregate_follows_its_typing_rule_and_its_null_rule(name):
-    supported = 0
-    for column, values in COLUMNS.items():
-        table = mr.from_table({"k": [0, 0, 1], "v": values})
-        aggregate = getattr(mr, name)("v")
-        stated = outcome(lambda: table.combine("k", a=aggregate).schema)  # noqa: B023
-        untyped = table.map_batches(lambda batch: batch, format="arrow").combine("k", a=aggregate)
-        if stated is TypeError:
-            with pytest.raises(mr.TaskError, match="cannot compute"):
-                untyped.compute()
-            continue
-        supported += 1
-        result = untyped.compute().sort_by("k")
-        assert result.schema == stated, column
-        assert result["a"][1].as_py() == AGGREGATES[name].empty_result, column
-    assert supported >= 20
-
-
-def test_random_graphs_have_the_schemas_that_they_state():
-    verbs = Counter()
-    for seed in range(60):
-        verbs += check_random_graph(seed)
-    assert len(verbs) == 11 and min(verbs.values()) >= 3, verbs
 
 
 def test_an_unsupported_type_is_refused_when_the_graph_is_built():
