@@ -64,7 +64,7 @@ def test_slopes_that_are_not_defined_are_null(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "good", "bad", "blamed", "message"),
+    ("name", "good", "bad", "faulty_text", "message"),
     [
         ("poses.pdbqt", "ENDMDL\n", "", "MODEL", "this MODEL has no ENDMDL"),
         ("poses.pdb", "MODEL", f"{ATOM_LINES}\nMODEL", "MODEL", "atoms stand before this MODEL"),
@@ -87,10 +87,10 @@ def test_slopes_that_are_not_defined_are_null(tmp_path):
         ("poses.pdb", "CONECT 1 2\n", "CONECT 1 2\r", "CONECT", "a line ends with a lone CR"),
     ],
 )
-def test_a_fault_names_its_line(tmp_path, name, good, bad, blamed, message):
+def test_a_fault_names_its_line(tmp_path, name, good, bad, faulty_text, message):
     pose = pose_text(name, [(ATOMS, -1)])
     text = pose * 2 + pose.replace(good, bad)
-    line = text.count("\n", 0, text.rindex(blamed)) + 1
+    line = text.count("\n", 0, text.rindex(faulty_text)) + 1
     table = mr.read_poses(write(tmp_path, name, text))
     for way in ways(200):
         with pytest.raises(mr.InputError, match=f"{name}, line {line}: {message}"):

@@ -42,12 +42,12 @@ def test_a_long_loop_is_summed_in_bounded_memory(tmp_path, no_pictures):
             mr.from_sequence(range(10)).compute()
             seconds += mr.last_run().seconds
         record = mr.last_run()
-    entries, stretches = record._history
-    assert len(entries) <= history.MAX_ENTRIES and len(stretches) <= history.MAX_TIMELINE_LENGTH
-    for parts in entries, stretches:
+    entries, timeline = record._history
+    assert len(entries) <= history.MAX_ENTRIES and len(timeline) <= history.MAX_TIMELINE_LENGTH
+    for parts in entries, timeline:
         assert sum(part.runs for part in parts) == 200
     assert sum(entry.measures.operators["rows_out"][0, 0] for entry in entries) == 2000
-    assert sum(stretch.seconds for stretch in stretches) == pytest.approx(seconds)
+    assert sum(totals.seconds for totals in timeline) == pytest.approx(seconds)
     assert "200 runs on 1 rank" in text_of(page_of(record, tmp_path))
 
 
