@@ -1,9 +1,13 @@
-"""The stored form of a checkpoint, as docs/writing.md gives it. Every later release must read it.
+"""The checkpoint file format, as specified in docs/writing.md. Every later release must read it.
+
+A checkpoint is a folder with a manifest and part files. A part file is a sequence of *blocks*, each
+of which holds one record batch, followed by an index of the blocks.
 
     _checkpoint.json    version | checksum | contents: kind, schema, partitioning, parts
-    part-00000.arrows   Arrow IPC streams, a new one wherever the columns change | index
+    part-00000.arrows   Arrow IPC streams, with a new stream wherever the schema changes | index
 
-The manifest has each index's checksum, and an index each block's. No byte is parsed unchecked.
+The manifest holds the checksum of each index, and an index holds the checksum of each block. A
+reader verifies an index or a block before it parses it.
 """
 
 import base64
@@ -29,7 +33,9 @@ MANIFEST = "_checkpoint.json"
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 _FORMAT = "mrgraph checkpoint"
-_PICKLED = {b"mrgraph": b"pickled list"}
+# The field metadata that marks a column of pickled Python objects.
+_PICKLED_METADATA = {b"mrgraph": b"pickled list"}
+# Sample keys of many types and lengths, for `placement_fingerprint`.
 _PROBE_KEYS = [
     *(None, True, 0, -1, 255, 2**40, -(2**63), 2**64 - 1, 0.1, -1e300, float("nan")),
     *(Decimal("1.25"), date(2001, 2, 3), datetime(2001, 2, 3, 4), timedelta(1, 2)),
@@ -39,71 +45,84 @@ _PROBE_KEYS = [
 
 
 class Block(NamedTuple):
-    """One record batch. Its bytes start with `lead` bytes that end a stream and begin the next."""
+    """The index entry of one record batch in a part file."""
 
     size: int
-    lead: int
+    # The number of bytes before the batch that end the previous stream and begin the next one.
+    prefix_size: int
     rows: int
     checksum: int
-    # Its place in the index's list of schemas.
+    # The position of the batch's schema in the index's list of schemas.
     schema: int
 
 
 def placement_fingerprint(ranks: int) -> int:
-    """Changes if a release sends native keys to other ranks than the one that stored them."""
+    """Returns a checksum of how this release hashes native keys and assigns them to ranks.
+
+    A stored partitioning is valid only if the writer and the reader have the same fingerprint.
+    """
     probes = [_PROBE_KEYS], [_PROBE_KEYS, _PROBE_KEYS[::-1]]
-    placed = [
+    placements = [
         [keys.hashes(probe).tolist(), keys.buckets(probe, ranks).tolist()] for probe in probes
     ]
-    return zlib.crc32(canonical(placed))
+    return zlib.crc32(canonical_json(placements))
 
 
-def canonical(value: Any) -> bytes:
+def canonical_json(value: Any) -> bytes:
+    """Returns the value as compact JSON with sorted keys, so that its checksum is reproducible."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
-def schema_text(schema: pa.Schema) -> str:
+def encode_schema(schema: pa.Schema) -> str:
+    """Returns the schema in Arrow's IPC format, encoded as base64."""
     return base64.b64encode(schema.serialize()).decode()
 
 
-def parse_schema(text: str) -> pa.Schema:
+def decode_schema(text: str) -> pa.Schema:
+    """Decodes a schema that was stored as base64."""
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
 
 
-def stored_batch(batch: Batch) -> pa.RecordBatch:
-    """A column of Python objects is one pickle, in the first row of a binary column."""
+def encode_batch(batch: Batch) -> pa.RecordBatch:
+    """Converts a batch to the record batch that is stored.
+
+    A column of Python objects becomes a binary column whose first row holds one pickle of them all.
+    """
     fields, arrays = [], []
     for name, column in batch.columns.items():
         metadata = None
         if isinstance(column, list):
             data = pickling.dumps(column)
             offsets = np.full(batch.rows + 1, len(data), np.int64)
-            offsets[0], metadata = 0, _PICKLED
+            offsets[0], metadata = 0, _PICKLED_METADATA
             column = columns.from_buffers(pa.large_binary(), batch.rows, offsets, data)
         fields.append(pa.field(name, column.type, metadata=metadata))
         arrays.append(column)
     return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def _restored(field: pa.Field, array: pa.Array) -> Column:
-    return loads(array[0].as_buffer()) if field.metadata == _PICKLED else array
+def _decode_column(field: pa.Field, array: pa.Array) -> Column:
+    """Returns a stored column in its original form, unpickling it if it holds Python objects."""
+    return loads(array[0].as_buffer()) if field.metadata == _PICKLED_METADATA else array
 
 
 def manifest_bytes(contents: dict[str, Any]) -> bytes:
-    checksum = zlib.crc32(canonical(contents))
+    """Returns the manifest file for the contents, with the format, version and checksum added."""
+    checksum = zlib.crc32(canonical_json(contents))
     manifest = {"format": _FORMAT, "version": VERSION, "checksum": checksum, "contents": contents}
     return json.dumps(manifest, indent=1).encode() + b"\n"
 
 
-def damaged(file: str, fault: str) -> InputError:
+def damage_error(file: str, problem: str) -> InputError:
+    """Returns the error for a damaged file. `problem` continues a sentence about the file."""
     folder, name = os.path.split(file)
-    return InputError(f"the checkpoint {folder} is damaged: {name} {fault}")
+    return InputError(f"the checkpoint {folder} is damaged: {name} {problem}")
 
 
 def read_manifest(folder: str) -> dict[str, Any]:
-    """Its contents."""
+    """Returns the manifest's `contents`, after checking its format, version and checksum."""
     path = os.path.join(folder, MANIFEST)
-    os.stat(folder)
+    os.stat(folder)  # A missing folder raises FileNotFoundError.
     if not os.path.isfile(path):
         raise InputError(f"{folder} is not a checkpoint: it has no {MANIFEST}")
     try:
@@ -112,43 +131,47 @@ def read_manifest(folder: str) -> dict[str, Any]:
         if manifest["format"] != _FORMAT or manifest["version"] < 1:
             raise ValueError
         version = manifest["version"]
+        # A later version may compute its checksum differently.
         intact = version > VERSION or manifest["checksum"] == zlib.crc32(
-            canonical(manifest["contents"])
+            canonical_json(manifest["contents"])
         )
     except (ValueError, KeyError, TypeError):
-        raise damaged(path, "is cut short, or is not a manifest") from None
+        raise damage_error(path, "is truncated or is not a manifest") from None
     if version > VERSION:
         raise InputError(
             f"the checkpoint {folder} has version {version}, and this release reads up to"
             f" version {VERSION}: upgrade mrgraph"
         )
     if not intact:
-        raise damaged(path, "fails its checksum")
+        raise damage_error(path, "fails its checksum")
     contents: dict[str, Any] = manifest["contents"]
     return contents
 
 
-def _checked(file: IO[bytes], start: int, size: int, checksum: int) -> pa.Buffer:
+def _read_verified(file: IO[bytes], start: int, size: int, checksum: int) -> pa.Buffer:
+    """Reads a range of bytes, and raises if it does not match the checksum."""
     file.seek(start)
     data = file.read(size)
     if zlib.crc32(data) != checksum:
-        raise damaged(file.name, f"fails its checksum in bytes {start:,} to {start + size:,}")
+        raise damage_error(file.name, f"fails its checksum in bytes {start:,} to {start + size:,}")
     return pa.py_buffer(data)
 
 
 def read_rows(folder: str, part: dict[str, Any], rows: range) -> Iterator[Batch]:
-    """Those of a part's rows, numbered from 0, that are in the range."""
+    """Yields a range of a part's rows, numbered from 0. `part` is its entry in the manifest."""
     with open(os.path.join(folder, part["name"]), "rb") as file:
         start = part["index_start"]
-        index_bytes = _checked(file, start, part["size"] - start, part["index_checksum"])
+        index_bytes = _read_verified(file, start, part["size"] - start, part["index_checksum"])
         index = json.loads(index_bytes[len(END_OF_STREAM) :].to_pybytes())
-        schemas = list(map(parse_schema, index["schemas"]))
-        start = first = 0
+        schemas = list(map(decode_schema, index["schemas"]))
+        start = first_row = 0
         for block in map(Block._make, index["blocks"]):
-            if first < rows.stop and first + block.rows > rows.start:
-                data = _checked(file, start, block.size, block.checksum)
-                stored = pa.ipc.read_record_batch(data[block.lead :], schemas[block.schema])
-                found = map(_restored, stored.schema, stored.columns)
-                batch = Batch(dict(zip(stored.schema.names, found, strict=True)))
-                yield batch.slice(max(rows.start - first, 0), rows.stop - first)
-            start, first = start + block.size, first + block.rows
+            if first_row < rows.stop and first_row + block.rows > rows.start:
+                data = _read_verified(file, start, block.size, block.checksum)
+                record_batch = pa.ipc.read_record_batch(
+                    data[block.prefix_size :], schemas[block.schema]
+                )
+                restored = map(_decode_column, record_batch.schema, record_batch.columns)
+                batch = Batch(dict(zip(record_batch.schema.names, restored, strict=True)))
+                yield batch.slice(max(rows.start - first_row, 0), rows.stop - first_row)
+            start, first_row = start + block.size, first_row + block.rows

@@ -48,13 +48,15 @@ _CLASS_FINDERS = {"_find_twin": "_find_local_class", "_find_shipped": "_find_shi
 
 
 class _Unpickler(pickle.Unpickler):
+    """An unpickler that maps the names of earlier releases to the current ones."""
+
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) in _MOVED:
             return _MOVED[module, name]
         if module == "mrgraph.runtime.local_classes":
             module, name = "mrgraph.data.local_classes", _CLASS_FINDERS[name]
         if module == "mrgraph.data.local_classes":
-            # The class comes as a pickle of its own, which may hold old names too.
+            # The class is stored as a nested pickle, which may contain old names too.
             return partial(super().find_class(module, name), loads=loads)
         if module == "mrgraph.logical.aggregates" and name in _OLD_AGGREGATES:
             return type(name, (_OldAggregate,), {"function": name.lower()})
@@ -80,4 +82,5 @@ def _import_module(name: str) -> Any:
 
 
 def loads(data: Any) -> Any:
+    """Unpickles data that this release or an earlier one wrote."""
     return _Unpickler(io.BytesIO(data)).load()

@@ -1,6 +1,6 @@
 """Assigns the splits of a source to ranks.
 
-The splits are laid end to end, and each rank gets one contiguous run of equal weight. A job that
+The splits are laid end to end, and each rank gets one contiguous share of equal weight. A job that
 only maps therefore keeps the order of its input.
 """
 
@@ -16,14 +16,16 @@ def balanced_ranges(
     total = sum(split.weight + split_overhead for split in splits)
     low, high = total * rank // ranks, total * (rank + 1) // ranks
     ranges = []
-    before = 0
+    weight_before = 0
     for number, split in enumerate(splits):
         weight = split.weight + split_overhead
-        if before < high and before + weight > low:
-            start, stop = (_nearest_cut(split, edge - before, weight) for edge in (low, high))
+        if weight_before < high and weight_before + weight > low:
+            start, stop = (
+                _nearest_cut(split, edge - weight_before, weight) for edge in (low, high)
+            )
             if start < stop:
                 ranges.append(SplitRange(number, split, start, stop))
-        before += weight
+        weight_before += weight
     return ranges
 
 
@@ -36,7 +38,7 @@ def partitioned_ranges(splits: Sequence[Split], rank: int) -> list[SplitRange]:
     ]
 
 
-def _nearest_cut(split: Split, reached: int, weight: int) -> int:
-    """Returns the allowed cut that is nearest to the fraction `reached / weight` of a split."""
-    nearest = (2 * split.max_ranges * max(reached, 0) + weight) // (2 * weight)
+def _nearest_cut(split: Split, position: int, weight: int) -> int:
+    """Returns the allowed cut that is nearest to the fraction `position / weight` of a split."""
+    nearest = (2 * split.max_ranges * max(position, 0) + weight) // (2 * weight)
     return min(split.start + nearest * split.granularity, split.stop)

@@ -93,7 +93,9 @@ def test_csv_without_quotes(tmp_path):
     write(['"a', "b,c", '5"'], "out")
     assert written(tmp_path / "out") == '"a\t1\nb,c\t1\n5"\t1\n'
     for word in "a\tb", "a\n", "\r":
-        with pytest.raises(mr.TaskError, match=r"column 'word' has the delimiter.*quote=False"):
+        with pytest.raises(
+            mr.TaskError, match=r"column 'word' contains the delimiter.*quote=False"
+        ):
             write(["fine", word], "refused")
 
 

@@ -47,7 +47,7 @@ def test_numbers_at_every_block_size_and_cut(tmp_path, content, options):
         ("1;2;3\n", "line 1: .*read_csv"),
         ("My run\nx y z\n1 2 3\n", "line 2: .*skip_rows="),
         ("id x y h\n7 1 2 3\n", "line 1: the header .*columns="),
-        ("1 2 3\n#DIV/0! 5 6\n", "line 2: .*spreadsheet's error"),
+        ("1 2 3\n#DIV/0! 5 6\n", "line 2: .*spreadsheet error value"),
         ("1\t2\t3\t0\n\t\t\t\n4\t\t6\t0\n", "line 3: .*empty field"),
         ("1 2 3 0\r4 5 6 0\r", "line 1: .*lone CR"),
     ],
@@ -95,12 +95,12 @@ def test_structured_and_empty_npy(tmp_path):
 def test_bad_npy_files(tmp_path):
     good = save(tmp_path, "good.npy", np.zeros((4, 3)))
     for path, options, message in [
-        (write(tmp_path, "cut.npy", good.read_bytes()[:-1]), {}, "not a whole .npy"),
-        (write(tmp_path, "text.npy", "1 2 3\n" * 9), {}, "not a whole .npy"),
+        (write(tmp_path, "cut.npy", good.read_bytes()[:-1]), {}, "not a complete .npy"),
+        (write(tmp_path, "text.npy", "1 2 3\n" * 9), {}, "not a complete .npy"),
         (save(tmp_path, "objects.npy", np.array([{}])), {}, "plain values"),
         (save(tmp_path, "cube.npy", np.zeros((2, 2, 2))), {}, "shape"),
         (save(tmp_path, "complex.npy", np.zeros(2, complex)), {}, "complex"),
-        (good, {"columns": ["x", "y"]}, r"shape \(4, 3\), which is not 2 columns"),
+        (good, {"columns": ["x", "y"]}, r"shape \(4, 3\), which does not fit 2 columns"),
     ]:
         with pytest.raises(mr.InputError, match=f"{path.name}.*{message}"):
             mr.read_npy(path, **options)

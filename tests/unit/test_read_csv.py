@@ -48,7 +48,7 @@ def test_likely_misreadings_are_refused_at_once(tmp_path, content, options, mess
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ('"a\n",1\n\nb,7-B\nc,2\n', "line 5: column 'v' is read as int64, which '7-B'.*types="),
+        ('"a\n",1\n\nb,7-B\nc,2\n', "line 5: column 'v' is read as int64, but '7-B'.*types="),
         ("a,1\nb\nc,2\n", "line 3: expected 2 fields, but 'b' has 1"),
         ('a,1\n"b,2\nc,3\n', "line 3: the quote that opens"),
         ('a,1\n"b,2\n"c",3\n', "line 3: the quote that opens"),

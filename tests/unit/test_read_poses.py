@@ -99,10 +99,10 @@ def test_a_fault_names_its_line(tmp_path, name, good, bad, blamed, message):
 
 def test_a_file_of_another_format_is_refused(tmp_path):
     path = write(tmp_path, "a.txt", pose_text("poses.sdf", make_poses(3)))
-    with pytest.raises(mr.InputError, match=r"a.txt does not tell its format; pass format="):
+    with pytest.raises(mr.InputError, match=r"the format of .*a.txt from its name; pass format="):
         mr.read_poses(path)
     for way in ways(100):
-        with pytest.raises(mr.InputError, match=r"a.txt holds no poses in the dlg format"):
+        with pytest.raises(mr.InputError, match=r"a.txt contains no poses in the dlg format"):
             scanned(mr.read_poses(path, format="dlg"), *way)
 
 

@@ -63,7 +63,7 @@ def test_gzip_members_are_joined_and_a_cut_copy_raises(tmp_path):
     path = write(tmp_path, "in.txt.gz", whole)
     assert always(mr.read_text(path), path) == ["a", "bc", "d"]
     for size in {*range(1, len(whole))} - {len(members[0]), len(members[0] + members[1])}:
-        with pytest.raises(mr.InputError, match=r"cut\.gz is cut short"):
+        with pytest.raises(mr.InputError, match=r"cut\.gz is truncated"):
             scanned(mr.read_text(write(tmp_path, "cut.gz", whole[:size])))
 
 
@@ -73,7 +73,7 @@ def test_other_codecs(tmp_path, suffix, codec):
     with pa.CompressedOutputStream(str(path), codec) as file:
         file.write(b"a\nb\n")
     assert always(mr.read_text(path), path) == ["a", "b"]
-    with pytest.raises(mr.InputError, match="cut short"):
+    with pytest.raises(mr.InputError, match="truncated"):
         scanned(mr.read_text(write(tmp_path, path.name, path.read_bytes()[:-3])))
 
 
@@ -130,7 +130,7 @@ def test_json_lines(tmp_path):
     records = always(mr.read_json(path, include_position=True), path)
     assert records == [(value, position) for position, value in enumerate(values)]
     path = write(tmp_path, "bad.jsonl", '"é"\n\n[1,\n')
-    always_fails(mr.read_json(path), path, "line 3: .*one value a line")
+    always_fails(mr.read_json(path), path, "line 3: .*one value per line")
 
 
 @needs_data

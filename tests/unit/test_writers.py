@@ -56,7 +56,7 @@ def test_json_of_rows_arrays_and_dataclasses(tmp_path):
     others = mr.from_sequence([np.arange(2), point(np.float32(0.5))])
     mr.concat([rows, others]).to_json(tmp_path / "out")
     assert mr.read_json(tmp_path / "out").compute() == [{"k": "a", "v": 1}, [0, 1], {"x": 0.5}]
-    with pytest.raises(mr.TaskError, match="JSON has no form for"):
+    with pytest.raises(mr.TaskError, match="JSON cannot represent"):
         mr.from_sequence([{1}]).to_json(tmp_path / "sets")
 
 
@@ -125,6 +125,6 @@ def test_what_is_no_output_is_not_overwritten(tmp_path, monkeypatch):
 
 def test_a_folder_of_other_files_is_never_replaced(tmp_path):
     (tmp_path / "thesis.docx").write_text("years of work")
-    with pytest.raises(FileExistsError, match=r"holds 'thesis\.docx'"):
+    with pytest.raises(FileExistsError, match=r"contains 'thesis\.docx'"):
         mr.from_sequence([1]).to_text(tmp_path, overwrite=True)
     assert os.listdir(tmp_path) == ["thesis.docx"]

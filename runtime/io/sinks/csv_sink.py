@@ -1,6 +1,7 @@
-"""CSV, with quotes only where they are needed. A null is nothing, and empty text is `""`.
+"""Writes CSV files, with quotes only where they are needed.
 
-Arrow's own writer would quote all text, and write 1.0 as an integer.
+A null is written as an empty field, and an empty string as `""`. Arrow's own writer is not used,
+because it would quote all strings and write 1.0 as an integer.
 """
 
 import pyarrow as pa
@@ -11,10 +12,12 @@ from mrgraph.data.columns import pack
 from mrgraph.errors import Message, Option
 from mrgraph.runtime.io.sinks.text import LineSink
 
+# The types that the kernel can format, besides integers.
 _KERNEL_TYPES = (pa.string(), pa.float64(), pa.float32(), pa.bool_(), pa.null())
 
 
-def _spellable(name: str, column: pa.Array) -> pa.Array:
+def _cast_for_kernel(name: str, column: pa.Array) -> pa.Array:
+    """Returns the column, cast if necessary to a type that the kernel can format."""
     if column.type in _KERNEL_TYPES or pa.types.is_integer(column.type):
         return column
     try:
@@ -26,8 +29,10 @@ def _spellable(name: str, column: pa.Array) -> pa.Array:
 
 
 class CsvSink(LineSink):
+    """Writes a Table as CSV. With `header`, every part file starts with the column names."""
+
     suffix = ".csv"
-    _begun = False
+    _header_written = False
 
     def __init__(self, delimiter: str, header: bool, quote: bool) -> None:
         self.delimiter = delimiter
@@ -36,29 +41,31 @@ class CsvSink(LineSink):
 
     def check_schema(self, schema: pa.Schema) -> None:
         """Raises if a column's name or type cannot be written."""
-        self._header(Batch.empty(schema))
-        self._lines(Batch.empty(schema))
+        self._format_header(Batch.empty(schema))
+        self._format_rows(Batch.empty(schema))
 
     def write(self, batch: Batch) -> None:
-        if not self._begun:
-            self._begun = True
-            self.put(self._header(batch))
-        self.put(self._lines(batch))
+        if not self._header_written:
+            self._header_written = True
+            self.write_text(self._format_header(batch))
+        self.write_text(self._format_rows(batch))
 
-    def _header(self, batch: Batch) -> memoryview:
+    def _format_header(self, batch: Batch) -> memoryview:
+        """Returns the header line, which is empty if no header was requested."""
         names = batch.columns if self.header else {}
-        return self._lines(Batch({name: pack([name]) for name in names}))
+        return self._format_rows(Batch({name: pack([name]) for name in names}))
 
-    def _lines(self, batch: Batch) -> memoryview:
-        columns = [_spellable(name, column) for name, column in batch.columns.items()]
+    def _format_rows(self, batch: Batch) -> memoryview:
+        """Formats each row as a line. Raises if a value needs quotes and quoting is off."""
+        columns = [_cast_for_kernel(name, column) for name, column in batch.columns.items()]
         style = kernel.Style.quoted if self.quote else kernel.Style.unquoted
         text, bad_row, bad_column = kernel.join(columns, style, self.delimiter)
         if bad_row >= 0:
             raise ValueError(
                 Message(
                     f"{columns[bad_column][bad_row].as_py()!r:.80} in column "
-                    f"{list(batch.columns)[bad_column]!r} has the delimiter or a line end, so it"
-                    " cannot be written with ",
+                    f"{list(batch.columns)[bad_column]!r} contains the delimiter or a line ending,"
+                    " so it cannot be written with ",
                     Option("quote", False),
                 )
             )

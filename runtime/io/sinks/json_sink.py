@@ -1,4 +1,4 @@
-"""JSON Lines: a value a line."""
+"""Writes JSON Lines files, with one JSON value per line."""
 
 import dataclasses
 import datetime
@@ -10,31 +10,35 @@ import numpy as np
 from mrgraph._kernels import lines as kernel
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
 from mrgraph.ir.write import Sink
-from mrgraph.runtime.io.sinks.text import is_like_python
+from mrgraph.runtime.io.sinks.text import formats_like_python
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
+    """Converts a NumPy value, date, time or dataclass to a value that `json` can encode."""
+    # Long doubles (type codes "g" and "G") have no equivalent Python type.
     if isinstance(value, np.ndarray | np.number | np.bool_) and value.dtype.char not in "gG":
         return value.tolist()
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    raise TypeError(f"JSON has no form for {value!r:.80}: convert it with map, or use checkpoint")
+    raise TypeError(f"JSON cannot represent {value!r:.80}: convert it with map, or use checkpoint")
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_to_json_value).encode
 
 
 class JsonSink(Sink):
+    """Writes each record as JSON. The kernel formats simple columns, and `json` the rest."""
+
     suffix = ".jsonl"
 
     def write(self, batch: Batch) -> None:
         packed = batch.packed()
         columns = [packed[ITEM]] if ITEM in batch.columns else [packed[KEY], packed[VALUE]]
-        if all(map(is_like_python, columns)):
+        if all(map(formats_like_python, columns)):
             self.file.write(kernel.join(columns, kernel.Style.json, ",")[0].data)
             return
         lines = [_encode(r._asdict() if hasattr(r, "_fields") else r) for r in batch.records()]
-        # For a lone surrogate, Python's escape is also JSON's.
+        # UTF-8 cannot encode a lone surrogate. Python's backslash escape for one is valid JSON.
         self.file.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))

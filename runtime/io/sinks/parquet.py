@@ -1,4 +1,4 @@
-"""Parquet, in row groups small enough for ranks to share when they read it back."""
+"""Writes Parquet files, in row groups that are small enough to divide among reading ranks."""
 
 import contextlib
 from typing import IO
@@ -12,15 +12,17 @@ from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import MemoryReservation
 
-_GROUP_ROWS = 1 << 18
-_GROUP_BYTES = 64 << 20
-_LEAST_GROUP_BYTES = 1 << 16
-# A dictionary is given up at this size: filling a larger one with distinct values costs more time
-# than it saves bytes.
-_DICTIONARY_BYTES = 1 << 17
+_MAX_GROUP_ROWS = 1 << 18
+_MAX_GROUP_BYTES = 64 << 20
+_MIN_GROUP_BYTES = 1 << 16
+# A column stops using dictionary encoding when its dictionary reaches this size. Filling a larger
+# dictionary with distinct values costs more time than the saved bytes are worth.
+_MAX_DICTIONARY_BYTES = 1 << 17
 
 
 class ParquetSink(Sink):
+    """Buffers batches under a memory reservation, and writes them one row group at a time."""
+
     suffix = ".parquet"
 
     def check_schema(self, schema: pa.Schema) -> None:
@@ -36,37 +38,39 @@ class ParquetSink(Sink):
     def open(self, file: IO[bytes], env: Environment) -> None:
         super().open(file, env)
         self._writer: pq.ParquetWriter | None = None
-        self._group: list[pa.RecordBatch] = []
-        self._rows = 0
+        self._buffered: list[pa.RecordBatch] = []
+        self._buffered_rows = 0
         self._reservation = MemoryReservation(env.budget)
 
     def write(self, batch: Batch) -> None:
-        self._group.append(batch.to_arrow())
-        self._rows += batch.rows
+        self._buffered.append(batch.to_arrow())
+        self._buffered_rows += batch.rows
         self._reservation.resize(self._reservation.size + batch.nbytes)
-        room = max(min(self._reservation.allowance // 2, _GROUP_BYTES), _LEAST_GROUP_BYTES)
-        if self._rows >= _GROUP_ROWS or self._reservation.size >= room:
-            self._write_group()
-
-    def _write_group(self) -> None:
-        table = pa.Table.from_batches(self._group)
-        self._writer = self._writer or pq.ParquetWriter(
-            self.file, table.schema, dictionary_pagesize_limit=_DICTIONARY_BYTES
+        memory_limit = max(
+            min(self._reservation.allowance // 2, _MAX_GROUP_BYTES), _MIN_GROUP_BYTES
         )
-        if self._rows:
+        if self._buffered_rows >= _MAX_GROUP_ROWS or self._reservation.size >= memory_limit:
+            self._write_row_group()
+
+    def _write_row_group(self) -> None:
+        table = pa.Table.from_batches(self._buffered)
+        self._writer = self._writer or pq.ParquetWriter(
+            self.file, table.schema, dictionary_pagesize_limit=_MAX_DICTIONARY_BYTES
+        )
+        if self._buffered_rows:
             self._writer.write_table(table)
-        self._group, self._rows = [], 0
+        self._buffered, self._buffered_rows = [], 0
         self._reservation.resize(0)
 
     def finish(self) -> None:
-        if self._group:
-            self._write_group()
+        if self._buffered:
+            self._write_row_group()
         assert self._writer
         self._writer.close()
 
     def abandon(self) -> None:
         if self._writer:
-            # Or its finaliser would write a footer, and print the error of a full disk again.
+            # An open writer's finalizer would write a footer, and so print a disk-full error again.
             with contextlib.suppress(OSError, pa.ArrowException):
                 self._writer.close()
             self._writer.is_open = False

@@ -1,4 +1,4 @@
-"""A record a line, as `str` gives it."""
+"""Writes text files, with `str(record)` on each line. Other text formats share its helpers."""
 
 import codecs
 
@@ -9,40 +9,50 @@ from mrgraph.data.batch import ITEM, Batch
 from mrgraph.data.columns import Column, pack
 from mrgraph.ir.write import Sink
 
-# The native columns whose values the kernel spells as Python does.
-PYTHON_TYPES = (pa.string(), pa.int64(), pa.float64())
+# The Arrow types whose values the kernel formats exactly as Python does.
+_PYTHON_FORMATTED_TYPES = (pa.string(), pa.int64(), pa.float64())
 
 
-def is_like_python(column: Column) -> bool:
-    return isinstance(column, pa.Array) and column.type in PYTHON_TYPES and not column.null_count
+def formats_like_python(column: Column) -> bool:
+    """Returns whether the kernel would format every value of the column as Python does."""
+    return (
+        isinstance(column, pa.Array)
+        and column.type in _PYTHON_FORMATTED_TYPES
+        and not column.null_count
+    )
 
 
 class LineSink(Sink):
-    """The base class of formats whose first bytes may come from a value."""
+    """The base class of text formats in which a file may start with a user's value."""
 
-    def put(self, text: bytes | memoryview) -> None:
-        # Readers drop a file's first BOM, which must not be a value's.
+    def write_text(self, text: bytes | memoryview) -> None:
+        """Appends encoded text to the part file."""
+        # Readers drop a byte order mark (BOM) at the start of a file. If the first value starts
+        # with one, an extra BOM protects it.
         if text[:3] == codecs.BOM_UTF8 and not self.file.tell():
             self.file.write(codecs.BOM_UTF8)
         self.file.write(text)
 
 
 class TextSink(LineSink):
+    """Writes each record as one line. A record that contains a line ending is an error."""
+
     suffix = ".txt"
 
     def write(self, batch: Batch) -> None:
         lines = pack(batch.columns.get(ITEM, []))
-        if not is_like_python(lines):
-            # Only an exact `str` packs, and a `__str__` may return a subclass.
+        if not formats_like_python(lines):
+            # `pack` accepts only an exact `str`, but a `__str__` method may return a subclass.
             texts = list(map(str.__str__, map(str, batch.records())))
             if isinstance(lines := pack(texts), list):
                 for text in texts:
-                    text.encode()  # Says which character UTF-8 cannot hold.
-                raise ValueError("a record of over 2 GiB cannot be a line")
+                    text.encode()  # Its error names a character that UTF-8 cannot encode.
+                raise ValueError("a record of over 2 GiB cannot be written as a line")
         joined, bad_row, _ = kernel.join([lines], kernel.Style.line, "\n")
         if bad_row >= 0:
             raise ValueError(
-                f"the record {lines[bad_row].as_py()!r:.80} has a line end, so it would not read"
-                " back as one: use to_json, or split it with flat_map(str.splitlines)"
+                f"the record {lines[bad_row].as_py()!r:.80} contains a line ending, so it would"
+                " not be read back as one record: use to_json, or split it with"
+                " flat_map(str.splitlines)"
             )
-        self.put(joined.data)
+        self.write_text(joined.data)

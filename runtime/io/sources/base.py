@@ -13,8 +13,10 @@ from mrgraph.ir.scan import Listing, ScanRequest, Source, Split
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.paths import files_of
 
-# How much of a file is read to learn about it. Not a setting, as results must not depend on one.
+# The bytes to read at a time when inspecting the start of a file. This is not a setting, because
+# results must not depend on settings.
 HEAD_BYTES = 1 << 16
+# The record size that estimates assume when a file cannot be sampled.
 TYPICAL_RECORD_BYTES = 50
 
 
@@ -26,7 +28,7 @@ class FileSource(Source):
     overrides `list_files` to let ranks share a file, or to give a better estimate.
     """
 
-    # Absolute files, folders and globs.
+    # The absolute paths of files and folders, and absolute glob patterns.
     paths: tuple[str, ...]
 
     # Opening a file costs about as much as reading this many bytes.
@@ -58,5 +60,6 @@ class FileSource(Source):
         return dataclasses.replace(self, schema=schema, **changes)
 
 
-def numbered_names(count: int) -> list[str]:
+def default_column_names(count: int) -> list[str]:
+    """Returns the default names for `count` unnamed columns."""
     return [f"column_{number}" for number in range(count)]

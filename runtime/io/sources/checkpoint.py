@@ -9,7 +9,7 @@ from mrgraph.data.batch import Batch
 from mrgraph.errors import InputError
 from mrgraph.ir.node import frozen, short_path
 from mrgraph.ir.scan import Listing, ScanRequest, Source, Split, SplitRange
-from mrgraph.runtime.io import checkpoint_format as stored
+from mrgraph.runtime.io import checkpoint_format
 
 
 @frozen
@@ -17,7 +17,7 @@ class CheckpointSource(Source):
     """The rows of one checkpoint. A Table's schema is None if the writing job never learned it."""
 
     folder: str
-    # The run that wrote the checkpoint. It shows whether another one has replaced it since.
+    # The id of the run that wrote the checkpoint. It reveals whether the checkpoint was replaced.
     run_id: str
     is_table: bool
 
@@ -28,8 +28,8 @@ class CheckpointSource(Source):
     @staticmethod
     def open(folder: str) -> CheckpointSource:
         """Returns the source for the checkpoint that is in the folder at this moment."""
-        manifest = stored.read_manifest(folder)
-        schema = manifest["schema"] and stored.parse_schema(manifest["schema"])
+        manifest = checkpoint_format.read_manifest(folder)
+        schema = manifest["schema"] and checkpoint_format.decode_schema(manifest["schema"])
         return CheckpointSource(
             schema=schema or None,
             folder=folder,
@@ -38,7 +38,7 @@ class CheckpointSource(Source):
         )
 
     def list_splits(self, request: ScanRequest) -> Listing:
-        manifest = stored.read_manifest(self.folder)
+        manifest = checkpoint_format.read_manifest(self.folder)
         if manifest["identity"] != self.run_id:
             raise InputError(f"the checkpoint {self.folder} has been replaced since it was opened")
         parts, ranks, partitioning = manifest["parts"], manifest["ranks"], manifest["partitioning"]
@@ -46,25 +46,27 @@ class CheckpointSource(Source):
         for part in parts:
             path, rows = os.path.join(self.folder, part["name"]), part["rows"]
             if not os.path.isfile(path):
-                raise stored.damaged(path, "is missing")
+                raise checkpoint_format.damage_error(path, "is missing")
             if (size := os.path.getsize(path)) != part["size"]:
-                raise stored.damaged(path, f"has {size:,} bytes, not {part['size']:,}")
+                raise checkpoint_format.damage_error(
+                    path, f"has {size:,} bytes, not {part['size']:,}"
+                )
             if rows:
                 splits.append(Split(path, 0, rows, weight=rows, details=part, rank=part["rank"]))
-        is_valid = partitioning and partitioning["fingerprint"] == stored.placement_fingerprint(
-            ranks
+        is_partitioned = partitioning and (
+            partitioning["fingerprint"] == checkpoint_format.placement_fingerprint(ranks)
         )
         return Listing(
             tuple(splits),
             rows=sum(part["rows"] for part in parts),
             bytes=sum(part["memory"] for part in parts),
-            partition_keys=tuple(partitioning["keys"]) if is_valid else (),
+            partition_keys=tuple(partitioning["keys"]) if is_partitioned else (),
             partition_ranks=ranks,
         )
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         rows = range(part.start, part.stop)
-        for batch in stored.read_rows(self.folder, part.split.details, rows):
+        for batch in checkpoint_format.read_rows(self.folder, part.split.details, rows):
             yield from batch.pieces(2 * request.batch_bytes)
 
     @property

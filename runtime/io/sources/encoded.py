@@ -1,6 +1,7 @@
-"""What the readers of text share: cutting files where records begin.
+"""The base class of the sources that read text. It aligns byte ranges to record boundaries.
 
-Two neighbours each move their common cut by the same rule, so every record has one reader.
+Two ranks with adjacent ranges move their common cut by the same rule, so exactly one rank reads
+each record.
 """
 
 from __future__ import annotations
@@ -17,9 +18,9 @@ from mrgraph.runtime.io.sources import stream
 from mrgraph.runtime.io.sources.base import HEAD_BYTES, TYPICAL_RECORD_BYTES, FileSource
 from mrgraph.runtime.io.sources.stream import TextStream, compression_of
 
-# Encodings in which an ASCII byte always stands for itself, so that raw bytes can be cut.
-_CUTTABLE = re.compile(r"utf-8|ascii|iso8859-\d+|cp125\d|cp437|cp850|mac-roman|koi8-.")
-_TYPICAL_COMPRESSION = 4
+# In these encodings an ASCII byte always means that character, so a file can be cut undecoded.
+_SPLITTABLE_ENCODINGS = re.compile(r"utf-8|ascii|iso8859-\d+|cp125\d|cp437|cp850|mac-roman|koi8-.")
+_TYPICAL_COMPRESSION_RATIO = 4
 
 
 @frozen
@@ -43,21 +44,22 @@ class EncodedSource(FileSource):
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         encoding = self.encoding
-        cuttable = encoding == "utf-8" or (
-            _CUTTABLE.fullmatch(encoding) and self.terminator.isascii()
+        splittable = encoding == "utf-8" or (
+            _SPLITTABLE_ENCODINGS.fullmatch(encoding) and self.terminator.isascii()
         )
         splits = []
         for path in files:
-            size, packed = os.path.getsize(path), compression_of(path)
-            weight = size * _TYPICAL_COMPRESSION if packed else size
+            size, codec = os.path.getsize(path), compression_of(path)
+            weight = size * _TYPICAL_COMPRESSION_RATIO if codec else size
             if size:
-                splits.append(Split(path, 0, size, weight, 1 if cuttable and not packed else size))
+                splits.append(Split(path, 0, size, weight, 1 if splittable and not codec else size))
         total = sum(split.weight for split in splits)
-        rows = total / self._record_bytes(splits)
+        rows = total / self._estimate_record_bytes(splits)
         bounded = all(split.weight == split.stop for split in splits)
         return Listing(tuple(splits), rows, self.bytes_in_memory(rows, total, request), bounded)
 
-    def _record_bytes(self, splits: Sequence[Split]) -> float:
+    def _estimate_record_bytes(self, splits: Sequence[Split]) -> float:
+        """Estimates the average size of a record from the start of the first file."""
         if not splits or compression_of(splits[0].path):
             return TYPICAL_RECORD_BYTES
         with open(splits[0].path, "rb") as file:
@@ -65,57 +67,72 @@ class EncodedSource(FileSource):
         return max(len(head), 1) / max(head.count(self.terminator.rstrip(b"\n") or b"\n"), 1)
 
     def bytes_in_memory(self, rows: float, text_bytes: int, request: ScanRequest) -> float:
+        """Estimates the size of the parsed rows. The default is for a column of strings."""
         return text_bytes + 4 * rows
 
-    def head(self, path: str) -> TextStream:
-        """A whole file, for a look at its first lines."""
+    def open_head(self, path: str) -> TextStream:
+        """Returns a stream over the whole file with small blocks, for reading its first lines."""
         return TextStream(path, self.encoding, self.errors, HEAD_BYTES, self.fold_crlf)
 
     def open(self, part: SplitRange, request: ScanRequest) -> TextStream:
-        return replace(self.head(part.path), block=request.block, start=part.start, stop=part.stop)
+        """Returns a stream over one range of a file."""
+        return replace(
+            self.open_head(part.path), block=request.block, start=part.start, stop=part.stop
+        )
 
     def body_offset(self, path: str) -> int:
-        """Where the records begin in a file's stream, after any titles and header."""
+        """Returns the stream offset of the first record, after any title lines and header."""
         return 0
 
     def align(self, part: SplitRange, earlier: Sequence[Any], own: Any) -> SplitRange:
         if part.is_whole:
             return part
-        # The first part takes all that comes before the records.
+        # The first range must contain all title lines and the header, so no cut may fall before the
+        # end of the line on which the records begin.
         body = self.body_offset(part.path)
-        least = after_lines(part.path, 0, self.head(part.path).line_at(body)) if body else 0
-        start, stop = (cut and max(self._next_record(part, cut), least) for cut in part[2:])
+        min_cut = (
+            position_after_lines(part.path, 0, self.open_head(part.path).line_at(body))
+            if body
+            else 0
+        )
+        start, stop = (cut and max(self._next_record_start(part, cut), min_cut) for cut in part[2:])
         return part._replace(start=start, stop=stop)
 
-    def _next_record(self, part: SplitRange, position: int) -> int:
-        """The end of the first delimiter from `position` on that no earlier one overlaps.
+    def _next_record_start(self, part: SplitRange, position: int) -> int:
+        """Returns the end of the first terminator from `position` on that no earlier one overlaps.
 
-        Matching from the start of the file finds such a delimiter too, whatever came before.
+        A scan from the start of the file also matches such a terminator, whatever precedes it, so
+        the result is a true record boundary.
         """
         size = part.split.stop
         if position >= size:
             return size
         first, rest = re.escape(self.terminator[:1]), re.escape(self.terminator[1:])
         pattern = re.compile(first + (rest.replace(b"\\\n", b"\r?\n") if self.fold_crlf else rest))
-        reach = 2 * len(self.terminator)
-        last_seen = position
+        margin = 2 * len(self.terminator)
+        last_match = position
         with open(part.path, "rb") as file:
-            for low in range(position, size, HEAD_BYTES):
-                base = file.seek(max(low - reach, 0))
-                window = file.read(HEAD_BYTES + 2 * reach)
-                searched = covered = 0
-                while match := pattern.search(window, searched):
-                    last_seen = base + match.start()
-                    if match.start() >= covered and low <= last_seen < low + HEAD_BYTES:
-                        return base + match.end()
-                    searched, covered = match.start() + 1, max(covered, match.end())
-                if low - last_seen > stream.MAX_RECORD_BYTES:
-                    raise replace(self.head(part.path), start=last_seen, stop=part.stop).too_long(0)
+            for chunk_start in range(position, size, HEAD_BYTES):
+                window_start = file.seek(max(chunk_start - margin, 0))
+                window = file.read(HEAD_BYTES + 2 * margin)
+                search_from = matched_until = 0
+                while match := pattern.search(window, search_from):
+                    last_match = window_start + match.start()
+                    if (
+                        match.start() >= matched_until
+                        and chunk_start <= last_match < chunk_start + HEAD_BYTES
+                    ):
+                        return window_start + match.end()
+                    search_from, matched_until = match.start() + 1, max(matched_until, match.end())
+                if chunk_start - last_match > stream.MAX_RECORD_BYTES:
+                    raise replace(
+                        self.open_head(part.path), start=last_match, stop=part.stop
+                    ).record_too_long_error(0)
         return size
 
 
-def after_lines(path: str, position: int, lines: int) -> int:
-    """The position in a file after some more line ends, or the file's end."""
+def position_after_lines(path: str, position: int, lines: int) -> int:
+    """Returns the file position after `lines` more line endings, or the end of the file."""
     with open(path, "rb") as file:
         file.seek(position)
         while lines and (piece := file.readline(HEAD_BYTES)):

@@ -1,4 +1,4 @@
-"""The paths themselves, shared out by the sizes of their files."""
+"""The source of `read_files`, which yields paths. Ranks get files of about equal total size."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +11,7 @@ from mrgraph.runtime.io.sources.base import FileSource
 
 @frozen
 class PathSource(FileSource):
-    """A file's one record is its path."""
+    """Yields one record for each file: its path."""
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         splits = super().list_files(files, request).splits

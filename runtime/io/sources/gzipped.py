@@ -1,4 +1,4 @@
-"""Binary files that may be gzipped. The first bytes tell: many a `.parquet.gz` is plain Parquet."""
+"""Opens binary files that may be gzipped, for the Parquet and .npy sources."""
 
 import gzip
 import zlib
@@ -12,6 +12,10 @@ _MAGIC = b"\x1f\x8b"
 
 
 def is_gzipped(path: str) -> bool:
+    """Returns whether the file has both the .gz extension and gzip's magic number.
+
+    The name is not enough, because many `.parquet.gz` files are plain Parquet.
+    """
     if not path.lower().endswith(".gz"):
         return False
     with open(path, "rb") as file:
@@ -20,8 +24,9 @@ def is_gzipped(path: str) -> bool:
 
 @contextmanager
 def open_binary(path: str) -> Iterator[Any]:
+    """Opens a file and decompresses it if needed. Damaged gzip data raises InputError."""
     try:
         with gzip.open(path) if is_gzipped(path) else open(path, "rb") as file:
             yield file
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path} is cut short or damaged: {error}") from None
+        raise InputError(f"{path} is truncated or damaged: {error}") from None

@@ -1,4 +1,4 @@
-"""JSON Lines: a value a line."""
+"""Reads JSON Lines files, which have one JSON value per line."""
 
 import json
 from collections.abc import Iterator
@@ -8,19 +8,21 @@ from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.encoded import EncodedSource
-from mrgraph.runtime.io.sources.stream import shown
+from mrgraph.runtime.io.sources.stream import excerpt
 
-# Python's objects take about this many times the bytes of their text.
-_OBJECT_GROWTH = 6
+# Parsed Python objects take about this many times as much memory as their JSON text.
+_OBJECT_BYTES_PER_TEXT_BYTE = 6
 
 
 @frozen
 class JsonSource(EncodedSource):
+    """The source of `read_json`. Each line that is not blank becomes one record."""
+
     def seconds_per_weight(self, machine: Machine) -> float:
         return machine.read_json
 
     def bytes_in_memory(self, rows: float, text_bytes: int, request: ScanRequest) -> float:
-        return _OBJECT_GROWTH * text_bytes
+        return _OBJECT_BYTES_PER_TEXT_BYTE * text_bytes
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         stream, decode = self.open(part, request), json.JSONDecoder().decode
@@ -31,8 +33,12 @@ class JsonSource(EncodedSource):
                 try:
                     records.append(decode(line))
                 except (ValueError, RecursionError) as error:
-                    before = sum(len(good.encode()) + 1 for good in lines[: lines.index(line)])
-                    raise stream.error(offset + before, _explain(line, error)) from None
+                    line_start = sum(
+                        len(earlier.encode()) + 1 for earlier in lines[: lines.index(line)]
+                    )
+                    raise stream.error(
+                        offset + line_start, _describe_bad_line(line, error)
+                    ) from None
             yield Batch.of_records(records)
 
     def count(self, part: SplitRange, request: ScanRequest) -> int:
@@ -40,10 +46,11 @@ class JsonSource(EncodedSource):
         return sum(len(list(filter(str.strip, text.decode().split("\n")))) for text, _ in blocks)
 
 
-def _explain(line: str, error: Exception) -> str:
+def _describe_bad_line(line: str, error: Exception) -> str:
+    """Returns the error message for a line that could not be parsed."""
     if not isinstance(error, json.JSONDecodeError):
-        return f"cannot read {shown(line)}: {error}"
+        return f"cannot read {excerpt(line)}: {error}"
     return (
-        f"{shown(line)} is not JSON ({error.msg}, column {error.colno}); read_json takes one value"
-        " a line, and read_files(...).map(...) can load whole documents"
+        f"{excerpt(line)} is not JSON ({error.msg}, column {error.colno}); read_json takes one"
+        " value per line, and read_files(...).map(...) can load whole documents"
     )

@@ -15,7 +15,7 @@ from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, Source, Split, SplitRange
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
 
-_GUESSED_RECORD_BYTES = 64
+_ESTIMATED_RECORD_BYTES = 64
 
 
 @frozen
@@ -29,7 +29,7 @@ class SequenceSource(Source):
 
     def list_splits(self, request: ScanRequest) -> Listing:
         rows = len(self.records)
-        return Listing(_single_split(rows), rows, rows * _GUESSED_RECORD_BYTES, bounded=False)
+        return Listing(_single_split(rows), rows, rows * _ESTIMATED_RECORD_BYTES, bounded=False)
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         records = self.records[part.start : part.stop]
@@ -59,24 +59,24 @@ class TableSource(Source):
     sizes_own_batches = True
 
     def list_splits(self, request: ScanRequest) -> Listing:
-        arrays = self._requested(request)
-        return Listing(_single_split(_rows(arrays)), _rows(arrays), _nbytes(arrays))
+        arrays = self._requested_arrays(request)
+        return Listing(_single_split(_row_count(arrays)), _row_count(arrays), _nbytes(arrays))
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         rows = range(part.start, part.stop)
-        return table_batches(self._requested(request), rows, request.batch_bytes)
+        return table_batches(self._requested_arrays(request), rows, request.batch_bytes)
 
-    def _requested(self, request: ScanRequest) -> dict[str, Any]:
+    def _requested_arrays(self, request: ScanRequest) -> dict[str, Any]:
         return {name: self.arrays[name] for name in request.schema.names}
 
     def replicated_data(self) -> Sequence[Sequence[Any]]:
         return list(self.arrays.values())
 
     def identity(self) -> tuple[Any, ...]:
-        return self.arrays, self.column_names, _rows(self.arrays), _nbytes(self.arrays)
+        return self.arrays, self.column_names, _row_count(self.arrays), _nbytes(self.arrays)
 
     def label(self, scan: Scan) -> str:
-        return f"from_table, {_rows(self.arrays):,} rows"
+        return f"from_table, {_row_count(self.arrays):,} rows"
 
     def plan_label(self, scan: Scan) -> str:
         return "from_table"
@@ -86,18 +86,22 @@ def table_batches(
     arrays: Mapping[str, Any], rows: range | None, batch_bytes: int
 ) -> Iterator[Batch]:
     """Yields a range of the arrays' rows, or all rows for None. It yields at least one batch."""
-    rows = range(_rows(arrays)) if rows is None else rows
-    step = max(1, min(BATCH_ROWS, _rows(arrays) * batch_bytes // max(_nbytes(arrays), 1)))
-    for start in rows[::step] or [rows.start]:
-        stop = min(start + step, rows.stop)
-        yield tables.from_user({name: _copy(array[start:stop]) for name, array in arrays.items()})
+    rows = range(_row_count(arrays)) if rows is None else rows
+    batch_rows = max(
+        1, min(BATCH_ROWS, _row_count(arrays) * batch_bytes // max(_nbytes(arrays), 1))
+    )
+    for start in rows[::batch_rows] or [rows.start]:
+        stop = min(start + batch_rows, rows.stop)
+        yield tables.from_user(
+            {name: _copy_if_arrow(array[start:stop]) for name, array in arrays.items()}
+        )
 
 
 def _single_split(rows: int) -> tuple[Split, ...]:
     return (Split("", 0, rows, weight=rows),) if rows else ()
 
 
-def _rows(arrays: Mapping[str, Any]) -> int:
+def _row_count(arrays: Mapping[str, Any]) -> int:
     return len(next(iter(arrays.values())))
 
 
@@ -105,8 +109,11 @@ def _nbytes(arrays: Mapping[str, Any]) -> int:
     return sum(array.nbytes for array in arrays.values())
 
 
-def _copy(values: Any) -> Any:
-    """Arrow data may be a view of arrays that the user goes on to change."""
+def _copy_if_arrow(values: Any) -> Any:
+    """Copies Arrow data, which may be a view of arrays that the user later changes.
+
+    A NumPy array is returned unchanged, because `tables.from_user` copies it.
+    """
     if isinstance(values, np.ndarray):
         return values
     chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]

@@ -1,4 +1,4 @@
-"""Numbers between blanks, a row a line."""
+"""Reads text files of numbers that are separated by spaces or tabs, with one row per line."""
 
 import re
 from collections.abc import Iterator
@@ -14,46 +14,52 @@ from mrgraph.errors import CommandLineOnly, InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
-from mrgraph.runtime.io.sources.base import numbered_names
+from mrgraph.runtime.io.sources.base import default_column_names
 from mrgraph.runtime.io.sources.encoded import EncodedSource
 from mrgraph.runtime.io.sources.paths import files_of
-from mrgraph.runtime.io.sources.stream import Block, TextStream, decimal_hint, shown
+from mrgraph.runtime.io.sources.stream import Block, TextStream, decimal_hint, excerpt
 
-# Generous, so that a faulty first row is an error and is never taken for a header.
-_LIKE_A_NUMBER = re.compile(r"[\"']?[-+\u2212]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
-_ERROR_CELL = re.compile(rb"^[ \t]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))", re.MULTILINE)
+# This pattern is lenient, so that a malformed first row is an error and not taken for a header.
+_NUMBER_LIKE = re.compile(r"[\"']?[-+\u2212]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
+# Matches a spreadsheet error value at the start of a line, where it would look like a comment.
+_SPREADSHEET_ERROR = re.compile(rb"^[ \t]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))", re.MULTILINE)
 _SKIP_HINT = Message(
     Option("skip_rows"),
-    " passes over title lines, and ",
+    " skips title lines, and ",
     Option("comment"),
     " sets what starts a comment",
 )
-# `mrgraph octree` reads a .txt file as numbers, but the "rows" format of poses has that ending too.
+# `mrgraph octree` reads a .txt file as numbers, but poses in the "rows" format use .txt too.
 _POSE_ROWS_HINT = CommandLineOnly(". If each line is a named pose, pass ", Option("format", "rows"))
 
 
 class _Head(NamedTuple):
-    # The names in a header, or in a comment that stands for one.
+    """What a file's lines reveal, up to and including its first data row."""
+
+    # The names in the header. Without a header, they are the words of the last comment.
     titles: list[str]
+    # Whether no header line was found, so that any titles come from a comment.
     is_comment: bool
     title_offset: int
-    # The first row's offset and number of fields; no fields if there is no row.
+    # The stream offset and field count of the first data row. The count is 0 if there is no row.
     body: int
     width: int
-    # The tabs in the header or first row, if each of its fields follows the last after just one.
+    # The number of tabs in the header or first row if single tabs separate its fields, or else 0.
     tabs: int = 0
 
 
 @frozen
 class NumbersSource(EncodedSource):
-    # The name of each leading field of a line; None skips one.
+    """The source of `read_numbers`. Every column is float64."""
+
+    # The column names of a line's leading fields. A field whose name is None is skipped.
     fields: tuple[str | None, ...] = ()
     comment: str = "#"
     decimal: str = "."
     skip_rows: int = 0
 
     def infer_schema(self) -> Self:
-        """Returns the source with its columns. By default the first file with any gives them."""
+        """Returns a copy with its schema. By default the first non-empty file gives the columns."""
         fields = self.fields
         if not fields:
             heads = map(self.read_head, files_of(self.paths))
@@ -61,11 +67,11 @@ class NumbersSource(EncodedSource):
             if head is None:
                 raise InputError(
                     Message(
-                        "the files hold no numbers to count columns in; pass ", Option("columns")
+                        "the files have no rows to infer the columns from; pass ", Option("columns")
                     )
                 )
-            named = head.titles and not head.is_comment and head.width in (0, len(head.titles))
-            fields = tuple(head.titles if named else numbered_names(head.width))
+            has_header = head.titles and not head.is_comment and head.width in (0, len(head.titles))
+            fields = tuple(head.titles if has_header else default_column_names(head.width))
         schema = pa.schema([(name, pa.float64()) for name in fields if name is not None])
         return self.with_schema(schema, fields=fields)
 
@@ -79,113 +85,135 @@ class NumbersSource(EncodedSource):
         return self.read_head(path).body
 
     def read_head(self, path: str) -> _Head:
-        stream, marks = self.head(path), self.comment
+        """Reads a file's title lines, comments and header, up to its first data row."""
+        stream, comment_marks = self.open_head(path), self.comment
         head = _Head([], True, 0, 0, 0)
         for number, (text, offset) in enumerate(stream.lines()):
-            self._refuse_hidden_rows(stream, text, offset)
+            self._reject_hidden_rows(stream, text, offset)
             head = head._replace(body=offset + len(text))
             if number < self.skip_rows:
                 continue
-            fields = self._fields(text.decode())
+            fields = self._split_fields(text.decode())
             if fields and head.is_comment and text.decode().strip(" \n").split("\t") == fields:
                 head = head._replace(tabs=len(fields) - 1)
             if not fields:
-                words = text.decode().strip().lstrip(marks).split()
+                words = text.decode().strip().lstrip(comment_marks).split()
                 if words and head.is_comment:
                     head = head._replace(titles=words, title_offset=offset)
-            elif head.is_comment and not any(map(_LIKE_A_NUMBER.fullmatch, fields)):
+            elif head.is_comment and not any(map(_NUMBER_LIKE.fullmatch, fields)):
                 titles = [field.strip("\"'") for field in fields]
                 head = head._replace(titles=titles, is_comment=False, title_offset=offset)
             else:
                 return head._replace(body=offset, width=len(fields))
         return head
 
-    def _fields(self, line: str) -> list[str]:
+    def _split_fields(self, line: str) -> list[str]:
+        """Returns the fields of a line, without any comment."""
         for mark in self.comment:
             line = line.partition(mark)[0]
         return re.findall("[^ \t\n]+", line)
 
-    def _places(self, path: str, head: _Head) -> dict[str, int]:
-        """Each column's field: the one that a header names, else the one at its own place."""
-        places = {name: place for place, name in enumerate(self.fields) if name is not None}
+    def _field_indices(self, path: str, head: _Head) -> dict[str, int]:
+        """Returns the index of each column's field in one file.
+
+        Columns are matched by name if the header has all their names. They are matched by position
+        if the header does not contradict that. Any other header is an error.
+        """
+        indices = {name: index for index, name in enumerate(self.fields) if name is not None}
         if not head.width or (head.is_comment and len(head.titles) != head.width):
-            return places
+            return indices
         folded = [title.casefold() for title in head.titles]
-        named = {
+        by_name = {
             name: head.titles.index(name) if name in head.titles else folded.index(name.casefold())
-            for name in places
+            for name in indices
             if name.casefold() in folded
         }
-        if named.items() <= places.items():
-            return places
-        if len(set(named.values())) == len(places) and len(head.titles) == head.width:
-            return named
-        raise self.head(path).error(
+        if by_name.items() <= indices.items():
+            return indices
+        if len(set(by_name.values())) == len(indices) and len(head.titles) == head.width:
+            return by_name
+        raise self.open_head(path).error(
             head.title_offset,
             Message(
-                f"the header {shown(' '.join(head.titles))} does not show which of "
-                f"{head.width} fields are {list(places)}; pass its names as ",
+                f"the header {excerpt(' '.join(head.titles))} does not show which of "
+                f"{head.width} fields are {list(indices)}; pass its names as ",
                 Option("columns"),
-                ", or pass over it with ",
+                ", or skip it with ",
                 Option("skip_rows"),
             ),
         )
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         stream, head = self.open(part, request), self.read_head(part.path)
-        places = self._places(part.path, head)
-        wanted = np.zeros(max(places.values()) + 1, bool)
-        wanted[list(places.values())] = True
-        names = sorted(places, key=places.__getitem__)
-        marks = self.comment.encode()
+        indices = self._field_indices(part.path, head)
+        field_mask = np.zeros(max(indices.values()) + 1, bool)
+        field_mask[list(indices.values())] = True
+        names = sorted(indices, key=indices.__getitem__)
+        comment_marks = self.comment.encode()
         for text, offset in stream.blocks(skip=0 if part.start else head.body):
-            self._refuse_hidden_rows(stream, text, offset)
-            if head.tabs >= len(wanted):
-                self._refuse_empty_cells(stream, Block(text, offset), head.tabs, len(wanted))
+            self._reject_hidden_rows(stream, text, offset)
+            if head.tabs >= len(field_mask):
+                self._reject_empty_fields(stream, Block(text, offset), head.tabs, len(field_mask))
             text = text if text.endswith(b"\n") else text + b"\n"
-            columns, rows, stop = kernel.parse(text, wanted, self.decimal, marks)
+            columns, rows, stop = kernel.parse(text, field_mask, self.decimal, comment_marks)
             if stop < len(text):
                 on_first_line = not part.start and not offset and b"\n" not in text[:stop]
                 may_be_poses = on_first_line and part.path.endswith(".txt")
-                reason = self._explain(text, stop, len(wanted), may_be_poses)
+                reason = self._describe_bad_line(text, stop, len(field_mask), may_be_poses)
                 raise stream.error(offset + stop, reason)
             parsed = dict(zip(names, columns, strict=True))
             yield Batch({n: from_numbers(parsed[n][:rows]) for n in request.schema.names}, rows)
 
-    def _explain(self, text: bytes, stop: int, needed: int, may_be_poses: bool) -> str:
+    def _describe_bad_line(
+        self, text: bytes, stop: int, min_fields: int, may_be_poses: bool
+    ) -> str:
+        """Returns the error message for the line in which the kernel stopped, at offset `stop`."""
         start, end = text.rfind(b"\n", 0, stop) + 1, text.index(b"\n", stop)
-        line, rest = text[start:end].decode(), self._fields(text[stop:end].decode())
+        line, rest = text[start:end].decode(), self._split_fields(text[stop:end].decode())
         if not rest:
-            found = len(self._fields(line))
+            field_count = len(self._split_fields(line))
             return Message(
-                f"expected {needed} numbers, but {shown(line)} has {found}; ", _SKIP_HINT
+                f"expected {min_fields} numbers, but {excerpt(line)} has {field_count}; ",
+                _SKIP_HINT,
             )
         field = rest[0]
         hint: str
         if ";" in field or "," in field:
             hint = Message(
-                "read_csv reads fields between commas or, with ",
+                "use read_csv for fields that are separated by commas or, with ",
                 Option("delimiter", ";"),
-                ", semicolons",
+                ", by semicolons",
             )
         else:
             hint = Message(Option("columns"), " picks the fields to read, ", _SKIP_HINT)
         hint = decimal_hint(field, self.decimal) or hint
-        message = Message(f"{shown(field)} is not a number; ", hint)
+        message = Message(f"{excerpt(field)} is not a number; ", hint)
         return Message(message, _POSE_ROWS_HINT) if may_be_poses else message
 
-    def _refuse_hidden_rows(self, stream: TextStream, text: bytes, offset: int) -> None:
-        """Rows that would pass for the extra fields of another, or for comments."""
-        stream.refuse_lone_cr(Block(text, offset))
-        if "#" in self.comment and b"#" in text and (cell := _ERROR_CELL.search(text)):
-            reason = f"{shown(cell[1])} is a spreadsheet's error, and not a number"
+    def _reject_hidden_rows(self, stream: TextStream, text: bytes, offset: int) -> None:
+        """Raises if a row would be skipped silently.
+
+        A row after a lone CR would look like extra fields of the previous row. A row that starts
+        with a spreadsheet error such as #N/A would look like a comment.
+        """
+        stream.reject_lone_cr(Block(text, offset))
+        if "#" in self.comment and b"#" in text and (cell := _SPREADSHEET_ERROR.search(text)):
+            reason = f"{excerpt(cell[1])} is a spreadsheet error value, not a number"
             raise stream.error(offset + cell.start(), reason)
 
-    def _refuse_empty_cells(self, stream: TextStream, block: Block, tabs: int, needed: int) -> None:
-        """In a table of tabs, extra fields would slide into the place of an empty one."""
+    def _reject_empty_fields(
+        self, stream: TextStream, block: Block, tabs: int, min_fields: int
+    ) -> None:
+        """Raises if one of the first `min_fields` fields of a tab-separated row is empty.
+
+        The kernel treats consecutive tabs as one separator, so later fields would shift into the
+        gap.
+        """
         text, offset = block
         if not (text.startswith(b"\t") or b"\n\t" in text or b"\t\t" in text):
             return
-        for line in re.finditer(rb"^(?:[^\t\n]+\t){0,%d}\t.*" % (needed - 1), text, re.MULTILINE):
-            if line[0].count(b"\t") == tabs and self._fields(line[0].decode()):
-                raise stream.error(offset + line.start(), f"{shown(line[0])} has an empty field")
+        for line in re.finditer(
+            rb"^(?:[^\t\n]+\t){0,%d}\t.*" % (min_fields - 1), text, re.MULTILINE
+        ):
+            if line[0].count(b"\t") == tabs and self._split_fields(line[0].decode()):
+                raise stream.error(offset + line.start(), f"{excerpt(line[0])} has an empty field")

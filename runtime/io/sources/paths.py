@@ -1,4 +1,4 @@
-"""From the paths that a user gives to files."""
+"""Expands the files, folders and glob patterns that a user passes to a reader into files."""
 
 import errno
 import glob
@@ -9,36 +9,39 @@ from mrgraph.errors import InputError
 
 
 def absolute(path: str) -> str:
-    """A path or a glob that means the same in any working folder."""
+    """Returns the absolute form of a path or a glob pattern, with `~` expanded."""
     path = os.path.expanduser(path)
     if not os.path.lexists(path) and glob.escape(path) != path:
+        # The path is a pattern. Special characters in the working folder must match literally.
         return os.path.join(glob.escape(os.getcwd()), path)
     return os.path.abspath(path)
 
 
 def files_of(paths: Iterable[str]) -> Iterator[str]:
-    """The files under each path in turn, sorted by name. A path that has none raises."""
+    """Yields the files of each path in turn, sorted by name. Raises if a path has no files."""
     for path in paths:
-        found = False
+        has_files = False
         for match in _matches(path):
             if os.path.isdir(match):
                 for file in _walk(match):
-                    found = True
+                    has_files = True
                     yield file
             elif os.path.isfile(match):
-                found = True
+                has_files = True
                 yield match
             else:
                 raise InputError(f"{match} is not a regular file, so ranks cannot share it")
-        if not found:
+        if not has_files:
             raise FileNotFoundError(errno.ENOENT, "No file matches", path)
 
 
 def _is_data(name: str) -> bool:
+    """Returns False for hidden files and metadata files, such as `_SUCCESS`."""
     return not name.startswith((".", "_"))
 
 
 def _matches(path: str) -> list[str]:
+    """Returns the path itself if it exists, and otherwise its sorted matches as a glob pattern."""
     if os.path.lexists(path):
         return [path]
     folder, pattern = os.path.split(path)
@@ -46,12 +49,13 @@ def _matches(path: str) -> list[str]:
     if pattern in ("*", "**"):
         matches = [match for match in matches if _is_data(os.path.basename(match))]
     if "**" in folder or pattern == "**":
-        # The glob has looked inside each folder already.
+        # A recursive glob has already searched these folders, so walking them would repeat files.
         matches = [match for match in matches if not os.path.isdir(match)]
     return matches
 
 
 def _walk(folder: str) -> Iterator[str]:
+    """Yields the data files in a folder and its subfolders, sorted by name."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if _is_data(entry.name):
             yield from _walk(entry.path) if entry.is_dir() else [entry.path]

@@ -1,4 +1,8 @@
-"""Docking poses, each reduced to its three slopes and its energy."""
+"""Reads files of molecular docking poses, for `read_poses`.
+
+A pose is one placement of a molecule. The kernel reduces it to three slopes, which become the
+columns x, y and z, and to its energy.
+"""
 
 import codecs
 import mmap
@@ -25,10 +29,11 @@ from mrgraph.runtime.io.sources.stream import Block, TextStream, compression_of
 
 POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
 _COLUMNS = ("x", "y", "z", "energy")
-_TYPICAL_LINES_A_POSE = 50
+_TYPICAL_LINES_PER_POSE = 50
 
-# Ranks cut a file where these end: there, a parser is in the state in which it starts.
 _PDB_END = rb"END(?:MDL.*|[ \t]*\r?)\n"
+# A file may be cut at the end of a match of its format's pattern, where the parser is back in its
+# initial state.
 _BOUNDARIES = {
     "pdb": rb"\n" + _PDB_END,
     "pdbqt": rb"\n" + _PDB_END,
@@ -41,55 +46,59 @@ _BOUNDARIES = {
 
 @frozen
 class PosesSource(EncodedSource):
-    # One of POSE_FORMATS. None leaves it to each file's name.
+    """Yields one row for each pose. The files may have different formats."""
+
+    # One of POSE_FORMATS, or None to infer each file's format from its extension.
     format: str | None = None
 
     def infer_schema(self) -> Self:
         """Returns the source with its columns. Raises if the first file's format is unknown."""
-        self.kind_of(next(files_of(self.paths)))
+        self.format_of(next(files_of(self.paths)))
         return self.with_schema(pa.schema([(name, pa.float64()) for name in _COLUMNS]))
 
-    def kind_of(self, path: str) -> str:
+    def format_of(self, path: str) -> str:
+        """Returns a file's format. Raises if neither `format` nor the extension gives one."""
         name = os.path.splitext(path)[0] if compression_of(path) else path
-        kind = self.format or os.path.splitext(name)[1][1:].lower()
-        if kind not in POSE_FORMATS:
+        pose_format = self.format or os.path.splitext(name)[1][1:].lower()
+        if pose_format not in POSE_FORMATS:
             raise InputError(
-                Message(f"the name of {path} does not tell its format; pass ", Option("format"))
+                Message(f"cannot infer the format of {path} from its name; pass ", Option("format"))
             )
-        return kind
+        return pose_format
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         listing = super().list_files(files, request)
-        is_a_line = set(map(self.kind_of, files)) == {"rows"}
-        rows = listing.rows / (1 if is_a_line else _TYPICAL_LINES_A_POSE)
+        one_line_per_pose = set(map(self.format_of, files)) == {"rows"}
+        rows = listing.rows / (1 if one_line_per_pose else _TYPICAL_LINES_PER_POSE)
         return listing._replace(rows=rows, bytes=rows * 8 * len(request.schema))
 
-    def head(self, path: str) -> TextStream:
-        # AutoDock's logs hold stray bytes.
-        return replace(super().head(path), validate=False)
+    def open_head(self, path: str) -> TextStream:
+        # AutoDock's logs contain stray bytes that are not valid UTF-8.
+        return replace(super().open_head(path), validate=False)
 
-    def _next_record(self, part: SplitRange, position: int) -> int:
-        kind = self.kind_of(part.path)
+    def _next_record_start(self, part: SplitRange, position: int) -> int:
+        pose_format = self.format_of(part.path)
         with (
             open(part.path, "rb") as file,
             mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text,
         ):
-            match = re.compile(_BOUNDARIES[kind]).search(text, position)
+            match = re.compile(_BOUNDARIES[pose_format]).search(text, position)
             if match is None:
                 return part.split.stop
-            return _before_comments(text, match.end()) if kind == "mol2" else match.end()
+            return _before_comments(text, match.end()) if pose_format == "mol2" else match.end()
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         is_empty = True
         for batch in self._parse(self.open(part, request), request):
             is_empty = False
             yield batch
-        whole_file = self._parse(self.head(part.path), request)
+        # A range may have no poses, but a file must have some. The first range checks this.
+        whole_file = self._parse(self.open_head(part.path), request)
         if is_empty and not part.start and next(whole_file, None) is None:
             raise InputError(
                 Message(
-                    f"{part.path} holds no poses in the {self.kind_of(part.path)} format; leave it"
-                    " out, or check ",
+                    f"{part.path} contains no poses in the {self.format_of(part.path)} format;"
+                    " leave it out, or check ",
                     Option("format"),
                     " and ",
                     Option("encoding"),
@@ -97,19 +106,26 @@ class PosesSource(EncodedSource):
             )
 
     def _parse(self, stream: TextStream, request: ScanRequest) -> Iterator[Batch]:
-        parser = kernel.parser_for(self.kind_of(stream.path))
+        parser = kernel.parser_for(self.format_of(stream.path))
+        # The final empty block tells the parser that the input has ended.
         for text, offset in chain(stream.blocks(), [Block(b"", 0)]):
-            stream.refuse_lone_cr(Block(text, offset))
-            columns, fault = parser.parse(text if text[-1:] in b"\n" else text + b"\n")
-            if fault:
-                raise stream.error(*fault)
+            stream.reject_lone_cr(Block(text, offset))
+            columns, error = parser.parse(text if text[-1:] in b"\n" else text + b"\n")
+            if error:
+                raise stream.error(*error)
             if rows := len(columns[0]):
-                named = dict(zip(_COLUMNS, columns, strict=True))
-                yield Batch({name: _finite(named[name]) for name in request.schema.names}, rows)
+                by_name = dict(zip(_COLUMNS, columns, strict=True))
+                yield Batch(
+                    {name: _non_finite_to_null(by_name[name]) for name in request.schema.names},
+                    rows,
+                )
 
 
 def _before_comments(text: mmap.mmap, position: int) -> int:
-    """Comments before a molecule hold its score, so they go with it."""
+    """Moves a cut in a MOL2 file back over the comments and blank lines before a molecule.
+
+    These comments contain the molecule's score, so they must be in the same range as the molecule.
+    """
     while position:
         start = text.rfind(b"\n", 0, position - 1) + 1
         line = text[start:position].removeprefix(codecs.BOM_UTF8)
@@ -119,8 +135,8 @@ def _before_comments(text: mmap.mmap, position: int) -> int:
     return position
 
 
-def _finite(values: NDArray[Any]) -> pa.Array:
-    """Null for a value that is not finite."""
+def _non_finite_to_null(values: NDArray[Any]) -> pa.Array:
+    """Converts floats to an Arrow array in which NaN and infinite values are null."""
     finite = np.isfinite(values)
     if finite.all():
         return from_numbers(values)

@@ -1,4 +1,9 @@
-"""A range of a text file as UTF-8, in blocks of whole records."""
+"""Reads a byte range of a text file as UTF-8, in blocks of complete records.
+
+All text sources read through `TextStream`. It decompresses and decodes the file, and builds error
+messages that name the file and the line. A *chunk* is the result of one read, and may end anywhere.
+A *block* ends at a record boundary.
+"""
 
 from __future__ import annotations
 
@@ -16,104 +21,116 @@ from mrgraph._kernels import text as kernel
 from mrgraph.errors import InputError, Message, Option, PythonOnly
 
 MAX_RECORD_BYTES = 1 << 30
-# A block and an unfinished record must fit one Arrow column between them.
+# A block and an unfinished record must together fit in one Arrow string column.
 _MAX_BLOCK_BYTES = 1 << 26
 
-_GLANCE_BYTES = 1 << 10
+# How much of the end of a chunk is searched for a line ending before the chunk is read.
+_PEEK_BYTES = 1 << 10
 _CODECS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_OTHER_ARCHIVES = (".xz", ".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".xlsx")
+_UNSUPPORTED_ARCHIVES = (".xz", ".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".xlsx")
 
 
 def compression_of(path: str) -> str | None:
-    if path.lower().endswith(_OTHER_ARCHIVES):
-        raise InputError(f"{path} must be unpacked first; these are read: {', '.join(_CODECS)}")
+    """Returns the Arrow codec for a file's extension, or None. Raises for unsupported archives."""
+    if path.lower().endswith(_UNSUPPORTED_ARCHIVES):
+        raise InputError(
+            f"{path} must be unpacked first; the supported extensions are {', '.join(_CODECS)}"
+        )
     return _CODECS.get(os.path.splitext(path)[1].lower())
 
 
-def shown(text: bytes | str) -> str:
-    """A piece of a file, short enough for a message."""
+def excerpt(text: bytes | str) -> str:
+    """Returns the start of the text in quotes, short enough for an error message."""
     start = text[:60] if isinstance(text, str) else text[:60].decode(errors="replace")
     return repr(start) + ("..." if len(text) > 60 else "")
 
 
 def decimal_hint(field: str, decimal: str) -> str | None:
-    """Advice, if the field is a number with the other decimal mark."""
+    """Returns advice if the field is a number with the other decimal mark, and otherwise None."""
     other = "," if decimal == "." else "."
     if re.fullmatch(rf"\s*[-+]?\d*[{other}]\d+([eEdD][-+]?\d+)?\s*", field):
         return Message(f"if {other!r} is the decimal mark, pass ", Option("decimal", other))
     return None
 
 
-def whole_lines(text: bytes) -> int:
+def complete_lines_length(text: bytes) -> int:
+    """Returns the length of the complete lines at the start of the text."""
     return text.rfind(b"\n") + 1
 
 
 class Block(NamedTuple):
+    """A piece of UTF-8 text from a stream."""
+
     text: bytes
-    # Where it starts in its stream.
+    # The stream offset of the first byte.
     offset: int
 
 
 @dataclass(frozen=True)
 class TextStream:
-    """Offsets count the stream's own bytes: decompressed, decoded, and without a BOM."""
+    """The text of a file, or of one byte range of a file.
+
+    A *stream offset* counts bytes from the start of the range, after decompression, conversion to
+    UTF-8, removal of a byte order mark (BOM) and any CRLF folding. It is not a position in the
+    file.
+    """
 
     path: str
     encoding: str
     errors: str
+    # The number of bytes to read at a time.
     block: int
     # Whether CRLF is read as LF.
     fold_crlf: bool = True
-    # Bytes of the file, which is uncompressed if either is set.
+    # The range, as positions in the file. A compressed file is always read whole.
     start: int = 0
     stop: int | None = None
-    # Whether bytes that are not UTF-8 raise. A reader that makes no text of them need not care.
+    # Whether invalid UTF-8 is an error. A reader that builds no strings may turn this off.
     validate: bool = True
 
-    def blocks(self, whole: Callable[[bytes], int] = whole_lines, skip: int = 0) -> Iterator[Block]:
-        """The text from offset `skip`, in blocks that are never empty.
+    def blocks(
+        self, complete_length: Callable[[bytes], int] = complete_lines_length, skip: int = 0
+    ) -> Iterator[Block]:
+        """Yields the text from the stream offset `skip` onwards, in non-empty blocks.
 
-        `whole(text)` is the length of the whole records that `text` starts with. Only the last
-        block may end otherwise.
+        `complete_length(text)` must return the length of the complete records at the start of
+        `text`. Only the last block may end with an incomplete record.
         """
-        waiting: list[bytes] = []
-        offset, size, tried = skip, 0, 0
+        pending: list[bytes] = []
+        offset, pending_bytes, searched_bytes = skip, 0, 0
         for chunk in self._chunks():
             chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
-            if whole is whole_lines and (end := whole_lines(chunk)):
-                is_whole = not size and end == len(chunk)
-                text = chunk if is_whole else b"".join([*waiting, memoryview(chunk)[:end]])
-                yield self._checked(Block(text, offset))
-                offset, waiting, size, tried = (
-                    offset + len(text),
-                    [chunk[end:]],
-                    len(chunk) - end,
-                    0,
-                )
+            # This fast path for lines needs no copy if a chunk consists of complete lines.
+            if complete_length is complete_lines_length and (end := complete_lines_length(chunk)):
+                is_complete = not pending_bytes and end == len(chunk)
+                text = chunk if is_complete else b"".join([*pending, memoryview(chunk)[:end]])
+                yield self._validated(Block(text, offset))
+                offset += len(text)
+                pending, pending_bytes, searched_bytes = [chunk[end:]], len(chunk) - end, 0
                 continue
-            waiting.append(chunk)
-            size += len(chunk)
-            # A long record is searched again only once it has doubled.
-            if size < 2 * tried and size <= MAX_RECORD_BYTES:
+            pending.append(chunk)
+            pending_bytes += len(chunk)
+            # For linear time, an unfinished record is searched again only after it has doubled.
+            if pending_bytes < 2 * searched_bytes and pending_bytes <= MAX_RECORD_BYTES:
                 continue
-            text = b"".join(waiting)
-            waiting.clear()
-            end = whole(text)
+            text = b"".join(pending)
+            pending.clear()
+            end = complete_length(text)
             if end:
-                yield self._checked(Block(text[:end], offset))
-            waiting.append(text[end:])
+                yield self._validated(Block(text[:end], offset))
+            pending.append(text[end:])
             offset += end
-            size = tried = size - end
-            if size > MAX_RECORD_BYTES:
-                raise self.too_long(offset)
-        text = b"".join(waiting)
-        end = whole(text)
+            pending_bytes = searched_bytes = pending_bytes - end
+            if pending_bytes > MAX_RECORD_BYTES:
+                raise self.record_too_long_error(offset)
+        text = b"".join(pending)
+        end = complete_length(text)
         for block in Block(text[:end], offset), Block(text[end:], offset + end):
             if block.text:
-                yield self._checked(block)
+                yield self._validated(block)
 
     def lines(self) -> Iterator[Block]:
-        """Each line with its ending. It is slow, and meant for a file's head."""
+        """Yields each line with its ending. This is slow, and is meant for the start of a file."""
         for text, offset in self.blocks():
             start = 0
             while start < len(text):
@@ -122,8 +139,8 @@ class TextStream:
                 start = end
 
     def line_at(self, offset: int) -> int:
-        """The file's line number, from 1. It reads the file again up to there."""
-        before = replace(self, start=0, stop=self.start)._raw() if self.start else ()
+        """Returns the file's line number, from 1, at a stream offset. It rereads the file."""
+        before = replace(self, start=0, stop=self.start)._raw_chunks() if self.start else ()
         line = 1 + sum(chunk.count(b"\n") for chunk in before)
         chunks = self._chunks()
         while offset > 0 and (chunk := next(chunks, None)) is not None:
@@ -132,18 +149,21 @@ class TextStream:
         return line
 
     def error(self, offset: int, reason: str) -> InputError:
+        """Returns an error that names the file and the line at a stream offset."""
         return InputError(Message(f"{self.path}, line {self.line_at(offset)}: ", reason))
 
-    def refuse_lone_cr(self, block: Block) -> None:
-        if (place := block.text.find(b"\r")) >= 0:
-            reason = "a line ends with a lone CR; save it with LF or CRLF"
-            raise self.error(block.offset + place, reason)
+    def reject_lone_cr(self, block: Block) -> None:
+        """Raises if the block contains a CR. The stream must have folded CRLF to LF."""
+        if (index := block.text.find(b"\r")) >= 0:
+            reason = "a line ends with a lone CR; save the file with LF or CRLF line endings"
+            raise self.error(block.offset + index, reason)
 
-    def too_long(self, offset: int) -> InputError:
+    def record_too_long_error(self, offset: int) -> InputError:
+        """Returns the error for a record at `offset` that exceeds the size limit."""
         reason = f"a record is longer than the limit of {MAX_RECORD_BYTES:,} bytes"
-        return self.error(offset, f"{reason}; check the file's line ends, delimiter and quotes")
+        return self.error(offset, f"{reason}; check the file's line endings, delimiter and quotes")
 
-    def _undecodable(self, line: int, cause: str) -> InputError:
+    def _decoding_error(self, line: int, cause: str) -> InputError:
         return InputError(
             Message(
                 f"{self.path}, line {line}: the text is not {self.encoding} ({cause}); name the"
@@ -154,51 +174,60 @@ class TextStream:
         )
 
     @property
-    def _is_decoded(self) -> bool:
+    def _needs_decoding(self) -> bool:
+        """Whether the bytes must go through a Python codec. Strict UTF-8 is only validated."""
         return (self.encoding, self.errors) != ("utf-8", "strict")
 
-    def _checked(self, block: Block) -> Block:
-        if self._is_decoded or not self.validate:
+    def _validated(self, block: Block) -> Block:
+        """Returns the block, after validating its UTF-8 if that is required."""
+        if self._needs_decoding or not self.validate:
             return block
         if (valid := kernel.valid_utf8_length(block.text)) < len(block.text):
             line = self.line_at(block.offset + valid)
-            raise self._undecodable(line, f"byte {block.text[valid]:#04x}")
+            raise self._decoding_error(line, f"byte {block.text[valid]:#04x}")
         return block
 
     def _chunks(self) -> Iterator[bytes]:
-        chunks = self._decoded() if self._is_decoded else self._raw()
+        """Yields the stream's text in chunks, with the BOM removed and CRLF folded if requested."""
+        chunks = self._decoded_chunks() if self._needs_decoding else self._raw_chunks()
         if self.start == 0:
             chunks = _without_bom(chunks)
-        return _without_crlf(chunks) if self.fold_crlf else chunks
+        return _with_crlf_folded(chunks) if self.fold_crlf else chunks
 
-    def _decoded(self) -> Iterator[bytes]:
+    def _decoded_chunks(self) -> Iterator[bytes]:
+        """Yields the chunks converted from the file's encoding to UTF-8."""
         decoder = codecs.getincrementaldecoder(self.encoding)(self.errors)
         lines = 0
-        for chunk in chain(self._raw(), [b""]):
+        for chunk in chain(self._raw_chunks(), [b""]):
             state = decoder.getstate()
             try:
                 text = decoder.decode(chunk, final=not chunk).encode()
             except UnicodeError as error:
                 if isinstance(error, UnicodeDecodeError):
-                    # The error's bytes end where the chunk does.
+                    # Count the lines before the bad byte. `error.object` ends where the chunk does,
+                    # but may start elsewhere.
                     decoder.setstate(state)
-                    good = max(len(chunk) - len(error.object) + error.start, 0)
+                    valid_bytes = max(len(chunk) - len(error.object) + error.start, 0)
                     decoder.errors = "replace"
-                    lines += decoder.decode(chunk[:good]).count("\n")
+                    lines += decoder.decode(chunk[:valid_bytes]).count("\n")
                 cause = getattr(error, "reason", str(error))
-                raise self._undecodable(self.line_at(0) + lines, cause) from None
+                raise self._decoding_error(self.line_at(0) + lines, cause) from None
             lines += kernel.count_records(text, b"\n", 1)[0]
             yield text
 
-    def _raw(self) -> Iterator[bytes]:
+    def _raw_chunks(self) -> Iterator[bytes]:
+        """Yields the range's bytes in chunks, decompressed but not decoded."""
         block = min(self.block, _MAX_BLOCK_BYTES)
         codec = compression_of(self.path)
         if codec:
-            with pa.OSFile(self.path) as packed, pa.CompressedInputStream(packed, codec) as stream:
+            with (
+                pa.OSFile(self.path) as compressed,
+                pa.CompressedInputStream(compressed, codec) as stream,
+            ):
                 try:
                     yield from iter(lambda: stream.read(block), b"")
                 except OSError as error:
-                    reason = f"is cut short, damaged or not {codec}: {error}"
+                    reason = f"is truncated, damaged or not {codec}: {error}"
                     raise InputError(f"{self.path} {reason}") from None
             return
         with open(self.path, "rb", buffering=0) as file:
@@ -206,10 +235,10 @@ class TextStream:
             position = file.seek(self.start)
             while position < stop:
                 size = min(block, stop - position)
-                if size > 2 * _GLANCE_BYTES:
-                    # A chunk of whole lines needs no copying later.
-                    glance = os.pread(file.fileno(), _GLANCE_BYTES, position + size - _GLANCE_BYTES)
-                    size -= _GLANCE_BYTES - (whole_lines(glance) or _GLANCE_BYTES)
+                if size > 2 * _PEEK_BYTES:
+                    # Ending the chunk at a line ending saves `blocks` a copy.
+                    tail = os.pread(file.fileno(), _PEEK_BYTES, position + size - _PEEK_BYTES)
+                    size -= _PEEK_BYTES - (complete_lines_length(tail) or _PEEK_BYTES)
                 chunk = file.read(size)
                 if not chunk:
                     raise InputError(f"{self.path} shrank while it was being read")
@@ -227,11 +256,12 @@ def _without_bom(chunks: Iterator[bytes]) -> Iterator[bytes]:
     yield from chunks
 
 
-def _without_crlf(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    held = b""
+def _with_crlf_folded(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Replaces CRLF with LF. A CR at the end of a chunk is carried over to the next chunk."""
+    carry = b""
     for chunk in chunks:
-        chunk, held = held + chunk, b""
+        chunk, carry = carry + chunk, b""
         if chunk.endswith(b"\r"):
-            chunk, held = chunk[:-1], b"\r"
+            chunk, carry = chunk[:-1], b"\r"
         yield kernel.crlf_to_lf(chunk) if b"\r" in chunk else chunk
-    yield held
+    yield carry

@@ -1,4 +1,4 @@
-"""Lines, groups of lines, and records between delimiters."""
+"""Reads text files, in which a record is a line, a group of lines, or text between delimiters."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,12 +11,14 @@ from mrgraph.data.columns import from_buffers
 from mrgraph.errors import Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
-from mrgraph.runtime.io.sources.encoded import EncodedSource, after_lines
-from mrgraph.runtime.io.sources.stream import whole_lines
+from mrgraph.runtime.io.sources.encoded import EncodedSource, position_after_lines
+from mrgraph.runtime.io.sources.stream import complete_lines_length
 
 
 @frozen
 class TextSource(EncodedSource):
+    """The source of `read_text`. Each record is a string."""
+
     delimiter: str = "\n"
     lines_per_record: int = 1
 
@@ -33,34 +35,42 @@ class TextSource(EncodedSource):
         return self.lines_per_record > 1
 
     def summarize(self, part: SplitRange, request: ScanRequest) -> int:
-        """The number of lines."""
+        """Returns the number of lines in the range."""
         blocks = self.open(super().align(part, (), None), request).blocks()
         return sum(kernel.count_records(block.text, b"\n", 1)[0] for block in blocks)
 
     def align(self, part: SplitRange, earlier: Sequence[int], own: int | None) -> SplitRange:
+        """Aligns the range to lines, and then moves each end forward to the start of a record."""
         part = super().align(part, earlier, own)
-        lines, period = sum(earlier), self.lines_per_record
+        lines, record_lines = sum(earlier), self.lines_per_record
         if earlier:
-            part = part._replace(start=after_lines(part.path, part.start, -lines % period))
+            part = part._replace(
+                start=position_after_lines(part.path, part.start, -lines % record_lines)
+            )
         if own is not None:
-            part = part._replace(stop=after_lines(part.path, part.stop, -(lines + own) % period))
+            part = part._replace(
+                stop=position_after_lines(part.path, part.stop, -(lines + own) % record_lines)
+            )
         return part
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
-        stream, period = self.open(part, request), self.lines_per_record
-        are_lines = self.terminator == b"\n" and period == 1
-        for text, offset in stream.blocks(whole_lines if are_lines else self._whole):
-            if period > 1 and not self._whole(text):
+        stream, record_lines = self.open(part, request), self.lines_per_record
+        records_are_lines = self.terminator == b"\n" and record_lines == 1
+        for text, offset in stream.blocks(
+            complete_lines_length if records_are_lines else self._complete_records_length
+        ):
+            if record_lines > 1 and not self._complete_records_length(text):
                 lines = text.removesuffix(b"\n").count(b"\n") + 1
-                if lines < period and text.isspace():
+                if lines < record_lines and text.isspace():
                     return
-                if lines < period:
-                    reason = f"the file ends after {lines} of a record's {period} lines"
+                if lines < record_lines:
+                    reason = f"the file ends after {lines} of a record's {record_lines} lines"
                     raise stream.error(
                         offset, Message(f"{reason} (", Option("lines_per_record"), ")")
                     )
-            offsets, joined = kernel.split_records(text, self.terminator, period)
+            offsets, joined = kernel.split_records(text, self.terminator, record_lines)
             yield Batch.of_records(from_buffers(pa.string(), len(offsets) - 1, offsets, joined))
 
-    def _whole(self, text: bytes) -> int:
+    def _complete_records_length(self, text: bytes) -> int:
+        """Returns the length of the complete records at the start of the text."""
         return kernel.count_records(text, self.terminator, self.lines_per_record)[1]
