@@ -1,4 +1,4 @@
-"""What a plan asks of the ranks, for ordering and admitting jobs."""
+"""Estimates the resources that a plan needs, so that the job queue can order and admit jobs."""
 
 from typing import NamedTuple
 
@@ -9,20 +9,23 @@ from mrgraph.lowering.rules.scan import Scan, SourceOp
 
 
 class ResourceEstimate(NamedTuple):
-    # Bytes that its sources give, over all ranks.
+    """A job's estimated input size and memory use, and the memory limit, all in bytes."""
+
+    # The output of the plan's sources, summed over all ranks.
     size: float
-    # Bytes that the busiest rank receives and may have to hold, and bytes that a rank may use.
+    # The data that the busiest rank receives in exchanges, and may have to hold.
     memory: float
+    # The memory that one rank may use.
     room: int
 
 
-def estimate_resources(plan: Plan, room: int) -> ResourceEstimate:
+def estimate_resources(plan: Plan, memory_limit: int) -> ResourceEstimate:
     exchanges = [op for op in plan.ops() if isinstance(op, Exchange)]
     size = sum(op.size.bytes for op in plan.ops() if _is_source(op))
     memory = sum(
         op.size.bytes / (1 if op.route in ("all", "root") else plan.ranks) for op in exchanges
     )
-    return ResourceEstimate(size, memory, room)
+    return ResourceEstimate(size, memory, memory_limit)
 
 
 def _is_source(op: Op) -> bool:

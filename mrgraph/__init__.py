@@ -1,4 +1,7 @@
-"""A Dask-style task graph compiler that targets MPI."""
+"""A Dask-style task graph compiler that targets MPI.
+
+The public names are listed in `mrgraph.exports`, and each is imported on first use.
+"""
 
 import importlib as _importlib
 import os as _os
@@ -12,12 +15,12 @@ from mrgraph.runtime.launch.launcher import (
 
 __version__ = "0.1.0"
 
-# Python started in the root of a checkout imports this folder, and not the installed package. The
-# compiled kernels are only in the installed package, so it is searched too.
+# When Python starts in the root of a checkout, it imports this folder instead of the installed
+# package. Only the installed package has the compiled kernels, so it is searched too.
 if _os.path.islink(_os.path.join(_os.path.dirname(__file__), "runtime")):
     __path__ = _importlib.import_module("pkgutil").extend_path(__path__, __name__)
 
-# Before NumPy loads, so that its threads can be limited.
+# This must run before NumPy is imported, so that it can limit NumPy's threads.
 _prepare_process()
 if _launch := _current_launch():
     from mrgraph.runtime.transport.exit_hooks import install_exit_hooks as _install_exit_hooks
@@ -31,7 +34,7 @@ else:
     __all__ = sorted(_MODULE_OF)
 
     def __getattr__(name: str) -> object:
-        """Loads a name on first use: a job pays for importing only the verbs that it calls."""
+        """Imports a public name on first use, so that a job loads only the modules it needs."""
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'mrgraph' has no attribute {name!r}")
         with _gc_paused():

@@ -1,7 +1,8 @@
 """The exceptions that mrgraph raises, and the messages that mention options.
 
-An option is `skip_rows=1` in Python and `--skip-rows 1` on the command line. So an error that
-mentions one is given a `Message` in place of plain text, which keeps the option as data.
+An option is spelled `skip_rows=1` in Python and `--skip-rows 1` on the command line. An error that
+mentions an option therefore carries a `Message`, which keeps the option as data, instead of plain
+text.
 """
 
 from __future__ import annotations
@@ -10,21 +11,21 @@ from typing import Any, Self
 
 
 class MrgraphError(Exception):
-    """The base of mrgraph's own exceptions."""
+    """The base class of mrgraph's own exceptions."""
 
 
 class InputError(MrgraphError, ValueError):
-    """A file cannot be read as asked. The message names the file, the place and the cause."""
+    """A file cannot be read as requested. The message gives the file, position and cause."""
 
 
 class CollectiveError(MrgraphError):
-    """The ranks fell out of step: they made different collective calls, or one timed out."""
+    """The ranks made different collective calls, or a rank timed out waiting for the others."""
 
 
 class TaskError(MrgraphError):
-    """A run failed on some rank. Every rank raises it, and the context stays usable.
+    """A run failed on some rank. Every rank raises this error, and the context stays usable.
 
-    `__cause__` is the first exception itself, where that survives pickling.
+    `__cause__` is the original exception, if that exception can be pickled.
     """
 
     def __init__(self, rank: int, node: str, line: str, reason: str, traceback: str) -> None:
@@ -41,7 +42,7 @@ class TaskError(MrgraphError):
 
 
 class Option:
-    """An option that a message mentions, with the value that it suggests, or `...` for none."""
+    """An option that a message mentions. `value` is the suggested value, or `...` for none."""
 
     def __init__(self, name: str, value: Any = ...) -> None:
         self.name = name
@@ -52,7 +53,7 @@ class Option:
 
 
 class PythonOnly:
-    """A part of a message that the command line leaves out, as its users cannot follow it."""
+    """A part of a message that applies only to the Python API, so the command line omits it."""
 
     def __init__(self, *parts: str | Option) -> None:
         self.message = Message(*parts)
@@ -75,7 +76,8 @@ class Message(str):
     """An error's text as Python users see it, which also keeps the parts that it was joined from.
 
     It is a `str`, so any exception type can carry it, including OSError as its `strerror`. To
-    extend a message, make it a part of another: an f-string would keep only its text.
+    extend a message, make it a part of another Message, because an f-string would keep only its
+    text.
     """
 
     parts: tuple[str | Option | PythonOnly | CommandLineOnly, ...]
@@ -102,7 +104,7 @@ class Message(str):
 
 
 def message_of(error: BaseException) -> Message:
-    """Returns an exception's message. That of an OSError has no error number or file name."""
+    """Returns an exception's message. For an OSError, it omits the error number and file name."""
     if isinstance(error, OSError) and error.strerror:
         return Message(error.strerror)
     if len(error.args) == 1 and isinstance(error.args[0], Message):

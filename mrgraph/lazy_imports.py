@@ -1,4 +1,4 @@
-"""Puts off imports until they are needed, because every rank pays for every import."""
+"""Helpers that defer imports until they are needed, because every rank pays for every import."""
 
 import contextlib
 import gc
@@ -11,7 +11,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def gc_paused() -> Iterator[None]:
-    """Pauses the cycle collector during an import, which makes many objects but no garbage."""
+    """Pauses the garbage collector during an import, which creates many objects but no garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -22,7 +22,7 @@ def gc_paused() -> Iterator[None]:
 
 
 def submodule_loader(package: str) -> Callable[[str], ModuleType]:
-    """A `__getattr__` for a package, which imports each of its modules on first use (PEP 562)."""
+    """Returns a package's `__getattr__`, which imports each submodule on first use (PEP 562)."""
 
     def load(name: str) -> ModuleType:
         try:

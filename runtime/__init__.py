@@ -1,1 +1,1 @@
-"""One rank's share of a run."""
+"""The runtime, which executes a physical plan on each rank and moves data between the ranks."""

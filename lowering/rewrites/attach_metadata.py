@@ -1,4 +1,4 @@
-"""Puts what rank 0 found out into the nodes that asked, so that later rewrites carry it along."""
+"""Stores the metadata that rank 0 collected in the nodes, so that later rewrites preserve it."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from mrgraph.lowering.context import PlanningContext
 
 def attach_metadata(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
     def attach(node: Node, original: Node) -> Node:
-        known = original in context.metadata
-        return node.replace(metadata=context.metadata[original]) if known else node
+        has_metadata = original in context.metadata
+        return node.replace(metadata=context.metadata[original]) if has_metadata else node
 
     return transform(sinks, attach) if context.metadata else sinks

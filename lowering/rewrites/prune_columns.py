@@ -1,4 +1,4 @@
-"""Leaves out the columns that no result depends on: unread, uncomputed and unsent."""
+"""Column pruning, which avoids reading, computing and sending columns that no result depends on."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,55 +13,68 @@ from mrgraph.ir.scan import Scan
 from mrgraph.ir.sort import Sort
 from mrgraph.ir.sources import FromLocalTable
 
-# These hold or move whole rows, so a selection goes ahead of them.
-_CARRIERS = (Concat, Repartition, Sample, Sort)
+# These nodes buffer or move whole rows, so a projection is inserted before them.
+_WHOLE_ROW_NODES = (Concat, Repartition, Sample, Sort)
 
 
 def prune_columns(sinks: Sequence[Node]) -> Sequence[Node]:
-    present = columns_by_node(sinks)
-    if not any(present.values()):
+    """Returns the graph without the columns that no sink needs.
+
+    A first pass, from the sinks to the sources, finds the columns that each node must keep. A
+    second pass rebuilds the nodes with only those columns.
+    """
+    original_columns = columns_by_node(sinks)
+    if not any(original_columns.values()):
         return sinks
-    wanted: dict[Node, set[str]] = {node: set() for node in present}
+    required: dict[Node, set[str]] = {node: set() for node in original_columns}
     kept: dict[Node, Names] = {}
     for sink in sinks:
-        wanted[sink].update(present[sink] or ())
-    for node, names in reversed(present.items()):
-        kept[node] = names and tuple(name for name in names if name in wanted[node])
+        required[sink].update(original_columns[sink] or ())
+    for node, names in reversed(original_columns.items()):
+        kept[node] = names and tuple(name for name in names if name in required[node])
         may_be_empty = isinstance(node, Scan) and node.source.reads_zero_columns
         if names and not kept[node] and not may_be_empty:
             kept[node] = names[:1]  # Other nodes need a column to carry the number of rows.
-        narrowed = _narrowed(node, kept[node])
+        narrowed = _narrow(node, kept[node])
         for port, source in enumerate(node.inputs):
-            read = _reads(narrowed, port, kept[node])
-            wanted[source].update((present[source] or ()) if read is None else read)
+            needed = _required_input_columns(narrowed, port, kept[node])
+            required[source].update((original_columns[source] or ()) if needed is None else needed)
 
-    # The names that each rebuilt node gives, and one selection for all who need the same.
-    gives: dict[Node, Names] = {}
+    # The columns of each rebuilt node. Consumers that need the same columns share one projection.
+    output_columns: dict[Node, Names] = {}
     selections: dict[tuple[Node, Names], Node] = {}
 
-    def selected(source: Node, names: tuple[str, ...], reader: Node) -> Node:
-        if gives[source] in (None, names):
+    def select(source: Node, names: tuple[str, ...], consumer: Node) -> Node:
+        if output_columns[source] in (None, names):
             return source
         if (source, names) not in selections:
-            made = selections[source, names] = mapped(source, selection(names, reader.origin))
-            gives[made] = names
+            projection = selections[source, names] = mapped(
+                source, selection(names, consumer.origin)
+            )
+            output_columns[projection] = names
         return selections[source, names]
 
     def rebuild(node: Node, original: Node) -> Node:
-        node = _narrowed(node, kept[original])
-        if isinstance(node, _CARRIERS) and (read := _reads(node, 0, kept[original])):
-            names = tuple(name for name in present[original] or () if name in read)
-            node = node.replace(inputs=tuple(selected(s, names, node) for s in node.inputs))
-        gives[node] = node.columns(*(gives[source] for source in node.inputs))
-        # An `assign` whose old column was pruned would put the new one last.
-        in_order = tuple(name for name in present[original] or () if name in (gives[node] or ()))
-        return selected(node, in_order, node) if isinstance(node, Map) and in_order else node
+        node = _narrow(node, kept[original])
+        if isinstance(node, _WHOLE_ROW_NODES) and (
+            needed := _required_input_columns(node, 0, kept[original])
+        ):
+            names = tuple(name for name in original_columns[original] or () if name in needed)
+            node = node.replace(inputs=tuple(select(s, names, node) for s in node.inputs))
+        output_columns[node] = node.columns(*(output_columns[source] for source in node.inputs))
+        # Restore the column order. An `assign` that replaces a pruned column would put it last.
+        in_order = tuple(
+            name
+            for name in original_columns[original] or ()
+            if name in (output_columns[node] or ())
+        )
+        return select(node, in_order, node) if isinstance(node, Map) and in_order else node
 
     return transform(sinks, rebuild)
 
 
-def _narrowed(node: Node, kept: Names) -> Node:
-    """The node without the work of making other columns."""
+def _narrow(node: Node, kept: Names) -> Node:
+    """Returns the node without the work of producing columns that are not in `kept`."""
     if kept is None:
         return node
     match node:
@@ -72,14 +85,14 @@ def _narrowed(node: Node, kept: Names) -> Node:
         case Merge(outputs=outputs) if outputs and len(kept) < len(outputs):
             return node.replace(outputs=tuple(column for column in outputs if column[0] in kept))
         case Map(steps=(Project(outputs=outputs) as step,)):
-            made = tuple(column for column in outputs if column[0] in kept)
-            if len(made) < len(outputs):
-                return node.replace(steps=(replace(step, outputs=made),))
+            kept_outputs = tuple(column for column in outputs if column[0] in kept)
+            if len(kept_outputs) < len(outputs):
+                return node.replace(steps=(replace(step, outputs=kept_outputs),))
     return node
 
 
-def _reads(node: Node, port: int, kept: Names) -> Iterable[str] | None:
-    """The columns that a node needs of one input, to give `kept`. None for all."""
+def _required_input_columns(node: Node, port: int, kept: Names) -> Iterable[str] | None:
+    """Returns the columns that a node needs from one input to produce `kept`, or None for all."""
     match node:
         case Merge():
             return node.required_columns(port)
@@ -90,8 +103,8 @@ def _reads(node: Node, port: int, kept: Names) -> Iterable[str] | None:
         case _ if kept is None:
             return None
         case Map(steps=(Project(outputs=outputs, keeps_others=keeps_others),)):
-            rest = set(kept).difference(dict(outputs)) if keeps_others else set()
-            return rest.union(*(columns_of(expr) for _, expr in outputs))
+            passed_through = set(kept).difference(dict(outputs)) if keeps_others else set()
+            return passed_through.union(*(columns_of(expr) for _, expr in outputs))
         case Map(steps=(Filter(condition=condition),)):
             return {*kept, *columns_of(condition)}
         case Sort(by=keys) | Repartition(keys=keys):

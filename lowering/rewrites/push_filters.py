@@ -1,7 +1,8 @@
-"""Moves the terms of Table filters towards the sources, and into the readers.
+"""Predicate pushdown, which moves Table filters towards the sources and into the scans.
 
-Only terms that cannot raise move: any other might meet a row that a merge or an earlier filter
-would have dropped. No term passes a node that something else reads too.
+Each filter is split at its `&` operators into predicates, which move separately. Only predicates
+that cannot raise are moved, because any other might fail on a row that a merge or an earlier filter
+would have dropped. No predicate moves past a node that has more than one consumer.
 """
 
 import functools
@@ -21,42 +22,52 @@ from mrgraph.ir.node import Node, Origin, count_uses, transform
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.sort import Sort, TopK
 
-# Keeps planning linear, however long a chain of filters is.
-_MAX_MOVING = 32
+# This limit keeps planning time linear, however long a chain of filters is.
+_MAX_PUSHED_PREDICATES = 32
 
 
-class _Term(NamedTuple):
+class _Predicate(NamedTuple):
+    """One conjunct of a filter's condition, with the origin of that filter."""
+
     condition: Expr
     origin: Origin
 
 
 def push_filters(sinks: Sequence[Node]) -> Sequence[Node]:
+    """Returns the graph with each predicate applied as early as possible.
+
+    A scan that uses predicates also gets the disjunction of its consumers' predicates, if every
+    consumer has some. The filters still follow the scan, because it need not apply them exactly.
+    """
     uses = count_uses(sinks)
     if not any(map(_filter_of, uses)):
         return sinks
-    # The terms that each reader wants of a node; and those that stop at a port, or after a node.
-    asked: dict[Node, list[list[_Term]]] = defaultdict(list)
-    before: dict[Node, list[list[_Term]]] = {}
-    after: dict[Node, list[_Term]] = {}
+    # The predicates that each of a node's consumers pushes towards the node.
+    requested: dict[Node, list[list[_Predicate]]] = defaultdict(list)
+    # The predicates that stop before each port of a node, and those that stop after the node.
+    filters_before: dict[Node, list[list[_Predicate]]] = {}
+    filters_after: dict[Node, list[_Predicate]] = {}
     for node in reversed(uses):
-        arrived = asked[node][0] if uses[node] == 1 and asked[node] else []
-        passed, after[node] = _pass_through(node, arrived)
-        before[node] = []
-        for source, terms in zip(node.inputs, passed, strict=True):
-            asked[source].append(terms)
-            before[node].append(terms if uses[source] > 1 else [])
+        incoming = requested[node][0] if uses[node] == 1 and requested[node] else []
+        passed, filters_after[node] = _pass_through(node, incoming)
+        filters_before[node] = []
+        for source, predicates in zip(node.inputs, passed, strict=True):
+            requested[source].append(predicates)
+            filters_before[node].append(predicates if uses[source] > 1 else [])
 
     def rebuild(node: Node, original: Node) -> Node:
-        if any(before[original]):
-            node = node.replace(inputs=tuple(map(_filtered, node.inputs, before[original])))
+        if any(filters_before[original]):
+            node = node.replace(
+                inputs=tuple(map(_add_filters, node.inputs, filters_before[original]))
+            )
         if _filter_of(node):
             node = node.inputs[0]
         elif isinstance(node, Scan) and node.source.uses_predicate:
-            wishes = asked[original]
-            if len(wishes) == uses[original] and all(wishes):
-                either = functools.reduce(operator.or_, map(_all_of, wishes))
-                node = node.replace(predicate=either)
-        return _filtered(node, after[original])
+            per_consumer = requested[original]
+            if len(per_consumer) == uses[original] and all(per_consumer):
+                disjunction = functools.reduce(operator.or_, map(_conjunction, per_consumer))
+                node = node.replace(predicate=disjunction)
+        return _add_filters(node, filters_after[original])
 
     return transform(sinks, rebuild)
 
@@ -66,45 +77,55 @@ def _filter_of(node: Node) -> Filter | None:
     return step if isinstance(step, Filter) else None
 
 
-def _pass_through(node: Node, terms: list[_Term]) -> tuple[list[list[_Term]], list[_Term]]:
-    """The terms for each input, and those that stay."""
+def _pass_through(
+    node: Node, predicates: list[_Predicate]
+) -> tuple[list[list[_Predicate]], list[_Predicate]]:
+    """Returns the predicates to push to each input, and those that must stay after the node."""
     if step := _filter_of(node):
-        moving: list[_Term] = []
-        staying: list[_Term] = []
+        pushed: list[_Predicate] = []
+        remaining: list[_Predicate] = []
         for condition in conjuncts(step.condition):
-            moves = len(moving) + len(terms) < _MAX_MOVING and _cannot_raise(condition)
-            (moving if moves else staying).append(_Term(condition, step.origin))
-        return [moving + terms], staying
-    passed: list[list[_Term]] = [[] for _ in node.inputs]
-    staying = []
-    for term in terms:
-        names = columns_of(term.condition)
-        sources = {port: _sources(node, port, names) for port in range(len(node.inputs))}
-        ports = [port for port, found in sources.items() if names and len(found) == len(names)]
+            below_limit = len(pushed) + len(predicates) < _MAX_PUSHED_PREDICATES
+            can_push = below_limit and _cannot_raise(condition)
+            (pushed if can_push else remaining).append(_Predicate(condition, step.origin))
+        return [pushed + predicates], remaining
+    passed: list[list[_Predicate]] = [[] for _ in node.inputs]
+    remaining = []
+    for predicate in predicates:
+        names = columns_of(predicate.condition)
+        equivalents_by_port = {
+            port: _input_equivalents(node, port, names) for port in range(len(node.inputs))
+        }
+        ports = [
+            port
+            for port, equivalents in equivalents_by_port.items()
+            if names and len(equivalents) == len(names)
+        ]
         for port in ports:
-            passed[port].append(term._replace(condition=substitute(term.condition, sources[port])))
+            condition = substitute(predicate.condition, equivalents_by_port[port])
+            passed[port].append(predicate._replace(condition=condition))
         if not ports:
-            staying.append(term)
-    return passed, staying
+            remaining.append(predicate)
+    return passed, remaining
 
 
-def _sources(node: Node, port: int, names: frozenset[str]) -> Mapping[str, Expr]:
-    """Those of the node's columns that can as well be tested on one input, as they are there."""
-    same = {name: Col(name=name) for name in names}
+def _input_equivalents(node: Node, port: int, names: frozenset[str]) -> Mapping[str, Expr]:
+    """Maps each of `names` that can be filtered before the node to its column in one input."""
+    unchanged = {name: Col(name=name) for name in names}
     match node:
         case Map(steps=(Project(outputs=outputs, keeps_others=keeps_others),)):
-            made = (same if keeps_others else {}) | dict(outputs)
-            return {name: made[name] for name in names if isinstance(made.get(name), Col)}
+            projected = (unchanged if keeps_others else {}) | dict(outputs)
+            return {name: projected[name] for name in names if isinstance(projected.get(name), Col)}
         case Combine(tabular=True, keys=keys):
-            return {name: same[name] for name in names if keys is None or name in keys}
+            return {name: unchanged[name] for name in names if keys is None or name in keys}
         case Merge(outputs=outputs) if outputs and not node.keeps_unmatched(LEFT + RIGHT - port):
             return {n: Col(name=old) for n, side, old in outputs if side == port and n in names}
         case Sort() if not isinstance(node, TopK):
-            return same
+            return unchanged
         case Repartition(keys=keys) if keys:
-            return same
+            return unchanged
         case Concat():
-            return same
+            return unchanged
     return {}
 
 
@@ -113,11 +134,12 @@ def _cannot_raise(condition: Expr) -> bool:
     return not any(part.definition.can_raise for part in parts if isinstance(part, Call))
 
 
-def _all_of(terms: Sequence[_Term]) -> Expr:
-    return functools.reduce(operator.and_, (term.condition for term in terms))
+def _conjunction(predicates: Sequence[_Predicate]) -> Expr:
+    return functools.reduce(operator.and_, (predicate.condition for predicate in predicates))
 
 
-def _filtered(node: Node, terms: Sequence[_Term]) -> Node:
-    for origin, together in groupby(terms, lambda term: term.origin):
-        node = mapped(node, Filter(origin=origin, condition=_all_of(list(together))))
+def _add_filters(node: Node, predicates: Sequence[_Predicate]) -> Node:
+    """Returns the node followed by one filter for each run of predicates with the same origin."""
+    for origin, group in groupby(predicates, lambda predicate: predicate.origin):
+        node = mapped(node, Filter(origin=origin, condition=_conjunction(list(group))))
     return node

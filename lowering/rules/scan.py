@@ -1,4 +1,8 @@
-"""Lowers a scan, along with the passes that ranks need before they can share a split."""
+"""Lowers a scan to a physical operator, preceded by any passes that it needs.
+
+When several ranks read ranges of one split, they may first have to find the record boundaries, or
+count the records in the earlier ranges. Each such pass ends in an all-gather of its statistics.
+"""
 
 from mrgraph.ir import scan as logical
 from mrgraph.ir.node import frozen
@@ -27,7 +31,7 @@ class SourceOp(Op):
         return sum(split.weight for split in self.listing.splits)
 
     def parallelism(self, ranks: int) -> int:
-        """Returns fewer than `ranks` if the splits cannot be cut, as with compressed files."""
+        """Returns how many ranks can read. Splits such as compressed files cannot be divided."""
         return max(1, min(ranks, sum(split.max_ranges for split in self.listing.splits)))
 
     def seconds(self, machine: Machine) -> float:
@@ -36,7 +40,7 @@ class SourceOp(Op):
 
 @frozen
 class FindRecordBoundaries(SourceOp):
-    """Tells what the next ranks need to find where their first records begin."""
+    """Summarizes this rank's last range, so that later ranks can find their first records."""
 
     def label(self) -> str:
         return f"find where records begin in {self.scan.source.name}"
@@ -47,7 +51,7 @@ class FindRecordBoundaries(SourceOp):
 
 @frozen
 class CountRecords(SourceOp):
-    """Tells how many records come before the next rank's in the split that they share."""
+    """Counts the records in this rank's last range, so that later ranks can number theirs."""
 
     def label(self) -> str:
         return f"count records in {self.scan.source.name}"
@@ -55,7 +59,7 @@ class CountRecords(SourceOp):
 
 @frozen
 class Scan(SourceOp):
-    """Yields this rank's rows. If its layout is partitioned, each split goes to its own rank."""
+    """Yields this rank's rows. If the layout is partitioned, `Split.rank` reads each split."""
 
     @property
     def kind(self) -> str:
@@ -80,8 +84,8 @@ def lower_scan(node: logical.Scan, planner: Planner) -> Op:
         for pass_type in passes:
             op = pass_type(inputs=statistics, origin=node.origin, size=STATISTICS_SIZE, scan=node)
             statistics += (all_gather(op, node.origin),)
-    added = _POSITION_BYTES if position_column else 0
+    added_bytes_per_row = _POSITION_BYTES if position_column else 0
     if path_column:
-        added += max((len(split.path) for split in listing.splits), default=0)
-    size = Size(listing.rows, listing.bytes + listing.rows * added, listing.bounded)
+        added_bytes_per_row += max((len(split.path) for split in listing.splits), default=0)
+    size = Size(listing.rows, listing.bytes + listing.rows * added_bytes_per_row, listing.bounded)
     return Scan(inputs=statistics, origin=node.origin, layout=layout, size=size, scan=node)

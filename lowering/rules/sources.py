@@ -10,7 +10,7 @@ from mrgraph.lowering.planner import Planner
 
 @frozen
 class FromLocal(Op):
-    """This rank's own records."""
+    """Yields the records that this rank passed to `from_local`."""
 
     local: logical.LocalRecords
 
@@ -20,7 +20,7 @@ class FromLocal(Op):
 
 @frozen
 class FromLocalTable(Op):
-    """This rank's own columns, as NumPy and Arrow arrays."""
+    """Yields the rows of the NumPy and Arrow arrays that this rank passed to `from_local_table`."""
 
     arrays: dict[str, Any]
 

@@ -1,4 +1,8 @@
-"""Each rank stages a part, and rank 0 publishes the folder once it has heard of them all."""
+"""Lowers a write to two operators, with a gather between them.
+
+Each rank writes its part file to a hidden staging folder. Rank 0 gathers the descriptions of all
+the parts, and then publishes the folder by renaming it.
+"""
 
 import os
 
@@ -25,7 +29,7 @@ class WritePart(Op):
 
 @frozen
 class Publish(Op):
-    """Gives the staged folder its name, after the whole run has succeeded."""
+    """Renames the staging folder to the output's path, after the whole run has succeeded."""
 
     write: logical.Write
     # The operator whose rows were written.
@@ -36,12 +40,14 @@ class Publish(Op):
 
 
 def lower_write(node: logical.Write, planner: Planner, source: Op) -> Op:
+    """Lowers a write. Raises if its folder equals, contains or lies in that of another output."""
     path, origin = node.metadata or node.path, node.origin
-    for other, by in planner.outputs.items():
-        if os.path.commonpath([path, other]) in (path, other):
+    for other_path, other_origin in planner.outputs.items():
+        if os.path.commonpath([path, other_path]) in (path, other_path):
             raise ValueError(
-                f"{by.verb} at {by.place} writes {other}, and {origin.verb} at {origin.place}"
-                f" writes {path}: each output needs a folder of its own"
+                f"{other_origin.verb} at {other_origin.place} writes {other_path},"
+                f" and {origin.verb} at {origin.place} writes {path}:"
+                " each output needs a folder of its own"
             )
     planner.outputs[path] = origin
     part = WritePart(inputs=(source,), origin=origin, size=STATISTICS_SIZE, write=node)

@@ -1,4 +1,4 @@
-"""Collections from data in memory, and from other collections."""
+"""The functions that build a collection from data in memory, or from other collections."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -20,41 +20,48 @@ C = TypeVar("C", bound=Bag[Any] | Table)
 
 
 def from_sequence(records: Iterable[T]) -> Bag[T]:
-    """A Bag of records that every rank has, in the same order."""
-    listed: Any = records if isinstance(records, range | np.ndarray) else list(records)
+    """Returns a Bag of `records`. Every rank must pass the same records in the same order."""
+    sequence: Any = records if isinstance(records, range | np.ndarray) else list(records)
     if isinstance(records, set | frozenset):
-        # A set's own order differs between processes.
-        listed = [listed[row] for row in keys.sort_order([listed])]
-    return Bag(Scan(origin=caller_origin("from_sequence"), source=SequenceSource(records=listed)))
+        # A set's iteration order differs between processes, so its records are sorted.
+        sequence = [sequence[row] for row in keys.sort_order([sequence])]
+    return Bag(Scan(origin=caller_origin("from_sequence"), source=SequenceSource(records=sequence)))
 
 
 def from_local(records: Iterable[T]) -> Bag[T]:
-    """A Bag of each rank's own records. An iterator is read as the run goes, and only once."""
+    """Returns a Bag of the records that each rank passes, which may differ between ranks.
+
+    An iterator is consumed lazily during the run, so only one run can read it.
+    """
     if not isinstance(records, Iterable):
         raise TypeError(f"from_local expects an iterable, not {type(records).__name__}")
     return Bag(FromLocal(origin=caller_origin("from_local"), local=LocalRecords(records)))
 
 
 def from_table(data: Any) -> Table:
-    """A Table of data that every rank has: a dict of arrays, or any source of an Arrow stream."""
-    return _table(data, "from_table", local=False)
+    """Returns a Table of `data`. Every rank must pass the same data.
+
+    `data` is a dict of arrays, or any object that provides an Arrow stream.
+    """
+    return _build_table(data, "from_table", local=False)
 
 
 def from_local_table(data: Any) -> Table:
-    """A Table of each rank's own data, with the same columns and types on all.
+    """Returns a Table of the rows that each rank passes, which may differ between ranks.
 
-    NumPy arrays are borrowed: a run reads what they hold at that time.
+    The columns and their types must be the same on all ranks. Numeric and boolean NumPy arrays are
+    not copied, so a run reads the values that they hold at the time of the run.
     """
-    return _table(data, "from_local_table", local=True)
+    return _build_table(data, "from_local_table", local=True)
 
 
-def _table(data: Any, verb: str, local: bool) -> Table:
+def _build_table(data: Any, verb: str, local: bool) -> Table:
     if not isinstance(data, Mapping):
         table = tables.as_arrow_table(data)
         data = dict(zip(table.column_names, table.columns, strict=True))
     if not data:
         raise ValueError(f"{verb} needs at least one column")
-    data = {name: _borrow(name, values) for name, values in data.items()}
+    data = {name: _typed_column(name, values) for name, values in data.items()}
     tables.check_lengths(data)
     schema = tables.from_user({name: values[:0] for name, values in data.items()}).schema
     assert schema is not None
@@ -64,29 +71,35 @@ def _table(data: Any, verb: str, local: bool) -> Table:
     return Table(Scan(origin=origin, source=TableSource(arrays=data, schema=schema)))
 
 
-def _borrow(name: str, values: Any) -> Any:
-    """Arrays whose type is fixed stay as they are; any other column gets its type now."""
-    fixed = type(values) is np.ndarray and values.ndim and values.dtype.kind in "iufb"
-    if fixed or isinstance(values, pa.Array | pa.ChunkedArray):
+def _typed_column(name: str, values: Any) -> Any:
+    """Returns a numeric NumPy array or an Arrow array as it is, and converts any other column.
+
+    Converting a column here fixes its type when the graph is built.
+    """
+    has_fixed_type = type(values) is np.ndarray and values.ndim and values.dtype.kind in "iufb"
+    if has_fixed_type or isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     return tables.from_user({name: values})[name]
 
 
 def concat(collections: Sequence[C]) -> C:
-    """The rows of several Bags, or of several Tables with the same columns, in that order."""
+    """Concatenates several Bags, or several Tables with the same columns, in the given order."""
     parts: list[Any] = list(collections)
     origin = caller_origin("concat")
     if parts and all(isinstance(part, Bag) for part in parts):
-        joined: Any = Bag(Concat(inputs=tuple(part._node for part in parts), origin=origin), *parts)
+        concatenated: Any = Bag(
+            Concat(inputs=tuple(part._node for part in parts), origin=origin), *parts
+        )
     elif parts and all(isinstance(part, Table) for part in parts):
-        joined = _concat_tables(parts, origin)
+        concatenated = _concat_tables(parts, origin)
     else:
         raise TypeError("concat takes a list of Bags, or a list of Tables")
-    result: C = joined
+    result: C = concatenated
     return result
 
 
 def _concat_tables(parts: Sequence[Table], origin: Origin) -> Table:
+    """Concatenates Tables, first casting them to a common schema if all the schemas are known."""
     if all(part.schema for part in parts):
         schema = tables.common_schema([part.schema for part in parts])
         cast = CastToSchema(origin=origin, schema=schema)

@@ -1,4 +1,4 @@
-"""Collections written to folders of part files."""
+"""Implements the `to_*` methods, which write a collection to a folder of part files."""
 
 from __future__ import annotations
 
@@ -12,20 +12,21 @@ from mrgraph.ir.node import Node, caller_origin
 from mrgraph.ir.write import Sink, Write
 from mrgraph.runtime.io import sinks
 
-Pending = Delayed[None] | None
+# A writer returns a Delayed if `compute` is false, and otherwise None.
+DelayedWrite = Delayed[None] | None
 
 
-def write_text(source: Node, path: File, overwrite: bool, compute: bool) -> Pending:
+def write_text(source: Node, path: File, overwrite: bool, compute: bool) -> DelayedWrite:
     return write_folder("to_text", source, sinks.text.TextSink(), path, overwrite, compute)
 
 
-def write_json(source: Node, path: File, overwrite: bool, compute: bool) -> Pending:
+def write_json(source: Node, path: File, overwrite: bool, compute: bool) -> DelayedWrite:
     return write_folder("to_json", source, sinks.json_sink.JsonSink(), path, overwrite, compute)
 
 
 def write_parquet(
     source: Node, schema: pa.Schema, path: File, overwrite: bool, compute: bool
-) -> Pending:
+) -> DelayedWrite:
     sink = sinks.parquet.ParquetSink()
     sink.check_schema(schema)
     return write_folder("to_parquet", source, sink, path, overwrite, compute, schema)
@@ -40,12 +41,12 @@ def write_csv(
     quote: bool,
     overwrite: bool,
     compute: bool,
-) -> Pending:
-    is_mark = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter.isascii()
-    if not is_mark or delimiter.isalnum() or delimiter in '\0\r\n"+-.':
+) -> DelayedWrite:
+    is_ascii_char = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter.isascii()
+    if not is_ascii_char or delimiter.isalnum() or delimiter in '\0\r\n"+-.':
         raise ValueError(
-            "delimiter must be one ASCII character that is no quote, line end, letter or part of"
-            f" a number, not {delimiter!r}"
+            "delimiter must be one ASCII character other than a quote, a line ending, a letter or"
+            f" part of a number, not {delimiter!r}"
         )
     _check_flags(header=header, quote=quote)
     sink = sinks.csv_sink.CsvSink(delimiter, header, quote)
@@ -53,10 +54,11 @@ def write_csv(
     return write_folder("to_csv", source, sink, path, overwrite, compute, schema)
 
 
-def folder_argument(path: File) -> str:
+def checked_folder(path: File) -> str:
+    """Returns the absolute path of a folder. Raises if the path is empty or is a URL."""
     if not (name := os.fsdecode(path)) or "://" in name:
         raise ValueError(f"expected the path of a folder, not {path!r}")
-    # Not normalised: `link/..` is not the folder that holds the link.
+    # The path is not normalised, because `link/..` need not be the folder that holds the link.
     return os.path.join(os.getcwd(), os.path.expanduser(name)).rstrip(os.sep) or os.sep
 
 
@@ -68,13 +70,14 @@ def write_folder(
     overwrite: bool,
     compute: bool,
     schema: pa.Schema | None = None,
-) -> Pending:
+) -> DelayedWrite:
+    """Collective if `compute` is true. Writes `source` to a folder, or delays the write."""
     _check_flags(overwrite=overwrite, compute=compute)
     node = Write(
         inputs=(source,),
         origin=caller_origin(verb),
         sink=sink,
-        path=folder_argument(path),
+        path=checked_folder(path),
         overwrite=overwrite,
         schema=schema,
         call=object(),
@@ -86,7 +89,7 @@ def write_folder(
 
 
 def _check_flags(**flags: bool) -> None:
-    """The text "false" must not delete a folder."""
+    """Raises unless each flag is a boolean, so that `overwrite="false"` cannot delete a folder."""
     for name, flag in flags.items():
         if flag not in (True, False):
-            raise TypeError(f"{name} is True or False, not {flag!r:.80}")
+            raise TypeError(f"{name} must be True or False, not {flag!r:.80}")

@@ -1,1 +1,1 @@
-"""Whole jobs, written on the public API."""
+"""Complete applications that are built on the public API."""

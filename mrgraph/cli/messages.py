@@ -1,4 +1,4 @@
-"""Errors and warnings, in the terms of the command line."""
+"""Prints the command's errors and warnings, with options spelled as command-line flags."""
 
 import shlex
 import sys
@@ -15,14 +15,15 @@ from mrgraph.errors import (
 )
 
 
-def say(message: str) -> None:
+def print_notice(message: str) -> None:
+    """Prints a message to standard error, after the program's name."""
     print(f"mrgraph: {message}", file=sys.stderr, flush=True)
 
 
 def describe(error: BaseException, options: Container[str]) -> str:
     """Returns an error's text for a command that has the named options.
 
-    Bad input needs no traceback, so a run that it failed is described by the cause alone.
+    Bad input needs no traceback, so a run that failed on bad input is described by its cause alone.
     """
     if isinstance(error, TaskError) and isinstance(error.__cause__, MrgraphError | OSError):
         error = error.__cause__
@@ -33,12 +34,12 @@ def describe(error: BaseException, options: Container[str]) -> str:
 
 
 def _render(part: str | Option | PythonOnly | CommandLineOnly, options: Container[str]) -> str:
-    """Returns the command line's text for a message. An option that it lacks stays a keyword."""
+    """Returns a message's command-line text. Options the command lacks keep the Python spelling."""
     match part:
         case Message(parts=parts):
             return "".join(_render(inner, options) for inner in parts)
         case Option(name=name) if name in options:
-            return _flag(part)
+            return _format_flag(part)
         case CommandLineOnly(message=message):
             return _render(message, options)
         case PythonOnly():
@@ -46,13 +47,13 @@ def _render(part: str | Option | PythonOnly | CommandLineOnly, options: Containe
     return str(part)
 
 
-def _flag(option: Option) -> str:
+def _format_flag(option: Option) -> str:
     """Returns an option as it is typed in a shell, such as `--skip-rows 1` or `--no-header`."""
     name, value = option.name.replace("_", "-"), option.value
     if value is False:
         return f"--no-{name}"
     if value is True or value is ...:
         return f"--{name}"
-    # Text keeps its Python escapes, so that a tab is shown as \t.
+    # A string keeps its Python escapes, so that a tab is shown as \t.
     word = repr(value)[1:-1] if isinstance(value, str) else str(value)
     return f"--{name} {shlex.quote(word)}"

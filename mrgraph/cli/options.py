@@ -1,21 +1,23 @@
-"""Types of arguments that several commands take."""
+"""Argument types that several commands share. Each one validates a value for argparse."""
 
 import argparse
 import os
 from collections.abc import Callable
 
 
-def at_least(least: int) -> Callable[[str], int]:
+def at_least(minimum: int) -> Callable[[str], int]:
+    """Returns an argument type for integers of `minimum` or more."""
+
     def integer(text: str) -> int:
-        if int(text) < least:
-            raise argparse.ArgumentTypeError(f"must be {least} or more, not {text}")
+        if int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"must be {minimum} or more, not {text}")
         return int(text)
 
     return integer
 
 
 def output_file(path: str) -> str:
-    """Refuses before a long job what could not be written after it."""
+    """Checks that a path names a file in an existing folder, so that a long job is not wasted."""
     if not path or os.path.isdir(path):
         raise argparse.ArgumentTypeError(f"expected the name of a file, not the folder {path!r}")
     if not os.path.isdir(folder := os.path.dirname(path) or "."):
@@ -24,8 +26,9 @@ def output_file(path: str) -> str:
 
 
 def encoding(name: str) -> str:
+    """Checks that a name is that of a text encoding."""
     try:
         "".encode(name)
     except LookupError:
-        raise argparse.ArgumentTypeError(f"{name!r} is not an encoding of text") from None
+        raise argparse.ArgumentTypeError(f"{name!r} is not a text encoding") from None
     return name

@@ -1,4 +1,4 @@
-"""The engine that runs the next collective call.
+"""Tracks the current engine, which runs the next collective call.
 
 Importing this module does not load the engine, so building a graph never loads the planner or the
 executor.
@@ -16,18 +16,19 @@ if TYPE_CHECKING:
 
 # The engines of the open contexts, with the innermost last.
 open_engines: list[Engine] = []
+# The default engine, once it has been created.
 _default: list[Engine] = []
 
 
 def connect_engine(comm: Any, settings: Settings) -> Engine:
-    """Collective if `comm` is given. A new engine on that communicator, or on `MPI_COMM_WORLD`."""
+    """Collective if `comm` is given. Returns a new engine on `comm`, or on `MPI_COMM_WORLD`."""
     with gc_paused():
         from mrgraph.driver.engine import Engine
     return Engine.connect(comm, settings)
 
 
 def current_engine() -> Engine:
-    """The engine of the innermost open context, or else a default one on `MPI_COMM_WORLD`."""
+    """Returns the innermost open context's engine, or else a default one on `MPI_COMM_WORLD`."""
     if open_engines:
         return open_engines[-1]
     if not _default:

@@ -1,4 +1,8 @@
-"""Takes a graph through facts, lowering and execution, on the ranks that this process is one of."""
+"""The engine, which collects a graph's metadata, lowers the graph to a plan, and runs the plan.
+
+Each rank has its own `Engine`. A collective operation begins with `transport.open`, which checks
+that all ranks are making the same call. Methods that need an *open operation* run only after that.
+"""
 
 import functools
 import os
@@ -45,11 +49,13 @@ T = TypeVar("T")
 
 
 class Engine:
+    """Plans and runs graphs as one rank of a transport, and keeps the history of the runs."""
+
     def __init__(self, transport: Transport, settings: Settings) -> None:
         self.transport = transport
         self.settings = settings
         self.rank, self.size = transport.rank, transport.size
-        # Told of each run that succeeds.
+        # An optional callback, which is called after each successful run.
         self.observe: Callable[[Plan, Measures], None] | None = None
         self._history = History()
         self._progress = Progress(settings.progress if self.rank == 0 else False)
@@ -57,7 +63,7 @@ class Engine:
 
     @staticmethod
     def connect(comm: Any, settings: Settings) -> "Engine":
-        """Collective if `comm` is given. An engine on that communicator, or on all ranks."""
+        """Collective if `comm` is given. Returns an engine on `comm`, or on `MPI_COMM_WORLD`."""
         return Engine(connect(comm, settings.timeout), settings)
 
     @property
@@ -70,20 +76,25 @@ class Engine:
 
     @functools.cached_property
     def budget(self) -> Budget:
-        """Ask for it only once a call has been opened: hosts are not known before."""
-        return Budget(self._memory(), self.settings.spill_dir)
+        """This rank's memory budget.
+
+        It must not be read before the first operation is opened, because the hosts are not yet
+        known.
+        """
+        return Budget(self._memory_limit(), self.settings.spill_dir)
 
     @functools.cached_property
     def machine(self) -> Machine:
         return load_machine()
 
-    def _memory(self) -> int:
+    def _memory_limit(self) -> int:
+        """Returns the configured limit in bytes, or else this rank's share of its host's memory."""
         hosts = self.transport.hosts
         return self.settings.memory or default_memory(hosts.count(hosts[self.rank]))
 
     def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
-        """Collective. Each sink's result."""
-        self._refuse_if_running(operation)
+        """Collective. Runs the graph, and returns the result of each sink."""
+        self._check_not_running(operation)
         sinks = simplify(sinks)
         self._running = True
         try:
@@ -104,9 +115,15 @@ class Engine:
         return outcome.results
 
     def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:
-        """Not collective: this rank gathers the facts itself."""
+        """Returns the outline of the optimized graph or of the physical plan, for display.
+
+        This is not collective, so the calling rank collects the metadata itself. If `ranks` differs
+        from the engine's size, the plan is for that many ranks on one host.
+        """
         sinks = simplify(sinks)
-        context = self._planning_context([node for node in _inspected(sinks) if node.affects_plan])
+        context = self._planning_context(
+            [node for node in _nodes_with_metadata(sinks) if node.affects_plan]
+        )
         if ranks is not None and ranks != self.size:
             context = replace(context, hosts=(0,) * ranks)
         if stage == "optimized":
@@ -114,47 +131,56 @@ class Engine:
         return outline_plan(lower(sinks, context))
 
     def estimate_resources(self, sinks: Sequence[Node]) -> ResourceEstimate:
-        """Not collective. The planner's estimate of a run."""
+        """Returns the planner's estimate of what a run would need. This is not collective."""
         sinks = simplify(sinks)
-        context = self._planning_context(_inspected(sinks))
+        context = self._planning_context(_nodes_with_metadata(sinks))
         return estimate_resources(lower(sinks, context), context.memory)
 
-    def decide(self, operation: str, digest: int, choose: Callable[[], T]) -> T:
-        """Collective. What `choose` returns or raises on rank 0."""
-        self._refuse_if_running(operation)
+    def decide(self, operation: str, digest: int, action: Callable[[], T]) -> T:
+        """Collective. Calls `action` on rank 0. All ranks get its result or raise its error."""
+        self._check_not_running(operation)
         self.transport.open(operation, digest)
-        return self._from_rank_0(choose)
+        return self._call_on_rank_0(action)
 
     def broadcast(self, value: T, root: int) -> Broadcast[T]:
-        """Collective. If the root's value cannot be sent or some rank cannot load it, all raise."""
-        self._refuse_if_running("broadcast")
+        """Collective. Returns a handle to the root's value on every rank.
+
+        All ranks raise if the value cannot be serialized, or if any rank cannot load it.
+        """
+        self._check_not_running("broadcast")
         with signals_as_exceptions():
             self.transport.open("broadcast", root)
-            pieces = self.collectively(lambda: _shareable(value) if self.rank == root else [])
+            pieces = self.collectively(
+                lambda: _encode_for_sharing(value) if self.rank == root else []
+            )
             shared = self.transport.share(pieces, root)
             assert shared is not None
             return Broadcast(self.collectively(lambda: wire.decode_value(shared)))
 
-    def collectively(self, attempt: Callable[[], T]) -> T:
-        """Collective, within an open call. All ranks raise the first error that any one has."""
+    def collectively(self, action: Callable[[], T]) -> T:
+        """Collective. Calls `action` on every rank, and returns this rank's result.
+
+        If any rank fails, all ranks raise the error of the lowest such rank. This needs an open
+        operation.
+        """
         try:
-            outcome, failure = attempt(), b""
+            result, failure = action(), b""
         except Exception as error:
             failure = pickle_error(error)
-        if first := next(filter(None, self.transport.allgather(failure)), None):
-            raise unpickle_error(first)
-        return outcome
+        if first_failure := next(filter(None, self.transport.allgather(failure)), None):
+            raise unpickle_error(first_failure)
+        return result
 
     def receives(self, root: int) -> bool:
-        """Whether a result for `root` reaches this process."""
+        """Returns whether this process receives a result that is gathered to `root`."""
         return root == self.rank
 
     def close(self) -> None:
-        """Collective."""
+        """Collective. Closes the transport."""
         self.transport.close()
 
     def _prepare(self, sinks: Sequence[Node]) -> tuple[Plan, Environment]:
-        """Collective, within an open call."""
+        """Collective. Returns the plan and this rank's environment. Needs an open operation."""
         try:
             with deferred_signals.suspended():
                 run_id, context = self._agree_on_context(sinks)
@@ -173,64 +199,76 @@ class Engine:
         return plan, env
 
     def _planning_context(self, nodes: Sequence[Node]) -> PlanningContext:
-        inspected = {node: collect_metadata(node, self.settings) for node in nodes}
+        """Returns this rank's planning context, after collecting the metadata of `nodes`."""
+        metadata = {node: collect_metadata(node, self.settings) for node in nodes}
         return PlanningContext(
-            self.transport.hosts, self.settings, self._memory(), self.machine, inspected
+            self.transport.hosts, self.settings, self._memory_limit(), self.machine, metadata
         )
 
     def _agree_on_context(self, sinks: Sequence[Node]) -> tuple[str, PlanningContext]:
-        """Collective. Rank 0's view of files and settings holds for all, and so does its error."""
-        nodes = _inspected(sinks)
-        copied = _copied(sinks) if self.size > 1 else []
-        fingerprints = list(map(fingerprint, copied))
+        """Collective. Returns a new run id and rank 0's planning context.
 
-        def gather() -> tuple[str, PlanningContext, list[Any], list[int]]:
+        All ranks use rank 0's view of the files and settings, or raise its error. A rank also
+        raises if its copy of a replicated source differs from rank 0's.
+        """
+        nodes = _nodes_with_metadata(sinks)
+        replicated = _replicated_scans(sinks) if self.size > 1 else []
+        fingerprints = list(map(fingerprint, replicated))
+
+        def collect() -> tuple[str, PlanningContext, list[Any], list[int]]:
             context = self._planning_context(nodes)
-            found = list(context.metadata.values())
-            return os.urandom(8).hex(), replace(context, metadata={}), found, fingerprints
+            # Nodes compare by identity, so the metadata is sent as a list in the order of `nodes`.
+            metadata = list(context.metadata.values())
+            return os.urandom(8).hex(), replace(context, metadata={}), metadata, fingerprints
 
-        run_id, context, found, agreed = self._from_rank_0(gather)
-        for node, mine, theirs in zip(copied, fingerprints, agreed, strict=True):
-            if mine != theirs:
+        run_id, context, metadata, rank_0_fingerprints = self._call_on_rank_0(collect)
+        for node, local, expected in zip(
+            replicated, fingerprints, rank_0_fingerprints, strict=True
+        ):
+            if local != expected:
                 raise ValueError(
                     f"{node.origin.verb} at {node.origin.place} has other data on rank {self.rank}"
-                    " than on rank 0, or another order: sort what comes from a set or a folder,"
-                    " and seed random numbers. For each rank's own data, use from_local or"
-                    " from_local_table"
+                    " than on rank 0, or the same data in a different order. Sort values that come"
+                    " from a set or a folder listing, and seed random number generators. For each"
+                    " rank's own data, use from_local or from_local_table"
                 )
-        return run_id, replace(context, metadata=dict(zip(nodes, found, strict=True)))
+        return run_id, replace(context, metadata=dict(zip(nodes, metadata, strict=True)))
 
-    def _from_rank_0(self, make: Callable[[], T]) -> T:
-        """Collective, within an open call."""
+    def _call_on_rank_0(self, action: Callable[[], T]) -> T:
+        """Collective. Does the work of `decide` in an operation that is already open."""
         message = b""
         if self.rank == 0:
             try:
-                message = pickle.dumps(make())
+                message = pickle.dumps(action())
             except Exception as error:
                 message = pickle.dumps(error)
-        agreed: T = pickle.loads(self.transport.broadcast(message))
-        if isinstance(agreed, Exception):
-            raise agreed
-        return agreed
+        result: T = pickle.loads(self.transport.broadcast(message))
+        if isinstance(result, Exception):
+            raise result
+        return result
 
-    def _refuse_if_running(self, operation: str) -> None:
+    def _check_not_running(self, operation: str) -> None:
         if self._running:
-            raise MrgraphError(f"{operation} is collective, so a running function cannot call it")
+            raise MrgraphError(f"{operation} is collective, so it cannot be called during a run")
 
 
-def _shareable(value: Any) -> list[memoryview]:
-    """NumPy would pickle a strided array as a private copy for each rank."""
+def _encode_for_sharing(value: Any) -> list[memoryview]:
+    """Serializes a value for a broadcast.
+
+    A strided array is made contiguous first. Otherwise NumPy would pickle it in-band, and each rank
+    would get a private copy.
+    """
     if type(value) is np.ndarray and not value.flags.forc:
         value = np.ascontiguousarray(value)
     return wire.encode_value(value)
 
 
-def _inspected(sinks: Sequence[Node]) -> list[Inspected]:
+def _nodes_with_metadata(sinks: Sequence[Node]) -> list[Inspected]:
     return [node for node in post_order(sinks) if isinstance(node, Inspected)]
 
 
-def _copied(sinks: Sequence[Node]) -> list[Scan]:
-    """The sources of which every rank must have the same copy."""
+def _replicated_scans(sinks: Sequence[Node]) -> list[Scan]:
+    """Returns the scans of in-memory data, of which every rank must have the same copy."""
     return [
         node
         for node in post_order(sinks)

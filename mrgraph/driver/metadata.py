@@ -1,4 +1,7 @@
-"""Finds out what the planner must know of the world outside the graph. Rank 0 does it for all."""
+"""Collects a node's metadata, which is state outside the graph, such as a source's files.
+
+Before a run, rank 0 collects the metadata and sends it to all ranks.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,5 +22,5 @@ _INSPECTORS: dict[type[Node], Callable[[], Callable[[Any, Settings], Any]]] = {
 
 
 def collect_metadata(node: Node, settings: Settings) -> Any:
-    """The value that lowering will find in `node.metadata`."""
+    """Returns the value that lowering will find in `node.metadata`."""
     return _INSPECTORS[type(node)]()(node, settings)

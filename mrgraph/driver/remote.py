@@ -1,4 +1,8 @@
-"""An engine whose ranks are other processes, which it has started."""
+"""The engine of `Context(ranks=)`, which starts ranks as other processes and sends them graphs.
+
+The process that runs the user's script is the *client*, and is not one of the ranks. The ranks run
+the loop in `serve.py`.
+"""
 
 from __future__ import annotations
 
@@ -26,26 +30,26 @@ from mrgraph.settings import Settings
 
 T = TypeVar("T")
 
-_numbers = itertools.count(1)
+_object_ids = itertools.count(1)
 
 
-class _Ticket:
-    """Stands for something that the ranks keep. They drop it when this is dropped."""
+class _RemoteRef:
+    """A reference to an object that the ranks store. They drop it when the reference is freed."""
 
     def __init__(self, ranks: StartedRanks) -> None:
-        self.ranks, self.number = ranks, next(_numbers)
+        self.ranks, self.number = ranks, next(_object_ids)
         weakref.finalize(self, ranks.notify, self.number).atexit = False
 
 
 class _RemoteBroadcast(Broadcast[T]):
-    """This process gets a copy only if it reads the value."""
+    """A broadcast value that the ranks store. The client fetches a copy only if it reads it."""
 
-    def __init__(self, ticket: _Ticket) -> None:
-        self.ticket = ticket
+    def __init__(self, ref: _RemoteRef) -> None:
+        self.ref = ref
 
     @functools.cached_property
     def _value(self) -> T:  # type: ignore[override]
-        value: T = _call(self.ticket.ranks, serve.read_broadcast, self, read_only=True)
+        value: T = _call(self.ref.ranks, serve.read_broadcast, self, read_only=True)
         return value
 
     def __reduce__(self) -> Any:
@@ -53,39 +57,44 @@ class _RemoteBroadcast(Broadcast[T]):
 
 
 class RemoteEngine(Engine):
-    """It plans and decides here, as rank 0, and runs there."""
+    """The client's engine, which sends each run to the ranks.
+
+    Outlines, estimates and `decide` are computed in the client, which acts as rank 0.
+    """
 
     def __init__(self, ranks: int, settings: Settings) -> None:
-        # Planning needs only to know that the ranks share a host.
-        planning = LocalTransport()
-        planning.size, planning.hosts = ranks, (0,) * ranks
-        super().__init__(planning, settings)
+        # Planning needs only the number of ranks, and to know that they share one host.
+        planning_transport = LocalTransport()
+        planning_transport.size, planning_transport.hosts = ranks, (0,) * ranks
+        super().__init__(planning_transport, settings)
         self._ranks = StartedRanks(ranks, f"import {serve.__name__} as rank; rank.main()")
         self._close = weakref.finalize(self, self._ranks.close, "it was closed")
         _call(self._ranks, serve.configure, settings)
 
     def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
-        listed = functools.cache(_listed)
-        sinks = transform(sinks, lambda node, _: _for_one_script(node, listed))
+        list_records = functools.cache(_list_records)
+        sinks = transform(sinks, lambda node, _: _rewrite_for_client(node, list_records))
         handles = [sink.handle for sink in sinks if isinstance(sink, Persist)]
         partitioners = _partitioners(sinks)
         try:
             for handle in handles:
-                handle.part = _Ticket(self._ranks)
-            ran: serve.RunResult = _call(self._ranks, serve.run, sinks, operation, partitioners)
+                handle.part = _RemoteRef(self._ranks)
+            run_result: serve.RunResult = _call(
+                self._ranks, serve.run, sinks, operation, partitioners
+            )
         except BaseException:
             for handle in handles:
                 handle.free()
             raise
-        for handle, held in zip(handles, ran.persisted, strict=True):
-            handle.info = serve.swap_partitioner(held, partitioners.__getitem__)
-        self._history = self._history.with_entry(ran.entry)
-        return ran.results
+        for handle, info in zip(handles, run_result.persisted, strict=True):
+            handle.info = serve.swap_partitioner(info, partitioners.__getitem__)
+        self._history = self._history.with_entry(run_result.entry)
+        return run_result.results
 
     def broadcast(self, value: T, root: int) -> Broadcast[T]:
-        ticket = _Ticket(self._ranks)
-        _call(self._ranks, serve.store_broadcast, ticket.number, value)
-        return _RemoteBroadcast(ticket)
+        ref = _RemoteRef(self._ranks)
+        _call(self._ranks, serve.store_broadcast, ref.number, value)
+        return _RemoteBroadcast(ref)
 
     def receives(self, root: int) -> bool:
         return True
@@ -95,8 +104,11 @@ class RemoteEngine(Engine):
 
 
 def _call(ranks: StartedRanks, *request: Any, read_only: bool = False) -> Any:
-    """What a function returns on rank 0, or the first error that it raises on any."""
-    bodies = ranks.call(shipping.pack(request, functools.partial(_stand_in, ranks)))
+    """Calls a function on every rank. `request` is the function followed by its arguments.
+
+    Returns rank 0's result, or raises the error of the lowest rank that failed.
+    """
+    bodies = ranks.call(shipping.pack(request, functools.partial(_reduce_remote, ranks)))
     replies = [wire.decode_value(body.toreadonly() if read_only else body) for body in bodies]
     for reply in replies:
         if reply.pickled_error:
@@ -104,36 +116,44 @@ def _call(ranks: StartedRanks, *request: Any, read_only: bool = False) -> Any:
     return replies[0].value
 
 
-def _stand_in(ranks: StartedRanks, value: Any) -> Any:
-    if isinstance(value, _RemoteBroadcast) and value.ticket.ranks is ranks:
-        return serve.stored_object, (value.ticket.number,)
+def _reduce_remote(ranks: StartedRanks, value: Any) -> Any:
+    """Returns a `__reduce__` value for an object that the ranks store, and None for any other."""
+    if isinstance(value, _RemoteBroadcast) and value.ref.ranks is ranks:
+        return serve.stored_object, (value.ref.number,)
     if isinstance(value, PersistedHandle) and value.part is not None:
-        if not isinstance(value.part, _Ticket) or value.part.ranks is not ranks:
+        if not isinstance(value.part, _RemoteRef) or value.part.ranks is not ranks:
             raise ValueError("this collection was persisted in a context with other ranks")
         return serve.stored_handle, (value.part.number, value.info)
     return None
 
 
-def _for_one_script(node: Node, listed: Callable[[LocalRecords], list[Any]]) -> Node:
-    """Only this process runs the script: its own data is all there is, and it gets all results."""
+def _rewrite_for_client(node: Node, list_records: Callable[[LocalRecords], list[Any]]) -> Node:
+    """Adapts a node to a script that runs only in the client.
+
+    The client's local data is the whole input, and the client receives every result through rank 0.
+    """
     if isinstance(node, FromLocal):
-        return Scan(origin=node.origin, source=SequenceSource(records=listed(node.local)))
+        return Scan(origin=node.origin, source=SequenceSource(records=list_records(node.local)))
     if isinstance(node, FromLocalTable):
         return Scan(origin=node.origin, source=TableSource(arrays=node.arrays, schema=node.schema))
-    # Every rank has the whole of an aggregate, and rank 0 answers.
+    # Every rank has the whole result of an aggregate, so rank 0's reply needs no gather.
     if isinstance(node, CollectLocal) and not isinstance(node.inputs[0], CombineAll):
         return Collect(inputs=node.inputs, origin=node.origin, root=0)
     return node.replace(root=0) if isinstance(node, Collect) else node
 
 
-def _listed(local: LocalRecords) -> list[Any]:
+def _list_records(local: LocalRecords) -> list[Any]:
     return list(local.take())
 
 
 def _partitioners(sinks: Sequence[Node]) -> list[Any]:
-    def of(node: Node) -> Iterator[Any]:
-        yield getattr(node, "partitioner", None)
-        if isinstance(node, Persisted) and (held := node.handle.info):
-            yield getattr(held.layout.partitioning, "partitioner", None)
+    """Returns the partitioner functions of the graph's nodes and of its persisted inputs."""
 
-    return [found for node in post_order(sinks) for found in of(node) if found]
+    def candidates(node: Node) -> Iterator[Any]:
+        yield getattr(node, "partitioner", None)
+        if isinstance(node, Persisted) and (info := node.handle.info):
+            yield getattr(info.layout.partitioning, "partitioner", None)
+
+    return [
+        partitioner for node in post_order(sinks) for partitioner in candidates(node) if partitioner
+    ]

@@ -42,12 +42,12 @@ class Split(NamedTuple):
 
     @property
     def max_ranges(self) -> int:
-        """The number of ranges that the split has when it is cut wherever it may be."""
+        """The largest number of ranges that the split can be cut into."""
         return -((self.start - self.stop) // self.granularity)
 
 
 class SplitRange(NamedTuple):
-    """The offsets from `start` to `stop` of the split that has this `number` in the listing."""
+    """The offsets from `start` to `stop` of a split. `number` is the split's listing index."""
 
     number: int
     split: Split
@@ -79,7 +79,7 @@ class Listing(NamedTuple):
 
 
 class ScanRequest:
-    """What one rank asks of a source during one scan. Every call of that scan gets the same one."""
+    """What one rank asks of a source during a scan. All calls in that scan share one request."""
 
     def __init__(self, scan: Scan, block: int, batch_bytes: int) -> None:
         # The columns to read, in the source's order. The schema is empty for a Bag.
@@ -117,7 +117,7 @@ class Source:
     uses_predicate = False
     # Whether offsets count rows. If they do not, ranks call `count` to find a row's position.
     offsets_are_rows = True
-    # Whether `read` yields batches of a good size. If not, the scan cuts and coalesces them.
+    # Whether `read` yields batches of the target size. If not, the scan slices and coalesces them.
     sizes_own_batches = False
     # The fixed cost of starting to read a split, in the units of `Split.weight`.
     split_overhead = 0
@@ -167,7 +167,7 @@ class Source:
         return {}
 
     def replicated_data(self) -> Sequence[Sequence[Any]]:
-        """Returns the sequences of which each rank has its own copy. A run compares the copies."""
+        """Returns the sequences that every rank must hold a copy of. A run compares the copies."""
         return ()
 
     def identity(self) -> tuple[Any, ...]:
@@ -204,12 +204,13 @@ class Scan(Inspected):
     """Reads a source. Its metadata is a `Listing`."""
 
     source: Source
-    # The columns that take each record's file and its number there. Any name serves a Bag.
+    # The names of the added columns for each record's file, and for its index in that file. A Bag
+    # has no column names, so any name turns the option on.
     path_column: str | None = None
     position_column: str | None = None
-    # The columns wanted, if not all.
+    # The columns that remain after column pruning, or None for all columns.
     keep: tuple[str, ...] | None = None
-    # Rows for which this is not true may be left out. Others may come too.
+    # A pushed-down filter. The source may skip rows for which it is not true, but does not have to.
     predicate: Expr | None = None
 
     @property
@@ -233,7 +234,7 @@ class Scan(Inspected):
         return pa.schema([(name, types[name]) for name in self.columns() or ()])
 
     def added_columns(self) -> tuple[str | None, str | None]:
-        """The path and position columns, where they are asked for and still wanted."""
+        """Returns the names of the path and position columns, with None for one not needed."""
         path, position = (
             name if self.keeps(name) else None for name in (self.path_column, self.position_column)
         )

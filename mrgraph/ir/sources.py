@@ -13,28 +13,29 @@ from mrgraph.ir.node import Node, frozen
 
 @frozen
 class Inspected(Node):
-    """A node whose plan depends on the outside world.
+    """A node whose plan or run depends on state outside the graph, such as files.
 
-    Before a run, rank 0 calls `inspect(node, settings)` in the node's runtime module, and lowering
-    finds the result here.
+    Before a run, rank 0 collects that state (see `driver/metadata.py`) and sends it to all ranks.
+    Lowering finds it in `metadata`.
     """
 
     metadata: Any = None
 
     @property
     def affects_plan(self) -> bool:
-        """False if only a run needs the facts, so that drawing a plan need not ask for them."""
+        """Whether planning needs the metadata. If not, drawing a plan does not collect it."""
         return True
 
 
 class LocalRecords:
-    """One rank's iterable. An iterator would be silently empty in a second run, so that raises."""
+    """The iterable that this rank passed to `from_local`."""
 
     def __init__(self, records: Iterable[Any]) -> None:
         self.records = records
         self._used = False
 
     def take(self) -> Iterable[Any]:
+        """Returns the records. Raises if an iterator is reused, as it would silently be empty."""
         if self._used and isinstance(self.records, Iterator):
             raise ValueError(
                 "an earlier run has used up the iterator given to from_local:"
@@ -46,18 +47,18 @@ class LocalRecords:
 
 @frozen
 class FromLocal(Node):
-    """Each rank's own records."""
+    """Reads the records that each rank passed to `from_local`."""
 
     local: LocalRecords
 
 
 @frozen
 class FromLocalTable(Node):
-    """Each rank's own columns, as NumPy and Arrow arrays."""
+    """Reads the NumPy and Arrow arrays that each rank passed to `from_local_table`."""
 
     arrays: dict[str, Any]
     names: tuple[str, ...]
-    # The types of all the columns in `arrays`, of which `names` are read.
+    # The types of all the columns in `arrays`. Only the columns in `names` are read.
     schema: pa.Schema
 
     @property

@@ -1,6 +1,7 @@
 """The `Sink` protocol, and the node that writes a folder of part files.
 
-Each rank that has rows writes one *part* file. The sinks themselves are in `runtime/io/sinks`.
+Each rank that has rows writes one *part* file. The parts are *staged* in a hidden folder until the
+run succeeds. The sinks themselves are in `runtime/io/sinks`.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from mrgraph.ir.sources import Inspected
 
 
 class Part(NamedTuple):
-    """One rank's file."""
+    """A description of the part file that one rank wrote."""
 
     rank: int
     name: str
@@ -25,11 +26,11 @@ class Part(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """An output, once all its parts are staged."""
+    """A description of a whole output, which rank 0 builds once all the parts are staged."""
 
     parts: Sequence[Part]
     schema: pa.Schema | None
-    # The columns whose hash placed the rows, if any did.
+    # The columns by which the rows are hash-partitioned across the parts, if any.
     keys: tuple[str, ...]
 
 
@@ -41,7 +42,7 @@ class Sink:
     written by a shallow copy, which gets calls of `open`, `write`, and then `finish` or `abandon`.
     """
 
-    # The ending of a part file's name.
+    # The extension of a part file's name.
     suffix: ClassVar[str]
     # Whether parts are flushed to disk even if they replace no earlier output.
     always_syncs: ClassVar[bool] = False
@@ -81,9 +82,9 @@ class Write(Inspected):
     sink: Sink
     path: str
     overwrite: bool
-    # A Table's columns, for an output in which no rank sees a batch.
+    # A Table's schema, which is used if no rank receives a batch.
     schema: Any = None
-    # Two calls are two writes, however alike.
+    # A unique object per call, so that two writes with equal arguments are never merged into one.
     call: object
 
     def label(self) -> str:

@@ -17,17 +17,18 @@ from mrgraph.runtime.io.splits import balanced_ranges, partitioned_ranges
 from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 from mrgraph.settings import Settings
 
-# A batch may be this much larger than a block of the file, before it is cut up.
+# A batch that is larger than this many file blocks is sliced.
 _MAX_BLOCKS_PER_BATCH = 8
 
 
 def inspect(node: logical.Scan, settings: Settings) -> logical.Listing:
+    """Returns a scan's metadata, which is the listing of its source's splits."""
     # No batches are read, so any batch size will do.
     return node.source.list_splits(ScanRequest(node, settings.block, batch_bytes=settings.block))
 
 
 class _RangeStatistic(NamedTuple):
-    """What a rank found in its last range, which starts at `start` in the split with `number`."""
+    """A pass's result for the range that begins at offset `start` of split `number`."""
 
     number: int
     start: int
@@ -35,7 +36,7 @@ class _RangeStatistic(NamedTuple):
 
 
 class _SourceOperator(StatisticsReader[physical.SourceOp]):
-    """What all passes over a source share: this rank's ranges, and earlier passes' statistics."""
+    """The base of the passes over a source. It has this rank's ranges and earlier statistics."""
 
     @property
     def source(self) -> Source:
@@ -47,44 +48,52 @@ class _SourceOperator(StatisticsReader[physical.SourceOp]):
 
     @cached_property
     def parts(self) -> list[SplitRange]:
+        """The ranges of splits that this rank reads."""
         splits = self.op.listing.splits
         if self.op.layout.partitioning:
             return partitioned_ranges(splits, self.env.rank)
         return balanced_ranges(splits, self.source.split_overhead, self.env.rank, self.env.ranks)
 
-    def unfinished(self) -> list[SplitRange]:
+    def unfinished_ranges(self) -> list[SplitRange]:
         """Returns this rank's last range if a later rank reads the rest of that split."""
         return [part for part in self.parts[-1:] if part.stop < part.split.stop]
 
-    def earlier(self, port: int, part: SplitRange) -> list[Any]:
-        """Returns what the pass at `port` found in the earlier ranges of the same split."""
+    def earlier_statistics(self, port: int, part: SplitRange) -> list[Any]:
+        """Returns the results of the pass at `port` for the earlier ranges of the same split."""
         statistics = self.statistics[port] if part.start else ()
         return [s.value for s in statistics if s.number == part.number and s.start < part.start]
 
     def aligned(self, part: SplitRange) -> SplitRange:
+        """Returns the range with both ends moved to record boundaries."""
         if part.is_whole or not self.source.needs_earlier_ranges:
             return self.source.align(part, (), None)
-        own = (
+        own_summaries = (
             s.value for s in self.statistics[0] if (s.number, s.start) == (part.number, part.start)
         )
-        return self.source.align(part, self.earlier(0, part), next(own, None))
+        return self.source.align(part, self.earlier_statistics(0, part), next(own_summaries, None))
 
 
 class FindRecordBoundaries(_SourceOperator):
+    """Yields the summary that later ranks need to align their ranges of a shared split."""
+
     def finish(self) -> Iterator[Batch]:
-        for part in self.unfinished():
+        for part in self.unfinished_ranges():
             summary = self.source.summarize(part, self.request)
             yield Batch.of_records([_RangeStatistic(part.number, part.start, summary)])
 
 
 class CountRecords(_SourceOperator):
+    """Yields the record count that later ranks need to number their rows of a shared split."""
+
     def finish(self) -> Iterator[Batch]:
-        for part in self.unfinished():
+        for part in self.unfinished_ranges():
             count = self.source.count(self.aligned(part), self.request)
             yield Batch.of_records([_RangeStatistic(part.number, part.start, count)])
 
 
 class Scan(_SourceOperator):
+    """Yields the rows of this rank's ranges."""
+
     def finish(self) -> Iterator[Batch]:
         batches = (batch for part in self.parts for batch in self._read(part))
         is_empty = True
@@ -93,41 +102,45 @@ class Scan(_SourceOperator):
             yield batch
         if is_empty and self.source.schema is not None:
             # Later operators learn a Table's types from its first batch.
-            yield self._labelled(Batch.empty(self.request.schema), "", 0)
+            yield self._with_added_columns(Batch.empty(self.request.schema), "", 0)
         self.counts.update(self.request.counts)
         if self.env.rank == 0:
             self.counts.update(self.source.scan_counts(self.request))
 
     def _coalesced(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """Joins small batches, so that many small files make few batches."""
+        """Coalesces small batches, so that many small files produce few batches."""
         coalescer = Coalescer(self.request.block // 4)
         for batch in batches:
             yield from coalescer.add(batch)
         yield from coalescer.flush()
 
     def _read(self, part: SplitRange) -> Iterator[Batch]:
-        """Yields the batches of one range that have rows, with any path and position columns."""
+        """Yields the non-empty batches of one range, with any path and position columns."""
         position = part.start
         if not self.source.offsets_are_rows:
-            counted = self.op.scan.added_columns()[1] and self.op.inputs
-            position = sum(self.earlier(len(self.op.inputs) - 1, part)) if counted else 0
-        # A name that is not text still shows which file is meant.
+            has_counts = self.op.scan.added_columns()[1] and self.op.inputs
+            position = (
+                sum(self.earlier_statistics(len(self.op.inputs) - 1, part)) if has_counts else 0
+            )
+        # Bytes of the file name that are not valid UTF-8 are replaced, so that the path can be
+        # stored.
         path = os.fsencode(part.path).decode(errors="replace")
         max_bytes = _MAX_BLOCKS_PER_BATCH * self.request.block
         for batch in self.source.read(self.aligned(part), self.request):
             for piece in [batch] if self.source.sizes_own_batches else batch.pieces(max_bytes):
                 if piece.rows:
-                    yield self._labelled(piece, path, position)
+                    yield self._with_added_columns(piece, path, position)
                     position += piece.rows
 
-    def _labelled(self, batch: Batch, path: str, position: int) -> Batch:
+    def _with_added_columns(self, batch: Batch, path: str, position: int) -> Batch:
+        """Adds the path and position as a Table's columns, or as fields of a Bag's records."""
         path_column, position_column = self.op.scan.added_columns()
         added = {}
         if path_column:
-            name = path.encode()
-            offsets = np.arange(batch.rows + 1, dtype=np.int32) * len(name)
+            path_bytes = path.encode()
+            offsets = np.arange(batch.rows + 1, dtype=np.int32) * len(path_bytes)
             added[path_column] = columns.from_buffers(
-                pa.string(), batch.rows, offsets, name * batch.rows
+                pa.string(), batch.rows, offsets, path_bytes * batch.rows
             )
         if position_column:
             positions = np.arange(position, position + batch.rows, dtype=np.int64)

@@ -10,11 +10,15 @@ from mrgraph.runtime.operators.base import Operator
 
 
 class FromLocal(Operator[physical.FromLocal]):
+    """Yields this rank's records in batches."""
+
     def finish(self) -> Iterator[Batch]:
         return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(self.op.local.take()))
 
 
 class FromLocalTable(Operator[physical.FromLocalTable]):
+    """Yields this rank's rows, and records their schema so that the ranks can compare it."""
+
     def finish(self) -> Iterator[Batch]:
         for batch in table_batches(self.op.arrays, None, self.env.batch_bytes):
             if not self.schemas:

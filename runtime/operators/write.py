@@ -1,4 +1,8 @@
-"""Staging each rank's part, and publishing the folder."""
+"""The operators that write an output folder.
+
+Each rank writes its part file to a hidden staging folder. Once the run has succeeded, rank 0
+publishes that folder by renaming it.
+"""
 
 import contextlib
 import copy
@@ -17,27 +21,33 @@ from mrgraph.runtime.io.sinks.folder import Folder, check_target, flush_to_disk,
 from mrgraph.runtime.operators.base import Committer, Operator
 from mrgraph.settings import Settings
 
-_LEAST_DIGITS = 5
-_PIECE_BYTES = 4 << 20
+_MIN_RANK_DIGITS = 5
+_MAX_WRITE_BYTES = 4 << 20
 
 
 def inspect(node: logical.Write, settings: Settings) -> str:
+    """Checks that the output may be written, and returns its real path as the node's metadata."""
     path = os.path.realpath(node.path)
     check_target(path, node.overwrite)
     return path
 
 
 def part_name(rank: int, ranks: int, suffix: str) -> str:
-    """Names of one length, so that they sort in rank order."""
-    return f"part-{rank:0{max(_LEAST_DIGITS, len(str(ranks - 1)))}}{suffix}"
+    """Returns a part file's name. All names have the same length, so they sort in rank order."""
+    return f"part-{rank:0{max(_MIN_RANK_DIGITS, len(str(ranks - 1)))}}{suffix}"
 
 
-def _must_reach_disk(write: logical.Write) -> bool:
-    """A crash of the host must not leave empty files in the place of data that was relied on."""
+def _needs_fsync(write: logical.Write) -> bool:
+    """Returns whether the parts must be flushed to disk before they are published.
+
+    If the host crashes, empty files must not take the place of a checkpoint or an earlier output.
+    """
     return write.sink.always_syncs or os.path.exists(write.metadata)
 
 
 class _PartFile:
+    """An open part file in the staging folder, with its own copy of the sink."""
+
     def __init__(self, write: logical.Write, env: Environment) -> None:
         self._write, self._rank, self._rows = write, env.rank, 0
         self._name = part_name(env.rank, env.ranks, write.sink.suffix)
@@ -47,18 +57,19 @@ class _PartFile:
 
     def add(self, batch: Batch) -> None:
         self._rows += batch.rows
-        for piece in batch.pieces(_PIECE_BYTES):
+        for piece in batch.pieces(_MAX_WRITE_BYTES):
             self._sink.write(piece)
 
     def finish(self) -> Part:
         details, size = self._sink.finish(), self._file.tell()
         self._file.flush()
-        if _must_reach_disk(self._write):
+        if _needs_fsync(self._write):
             os.fsync(self._file.fileno())
         self._file.close()
         return Part(self._rank, self._name, self._rows, size, details)
 
     def close(self) -> None:
+        """Abandons the file, unless `finish` has completed it."""
         if not self._file.closed:
             self._sink.abandon()
             with contextlib.suppress(OSError):  # The run has failed already.
@@ -66,7 +77,10 @@ class _PartFile:
 
 
 class WritePart(Operator[physical.WritePart]):
-    """A rank with no rows makes no file."""
+    """Writes this rank's part file, and yields its `Part` and schema.
+
+    A rank with no rows creates no file, and yields None as its part.
+    """
 
     _file: _PartFile | None = None
     _schema: pa.Schema | None = None
@@ -92,9 +106,12 @@ class WritePart(Operator[physical.WritePart]):
 
 
 class Publish(Committer[physical.Publish]):
+    """Completes the staging folder on rank 0, and publishes it when the run commits."""
+
     def __init__(self, op: physical.Publish, env: Environment) -> None:
         super().__init__(op, env)
         self._folder = Folder(op.write.metadata, env.run_id)
+        # The `(part, schema)` pair that each rank's `WritePart` yielded.
         self._reports: list[Any] = []
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
@@ -104,39 +121,42 @@ class Publish(Committer[physical.Publish]):
     def finish(self) -> Iterable[Batch]:
         if self.env.rank == 0:
             with writing(self.op.write.path):
-                self._complete()
+                self._complete_folder()
         return ()
 
-    def _complete(self) -> None:
+    def _complete_folder(self) -> None:
+        """Checks that rank 0 can see every part, and writes the sink's extra files."""
         write = self.op.write
         schema = next((schema for _, schema in self._reports if schema), write.schema)
-        parts = [part for part, _ in self._reports if part] or [self._empty_part(schema)]
+        parts = [part for part, _ in self._reports if part] or [self._write_empty_part(schema)]
         for part in parts:
             if not os.path.exists(self._folder.place_for(part.name)):
                 raise OSError(
                     f"rank 0 cannot see the part of rank {part.rank}: an output must be on a file"
                     " system that all ranks share"
                 )
-        summary = Summary(parts, schema, self._hashed_keys())
+        summary = Summary(parts, schema, self._hash_partition_keys())
         for name, data in write.sink.extra_files(summary, self.env).items():
             with open(self._folder.place_for(name), "wb") as file:
                 file.write(data)
             flush_to_disk(file.name)
 
-    def _empty_part(self, schema: pa.Schema | None) -> Part:
+    def _write_empty_part(self, schema: pa.Schema | None) -> Part:
+        """Writes the only part of an output that has no rows."""
         with contextlib.closing(_PartFile(self.op.write, self.env)) as file:
             if self.op.write.schema is not None:
                 file.add(Batch.empty(schema))
             return file.finish()
 
-    def _hashed_keys(self) -> tuple[str, ...]:
-        placed = self.op.source.layout.partitioning
+    def _hash_partition_keys(self) -> tuple[str, ...]:
+        """Returns the columns by which the written rows are hash-partitioned, if any."""
+        partitioning = self.op.source.layout.partitioning
         if (
-            placed
-            and not placed.partitioner
-            and placed.unless_broken_by.isdisjoint(self.env.broke_partitioning)
+            partitioning
+            and not partitioning.partitioner
+            and partitioning.unless_broken_by.isdisjoint(self.env.broke_partitioning)
         ):
-            return placed.keys
+            return partitioning.keys
         return ()
 
     def commit(self) -> None:
@@ -150,4 +170,5 @@ class Publish(Committer[physical.Publish]):
         self._folder.discard(self.env.rank)
 
     def result(self) -> None:
+        """Deletes any output that was replaced, since the run can no longer be rolled back."""
         self._folder.commit()

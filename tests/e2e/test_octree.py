@@ -69,8 +69,8 @@ def test_resuming_from_a_checkpoint(tmp_path):
     path.write_text("?" * stamp.st_size)
     os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
     assert answer(*words) == first and answer(*words[:-1], 0.5) == other_density
-    assert "another --depth" in command(*words, "--depth", 9)[2]
-    assert "another --bounds" in command(*words, "--bounds", -9, 9)[2]
+    assert "a different value of --depth" in command(*words, "--depth", 9)[2]
+    assert "a different value of --bounds" in command(*words, "--bounds", -9, 9)[2]
     path.write_text("\n".join(LINES[1:]))
     assert f"other files: {path} is new, changed or gone" in command(*words)[2]
 

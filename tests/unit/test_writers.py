@@ -77,7 +77,7 @@ def test_mistakes_raise_when_the_graph_is_built(tmp_path):
             table.to_csv(out, delimiter=delimiter, compute=False)
     with pytest.raises(TypeError, match="to_parquet"):
         mr.from_table({"i": pa.nulls(1, pa.month_day_nano_interval())}).to_parquet(out)
-    with pytest.raises(TypeError, match="overwrite is True or False"):
+    with pytest.raises(TypeError, match="overwrite must be True or False"):
         table.to_parquet(out, overwrite="no")
     for path in "", "scheme://place":
         with pytest.raises(ValueError, match="path of a folder"):

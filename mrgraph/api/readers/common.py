@@ -1,4 +1,4 @@
-"""What the read functions share: checking their arguments, and building the scan node."""
+"""Helpers that the read functions share, to check their arguments and build the scan node."""
 
 from __future__ import annotations
 
@@ -15,18 +15,18 @@ from mrgraph.runtime.io.sources.paths import absolute, files_of
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
 Errors: TypeAlias = Literal["strict", "replace", "ignore", "backslashreplace"]
 
-_ERRORS = ("strict", "replace", "ignore", "backslashreplace")
+_ERROR_HANDLERS = ("strict", "replace", "ignore", "backslashreplace")
 
 
 def checked_paths(paths: Paths) -> tuple[str, ...]:
     """Returns the paths in absolute form. Raises if one of them matches no file."""
-    listed = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
-    if not listed or "" in listed:
+    items = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+    if not items or "" in items:
         raise ValueError(f"expected one or more paths, not {paths!r}")
-    found = tuple(absolute(os.fsdecode(path)) for path in listed)
-    for path in found:
+    absolute_paths = tuple(absolute(os.fsdecode(path)) for path in items)
+    for path in absolute_paths:
         next(files_of([path]))
-    return found
+    return absolute_paths
 
 
 def scan_node(
@@ -36,38 +36,40 @@ def scan_node(
     include_position: bool | str = False,
 ) -> Scan:
     """Returns the node that reads a source for the public function named `verb`."""
-    taken = list(source.column_names or ())
+    used_names = list(source.column_names or ())
 
-    def added(default: str, option: bool | str) -> str | None:
+    def add_column(default: str, option: bool | str) -> str | None:
         if not option:
             return None
         name = option if isinstance(option, str) else default
-        if name in taken:
+        if name in used_names:
             raise ValueError(f"there is a column {name!r} already; pass include_{default}='NAME'")
-        taken.append(name)
+        used_names.append(name)
         return name
 
     return Scan(
         origin=caller_origin(verb),
         source=source,
-        path_column=added("path", include_path),
-        position_column=added("position", include_position),
+        path_column=add_column("path", include_path),
+        position_column=add_column("position", include_position),
     )
 
 
 def decoding_options(encoding: str, errors: str) -> dict[str, Any]:
-    if errors not in _ERRORS:
-        raise ValueError(f"errors must be one of {_ERRORS}, not {errors!r}")
-    "".encode(encoding)  # Refuses codecs that are unknown, or not for text.
+    """Validates `encoding` and `errors`, and returns them as keyword arguments for a source."""
+    if errors not in _ERROR_HANDLERS:
+        raise ValueError(f"errors must be one of {_ERROR_HANDLERS}, not {errors!r}")
+    "".encode(encoding)  # Raises if the codec is unknown, or is not a text encoding.
     return {"encoding": codecs.lookup(encoding).name.removesuffix("-sig"), "errors": errors}
 
 
-def checked_names(columns: Sequence[str | None], gaps: bool = False) -> tuple[Any, ...]:
-    listed = (columns,) if isinstance(columns, str) else tuple(columns)
-    names = [name for name in listed if name is not None or not gaps]
+def checked_names(columns: Sequence[str | None], allow_none: bool = False) -> tuple[Any, ...]:
+    """Returns column names as a tuple. Raises unless they are one or more distinct strings."""
+    items = (columns,) if isinstance(columns, str) else tuple(columns)
+    names = [name for name in items if name is not None or not allow_none]
     if not names or not all(isinstance(name, str) for name in names) or len({*names}) < len(names):
-        raise ValueError(f"columns must be one or more names that differ, not {columns!r}")
-    return listed
+        raise ValueError(f"columns must be one or more distinct names, not {columns!r}")
+    return items
 
 
 def checked_decimal(decimal: str) -> str:
@@ -76,7 +78,8 @@ def checked_decimal(decimal: str) -> str:
     return decimal
 
 
-def at_least(least: int, option: str, value: int) -> int:
-    if operator.index(value) < least:
-        raise ValueError(f"{option} must be {least} or more, not {value}")
+def at_least(minimum: int, option: str, value: int) -> int:
+    """Returns an option's value as an int. Raises if the value is below `minimum`."""
+    if operator.index(value) < minimum:
+        raise ValueError(f"{option} must be {minimum} or more, not {value}")
     return operator.index(value)

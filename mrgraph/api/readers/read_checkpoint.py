@@ -10,9 +10,10 @@ from mrgraph.api.lazy import File
 
 
 def read_checkpoint(path: File) -> Any:
-    """The Bag or Table that `checkpoint` stored, in its order, on any number of ranks.
+    """Returns the Bag or Table that `checkpoint` stored, with its rows in the stored order.
 
-    Python objects in a Bag are unpickled, so trust a checkpoint as you would a script.
+    A checkpoint can be read on any number of ranks. The Python objects in a Bag are unpickled,
+    which can run arbitrary code, so read only checkpoints that you trust.
     """
     node, is_table = open_checkpoint(path)
     return Table(node) if is_table else Bag(node)

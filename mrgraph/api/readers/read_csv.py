@@ -41,27 +41,34 @@ def read_csv(
     include_path: bool | str = False,
     include_position: bool | str = False,
 ) -> Table:
-    """The rows of CSV files.
+    """Returns a Table of the rows of CSV files.
 
-    `types` is one type for all columns, or a dict for some; the others are inferred from the first
-    megabyte. The delimiter is a comma unless given. Each file starts with a header, after
-    `skip_rows` lines, unless `columns` gives the names or `header` is False. `nulls` lists what
-    marks a missing value when unquoted; by default text is never null, and in other columns an
-    empty field, NA, N/A and NULL are. `include_path` and `include_position` add the columns `path`
-    and `position`, or a column of the name given.
+    `types` is one type for all columns, or a dict of types for some of them. The other types are
+    inferred from the first megabyte. The default delimiter is a comma.
+
+    The first `skip_rows` lines of each file are skipped. The next line is the header, unless
+    `header` is False. If `columns` gives the names, there is no header unless `header` is True.
+
+    `nulls` lists the unquoted values that mean null. By default, a text column has no nulls, and in
+    other columns an empty field, NA, N/A and NULL are null.
+
+    `include_path` and `include_position` add the columns `path` and `position`. Pass a string
+    instead of True to choose the column's name.
     """
     separator = "," if delimiter is None else delimiter
-    for option, mark in ("delimiter", separator), ("quote", '"' if quote is None else quote):
-        if not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()) or mark in "\0\r\n":
-            raise ValueError(f"{option} must be one ASCII character within a line, not {mark!r}")
+    for option, char in ("delimiter", separator), ("quote", '"' if quote is None else quote):
+        if not (isinstance(char, str) and len(char) == 1 and char.isascii()) or char in "\0\r\n":
+            raise ValueError(
+                f"{option} must be one ASCII character other than NUL, CR or LF, not {char!r}"
+            )
     if separator == quote:
         raise ValueError("delimiter and quote must differ")
     if header not in (None, True, False) or isinstance(header, int) != isinstance(header, bool):
         raise ValueError(
             Message(
-                f"header is True or False, not {header!r}; ",
+                f"header must be True or False, not {header!r}; use ",
                 Option("skip_rows"),
-                " passes over lines",
+                " to skip lines",
             )
         )
     source = CsvSource(

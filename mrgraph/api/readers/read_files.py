@@ -12,5 +12,8 @@ from mrgraph.runtime.io.sources.files import PathSource
 
 
 def read_files(paths: Paths) -> Bag[str]:
-    """The absolute paths of files, shared among the ranks by size, for a reader of your own."""
+    """Returns a Bag of the absolute paths of files, for use with your own reading function.
+
+    The paths are divided among the ranks according to the sizes of the files.
+    """
     return Bag(scan_node("read_files", PathSource(paths=checked_paths(paths))))

@@ -23,6 +23,6 @@ def read_json(
     include_path: bool | str = False,
     include_position: bool | str = False,
 ) -> Bag[Any]:
-    """The values of JSON Lines files, one a line. Blank lines are skipped."""
+    """Returns a Bag of the values in JSON Lines files, one per line. Blank lines are skipped."""
     source = JsonSource(**decoding_options(encoding, errors), paths=checked_paths(paths))
     return Bag(scan_node("read_json", source, include_path, include_position))

@@ -21,10 +21,11 @@ def read_npy(
     include_path: bool | str = False,
     include_position: bool | str = False,
 ) -> Table:
-    """The rows of NumPy .npy files.
+    """Returns a Table of the rows of NumPy .npy files.
 
-    `columns` has a name for each column of a 2-D array, or one name for a vector column of them
-    all. By default the one column is `value`. A structured array gives a column for each field.
+    For a 2-D array, `columns` gives either one name per column, or a single name for a vector
+    column that holds each whole row. By default there is one column, named `value`. A structured
+    array gives one column per field.
     """
     source = NpySource(paths=checked_paths(paths))
     source = source.infer_schema(None if columns is None else checked_names(columns))

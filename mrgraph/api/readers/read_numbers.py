@@ -30,18 +30,24 @@ def read_numbers(
     include_path: bool | str = False,
     include_position: bool | str = False,
 ) -> Table:
-    """Columns of float64, from lines of numbers between spaces or tabs.
+    """Returns a Table of float64 columns, from lines of numbers separated by spaces or tabs.
 
-    `columns` names the leading fields of a line (None skips one), and the rest are ignored. A first
-    line without numbers is a header: if it has all the names, in any letter case, it says which
-    fields they are. Each character of `comment` starts a comment. Blank lines are skipped.
+    `columns` names the leading fields of each line. None skips a field, and any further fields are
+    ignored. A first line without numbers is a header. If the header contains all the names in
+    `columns`, in any letter case, the fields are selected by name instead of by position.
+
+    Each character of `comment` starts a comment. Blank lines are skipped.
     """
-    marks = comment or ""
-    if not marks.isascii() or any(c.isalnum() or c.isspace() or c in "+-.," for c in marks):
-        raise ValueError(f"comment must be punctuation that no number has, not {comment!r}")
+    comment_chars = comment or ""
+    if not comment_chars.isascii() or any(
+        c.isalnum() or c.isspace() or c in "+-.," for c in comment_chars
+    ):
+        raise ValueError(
+            f"comment must be punctuation that cannot occur in a number, not {comment!r}"
+        )
     source = NumbersSource(
-        fields=checked_names(columns, gaps=True) if columns is not None else (),
-        comment=marks,
+        fields=checked_names(columns, allow_none=True) if columns is not None else (),
+        comment=comment_chars,
         decimal=checked_decimal(decimal),
         skip_rows=at_least(0, "skip_rows", skip_rows),
         **decoding_options(encoding, errors),

@@ -21,7 +21,10 @@ def read_parquet(
     include_path: bool | str = False,
     include_position: bool | str = False,
 ) -> Table:
-    """The rows of Parquet files. Only the columns and row groups that the job needs are read."""
+    """Returns a Table of the rows of Parquet files.
+
+    Only the columns and row groups that the job needs are read.
+    """
     source = ParquetSource(paths=checked_paths(paths))
     source = source.infer_schema(None if columns is None else checked_names(columns))
     return Table(scan_node("read_parquet", source, include_path, include_position))

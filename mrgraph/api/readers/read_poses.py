@@ -20,11 +20,14 @@ def read_poses(
     include_path: bool | str = False,
     include_position: bool | str = False,
 ) -> Table:
-    """A row for each pose in the output of docking programs: `x`, `y`, `z` and `energy`.
+    """Returns a Table with one row for each pose in the output files of docking programs.
 
-    `x`, `y` and `z` are the least-squares slopes, over the ligand's atoms, of y on x, z on y and z
-    on x. A slope that is not defined is null, and so is an energy that the file does not give.
-    `format` is "pdbqt", "dlg", "pdb", "sdf", "mol2" or "rows"; by default each file's name says.
+    The columns are `x`, `y`, `z` and `energy`. The first three are the least-squares slopes, over
+    the ligand's atoms, of y on x, z on y and z on x. An undefined slope is null, and so is an
+    energy that the file does not give.
+
+    `format` is "pdbqt", "dlg", "pdb", "sdf", "mol2" or "rows". By default it is inferred from each
+    file's name.
     """
     if format is not None and format not in POSE_FORMATS:
         raise ValueError(f"format must be one of {POSE_FORMATS}, not {format!r}")

@@ -27,15 +27,17 @@ def read_text(
     include_path: bool | str = False,
     include_position: bool | str = False,
 ) -> Bag[Any]:
-    """The lines of text files, without their endings.
+    """Returns a Bag of the lines of text files, without their line endings.
 
-    `paths` is a file, a folder, a glob or a list of these. A record ends at each `delimiter`, or is
-    `lines_per_record` lines. CRLF is read as LF, unless the delimiter has a CR. `encoding` and
-    `errors` are as for `open`. With `include_path` or `include_position`, a record becomes the
-    tuple `(record, path, position)`, with only the parts asked for.
+    `paths` is a file, a folder, a glob or a list of these. A record ends at each `delimiter`, or
+    consists of `lines_per_record` lines. CRLF is read as LF, unless the delimiter contains a CR.
+    `encoding` and `errors` have the same meaning as in `open`.
+
+    With `include_path` or `include_position`, each record becomes the tuple `(record, path,
+    position)`, without any part that was not requested.
     """
     if not isinstance(delimiter, str) or not delimiter:
-        raise ValueError(f"delimiter must be text that is not empty, not {delimiter!r}")
+        raise ValueError(f"delimiter must be a non-empty string, not {delimiter!r}")
     lines = at_least(1, "lines_per_record", lines_per_record)
     if lines > 1 and delimiter != "\n":
         raise ValueError(

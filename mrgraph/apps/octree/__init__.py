@@ -1,11 +1,11 @@
-"""Octree clustering: the smallest cubes that hold a given share of all points."""
+"""Octree clustering, which finds the smallest cubes that contain a given fraction of all points."""
 
 import warnings
 from decimal import Decimal
 from fractions import Fraction
 
 import mrgraph as mr
-from mrgraph.apps.octree._cube import Cube, locate
+from mrgraph.apps.octree._cube import Cube, resolve_cube
 from mrgraph.apps.octree._search import Cell, Clusters, Search, Threshold
 
 __all__ = ["Cell", "Clusters", "cluster"]
@@ -19,18 +19,22 @@ def cluster(
     bounds: tuple[float, float] | None = None,
     depth: int = 15,
 ) -> Clusters:
-    """Collective. The dense cells of the deepest level that has any.
+    """Collective. Returns the dense cells of the deepest octree level that has any.
 
-    `points` has the columns `x`, `y` and `z`. A cell is dense if it holds `min_count` points, or
-    `ceil(density * n)`. The cube `[low, high]` of `bounds`, by default the bounding cube, is
-    halved up to `depth` times. Points outside it, null or not finite are skipped with a warning.
+    `points` must have the columns `x`, `y` and `z`. Pass either `min_count` or `density`. A cell is
+    dense if it contains at least `min_count` points, or at least `ceil(density * n)` of the `n`
+    points that are not skipped.
+
+    The root cell spans `bounds`, a pair `(low, high)`, on every axis. By default it is the points'
+    bounding cube. It is halved up to `depth` times. Points that are outside it, null or not finite
+    are skipped with a warning.
     """
     threshold = Threshold.of(density, min_count)
-    cube, points = locate(points, Cube.of(bounds), depth)
-    found = Search(points.select(key=cube.key(depth)), cube, depth).run(threshold)
-    if found.skipped and mr.rank() == 0:
+    cube, points = resolve_cube(points, Cube.of(bounds), depth)
+    clusters = Search(points.select(key=cube.key(depth)), cube, depth).run(threshold)
+    if clusters.skipped and mr.rank() == 0:
         warnings.warn(
-            f"skipped {found.skipped:,} of the points: outside {cube}, null or not finite",
+            f"skipped {clusters.skipped:,} of the points: outside {cube}, null or not finite",
             stacklevel=2,
         )
-    return found
+    return clusters

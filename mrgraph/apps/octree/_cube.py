@@ -1,4 +1,8 @@
-"""The cube that the octree divides, and its cells."""
+"""The cube that the octree divides, and the keys and corners of its cells.
+
+Level 0 is the whole cube, and each further level halves the cells along all three axes. A cell's
+*key* has one octal digit per level, whose bits select the upper half along x, y and z.
+"""
 
 from __future__ import annotations
 
@@ -17,17 +21,21 @@ AXES = ("x", "y", "z")
 
 
 class Cube(NamedTuple):
+    """An axis-aligned cube, given by its lower and upper corners."""
+
     low: Sequence[float]
     high: Sequence[float]
 
     @staticmethod
     def of(bounds: Sequence[float] | None) -> Cube | None:
+        """Returns the cube that spans `(low, high)` on every axis, or None if `bounds` is None."""
         if bounds is None:
             return None
         if np.shape(bounds) != (2,) or not -math.inf < bounds[0] < bounds[1] < math.inf:
             raise ValueError(
                 Message(
-                    Option("bounds"), f" takes two finite numbers, the lower first, not {bounds}"
+                    Option("bounds"),
+                    f" takes two finite numbers, the lower one first, not {bounds}",
                 )
             )
         return Cube([float(bounds[0])] * 3, [float(bounds[1])] * 3)
@@ -37,30 +45,38 @@ class Cube(NamedTuple):
         return sides[0] if len(set(sides)) == 1 else " x ".join(sides)
 
     def key(self, depth: int) -> mr.Expr:
-        """Null for a point that is outside, null or not finite."""
+        """Returns an expression for the key of a point's cell at level `depth`.
+
+        The key is null if the point is outside the cube, null or not finite.
+        """
         return mr.octree_key(*AXES, bounds=(self.low, self.high), depth=depth)
 
     def corners(
         self, keys: NDArray[np.int64], level: int
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The cells' lower and upper corners, by the same halving that made their keys."""
+        """Returns the cells' lower and upper corners, by the same bisection that made the keys."""
         low, high = (np.tile(np.array(corner, float), (len(keys), 1)) for corner in self)
         for shift in reversed(range(0, 3 * level, 3)):
-            above = keys[:, None] >> (shift + np.arange(3)) & 1 == 1
+            in_upper_half = keys[:, None] >> (shift + np.arange(3)) & 1 == 1
             middle = low / 2 + high / 2
-            low, high = np.where(above, middle, low), np.where(above, high, middle)
+            low, high = np.where(in_upper_half, middle, low), np.where(in_upper_half, high, middle)
         return low, high
 
 
-def digits(key: int, level: int) -> str:
+def format_key(key: int, level: int) -> str:
+    """Returns a key as `level` octal digits. The root's key is the empty string."""
     return f"{key:0{level}o}" if level else ""
 
 
-def locate(points: mr.Table, cube: Cube | None, depth: int) -> tuple[Cube, mr.Table]:
-    """Collective. The cube, by default the bounding one, and the points, read once at most."""
+def resolve_cube(points: mr.Table, cube: Cube | None, depth: int) -> tuple[Cube, mr.Table]:
+    """Collective. Returns the cube to divide, and the points to use from then on.
+
+    If `cube` is None, the bounding cube is computed. The points are then persisted, so that the
+    input is read only once.
+    """
     if not isinstance(points, mr.Table):
         raise TypeError(f"expected a Table with x, y and z, not {type(points).__name__}")
-    # A wrong column or depth raises here, before any work.
+    # Building this expression raises for a wrong column or depth, before any data is read.
     points.select(key=Cube([0.0] * 3, [1.0] * 3).key(depth))
     if cube is not None:
         return cube, points
@@ -69,13 +85,15 @@ def locate(points: mr.Table, cube: Cube | None, depth: int) -> tuple[Cube, mr.Ta
 
 
 def _bounding_cube(points: mr.Table) -> Cube:
-    """The smallest cube around the finite points, from their least x, y and z."""
+    """Returns the smallest cube around the finite points, anchored at their minimum x, y and z."""
     x, y, z = (abs(mr.col(axis)) < math.inf for axis in AXES)
-    least = {f"low_{axis}": mr.min(axis) for axis in AXES}
-    most = {f"high_{axis}": mr.max(axis) for axis in AXES}
-    ends = points.filter(x & y & z).aggregate(**least, **most).compute()
-    low, high = ([ends[name] or 0.0 for name in names] for names in (least, most))
+    minima = {f"low_{axis}": mr.min(axis) for axis in AXES}
+    maxima = {f"high_{axis}": mr.max(axis) for axis in AXES}
+    extremes = points.filter(x & y & z).aggregate(**minima, **maxima).compute()
+    low, high = ([extremes[name] or 0.0 for name in names] for names in (minima, maxima))
     side = max(b - a for a, b in zip(low, high, strict=True)) or 1.0
-    # Rounding must neither leave a point out nor close the cube.
-    tops = (max(a + side, b, math.nextafter(a, math.inf)) for a, b in zip(low, high, strict=True))
-    return Cube(low, [min(top, sys.float_info.max) for top in tops])
+    # Rounding must not leave a point outside the cube, or give a side a length of zero.
+    upper_bounds = (
+        max(a + side, b, math.nextafter(a, math.inf)) for a, b in zip(low, high, strict=True)
+    )
+    return Cube(low, [min(top, sys.float_info.max) for top in upper_bounds])

@@ -1,4 +1,4 @@
-"""From files of any format to one Table of points."""
+"""Reads the input files of `mrgraph octree`, in any mix of formats, as one Table of points."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from mrgraph.errors import Message, Option
 
 @dataclass(frozen=True)
 class Dialect:
-    """How files are written. `columns` are names, or numbers from 1."""
+    """The options for reading the files. `columns` holds names, or numbers that count from 1.
+
+    The field names are those of the command's options, and are keys in a checkpoint's manifest.
+    """
 
     format: str | None = None
     columns: Sequence[str] | None = None
@@ -29,117 +32,152 @@ class Dialect:
 
 
 class Inputs:
+    """The input files, grouped by format. They hold either poses or points, but not both."""
+
     def __init__(self, paths: Sequence[str], dialect: Dialect) -> None:
-        """Collective."""
+        """Collective. Lists the files, and determines their formats."""
         self.dialect = dialect
         self.files: list[str] = mr.read_files(paths).compute()
         runs = [(format, list(files)) for format, files in groupby(self.files, self._format_of)]
-        # A folder or a glob is cheaper for ranks to check than each of its files.
-        self._groups = {runs[0][0]: list(paths)} if len(runs) == 1 else _by_format(runs)
-        kinds = {format in POSE_FORMATS for format in self._groups}
-        if len(kinds) > 1:
-            formats = ", ".join(self._groups)
+        # With a single format, the paths are kept as they were given, because the ranks can check a
+        # folder or a glob faster than each of its files.
+        self._paths_by_format = (
+            {runs[0][0]: list(paths)} if len(runs) == 1 else _group_by_format(runs)
+        )
+        is_pose_format = {format in POSE_FORMATS for format in self._paths_by_format}
+        if len(is_pose_format) > 1:
+            formats = ", ".join(self._paths_by_format)
             raise ValueError(f"poses and points cannot be clustered together: {formats}")
-        self.are_poses = kinds.pop()
+        self.are_poses = is_pose_format.pop()
 
     def _format_of(self, path: str) -> str:
         if format := self.dialect.format or format_of(path):
             return format
         raise mr.InputError(
             Message(
-                f"the name of {path} does not tell its format; leave it out, or pass ",
+                f"cannot infer the format of {path} from its name; leave the file out, or pass ",
                 Option("format"),
                 f" with one of {', '.join(FORMATS)}",
             )
         )
 
-    def points(self, *, with_places: bool = False) -> mr.Table:
-        """`x`, `y` and `z`; with places, also `file`, `position` and `energy`."""
-        tables = [self._read(format, paths, with_places) for format, paths in self._groups.items()]
+    def points(self, *, with_member_columns: bool = False) -> mr.Table:
+        """Returns a Table with the columns `x`, `y` and `z`.
+
+        `with_member_columns` adds `file`, `position` and `energy`, which `--members` writes.
+        """
+        tables = [
+            self._read(format, paths, with_member_columns)
+            for format, paths in self._paths_by_format.items()
+        ]
         return tables[0] if len(tables) == 1 else mr.concat(tables)
 
-    def _read(self, format: str, paths: list[str], with_places: bool) -> mr.Table:
-        # Names that no file is likely to use.
-        places = {"include_path": " file", "include_position": " position"} if with_places else {}
+    def _read(self, format: str, paths: list[str], with_member_columns: bool) -> mr.Table:
+        """Reads the files of one format, with the columns that `points` returns."""
+        # The leading spaces make a clash with a file's own column names unlikely.
+        include_options = (
+            {"include_path": " file", "include_position": " position"}
+            if with_member_columns
+            else {}
+        )
         if format in POSE_FORMATS:
-            table = mr.read_poses(paths, format=format, encoding=self.dialect.encoding, **places)
+            table = mr.read_poses(
+                paths, format=format, encoding=self.dialect.encoding, **include_options
+            )
             axes: Sequence[str] = AXES
         elif format == "csv" or (format in ("xyz", "txt") and self.dialect.delimiter):
-            table, axes = self._read_csv(paths, places)
+            table, axes = self._read_csv(paths, include_options)
         elif format in ("xyz", "txt"):
-            table, axes = self._read_numbers(paths, places)
+            table, axes = self._read_numbers(paths, include_options)
         else:
-            table, axes = self._read_binary(format, paths, places)
-        kept = {axis: mr.col(name).cast(float) for axis, name in zip(AXES, axes, strict=True)}
-        if with_places:
-            energy = _named("energy", table.columns or ())
-            kept |= {"file": mr.col(" file"), "position": mr.col(" position")}
-            kept["energy"] = (mr.col(energy) if energy else mr.lit(None)).cast(float)
-        return table.select(**kept)
+            table, axes = self._read_binary(format, paths, include_options)
+        selected = {axis: mr.col(name).cast(float) for axis, name in zip(AXES, axes, strict=True)}
+        if with_member_columns:
+            energy = _find_column("energy", table.columns or ())
+            selected |= {"file": mr.col(" file"), "position": mr.col(" position")}
+            selected["energy"] = (mr.col(energy) if energy else mr.lit(None)).cast(float)
+        return table.select(**selected)
 
-    def _read_csv(self, paths: list[str], places: Any) -> tuple[mr.Table, list[str]]:
+    def _read_csv(self, paths: list[str], include_options: Any) -> tuple[mr.Table, list[str]]:
+        """Returns a Table of delimited text files, and the names of its coordinate columns."""
         dialect = self.dialect
         options = ("delimiter", "decimal", "skip_rows", "header", "nulls", "encoding")
-        given = {option: getattr(dialect, option) for option in options}
-        names = mr.read_csv(paths, types=str, **given).columns or []
-        axes = self._choose(names, paths, by_place=dialect.header is False)
-        numeric = [*axes, _named("energy", names) if places else None]
+        read_options = {option: getattr(dialect, option) for option in options}
+        names = mr.read_csv(paths, types=str, **read_options).columns or []
+        axes = self._axis_columns(names, paths, by_position=dialect.header is False)
+        numeric = [*axes, _find_column("energy", names) if include_options else None]
         types = {name: float if name in numeric else str for name in names}
-        return mr.read_csv(paths, types=types, **given, **places), axes
+        return mr.read_csv(paths, types=types, **read_options, **include_options), axes
 
-    def _read_numbers(self, paths: list[str], places: Any) -> tuple[mr.Table, Sequence[str]]:
+    def _read_numbers(
+        self, paths: list[str], include_options: Any
+    ) -> tuple[mr.Table, Sequence[str]]:
+        """Returns a Table of whitespace-separated numbers, and its coordinate columns' names."""
         options = ("comment", "decimal", "skip_rows", "encoding")
-        given = {option: getattr(self.dialect, option) for option in options}
+        read_options = {option: getattr(self.dialect, option) for option in options}
         columns = self.dialect.columns
         if columns is None:
-            return mr.read_numbers(paths, columns=AXES, **given, **places), AXES
+            return mr.read_numbers(paths, columns=AXES, **read_options, **include_options), AXES
         if all(map(str.isdecimal, columns)):
             names = [f"field {number}" for number in range(1, max(map(int, columns)) + 1)]
         else:
-            names = mr.read_numbers(paths, **given).columns or []
-        axes = self._choose(names, paths)
+            names = mr.read_numbers(paths, **read_options).columns or []
+        axes = self._axis_columns(names, paths)
         fields = [name if name in axes else None for name in names]
-        return mr.read_numbers(paths, columns=fields, **given, **places), axes
+        return mr.read_numbers(paths, columns=fields, **read_options, **include_options), axes
 
     def _read_binary(
-        self, format: str, paths: list[str], places: Any
+        self, format: str, paths: list[str], include_options: Any
     ) -> tuple[mr.Table, list[str]]:
+        """Returns a Table of Parquet or .npy files, and the names of its coordinate columns."""
         read = mr.read_parquet if format == "parquet" else mr.read_npy
         schema: Any = read(paths).schema
         width = getattr(schema.types[0], "list_size", 0) if schema.names == ["value"] else 0
         if format == "npy" and width:
             names = [f"column {number + 1}" for number in range(width)]
-            return read(paths, columns=names, **places), self._choose(names, paths, by_place=True)
-        return read(paths, **places), self._choose(schema.names, paths)
+            return read(paths, columns=names, **include_options), self._axis_columns(
+                names, paths, by_position=True
+            )
+        return read(paths, **include_options), self._axis_columns(schema.names, paths)
 
-    def _choose(self, names: Sequence[str], paths: list[str], by_place: bool = False) -> list[str]:
-        """The columns that hold x, y and z."""
-        wanted = self.dialect.columns or (("1", "2", "3") if by_place else AXES)
-        numbered = {str(number): name for number, name in enumerate(names, 1)}
-        chosen = []
-        for column in wanted:
-            if not (name := _named(column, names) or numbered.get(column)):
+    def _axis_columns(
+        self, names: Sequence[str], paths: list[str], by_position: bool = False
+    ) -> list[str]:
+        """Returns the names of the columns that hold x, y and z.
+
+        Unless the dialect selects them, they are the columns with those names, or the first three
+        columns if `by_position` is true.
+        """
+        requested = self.dialect.columns or (("1", "2", "3") if by_position else AXES)
+        name_by_number = {str(number): name for number, name in enumerate(names, 1)}
+        axis_columns = []
+        for column in requested:
+            if not (name := _find_column(column, names) or name_by_number.get(column)):
                 raise mr.InputError(
                     Message(
-                        f"{paths[0]} has no column {column!r}, but {list(names)!r:.200}; name or"
-                        " number those of x, y and z with ",
+                        f"{paths[0]} has no column {column!r}, only {list(names)!r:.200}; select"
+                        " the x, y and z columns by name or number with ",
                         Option("columns"),
-                        ", and pass over any title lines with ",
+                        ", and skip any title lines with ",
                         Option("skip_rows"),
                     )
                 )
-            chosen.append(name)
-        return chosen
+            axis_columns.append(name)
+        return axis_columns
 
 
-def _by_format(runs: list[tuple[str, list[str]]]) -> dict[str, list[str]]:
+def _group_by_format(runs: list[tuple[str, list[str]]]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for format, files in runs:
         groups.setdefault(format, []).extend(files)
     return groups
 
 
-def _named(wanted: str, names: Sequence[str]) -> str | None:
-    """That name; else the only one that differs from it just in letter case or outer blanks."""
-    alike = [name for name in names if name.strip().casefold() == wanted.casefold()]
-    return wanted if wanted in names else alike[0] if len(alike) == 1 else None
+def _find_column(requested: str, names: Sequence[str]) -> str | None:
+    """Returns the name in `names` that matches `requested`, or None.
+
+    An exact match wins. Otherwise, exactly one name must match when letter case and surrounding
+    whitespace are ignored.
+    """
+    matches = [name for name in names if name.strip().casefold() == requested.casefold()]
+    return requested if requested in names else matches[0] if len(matches) == 1 else None

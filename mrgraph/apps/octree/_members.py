@@ -1,4 +1,4 @@
-"""Which points lie in the dense cells."""
+"""Lists the points that lie in the dense cells, for `mrgraph octree --members`."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,13 +8,18 @@ from mrgraph.apps.octree._cube import Cube
 from mrgraph.apps.octree._search import Clusters
 
 
-def members(points: mr.Table, cube: Cube, found: Clusters) -> mr.Table:
-    """`key`, `file`, `position` and `energy`, in the order of the cells and then of the files."""
+def members(points: mr.Table, cube: Cube, clusters: Clusters) -> mr.Table:
+    """Returns the `key`, `file`, `position` and `energy` of each point in a dense cell.
+
+    The rows are in the order of `clusters.cells`, and then sorted by file and position.
+    """
     cells = {
-        "cell": np.array([int(cell.key or "0", 8) for cell in found.cells], np.int64),
-        "order": np.arange(len(found.cells)),
-        "key": pa.array([cell.key for cell in found.cells], pa.string()),
+        "cell": np.array([int(cell.key or "0", 8) for cell in clusters.cells], np.int64),
+        "order": np.arange(len(clusters.cells)),
+        "key": pa.array([cell.key for cell in clusters.cells], pa.string()),
     }
-    placed = points.select("file", "position", "energy", cell=cube.key(found.level))
-    inside = placed.merge(mr.from_table(cells), on="cell")
-    return inside.sort(["order", "file", "position"]).select("key", "file", "position", "energy")
+    with_cells = points.select("file", "position", "energy", cell=cube.key(clusters.level))
+    in_dense_cells = with_cells.merge(mr.from_table(cells), on="cell")
+    return in_dense_cells.sort(["order", "file", "position"]).select(
+        "key", "file", "position", "energy"
+    )

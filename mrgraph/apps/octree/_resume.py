@@ -1,7 +1,8 @@
-"""A checkpoint of the job's keys.
+"""The checkpoint of `mrgraph octree --checkpoint`, which stores the points' keys.
 
-Its folder holds `job.json`, which tells what the keys are made from, and the checkpoint `keys`.
-They are written in that order, each whole or not at all, so a job may be killed at any time.
+The folder holds the manifest `job.json`, which records the inputs and options that produced the
+keys, and the Table checkpoint `keys`. They are written in that order, and each is written
+atomically, so a job may be killed at any time.
 """
 
 from __future__ import annotations
@@ -25,42 +26,51 @@ _MANIFEST, _DRAFT, _KEYS = "job.json", "job.json.draft", "keys"
 
 
 class Checkpoint:
+    """A checkpoint folder, and a description of the current job to compare its manifest with."""
+
     def __init__(self, folder: str, inputs: Inputs, bounds: Cube | None, depth: int) -> None:
-        """Collective."""
+        """Collective. Records the options, and each input file's size and modification time."""
         self.folder = Path(folder)
         job = {
             "version": _VERSION,
-            "files": on_one_rank(lambda: [_stamp(file) for file in inputs.files]),
+            "files": on_one_rank(lambda: [_file_signature(file) for file in inputs.files]),
             "bounds": bounds,
             "depth": depth,
             **dataclasses.asdict(inputs.dialect),
         }
+        # The round trip turns tuples into lists, so that the job can equal a stored one.
         self._job = json.loads(json.dumps(job))
 
     def load(self) -> tuple[Cube, mr.Table] | None:
-        """Collective. What an earlier job left, if it got that far."""
+        """Collective. Returns the stored cube and keys, or None if no keys have been stored."""
         cube = on_one_rank(self._stored_cube)
         return cube and (cube, mr.read_checkpoint(self.folder / _KEYS))
 
     def store(self, cube: Cube, keys: mr.Table) -> mr.Table:
-        """Collective."""
+        """Collective. Writes the manifest and the keys, and returns the stored keys."""
         on_one_rank(lambda: self._write_manifest(cube))
         return keys.checkpoint(self.folder / _KEYS)
 
     def _stored_cube(self) -> Cube | None:
-        present = set(os.listdir(self.folder)) - {_DRAFT} if self.folder.exists() else set()
-        if not present:
+        """Returns the manifest's cube, or None if no keys have been stored.
+
+        Raises InputError if the folder holds something else, or the keys of a different job.
+        """
+        entries = set(os.listdir(self.folder)) - {_DRAFT} if self.folder.exists() else set()
+        if not entries:
             return None
         try:
             stored = json.loads((self.folder / _MANIFEST).read_bytes())
             cube, job = Cube(*stored["cube"]), dict(stored["job"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise self._refusal("is neither empty nor a checkpoint of this command") from None
-        if _KEYS not in present:
+            raise self._unusable_error(
+                "is neither empty nor a checkpoint of this command"
+            ) from None
+        if _KEYS not in entries:
             return None
         for name, value in self._job.items():
             if job.get(name) != value:
-                raise self._refusal(_difference(name, job.get(name), value))
+                raise self._unusable_error(_describe_difference(name, job.get(name), value))
         return cube
 
     def _write_manifest(self, cube: Cube) -> None:
@@ -71,28 +81,29 @@ class Checkpoint:
             os.fsync(file.fileno())
         os.replace(self.folder / _DRAFT, self.folder / _MANIFEST)
 
-    def _refusal(self, reason: str) -> mr.InputError:
+    def _unusable_error(self, reason: str) -> mr.InputError:
         return mr.InputError(
-            Message(f"{self.folder} ", reason, "; give ", Option("checkpoint"), " another folder")
+            Message(f"{self.folder} ", reason, "; pass another folder to ", Option("checkpoint"))
         )
 
 
 def on_one_rank(action: Callable[[], T]) -> T:
-    """Collective. All ranks get the result, or the error."""
+    """Collective. Calls `action` on one rank. All ranks get its result or raise its error."""
     result: T = mr.from_sequence([None]).map(lambda _: action()).compute()[0]
     return result
 
 
-def _stamp(path: str) -> tuple[str, int, int]:
+def _file_signature(path: str) -> tuple[str, int, int]:
     status = os.stat(path)
     return path, status.st_size, status.st_mtime_ns
 
 
-def _difference(name: str, then: Any, now: Any) -> str:
+def _describe_difference(name: str, stored: Any, current: Any) -> str:
+    """Explains how the manifest's entry `name` differs from that of the current job."""
     if name == "version":
         return "was written by another version of mrgraph"
     if name != "files":
-        return Message("was made with another ", Option(name), " than this job's")
-    changed = {*map(tuple, then)} ^ {*map(tuple, now)}
+        return Message("was made with a different value of ", Option(name))
+    changed = {*map(tuple, stored)} ^ {*map(tuple, current)}
     detail = f"{min(changed)[0]} is new, changed or gone" if changed else "their order differs"
     return f"was made from other files: {detail}"

@@ -1,8 +1,11 @@
-"""The search for the deepest level with a dense cell.
+"""The binary search for the deepest octree level that has a dense cell.
 
-A round counts the points in the cells of one level, and leaves less to do for the next. If no cell
-was dense, later rounds are shallower and add up these counts. If some were, later rounds are deeper
-and need only what lies in those cells, as a dense cell's ancestors are dense.
+Each *pass* counts the points in the cells of one level, and shrinks the input of later passes. If
+no cell is dense, later passes are at shallower levels, and sum these counts. If some cells are
+dense, later passes are at deeper levels, and need only the points in those cells, because every
+ancestor of a dense cell is dense.
+
+Stored pickles refer to `Cell` and `Clusters` by this module's name, so they must not move.
 """
 
 from __future__ import annotations
@@ -16,15 +19,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import mrgraph as mr
-from mrgraph.apps.octree._cube import Cube, digits
+from mrgraph.apps.octree._cube import Cube, format_key
 from mrgraph.errors import Message, Option
 
-# Narrowing sends the dense cells to every rank, so it is done only if they are few.
-_MOST_CELLS_TO_NARROW = 1 << 16
+# Filtering by the dense cells sends their keys to every rank, so it is done only if they are few.
+_MAX_CELLS_TO_FILTER_BY = 1 << 16
 
 
-class _Fields(dict[str, Any]):
-    """A dict, as in the command's JSON, whose items are also attributes."""
+class _AttributeDict(dict[str, Any]):
+    """A dict whose items are also attributes. Being a dict, it converts directly to JSON."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -32,8 +35,12 @@ class _Fields(dict[str, Any]):
         return self[name]
 
 
-class Cell(_Fields):
-    """A dense cell: a digit for each level, the points in it, and two opposite corners."""
+class Cell(_AttributeDict):
+    """A dense cell.
+
+    `key` has one octal digit per level, `count` is the number of points in the cell, and `low` and
+    `high` are its lower and upper corners.
+    """
 
     key: str
     count: int
@@ -41,8 +48,12 @@ class Cell(_Fields):
     high: list[float]
 
 
-class Clusters(_Fields):
-    """The dense cells, by falling count and then key. `points` does not include `skipped`."""
+class Clusters(_AttributeDict):
+    """The result of a clustering: the dense cells at `level`, by descending count and then by key.
+
+    `points` is the number of points, not including the `skipped` ones. `min_count` is the number of
+    points that made a cell dense.
+    """
 
     points: int
     skipped: int
@@ -52,11 +63,14 @@ class Clusters(_Fields):
 
 
 class Threshold(NamedTuple):
+    """The condition for a dense cell: a minimum fraction of all points, and a minimum count."""
+
     density: Fraction
     min_count: int
 
     @staticmethod
     def of(density: float | Fraction | Decimal | None, min_count: int | None) -> Threshold:
+        """Validates the user's options, of which exactly one must be given."""
         if min_count is not None and density is None:
             if operator.index(min_count) < 1:
                 raise ValueError(
@@ -67,30 +81,34 @@ class Threshold(NamedTuple):
             raise TypeError(Message("pass either ", Option("density"), " or ", Option("min_count")))
         if not 0 < float(density) <= 1:
             raise ValueError(
-                Message(Option("density"), f" is a share, above 0 and at most 1, not {density}")
+                Message(Option("density"), f" must be above 0 and at most 1, not {density}")
             )
-        # A float counts as it was written: 0.07 of 100 points is 7.
+        # A float is taken at its decimal value, so that 0.07 of 100 points is exactly 7.
         return Threshold(Fraction(str(density)), 1)
 
-    def among(self, points: int) -> int:
+    def min_count_for(self, points: int) -> int:
+        """Returns the count that makes a cell dense, given the total number of points."""
         return max(math.ceil(self.density * points), self.min_count)
 
 
 class _Level(NamedTuple):
-    """Keys of `level` digits. A row is one point or, if `is_counted`, `count` points."""
+    """A Table of keys at one level. A row stands for `count` points if `is_counted`, else one."""
 
     rows: mr.Table
     level: int
     is_counted: bool = True
 
     def ancestor(self, level: int) -> mr.Expr:
+        """Returns an expression for the key of each row's ancestor cell at `level`."""
         return mr.col("key") >> 3 * (self.level - level)
 
     def counted_at(self, level: int) -> _Level:
+        """Returns the number of points in each cell of `level`, which must not be deeper."""
         total = mr.sum("count") if self.is_counted else mr.count()
         return _Level(self.rows.assign(key=self.ancestor(level)).combine("key", count=total), level)
 
     def within(self, cells: _Level) -> _Level:
+        """Collective. Returns the rows that lie in the given cells, persisted."""
         keys = _integers(cells.rows.select("key").compute()["key"])
         inside = self.rows.filter(self.ancestor(cells.level).isin(sorted(keys)))
         return self._replace(rows=inside).persisted()
@@ -100,62 +118,70 @@ class _Level(NamedTuple):
 
 
 class Search:
-    """Over a Table whose column `key` has `depth` digits, or is null for a skipped point."""
+    """A search over a Table whose `key` has `depth` digits, or is null for a skipped point."""
 
     def __init__(self, keys: mr.Table, cube: Cube, depth: int) -> None:
         self.keys, self.cube, self.depth = keys, cube, depth
-        self._first = self._points().counted_at((depth + 1) // 2)
+        self._first_pass = self._points().counted_at((depth + 1) // 2)
 
     def _points(self) -> _Level:
-        counted = self.keys.select("key").filter(~mr.col("key").is_null())
-        return _Level(counted, self.depth, is_counted=False)
+        valid_keys = self.keys.select("key").filter(~mr.col("key").is_null())
+        return _Level(valid_keys, self.depth, is_counted=False)
 
     def draw(self, file: str) -> None:
-        """The plan of the first round, in which the keys are made."""
-        mr.visualize(self._first.rows, file=file)
+        """Draws the plan of the first pass, which also computes the keys."""
+        mr.visualize(self._first_pass.rows, file=file)
 
     def run(self, threshold: Threshold) -> Clusters:
-        """Collective. Afterwards `keys` is persisted."""
-        self.keys, counts = mr.persist(self.keys, self._first.rows)
-        sizes = mr.compute(self.keys.count(), counts.aggregate(points=mr.sum("count")))
-        points = sizes[1]["points"] or 0
-        min_count = threshold.among(points)
+        """Collective. Runs the search, and leaves `self.keys` persisted."""
+        self.keys, counts = mr.persist(self.keys, self._first_pass.rows)
+        row_count, totals = mr.compute(self.keys.count(), counts.aggregate(points=mr.sum("count")))
+        points = totals["points"] or 0
+        min_count = threshold.min_count_for(points)
         if points < min_count:
             level, cells = 0, []
-        elif dense := self._deepest(self._first._replace(rows=counts), points, min_count):
-            level, cells = dense.level, self._listed(dense)
+        elif dense := self._deepest_dense_level(
+            self._first_pass._replace(rows=counts), points, min_count
+        ):
+            level, cells = dense.level, self._sorted_cells(dense)
         else:
-            level, cells = 0, self._cells([0], [points], 0)
-        skipped = sizes[0] - points
+            level, cells = 0, self._build_cells([0], [points], 0)
+        skipped = row_count - points
         return Clusters(
             points=points, skipped=skipped, min_count=min_count, level=level, cells=cells
         )
 
-    def _deepest(self, counts: _Level, points: int, min_count: int) -> _Level | None:
-        """Bisects, from the counts of the first round. None if it leaves level 0 unexamined."""
+    def _deepest_dense_level(self, counts: _Level, points: int, min_count: int) -> _Level | None:
+        """Collective. Returns the dense cells of the deepest level that has any.
+
+        `counts` is the result of the first pass. The result is None if no examined level has a
+        dense cell. Only level 0 then remains, and the caller already knows its count.
+        """
+        # Level `low` is known to have a dense cell, and level `high` to have none.
         low, high, source, deepest = 0, self.depth + 1, self._points(), None
         while True:
             dense = counts._replace(rows=counts.rows.filter(mr.col("count") >= min_count))
-            found = dense.rows.aggregate(cells=mr.count(), points=mr.sum("count")).compute()
-            if found["cells"]:
+            totals = dense.rows.aggregate(cells=mr.count(), points=mr.sum("count")).compute()
+            if totals["cells"]:
                 low, deepest = counts.level, dense
             else:
                 high, source = counts.level, counts
             if low + 1 >= high:
                 return deepest
-            if 0 < found["cells"] <= _MOST_CELLS_TO_NARROW and found["points"] <= points // 2:
-                source, points = source.within(dense), found["points"]
+            if 0 < totals["cells"] <= _MAX_CELLS_TO_FILTER_BY and totals["points"] <= points // 2:
+                source, points = source.within(dense), totals["points"]
             counts = source.counted_at((low + high) // 2).persisted()
 
-    def _listed(self, dense: _Level) -> list[Cell]:
+    def _sorted_cells(self, dense: _Level) -> list[Cell]:
+        """Collective. Gathers the dense cells, sorted by descending count and then by key."""
         table = dense.rows.compute()
-        cells = self._cells(_integers(table["key"]), _integers(table["count"]), dense.level)
+        cells = self._build_cells(_integers(table["key"]), _integers(table["count"]), dense.level)
         return sorted(cells, key=lambda cell: (-cell["count"], cell["key"]))
 
-    def _cells(self, keys: list[int], counts: list[int], level: int) -> list[Cell]:
+    def _build_cells(self, keys: list[int], counts: list[int], level: int) -> list[Cell]:
         lows, highs = self.cube.corners(np.array(keys, np.int64), level)
         return [
-            Cell(key=digits(key, level), count=count, low=low, high=high)
+            Cell(key=format_key(key, level), count=count, low=low, high=high)
             for key, count, low, high in zip(
                 keys, counts, lows.tolist(), highs.tolist(), strict=True
             )

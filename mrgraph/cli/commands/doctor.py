@@ -1,6 +1,7 @@
-"""Report the MPI library, the launcher, the hosts and Graphviz, and try an exchange.
+"""Report on the MPI library, the launcher, the hosts and Graphviz, and test an exchange.
 
-Run it as you run jobs. With no launcher and no -n, it tries two ranks on this host.
+Run this command the way you run your jobs. Without a launcher or -n, it starts two ranks on this
+host.
 """
 
 import argparse
@@ -18,9 +19,9 @@ from mrgraph.report.units import counted, duration, size
 from mrgraph.runtime.launch import launcher
 from mrgraph.runtime.launch.mpiexec import python_on_ranks
 
-_PATIENCE_SECONDS = 60
-_ROWS_A_RANK = 1 << 18
-_HOSTS_SHOWN = 8
+_TIMEOUT_SECONDS = 60
+_ROWS_PER_RANK = 1 << 18
+_MAX_HOSTS_LISTED = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,70 +29,77 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Collective. Prints the report, and returns the exit status."""
     launch = launcher.current_launch()
     if not (launch and launch.rank):
-        _show_installation()
+        _print_installation()
     if launch is None and args.ranks is None:
         return _start_two_ranks()
-    with mr.Context(timeout=_PATIENCE_SECONDS, progress=False):
-        _examine_ranks(launch)
+    with mr.Context(timeout=_TIMEOUT_SECONDS, progress=False):
+        _check_ranks(launch)
     return 0
 
 
-def _show(name: str, finding: str) -> None:
-    print(f"{name:10}{finding}", flush=True)
+def _print_line(name: str, text: str) -> None:
+    print(f"{name:10}{text}", flush=True)
 
 
-def _show_installation() -> None:
-    _show("mrgraph", f"{mr.__version__}, on Python {platform.python_version()} ({sys.executable})")
+def _print_installation() -> None:
+    _print_line(
+        "mrgraph", f"{mr.__version__}, on Python {platform.python_version()} ({sys.executable})"
+    )
     if importlib.util.find_spec("pygraphviz"):
-        without_dot = "not found; pygraphviz draws in its place"
+        missing_dot_text = "not found; pygraphviz is used instead"
     else:
-        without_dot = "not found; for pictures, install Graphviz or 'mrgraph[draw]'"
-    _show("dot", shutil.which("dot") or without_dot)
+        missing_dot_text = "not found; for pictures, install Graphviz or 'mrgraph[draw]'"
+    _print_line("dot", shutil.which("dot") or missing_dot_text)
 
 
 def _start_two_ranks() -> int:
-    script = f"import {__name__} as doctor; doctor.{_as_started_rank.__name__}()"
+    """Runs the checks on two new ranks, and returns the launcher's exit status."""
+    script = f"import {__name__} as doctor; doctor.{_rank_main.__name__}()"
     command, environment = python_on_ranks(2, ["-P", "-c", script])
-    _show("mpiexec", command[0])
+    _print_line("mpiexec", command[0])
     with subprocess.Popen(command, env=environment) as process:
         try:
-            return process.wait(_PATIENCE_SECONDS)
+            return process.wait(_TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             process.terminate()
-            raise mr.MrgraphError(f"two ranks did not answer in {_PATIENCE_SECONDS} s") from None
+            raise mr.MrgraphError(f"two ranks did not finish in {_TIMEOUT_SECONDS} s") from None
 
 
-def _as_started_rank() -> None:
-    _examine_ranks(launcher.current_launch())
+def _rank_main() -> None:
+    """Runs the checks on one of the ranks that `_start_two_ranks` started."""
+    _check_ranks(launcher.current_launch())
 
 
-def _examine_ranks(launch: launcher.Launch | None) -> None:
-    """Collective."""
-    show = _show if mr.rank() == 0 else lambda name, finding: None
+def _check_ranks(launch: launcher.Launch | None) -> None:
+    """Collective. Reports on MPI, the launcher, the hosts, the memory budget and an exchange."""
+    print_line = _print_line if mr.rank() == 0 else lambda name, text: None
     if launch:
-        from mrgraph.runtime.transport.groups import library  # Importing it starts MPI.
+        from mrgraph.runtime.transport.groups import library  # This import starts MPI.
 
-        show("MPI", library())
-    show("launcher", f"{launch.launcher if launch else 'none'}, {counted(mr.size(), 'rank')}")
+        print_line("MPI", library())
+    print_line("launcher", f"{launch.launcher if launch else 'none'}, {counted(mr.size(), 'rank')}")
     hosts = Counter(mr.from_local([platform.node()]).compute())
-    listed = ", ".join(f"{name} ({ranks})" for name, ranks in hosts.most_common(_HOSTS_SHOWN))
-    show("hosts", f"{len(hosts)}: {listed}{', ...' * (len(hosts) > _HOSTS_SHOWN)}")
+    host_list = ", ".join(
+        f"{name} ({ranks})" for name, ranks in hosts.most_common(_MAX_HOSTS_LISTED)
+    )
+    print_line("hosts", f"{len(hosts)}: {host_list}{', ...' * (len(hosts) > _MAX_HOSTS_LISTED)}")
     budget = current_engine().budget
     spill_dir = budget.spill_dir or tempfile.gettempdir()
-    show("memory", f"{size(budget.memory)} a rank; past that, data spills to {spill_dir}")
-    show("exchange", _try_exchange())
+    print_line("memory", f"{size(budget.memory)} per rank; data beyond that spills to {spill_dir}")
+    print_line("exchange", _check_exchange())
 
 
-def _try_exchange() -> str:
-    """Collective. Every rank sends to every rank."""
+def _check_exchange() -> str:
+    """Collective. Shuffles rows between all ranks, checks the result, and describes the run."""
     import numpy as np
 
-    rows = _ROWS_A_RANK * mr.size()
-    own = mr.from_local_table({"n": np.arange(mr.rank(), rows, mr.size())})
-    found = own.repartition("n").aggregate(rows=mr.count(), total=mr.sum("n")).compute()
-    if found != {"rows": rows, "total": rows * (rows - 1) // 2}:
-        raise mr.MrgraphError(f"the exchange lost or changed data: of {rows} rows, it gave {found}")
+    rows = _ROWS_PER_RANK * mr.size()
+    local_rows = mr.from_local_table({"n": np.arange(mr.rank(), rows, mr.size())})
+    result = local_rows.repartition("n").aggregate(rows=mr.count(), total=mr.sum("n")).compute()
+    if result != {"rows": rows, "total": rows * (rows - 1) // 2}:
+        raise mr.MrgraphError(f"the exchange lost or changed data: {rows} rows gave {result}")
     run = mr.last_run()
     return f"ok: {size(run.bytes_sent)} in {duration(run.seconds)}"

@@ -1,6 +1,7 @@
-"""Count the words of text files, split as Python's str.split does.
+"""Count the words of text files. Words are split as by Python's str.split.
 
-Lines of word<TAB>count go to --output. Without it they are printed, the most frequent first.
+Each line of the result is word<TAB>count. The lines are written to --output, or else printed with
+the most frequent word first.
 """
 
 import argparse
@@ -13,23 +14,30 @@ from mrgraph.cli.options import at_least, encoding
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="files, folders or globs")
-    add("--output", metavar="DIR", help="write all counts to this new folder, in no order")
-    add("--overwrite", action="store_true", help="replace an earlier --output folder")
+    add("--output", metavar="DIR", help="write all counts to this new folder, unsorted")
+    add("--overwrite", action="store_true", help="replace an existing --output folder")
     add("--top", metavar="N", type=at_least(0), help="print the N most frequent words")
-    add("--encoding", metavar="NAME", type=encoding, default="utf-8", help="(default: utf-8)")
+    add(
+        "--encoding",
+        metavar="NAME",
+        type=encoding,
+        default="utf-8",
+        help="the encoding of the files (default: utf-8)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
+    """Collective. Counts the words, and prints and writes the counts in a single run."""
     words = mr.read_text(args.inputs, encoding=args.encoding).flat_map(str.split)
     counts = words.frequencies().to_table(schema={"word": str, "count": int})
     by, descending = ["count", "word"], [True, False]
-    printed, written = [], []
+    to_print, to_write = [], []
     if args.top is not None:
-        printed.append(counts.topk(args.top, by, descending))
+        to_print.append(counts.topk(args.top, by, descending))
     elif not args.output:
-        printed.append(counts.sort(by, descending))
+        to_print.append(counts.sort(by, descending))
     if args.output:
-        lines = counts.to_csv(
+        write = counts.to_csv(
             args.output,
             delimiter="\t",
             header=False,
@@ -37,9 +45,9 @@ def run(args: argparse.Namespace) -> None:
             overwrite=args.overwrite,
             compute=False,
         )
-        written.append(lines)
-    results = mr.compute(*printed, *written, root=0)
-    if printed and mr.rank() == 0:
+        to_write.append(write)
+    results = mr.compute(*to_print, *to_write, root=0)
+    if to_print and mr.rank() == 0:
         for batch in results[0].to_batches():
             pairs = zip(*batch.to_pydict().values(), strict=True)
             sys.stdout.writelines(f"{word}\t{count}\n" for word, count in pairs)
