@@ -19,7 +19,7 @@ class PlanningContext:
     # The memory budget of one rank, in bytes.
     memory: int
     machine: Machine = field(default_factory=Machine)
-    # The metadata, such as source statistics, that rank 0 collected for each `Inspected` node.
+    # The metadata, such as source statistics, that rank 0 collected for each `NodeWithMetadata`.
     metadata: Mapping[Node, Any] = field(default_factory=dict)
 
     @property

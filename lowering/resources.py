@@ -16,7 +16,7 @@ class ResourceEstimate(NamedTuple):
     # The data that the busiest rank receives in exchanges, and may have to hold.
     memory: float
     # The memory that one rank may use.
-    room: int
+    memory_limit: int
 
 
 def estimate_resources(plan: Plan, memory_limit: int) -> ResourceEstimate:

@@ -26,7 +26,7 @@ def price(site, lab):
     yield from ()
 
 
-# One round of the octree job.
+# One pass of the octree job.
 with tempfile.TemporaryDirectory() as folder:
     path = Path(folder, "poses.pdbqt")
     generate = runpy.run_path(str(HERE.parents[1] / "benchmarks" / "generate.py"))

@@ -175,7 +175,7 @@ class JobQueue:
         scores = priorities([entry.priority_inputs(now) for entry in waiting], self._weights)
         best, *others = sorted(range(len(waiting)), key=lambda index: -scores[index])
         picked = {best: scores[best]}
-        available_bytes = waiting[best].resources.room - waiting[best].resources.memory
+        available_bytes = waiting[best].resources.memory_limit - waiting[best].resources.memory
         for index in others:
             entry = waiting[index]
             if (

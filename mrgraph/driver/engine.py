@@ -24,7 +24,7 @@ from mrgraph.errors import MrgraphError
 from mrgraph.ir.identity import structure_digest
 from mrgraph.ir.node import Node, post_order
 from mrgraph.ir.scan import Scan
-from mrgraph.ir.sources import Inspected
+from mrgraph.ir.sources import NodeWithMetadata
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.lower import lower
@@ -263,8 +263,8 @@ def _encode_for_sharing(value: Any) -> list[memoryview]:
     return wire.encode_value(value)
 
 
-def _nodes_with_metadata(sinks: Sequence[Node]) -> list[Inspected]:
-    return [node for node in post_order(sinks) if isinstance(node, Inspected)]
+def _nodes_with_metadata(sinks: Sequence[Node]) -> list[NodeWithMetadata]:
+    return [node for node in post_order(sinks) if isinstance(node, NodeWithMetadata)]
 
 
 def _replicated_scans(sinks: Sequence[Node]) -> list[Scan]:

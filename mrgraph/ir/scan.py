@@ -18,7 +18,7 @@ import pyarrow as pa
 from mrgraph.data.batch import Batch
 from mrgraph.ir.expr import Expr
 from mrgraph.ir.node import frozen
-from mrgraph.ir.sources import Inspected
+from mrgraph.ir.sources import NodeWithMetadata
 
 
 class Split(NamedTuple):
@@ -200,7 +200,7 @@ class Source:
 
 
 @frozen
-class Scan(Inspected):
+class Scan(NodeWithMetadata):
     """Reads a source. Its metadata is a `Listing`."""
 
     source: Source

@@ -12,7 +12,7 @@ from mrgraph.ir.node import Node, frozen
 
 
 @frozen
-class Inspected(Node):
+class NodeWithMetadata(Node):
     """A node whose plan or run depends on state outside the graph, such as files.
 
     Before a run, rank 0 collects that state (see `driver/metadata.py`) and sends it to all ranks.

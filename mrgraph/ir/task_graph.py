@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from mrgraph.ir.node import frozen
-from mrgraph.ir.sources import Inspected
+from mrgraph.ir.sources import NodeWithMetadata
 
 
 class TaskGraphShape(NamedTuple):
@@ -40,7 +40,7 @@ class GraphSource:
 
 
 @frozen
-class TaskGraph(Inspected):
+class TaskGraph(NodeWithMetadata):
     """A sink that gives the values of the requested keys. Its metadata is a `TaskGraphShape`."""
 
     source: GraphSource

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mrgraph.data.batch import Batch
 from mrgraph.ir.node import frozen, short_path
-from mrgraph.ir.sources import Inspected
+from mrgraph.ir.sources import NodeWithMetadata
 
 
 class Part(NamedTuple):
@@ -25,7 +25,7 @@ class Part(NamedTuple):
     details: Any
 
 
-class Summary(NamedTuple):
+class OutputSummary(NamedTuple):
     """A description of a whole output, which rank 0 builds once all the parts are staged."""
 
     parts: Sequence[Part]
@@ -61,7 +61,7 @@ class Sink:
     def abandon(self) -> None:
         """Cleans up after a failure. The part file is about to be closed, and will not be kept."""
 
-    def extra_files(self, summary: Summary, env: Any) -> dict[str, bytes]:
+    def extra_files(self, summary: OutputSummary, env: Any) -> dict[str, bytes]:
         """Returns the files that rank 0 writes next to the parts, by name."""
         return {}
 
@@ -76,7 +76,7 @@ class Sink:
 
 
 @frozen
-class Write(Inspected):
+class Write(NodeWithMetadata):
     """Writes its input to a folder. Its metadata is the folder's real path, checked by rank 0."""
 
     sink: Sink

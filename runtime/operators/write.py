@@ -14,10 +14,15 @@ import pyarrow as pa
 
 from mrgraph.data.batch import Batch
 from mrgraph.ir import write as logical
-from mrgraph.ir.write import Part, Summary
+from mrgraph.ir.write import OutputSummary, Part
 from mrgraph.lowering.rules import write as physical
 from mrgraph.runtime.environment import Environment
-from mrgraph.runtime.io.sinks.folder import Folder, check_target, flush_to_disk, writing
+from mrgraph.runtime.io.sinks.folder import (
+    OutputFolder,
+    check_target,
+    flush_to_disk,
+    output_error_context,
+)
 from mrgraph.runtime.operators.base import Committer, Operator
 from mrgraph.settings import Settings
 
@@ -51,7 +56,7 @@ class _PartFile:
     def __init__(self, write: logical.Write, env: Environment) -> None:
         self._write, self._rank, self._rows = write, env.rank, 0
         self._name = part_name(env.rank, env.ranks, write.sink.suffix)
-        self._file = open(Folder(write.metadata, env.run_id).place_for(self._name), "wb")  # noqa: SIM115
+        self._file = open(OutputFolder(write.metadata, env.run_id).staged_path(self._name), "wb")  # noqa: SIM115
         self._sink = copy.copy(write.sink)
         self._sink.open(self._file, env)
 
@@ -88,13 +93,13 @@ class WritePart(Operator[physical.WritePart]):
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         self._schema = self._schema or batch.schema
         if batch.rows:
-            with writing(self.op.write.path):
+            with output_error_context(self.op.write.path):
                 self._file = self._file or _PartFile(self.op.write, self.env)
                 self._file.add(batch)
         return ()
 
     def finish(self) -> Iterator[Batch]:
-        with writing(self.op.write.path):
+        with output_error_context(self.op.write.path):
             part = self._file and self._file.finish()
         self.counts["bytes_written"] = part.size if part else 0
         yield Batch.of_records([(part, self._schema)])
@@ -110,7 +115,7 @@ class Publish(Committer[physical.Publish]):
 
     def __init__(self, op: physical.Publish, env: Environment) -> None:
         super().__init__(op, env)
-        self._folder = Folder(op.write.metadata, env.run_id)
+        self._folder = OutputFolder(op.write.metadata, env.run_id)
         # The `(part, schema)` pair that each rank's `WritePart` yielded.
         self._reports: list[Any] = []
 
@@ -120,7 +125,7 @@ class Publish(Committer[physical.Publish]):
 
     def finish(self) -> Iterable[Batch]:
         if self.env.rank == 0:
-            with writing(self.op.write.path):
+            with output_error_context(self.op.write.path):
                 self._complete_folder()
         return ()
 
@@ -130,14 +135,14 @@ class Publish(Committer[physical.Publish]):
         schema = next((schema for _, schema in self._reports if schema), write.schema)
         parts = [part for part, _ in self._reports if part] or [self._write_empty_part(schema)]
         for part in parts:
-            if not os.path.exists(self._folder.place_for(part.name)):
+            if not os.path.exists(self._folder.staged_path(part.name)):
                 raise OSError(
                     f"rank 0 cannot see the part of rank {part.rank}: an output must be on a file"
                     " system that all ranks share"
                 )
-        summary = Summary(parts, schema, self._hash_partition_keys())
+        summary = OutputSummary(parts, schema, self._hash_partition_keys())
         for name, data in write.sink.extra_files(summary, self.env).items():
-            with open(self._folder.place_for(name), "wb") as file:
+            with open(self._folder.staged_path(name), "wb") as file:
                 file.write(data)
             flush_to_disk(file.name)
 
@@ -161,12 +166,12 @@ class Publish(Committer[physical.Publish]):
 
     def commit(self) -> None:
         if self.env.rank == 0:
-            with writing(self.op.write.path):
+            with output_error_context(self.op.write.path):
                 self._folder.publish(self.op.write.overwrite)
 
     def roll_back(self) -> None:
         if self.env.rank == 0:
-            self._folder.withdraw()
+            self._folder.roll_back()
         self._folder.discard(self.env.rank)
 
     def result(self) -> None:

@@ -10,7 +10,7 @@ from mrgraph import cli
 from mrgraph.cli.messages import describe
 from mrgraph.errors import CommandLineOnly, Message, Option, PythonOnly, message_of
 from mrgraph.runtime.execution.failure import pickle_error, unpickle_error
-from mrgraph.runtime.io.sinks.folder import check_target, writing
+from mrgraph.runtime.io.sinks.folder import check_target, output_error_context
 
 
 def test_an_output_is_checked_before_the_job(tmp_path, capsys):
@@ -65,7 +65,7 @@ def test_an_existing_output_keeps_its_errno_and_file_name(tmp_path):
     assert (caught.value.errno, caught.value.filename) == (errno.EEXIST, str(tmp_path))
     advice = "The output exists; pass --overwrite to replace it"
     assert describe(caught.value, {"overwrite"}) == f"{tmp_path}: {advice}"
-    with pytest.raises(FileExistsError) as caught, writing("out"):
+    with pytest.raises(FileExistsError) as caught, output_error_context("out"):
         check_target(str(tmp_path), overwrite=False)
     assert describe(caught.value, {"overwrite"}) == f"[Errno 17] cannot write out: {advice}"
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 from mrgraph.ir.node import caller_origin
 from mrgraph.ir.scan import Scan, Source
-from mrgraph.runtime.io.sources.paths import absolute, files_of
+from mrgraph.runtime.io.sources.paths import absolute_pattern, expand_paths
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
 Errors: TypeAlias = Literal["strict", "replace", "ignore", "backslashreplace"]
@@ -23,9 +23,9 @@ def checked_paths(paths: Paths) -> tuple[str, ...]:
     items = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     if not items or "" in items:
         raise ValueError(f"expected one or more paths, not {paths!r}")
-    absolute_paths = tuple(absolute(os.fsdecode(path)) for path in items)
+    absolute_paths = tuple(absolute_pattern(os.fsdecode(path)) for path in items)
     for path in absolute_paths:
-        next(files_of([path]))
+        next(expand_paths([path]))
     return absolute_paths
 
 

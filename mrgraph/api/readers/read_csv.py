@@ -73,7 +73,7 @@ def read_csv(
         )
     source = CsvSource(
         fields=checked_names(columns) if columns is not None else (),
-        renamed=columns is not None,
+        has_explicit_names=columns is not None,
         header=columns is None if header is None else header,
         delimiter=separator,
         quote=quote,

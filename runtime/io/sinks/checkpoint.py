@@ -6,7 +6,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from mrgraph.data.batch import Batch, Coalescer
-from mrgraph.ir.write import Sink, Summary
+from mrgraph.ir.write import OutputSummary, Sink
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io import checkpoint_format
@@ -78,7 +78,7 @@ class CheckpointSink(Sink):
         }
         return entry, self._native_columns or set()
 
-    def extra_files(self, summary: Summary, env: Environment) -> dict[str, bytes]:
+    def extra_files(self, summary: OutputSummary, env: Environment) -> dict[str, bytes]:
         parts, schema = summary.parts, summary.schema
         contents: dict[str, Any] = {
             "identity": env.run_id,

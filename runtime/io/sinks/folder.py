@@ -65,7 +65,7 @@ def _reason_not_to_overwrite(target: Path) -> str | None:
 
 
 @contextlib.contextmanager
-def writing(path: str) -> Iterator[None]:
+def output_error_context(path: str) -> Iterator[None]:
     """Adds the output's path to any OSError, which would otherwise name only the staging folder."""
     try:
         yield
@@ -81,7 +81,7 @@ def flush_to_disk(path: str) -> None:
         os.close(descriptor)
 
 
-class Folder:
+class OutputFolder:
     """The staging folder, backup and final path of one output in one run.
 
     Every rank derives the same hidden names from the path and the run's id.
@@ -96,7 +96,7 @@ class Folder:
         self._backup = f"{self._hidden_prefix}.earlier"
         self._published = False
 
-    def place_for(self, name: str) -> str:
+    def staged_path(self, name: str) -> str:
         """Returns the path of a file in the staging folder, and creates that folder if needed."""
         os.makedirs(self.staged, exist_ok=True)
         return os.path.join(self.staged, name)
@@ -120,7 +120,7 @@ class Folder:
             self._published = False
             self._delete(self._backup, "replaced")
 
-    def withdraw(self) -> None:
+    def roll_back(self) -> None:
         """Undoes a complete or partial `publish`, and restores any previous output."""
         if self._published:
             os.rename(self.path, self.staged)

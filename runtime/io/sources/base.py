@@ -11,7 +11,7 @@ from mrgraph.errors import InputError
 from mrgraph.ir.node import frozen, short_path
 from mrgraph.ir.scan import Listing, ScanRequest, Source, Split
 from mrgraph.lowering.cost.machine import Machine
-from mrgraph.runtime.io.sources.paths import files_of
+from mrgraph.runtime.io.sources.paths import expand_paths
 
 # The bytes to read at a time when inspecting the start of a file. This is not a setting, because
 # results must not depend on settings.
@@ -35,7 +35,7 @@ class FileSource(Source):
     split_overhead = 16 << 10
 
     def list_splits(self, request: ScanRequest) -> Listing:
-        return self.list_files(list(files_of(self.paths)), request)
+        return self.list_files(list(expand_paths(self.paths)), request)
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         """Lists the splits of the files that the paths match. By default a file cannot be cut."""

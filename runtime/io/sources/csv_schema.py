@@ -22,7 +22,7 @@ from mrgraph.runtime.io.sources.csv_source import (
     RowBlock,
     header_names,
 )
-from mrgraph.runtime.io.sources.paths import files_of
+from mrgraph.runtime.io.sources.paths import expand_paths
 from mrgraph.runtime.io.sources.stream import excerpt
 
 _SAMPLE_BYTES = 1 << 20
@@ -53,7 +53,9 @@ def infer_schema(
     If the user did not pass `delimiter` or `header`, the default is checked against the first row.
     """
     heads = (
-        (path, head) for path in files_of(source.paths) if (head := source.read_head(path)).fields
+        (path, head)
+        for path in expand_paths(source.paths)
+        if (head := source.read_head(path)).fields
     )
     first_head = next(heads, None)
     if first_head is None and not source.fields:
@@ -89,7 +91,13 @@ def infer_schema(
     for index, name in enumerate(source.fields):
         values = [v for table in string_tables for c in table[name].chunks for v in to_list(c) if v]
         # An unnamed column after the first is dropped, provided that it has no values.
-        if first_head and index and source.header and not source.renamed and not head.fields[index]:
+        if (
+            first_head
+            and index
+            and source.header
+            and not source.has_explicit_names
+            and not head.fields[index]
+        ):
             if values:
                 reason = f"field {index + 1} of the header is empty; if this is a title line, pass"
                 raise source.open_head(path).error(
@@ -151,7 +159,7 @@ def _diagnose_first_row(
             Option("header", True),
             " if it is a header, otherwise pass False",
         )
-    if source.header and not source.renamed and len(set(header_names(row))) < len(row):
+    if source.header and not source.has_explicit_names and len(set(header_names(row))) < len(row):
         return Message(
             f"the header repeats a name in {row}; pass ",
             Option("columns"),

@@ -74,7 +74,7 @@ class CsvSource(EncodedSource):
     skip_rows: int = 0
     header: bool = True
     # Whether the user named the columns, in which case the names in a header are ignored.
-    renamed: bool = False
+    has_explicit_names: bool = False
     nulls: tuple[str, ...] | None = None
     keep_empty_rows: bool = False
 
@@ -285,7 +285,7 @@ class CsvSource(EncodedSource):
     def field_names(self, path: str, head: Head) -> list[str]:
         """Returns the field names in one file's order. Headers may differ in column order."""
         expected = list(self.fields)
-        if not self.header or self.renamed:
+        if not self.header or self.has_explicit_names:
             return expected
         names = header_names(head.fields)
         if sorted(names) != sorted(expected):

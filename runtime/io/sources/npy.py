@@ -15,7 +15,7 @@ from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.base import FileSource
 from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
-from mrgraph.runtime.io.sources.paths import files_of
+from mrgraph.runtime.io.sources.paths import expand_paths
 
 _DEFAULT_COLUMN_NAME = "value"
 
@@ -135,7 +135,7 @@ class NpySource(FileSource):
 
     def infer_schema(self, names: Sequence[str] | None) -> Self:
         """Returns the source with the first file's columns, under `names` if there are any."""
-        layout = _read_layout(next(files_of(self.paths)))
+        layout = _read_layout(next(expand_paths(self.paths)))
         fields = layout.dtype.names
         if names and fields:
             # A structured array names its own columns.

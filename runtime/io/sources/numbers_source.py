@@ -16,7 +16,7 @@ from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.base import default_column_names
 from mrgraph.runtime.io.sources.encoded import EncodedSource
-from mrgraph.runtime.io.sources.paths import files_of
+from mrgraph.runtime.io.sources.paths import expand_paths
 from mrgraph.runtime.io.sources.stream import Block, TextStream, decimal_hint, excerpt
 
 # This pattern is lenient, so that a malformed first row is an error and not taken for a header.
@@ -62,7 +62,7 @@ class NumbersSource(EncodedSource):
         """Returns a copy with its schema. By default the first non-empty file gives the columns."""
         fields = self.fields
         if not fields:
-            heads = map(self.read_head, files_of(self.paths))
+            heads = map(self.read_head, expand_paths(self.paths))
             head = next((head for head in heads if head.width or head.titles), None)
             if head is None:
                 raise InputError(

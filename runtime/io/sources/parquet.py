@@ -18,7 +18,7 @@ from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.base import FileSource
 from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
 from mrgraph.runtime.io.sources.parquet_statistics import may_match
-from mrgraph.runtime.io.sources.paths import files_of
+from mrgraph.runtime.io.sources.paths import expand_paths
 
 # A rank must decode a row group from its start, so only a few ranks should share one.
 _MAX_RANKS_PER_ROW_GROUP = 16
@@ -86,7 +86,7 @@ class ParquetSource(FileSource):
         Empty files are skipped, because their writer may not have known the types.
         """
         schema = pa.schema([])
-        for file in map(_open, files_of(self.paths)):
+        for file in map(_open, expand_paths(self.paths)):
             if file.metadata.num_rows or not schema.names:
                 schema = _schema_of(file)
             if file.metadata.num_rows:

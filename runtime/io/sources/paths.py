@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from mrgraph.errors import InputError
 
 
-def absolute(path: str) -> str:
+def absolute_pattern(path: str) -> str:
     """Returns the absolute form of a path or a glob pattern, with `~` expanded."""
     path = os.path.expanduser(path)
     if not os.path.lexists(path) and glob.escape(path) != path:
@@ -17,7 +17,7 @@ def absolute(path: str) -> str:
     return os.path.abspath(path)
 
 
-def files_of(paths: Iterable[str]) -> Iterator[str]:
+def expand_paths(paths: Iterable[str]) -> Iterator[str]:
     """Yields the files of each path in turn, sorted by name. Raises if a path has no files."""
     for path in paths:
         has_files = False

@@ -24,7 +24,7 @@ from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, SplitRange
 from mrgraph.runtime.io.sources.encoded import EncodedSource
-from mrgraph.runtime.io.sources.paths import files_of
+from mrgraph.runtime.io.sources.paths import expand_paths
 from mrgraph.runtime.io.sources.stream import Block, TextStream, compression_of
 
 POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
@@ -53,7 +53,7 @@ class PosesSource(EncodedSource):
 
     def infer_schema(self) -> Self:
         """Returns the source with its columns. Raises if the first file's format is unknown."""
-        self.format_of(next(files_of(self.paths)))
+        self.format_of(next(expand_paths(self.paths)))
         return self.with_schema(pa.schema([(name, pa.float64()) for name in _COLUMNS]))
 
     def format_of(self, path: str) -> str:
