@@ -122,7 +122,7 @@ class _Rule:
         If a side is already partitioned by a subset of the equality keys, that partitioning is
         reused. The larger side is tried first.
         """
-        keys = [self.merge.equal_keys(side) for side in SIDES]
+        keys = [self.merge.equality_keys(side) for side in SIDES]
         if not keys[LEFT]:
             return ()
         larger = 1 - cheaper_side(self.sizes)
@@ -346,7 +346,9 @@ class _Rule:
         names = {old: new for new, source, old in outputs if source == EITHER}
         if not merge.keeps_unmatched(1 - side):
             if not merge.keeps_unmatched(side):
-                equal = dict(zip(merge.equal_keys(1 - side), merge.equal_keys(side), strict=True))
+                equal = dict(
+                    zip(merge.equality_keys(1 - side), merge.equality_keys(side), strict=True)
+                )
                 names |= {equal[old]: new for new, s, old in outputs if s != side and old in equal}
             names |= {old: new for new, source, old in outputs if source == side}
         return names

@@ -81,7 +81,7 @@ class Merge(Node):
     def reveals_order(self, output_order_matters: bool) -> bool:
         return False
 
-    def equal_keys(self, side: int) -> tuple[str, ...]:
+    def equality_keys(self, side: int) -> tuple[str, ...]:
         """Returns the equality keys: all of a side's keys except the last one of a band join."""
         return self.keys[side] if self.within is None else self.keys[side][:-1]
 
@@ -110,7 +110,7 @@ class Merge(Node):
 
     def with_outputs(self, left: Sequence[str], right: Sequence[str]) -> "Merge":
         """Returns a copy with `outputs` and `where_inputs` derived from the input columns."""
-        shared = self.equal_keys(LEFT) if self.shares_keys else ()
+        shared = self.equality_keys(LEFT) if self.shares_keys else ()
         clashing = set(left).intersection(right).difference(shared)
         key_side = {"right": RIGHT, "outer": EITHER}.get(self.how, LEFT)
         paired = [

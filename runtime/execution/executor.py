@@ -1,5 +1,10 @@
 """Runs a plan on one rank: a loop over the supersteps, and then the verdict.
 
+In a superstep, batches flow through the operators, and those for other ranks leave in *rounds*:
+all-to-all exchanges that start when a send buffer is full or enough time has passed. Each physical
+operator (`op`) of the plan has a `Task`, which holds the object that runs it (`operator`). An error
+is wrapped with its *origin*, the line of the user's script that made the failing operator.
+
 The *verdict* is a final all-gather in which each rank reports success or failure, along with its
 measurements, so that either all ranks return or all ranks raise. Operators with effects outside the
 run commit only after a successful verdict, and a second verdict covers the commits.
@@ -31,6 +36,9 @@ from mrgraph.runtime.operators.errors import OperatorError, with_origin
 from mrgraph.runtime.transport.base import Channel, PeerFailed, Transport
 
 _SECONDS_BETWEEN_SAMPLES = 0.05
+# A round's data is in memory three times: queued, packed and received. With a send buffer of at
+# most the budget divided by this, the three copies take under a tenth of the budget.
+_BUDGET_PER_SEND_BUFFER = 32
 
 
 class Outcome(NamedTuple):
@@ -70,6 +78,7 @@ class Executor:
                 self._reach_verdict(self._commit(committers))
             return Outcome([tasks[sink].operator.result() for sink in self._plan.sinks], measures)
         except BaseException:
+            # A roll-back also undoes a commit, and does nothing if there is nothing to undo.
             for task in tasks.values():
                 if isinstance(task.operator, Committer):
                     task.operator.roll_back()
@@ -80,7 +89,7 @@ class Executor:
             for task in tasks.values():
                 task.consumers.clear()
             del self._dataflow
-            vars(self).pop("_channel", None)
+            vars(self).pop("_channel", None)  # A failure may have come before the first channel.
 
     def position(self) -> tuple[int, float | None]:
         """Returns this rank's superstep, and an estimate of the fraction of it that is done.
@@ -88,6 +97,7 @@ class Executor:
         Any thread may call this method.
         """
         step = min(len(self._measures), len(self._plan.supersteps) - 1)
+        # The tasks may not have been built yet.
         tasks = (self._tasks.get(op) for op in self._plan.supersteps[step].ops)
         return step, fraction_done([task for task in tasks if task], self._env.ranks)
 
@@ -97,15 +107,19 @@ class Executor:
         Returns None if another rank has failed, since the verdict then brings that rank's error.
         """
         try:
+            # The caller defers signals, so that they cannot cut the verdict short. During the
+            # supersteps they may interrupt this rank, which then fails like any other.
             with deferred_signals.suspended(), raised_gc_threshold():
                 self._loop_over_supersteps()
         except BaseException as error:
-            # An error from the channel can pass through a user's iterator and be tagged with that
-            # operator's origin, so the checks below look inside the tag.
+            # An error that has no origin yet gets the first sink's. One from the channel may
+            # already have one, if it passed through a user's iterator.
             local_error = with_origin(self._plan.sinks[0].origin, error)
             if isinstance(local_error.error, PeerFailed):
                 return None
             if isinstance(local_error.error, CollectiveError):
+                # The ranks are out of step, so a verdict could not be matched. Either all ranks
+                # have seen this error, or the transport is now broken and ends the job at exit.
                 raise local_error.error from None
             self._transport.fail()
             return local_error
@@ -117,17 +131,24 @@ class Executor:
         for superstep in self._plan.supersteps:
             start, spilled_before = perf_counter(), self._env.budget.bytes_spilled
             self._peak_memory = PeakMemory()
-            # A round's data is in memory three times: queued, packed and received. So the send
-            # buffer gets only a small part of the budget.
-            buffer = min(self._env.buffer, max(self._env.budget.memory // 32, 1))
+            buffer = min(
+                self._env.buffer, max(self._env.budget.memory // _BUDGET_PER_SEND_BUFFER, 1)
+            )
+            # The channel's first round checks by the digest that all ranks have the same plan.
             self._channel = channel = self._transport.channel(buffer, digest, dataflow.deliver)
+            # Each step below may join a round between batches, so the channel must exist first.
             if not previous_ops:
                 dataflow.build()
+            # The previous superstep's exchanges pass on the batches that they still hold.
             for op in previous_ops:
                 dataflow.release(op)
+            # Finishing a source reads it, and pushes its batches through the later operators. The
+            # others then only yield what they held back.
             for op in superstep.ops:
                 dataflow.finish(op, channel)
+            # Rounds go on until no rank has anything left to send.
             channel.drain()
+            # Broadcast rows went to one rank of each host, which now puts them in shared memory.
             for op in superstep.ops:
                 dataflow.share_within_hosts(op, self._transport)
             self._record_superstep(
@@ -175,7 +196,11 @@ class Executor:
         """
         tasks = self._tasks.values()
         failure = local_error and Failure.of(self._env.rank, local_error.origin, local_error.error)
-        schemas = {(t.number, *key): s for t in tasks for key, s in t.operator.schemas.items()}
+        schemas = {
+            (task.number, map_step, origin): schema
+            for task in tasks
+            for (map_step, origin), schema in task.operator.schemas.items()
+        }
         measure = RankMeasure(
             perf_counter() - self._start,
             pack_supersteps(self._measures),
@@ -217,14 +242,14 @@ def abort_run(transport: Transport, origin: Origin, error: BaseException) -> NoR
 def _first_schema_mismatch(schemas: Sequence[dict[tuple[int, int, Origin], Any]]) -> Failure | None:
     """Returns a failure for the first rank whose columns differ from a lower rank's, if any.
 
-    `schemas` has a dict for each rank, keyed by operator number, step within the operator, and
-    origin.
+    `schemas` has a dict for each rank, keyed by operator number, position of the function within
+    a fused map, and origin.
     """
     first_seen: dict[tuple[int, int], Any] = {}
     for rank, rank_schemas in enumerate(schemas):
-        for (task, step, origin), schema in rank_schemas.items():
+        for (task, map_step, origin), schema in rank_schemas.items():
             try:
-                check_same_columns(first_seen.setdefault((task, step), schema), schema)
+                check_same_columns(first_seen.setdefault((task, map_step), schema), schema)
             except TypeError as error:
                 return Failure.of(rank, origin, error.with_traceback(None))
     return None

@@ -120,7 +120,7 @@ class Join(Operator[physical.Join]):
                 return
         local = self._local_join()
         if self._build_side:
-            yield from self._build_side.emit_unmatched()
+            yield from self._build_side.emit_by_match()
         elif op.method == "sort":
             yield from sort_merge_join(local, [self._sorted(side) for side in SIDES])
         else:
@@ -302,7 +302,7 @@ class EmitUnmatched(Operator[physical.EmitUnmatched]):
         elif batch.rows:
             offsets, bits = self._locate(batch[MATCHED_IDS[self.op.side] if port else ROW_ID])
             if port == 0:
-                return self._spec.emit_unmatched(
+                return self._spec.emit_by_match(
                     self.op.side, batch, self._matched[offsets] & bits != 0
                 )
             np.bitwise_or.at(self._matched, offsets, bits)

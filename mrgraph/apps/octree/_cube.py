@@ -1,7 +1,8 @@
 """The cube that the octree divides, and the keys and corners of its cells.
 
 Level 0 is the whole cube, and each further level halves the cells along all three axes. A cell's
-*key* has one octal digit per level, whose bits select the upper half along x, y and z.
+*key* has one octal digit per level, starting with level 1. A digit adds 1, 2 and 4 for the upper
+half along x, y and z. The cube includes its faces, and a point on a midpoint is in the lower half.
 """
 
 from __future__ import annotations
@@ -57,7 +58,8 @@ class Cube(NamedTuple):
         """Returns the cells' lower and upper corners, by the same bisection that made the keys."""
         low, high = (np.tile(np.array(corner, float), (len(keys), 1)) for corner in self)
         for shift in reversed(range(0, 3 * level, 3)):
-            in_upper_half = keys[:, None] >> (shift + np.arange(3)) & 1 == 1
+            in_upper_half = ((keys[:, None] >> (shift + np.arange(3))) & 1) == 1
+            # Halving first cannot overflow, and rounds as `octree_key` does.
             middle = low / 2 + high / 2
             low, high = np.where(in_upper_half, middle, low), np.where(in_upper_half, high, middle)
         return low, high
@@ -86,11 +88,13 @@ def resolve_cube(points: mr.Table, cube: Cube | None, depth: int) -> tuple[Cube,
 
 def _bounding_cube(points: mr.Table) -> Cube:
     """Returns the smallest cube around the finite points, anchored at their minimum x, y and z."""
-    x, y, z = (abs(mr.col(axis)) < math.inf for axis in AXES)
+    x_finite, y_finite, z_finite = (abs(mr.col(axis)) < math.inf for axis in AXES)
     minima = {f"low_{axis}": mr.min(axis) for axis in AXES}
     maxima = {f"high_{axis}": mr.max(axis) for axis in AXES}
-    extremes = points.filter(x & y & z).aggregate(**minima, **maxima).compute()
+    extremes = points.filter(x_finite & y_finite & z_finite).aggregate(**minima, **maxima).compute()
+    # With no finite points the extremes are null, and the cube starts at the origin.
     low, high = ([extremes[name] or 0.0 for name in names] for names in (minima, maxima))
+    # If the points have no extent, the side is 1.
     side = max(b - a for a, b in zip(low, high, strict=True)) or 1.0
     # Rounding must not leave a point outside the cube, or give a side a length of zero.
     upper_bounds = (

@@ -68,12 +68,14 @@ def find_hot_keys(
     for side, statistics in enumerate(sides):
         key_ids = first_rows = np.empty(0, np.uint32)
         if statistics.sample.rows:
-            key_ids, first_rows = index.insert(spec.equal_keys(side, statistics.sample))
+            key_ids, first_rows = index.insert(spec.equality_columns(side, statistics.sample))
             distinct = statistics.sample.take(first_rows)
             nulls = spec.null_key_mask(side, distinct)
             null_masks.append(np.zeros(distinct.rows, bool) if nulls is None else nulls)
             distinct_keys.append(
-                Batch(dict(zip(merge.keys[LEFT], spec.equal_keys(side, distinct), strict=True)))
+                Batch(
+                    dict(zip(merge.keys[LEFT], spec.equality_columns(side, distinct), strict=True))
+                )
             )
         key_ids_by_side.append(key_ids)
     if not distinct_keys:
@@ -157,7 +159,7 @@ class HashRouting(Routing):
         The value `ranks` means every rank, and `ranks + 1` means that the row is dropped.
         """
         side, merge = sender.side, sender.spec.merge
-        key_ids = self._hot.index.find(sender.spec.equal_keys(side, batch))
+        key_ids = self._hot.index.find(sender.spec.equality_columns(side, batch))
         hot = rows_where(key_ids != NO_ROW)
         is_replicated = self._hot.replicated_side[key_ids[hot]] == side
         if not self._prepartitioned[side]:

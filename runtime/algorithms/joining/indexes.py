@@ -24,6 +24,7 @@ class Candidates(NamedTuple):
     """The candidate matches of each probe row, as a range of positions in the index's `order`.
 
     If `counts` is None, each row has at most one candidate, and its start is NO_ROW if it has none.
+    The index then has no `order`, so a start is also a build row number.
     """
 
     starts: Rows
@@ -68,7 +69,7 @@ class HashIndex(Index):
         self._table.reserve(batch.rows)
         groups = np.empty(batch.rows, np.uint32)
         for start in range(0, batch.rows, BATCH_ROWS):
-            piece = spec.equal_keys(side, batch.slice(start, start + BATCH_ROWS))
+            piece = spec.equality_columns(side, batch.slice(start, start + BATCH_ROWS))
             groups[start : start + BATCH_ROWS] = self._table.insert(piece)[0]
         self._bounds: Rows | None = None
         # If all keys are distinct, group numbers equal row numbers and no `order` is needed.
@@ -82,7 +83,7 @@ class HashIndex(Index):
         return self._table.nbytes + (0 if self.order is None else 2 * self.order.nbytes)
 
     def find(self, probe: Batch) -> Candidates:
-        groups = self._table.find(self._spec.equal_keys(1 - self._side, probe))
+        groups = self._table.find(self._spec.equality_columns(1 - self._side, probe))
         if (null_keys := self._spec.null_key_mask(1 - self._side, probe)) is not None:
             groups[null_keys] = NO_ROW
         if self._bounds is None:
@@ -117,7 +118,7 @@ class DenseIndex(Index):
 
 
 def _integers(spec: JoinSpec, side: int, batch: Batch) -> NDArray[np.int64]:
-    (column,) = spec.equal_keys(side, batch)
+    (column,) = spec.equality_columns(side, batch)
     return columns.numpy_view(column).astype(np.int64, copy=False)
 
 
@@ -143,14 +144,14 @@ class SortedIndex(Index):
 
     def __init__(self, spec: JoinSpec, side: int, batch: Batch) -> None:
         super().__init__(spec, side, batch)
-        self._run = keys.encode(spec.equal_keys(side, batch))
+        self._run = keys.encode(spec.equality_columns(side, batch))
 
     @property
     def nbytes(self) -> int:
         return int(self._run.nbytes)
 
     def find(self, probe: Batch) -> Candidates:
-        probe_keys = keys.encode(self._spec.equal_keys(1 - self._side, probe))
+        probe_keys = keys.encode(self._spec.equality_columns(1 - self._side, probe))
         return _between(
             self._run, probe_keys, probe_keys, self._spec.null_key_mask(1 - self._side, probe)
         )
@@ -188,7 +189,7 @@ class BandIndex(Index):
 
 def band_key(spec: JoinSpec, side: int, batch: Batch, values: NDArray[Any]) -> list[columns.Column]:
     """Returns the sort key of a band join: the equality keys, followed by `values`."""
-    return [*spec.equal_keys(side, batch), columns.from_numbers(values)]
+    return [*spec.equality_columns(side, batch), columns.from_numbers(values)]
 
 
 def _between(

@@ -81,7 +81,7 @@ class LocalJoin:
     def unmatched(self, side: int, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Yields the output for rows that are known to have no match on this rank."""
         for batch in batches if self.spec.emits_by_match(side) else ():
-            yield from self.spec.emit_unmatched(side, batch, np.zeros(batch.rows, bool))
+            yield from self.spec.emit_by_match(side, batch, np.zeros(batch.rows, bool))
 
     def join(self, spools: Sequence[Spool]) -> Iterator[Batch]:
         """Joins the (left, right) spools, by whichever method the smaller side's size allows."""
@@ -118,7 +118,7 @@ class LocalJoin:
         build_side = self.build(side, spools[side])
         for batch in self._rebatch(spools[1 - side].drain()):
             yield from build_side.join(batch)
-        yield from build_side.emit_unmatched()
+        yield from build_side.emit_by_match()
         self._reservation.resize(0)
 
     def _rebatch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -133,7 +133,7 @@ class LocalJoin:
         """Partitions a spool by key hash. Each level of recursion uses a different `salt`."""
 
         def part_of(batch: Batch) -> columns.Rows:
-            return keys.buckets(self.spec.equal_keys(side, batch), count, salt)
+            return keys.buckets(self.spec.equality_columns(side, batch), count, salt)
 
         return partitions.split(spool, count, part_of, self.budget)
 
@@ -168,7 +168,7 @@ class LocalJoin:
         yield from self._join_block(side, block, key_ranges, probes)
         for probe in probes if self.spec.emits_by_match(1 - side) else ():
             (batch,) = probe.spool.drain()
-            yield from self.spec.emit_unmatched(1 - side, batch, _matched_mask(probe, batch.rows))
+            yield from self.spec.emit_by_match(1 - side, batch, _matched_mask(probe, batch.rows))
 
     def _join_block(
         self, side: int, block: Spool, key_ranges: list[_KeyRange], probes: list[_ProbeBatch]
@@ -182,7 +182,7 @@ class LocalJoin:
                 yield from build_side.match(batch, matched)
                 if matched is not None:
                     probe.matched[:] = np.packbits(matched)
-        yield from build_side.emit_unmatched()
+        yield from build_side.emit_by_match()
         self._reservation.resize(0)
 
     def _key_range(self, side: int, batch: Batch) -> _KeyRange:

@@ -1,8 +1,15 @@
 """Probes an in-memory build side, and emits the joined rows in batches of bounded size.
 
-The index proposes candidate pairs. If it has false positives, or the join has a residual condition
-(`where=`), each candidate is then tested. Matches are recorded for any side that *emits by match*:
-a preserved side of an outer join, or the left side of a semi or anti join.
+For each probe row, the index (`indexes.py`) proposes candidate build rows in one of two forms:
+
+- If the build keys are unique, `counts` is None, and `starts` holds one build row number or NO_ROW.
+- Otherwise, `starts` and `counts` give a range of *positions* in `index.order`, which lists the
+  build row numbers so that each key's rows are adjacent.
+
+If the index has false positives, or the join has a residual condition (`where=`), each candidate is
+then tested. Matches are recorded for any side that *emits by match*: a preserved side of an outer
+join, or the left side of a semi or anti join. The inputs are either Tables, whose columns are Arrow
+arrays, or Bags, whose columns may be lists of Python objects.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,8 +31,12 @@ _OBJECT_PAIR_BYTES = 160
 # Rows are sized one by one only if some row exceeds both this multiple of the mean and this size.
 _OVERSIZE_FACTOR = 8
 _OVERSIZE_BYTES = 256
+# The type of the offsets in each kind of Arrow array whose values vary in length.
+_OFFSET_DTYPES = {type.id: np.int32 for type in (pa.string(), pa.binary(), pa.list_(pa.null()))} | {
+    type.id: np.int64 for type in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))
+}
 
-# Probe row numbers (None for all rows, in order), and the build row paired with each.
+# A chunk of pairs: probe row numbers (None for all rows, in order), and the build row of each.
 _Pairs = tuple[Rows | None, Rows]
 
 
@@ -40,10 +51,16 @@ class BuildSide:
         index: Callable[[JoinSpec, int, Batch], Index],
         batch_bytes: int,
     ) -> None:
-        self._spec, self._side, self._batch, self._batch_bytes = spec, side, batch, batch_bytes
+        self._spec, self._build_side, self._batch, self._batch_bytes = (
+            spec,
+            side,
+            batch,
+            batch_bytes,
+        )
         self._index = index(spec, side, batch)
         self._tests_pairs = self._index.has_false_positives or spec.merge.where is not None
         self._row_sizes = _uneven_row_sizes(batch) if spec.merge.emits_pairs else None
+        # Both arrays are empty unless the build side emits by match.
         flag_count = batch.rows if spec.emits_by_match(side) else 0
         self._matched = np.zeros(flag_count, bool)
         # For each position in the index's order, the end of the longest matched range that starts
@@ -57,16 +74,22 @@ class BuildSide:
         return sum(array.nbytes for array in arrays if array is not None)
 
     def join(self, probe: Batch) -> Iterator[Batch]:
-        """Yields all the output for `probe`. No other build rows on this rank may match it."""
-        spec, side = self._spec, 1 - self._side
-        if not spec.emits_by_match(side):
+        """Yields all the output for `probe`, including its rows that are emitted by match.
+
+        Use this only if no other build rows on this rank can match `probe`. Otherwise, call `match`
+        on each part of the build side, and emit the probe rows afterwards.
+        """
+        spec, probe_side = self._spec, 1 - self._build_side
+        if not spec.emits_by_match(probe_side):
             yield from self.match(probe, None)
-        elif spec.merge.emits_pairs and not (self._tests_pairs or spec.has_row_ids[side]):
+        elif spec.merge.emits_pairs and not (self._tests_pairs or spec.has_row_ids[probe_side]):
+            # No pair needs a test and no other rank has these probe rows, so the unmatched ones
+            # are known at once.
             yield from self._outer_pairs(probe)
         else:
             matched = np.zeros(probe.rows, bool)
             yield from self.match(probe, matched)
-            yield from spec.emit_unmatched(side, probe, matched)
+            yield from spec.emit_by_match(probe_side, probe, matched)
 
     def match(self, probe: Batch, matched: Mask | None) -> Iterator[Batch]:
         """Yields the matching pairs in probe order, and sets `matched` for their probe rows."""
@@ -83,25 +106,28 @@ class BuildSide:
             if emits_pairs and len(pairs[1]):
                 yield self._output_rows(probe, pairs)
 
-    def emit_unmatched(self) -> Iterator[Batch]:
+    def emit_by_match(self) -> Iterator[Batch]:
         """Emits the unmatched build rows, or the matched ones in a semi join, after all probing."""
         if not len(self._matched):
             return
         if len(self._match_ends):
+            # A position has matched if a range that starts at or before it ends after it.
             positions = np.arange(len(self._match_ends), dtype=np.uint32)
             covered = rows_where(np.maximum.accumulate(self._match_ends) > positions)
             self._matched[self._build_rows(covered)] = True
         start = 0
         for piece in self._batch.pieces(self._batch_bytes):
             flags = self._matched[start : start + piece.rows]
-            yield from self._spec.emit_unmatched(self._side, piece, flags)
+            yield from self._spec.emit_by_match(self._build_side, piece, flags)
             start += piece.rows
 
     def _outer_pairs(self, probe: Batch) -> Iterator[Batch]:
         """Returns the pairs and the null-padded unmatched probe rows together, in probe order."""
         candidates = self._index.find(probe)
         self._mark_matched(candidates)
-        unmatched = self._spec.unmatched_mask(1 - self._side, probe, _has_candidates(candidates))
+        unmatched = self._spec.unmatched_mask(
+            1 - self._build_side, probe, _has_candidates(candidates)
+        )
         return (
             self._output_rows(probe, pairs)
             for pairs in self._candidate_pairs(probe, candidates, unmatched)
@@ -118,7 +144,11 @@ class BuildSide:
                 np.maximum.at(self._match_ends, starts, starts + candidates.counts[rows])
 
     def _build_rows(self, positions: Rows) -> Rows:
-        """Converts positions in the index's order to build row numbers."""
+        """Converts positions in the index's order to build row numbers.
+
+        The position of an unmatched probe row may be out of range. It is clipped, and the caller
+        replaces its result.
+        """
         order = self._index.order
         return positions if order is None or not len(order) else order.take(positions, mode="clip")
 
@@ -130,6 +160,7 @@ class BuildSide:
         width += _mean_width(probe) + _mean_width(self._batch)
         max_pairs = max(1, min(self._batch_bytes // width, BATCH_ROWS))
         if candidates.counts is None:
+            # No probe row is repeated, so large ones cannot inflate the output.
             chunks, probe_sizes = _unique_pairs(candidates.starts, unmatched, max_pairs), None
         else:
             chunks, probe_sizes = (
@@ -143,12 +174,17 @@ class BuildSide:
     def _expand_ranges(
         self, candidates: Candidates, unmatched: Mask | None, max_pairs: int
     ) -> Iterator[_Pairs]:
-        """Expands ranges of candidates into chunks of at most `max_pairs` pairs."""
+        """Expands ranges of candidates into chunks of at most `max_pairs` pairs.
+
+        All pairs are numbered in probe order, and each chunk is a range of those numbers. An
+        `unmatched` probe row counts as one pair.
+        """
         assert candidates.counts is not None
         counts = candidates.counts if unmatched is None else candidates.counts + unmatched
+        # For each probe row, the number after its last pair.
         stops = np.cumsum(counts, dtype=np.int64)
-        # Adding its shift to a pair's number gives its position in the index's order. Both wrap
-        # modulo 2**32, so the sum is right even if there are more pairs than that.
+        # A pair's number plus its probe row's shift is its position in the index's order. Both
+        # wrap modulo 2**32, so the sum is right even if there are more pairs than that.
         shifts = (candidates.starts - (stops - counts)).astype(np.uint32)
         total = int(stops[-1]) if len(stops) else 0
         for start in range(0, total, max_pairs):
@@ -156,8 +192,8 @@ class BuildSide:
             first, last = np.searchsorted(stops, (start, stop - 1), "right").tolist()
             repeats = np.diff(np.minimum(stops[first : last + 1], stop), prepend=start)
             probe_rows = np.repeat(np.arange(first, last + 1, dtype=np.uint32), repeats)
-            numbers = np.arange(stop - start, dtype=np.uint32) + np.uint32(start & NO_ROW)
-            rows = self._build_rows(numbers + shifts.take(probe_rows))
+            pair_numbers = np.arange(stop - start, dtype=np.uint32) + np.uint32(start % 2**32)
+            rows = self._build_rows(pair_numbers + shifts.take(probe_rows))
             if unmatched is not None:
                 rows[unmatched.take(probe_rows)] = NO_ROW
             yield probe_rows, rows
@@ -181,11 +217,11 @@ class BuildSide:
         probe_rows, rows = _explicit_rows(pairs)
         if (
             self._index.has_false_positives
-            and not (near := self._index.confirm(probe_rows, rows)).all()
+            and not (confirmed := self._index.confirm(probe_rows, rows)).all()
         ):
-            probe_rows, rows = probe_rows[near], rows[near]
+            probe_rows, rows = probe_rows[confirmed], rows[confirmed]
         if self._spec.merge.where is not None:
-            selections = by_side(self._side, (self._batch, rows), (probe, probe_rows))
+            selections = by_side(self._build_side, (self._batch, rows), (probe, probe_rows))
             passing = self._spec.filter_pairs(selections)
             probe_rows, rows = probe_rows.take(passing), rows.take(passing)
         if matched is not None:
@@ -195,8 +231,9 @@ class BuildSide:
         return probe_rows, rows
 
     def _output_rows(self, probe: Batch, pairs: _Pairs) -> Batch:
-        selections = by_side(self._side, (self._batch, pairs[1]), (probe, pairs[0]))
-        return self._spec.output_rows(selections, 1 - self._side)
+        probe_rows, build_rows = pairs
+        selections = by_side(self._build_side, (self._batch, build_rows), (probe, probe_rows))
+        return self._spec.output_rows(selections, 1 - self._build_side)
 
 
 def _has_candidates(candidates: Candidates) -> Mask:
@@ -235,16 +272,15 @@ def _uneven_row_sizes(batch: Batch) -> NDArray[np.int64] | None:
     """
     sizes = None
     for column in batch.columns.values() if batch.rows else ():
-        if isinstance(column, list) or not (offset_type := _OFFSETS.get(column.type.id)):
+        if isinstance(column, list) or not (offset_type := _OFFSET_DTYPES.get(column.type.id)):
             continue
         offsets = np.frombuffer(column.buffers()[1], offset_type, column.offset + batch.rows + 1)
         lengths = np.diff(offsets[column.offset :])
-        unit = column.nbytes // max(int(lengths.sum()), 1) if pa.types.is_nested(column.type) else 1
-        if int(lengths.max()) * unit > max(_OVERSIZE_FACTOR * _mean_width(batch), _OVERSIZE_BYTES):
-            sizes = lengths * np.int64(unit) + (0 if sizes is None else sizes)
+        element_bytes = (
+            column.nbytes // max(int(lengths.sum()), 1) if pa.types.is_nested(column.type) else 1
+        )
+        if int(lengths.max()) * element_bytes > max(
+            _OVERSIZE_FACTOR * _mean_width(batch), _OVERSIZE_BYTES
+        ):
+            sizes = lengths * np.int64(element_bytes) + (0 if sizes is None else sizes)
     return sizes
-
-
-_OFFSETS = {type.id: np.int32 for type in (pa.string(), pa.binary(), pa.list_(pa.null()))} | {
-    type.id: np.int64 for type in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))
-}

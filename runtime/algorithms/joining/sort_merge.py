@@ -70,7 +70,7 @@ def sort_merge_join(join: LocalJoin, runs: Sequence[Iterable[Batch]]) -> Iterato
         if left.rows and right.rows:
             build_side = BuildSide(join.spec, RIGHT, right, SortedIndex, join.batch_bytes)
             yield from build_side.join(left)
-            yield from build_side.emit_unmatched()
+            yield from build_side.emit_by_match()
         else:
             yield from join.unmatched(LEFT if left.rows else RIGHT, [left if left.rows else right])
         spools = [Spool(join.budget) for _ in SIDES]

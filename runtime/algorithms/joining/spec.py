@@ -1,8 +1,18 @@
-"""The join spec: which rows of a merge match and what is emitted, given the input types.
+"""The join spec: which rows of a join match and what is emitted, given the input types.
 
-A side *emits by match* if its rows are emitted according to whether they matched: a preserved side
-of an outer join, or the left side of a semi or anti join. A *band* join (`within=`) matches its
-last key by distance. The *residual condition* (`where=`) is tested on pairs whose keys match.
+A `Merge` is the logical node of a join, whichever algorithm runs it. It joins two Tables, or two
+Bags of `(key, value)` records. It *emits pairs* unless it is a semi or anti join. A side *emits by
+match* if its rows are emitted according to whether they matched: a preserved side of an outer join,
+or the left side of a semi or anti join. A *band* join (`within=`) matches its last key by distance.
+The *residual condition* (`where=`) is tested on pairs whose keys match.
+
+If rows of a side that emits by match are replicated, no single rank can tell that one has no match.
+There are two ways around that:
+
+- If any row may be replicated, all carry ids. The join yields only the ids that matched, and the
+  `EmitUnmatched` operator later emits the rows on the ranks that they came from.
+- If only hot keys are replicated, the routing lists them in `replicated_keys`. It replicates only
+  keys that it has seen on the other side, so their rows are never unmatched.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,10 +34,9 @@ from mrgraph.runtime.algorithms.joining.masks import (
     rows_where,
 )
 
-# If a side emits by match and is replicated, no single rank can tell that a row has no match. Its
-# rows then carry an id in the column ROW_ID, and the join yields the ids that matched in batches of
-# their own, under the side's name in MATCHED_IDS.
-ROW_ID = "\0number"
+# The column of row ids, and for each side the column of a batch of ids that matched. The NUL keeps
+# these names apart from users' columns.
+ROW_ID = "\0row id"
 MATCHED_IDS = ("\0left matched", "\0right matched")
 
 # A batch and row numbers in it. None selects all rows.
@@ -50,10 +59,10 @@ class JoinSpec:
         """
         self.has_row_ids = has_row_ids
         self.band: Band | None = None
-        # For each side, the hot keys whose rows are replicated to all ranks. Each of these keys is
-        # known to have a match on some rank.
+        # For each side, the hot keys whose rows are replicated. The `Join` operator sets these.
         self.replicated_keys: list[keys.KeyIndex | None] = [None, None]
         self.merge = merge
+        # The schemas of the two inputs. The list stays empty for Bags.
         self.schemas: list[pa.Schema] = []
         if merge.tabular:
             self._resolve_types(schemas)
@@ -62,9 +71,12 @@ class JoinSpec:
         """Sets the schemas, the output columns and the band of a merge of Tables."""
         merge = self.merge
         if any(schema is None for schema in schemas):
-            # One side is empty, so there are no pairs to test.
+            # The condition cannot be typed without both schemas. That side is empty, so there are
+            # no pairs to test either.
             merge = merge.replace(where=None)
         for side, schema in enumerate(schemas):
+            # Without a schema, a side gets null columns: all that the merge reads if those are
+            # known, and otherwise its keys.
             untyped = [
                 (name, pa.null()) for name in merge.required_columns(side) or merge.keys[side]
             ]
@@ -78,26 +90,29 @@ class JoinSpec:
         if merge.within is not None:
             fields = (self.schemas[side].field(merge.keys[side][-1]) for side in SIDES)
             self.band = Band(merge.within, *fields)
+        # An output is (name, side, input column). Its side is EITHER if it is an outer join's key,
+        # which takes its value from whichever side has a row.
         outputs = (*(merge.outputs or ()), *merge.where_inputs)
         shared = {source: (source, side, source) for _, side, source in outputs if side == EITHER}
-        self._shared_keys = schema_of(list(shared.values()), self.schemas)
+        self._shared_key_schema = schema_of(list(shared.values()), self.schemas)
 
     def emits_by_match(self, side: int) -> bool:
         """Returns whether this side's rows are emitted according to whether they matched."""
         return self.merge.emits_by_match(side)
 
-    def equal_keys(self, side: int, batch: Batch) -> list[Column]:
-        return [batch[name] for name in self.merge.equal_keys(side)]
+    def equality_columns(self, side: int, batch: Batch) -> list[Column]:
+        """Returns the key columns that must be equal, which are all but a band key."""
+        return [batch[name] for name in self.merge.equality_keys(side)]
 
     def null_key_mask(self, side: int, batch: Batch) -> Mask | None:
         """Marks the rows that cannot match because a key is null, or returns None if none is.
 
         In a Bag, None is an ordinary key.
         """
-        return null_rows(self.equal_keys(side, batch)) if self.merge.tabular else None
+        return null_rows(self.equality_columns(side, batch)) if self.merge.tabular else None
 
     def band_values(self, side: int, batch: Batch) -> tuple[NDArray[Any], Mask | None]:
-        """Returns the band key on the common scale, and a mask of the rows that cannot match."""
+        """Returns the band key in a unit common to both sides, and the rows that cannot match."""
         assert self.band
         values, unmatchable = self.band.values(batch[self.merge.keys[side][-1]])
         null_keys = self.null_key_mask(side, batch)
@@ -108,20 +123,21 @@ class JoinSpec:
     def filter_pairs(self, selections: Sequence[Selection]) -> Rows:
         """Returns the positions of the pairs that satisfy the residual condition."""
         assert self.merge.where is not None
+        # Neither side has null padding here, so either could be the unpadded one.
         return matching_rows(
             self.merge.where, self._table(self.merge.where_inputs, selections, LEFT)
         )
 
-    def output_rows(self, selections: Sequence[Selection], complete_side: int) -> Batch:
+    def output_rows(self, selections: Sequence[Selection], unpadded_side: int) -> Batch:
         """Builds output rows from a selection of each side, paired by position.
 
-        Every row is present on `complete_side`. The other side may have NO_ROW, which yields nulls.
+        `unpadded_side` has a row in every pair. The other side may have NO_ROW, which yields nulls.
         """
         if self.merge.tabular:
-            return self._table(self.merge.outputs or (), selections, complete_side)
+            return self._table(self.merge.outputs or (), selections, unpadded_side)
         values = (columns.to_list(_column(selection, VALUE)) for selection in selections)
         return Batch(
-            {KEY: _column(selections[complete_side], KEY), VALUE: list(zip(*values, strict=True))}
+            {KEY: _column(selections[unpadded_side], KEY), VALUE: list(zip(*values, strict=True))}
         )
 
     def empty_output(self) -> Iterator[Batch]:
@@ -129,7 +145,7 @@ class JoinSpec:
         if self.merge.tabular:
             selections = [(Batch.empty(schema), None) for schema in self.schemas]
             if self.merge.where is not None:
-                self.filter_pairs(selections)
+                self.filter_pairs(selections)  # An invalid condition must raise even with no rows.
             yield self.output_rows(selections, LEFT)
 
     def unmatched_mask(self, side: int, batch: Batch, matched: Mask) -> Mask:
@@ -137,11 +153,11 @@ class JoinSpec:
         if (replicated := self.replicated_keys[side]) is None:
             return ~matched
         unmatched: Mask = ~matched & (
-            replicated.find(self.equal_keys(side, batch)) == columns.NO_ROW
+            replicated.find(self.equality_columns(side, batch)) == columns.NO_ROW
         )
         return unmatched
 
-    def emit_unmatched(self, side: int, batch: Batch, matched: Mask) -> Iterator[Batch]:
+    def emit_by_match(self, side: int, batch: Batch, matched: Mask) -> Iterator[Batch]:
         """Emits the unmatched rows of an outer or anti join, or the matched rows of a semi join.
 
         `matched` must be final for this rank. A side with row ids emits only the ids that matched.
@@ -163,17 +179,17 @@ class JoinSpec:
         yield self.output_rows(by_side(side, (batch, rows), (empty_side, null_padding)), side)
 
     def _table(
-        self, outputs: Sequence[Output], selections: Sequence[Selection], complete_side: int
+        self, outputs: Sequence[Output], selections: Sequence[Selection], unpadded_side: int
     ) -> Batch:
         """Gathers the columns in `outputs`. A key shared by both sides is cast to a common type."""
         gathered = {}
         for name, side, source in outputs:
             if side == EITHER:
-                column = _column(selections[complete_side], source)
-                gathered[name] = tables.to_array(column, self._shared_keys.field(source).type)
+                column = _column(selections[unpadded_side], source)
+                gathered[name] = tables.to_array(column, self._shared_key_schema.field(source).type)
             else:
                 gathered[name] = _column(selections[side], source)
-        batch, rows = selections[complete_side]
+        batch, rows = selections[unpadded_side]
         return Batch(gathered, batch.rows if rows is None else len(rows))
 
 
