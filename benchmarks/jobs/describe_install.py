@@ -1,6 +1,6 @@
 """Prints, as JSON, which files mrgraph loads and which libraries it runs with.
 
-This also runs on other revisions, so it must not name any of mrgraph's internal modules.
+This also runs on other revisions, so it imports none of mrgraph's internal modules by name.
 """
 
 import importlib.metadata
@@ -18,6 +18,9 @@ def describe():
     for name in dir(mrgraph):
         getattr(mrgraph, name)
     names = [name for name in sys.modules if name.split(".")[0] == "mrgraph"]
+    names = [name for name in names if not name.startswith("mrgraph._kernels")]
+    # The compiled module is `mrgraph._kernels`, or `_mrgraph_kernels` in release 0.1.0.
+    kernels = sys.modules.get("mrgraph._kernels") or sys.modules["_mrgraph_kernels"]
     specs = [importlib.util.find_spec(name) for name in [*names, "mrgraph.__main__"]]
 
     from mpi4py import MPI
@@ -27,7 +30,7 @@ def describe():
     return {
         "sources": [spec.origin for spec in specs],
         "bytecode": [spec.cached for spec in specs],
-        "kernels": importlib.util.find_spec("_mrgraph_kernels").origin,
+        "kernels": kernels.__file__,
         "versions": versions,
     }
 
