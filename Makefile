@@ -1,4 +1,5 @@
-# Each target sets up all it needs, in a virtual environment here. It takes Python 3.11+ and C++17.
+# Each target installs what it needs into a virtual environment in this folder.
+# Building requires Python 3.11+ and a C++17 compiler.
 PYTHON ?= python3
 MPI ?= mpich
 VENV ?= .venv$(if $(filter-out mpich,$(MPI)),-$(MPI))
@@ -43,7 +44,7 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# An editable install: only a change to the kernels calls for another.
+# The install is editable, so it is repeated only when the kernels or pyproject.toml change.
 $(VENV)/with-%: pyproject.toml $(KERNELS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$(MPI),$*]'
 	touch $@

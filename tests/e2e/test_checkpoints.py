@@ -1,4 +1,4 @@
-"""The slow check of checkpoints: damage anywhere is refused."""
+"""Tests damaged checkpoints, and checkpoints of local classes that another process reads."""
 
 import os
 import shutil

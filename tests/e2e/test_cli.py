@@ -1,4 +1,4 @@
-"""The command line's help, errors and doctor, with a launcher and without."""
+"""Tests the command line's help, errors and `doctor` command, with and without a launcher."""
 
 import pytest
 
@@ -27,7 +27,7 @@ def test_a_wrong_option_is_reported_once():
     assert result.stderr.count("--min-count: must be 1 or more") == 1
 
 
-def test_own_ranks_pass_on_their_status(tmp_path):
+def test_the_command_exits_with_the_status_of_the_ranks_it_starts(tmp_path):
     words = ["-m", "mrgraph", "octree", tmp_path / "a b.xyz", "--density", "1", "-n", "2"]
     result = run(words, check=False)
     assert result.returncode == 1

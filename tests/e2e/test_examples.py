@@ -1,4 +1,4 @@
-"""The examples of combining and merging, each against an answer worked out another way."""
+"""Runs the combining and merging examples, and checks each against an independent answer."""
 
 import io
 import random
@@ -18,7 +18,7 @@ from locations import EXAMPLES
 import mrgraph as mr
 from harness import DATA, needs_data, run
 
-# As the TPC-H specification words it, with a correlated subquery.
+# This is the query as the TPC-H specification states it, with a correlated subquery.
 QUERY_2 = """
     select s_acctbal, s_name, n_name, p_partkey, p_mfgr, s_address, s_phone, s_comment
     from part, european
@@ -28,7 +28,7 @@ QUERY_2 = """
 """
 
 
-def example(name, *arguments, ranks=3):
+def run_example(name, *arguments, ranks=3):
     return run([EXAMPLES / f"{name}.py", *arguments], ranks).stdout
 
 
@@ -46,7 +46,7 @@ def write_edges(folder, nodes, count):
 def test_wordcount(tmp_path):
     words = [f"w{n}" for n in np.random.default_rng(0).geometric(0.1, 3000)]
     (tmp_path / "text").write_text("\n".join(" ".join(words[n::50]) for n in range(50)))
-    assert example("wordcount", tmp_path / "text").splitlines() == top_lines(Counter(words), 10)
+    assert run_example("wordcount", tmp_path / "text").splitlines() == top_lines(Counter(words), 10)
 
 
 @needs_data
@@ -61,7 +61,7 @@ def check_kmers(path, k):
     for bases in path.read_text().splitlines()[1::4]:
         kmers = (bases[at : at + k] for at in range(len(bases) - k + 1))
         counts.update(min(w, "".join(map(pairs.get, w[::-1]))) for w in kmers if "N" not in w)
-    lines = example("kmers", path, k).splitlines()
+    lines = run_example("kmers", path, k).splitlines()
     assert lines == [f"{len(counts)} distinct", *top_lines(counts, 5)]
 
 
@@ -83,7 +83,7 @@ def test_kmeans(tmp_path):
     rng = np.random.default_rng(0)
     points = rng.normal(size=(4, 5))[np.arange(800) % 4] * 2 + rng.normal(size=(800, 5))
     np.save(tmp_path / "points.npy", points)
-    centres = np.loadtxt(io.StringIO(example("kmeans", tmp_path / "points.npy", 4)))
+    centres = np.loadtxt(io.StringIO(run_example("kmeans", tmp_path / "points.npy", 4)))
     assert centres == pytest.approx(kmeans2(points, points[:4], iter=100, minit="matrix")[0])
 
 
@@ -93,7 +93,7 @@ def test_molecules(tmp_path):
     poses = [(f"m{rng.randrange(10, 40)}", rng.randrange(-900, 0) / 100) for _ in range(200)]
     for name, pairs in ("atoms", atoms), ("poses", poses):
         (tmp_path / name).write_text("".join(f"{key} {value}\n" for key, value in pairs))
-    assert example("molecules", tmp_path / "atoms", tmp_path / "poses").splitlines() == [
+    assert run_example("molecules", tmp_path / "atoms", tmp_path / "poses").splitlines() == [
         f"{name} {sum(masses[e] for m, e in atoms if m == name):.3f}"
         f" {statistics.median(e for m, e in poses if m == name):.3f}"
         for name in sorted(dict(atoms).keys() & dict(poses).keys())
@@ -112,14 +112,14 @@ def test_tpch_query_2(tmp_path):
         join nation on s_nationkey = n_nationkey join region on n_regionkey = r_regionkey
         where r_name = 'EUROPE'
     """)
-    example("tpch_q2", tmp_path, tmp_path / "out")
+    run_example("tpch_q2", tmp_path, tmp_path / "out")
     rows = [tuple(row.values()) for row in pq.read_table(tmp_path / "out").to_pylist()]
     assert rows == db.sql(QUERY_2).fetchall() and len(rows) > 20
 
 
 def check_pagerank(path, graph):
     expected = networkx.pagerank(graph, tol=1e-12, max_iter=1000)
-    found = dict(map(str.split, example("pagerank", path).splitlines()))
+    found = dict(map(str.split, run_example("pagerank", path).splitlines()))
     assert list(map(int, found)) == sorted(expected, key=expected.get)[::-1][:10]
     assert all(float(rank) == pytest.approx(expected[int(n)], 1e-3) for n, rank in found.items())
 
@@ -141,11 +141,11 @@ def test_pagerank_of_a_social_network():
 def test_components(tmp_path):
     graph = write_edges(tmp_path, 300, 200)
     sizes = sorted(map(len, networkx.weakly_connected_components(graph)), reverse=True)
-    assert list(map(int, example("components", tmp_path / "edges.csv").split())) == sizes
+    assert list(map(int, run_example("components", tmp_path / "edges.csv").split())) == sizes
 
 
 def test_simulation():
-    lines = example("simulation")
+    lines = run_example("simulation")
     levels = [int(line.split()[-1]) for line in lines.splitlines()]
     assert len(levels) == 3 and levels[0] < levels[1] < levels[2]
-    assert lines == example("simulation", ranks=1)
+    assert lines == run_example("simulation", ranks=1)

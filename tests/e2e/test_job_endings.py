@@ -47,7 +47,7 @@ def test_a_rank_that_exits_early_ends_the_job(ending, message, has_run):
     assert message in result.stdout + result.stderr
 
 
-def test_a_rank_killed_while_it_writes_leaves_earlier_data(tmp_path):
+def test_a_rank_killed_while_writing_leaves_the_old_output_intact(tmp_path):
     script = """
         import os
         import mrgraph as mr
@@ -75,7 +75,7 @@ def test_the_timeout_ends_a_job_with_a_stuck_rank():
 
 
 def test_a_launcher_of_another_library_is_refused_before_any_output():
-    """Such a launcher sets variables that the library does not read, so it counts one rank."""
+    """Such a launcher sets variables that the library ignores, so the library sees one rank."""
     script = """
         import os, mpi4py
 

@@ -1,4 +1,4 @@
-"""What a script loads, from where, and how it unloads."""
+"""Tests which modules a script imports, how it finds the kernels, and that it exits cleanly."""
 
 from harness import ROOT, run, run_script
 

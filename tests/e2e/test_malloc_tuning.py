@@ -28,7 +28,7 @@ def is_tuned():
 JOB = "import mrgraph as mr; assert mr.from_sequence([1, 2]).sum().compute() == 3"
 
 
-def check(script, *, tuned, ranks=None, **options):
+def check_tuning(script, *, tuned, ranks=None, **options):
     """Runs the script, and asserts that each of its processes ends up tuned, or that none does."""
     source = f"{PRELUDE}\n{textwrap.dedent(script)}\nassert is_tuned() is {tuned}"
     run_script(source, ranks, **options)
@@ -36,17 +36,17 @@ def check(script, *, tuned, ranks=None, **options):
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_launched_script_is_tuned(ranks):
-    check(JOB, tuned=True, ranks=ranks)
+    check_tuning(JOB, tuned=True, ranks=ranks)
 
 
 def test_a_launched_script_that_asks_for_its_own_rank_count_is_tuned():
-    check("import mrgraph as mr; mr.Context(ranks=2)", tuned=True, ranks=2)
+    check_tuning("import mrgraph as mr; mr.Context(ranks=2)", tuned=True, ranks=2)
 
 
 def test_the_command_is_tuned(tmp_path):
     (tmp_path / "in.txt").write_text("a b a\n")
     script = "from mrgraph.cli import main; assert main(['wordcount', 'in.txt']) == 0"
-    check(script, tuned=True, cwd=tmp_path)
+    check_tuning(script, tuned=True, cwd=tmp_path)
 
 
 def test_started_ranks_are_tuned_but_their_parent_is_not():
@@ -56,31 +56,31 @@ def test_started_ranks_are_tuned_but_their_parent_is_not():
         with mr.Context(ranks=2):
             assert mr.from_sequence([0, 1]).map(lambda _: is_tuned()).compute() == [True, True]
     """
-    check(script, tuned=False)
+    check_tuning(script, tuned=False)
 
 
 def test_a_plain_process_is_not_tuned():
-    check(JOB, tuned=False)
+    check_tuning(JOB, tuned=False)
 
 
 @pytest.mark.parametrize("context", ["mr.Context(comm=MPI.COMM_WORLD)", "mr.Context()"])
 def test_a_simulation_is_not_tuned(context):
     script = f"import mrgraph as mr; from mpi4py import MPI; {context}; {JOB}"
-    check(script, tuned=False, ranks=2)
+    check_tuning(script, tuned=False, ranks=2)
 
 
 def test_a_program_that_loads_mpi_without_mpi4py_is_not_tuned():
     library = next(Path(sys.prefix, "lib").glob("libmpi.so.*"), None)
     if library is None:
         pytest.skip("this environment has no MPI library of its own")
-    check(f"ctypes.CDLL({str(library)!r}); {JOB}", tuned=False, ranks=1)
+    check_tuning(f"ctypes.CDLL({str(library)!r}); {JOB}", tuned=False, ranks=1)
 
 
 def test_a_notebook_kernel_under_a_launcher_is_not_tuned():
-    check(f"import ipykernel; {JOB}", tuned=False, ranks=1)
+    check_tuning(f"import ipykernel; {JOB}", tuned=False, ranks=1)
 
 
 def test_a_ranks_child_process_is_not_tuned():
     child = f"{PRELUDE}\n{JOB}\nassert not is_tuned()"
     start_child = f"subprocess.check_call([sys.executable, '-c', {child!r}])"
-    check(f"import subprocess, sys; {JOB}; {start_child}", tuned=True, ranks=1)
+    check_tuning(f"import subprocess, sys; {JOB}; {start_child}", tuned=True, ranks=1)

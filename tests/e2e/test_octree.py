@@ -44,7 +44,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_files_as_people_save_them(tmp_path, name):
+def test_errors_name_the_options_needed_to_read_a_file(tmp_path, name):
     text, mends = SAVED[name]
     (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     words = [tmp_path / name, *OPTIONS]
@@ -64,7 +64,7 @@ def test_resuming_from_a_checkpoint(tmp_path):
     assert first == answer(path, "--density", 0.07)
     other_density = answer(path, "--density", 0.5)
 
-    # With the same size and time, a file is taken for the same, so this shows that it is not read.
+    # A file with the same size and mtime counts as unchanged, so the job must not read this junk.
     stamp = path.stat()
     path.write_text("?" * stamp.st_size)
     os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
@@ -74,7 +74,7 @@ def test_resuming_from_a_checkpoint(tmp_path):
     path.write_text("\n".join(LINES[1:]))
     assert f"other files: {path} is new, changed or gone" in command(*words)[2]
 
-    # As if the job had been killed while it wrote the keys.
+    # This simulates a job that was killed while it wrote the keys.
     (folder / "keys").rename(folder / ".partial")
     assert answer(*words)["points"] == len(LINES) - 1
     assert "neither empty nor a checkpoint" in command(path, "--checkpoint", tmp_path, *OPTIONS)[2]
@@ -115,7 +115,7 @@ def test_demo(tmp_path):
     assert "read_poses" in next(tmp_path.glob("plan.*")).read_text()
 
 
-def test_generated_poses_hold_their_cluster(tmp_path):
+def test_the_planted_cluster_in_generated_poses_is_found(tmp_path):
     run([ROOT / "benchmarks/generate.py", "poses", tmp_path / "a.pdbqt", "--count", 2000])
     found = answer(tmp_path / "a.pdbqt", "--density", 0.01, "--members", tmp_path / "members")
     energies = [float(row["energy"]) for row in read_members(tmp_path / "members")]

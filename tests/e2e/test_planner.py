@@ -1,4 +1,4 @@
-"""Graphs of thousands of nodes are planned in linear work, and run."""
+"""Tests that graphs of thousands of nodes run, and that planning work is linear in their size."""
 
 import sys
 
@@ -25,11 +25,11 @@ def long_table(nodes):
 def calls_to_plan(collection):
     calls = 0
 
-    def count(*_):
+    def count_call(*_):
         nonlocal calls
         calls += 1
 
-    sys.setprofile(count)
+    sys.setprofile(count_call)
     try:
         collection.explain(ranks=4)
     finally:

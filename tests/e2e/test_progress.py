@@ -28,7 +28,7 @@ mr.from_sequence(range(10)).map(slow).compute()
 """
 
 
-def test_a_log_gets_lines_from_rank_0_and_standard_output_nothing():
+def test_rank_0_logs_progress_lines_to_stderr_only():
     result = run_script(JOB, ranks=2, env={"MRGRAPH_PROGRESS": "on"})
     *lines, last = result.stderr.splitlines()
     assert result.stdout == "" and "\x1b" not in result.stderr
@@ -42,7 +42,7 @@ def test_a_terminal_gets_a_bar_that_is_then_erased(ranks):
     process = start(["-c", JOB], ranks, {"TERM": "xterm"}, stdout=subprocess.PIPE, stderr=terminal)
     os.close(terminal)
     shown = b""
-    # Linux ends a terminal's output with an error.
+    # On Linux, reading a pseudo-terminal raises an error once its other end is closed.
     with contextlib.suppress(OSError):
         while more := os.read(reader, 1 << 16):
             shown += more

@@ -1,4 +1,4 @@
-"""The slow checks of CSV reading: awkward files at every cut, random files and public files."""
+"""Slow tests of CSV reading: edge cases split at every byte, random files and public files."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from harness import DATA, needs_data
 
 
 @pytest.mark.parametrize(("content", "options", "expected"), CASES)
-def test_rows_at_every_block_size_and_cut(tmp_path, content, options, expected):
+def test_rows_at_every_block_size_and_split_point(tmp_path, content, options, expected):
     path = write(tmp_path, "in.csv", content)
     rows = always(mr.read_csv(path, include_position=True, **options), path)
     assert rows == [(*row, position) for position, row in enumerate(expected)]

@@ -1,4 +1,4 @@
-"""The slow check of pose reading: every format at every cut."""
+"""Slow tests that read every pose format with various rank counts and block sizes."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ import mrgraph as mr
 
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("ending", ["\n", "\r\n"], ids=["LF", "BOM and CRLF"])
-def test_every_format_at_every_cut(tmp_path, name, ending):
+def test_every_format_reads_the_same_however_it_is_split(tmp_path, name, ending):
     poses = make_poses(3, atoms=3)
     text = pose_text(name, poses).replace("\n", ending)
     path = write(tmp_path, name, text if ending == "\n" else "\ufeff" + text.rstrip())

@@ -48,7 +48,7 @@ def stored_object_counts():
     return on_each_rank(lambda: len(sys.modules["mrgraph.driver.serve"]._objects_by_id))
 
 
-def eventually(condition):
+def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
@@ -79,7 +79,7 @@ def test_graphs_run_on_the_ranks(ranks, tmp_path, monkeypatch):
     assert job.result() == 3
 
 
-def test_the_scripts_own_data_counts_once(ranks):
+def test_the_parents_local_data_is_not_duplicated_across_ranks(ranks):
     once = mr.from_local(iter(range(5)))
     assert mr.concat([once, once]).local() == [*range(5)] * 2
     with pytest.raises(ValueError, match="used up"):
@@ -134,7 +134,7 @@ def test_persisted_data_stays_until_dropped(ranks):
     with pytest.raises(ValueError, match="other ranks"):
         elsewhere.compute()
     persisted.unpersist()
-    gc.collect()  # The tracebacks above refer to it.
+    gc.collect()  # The tracebacks above refer to the persisted Bag.
     assert stored_object_counts() == before
     with pytest.raises(ValueError, match="unpersisted"):
         persisted.compute()
@@ -233,7 +233,7 @@ def test_a_killed_parent_leaves_no_process(tmp_path):
         finally:
             parent.kill()
     assert len(descendants) >= 4
-    eventually(lambda: all(map(is_gone, descendants)))
+    wait_until(lambda: all(map(is_gone, descendants)))
 
 
 def test_in_a_jupyter_kernel(tmp_path):
@@ -271,4 +271,4 @@ def test_in_a_jupyter_kernel(tmp_path):
         client.stop_channels()
         manager.shutdown_kernel()
     assert len(descendants) >= 4
-    eventually(lambda: all(map(is_gone, descendants)))
+    wait_until(lambda: all(map(is_gone, descendants)))

@@ -13,7 +13,7 @@ from harness import IS_OPEN_MPI, run_script, start, stop
 
 @pytest.mark.parametrize("ranks", [None, 2])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_leaves_nothing_staged(tmp_path, ranks, number):
+def test_a_signal_leaves_no_staging_files(tmp_path, ranks, number):
     out = tmp_path / "out"
     mr.from_sequence(["old"]).to_text(out)
     before = snapshot(tmp_path)
@@ -32,7 +32,7 @@ mr.from_local(range(10**6)).map(lambda n: time.sleep(0.001)).to_text({str(out)!r
     finally:
         stop(process)
     assert process.returncode
-    if not (ranks and IS_OPEN_MPI):  # Its launcher passes on no output once it has had a signal.
+    if not (ranks and IS_OPEN_MPI):  # Open MPI forwards no output after a signal.
         assert ("SIGTERM" if number == signal.SIGTERM else "nterrupt") in message
     assert snapshot(tmp_path) == before
 

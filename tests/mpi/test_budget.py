@@ -1,4 +1,4 @@
-"""Ten times more data than the memory budget."""
+"""Tests jobs whose data is ten times larger than the memory budget."""
 
 import json
 import runpy

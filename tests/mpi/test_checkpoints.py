@@ -86,7 +86,7 @@ def test_empty_collections_and_schemas(tmp_path):
 
 
 @on_ranks(2, 3)
-def test_partitioning_is_remembered_only_where_it_holds(tmp_path):
+def test_a_stored_partitioning_is_reused_only_if_still_valid(tmp_path):
     def shuffles(stored, pairs=PAIRS):
         placed = by_key(stored)
         count = mr.last_run().shuffles

@@ -1,4 +1,4 @@
-"""Sources, maps and the ways to run, for Bags and Tables."""
+"""Tests the sources, maps and actions of Bags and Tables on several ranks."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -39,7 +39,7 @@ def test_values_of_a_local_class_arrive_as_that_class():
 
 
 @on_ranks(1, 3)
-def test_results_for_a_root_a_rank_and_the_first_rows():
+def test_compute_with_a_root_and_local_and_take():
     numbers = mr.from_sequence(range(9))
     last = mr.size() - 1
     assert numbers.compute(root=last) == (list(range(9)) if mr.rank() == last else None)
@@ -61,7 +61,7 @@ def test_a_seeded_sample_depends_on_positions_alone():
 
 
 @on_ranks(3)
-def test_repartition_evens_out_ranks_or_places_by_a_function():
+def test_repartition_balances_ranks_or_follows_a_partitioner():
     lopsided = mr.from_local(range(30) if mr.rank() == 1 else [])
     assert lopsided.repartition().local() == list(range(10 * mr.rank(), 10 * mr.rank() + 10))
     placed = lopsided.repartition(lambda n: n % 3, partitioner=lambda key, ranks: key)
@@ -142,7 +142,7 @@ def test_concat_keeps_order_and_widens_types():
 
 
 @on_ranks(3)
-def test_copies_that_differ_between_ranks_are_refused():
+def test_replicated_inputs_that_differ_between_ranks_are_refused():
     mine = np.random.default_rng(mr.rank()).permutation(1000)
     rows = [{"name": f"ligand {n}"} for n in mine]
     for source in mr.from_table({"x": mine}), mr.from_sequence(mine), mr.from_sequence(rows):

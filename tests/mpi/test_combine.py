@@ -1,4 +1,4 @@
-"""Combining, against plain Python and DuckDB, in every mode and with tiny buffers."""
+"""Tests combining against plain Python and DuckDB, in every mode and with tiny buffers."""
 
 import datetime as dt
 import decimal
@@ -63,14 +63,14 @@ def assert_same_row(found, expected):
         assert a == (pytest.approx(b, 1e-7, nan_ok=True) if isinstance(b, float) else b), name
 
 
-def in_pieces(records, size=97):
-    """Many small batches, whose types may differ."""
+def in_small_batches(records, size=97):
+    """Returns a Bag of the records in many small batches, whose types may differ."""
     return mr.concat(
         [mr.from_sequence(records[at : at + size]) for at in range(0, len(records) + 1, size)]
     )
 
 
-def folded(pairs, fn):
+def fold_by_key(pairs, fn):
     groups = defaultdict(list)
     for key, value in pairs:
         groups[key].append(value)
@@ -125,10 +125,10 @@ def test_bag_folds_agree_with_python_and_keep_types():
     ]
     for fn, draw in cases:
         pairs = [(int(r.paretovariate(0.4)), draw()) for _ in range(600)]
-        expected = {key: (type(value), value) for key, value in folded(pairs, fn).items()}
+        expected = {key: (type(value), value) for key, value in fold_by_key(pairs, fn).items()}
         for settings in SETTINGS:
             with mr.Context(**settings):
-                found = in_pieces(pairs).combine(fn).compute()
+                found = in_small_batches(pairs).combine(fn).compute()
             assert len(found) == len(expected)
             assert {key: (type(value), value) for key, value in found} == expected
 
@@ -199,7 +199,7 @@ def test_vectors_combine_element_by_element():
 
 
 @on_ranks(1, 2, 3)
-def test_an_aggregate_of_ones_own():
+def test_a_user_defined_aggregate():
     spread = mr.Aggregate(
         "v",
         lambda values: (values.min(), values.max()),
@@ -234,7 +234,7 @@ def test_a_partitioner_places_the_keys():
 
 
 @on_ranks(1, 3)
-def test_a_function_may_turn_numbers_into_something_else_midway():
+def test_a_combine_function_may_change_the_value_type_midway():
     pairs = [(n * n % 37, 2**60 + n) for n in range(3000)]
     for fn in lambda a, b: a + b, lambda a, b: Fraction(max(a, b)) if a % 7 else max(a, b):
         expected = {}
@@ -244,7 +244,7 @@ def test_a_function_may_turn_numbers_into_something_else_midway():
 
 
 @on_ranks(2)
-def test_a_combiner_sends_less_and_passes_rows_where_keys_do_not_repeat():
+def test_a_combiner_sends_less_and_passes_unique_keys_through():
     def sent(keys, **settings):
         with mr.Context(**settings):
             table = mr.from_local_table({"k": keys})
@@ -258,7 +258,7 @@ def test_a_combiner_sends_less_and_passes_rows_where_keys_do_not_repeat():
 
 
 @on_ranks(3)
-def test_a_full_combiner_keeps_common_keys_and_lets_go_when_keys_drift():
+def test_a_full_combiner_keeps_frequent_keys_and_evicts_stale_ones():
     rng = np.random.default_rng(0)
     skewed = (100_000 ** rng.random(400_000)).astype(np.int64)
     drifting = np.arange(400_000) // 10

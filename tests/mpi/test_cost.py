@@ -9,7 +9,7 @@ from mrgraph.driver.machine_file import CALIBRATION_ENV_VAR
 
 
 @on_ranks(3)
-def test_rank_0s_calibration_holds_for_all(tmp_path):
+def test_all_ranks_use_the_calibration_of_rank_0(tmp_path):
     folder = tmp_path / str(mr.rank())
     folder.mkdir()
     with pytest.MonkeyPatch.context() as patch:

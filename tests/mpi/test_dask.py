@@ -22,7 +22,7 @@ def compute(*collections):
     return dask.compute(*collections, scheduler=mr.dask_get)
 
 
-def both(*collections):
+def results_and_expected(*collections):
     return zip(compute(*collections), dask.compute(*collections, scheduler="sync"), strict=True)
 
 
@@ -45,7 +45,7 @@ def random_dag(seed):
 def test_random_dags():
     for seed in range(24):
         with mr.Context(**({"memory": "1MB", "buffer": 64} if seed % 2 else {})):
-            for found, expected in both(*random_dag(seed)):
+            for found, expected in results_and_expected(*random_dag(seed)):
                 assert found == expected
 
 
@@ -80,7 +80,7 @@ def test_arrays():
         da.random.default_rng(1).random(100, chunks=9).argmax(),
     ]
     for program in programs:
-        ((found, expected),) = both(program)
+        ((found, expected),) = results_and_expected(program)
         np.testing.assert_array_equal(found, expected)
     with dask.config.set(scheduler=mr.dask_get):
         np.testing.assert_array_equal(((x + 1).persist() * 2).compute(), (data + 1) * 2)
@@ -100,7 +100,7 @@ def test_bags(tmp_path):
         bag.topk(3).product(bag.filter(lambda n: n < 2)),
         bag.std(),
     ]
-    for found, expected in both(*programs):
+    for found, expected in results_and_expected(*programs):
         assert found == expected
     with dask.config.set(scheduler=mr.dask_get):
         assert bag.take(2) == (0, 1)
@@ -113,7 +113,7 @@ def groups(pairs):
 
 
 @on_ranks(1, 2, 3)
-def test_a_bag_shuffle_leaves_the_disk_alone(tmp_path):
+def test_a_bag_shuffle_writes_no_temporary_files(tmp_path):
     import dask.bag as db
 
     expected = [(key, list(range(key, 200, 23))) for key in range(23)]
@@ -137,7 +137,7 @@ class RankRecorder:
 
 
 @on_ranks(1, 2)
-def test_stores_that_hold_within_one_process(tmp_path):
+def test_store_with_a_process_local_target_or_lock(tmp_path):
     import dask.array as da
 
     for length in 8, 200_000:
@@ -249,7 +249,7 @@ class Tracked:
         Tracked.most = max(Tracked.most, len(Tracked.alive))
 
 
-def tree(fn, values):
+def tree_reduction(fn, values):
     while len(values) > 1:
         values = [delayed(fn)(*values[at : at + 2]) for at in range(0, len(values), 2)]
     return values[0]
@@ -263,11 +263,11 @@ def running_total(fn, values):
 
 
 def neighbours(fn, values):
-    return tree(fn, [delayed(fn)(*values[at : at + 3]) for at in range(len(values))])
+    return tree_reduction(fn, [delayed(fn)(*values[at : at + 3]) for at in range(len(values))])
 
 
 @on_ranks(1, 2, 3)
-@pytest.mark.parametrize("reduction", [tree, running_total, neighbours])
+@pytest.mark.parametrize("reduction", [tree_reduction, running_total, neighbours])
 def test_a_wide_reduction_holds_few_values(reduction):
     Tracked.most = 0
     total = reduction(Tracked, [delayed(Tracked)() for _ in range(300)])
@@ -278,7 +278,7 @@ def test_a_wide_reduction_holds_few_values(reduction):
 
 
 @on_ranks(1, 2)
-def test_a_block_is_freed_once_it_has_met_its_mirror_image():
+def test_adding_an_array_to_its_transpose_does_not_spill():
     import dask.array as da
 
     x = da.random.default_rng(0).random((1600, 1600), chunks=100)
@@ -300,8 +300,8 @@ def test_values_that_must_all_be_held_spill():
 
 
 @on_ranks(2)
-def test_arrays_travel_outside_pickles():
-    def lies_in_a_frame(*arrays):
+def test_arrays_are_sent_as_out_of_band_buffers():
+    def base_buffer_types(*arrays):
         bases = []
         for array in arrays:
             while isinstance(array.base, np.ndarray):
@@ -311,12 +311,12 @@ def test_arrays_travel_outside_pickles():
 
     for view in np.s_[:], np.s_[::2]:
         arrays = [delayed(lambda: np.ones(50_000)[view])() for _ in range(2)]  # noqa: B023
-        assert memoryview in compute(delayed(lies_in_a_frame)(*arrays))[0]
+        assert memoryview in compute(delayed(base_buffer_types)(*arrays))[0]
 
 
 @on_ranks(3)
-def test_measures_and_plans():
-    total = tree(lambda *n: sum(n), [delayed(abs)(n) for n in range(96)])
+def test_run_metrics_and_plans_describe_a_dask_graph():
+    total = tree_reduction(lambda *n: sum(n), [delayed(abs)(n) for n in range(96)])
     assert compute(total) == (4560,)
     run = mr.last_run()
     assert run.counts["tasks"] >= 191

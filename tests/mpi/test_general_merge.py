@@ -1,4 +1,4 @@
-"""The general merge, against nested loops."""
+"""Tests the general merge, `mr.merge`, against nested loops."""
 
 import math
 import random
@@ -10,7 +10,7 @@ import mrgraph as mr
 from harness import on_ranks
 
 
-def both(left, right):
+def emit_pair(left, right):
     yield left, right
 
 
@@ -28,7 +28,7 @@ def random_sides(seed):
 
 
 @on_ranks(1, 2, 3, 5)
-def test_walks_agree_with_nested_loops():
+def test_selectors_and_iterators_agree_with_nested_loops():
     def stepwise(left_key, right_key):
         return left_key <= right_key, right_key <= left_key
 
@@ -43,8 +43,8 @@ def test_walks_agree_with_nested_loops():
         with mr.Context(memory="64KB", buffer="4KB"):
             bags = mr.from_sequence(left), mr.from_sequence(right)
             *equal, near = mr.compute(
-                mr.merge(*bags, both),
-                mr.merge(*bags, both, selector=left_against_all),
+                mr.merge(*bags, emit_pair),
+                mr.merge(*bags, emit_pair, selector=left_against_all),
                 mr.merge(*bags, if_equal, iterator=stepwise),
                 mr.merge(*bags, if_near, selector=left_against_all, iterator=mr.NESTED_LOOP),
             )
@@ -91,10 +91,10 @@ def test_partitions_follow_the_inputs_partitioners():
     pairs = mr.from_sequence([(n, n) for n in range(12)])
     rising = pairs.repartition("key", partitioner=lambda key, ranks: key % ranks).persist()
     falling = pairs.repartition("key", partitioner=lambda key, ranks: 2 - key % ranks).persist()
-    mirrored = mr.merge(rising, falling, both, selector=lambda n, *_: ([n], [2 - n]))
+    mirrored = mr.merge(rising, falling, emit_pair, selector=lambda n, *_: ([n], [2 - n]))
     assert mirrored.local() == [((n, n), (n, n)) for n in range(mr.rank(), 12, 3)]
     for other, shuffles, sorts in [(rising, 0, 1), (falling, 1, 2), (pairs, 1, 2)]:
-        assert len(mr.merge(rising, other, both).compute()) == 12
+        assert len(mr.merge(rising, other, emit_pair).compute()) == 12
         assert (mr.last_run().shuffles, mr.last_run().counts["sorts"]) == (shuffles, sorts)
 
 
@@ -102,7 +102,7 @@ def test_partitions_follow_the_inputs_partitioners():
 def test_keys_must_be_ordered():
     def merged(left, right):
         bags = (mr.from_sequence([(key, 0) for key in keys]) for keys in (left, right))
-        return mr.merge(*bags, both).compute()
+        return mr.merge(*bags, emit_pair).compute()
 
     for keys in [([1], ["a"]), ([1, None], [1]), ([1j], [2j]), ([(1, "a"), (1, 2)], [])]:
         with pytest.raises(mr.TaskError, match="keys that can be ordered"):
@@ -111,7 +111,7 @@ def test_keys_must_be_ordered():
 
 
 @on_ranks(1, 3)
-def test_wrong_functions_are_explained():
+def test_invalid_user_functions_raise_clear_errors():
     bag = mr.from_sequence([(1, 2), (3, 4)])
     for options, message in [
         ({"iterator": lambda *_: (False, False)}, "at least one of them true"),
@@ -121,8 +121,8 @@ def test_wrong_functions_are_explained():
         ({"left_processor": lambda pair: 1 / 0}, "ZeroDivisionError"),
     ]:
         with pytest.raises(mr.TaskError, match=message):
-            mr.merge(bag, bag, both, **options).compute()
+            mr.merge(bag, bag, emit_pair, **options).compute()
     with pytest.raises(TypeError, match="expects a function"):
-        mr.merge(bag, bag, both, iterator="nested")
+        mr.merge(bag, bag, emit_pair, iterator="nested")
     with pytest.raises(TypeError, match="expects a Bag"):
-        mr.merge(bag, [(1, 2)], both)
+        mr.merge(bag, [(1, 2)], emit_pair)

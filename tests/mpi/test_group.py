@@ -1,4 +1,4 @@
-"""reduce, groupby, cogroup and Table.reduce, against dicts and DuckDB."""
+"""Tests reduce, groupby, cogroup and Table.reduce against dicts and DuckDB."""
 
 import math
 import random
@@ -62,7 +62,7 @@ def test_all_nans_are_one_key_and_values_keep_their_types():
 
 
 @on_ranks(3)
-def test_placed_pairs_are_not_shuffled_again():
+def test_partitioned_pairs_are_not_shuffled_again():
     def total(key, values):
         return sum(values)
 
@@ -117,7 +117,7 @@ def test_tables_group_as_duckdb_does():
 
 
 @on_ranks(1, 3)
-def test_a_group_may_give_any_form_of_batch():
+def test_a_reducer_may_return_any_form_of_batch():
     reused = np.zeros(1, np.int64)
 
     def into_reused(k, v):
@@ -149,7 +149,7 @@ def test_a_group_may_give_any_form_of_batch():
 
 
 @on_ranks(1, 2)
-def test_vectors_flags_and_empty_tables():
+def test_reduce_with_vectors_booleans_and_empty_tables():
     def centre(group):
         assert not group["x"].flags.writeable
         return {"x": [group["x"].mean(0)], "plain": group["flag"].dtype == bool}

@@ -49,7 +49,7 @@ def test_only_jobs_that_fit_the_memory_are_admitted(path):
 
 
 @on_ranks(1, 3)
-def test_a_failed_job_fails_alone(path):
+def test_a_failed_job_does_not_affect_the_others(path):
     queue, numbers = mr.JobQueue(), mr.read_text(path).map(int)
     good = [queue.submit(numbers.map(lambda n, k=k: n * k)) for k in range(2)]
     divided = queue.submit(numbers.map(lambda n: 1 / (n - 99)))

@@ -1,4 +1,4 @@
-"""Merges on equal keys, against DuckDB and plain Python."""
+"""Tests merges on equal keys against DuckDB and plain Python."""
 
 import random
 from collections import Counter
@@ -86,7 +86,7 @@ def merged_pairs(left, right, how):
 
 
 @on_ranks(1, 2, 5)
-def test_bags_merge_on_keys_as_a_dict_has_them():
+def test_bag_merges_compare_keys_as_a_dict_does():
     rng = random.Random(5)
     keys = [None, 1, 1.0, True, 2, 2**70, "a", b"a", ("a", None), frozenset([1]), *range(3, 20)]
     for strategy in STRATEGIES:
@@ -115,7 +115,7 @@ def test_integers_join_floats_and_nulls_join_nothing():
 
 @pytest.mark.parametrize("low", [0, -(2**63), 2**63 - 3000])
 @on_ranks(1, 3)
-def test_distinct_integers_that_lie_close_together(low):
+def test_hash_join_on_dense_unique_integer_keys(low):
     rng = random.Random(0)
     ids = rng.sample(range(low, low + 3000), 300)
     probes = [*rng.choices(range(low, low + 3000), k=900), None, 5, -(2**63), 2**63 - 1]

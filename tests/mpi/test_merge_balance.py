@@ -1,4 +1,4 @@
-"""How merges spread their rows over ranks, and what they hold at a time."""
+"""Tests that merges balance their rows across ranks and use bounded memory."""
 
 import numpy as np
 import pytest
@@ -23,7 +23,7 @@ def test_half_of_all_rows_on_one_key(strategy):
 
 
 @on_ranks(8)
-def test_a_skewed_band_join_shares_its_output():
+def test_a_skewed_band_join_balances_its_output():
     left, right = np.random.default_rng(0).lognormal(0, 1.5, (2, 30_000))
     right.sort()
     pairs = np.searchsorted(right, left + 0.002, "right") - np.searchsorted(right, left - 0.002)
@@ -34,7 +34,7 @@ def test_a_skewed_band_join_shares_its_output():
 
 
 @on_ranks(3)
-def test_auto_broadcasts_a_side_that_measures_small():
+def test_auto_broadcasts_a_side_that_is_small_at_runtime():
     large = mr.from_table({"k": np.arange(100_000)})
     small = large.map_batches(lambda batch: {"k": batch["k"][batch["k"] < 9]}, schema={"k": int})
     joined = large.merge(small, "k").count()

@@ -1,4 +1,4 @@
-"""Band joins, `where=` joins and cyclic chains of merges, against DuckDB."""
+"""Tests band joins, `where=` joins and cyclic chains of merges against DuckDB."""
 
 import random
 from datetime import date, datetime, timedelta
@@ -13,7 +13,7 @@ import mrgraph as mr
 from harness import on_ranks
 from mrgraph import col
 
-# A type, its values, a distance, and the SQL for `|l.x - r.x| <= distance`.
+# Each case has a type, a value factory, a distance, and the SQL for `|l.x - r.x| <= distance`.
 BANDS = [
     (pa.int64(), int, 2, "abs(l.x - r.x) <= 2"),
     (pa.int16(), int, 0, "l.x = r.x"),
@@ -30,13 +30,15 @@ BANDS = [
 
 
 def random_table(rng, rows, type=None, make=int, spread=20):
-    def some(draw):
+    def values_with_nulls(draw):
         return [None if rng.random() < 0.1 else draw() for _ in range(rows)]
 
     return pa.table(
         {
-            "k": pa.array(some(lambda: rng.randrange(3)), pa.int64()),
-            "x": pa.array(some(lambda: make(int(rng.gauss(0, spread)))), type or pa.int64()),
+            "k": pa.array(values_with_nulls(lambda: rng.randrange(3)), pa.int64()),
+            "x": pa.array(
+                values_with_nulls(lambda: make(int(rng.gauss(0, spread)))), type or pa.int64()
+            ),
             "n": pa.array(range(rows), pa.int64()),
         }
     )

@@ -1,4 +1,4 @@
-"""What the planner promises, by counting shuffles, sorts, scans and calls."""
+"""Tests the planner's guarantees by counting shuffles, sorts, scans and calls."""
 
 import operator
 
@@ -27,7 +27,7 @@ def test_filter_and_map_values_keep_a_partitioning_but_map_does_not():
 
 
 @on_ranks(3)
-def test_persisted_data_stays_put_in_a_loop():
+def test_persisted_data_is_not_shuffled_in_a_loop():
     fixed, state = mr.persist(*(mr.from_sequence(PAIRS).combine(fn) for fn in (min, max)))
     for _ in range(3):
         state = state.merge(fixed, strategy="hash").map_values(sum).persist()
@@ -87,7 +87,7 @@ def test_join_order_follows_sizes():
 
 
 @on_ranks(1, 2)
-def test_closures_of_one_function_stay_apart():
+def test_closures_of_one_function_are_not_deduplicated():
     def times(factor):
         return lambda n: n * factor
 
@@ -103,7 +103,7 @@ def test_samples_without_a_seed_are_independent():
 
 
 @on_ranks(3)
-def test_a_partitioner_meets_only_the_keys_that_it_was_given():
+def test_a_partitioner_is_not_applied_to_the_other_side_of_a_merge():
     placed = mr.from_table({"k": range(5000)}).repartition("k", partitioner=lambda k, n: k % n)
     floats = mr.from_table({"k": [None, *map(float, range(5000))]})
     assert placed.persist().merge(floats, on="k", strategy="hash").count().compute() == 5000

@@ -1,4 +1,4 @@
-"""Random DAGs of Bags of pairs against plain Python, under random settings."""
+"""Tests random DAGs of Bags of pairs against plain Python, under random settings."""
 
 import operator
 import random

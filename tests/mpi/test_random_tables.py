@@ -1,4 +1,4 @@
-"""Random DAGs of Tables against DuckDB. They are what the rewrites must not change."""
+"""Tests random DAGs of Tables against DuckDB, to show that rewrites do not change results."""
 
 import random
 from collections import Counter
@@ -19,7 +19,7 @@ class Case(NamedTuple):
 
 
 class Builder:
-    """Every column holds integers, and no two sources share a name."""
+    """Builds random Tables and their SQL. All columns hold integers; no sources share a name."""
 
     def __init__(self, rng, folder):
         self.rng, self.folder, self.db, self.made = rng, folder, duckdb.connect(), 0
@@ -29,7 +29,7 @@ class Builder:
         self.made += 1
         return f"c{self.made}"
 
-    def some(self, case, most):
+    def random_columns(self, case, most):
         return self.rng.sample(
             case.table.columns, min(self.rng.randint(1, most), len(case.table.columns))
         )
@@ -65,7 +65,7 @@ class Builder:
         return Case(case.table.filter(condition), f"from ({case.sql}) where {text}")
 
     def project(self, case, other):
-        kept, new = self.some(case, 3), self.name()
+        kept, new = self.random_columns(case, 3), self.name()
         a, x, table = kept[0], mr.col(kept[0]), case.table
         table, text = self.rng.choice(
             [
@@ -79,7 +79,7 @@ class Builder:
         return Case(table, f"select {text} from ({case.sql}) t")
 
     def arrange(self, case, other):
-        table, keys = case.table, self.some(case, 2)
+        table, keys = case.table, self.random_columns(case, 2)
         same = [table.sort(keys), table.repartition(keys), table.repartition()]
         if self.rng.random() < 0.25:
             return Case(table.persist(), case.sql)
@@ -92,7 +92,12 @@ class Builder:
     def combine(self, case, other):
         if self.rng.random() < 0.3:
             return Case(case.table.distinct(), f"select distinct * from ({case.sql})")
-        keys, (value,), n, top = self.some(case, 2), self.some(case, 1), self.name(), self.name()
+        keys, (value,), n, top = (
+            self.random_columns(case, 2),
+            self.random_columns(case, 1),
+            self.name(),
+            self.name(),
+        )
         table = case.table.combine(keys, **{n: mr.count(), top: mr.max(value)})
         listed = f"{', '.join(keys)}, count(*) as {n}, max({value}) as {top}"
         return Case(table, f"select {listed} from ({case.sql}) group by all")
@@ -100,7 +105,7 @@ class Builder:
     def merge(self, case, other):
         how = self.rng.choice(["inner"] * 8 + ["left", "right", "outer", "semi", "anti"])
         names = {name: self.name() for name in other.table.columns}
-        (a,), b = self.some(case, 1), names[self.some(other, 1)[0]]
+        (a,), b = self.random_columns(case, 1), names[self.random_columns(other, 1)[0]]
         join = {"outer": "full"}.get(how, how)
         right = f"({other.sql}) r({', '.join(names.values())})"
         table = case.table.merge(other.table.rename(names), how=how, left_on=a, right_on=b)

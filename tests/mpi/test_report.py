@@ -9,7 +9,7 @@ from harness import on_ranks
 
 
 @on_ranks(1, 3)
-def test_the_record_is_true_and_the_same_on_every_rank():
+def test_the_run_record_is_accurate_and_the_same_on_every_rank():
     with mr.Context():
         sums().compute()
         record = mr.last_run()

@@ -74,7 +74,7 @@ def test_the_shared_shuffle_sends_less_than_the_reducers_one_by_one():
 
 
 @on_ranks(3)
-def test_a_pair_crosses_to_a_rank_once_however_many_reducers_use_it():
+def test_a_pair_is_sent_to_a_rank_once_however_many_reducers_use_it():
     space = space_of(a=numbered(50, "x" * 1000), b=numbered(50, "y" * 1000))
     space.reduce(lambda *_: (), "a", "b").compute()
     alone = mr.last_run().bytes_sent
@@ -130,13 +130,13 @@ def test_maps_from_different_supersteps_and_spaces_that_feed_spaces():
 
 
 @on_ranks(1, 2)
-def test_a_reducer_may_yield_without_end_when_only_a_part_is_taken():
+def test_take_stops_a_reducer_that_yields_forever():
     space = space_of(a=numbered(4))
     assert space.reduce(lambda a: itertools.count(), "a").take(3) == [0, 1, 2]
 
 
 @on_ranks(1, 3)
-def test_failures_come_on_every_rank():
+def test_failures_raise_on_every_rank():
     space = space_of(a=numbered(9), b=numbered(9))
     for fn, reason in [
         (lambda a, b: [1 / (a[0] + b[0])], "ZeroDivisionError"),

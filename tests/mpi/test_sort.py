@@ -1,4 +1,4 @@
-"""Sorting and top-k, against `sorted` and DuckDB."""
+"""Tests sorting and top-k against `sorted` and DuckDB."""
 
 import dataclasses
 import datetime as dt
@@ -20,7 +20,7 @@ TINY = {"memory": "64KB", "buffer": "4KB"}
 @functools.total_ordering
 @dataclasses.dataclass
 class Backwards:
-    """Ordered by `<` alone: it cannot be a key."""
+    """A value with a reversed `<`, which the key encoding does not support."""
 
     value: int
 
@@ -148,6 +148,6 @@ def test_records_that_cannot_be_compared_raise():
 
 
 @on_ranks(1, 3)
-def test_nan_follows_the_numbers():
+def test_nan_sorts_after_numbers():
     result = mr.from_sequence([2, math.nan, 1.5, math.nan, -1, math.inf]).sort().compute()
     assert repr(result) == "[-1, 1.5, 2, inf, nan, nan]"

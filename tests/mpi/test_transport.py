@@ -171,7 +171,7 @@ def test_contexts_leak_no_communicators():
 
 @pytest.mark.parametrize("hosts", [[0, 0, 0, 1, 1], [0, 1, 0, 2, 1], [0, 1, 1, 1, 1]], ids=str)
 @on_ranks(5)
-def test_two_levels_deliver_the_same_frames(hosts):
+def test_a_two_level_exchange_delivers_the_same_frames(hosts):
     with simulate_hosts(hosts):
         for seed in range(4):
             check_random_frames(open_transport(), seed, buffer=200, max_length=3000)
@@ -180,7 +180,7 @@ def test_two_levels_deliver_the_same_frames(hosts):
 
 
 @on_ranks(5)
-def test_two_levels_send_fewer_messages_between_hosts():
+def test_a_two_level_exchange_sends_fewer_messages_between_hosts():
     def shuffle():
         transport, received = open_transport(), []
         channel = transport.channel(1 << 20, 0, lambda *frame: received.append(bytes(frame[2])))

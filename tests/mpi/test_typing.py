@@ -1,4 +1,4 @@
-"""The schemas that nodes state, against what runs on one or more ranks, some of them empty."""
+"""Tests that declared schemas match the results on one or more ranks, some of them empty."""
 
 from collections import Counter
 

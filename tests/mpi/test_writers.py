@@ -1,4 +1,4 @@
-"""Writing files from several ranks, in full or not at all."""
+"""Tests writing files from several ranks. A write either completes or changes nothing."""
 
 import datetime
 import decimal
@@ -145,7 +145,7 @@ def test_two_writers_to_one_path_are_refused(tmp_path):
 
 @on_ranks(1, 3)
 @pytest.mark.parametrize("writer", WRITERS)
-def test_earlier_data_outlives_refusals_and_failures(tmp_path, writer):
+def test_existing_output_survives_refused_and_failed_writes(tmp_path, writer):
     write, out, seen = WRITERS[writer], tmp_path / "out", []
     write(mr.from_sequence(range(9)), out)
     before = snapshot(tmp_path)
@@ -162,7 +162,7 @@ def test_earlier_data_outlives_refusals_and_failures(tmp_path, writer):
 
 @on_ranks(1, 3)
 @pytest.mark.parametrize("writer", WRITERS)
-def test_no_room_on_one_rank(tmp_path, writer):
+def test_a_file_size_limit_on_one_rank_leaves_the_old_output_intact(tmp_path, writer):
     write, out = WRITERS[writer], tmp_path / "out"
     write(mr.from_sequence(range(9)), out)
     before = snapshot(tmp_path)
@@ -178,7 +178,7 @@ def test_no_room_on_one_rank(tmp_path, writer):
 
 
 @on_ranks(1, 2)
-def test_a_failed_commit_takes_back_the_ones_before_it(tmp_path):
+def test_a_failed_commit_rolls_back_earlier_commits(tmp_path):
     mr.from_sequence(["old"]).to_text(tmp_path / "a")
     before = snapshot(tmp_path)
     bag = mr.from_sequence(["new"]).map(lambda text: (tmp_path / "c").mkdir() or text)

@@ -2,7 +2,7 @@
 
     python tests/support/check_dask_suite.py RANKS [pytest's options]
 
-It also stands in for the schedulers that those tests name, or most would never reach it.
+`mr.dask_get` also replaces Dask's named schedulers, because most of those tests ask for one.
 """
 
 import os
@@ -16,7 +16,7 @@ import pytest
 import mrgraph as mr
 
 DASK = Path(dask.__file__).parent
-# The second starts a dask.distributed cluster.
+# `test_p2p_as_delayed` starts a dask.distributed cluster.
 NO_NETWORK = ["-m", "not network", "-k", "not test_p2p_as_delayed"]
 
 

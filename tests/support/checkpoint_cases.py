@@ -1,15 +1,16 @@
-"""The first release's checkpoints, and the message that refuses a bad one."""
+"""Checkpoints written by the first release, and a helper for testing invalid checkpoints."""
 
 import pytest
 from locations import STORED
 
 import mrgraph as mr
 
-# Written on 2 ranks by the first release. Never write these again: every release must open them.
+# The first release wrote these on 2 ranks. Never regenerate them: every release must open them.
 VERSION_1 = STORED / "checkpoints-v1"
 
 
 def refusal(folder):
+    """Asserts that reading the checkpoint fails, and returns the error message."""
     with pytest.raises((mr.InputError, mr.TaskError), match=str(folder)) as caught:
         mr.read_checkpoint(folder).compute()
     return str(caught.value)

@@ -1,4 +1,4 @@
-"""Awkward CSV files, each with its options and its rows."""
+"""CSV edge cases, each as (file content, reader options, expected rows)."""
 
 import datetime
 

@@ -1,4 +1,4 @@
-"""Small jobs to draw and report on, and the text of a report."""
+"""Small jobs for the tests of plan pictures and reports, and helpers that parse a report."""
 
 import re
 from xml.etree import ElementTree
@@ -19,7 +19,7 @@ def sums(count=600):
 
 
 def page_of(record, folder):
-    """The report's body, which is well-formed XML."""
+    """Writes a report, asserts that it is self-contained, and returns its body parsed as XML."""
     record.report(folder / "run.html")
     page = (folder / "run.html").read_text(encoding="utf-8")
     assert not re.search(r"<script|<link|<img|\bsrc=|\bhref=|url\(|@import", page)

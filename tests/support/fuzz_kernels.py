@@ -33,15 +33,15 @@ EDGES = [0, 1, -1, 2**31, 2**53 + 1, 2**58, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, 0.1, 1e300, 5e-324, 2.0**66, float("inf"), float("nan")]
 
 
-def exact(data):
+def exact_size_buffer(data):
     return np.frombuffer(data, np.uint8).copy()
 
 
-def length(rng):
+def random_length(rng):
     return rng.choice([0, 1, 7, 8, 9, 63, 64, 65, rng.randrange(700)])
 
 
-def some_text(rng, size=None):
+def random_text(rng, size=None):
     return "".join(rng.choices(LETTERS, k=rng.randrange(20) if size is None else size))
 
 
@@ -53,7 +53,7 @@ def damaged(rng, data):
     return bytes(data)
 
 
-def some_array(rng, rows):
+def random_array(rng, rows):
     type, draw = rng.choice(
         [
             (pa.int64(), lambda: rng.choice(EDGES)),
@@ -62,8 +62,8 @@ def some_array(rng, rows):
             (pa.float64(), lambda: rng.choice([*FLOATS, rng.gauss(0, 99)])),
             (pa.float32(), rng.random),
             (pa.bool_(), lambda: rng.random() < 0.5),
-            (pa.string(), lambda: some_text(rng)),
-            (pa.string(), lambda: some_text(rng, 2)),
+            (pa.string(), lambda: random_text(rng)),
+            (pa.string(), lambda: random_text(rng, 2)),
             (pa.large_binary(), lambda: rng.randbytes(rng.randrange(20))),
             (pa.date32(), lambda: date.fromordinal(rng.randrange(1, 10**6))),
             (pa.timestamp("ns"), lambda: rng.choice(EDGES)),
@@ -74,38 +74,38 @@ def some_array(rng, rows):
     array = pa.array(
         [None if rng.random() < nulls else draw() for _ in range(skipped + rows)], type
     )
-    return tight(array)[skipped:]
+    return with_exact_size_buffers(array)[skipped:]
 
 
-def tight(array):
-    buffers = [b and pa.py_buffer(exact(b.to_pybytes())) for b in array.buffers()]
+def with_exact_size_buffers(array):
+    buffers = [b and pa.py_buffer(exact_size_buffer(b.to_pybytes())) for b in array.buffers()]
     return pa.Array.from_buffers(array.type, len(array), buffers)
 
 
-def some_object(rng, depth=0):
+def random_object(rng, depth=0):
     if depth < 3 and rng.random() < 0.2:
-        return tuple(some_object(rng, depth + 1) for _ in range(rng.randrange(3)))
-    return rng.choice([None, 2**200, "\ud800", b"\0\1", some_text(rng), *EDGES, *FLOATS])
+        return tuple(random_object(rng, depth + 1) for _ in range(rng.randrange(3)))
+    return rng.choice([None, 2**200, "\ud800", b"\0\1", random_text(rng), *EDGES, *FLOATS])
 
 
 def fuzz_text(rng):
-    clean = some_text(rng, length(rng))
-    data, delimiter = exact(damaged(rng, clean.encode())), some_text(rng, 2).encode()
+    clean = random_text(rng, random_length(rng))
+    data, delimiter = exact_size_buffer(damaged(rng, clean.encode())), random_text(rng, 2).encode()
     data[: text.valid_utf8_length(data)].tobytes().decode()
     assert text.crlf_to_lf(data) == data.tobytes().replace(b"\r\n", b"\n")
     text.count_records(data, delimiter, rng.randrange(1, 4))
     text.split_records(data, delimiter[:1], rng.randrange(1, 4))
     text.csv_rows(data, ord(","), ord('"'), rng.random() < 0.5)
-    offsets, joined = text.split_words(tight(pa.array(clean.split("\n"))))
+    offsets, joined = text.split_words(with_exact_size_buffers(pa.array(clean.split("\n"))))
     words = columns.from_buffers(pa.string(), len(offsets) - 1, offsets, joined)
     assert columns.to_list(words) == clean.split()
 
 
 def fuzz_numbers(rng):
-    data = damaged(rng, " ".join(rng.choices(NUMBERS, k=length(rng) // 8)).encode()) + b"\n"
+    data = damaged(rng, " ".join(rng.choices(NUMBERS, k=random_length(rng) // 8)).encode()) + b"\n"
     wanted = np.array([rng.random() < 0.7 for _ in range(rng.randrange(1, 4))])
-    assert numbers.parse(exact(data), wanted, rng.choice(".,"), b"#")[2] <= len(data)
-    axes = np.array(rng.choices(FLOATS, k=3 * length(rng))).reshape(3, -1)
+    assert numbers.parse(exact_size_buffer(data), wanted, rng.choice(".,"), b"#")[2] <= len(data)
+    axes = np.array(rng.choices(FLOATS, k=3 * random_length(rng))).reshape(3, -1)
     octree.keys(*axes, [-1.0] * 3, [rng.choice([1.0, 1e308])] * 3, rng.randrange(1, 22))
 
 
@@ -113,18 +113,18 @@ def fuzz_poses(rng):
     written = rng.choice(list(WRITERS))
     data = pose_text(written, make_poses(3, rng.randrange(99))).encode()
     parser = poses.parser_for(written.partition(".")[2].lower())
-    if not parser.parse(exact(damaged(rng, data) + b"\n"))[1]:
+    if not parser.parse(exact_size_buffer(damaged(rng, data) + b"\n"))[1]:
         parser.parse(b"")
 
 
 def fuzz_keys(rng):
-    rows = length(rng)
-    chosen = [some_array(rng, rows) for _ in range(rng.randrange(1, 3))]
-    chosen += [[some_object(rng) for _ in range(rows)]] * (rng.random() < 0.3)
+    rows = random_length(rng)
+    chosen = [random_array(rng, rows) for _ in range(rng.randrange(1, 3))]
+    chosen += [[random_object(rng) for _ in range(rows)]] * (rng.random() < 0.3)
     encodings, index = columns.to_list(keys.encode(chosen)), keys.KeyIndex()
     groups, _ = index.insert(chosen)
     assert len(index) == len(set(encodings)) and (index.find(chosen) == groups).all()
-    found, _, absent = keys.split_found(index.find([some_array(rng, rows)]))
+    found, _, absent = keys.split_found(index.find([random_array(rng, rows)]))
     assert len(found) + len(absent) == rows
     order = keys.sort_order(chosen)
     assert [encodings[row] for row in order] == sorted(encodings)
@@ -137,9 +137,9 @@ def fuzz_keys(rng):
 
 
 def fuzz_dense_sets(rng):
-    low, span = rng.choice(EDGES), length(rng)
+    low, span = rng.choice(EDGES), random_length(rng)
     near = [n for n in range(low - 2, low + span + 2) if -(2**63) <= n < 2**63]
-    values, wanted = (rng.choices(near + EDGES, k=length(rng)) for _ in range(2))
+    values, wanted = (rng.choices(near + EDGES, k=random_length(rng)) for _ in range(2))
     ranks = {n: rank for rank, n in enumerate(sorted(set(values) & set(range(low, low + span))))}
     if low + span <= 2**63:
         found = dense_set.DenseSet(np.array(values, int), low, span).find(np.array(wanted, int))
@@ -147,18 +147,18 @@ def fuzz_dense_sets(rng):
 
 
 def fuzz_columns(rng):
-    rows = length(rng)
-    array = some_array(rng, rows)
-    picked = np.array(rng.choices(range(rows), k=rows and length(rng)), np.uint32)
+    rows = random_length(rng)
+    array = random_array(rng, rows)
+    picked = np.array(rng.choices(range(rows), k=rows and random_length(rng)), np.uint32)
     assert columns.take(array, picked).to_string() == array.take(picked).to_string()
     if not pa.types.is_timestamp(array.type):
         columns.pack(columns.to_list(array))
     with contextlib.suppress(TypeError):  # Some types must be cast first.
-        lines.join([array, some_array(rng, rows)], rng.choice(list(lines.Style)), ",")
+        lines.join([array, random_array(rng, rows)], rng.choice(list(lines.Style)), ",")
 
 
 def fuzz_accumulators(rng):
-    rows, count, greatest = length(rng), rng.randrange(1, 40), rng.random() < 0.5
+    rows, count, greatest = random_length(rng), rng.randrange(1, 40), rng.random() < 0.5
     groups = np.array(rng.choices(range(count + (rng.random() < 0.1)), k=rows), np.uint32)
     whole, real = (np.array(rng.choices(p, k=rows), type(p[0])) for p in (EDGES, FLOATS))
     wide = np.repeat(whole, 2).view(np.uint64)
@@ -174,9 +174,9 @@ def fuzz_accumulators(rng):
     with contextlib.suppress(IndexError):
         accumulate.fold_objects([0] * (count - 1), groups, whole.tolist(), max, None)
     heap = value_heap.ValueHeap(rng.choice([0, 64, 8192]))
-    values = [some_text(rng) for _ in range(rows)]
-    heap.store(groups, tight(pa.array(values, pa.string())))
-    heap.min_max(groups, tight(pa.array(values[::-1], pa.string())), greatest)
+    values = [random_text(rng) for _ in range(rows)]
+    heap.store(groups, with_exact_size_buffers(pa.array(values, pa.string())))
+    heap.min_max(groups, with_exact_size_buffers(pa.array(values[::-1], pa.string())), greatest)
     heap.take(groups)
 
 

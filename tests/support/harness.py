@@ -1,4 +1,4 @@
-"""Running tests under a real mpiexec.
+"""Runs tests under a real mpiexec.
 
 `@on_ranks(1, 2, 3)` runs a test's body on every rank, once for each rank count. The ranks of each
 count are started once and serve all such tests. `run_script` starts a job of its own, for tests of
@@ -35,9 +35,10 @@ ENVIRONMENT = {
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
 IS_OPEN_MPI = Path(MPIEXEC).with_name("ompi_info").exists()
-# What Open MPI's launcher adds when a job fails. Of a killed rank, its word is the only one.
+# Open MPI's launcher prints this banner when a job fails. The "prterun noticed" banner is kept,
+# because it is the only report of a killed rank.
 _BANNER = re.compile(r"^-{70,}\nprterun (?!noticed).*?^-{70,}\n", re.M | re.S)
-# The font library inside pygraphviz warns about settings of the system that are newer than it.
+# The font library bundled with pygraphviz warns about system settings that are newer than it is.
 _FONT_WARNING = re.compile(r"^Fontconfig warning: .*\n", re.M)
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data files are absent")
@@ -54,7 +55,7 @@ def start(arguments, ranks=None, env=None, **options):
 
 
 def stop(process):
-    """SIGTERM first, as mpiexec passes that on to its ranks."""
+    """Stops a process. Sends SIGTERM first, because mpiexec forwards that to its ranks."""
     process.terminate()
     try:
         process.wait(10)
@@ -97,7 +98,7 @@ class _Ranks:
         return Connection(os.open(Path(self.folder.name, name), os.O_RDWR))
 
     def call(self, *request):
-        """The first failure's traceback, or None."""
+        """Runs a test on every rank. Returns the first failure's description, or None."""
         for pipe in self.calls:
             pipe.send(request)
         waiting, deadline = list(self.replies), time.monotonic() + TIMEOUT

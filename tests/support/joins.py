@@ -1,4 +1,4 @@
-"""Random tables, and DuckDB's answer to a merge of them."""
+"""Helpers that compare merges with DuckDB's joins."""
 
 from collections import Counter
 
@@ -14,13 +14,13 @@ _database = duckdb.connect(config={"threads": 1})
 
 
 def rows_of(table):
-    """A multiset of rows, in which NaN equals NaN."""
+    """Returns the table's rows as a multiset, in which NaN equals NaN."""
     rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
     return Counter(tuple("NaN" if value != value else value for value in row) for row in rows)
 
 
 def expected(left, right, how, condition, shared=()):
-    """The rows of `l HOW JOIN r ON condition`, with one column for each shared key."""
+    """Returns the rows of `l HOW JOIN r ON condition`, with one column for each shared key."""
     selected = [f"l.{name}" for name in left.column_names]
     if how not in ("semi", "anti"):
         for name in shared:
@@ -34,12 +34,12 @@ def expected(left, right, how, condition, shared=()):
 
 
 def unmeasured(table):
-    """A Table whose size the planner cannot know."""
+    """Returns a Table whose size the planner cannot know."""
     return mr.from_table(table).map_batches(lambda b: b, format="arrow", schema=table.schema)
 
 
 def undeclared(table):
-    """A Table whose columns are not known before the run, nor ever on a rank without rows."""
+    """Returns a Table whose columns are unknown until the run. An empty rank never learns them."""
     return mr.from_table(table).map_batches(lambda batch: batch, format="arrow")
 
 

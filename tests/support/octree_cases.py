@@ -1,4 +1,4 @@
-"""Made-up points in each format, and the octree command run within this process."""
+"""Synthetic points in each file format, and helpers that run the octree command in-process."""
 
 import contextlib
 import csv
@@ -36,7 +36,7 @@ def table_of(points):
 
 
 def command(*words):
-    """Runs the command on this process's ranks. Rank 0's status, output and messages."""
+    """Collective. Runs the octree command, and returns rank 0's status, stdout and stderr."""
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = cli.main(["octree", *map(str, words)])
@@ -44,6 +44,7 @@ def command(*words):
 
 
 def answer(*words):
+    """Collective. Runs the octree command, asserts success, and returns its JSON result."""
     status, out, err = command(*words, "--json")
     assert status == 0, err
     return json.loads(out)

@@ -1,4 +1,4 @@
-"""Awkward values to write, and ways to look at what was written."""
+"""Strings that are hard to write correctly, and helpers that inspect written files."""
 
 from pathlib import Path
 
@@ -26,11 +26,12 @@ def barrier():
 
 
 def written(folder):
+    """Returns the concatenated text of a folder's files, in name order."""
     return b"".join(part.read_bytes() for part in sorted(Path(folder).iterdir())).decode()
 
 
 def snapshot(folder):
-    """Everything under a folder, hidden or not, while no rank is at work on it."""
+    """Collective. Reads everything under a folder, hidden or not, while no rank is writing."""
     barrier()
     found = {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
     barrier()

@@ -1,4 +1,4 @@
-"""Made-up poses in each format, and the octree job in plain Python."""
+"""Synthetic docking poses in each format, and a plain Python reference for the octree job."""
 
 import math
 import random
@@ -8,7 +8,7 @@ from fractions import Fraction
 
 
 def make_poses(count, seed=0, atoms=5):
-    """(atoms, energy) pairs. Every third has nearly the first one's shape."""
+    """Returns (atoms, energy) pairs. Every third pose has nearly the shape of the first."""
     rng = random.Random(seed)
     shape = [[rng.uniform(-9, 9) for _ in "xyz"] for _ in range(atoms)]
     poses = []
@@ -105,7 +105,7 @@ def pose_text(name, poses):
 
 
 def key_of(point, low, high, depth):
-    """None for a point to skip."""
+    """Returns the point's octree key, or None if the point is out of bounds or has a null."""
     if not all(v is not None and a <= v <= b for v, a, b in zip(point, low, high, strict=True)):
         return None
     low, high, key = list(low), list(high), ""
@@ -120,7 +120,7 @@ def key_of(point, low, high, depth):
 
 
 def plain_octree(points, bounds, depth=15, density=None, min_count=None):
-    """Tries every level, from the deepest. `bounds` are two numbers, or two corners."""
+    """Returns the expected result by trying every level. `bounds` is two numbers or two corners."""
     low, high = ([end] * 3 if isinstance(end, int | float) else end for end in bounds)
     keys = [key for point in points if (key := key_of(point, low, high, depth)) is not None]
     least = min_count or max(math.ceil(Fraction(str(density)) * len(keys)), 1)
@@ -146,5 +146,5 @@ def plain_octree(points, bounds, depth=15, density=None, min_count=None):
 
 
 def ways(size):
-    """(ranks, block). The last cuts the file within every line."""
+    """Returns (ranks, block size) pairs to read with. The last one splits about every 4 bytes."""
     return [(1, 1), (2, 7), (3, 100), (8, 1 << 20), (size // 4, 1 << 20)]

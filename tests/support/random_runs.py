@@ -1,4 +1,4 @@
-"""Settings drawn at random, none of which may change an answer."""
+"""Random context settings, none of which may change a result."""
 
 
 def random_settings(rng):

@@ -20,7 +20,7 @@ def _call(rng, table):
     def argument():
         return mr.col(rng.choice(table.columns)) if rng.random() < 0.8 else mr.lit(2)
 
-    # These two read columns that only the full set of types has.
+    # These two functions read columns that only the table with every type has.
     names = [name for name in CALLS if name not in ("where", "octree_key")]
     return CALLS[rng.choice(names)](argument, rng)
 
@@ -62,7 +62,7 @@ def check_random_graph(seed):
         except (TypeError, ValueError, KeyError):
             continue
         try:
-            # A result takes its types from the batches, and uses the schema only if there is none.
+            # A result takes its types from its batches, and from the schema only if it has none.
             result = candidate.compute()
         except mr.TaskError as error:
             # A value may overflow or divide by zero, but the types have been checked.

@@ -1,4 +1,4 @@
-"""Runs a scan's operators for any number of ranks in one process, to try every cut."""
+"""Runs a scan's operators for any number of ranks in one process, to test every split point."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -40,7 +40,7 @@ def batches_by_rank(collection, ranks=1, block=1 << 20, **changes):
 
 
 def scanned(collection, ranks=1, block=1 << 20, **changes):
-    """A Bag's records, or a Table's rows as tuples."""
+    """Returns a Bag's records, or a Table's rows as tuples."""
     batches = [b for part in batches_by_rank(collection, ranks, block, **changes) for b in part]
     if isinstance(collection, mr.Bag):
         return [record for batch in batches for record in batch.records()]
@@ -49,13 +49,13 @@ def scanned(collection, ranks=1, block=1 << 20, **changes):
 
 
 def ways_to_read(size):
-    """(ranks, block): every block size, and with `size` ranks a cut at every byte."""
+    """Returns (ranks, block size) pairs that cover every block size and a split at every byte."""
     blocks = [(1 + block % 3, block) for block in range(1, size + 1)]
     return [*blocks, (5, 2), (8, 1 << 20), (max(size, 1), 3)]
 
 
 def always(collection, path):
-    """The one result that all ways of reading give."""
+    """Asserts that all `ways_to_read` give the same result, and returns that result."""
     result = scanned(collection)
     for way in ways_to_read(path.stat().st_size):
         assert scanned(collection, *way) == result, way
@@ -63,6 +63,7 @@ def always(collection, path):
 
 
 def always_fails(collection, path, message):
+    """Asserts that all `ways_to_read` raise an InputError with the file's name and this message."""
     for way in ways_to_read(path.stat().st_size):
         with pytest.raises(mr.InputError, match=f"{path.name}.*{message}"):
             scanned(collection, *way)

@@ -1,4 +1,4 @@
-"""Small shuffle spaces, and a function that tells what it was given."""
+"""Small shuffle spaces, and a reducer that yields the groups that it receives."""
 
 import mrgraph as mr
 

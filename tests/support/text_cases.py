@@ -1,4 +1,4 @@
-"""Awkward text files, each with its options and its records."""
+"""Text file edge cases, each as (file content, reader options, expected records)."""
 
 FASTQ = "@r1\nAC\n+\n@@\n@r2\nG\n+\n@\n@r3\nT\n+\n+\n"
 READS = ["@r1\nAC\n+\n@@", "@r2\nG\n+\n@", "@r3\nT\n+\n+"]

@@ -1,4 +1,4 @@
-"""A file format that mrgraph does not know, added the way its own are: a class and a function."""
+"""A custom file format, added in the same way as the built-in ones: a class and a function."""
 
 import os
 
@@ -18,7 +18,7 @@ PAIR = np.dtype([("a", np.int64), ("b", np.int64)])
 
 @frozen
 class PairSource(FileSource):
-    """Pairs of 64-bit integers, end to end."""
+    """A source for files of consecutive pairs of 64-bit integers."""
 
     def list_files(self, files, request):
         sizes = [(path, size) for path in files if (size := os.path.getsize(path))]

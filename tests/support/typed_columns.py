@@ -34,7 +34,7 @@ _VALUES = {
     pa.struct({"x": pa.int64()}): [{"x": 1}, {"x": 2}],
 }
 TYPES = list(_VALUES)
-# A column of each type, named after it. The last row is null.
+# There is one column of each type, named after the type. The last row is null.
 COLUMNS = {str(type): pa.array([*values, None], type) for type, values in _VALUES.items()}
 CONSTANTS = [
     *(None, True, 0, 2, -1, 2**63, 0.5, Decimal("1.5"), "1", b"1", [1, 2], [0.5, 1.5], _DAY, _NOON),
@@ -62,7 +62,7 @@ _OPERATORS = {
     ">=": op.ge,
 }
 
-# For each function, how to call it. `x()` draws an argument, and `rng` draws the options.
+# Each entry builds a call to one function. `x()` draws an argument, and `rng` draws the options.
 CALLS = {
     **{name: lambda x, rng, fn=fn: fn(x(), x()) for name, fn in _OPERATORS.items()},
     "negate": lambda x, rng: -x(),
@@ -90,6 +90,6 @@ def random_call(rng, name, depth=1):
             return mr.lit(rng.choice(CONSTANTS))
         return mr.col(rng.choice(list(COLUMNS)))
 
-    if name not in CALLS:  # Any other function is taken for a method with no parameters.
+    if name not in CALLS:  # Any other function is assumed to be a method with no parameters.
         return op.attrgetter(name)(argument())()
     return CALLS[name](argument, rng)

@@ -23,7 +23,7 @@ class _MpiFinder:
 
 @pytest.fixture(autouse=True)
 def _without_mpi(request):
-    # Ranks that other tests have started would serve this one without a new launch.
+    # `on_ranks` may reuse ranks that another test started, which the Popen check would miss.
     if "ranks_count" in request.fixturenames:
         _refuse("use on_ranks")
     start = subprocess.Popen.__init__

@@ -1,4 +1,4 @@
-"""Rules on the shape of the code that the import contracts cannot express."""
+"""Tests rules about the code's structure that the import contracts cannot express."""
 
 import ast
 import importlib
@@ -58,13 +58,13 @@ def loads(name, libraries):
     return False
 
 
-def test_an_import_inside_a_function_puts_off_a_heavy_library():
+def test_imports_inside_functions_only_defer_heavy_libraries():
     heavy = tuple(name for name in HEAVY_LIBRARIES if name != "mrgraph._kernels")
     for module, imports in IMPORTS.items():
         starts_early = module.startswith(("mrgraph.cli", "mrgraph.runtime.launch"))
         libraries = HEAVY_LIBRARIES + ARRAY_LIBRARIES if starts_early else heavy
         for name in (name for name, inside in imports if inside):
-            # The engine is put off too, so that building a graph does not load it.
+            # The engine is also imported lazily, so that building a graph does not load it.
             assert name == "mrgraph.driver.engine.Engine" or loads(name, libraries), (module, name)
 
 

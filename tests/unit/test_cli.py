@@ -19,7 +19,7 @@ def test_an_output_is_checked_before_the_job(tmp_path, capsys):
     assert "there is no folder" in capsys.readouterr().err
 
 
-def test_advice_names_options_and_leaves_the_users_text():
+def test_advice_uses_flag_names_and_leaves_user_text_unchanged():
     users = "/a/depth=1: the file's 'a depth=3' is odd, as is depth=4; pass "
     error = ValueError(Message(users, Option("skip_rows"), " or ", Option("depth", ";")))
     assert str(error) == f"{users}skip_rows= or depth=';'"
@@ -39,7 +39,7 @@ def test_advice_names_options_and_leaves_the_users_text():
         (CommandLineOnly("or ", Option("header")), "", "or --header"),
     ],
 )
-def test_both_spellings_survive_pickling(option, in_python, on_command_line):
+def test_python_and_command_line_spellings_survive_pickling(option, in_python, on_command_line):
     error = pickle.loads(pickle.dumps(mr.InputError(Message("(", Message(option), ")"))))
     assert (str(error), error.args) == (f"({in_python})", (f"({in_python})",))
     assert describe(error, {"skip_rows", "header", "delimiter"}) == f"({on_command_line})"

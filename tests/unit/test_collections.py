@@ -9,7 +9,7 @@ import pytest
 import mrgraph as mr
 
 
-def test_an_iterator_serves_one_run():
+def test_an_iterator_source_can_be_computed_only_once():
     once = mr.from_local(iter([1, 2]))
     assert once.compute() == [1, 2]
     with pytest.raises(mr.TaskError, match="used up"):
@@ -33,7 +33,7 @@ def test_persisted_data_is_freed_without_the_cycle_collector():
         gc.enable()
 
 
-def test_an_unpersisted_collection_says_so():
+def test_computing_an_unpersisted_collection_raises():
     bag = mr.from_sequence([1]).persist()
     bag.unpersist()
     with pytest.raises(ValueError, match="unpersisted"):

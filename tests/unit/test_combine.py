@@ -1,4 +1,4 @@
-"""Mistakes in combining, and the heap that holds the combiner's values."""
+"""Tests invalid arguments to combine, and the heap that holds the combiner's values."""
 
 import random
 
@@ -10,7 +10,7 @@ import mrgraph as mr
 from mrgraph._kernels.value_heap import ValueHeap
 
 
-def test_mistakes_raise_where_the_graph_is_built():
+def test_mistakes_raise_when_the_graph_is_built():
     table = mr.from_table({"k": [1], "s": ["a"]})
     with pytest.raises(TypeError, match=r"sum\(s\).*string"):
         table.combine("k", total=mr.sum("s"))
@@ -24,7 +24,7 @@ def test_mistakes_raise_where_the_graph_is_built():
         table.combine("k", k=mr.count())
 
 
-def test_the_value_heap_reuses_holes_and_squeezes_them_out():
+def test_the_value_heap_reuses_unused_bytes_and_compacts():
     def store(group, size):
         expected[group] = chr(97 + size % 26) * size
         heap.store(np.array([group], np.uint32), pa.array([expected[group]]))

@@ -34,7 +34,7 @@ def test_the_prediction_is_the_bsp_sum(tmp_path, monkeypatch):
     assert cost == pytest.approx((0.25, 1.5e6, 0.25 + 0.15 + 8))
 
 
-def test_explain_gives_w_h_and_time_for_any_number_of_ranks():
+def test_explain_gives_work_bytes_and_time_for_any_number_of_ranks():
     text = shuffle().explain(ranks=1536)
     assert "on 1,536 ranks, predicted " in text
     assert re.search(r"superstep 1: w = \S+ ms, h = 5.08 KB, predicted \S+ ms", text)

@@ -9,7 +9,7 @@ def shape_of(inputs, layers):
 
 
 def span(chains, layer):
-    """The busiest rank's tasks of a layer, summed over the supersteps."""
+    """Returns the busiest rank's number of tasks in a layer, summed over the supersteps."""
     loads = {}
     for chain in chains:
         by_rank = loads.setdefault(chain.step, {})
@@ -17,12 +17,12 @@ def span(chains, layer):
     return sum(max(by_rank.values()) for by_rank in loads.values())
 
 
-def test_tasks_that_share_an_input_run_side_by_side():
+def test_tasks_that_share_an_input_run_in_parallel():
     inputs = [(), *[(0,)] * 64, tuple(range(1, 65))]
     assert span(assign(shape_of(inputs, [0, *[1] * 64, 2]), 8, 100), 1) == 8
 
 
-def test_branches_off_a_chain_run_side_by_side():
+def test_branches_off_a_chain_run_in_parallel():
     inputs = [(), (0,)]
     for step in range(0, 126, 2):
         inputs += [(step,), (step + 2,)]

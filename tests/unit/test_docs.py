@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its reference is complete."""
+"""Tests that the manual's links resolve and that its API reference is complete."""
 
 import re
 
@@ -8,7 +8,7 @@ import mrgraph as mr
 from harness import ROOT
 
 
-def test_links_lead_somewhere():
+def test_links_resolve():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page

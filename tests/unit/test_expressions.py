@@ -1,4 +1,4 @@
-"""Expressions against plain Python."""
+"""Tests expressions against plain Python."""
 
 import datetime as dt
 import itertools
@@ -24,7 +24,7 @@ COMPARISONS = [op.eq, op.ne, op.lt, op.le, op.gt, op.ge]
 
 
 def batch(**columns):
-    """Columns that start at an offset in their buffers, as slices do."""
+    """Returns a batch whose columns start at an offset in their buffers, as slices do."""
     arrays = {name: v if isinstance(v, pa.Array) else pa.array(v) for name, v in columns.items()}
     return Batch({name: pa.concat_arrays([v[:1], v])[1:] for name, v in arrays.items()})
 
@@ -38,7 +38,7 @@ def run(expr, **columns):
 
 
 def forms(function, x, y):
-    """The operation between columns, and with either side a constant."""
+    """Yields callables that run the operation on two columns, and with either side a constant."""
     for expr in (function(a, b), function(a, y), function(x, b)):
         yield lambda expr=expr: run(expr, a=[x, None], b=[y, None])
 
@@ -96,7 +96,7 @@ def test_other_arithmetic():
             run(overflowing, a=[-(2**63)])
 
 
-def test_logic_has_three_values():
+def test_logic_is_three_valued():
     x, y = zip(*itertools.product([True, False, None], repeat=2), strict=True)
     assert run(a & b, a=x, b=y) == [True, False, None, False, False, False, None, False, None]
     assert run(a | b, a=x, b=y) == [True, True, True, True, False, None, True, None, None]
@@ -104,7 +104,7 @@ def test_logic_has_three_values():
     assert matching_rows(a | b, batch(a=x, b=y)).tolist() == [0, 1, 2, 3, 6]
 
 
-def test_rows_raise_only_in_parts_that_they_need():
+def test_errors_in_branches_that_a_row_does_not_take_are_ignored():
     data = {"a": [7, 7, 7], "b": [2, 0, None]}
     assert run(where(b != 0, a // b, -1), **data) == [3, -1, -1]
     assert run(where(b == 0, 0.5, where(a > 0, a % b, 9)), **data) == [1, 0.5, None]
@@ -206,7 +206,7 @@ def test_long_chains_do_not_recurse():
     assert len(str(total)) < 500
 
 
-def halved(point, box, depth):
+def key_by_halving(point, box, depth):
     box, key = [list(ends) for ends in box], 0
     if not all(low <= value <= high for value, (low, high) in zip(point, box, strict=True)):
         return None
@@ -236,7 +236,7 @@ def test_octree_keys_are_those_of_repeated_halving(depth):
         points += [[math.nan, *points[0][1:]], [math.inf] * 3]
         x, y, z = zip(*points, strict=True)
         keys = run(octree_key("a", b, c, bounds=box, depth=depth), a=x, b=y, c=z)
-        assert keys == [halved(point, box, depth) for point in points]
+        assert keys == [key_by_halving(point, box, depth) for point in points]
 
 
 def test_octree_keys_of_integers_and_nulls():

@@ -10,7 +10,7 @@ from queued_jobs import Clock, job, names, path as path
 import mrgraph as mr
 
 
-def test_priorities_worked_out_on_paper():
+def test_priorities_match_a_worked_example():
     clock = Clock()
     queue = mr.JobQueue(weights=(0.25, 0.75), clock=clock)
     a = queue.submit(job("a"), fee=10, size=10, deadline=5)
@@ -19,14 +19,14 @@ def test_priorities_worked_out_on_paper():
     c = queue.submit(job("c"), fee=90, size=30)
     clock.now = 10
     assert queue.run() == [a, b, c]
-    # Densities 1, 2, 3. Urgencies 10 / 1, 6 / 3 and 0: mean 4, variance 56 / 3.
+    # The densities are 1, 2 and 3. The urgencies are 10 / 1, 6 / 3 and 0 (mean 4, variance 56 / 3).
     assert a.priority == pytest.approx(0.25 * -math.sqrt(3 / 2) + 0.75 * 6 / math.sqrt(56 / 3))
-    # Of two jobs, one scores 1 and the other -1; a job alone scores 0.
+    # With two jobs, the z-scores are 1 and -1. With one job, the z-score is 0.
     assert (b.priority, c.priority) == pytest.approx((-0.25 + 0.75, 0))
 
 
-def test_priorities_are_worked_out_again_before_each_pick():
-    def z(values):
+def test_priorities_are_recomputed_before_each_pick():
+    def z_scores(values):
         deviation = statistics.pstdev(values)
         return [(v - statistics.mean(values)) / deviation if deviation else 0 for v in values]
 
@@ -46,8 +46,10 @@ def test_priorities_are_worked_out_again_before_each_pick():
             clock.now += rng.uniform(0, 5)
         now = clock.now
         for done in queue.run():
-            density = z([value for value, _, _ in terms.values()])
-            urgency = z([(now - at) / (1 + max(due - now, 0)) for _, at, due in terms.values()])
+            density = z_scores([value for value, _, _ in terms.values()])
+            urgency = z_scores(
+                [(now - at) / (1 + max(due - now, 0)) for _, at, due in terms.values()]
+            )
             scores = [weight * d + (1 - weight) * u for d, u in zip(density, urgency, strict=True)]
             best, name = max(zip(scores, terms, strict=True))
             assert (done.result(), done.priority) == ([name], pytest.approx(best))
@@ -110,11 +112,11 @@ def test_bad_weights(weights):
     ("name", "value"),
     [("fee", -1), ("fee", "1"), ("deadline", math.nan), ("size", 0), ("memory", "lots")],
 )
-def test_bad_terms(name, value):
+def test_invalid_submit_options_are_refused(name, value):
     with pytest.raises((TypeError, ValueError), match=name):
         mr.JobQueue().submit(job("a"), **{name: value})
 
 
-def test_only_lazy_things_are_jobs():
+def test_only_lazy_objects_can_be_submitted():
     with pytest.raises(TypeError, match="not list"):
         mr.JobQueue().submit([1])

@@ -38,7 +38,7 @@ def fallback(value, depth):
 
 
 def array(type, *buffers):
-    """Builds an array without `pa.array`, which is slow to import pandas."""
+    """Builds an array without `pa.array`, which is slow because it imports pandas."""
     rows = len(buffers[0]) - (len(buffers) == 2)
     return pa.Array.from_buffers(type, rows, [None, *map(pa.py_buffer, buffers)])
 

@@ -66,7 +66,7 @@ def binary(rng):
     return bytes(rng.choices([0, 1, 2, 255], k=rng.choice([0, 1, 2, 3, 7, 8, 15])))
 
 
-def moment(rng, step, zone=None):
+def random_datetime(rng, step, zone=None):
     return dt.datetime(1970, 1, 1, tzinfo=zone) + integer(rng, 30) * dt.timedelta(microseconds=step)
 
 
@@ -98,20 +98,20 @@ NATIVE = {
     pa.decimal128(38, 2): decimal(120, 2),
     pa.decimal128(38, 30): decimal(120, 30),
     pa.decimal256(60, 1): decimal(150, 1),
-    pa.date32(): lambda rng: moment(rng, 10**6).date(),
-    pa.date64(): lambda rng: moment(rng, 10**6).date(),
-    pa.timestamp("s"): lambda rng: moment(rng, 10**6),
-    pa.timestamp("ms"): lambda rng: moment(rng, 1000),
-    pa.timestamp("ns"): lambda rng: moment(rng, 1),
-    pa.timestamp("us", "UTC"): lambda rng: moment(rng, 1, EAST),
-    pa.time32("ms"): lambda rng: moment(rng, 1000).time(),
-    pa.time64("us"): lambda rng: moment(rng, 1).time(),
+    pa.date32(): lambda rng: random_datetime(rng, 10**6).date(),
+    pa.date64(): lambda rng: random_datetime(rng, 10**6).date(),
+    pa.timestamp("s"): lambda rng: random_datetime(rng, 10**6),
+    pa.timestamp("ms"): lambda rng: random_datetime(rng, 1000),
+    pa.timestamp("ns"): lambda rng: random_datetime(rng, 1),
+    pa.timestamp("us", "UTC"): lambda rng: random_datetime(rng, 1, EAST),
+    pa.time32("ms"): lambda rng: random_datetime(rng, 1000).time(),
+    pa.time64("us"): lambda rng: random_datetime(rng, 1).time(),
     pa.duration("ms"): lambda rng: dt.timedelta(milliseconds=integer(rng, 40)),
     pa.list_(pa.int8()): lambda rng: tuple(integer(rng, 2) for _ in range(rng.randrange(3))),
 }
 
 
-def numbered(values):
+def group_ids(values):
     seen = {}
     return [seen.setdefault(value, len(seen)) for value in values]
 
@@ -125,8 +125,8 @@ def python_order(columns, descending):
     return rows
 
 
-def check(columns, values, descending):
-    expected = numbered(zip(*values, strict=True))
+def check_key_kernels(columns, values, descending):
+    expected = group_ids(zip(*values, strict=True))
     index = keys.KeyIndex()
     groups, firsts = index.insert(columns)
     assert groups.tolist() == expected == index.find(values).tolist()
@@ -156,7 +156,7 @@ def test_native_columns_agree_with_their_values(type):
     rng = random.Random(str(type))
     for size, descending in [(0, False), (1, True), (700, False), (700, True)]:
         column, values = native_column(rng, type, size, 400)
-        check([column], [values], [descending])
+        check_key_kernels([column], [values], [descending])
 
 
 def test_several_columns():
@@ -166,7 +166,7 @@ def test_several_columns():
             [*NATIVE, *[pa.string(), pa.int16(), pa.int32()] * 10], k=rng.randint(2, 3)
         )
         columns, values = zip(*(native_column(rng, type, 300, 9) for type in types), strict=True)
-        check(columns, values, [rng.random() < 0.5 for _ in types])
+        check_key_kernels(columns, values, [rng.random() < 0.5 for _ in types])
 
 
 @pytest.mark.parametrize(
@@ -175,14 +175,14 @@ def test_several_columns():
         number,
         lambda rng: text(rng) + rng.choice(["", "\ud800", "\udfff", "\ue000"]),
         lambda rng: tuple((text(rng)[:1], integer(rng, 2) / 2) for _ in range(rng.randrange(3))),
-        lambda rng: moment(rng, 10**6, rng.choice([EAST, dt.UTC])),
+        lambda rng: random_datetime(rng, 10**6, rng.choice([EAST, dt.UTC])),
     ],
 )
 def test_objects_agree_with_python(make):
     rng = random.Random(2)
     values = [make(rng) for _ in range(3000)]
-    check([values], [values], [False])
-    check([values], [values], [True])
+    check_key_kernels([values], [values], [False])
+    check_key_kernels([values], [values], [True])
 
 
 def test_which_keys_are_equal():

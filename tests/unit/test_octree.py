@@ -39,7 +39,7 @@ def test_members_are_replaced_only_when_asked(files, tmp_path):
     assert read_members(tmp_path / "members") == []
 
 
-def test_skipped_poses_are_counted_and_told(tmp_path):
+def test_skipped_poses_are_counted_and_reported(tmp_path):
     odd = [([(1, 2, 3)], 0), ([(1, 0, 0), (1, 1, 1)], 0), ([(0, 0, 0), (0.01, 1, 1)], 0)]
     (tmp_path / "a.pdb").write_text(pose_text("poses.pdb", POSES[::3] + odd))
     status, out, err = command(tmp_path / "a.pdb", "--density", 1)

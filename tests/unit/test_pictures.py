@@ -18,7 +18,7 @@ def texts(svg):
     return [element.text for element in ElementTree.fromstring(svg).iterfind(".//{*}text")]
 
 
-def drawn(folder, *items, **options):
+def drawn_labels(folder, *items, **options):
     mr.visualize(*items, folder / "plan.svg", **options)
     return texts((folder / "plan.svg").read_bytes())
 
@@ -32,7 +32,7 @@ def pairs(count):
 
 
 def test_a_box_for_each_superstep_with_fused_maps_and_labelled_exchanges(tmp_path):
-    shown = drawn(tmp_path, job(), ranks=4)
+    shown = drawn_labels(tmp_path, job(), ranks=4)
     assert {"4 ranks", "superstep 1", "superstep 2", "fused", "shuffle by key"} <= set(shown)
     first, second = job().visualize(ranks=4).source.split("subgraph cluster_")[1:]
     assert "filter bool" in first and "shuffle by key" in first and "reduce total" in second
@@ -40,7 +40,7 @@ def test_a_box_for_each_superstep_with_fused_maps_and_labelled_exchanges(tmp_pat
 
 @pytest.mark.parametrize("stage", ["logical", "optimized"])
 def test_earlier_stages_have_no_supersteps(tmp_path, stage):
-    shown = drawn(tmp_path, job(), stage=stage)
+    shown = drawn_labels(tmp_path, job(), stage=stage)
     assert "filter bool" in shown and not any("superstep" in text for text in shown)
 
 
@@ -48,29 +48,31 @@ def test_a_shuffle_space_shows_its_links_and_its_grid(tmp_path):
     space = mr.ShuffleSpace(mol=pairs(7), site=pairs(8), lab=pairs(9))
     shape = {"mol": 2, "site": 3, "lab": 1}
     links = [space.reduce(score, *maps, shape=shape) for maps in (["mol", "site"], ["lab"])]
-    shown = drawn(tmp_path, *links, ranks=6)
+    shown = drawn_labels(tmp_path, *links, ranks=6)
     assert shown.count("●") == 3 and shown.count("·") == 3
     assert set("012345") <= set(shown) and "6" not in shown
 
 
 def test_a_large_grid_shows_its_corners(tmp_path):
     space = mr.ShuffleSpace(a=pairs(7), b=pairs(8))
-    shown = drawn(tmp_path, space.reduce(score, "a", "b", shape={"a": 32, "b": 48}), ranks=1536)
+    shown = drawn_labels(
+        tmp_path, space.reduce(score, "a", "b", shape={"a": 32, "b": 48}), ranks=1536
+    )
     assert {"0", "47", "1488", "1535"} <= set(shown) and len(shown) < 100
 
 
 @pytest.mark.parametrize("name", AWKWARD)
-def test_names_stay_text(tmp_path, name):
+def test_special_characters_in_names_are_escaped(tmp_path, name):
     def fn(*groups):
         yield 1
 
     fn.__qualname__ = name
     space = mr.ShuffleSpace(**{name: pairs(3).map(fn), "other": pairs(2)})
-    shown = drawn(tmp_path, space.reduce(fn, name, "other"), ranks=2)
+    shown = drawn_labels(tmp_path, space.reduce(fn, name, "other"), ranks=2)
     assert f"map {units.printable(name)}".strip() in shown
 
 
-def test_the_format_follows_the_name(tmp_path):
+def test_the_format_follows_the_file_extension(tmp_path):
     for name, start in ("a.png", b"\x89PNG"), ("a.PDF", b"%PDF"), ("a.dot", b"digraph"):
         job().visualize(tmp_path / name)
         assert (tmp_path / name).read_bytes().startswith(start)
@@ -81,7 +83,7 @@ def test_the_format_follows_the_name(tmp_path):
 def test_the_draw_extra_stands_in_for_dot(tmp_path, monkeypatch):
     pytest.importorskip("pygraphviz")
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "reduce total" in drawn(tmp_path, job())
+    assert "reduce total" in drawn_labels(tmp_path, job())
     assert "reduce total" in job().visualize()._repr_mimebundle_()["image/svg+xml"]
 
 

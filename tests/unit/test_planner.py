@@ -38,12 +38,12 @@ def test_maps_fuse_and_known_functions_become_kernels():
 def test_a_shared_subgraph_runs_once():
     calls = []
 
-    def note(n):
+    def record_call(n):
         calls.append(n)
         return n
 
     numbers = mr.from_sequence(range(5))
-    assert mr.compute(numbers.map(note).sum(), numbers.map(note).max()) == (10, 4)
+    assert mr.compute(numbers.map(record_call).sum(), numbers.map(record_call).max()) == (10, 4)
     assert calls == [0, 1, 2, 3, 4]
 
 

@@ -6,7 +6,7 @@ import mrgraph as mr
 from mrgraph.report import progress
 
 
-def test_lines_grow_sparse(monkeypatch, capsys):
+def test_progress_lines_become_less_frequent(monkeypatch, capsys):
     displays = []
     monkeypatch.setattr(progress._Display, "close", lambda display: displays.append(display))
     with mr.Context():

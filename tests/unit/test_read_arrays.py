@@ -32,7 +32,7 @@ POINTS = [(1, 2, 3), (-0.5, 50, 6)]
         ("x y z\n1 2 3\n-0.5 50 6\n".encode("utf-16"), {"encoding": "utf-16"}),
     ],
 )
-def test_numbers_at_every_block_size_and_cut(tmp_path, content, options):
+def test_numbers_at_every_block_size_and_split_point(tmp_path, content, options):
     path = write(tmp_path, "in.txt", content)
     table = mr.read_numbers(path, include_position=True, **{"columns": XYZ} | options)
     assert always(table, path) == [(*point, position) for position, point in enumerate(POINTS)]
@@ -52,12 +52,12 @@ def test_numbers_at_every_block_size_and_cut(tmp_path, content, options):
         ("1 2 3 0\r4 5 6 0\r", "line 1: .*lone CR"),
     ],
 )
-def test_bad_numbers_are_placed(tmp_path, content, message):
+def test_bad_numbers_are_reported_with_their_line(tmp_path, content, message):
     path = write(tmp_path, "in.txt", content)
     always_fails(mr.read_numbers(path, columns=XYZ), path, message)
 
 
-def test_numbers_name_their_own_columns(tmp_path):
+def test_column_names_come_from_the_header_or_are_generated(tmp_path):
     assert mr.read_numbers(write(tmp_path, "a", "u v\n1 2\n")).schema.names == ["u", "v"]
     assert mr.read_numbers(write(tmp_path, "b", "# c d\n1\n")).schema.names == ["column_0"]
 
@@ -108,7 +108,7 @@ def test_bad_npy_files(tmp_path):
         scanned(mr.read_npy([good, save(tmp_path, "ints.npy", np.zeros((4, 3), int))]))
 
 
-def test_parquet_rows_at_any_cut(tmp_path):
+def test_parquet_rows_at_any_split_point(tmp_path):
     columns = {
         "n": range(50),
         "nested": [{"a": [n], "b": None} for n in range(50)],
@@ -124,7 +124,7 @@ def test_parquet_rows_at_any_cut(tmp_path):
     assert sum(batch.rows for part in batches_by_rank(table, 3, keep=()) for batch in part) == 50
 
 
-def test_a_huge_row_group_is_shared_and_read_in_small_batches(tmp_path):
+def test_a_huge_row_group_is_split_among_ranks_and_read_in_small_batches(tmp_path):
     path = parquet(tmp_path, "in", {"text": ["x" * 1000] * 8000})
     for batches in batches_by_rank(mr.read_parquet(path), 4, block=10_000):
         assert sum(batch.rows for batch in batches) == 2000

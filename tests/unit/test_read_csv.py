@@ -54,7 +54,7 @@ def test_likely_misreadings_are_refused_at_once(tmp_path, content, options, mess
         ('a,1\n"b,2\n"c",3\n', "line 3: the quote that opens"),
     ],
 )
-def test_bad_rows_past_the_sample_are_placed(tmp_path, rows, message):
+def test_bad_rows_past_the_sample_are_reported_with_their_line(tmp_path, rows, message):
     table = mr.read_csv(write(tmp_path, "in.csv", "k,v\na,1\n"))
     always_fails(table, write(tmp_path, "in.csv", "k,v\n" + rows), message)
 
@@ -74,7 +74,7 @@ def test_codes_with_leading_zeros_are_text_throughout(tmp_path):
         ("# made by vina, 2024\nx,y\n1,2\n", "line 1: .*comment.*skip_rows="),
     ],
 )
-def test_numbers_and_comments_do_not_pass_for_text(tmp_path, text, cause):
+def test_odd_numbers_and_comments_are_not_silently_read_as_text(tmp_path, text, cause):
     (tmp_path / "in.csv").write_text(text)
     with pytest.raises(mr.InputError, match=cause):
         mr.read_csv(tmp_path / "in.csv")

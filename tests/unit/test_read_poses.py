@@ -1,4 +1,4 @@
-"""Reading docking poses, and placing the faults in their files."""
+"""Tests reading docking poses, and that errors name the file and the line."""
 
 import gzip
 import random
@@ -26,7 +26,7 @@ def test_fixed_columns_are_read_as_float_reads_them(tmp_path, name):
 
 
 @pytest.mark.parametrize("field", ["  1 .500", " --1.500", " -  .500", "  1x.500", "  0 1.50", ""])
-def test_a_spoilt_coordinate_is_refused(tmp_path, field):
+def test_a_malformed_coordinate_is_refused(tmp_path, field):
     path = write(tmp_path, "a.pdb", ATOM_LINES.replace("  -3.000", f"{field:8}"))
     with pytest.raises(mr.InputError, match=r"a.pdb, line 2: expected x, y and z in columns 31"):
         scanned(mr.read_poses(path))
@@ -46,7 +46,7 @@ def test_other_spellings_in_fixed_columns(tmp_path):
     ],
     ids=["END", "END within MODEL", "TORSDOF"],
 )
-def test_poses_that_end_otherwise(tmp_path, text):
+def test_other_pose_terminators(tmp_path, text):
     table = mr.read_poses(write(tmp_path, "a.pdbqt", text))
     for way in ways(len(text)):
         assert scanned(table, *way) == [(*SLOPES, None)] * 3
@@ -87,7 +87,7 @@ def test_slopes_that_are_not_defined_are_null(tmp_path):
         ("poses.pdb", "CONECT 1 2\n", "CONECT 1 2\r", "CONECT", "a line ends with a lone CR"),
     ],
 )
-def test_a_fault_names_its_line(tmp_path, name, good, bad, faulty_text, message):
+def test_a_parse_error_names_its_line(tmp_path, name, good, bad, faulty_text, message):
     pose = pose_text(name, [(ATOMS, -1)])
     text = pose * 2 + pose.replace(good, bad)
     line = text.count("\n", 0, text.rindex(faulty_text)) + 1
@@ -107,7 +107,7 @@ def test_a_file_of_another_format_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_damaged_files_give_one_outcome_on_any_ranks(tmp_path, name):
+def test_damaged_files_give_the_same_outcome_on_any_number_of_ranks(tmp_path, name):
     rng, text = random.Random(name), pose_text(name, make_poses(3, atoms=3)).encode()
     for _ in range(25):
         start = rng.randrange(len(text))
@@ -130,7 +130,7 @@ def test_one_docking_run_in_four_files():
     )
     assert len(sdf) == 10 and sdf[0][3] == -9.06052 and packed == sdf
     assert [row[:3] for row in mol2] == [row[:3] for row in sdf]
-    # PDB has a decimal less.
+    # PDB stores one decimal place fewer.
     np.testing.assert_allclose([row[:3] for row in pdb], [row[:3] for row in sdf], atol=1e-3)
 
 

@@ -1,4 +1,4 @@
-"""Reading text and JSON lines, wherever the files are cut."""
+"""Tests reading text and JSON lines, wherever the files are split."""
 
 import gzip
 import json
@@ -16,7 +16,7 @@ from mrgraph.runtime.io.sources import encoded, stream
 
 
 @pytest.mark.parametrize(("content", "options", "expected"), CASES)
-def test_records_at_every_block_size_and_cut(tmp_path, content, options, expected):
+def test_records_at_every_block_size_and_split_point(tmp_path, content, options, expected):
     path = write(tmp_path, "in.txt", content)
     records = always(mr.read_text(path, include_position=True, **options), path)
     assert records == [(record, position) for position, record in enumerate(expected)]
@@ -44,7 +44,7 @@ def test_delimiters_that_overlap_themselves(tmp_path, monkeypatch):
         (FASTQ + "@r4\nA\n", {"lines_per_record": 4}, "line 13: .*2 of a record's 4 lines"),
     ],
 )
-def test_bad_text_is_placed(tmp_path, content, options, message):
+def test_bad_text_is_reported_with_its_line(tmp_path, content, options, message):
     path = write(tmp_path, "in.txt", content)
     always_fails(mr.read_text(path, **options), path, message)
 
@@ -57,7 +57,7 @@ def test_a_record_past_the_limit_is_refused(tmp_path, monkeypatch):
             scanned(bag, ranks, block=64)
 
 
-def test_gzip_members_are_joined_and_a_cut_copy_raises(tmp_path):
+def test_gzip_members_are_joined_and_a_truncated_file_raises(tmp_path):
     members = [gzip.compress(text) for text in (b"a\nb", b"c\n", b"d\n")]
     whole = b"".join(members)
     path = write(tmp_path, "in.txt.gz", whole)

@@ -51,7 +51,7 @@ def test_a_long_loop_is_summed_in_bounded_memory(tmp_path, no_pictures):
     assert "200 runs on 1 rank" in text_of(page_of(record, tmp_path))
 
 
-def test_of_many_different_plans_the_page_says_what_it_leaves_out(tmp_path, no_pictures):
+def test_a_report_of_many_plans_says_how_many_runs_it_omits(tmp_path, no_pictures):
     with mr.Context():
         for count in range(1, 31):
             mr.compute(*(mr.from_sequence([n]) for n in range(count)))
@@ -60,7 +60,7 @@ def test_of_many_different_plans_the_page_says_what_it_leaves_out(tmp_path, no_p
     assert left_out > 0 and f"{left_out} quicker runs" in text_of(page)
 
 
-def test_names_stay_text(tmp_path):
+def test_special_characters_in_names_are_escaped(tmp_path):
     def fn(n):
         return n
 
@@ -78,7 +78,7 @@ def test_version_1_is_read(tmp_path):
 
 
 def widened(value, ranks):
-    """A saved run as if on more ranks, of which rank 1,000 did ten times the work."""
+    """Returns a saved run scaled to more ranks, in which rank 1,000 did ten times the work."""
     if isinstance(value, list):
         return [widened(item, ranks) for item in value]
     if not isinstance(value, dict):

@@ -13,7 +13,7 @@ from mrgraph.lowering.cost.grid import Grid, Load, choose_grid, grid_seconds
 
 
 def grids(*reducers, ranks):
-    """Each reducer's grid in the plan, as {map: length}."""
+    """Returns each reducer's grid in the plan, as {map name: axis length}."""
     found = re.findall(r"-> \S+ on grid ([\dx ]+) \((.*?)\)", mr.explain(*reducers, ranks=ranks))
     return [
         dict(zip(names.split(" x "), map(int, shape.split(" x ")), strict=True))
@@ -34,7 +34,7 @@ def grids(*reducers, ranks):
         (["a"], {"a": 1.5}, ValueError, "positive integer"),
     ],
 )
-def test_mistakes_raise_where_the_graph_is_built(maps, shape, error, message):
+def test_mistakes_raise_when_the_graph_is_built(maps, shape, error, message):
     with pytest.raises(error, match=message):
         space_of(a=[], b=[]).reduce(seen, *maps, shape=shape)
 
@@ -93,7 +93,7 @@ def test_cells_and_ranks():
     assert grid.copies([0]) == 3
 
 
-def test_one_returned_record_is_not_taken_apart():
+def test_a_reducer_that_returns_a_bare_record_is_refused():
     space = mr.ShuffleSpace(a=mr.from_sequence([(1, 2)]), b=mr.from_sequence([(3, 4)]))
     with pytest.raises(mr.TaskError, match="any number of records"):
         space.reduce(lambda a, b: {"score": 0.5}, "a", "b").compute()

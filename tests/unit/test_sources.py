@@ -22,7 +22,7 @@ def rows_by_rank(collection, ranks):
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 7])
-def test_a_new_format_is_shared_among_ranks(tmp_path, ranks):
+def test_a_new_format_is_split_among_ranks(tmp_path, ranks):
     rows = write_pairs(tmp_path)
     table = read_pairs(tmp_path, include_path=True, include_position=True)
     assert scanned(table, ranks) == rows
@@ -30,7 +30,7 @@ def test_a_new_format_is_shared_among_ranks(tmp_path, ranks):
     assert 0 < rows_by_rank(table, ranks)[0] <= 2 * len(rows) // ranks
 
 
-def test_a_new_format_is_pruned_shared_and_labelled(tmp_path):
+def test_a_new_format_gets_column_pruning_shared_scans_and_a_plan_label(tmp_path):
     rows = write_pairs(tmp_path / "in")
     total = read_pairs(tmp_path / "in").aggregate(total=mr.sum("b"))
     results = mr.compute(total, read_pairs(tmp_path / "in").count())
@@ -66,7 +66,7 @@ def test_a_new_output_format_is_one_class(tmp_path):
 
 
 @pytest.mark.parametrize("rows", [0, 1, 2, 10, 1001])
-def test_rows_in_memory_and_in_checkpoints_are_shared_equally(tmp_path, rows):
+def test_rows_in_memory_and_in_checkpoints_are_split_evenly(tmp_path, rows):
     bag, table = mr.from_sequence(range(rows)), mr.from_table({"n": list(range(rows))})
     stored = bag.checkpoint(tmp_path / "bag"), table.checkpoint(tmp_path / "table")
     for ranks in 1, 3, 7:
@@ -106,7 +106,7 @@ def test_the_options_of_sources_and_sinks_are_in_the_graph_digest(tmp_path):
     assert first == second and len(set(first)) == len(first)
 
 
-def test_one_import_exports_a_name(tmp_path, monkeypatch):
+def test_public_names_come_from_the_imports_in_the_exports_module(tmp_path, monkeypatch):
     write(tmp_path, "toy_exports.py", '"""Names."""\nfrom absent.module import a as a, b as b\n')
     monkeypatch.syspath_prepend(tmp_path)
     assert imported_names("toy_exports") == {"a": "absent.module", "b": "absent.module"}

@@ -1,4 +1,4 @@
-"""The types that expressions state, against the types of what their kernels return."""
+"""Tests that the declared type of an expression is the type that its kernel returns."""
 
 import random
 
@@ -25,7 +25,7 @@ def outcome(action):
 
 
 def check_expression(expr):
-    """Returns whether the expression gave values."""
+    """Checks the expression's type and null rule. Returns whether it evaluated without an error."""
     stated = outcome(lambda: type_of(expr, BATCH.schema))
     result = outcome(lambda: evaluate(expr, BATCH))
     if isinstance(stated, type):

@@ -106,7 +106,7 @@ def test_overwriting_through_a_link_keeps_the_link_and_the_mode(tmp_path):
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o700
 
 
-def test_what_is_no_output_is_not_overwritten(tmp_path, monkeypatch):
+def test_paths_that_are_not_output_folders_are_not_overwritten(tmp_path, monkeypatch):
     for folder in "work", "home", "project/src", "scripts":
         (tmp_path / folder).mkdir(parents=True)
     (tmp_path / "scripts/job.py").touch()
