@@ -54,8 +54,7 @@ def pack(request: tuple[Any, ...], reduce_remote: Callable[[Any], Any]) -> list[
             f"a function or value cannot be sent to the ranks: {error}."
             " Create such an object inside the function that uses it"
         ) from error
-    classes = pickler.copied_classes
-    pickler.dump([(local_classes.token_for(cls), cls, cls.__qualname__) for cls in classes])
+    pickler.dump({local_classes.token_for(cls): cls for cls in pickler.copied_classes})
     return wire.join(
         [pickle.dumps((os.getcwd(), sys.path)), file.getbuffer(), *pickler.out_of_band]
     )
@@ -68,11 +67,7 @@ def unpack(body: memoryview) -> tuple[Any, ...]:
     os.chdir(folder)
     unpickler = pickle.Unpickler(io.BytesIO(pickles), buffers=out_of_band)
     request: tuple[Any, ...] = unpickler.load()[1]
-    for token, cls, qualified_name in unpickler.load():
-        # cloudpickle drops the qualified name, by which a later job finds a checkpoint's classes.
-        if cls.__qualname__ != qualified_name:
-            cls.__qualname__ = qualified_name
-        local_classes.adopt({token: cls})
+    local_classes.adopt(unpickler.load())
     return request
 
 

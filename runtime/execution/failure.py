@@ -11,6 +11,9 @@ from mrgraph.data import pickling
 from mrgraph.errors import MrgraphError, TaskError
 from mrgraph.ir.node import Origin
 
+# The packages whose frames may lie between the executor and a user's function.
+_ENGINE_PACKAGES = ("mrgraph.runtime.", "mrgraph.ir.", "mrgraph.functions.", "mrgraph.data.")
+
 
 class Failure(NamedTuple):
     """An exception on one rank, in the form that is sent to all ranks and raised as a TaskError."""
@@ -67,7 +70,7 @@ def unpickle_error(data: bytes) -> BaseException:
 def _format_traceback(rank: int, error: BaseException) -> str:
     """Formats the traceback from the first frame outside the runtime, or whole if there is none."""
     start = error.__traceback__
-    while start and start.tb_frame.f_globals.get("__name__", "").startswith("mrgraph.runtime"):
+    while start and start.tb_frame.f_globals.get("__name__", "").startswith(_ENGINE_PACKAGES):
         start = start.tb_next
     text = "".join(traceback.format_exception(type(error), error, start or error.__traceback__))
     return text.replace("Traceback (most", f"Traceback on rank {rank} (most").rstrip()

@@ -10,7 +10,6 @@ import pickle
 from functools import partial
 from typing import Any
 
-from mrgraph.data import rows
 from mrgraph.ir import aggregates, expr, general_merge
 
 # These packages no longer exist. What users imported from them is still exported by `mrgraph`.
@@ -35,7 +34,6 @@ class _OldTextMethods(expr.StringFunctions):
 
 
 _MOVED: dict[tuple[str, str], Any] = {
-    ("mrgraph.runtime.rows", "_make_row"): rows._make_row,
     ("mrgraph.logical.expr", "Col"): expr.Col,
     ("mrgraph.logical.expr", "Lit"): expr.Lit,
     ("mrgraph.logical.expr", "TextMethods"): _OldTextMethods,

@@ -41,19 +41,19 @@ def test_a_class_that_the_reader_lacks_can_be_read_any_number_of_times(tmp_path)
     run_script(reader, cwd=tmp_path)
 
 
-def test_a_local_class_stored_by_started_ranks_is_found_again(tmp_path):
+def test_keys_of_a_local_class_match_those_in_a_checkpoint_on_started_ranks(tmp_path):
     script = """
         import dataclasses, os, mrgraph as mr
-        class Site:
-            pass
         def main():
-            @dataclasses.dataclass
+            @dataclasses.dataclass(frozen=True)
             class Site:
                 x: int
-            if not os.path.exists("sites"):
-                with mr.Context(ranks=2):
-                    mr.from_sequence([Site(1), Site(2)]).checkpoint("sites")
-            assert mr.read_checkpoint("sites").compute() == [Site(1), Site(2)]
+            pairs = [(Site(n), n) for n in range(8)]
+            with mr.Context(ranks=2):
+                if not os.path.exists("sites"):
+                    mr.from_sequence(pairs).checkpoint("sites")
+                stored = mr.read_checkpoint("sites").persist()
+                assert stored.merge(mr.from_sequence(pairs)).count().compute() == 8
         main()
     """
     for _ in "writing", "reading":

@@ -2,6 +2,7 @@
 
 import datetime
 import gc
+import pickle
 import weakref
 
 import pytest
@@ -98,3 +99,23 @@ def test_rows_keep_their_names_and_dates_in_json(tmp_path):
 def test_a_comparison_with_none_is_refused():
     with pytest.raises(TypeError, match="is_null"):
         mr.from_table({"x": [1]}).filter(mr.col("x") != None)  # noqa: E711
+
+
+def test_a_traceback_starts_at_the_users_function():
+    def fails(*_):
+        raise KeyError("mine")
+
+    table = mr.from_table({"x": [1, 2]})
+    for job in (
+        mr.from_sequence([1, 2]).map(fails),
+        mr.from_sequence([(0, "a"), (0, "b")]).combine(fails),
+        table.aggregate(x=mr.Aggregate("x", fails, fails)),
+    ):
+        with pytest.raises(mr.TaskError) as raised:
+            job.compute()
+        assert raised.value.traceback.count('File "') == 1 and "in fails" in raised.value.traceback
+
+
+def test_a_row_that_release_0_1_0_pickled_loads():
+    row = pickle.loads(b"cmrgraph.runtime.rows\n_make_row\n((Vx\nVy\nt(I1\nI2\nttR.")
+    assert (row.x, row.y) == (1, 2)
