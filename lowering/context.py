@@ -1,16 +1,14 @@
 """The planner's inputs besides the graph: ranks, settings, cost constants and node metadata."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from mrgraph.ir.node import Node
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.settings import Settings, send_buffer
 
 
-@dataclass(frozen=True)
-class PlanningContext:
+class PlanningContext(NamedTuple):
     """The inputs to planning. They are the same on every rank, so all ranks make the same plan."""
 
     # The host number of each rank. Hosts are numbered from 0.
@@ -18,9 +16,9 @@ class PlanningContext:
     settings: Settings
     # The memory budget of one rank, in bytes.
     memory: int
-    machine: Machine = field(default_factory=Machine)
+    machine: Machine = Machine()
     # The metadata, such as source statistics, that rank 0 collected for each `NodeWithMetadata`.
-    metadata: Mapping[Node, Any] = field(default_factory=dict)
+    metadata: Mapping[Node, Any] = {}
 
     @property
     def ranks(self) -> int:

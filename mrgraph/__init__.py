@@ -4,8 +4,8 @@ The public names are listed in `mrgraph.exports`, and each is imported on first 
 """
 
 import importlib as _importlib
-import os as _os
 import typing as _typing
+from importlib.util import find_spec as _find_spec
 
 from mrgraph.lazy_imports import gc_paused as _gc_paused, imported_names as _imported_names
 from mrgraph.runtime.launch.launcher import (
@@ -17,7 +17,7 @@ __version__ = "0.1.0"
 
 # When Python starts in the root of a checkout, it imports this folder instead of the installed
 # package. Only the installed package has the compiled kernels, so it is searched too.
-if _os.path.islink(_os.path.join(_os.path.dirname(__file__), "runtime")):
+if not getattr(_find_spec("mrgraph._kernels"), "has_location", False):
     __path__ = _importlib.import_module("pkgutil").extend_path(__path__, __name__)
 
 # This must run before NumPy is imported, so that it can limit NumPy's threads.

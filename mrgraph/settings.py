@@ -7,8 +7,7 @@ Each setting comes from an argument of `Context`, or else from the environment v
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 # These sizes determine the default send buffer.
@@ -20,8 +19,7 @@ _BOOLEAN_WORDS = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys
 )
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """The resolved settings of a context, which `docs/api.md` describes.
 
     Sizes are in bytes and times are in seconds. None leaves the choice to the runtime.

@@ -10,7 +10,7 @@ from mrgraph.runtime.memory.budget import Budget
 from mrgraph.settings import Settings
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Environment:
     """One rank's view of one run. All operators of that rank share it."""
 

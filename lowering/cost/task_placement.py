@@ -27,7 +27,7 @@ _DEPTH_BONUS = 1e-9
 _SMALL_LAYERS_KEY = -1
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Chain:
     """Tasks that run one after another on one rank.
 

@@ -1,7 +1,6 @@
 """The physical plan, which is the result of lowering. Every rank runs the same plan."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from mrgraph.ir.identity import digest
@@ -17,8 +16,7 @@ class Superstep(NamedTuple):
     cost: StepCost
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """Physical operators, scheduled into supersteps for a given number of ranks."""
 
     ranks: int

@@ -19,7 +19,7 @@ from mrgraph.lowering.physical.plan import Plan, Superstep
 _MAX_PULL_DEPTH = 50
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Pipeline:
     # The number of the superstep in which the pipeline runs.
     step: int

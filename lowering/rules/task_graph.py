@@ -29,7 +29,7 @@ _CALLS_PER_TASK = 100
 _MAX_LAYERS_IN_LABEL = 4
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RankStep:
     """What one rank does in one superstep."""
 

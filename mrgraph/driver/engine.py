@@ -8,7 +8,6 @@ import functools
 import os
 import pickle
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -125,7 +124,7 @@ class Engine:
             [node for node in _nodes_with_metadata(sinks) if node.affects_plan]
         )
         if ranks is not None and ranks != self.size:
-            context = replace(context, hosts=(0,) * ranks)
+            context = context._replace(hosts=(0,) * ranks)
         if stage == "optimized":
             return outline_graph(optimize(sinks, context))
         return outline_plan(lower(sinks, context))
@@ -219,7 +218,7 @@ class Engine:
             context = self._planning_context(nodes)
             # Nodes compare by identity, so the metadata is sent as a list in the order of `nodes`.
             metadata = list(context.metadata.values())
-            return os.urandom(8).hex(), replace(context, metadata={}), metadata, fingerprints
+            return os.urandom(8).hex(), context._replace(metadata={}), metadata, fingerprints
 
         run_id, context, metadata, rank_0_fingerprints = self._call_on_rank_0(collect)
         for node, local, expected in zip(
@@ -232,7 +231,7 @@ class Engine:
                     " from a set or a folder listing, and seed random number generators. For each"
                     " rank's own data, use from_local or from_local_table"
                 )
-        return run_id, replace(context, metadata=dict(zip(nodes, metadata, strict=True)))
+        return run_id, context._replace(metadata=dict(zip(nodes, metadata, strict=True)))
 
     def _call_on_rank_0(self, action: Callable[[], T]) -> T:
         """Collective. Does the work of `decide` in an operation that is already open."""

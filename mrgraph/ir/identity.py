@@ -5,7 +5,7 @@ the same lambda pickles differently in each process.
 """
 
 import functools
-import hashlib
+from _blake2 import blake2b  # This is hashlib's, which would also spend 4 ms loading OpenSSL.
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
@@ -95,4 +95,4 @@ def structure_digest(roots: Sequence[Node], *extra: Any) -> int:
 
 def digest(values: Iterable[Any]) -> int:
     """Returns a 63-bit hash of values whose `repr` is the same in every process."""
-    return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=8).digest()) >> 1
+    return int.from_bytes(blake2b(repr(values).encode(), digest_size=8).digest()) >> 1

@@ -1,7 +1,5 @@
 """The planner's rewrites and its verifier, in one process."""
 
-from dataclasses import replace
-
 import pytest
 from planning import PAIRS, counted, wide as wide
 
@@ -53,10 +51,10 @@ def test_the_verifier_refuses_a_plan_out_of_order():
     metadata = {scan: collect_metadata(scan, Settings())}
     plan = lower([sink], PlanningContext((0, 0), Settings(), 1 << 30, metadata=metadata))
     with pytest.raises(PlanError, match="finishes before its input"):
-        verify(replace(plan, supersteps=plan.supersteps[::-1]))
+        verify(plan._replace(supersteps=plan.supersteps[::-1]))
     ops = tuple(plan.ops())
     with pytest.raises(PlanError, match="still receiving"):
-        verify(replace(plan, supersteps=(plan.supersteps[0]._replace(ops=ops),)))
+        verify(plan._replace(supersteps=(plan.supersteps[0]._replace(ops=ops),)))
 
 
 def test_a_replaced_column_keeps_its_place_when_the_old_one_is_pruned():
