@@ -13,7 +13,9 @@ KERNELS := CMakeLists.txt $(wildcard runtime/kernels/*)
 demo: $(VENV)/with-draw
 	$(BIN)/mpiexec -n 2 $(BIN)/python examples/demo.py build/demo
 
+# Tests start many processes. With PYTHONDONTWRITEBYTECODE set, each would compile the sources anew.
 test: $(VENV)/with-test
+	$(BIN)/python -m compileall -q mrgraph lowering runtime
 	$(BIN)/python -m pytest $(TESTS)
 
 # -S leaves out the editable install's hook, which would show the whole checkout as the package.

@@ -225,9 +225,9 @@ def where(condition: Any, then: Any, otherwise: Any) -> Expr:
 def octree_key(x: Any, y: Any, z: Any, *, bounds: Any, depth: int = 15) -> Expr:
     """Gives the octree cell of each point, as an int64 with one octal digit for each level.
 
-    The coordinates are expressions or column names. `bounds` is `(low, high)`, each a number or
-    one for each axis, or else three such pairs. The box is halved `depth` times; an axis's bit is 1
-    strictly above the midpoint, and a digit is `bx + 2*by + 4*bz`. Points outside give null.
+    The coordinates are expressions or column names. `bounds` is `(low, high)`, as two numbers or
+    two points, or else one such pair for each axis. The box is halved `depth` times. An axis's bit
+    is 1 strictly above the midpoint, and a digit is `bx + 2*by + 4*bz`. Points outside give null.
     """
     axes = (col(axis) if isinstance(axis, str) else axis for axis in (x, y, z))
     return call("octree_key", *axes, options=octree.parse_options(bounds, depth))
