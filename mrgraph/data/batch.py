@@ -21,6 +21,7 @@ import pyarrow as pa
 from mrgraph._kernels.columns import unzip
 from mrgraph.data import columns
 from mrgraph.data.columns import Column, Rows
+from mrgraph.data.sizes import object_size
 
 # A Bag's batch has one column of records, or two when every record is a (key, value) pair.
 ITEM, KEY, VALUE = "item", "key", "value"
@@ -52,6 +53,16 @@ class Batch:
         if self._nbytes is None:
             self._nbytes = sum(map(columns.size_of, self.columns.values()))
         return self._nbytes
+
+    @property
+    def sampled_nbytes(self) -> int:
+        """A rougher `nbytes` for reports, which measures only a few of the Python objects."""
+        if self._nbytes is not None or not any(type(c) is list for c in self.columns.values()):
+            return self.nbytes
+        return sum(
+            object_size(column, effort=0) if isinstance(column, list) else columns.size_of(column)
+            for column in self.columns.values()
+        )
 
     def select(self, names: Iterable[str]) -> Batch:
         return Batch({name: self[name] for name in names}, self.rows)

@@ -1,23 +1,31 @@
 """Collects the output of Python functions into batches that are limited in rows, bytes and time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from time import perf_counter
 from typing import Any
 
-from mrgraph.data.columns import size_of
+from mrgraph._kernels.sizes import BatchFiller
+from mrgraph.data.sizes import method_of
 
 _MAX_ROWS = 8192
 _MAX_BYTES = 1 << 20
 # The time limit for producing one batch. A rank can join a round of communication only between
 # batches, so this is well under the time between rounds.
 MAX_BATCH_SECONDS = 0.02
+# Of records that are in memory already, one in this many is measured. It is a prime, so that it
+# rarely falls in with a period in the data.
+_STORED_STRIDE = 13
+
+# A step takes a filler, a number of records to process, and the list for its output. It returns
+# whether any records may remain.
+_Step = Callable[[BatchFiller, int, list[Any]], bool]
 
 
 class BatchSizer:
-    """Adapts the number of records that it processes at a time to their measured time and size.
+    """Ends a batch at the record that fills it, so that a few large records cannot swell it.
 
-    It starts with a single record, because one record may be huge or slow.
+    The clock is read only between steps of several records. The first step has a single record,
+    because one record may be slow.
     """
 
     def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
@@ -27,49 +35,84 @@ class BatchSizer:
     def drain(self, records: Iterable[Any]) -> Iterator[list[Any]]:
         """Yields all of the records, in lists of limited size."""
         iterator = iter(records)
-        return self._batches(lambda count: list(islice(iterator, count)) or None)
+        stride = _STORED_STRIDE if type(records) in (list, tuple, range) else 1
+
+        def step(filler: BatchFiller, count: int, output: list[Any]) -> bool:
+            return filler.take(iterator, count, stride, output) == count or filler.is_full
+
+        return self._batches(step)
+
+    def map(self, fn: Callable[[Any], Any], records: list[Any]) -> Iterator[list[Any]]:
+        """Yields `fn(record)` for each record, in lists of limited size."""
+        return self._over(records, lambda filler, *rest: filler.map(fn, records, *rest))
+
+    def starmap(self, fn: Callable[..., Any], records: list[Any]) -> Iterator[list[Any]]:
+        """Yields `fn(*record)` for each record, in lists of limited size."""
+        return self._over(records, lambda filler, *rest: filler.starmap(fn, records, *rest))
+
+    def map_to_pairs(
+        self, fn: Callable[[Any], Any], records: list[Any]
+    ) -> Iterator[tuple[list[Any], list[Any]]]:
+        """Yields the pairs that `fn` returns, as lists of keys and lists of values."""
+        keys: list[Any] = []
+
+        def fill(filler: BatchFiller, start: int, stop: int, values: list[Any]) -> int:
+            return filler.map_to_pairs(fn, records, start, stop, keys, values)
+
+        for values in self._over(records, fill):
+            yield keys, values
+            keys = []
+
+    def filter(self, fn: Callable[[Any], Any], records: list[Any]) -> Iterator[list[Any]]:
+        """Yields the records for which `fn` is true. A list is empty if none came in time."""
+
+        # The built-in `filter` would mistake a StopIteration from `fn` for the end of the records.
+        def fill(filler: BatchFiller, start: int, stop: int, output: list[Any]) -> int:
+            output += [record for record in records[start:stop] if fn(record)]
+            return stop
+
+        return self._over(records, fill)
 
     def apply(
         self, fn: Callable[[list[Any]], list[Any]], records: list[Any]
     ) -> Iterator[list[Any]]:
-        """Calls `fn` on consecutive slices of the records, and yields its output in lists.
+        """Calls `fn` on consecutive slices of the records, and yields its output in lists."""
 
-        A list is empty if `fn` produced no output within the time limit.
-        """
+        def fill(filler: BatchFiller, start: int, stop: int, output: list[Any]) -> int:
+            output += fn(records[start:stop])
+            return stop
+
+        return self._over(records, fill)
+
+    def _over(
+        self, records: list[Any], fill: Callable[[BatchFiller, int, int, list[Any]], int]
+    ) -> Iterator[list[Any]]:
+        """Batches the output of `fill`, which takes a range of records and returns its end."""
         start = 0
 
-        def advance(count: int) -> list[Any] | None:
+        def step(filler: BatchFiller, count: int, output: list[Any]) -> bool:
             nonlocal start
-            piece = records[start : start + count]
-            start += count
-            return fn(piece) if piece else None
+            start = fill(filler, start, start + count, output)
+            return start < len(records)
 
-        return self._batches(advance)
+        return self._batches(step)
 
-    def _batches(self, advance: Callable[[int], list[Any] | None]) -> Iterator[list[Any]]:
-        """Calls `advance` with a record count until it returns None, and batches its output."""
-        batch: list[Any] = []
-        batch_bytes, batch_start = 0, perf_counter()
-        step_start = batch_start
-        while (output := advance(self._records_per_step)) is not None:
-            # The size of the output is extrapolated from at most four of its records.
-            now, output_bytes = perf_counter(), size_of(output[:: len(output) // 4 + 1])
-            output_bytes *= len(output) // 4 + 1
-            # The step is scaled so that it just meets the tighter limit, but it grows at most
-            # eightfold.
-            load = max(
-                (now - step_start) / MAX_BATCH_SECONDS, output_bytes / self._max_bytes, 1 / 8
-            )
-            self._records_per_step = max(1, min(_MAX_ROWS, int(self._records_per_step / load)))
-            batch += output
-            batch_bytes += output_bytes
-            if (
-                len(batch) >= _MAX_ROWS
-                or batch_bytes >= self._max_bytes
-                or now - batch_start >= MAX_BATCH_SECONDS
-            ):
+    def _batches(self, step: _Step) -> Iterator[list[Any]]:
+        """Takes steps until no records remain, and batches their output."""
+        has_more = True
+        while has_more:
+            batch: list[Any] = []
+            filler = BatchFiller(self._max_bytes, method_of)
+            now = batch_start = perf_counter()
+            while has_more and not filler.is_full and len(batch) < _MAX_ROWS:
+                step_start, count = now, self._records_per_step
+                has_more = step(filler, count, batch)
+                now = perf_counter()
+                # The step is scaled so that it just meets the time limit, but it grows at most
+                # eightfold.
+                load = max((now - step_start) / MAX_BATCH_SECONDS, 1 / 8)
+                self._records_per_step = max(1, min(_MAX_ROWS, int(count / load)))
+                if now - batch_start >= MAX_BATCH_SECONDS:
+                    break
+            if batch or has_more:
                 yield batch
-                batch, batch_bytes, batch_start = [], 0, perf_counter()
-            step_start = perf_counter()
-        if batch:
-            yield batch

@@ -66,7 +66,7 @@ class Task:
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
         """Passes a batch to the operator, unless it needs no more input, and yields its output."""
         self.measure.rows_in += batch.rows
-        self.measure.bytes_in += batch.nbytes
+        self.measure.bytes_in += batch.sampled_nbytes
         if not self.operator.needs_no_input:
             yield from self.call(self.operator.push, port, batch)
         if self.operator.needs_no_input:
@@ -74,7 +74,7 @@ class Task:
 
     def count_output(self, batch: Batch) -> None:
         self.measure.rows_out += batch.rows
-        self.measure.bytes_out += batch.nbytes
+        self.measure.bytes_out += batch.sampled_nbytes
 
     def _stop_sources(self) -> None:
         """Stops each upstream operator whose consumers all need no more input.
@@ -235,7 +235,7 @@ class Dataflow:
             source.count_output(batch)
             if puller:
                 puller.measure.rows_in += batch.rows
-                puller.measure.bytes_in += batch.nbytes
+                puller.measure.bytes_in += batch.sampled_nbytes
                 self._between_batches()
                 puller.measure.seconds -= perf_counter() - start
             yield batch

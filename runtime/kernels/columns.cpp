@@ -103,12 +103,6 @@ nb::object unpack(nb::handle array) {
     return nb::none();
 }
 
-void check_pair(PyObject* pair) {
-    if ((PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2) return;
-    PyErr_Format(PyExc_TypeError, "expected (key, value) pairs, but a record is %.80R", pair);
-    throw nb::python_error();
-}
-
 // Each pair is freed immediately, so the next one reuses its memory while that is still in cache.
 nb::list apply_and_unzip(nb::handle fn, const nb::list& records, nb::list keys) {
     nb::list values;

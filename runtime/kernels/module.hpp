@@ -96,6 +96,13 @@ inline nb::object checked(PyObject* result) {
     return nb::steal(result);
 }
 
+// Throws a TypeError unless a record is a (key, value) pair.
+inline void check_pair(PyObject* pair) {
+    if ((PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2) return;
+    PyErr_Format(PyExc_TypeError, "expected (key, value) pairs, but a record is %.80R", pair);
+    throw nb::python_error();
+}
+
 // Rough running times in nanoseconds. They only decide whether a call releases the GIL.
 namespace cost {
 // Bytes that are copied, or scanned with SIMD instructions.

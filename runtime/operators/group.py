@@ -59,7 +59,7 @@ class Group(_Grouping[physical.Group]):
         fn, start = self.op.fn, 0
         assert fn
         pairs = list(zip(columns.to_list(keys), values, strict=True))
-        for results in sizer.apply(lambda chunk: [fn(key, group) for key, group in chunk], pairs):
+        for results in sizer.starmap(fn, pairs):
             yield Batch({KEY: keys[start : start + len(results)], VALUE: columns.pack(results)})
             start += len(results)
 

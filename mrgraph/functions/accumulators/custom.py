@@ -7,6 +7,7 @@ import numpy as np
 
 from mrgraph.data import columns, keys, tables
 from mrgraph.data.columns import Column
+from mrgraph.data.sizes import object_size
 from mrgraph.functions.accumulators.base import Accumulator, RowGroups
 
 
@@ -29,7 +30,7 @@ class Custom(Accumulator):
 
     @property
     def nbytes(self) -> int:
-        return columns.size_of(self._states)
+        return object_size(self._states)
 
     def add(self, rows: RowGroups, values: Any) -> None:
         rows, values = rows.without_nulls(values)

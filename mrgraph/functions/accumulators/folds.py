@@ -12,6 +12,7 @@ from mrgraph._kernels import accumulate
 from mrgraph.data import columns
 from mrgraph.data.batch import VALUE
 from mrgraph.data.columns import Column
+from mrgraph.data.sizes import object_size
 from mrgraph.functions.accumulators.base import Accumulator, RowGroups, StateArray
 from mrgraph.functions.accumulators.numeric import Extremes, FloatSums, IntegerSums
 from mrgraph.functions.accumulators.text import TextExtremes, TextFold
@@ -44,7 +45,7 @@ class _ObjectFold(Accumulator):
 
     @property
     def nbytes(self) -> int:
-        return columns.size_of(self._states)
+        return object_size(self._states)
 
     def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
         values = columns.to_list(states[0])

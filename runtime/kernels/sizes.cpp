@@ -1,0 +1,132 @@
+// Measures Python objects, and fills batches with a function's results up to a size in bytes.
+#include "object_sizes.hpp"
+
+namespace mrgraph {
+namespace {
+
+size_t object_size(nb::handle value, size_t effort, nb::object method_of) {
+    // The caller's references would make the value itself look shared, which does no harm.
+    return SizeCounter(method_of).measure(value.ptr(), effort);
+}
+
+size_t list_size(const nb::list& values, nb::object method_of) {
+    SizeCounter counter(method_of);
+    size_t total = 0;
+    for (size_t row = 0; row < values.size(); ++row) {
+        PyObject* value = PyList_GET_ITEM(values.ptr(), row);
+        total += 8 + counter.measure(value);
+    }
+    return total;
+}
+
+void append(const nb::list& list, PyObject* value) {
+    if (PyList_Append(list.ptr(), value)) throw nb::python_error();
+}
+
+nb::object call_with_fields(PyObject* fn, PyObject* record) {
+    if (PyTuple_CheckExact(record))
+        return checked(PyObject_Vectorcall(fn, PySequence_Fast_ITEMS(record),
+                                           PyTuple_GET_SIZE(record), nullptr));
+    if (!Py_TYPE(record)->tp_iter && !PySequence_Check(record)) {
+        PyErr_Format(PyExc_TypeError, "argument after * must be an iterable, not %.80s",
+                     Py_TYPE(record)->tp_name);
+        throw nb::python_error();
+    }
+    return call_with_fields(fn, checked(PySequence_Tuple(record)).ptr());
+}
+
+// Adds records to the lists of one batch, and stops as soon as they reach a size.
+class BatchFiller {
+public:
+    BatchFiller(size_t max_bytes, nb::object method_of)
+        : counter_(method_of), room_(std::max<size_t>(max_bytes, 1)) {}
+
+    bool is_full() const { return room_ <= 0; }
+
+    size_t map(nb::handle fn, const nb::list& records, size_t start, size_t stop, nb::list output) {
+        return for_each(records, start, stop, [&](PyObject* record) {
+            return add(output, checked(PyObject_Vectorcall(fn.ptr(), &record, 1, nullptr)).ptr());
+        });
+    }
+
+    size_t starmap(nb::handle fn, const nb::list& records, size_t start, size_t stop,
+                   nb::list output) {
+        return for_each(records, start, stop, [&](PyObject* record) {
+            return add(output, call_with_fields(fn.ptr(), record).ptr());
+        });
+    }
+
+    // Each pair is freed at once, so the next one reuses its memory while that is still in cache.
+    size_t map_to_pairs(nb::handle fn, const nb::list& records, size_t start, size_t stop,
+                        nb::list keys, nb::list values) {
+        return for_each(records, start, stop, [&](PyObject* record) {
+            nb::object pair = checked(PyObject_Vectorcall(fn.ptr(), &record, 1, nullptr));
+            check_pair(pair.ptr());
+            PyObject** fields = PySequence_Fast_ITEMS(pair.ptr());
+            PyObject *key = fields[0], *value = fields[1];
+            size_t bytes = add(keys, key);
+            return bytes + add(values, value);
+        });
+    }
+
+    size_t take(nb::iterator records, size_t count, size_t stride, nb::list output) {
+        auto guard = mutex_.lock();
+        size_t taken = 0;
+        for (size_t skip = 0; taken < count && !is_full(); ++taken) {
+            nb::object record = nb::steal(PyIter_Next(records.ptr()));
+            if (!record) {
+                if (PyErr_Occurred()) throw nb::python_error();
+                break;
+            }
+            if (skip--) {
+                append(output, record.ptr());
+            } else {
+                spend(stride * add(output, record.ptr()));
+                skip = stride - 1;
+            }
+        }
+        return taken;
+    }
+
+private:
+    size_t add(const nb::list& output, PyObject* record) {
+        size_t bytes = 8 + counter_.measure(record);
+        append(output, record);
+        return bytes;
+    }
+
+    // The first record is free if it refers to shared objects. They may be large and belong to
+    // every record, and would then leave each record in a batch of its own.
+    void spend(size_t bytes) {
+        if (!std::exchange(is_empty_, false) || !counter_.has_met_shared()) room_ -= bytes;
+    }
+
+    template <class Add>
+    size_t for_each(const nb::list& records, size_t row, size_t stop, Add add_result) {
+        auto guard = mutex_.lock();
+        for (; row < stop && row < records.size() && !is_full(); ++row)
+            spend(add_result(PyList_GET_ITEM(records.ptr(), row)));
+        return row;
+    }
+
+    SizeCounter counter_;
+    int64_t room_;
+    bool is_empty_ = true;
+    ObjectMutex mutex_;
+};
+
+}  // namespace
+
+MRGRAPH_SUBMODULE(sizes, module) {
+    module.def("object_size", object_size, nb::arg().none(), nb::arg(), nb::arg());
+    module.def("list_size", list_size);
+    nb::class_<BatchFiller>(module, "BatchFiller")
+        .def(nb::init<size_t, nb::object>())
+        .def_prop_ro("is_full", &BatchFiller::is_full)
+        .def("map", &BatchFiller::map)
+        .def("starmap", &BatchFiller::starmap)
+        .def("map_to_pairs", &BatchFiller::map_to_pairs)
+        .def("take", &BatchFiller::take);
+}
+
+}  // namespace mrgraph
