@@ -50,6 +50,7 @@ from mrgraph.driver.context import (
     size as size,
 )
 from mrgraph.driver.record import Run as Run
+from mrgraph.driver.warn import MrgraphWarning as MrgraphWarning
 from mrgraph.errors import (
     CollectiveError as CollectiveError,
     InputError as InputError,

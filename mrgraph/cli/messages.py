@@ -1,8 +1,10 @@
 """Prints the command's errors and warnings, with options spelled as command-line flags."""
 
+import contextlib
 import shlex
 import sys
-from collections.abc import Container
+import warnings
+from collections.abc import Container, Iterator
 
 from mrgraph.errors import (
     CommandLineOnly,
@@ -18,6 +20,22 @@ from mrgraph.errors import (
 def print_notice(message: str) -> None:
     """Prints a message to standard error, after the program's name."""
     print(f"mrgraph: {message}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def warnings_as_notices(options: Container[str]) -> Iterator[None]:
+    """Prints each distinct warning once, as a notice of a command that has the named options."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *place: object, **more: object) -> None:
+        text = message if isinstance(message, str) else describe(message, options)
+        if text not in shown:
+            shown.add(text)
+            print_notice(f"warning: {text}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
 
 
 def describe(error: BaseException, options: Container[str]) -> str:

@@ -16,6 +16,7 @@ from mrgraph.data import wire
 from mrgraph.driver import serve, shipping
 from mrgraph.driver.engine import Engine
 from mrgraph.driver.handle import Broadcast
+from mrgraph.driver.warn import warn
 from mrgraph.ir.combine import CombineAll
 from mrgraph.ir.node import Node, post_order, transform
 from mrgraph.ir.persist import Persist, Persisted, PersistedHandle
@@ -89,6 +90,7 @@ class RemoteEngine(Engine):
         for handle, info in zip(handles, run_result.persisted, strict=True):
             handle.info = serve.swap_partitioner(info, partitioners.__getitem__)
         self._history = self._history.with_entry(run_result.entry)
+        warn(run_result.entry.measures.warnings, self.rank)
         return run_result.results
 
     def broadcast(self, value: T, root: int) -> Broadcast[T]:

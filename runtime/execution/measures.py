@@ -17,6 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mrgraph.ir.node import Origin
+
 FloatArray = NDArray[np.float64]
 
 
@@ -62,7 +64,7 @@ class RankMeasure(NamedTuple):
     operators: bytes
     # Both are keyed by operator number and name.
     counts: Mapping[tuple[int, str], int]
-    notes: Mapping[tuple[int, str], str]
+    notes: Mapping[tuple[int, str], str | tuple[Origin, str]]
 
 
 def pack_supersteps(measures: Iterable[SuperstepMeasure]) -> bytes:
@@ -85,18 +87,28 @@ class Measures(NamedTuple):
     counts: Counter[tuple[int, str]]
     # The number of ranks that made each run-time choice, keyed by operator number, name and value.
     notes: Counter[tuple[int, str, str]]
+    # The distinct warnings, each with its operator's origin. Saved run records omit them.
+    warnings: tuple[tuple[Origin, str], ...] = ()
 
     @classmethod
     def of_ranks(cls, ranks: Sequence[RankMeasure]) -> Measures:
         counts: Counter[tuple[int, str]] = Counter()
+        notes: Counter[tuple[int, str, str]] = Counter()
+        warnings: dict[tuple[int, str], tuple[Origin, str]] = {}
         for rank in ranks:
             counts.update({key: int(count) for key, count in rank.counts.items()})
+            for key, note in rank.notes.items():
+                if isinstance(note, tuple):
+                    warnings.setdefault(key, note)
+                else:
+                    notes[*key, str(note)] += 1
         return cls(
             max(rank.seconds for rank in ranks),
             _unpack([rank.supersteps for rank in ranks], SUPERSTEP_FIELDS),
             _unpack([rank.operators for rank in ranks], OPERATOR_FIELDS),
             counts,
-            Counter((*key, str(value)) for rank in ranks for key, value in rank.notes.items()),
+            notes,
+            tuple(dict.fromkeys(warnings.values())),
         )
 
     def merged_with(self, later: Measures) -> Measures:
@@ -110,6 +122,7 @@ class Measures(NamedTuple):
             _merge_fields(self.operators, later.operators),
             self.counts + later.counts,
             later.notes,
+            later.warnings,
         )
 
 

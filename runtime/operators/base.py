@@ -28,13 +28,20 @@ class Operator(Generic[OpT]):
         # These go into the run record. Counts are summed over the ranks, and notes describe choices
         # that were made at run time.
         self.counts: Counter[str] = Counter()
-        self.notes: dict[str, str] = {}
+        self.notes: dict[str, str | tuple[Origin, str]] = {}
         # The columns that users' functions returned, keyed by the step that called the function and
         # its origin. The run fails if they differ between ranks.
         self.schemas: dict[tuple[int, Origin], Any] = {}
         # An operator sets this when it wants no more input. Its sources then stop early if they
         # can.
         self.needs_no_input = False
+
+    def warn(self, topic: str, message: str) -> None:
+        """Asks for a warning when the run has succeeded.
+
+        An operator gives one warning for each topic: the first that its lowest rank asked for.
+        """
+        self.notes.setdefault(topic, (self.op.origin, message))
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         """Takes one batch of the input numbered `port`, and yields any output that is ready."""
