@@ -72,8 +72,20 @@ def write_folder(
     schema: pa.Schema | None = None,
 ) -> DelayedWrite:
     """Collective if `compute` is true. Writes `source` to a folder, or delays the write."""
-    _check_flags(overwrite=overwrite, compute=compute)
-    node = Write(
+    _check_flags(compute=compute)
+    node = write_node(verb, source, sink, path, overwrite, schema)
+    if not compute:
+        return Delayed(node, lambda _: None)
+    current_engine().run([node], verb)
+    return None
+
+
+def write_node(
+    verb: str, source: Node, sink: Sink, path: File, overwrite: bool, schema: pa.Schema | None
+) -> Write:
+    """Returns the node that writes `source` to a folder. Its result is the id of the run."""
+    _check_flags(overwrite=overwrite)
+    return Write(
         inputs=(source,),
         origin=caller_origin(verb),
         sink=sink,
@@ -82,10 +94,6 @@ def write_folder(
         schema=schema,
         call=object(),
     )
-    if not compute:
-        return Delayed(node, lambda _: None)
-    current_engine().run([node], verb)
-    return None
 
 
 def _check_flags(**flags: bool) -> None:

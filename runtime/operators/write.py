@@ -174,6 +174,7 @@ class Publish(Committer[physical.Publish]):
             self._folder.roll_back()
         self._folder.discard(self.env.rank)
 
-    def result(self) -> None:
-        """Deletes any output that was replaced, since the run can no longer be rolled back."""
+    def result(self) -> str:
+        """Returns the run's id. Deletes any replaced output, as the run can no longer fail."""
         self._folder.commit()
+        return self.env.run_id

@@ -3,6 +3,9 @@
 Ranks write their part files to a hidden staging folder next to the output, which readers ignore. A
 folder gains or loses the output's name only by a rename. A previous output is kept as a backup
 until all ranks have succeeded, and is deleted last.
+
+Jobs that write one output at the same time need no lock, which some file systems lack. Each has its
+own hidden names, and renaming a folder fails if another job's output already has the name.
 """
 
 import contextlib
@@ -10,6 +13,7 @@ import errno
 import os
 import re
 import shutil
+import stat
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +24,10 @@ from mrgraph.errors import Message, Option, message_of
 _MAX_NAME_CHARACTERS = 40
 # The files that an overwrite may delete: those that mrgraph writes or file browsers leave behind.
 _OUTPUT_FILE = re.compile(r"part-\d.*|_checkpoint\.json|\.DS_Store|Thumbs\.db")
+# The errors of a rename whose destination is a folder with files in it.
+_NAME_IS_TAKEN = (errno.ENOTEMPTY, errno.EEXIST)
+# An attempt to publish fails only when another job has published, so this many is ample.
+_MAX_ATTEMPTS = 1000
 
 
 def check_target(path: str, overwrite: bool) -> None:
@@ -51,14 +59,18 @@ def check_target(path: str, overwrite: bool) -> None:
 
 def _reason_not_to_overwrite(target: Path) -> str | None:
     """Returns why an existing path must not be overwritten, or None if it looks like an output."""
-    if not target.is_dir():
+    try:
+        entries = sorted(os.scandir(target), key=lambda entry: entry.name)
+    except NotADirectoryError:
         return "is a file, not an output folder"
+    except FileNotFoundError:  # Another job is replacing it.
+        return None
     for name, protected in ("working", "."), ("home", os.path.expanduser("~")):
         if Path(protected).resolve().is_relative_to(target):
             return f"is or contains the {name} folder"
-    if target.is_mount():
+    if os.path.ismount(target):
         return "is a mount point"
-    for entry in sorted(target.iterdir()):
+    for entry in entries:
         if entry.is_dir() or not _OUTPUT_FILE.fullmatch(entry.name):
             return f"contains {entry.name!r}, which is not an output file"
     return None
@@ -94,7 +106,9 @@ class OutputFolder:
         self._hidden_prefix = os.path.join(parent, f".{name[:_MAX_NAME_CHARACTERS]}.{tag}")
         self.staged = f"{self._hidden_prefix}.staged"
         self._backup = f"{self._hidden_prefix}.earlier"
-        self._published = False
+        # A descriptor of the staging folder, from `publish` until `commit` or `roll_back`. It tells
+        # this run's output from another job's, and keeps its inode number from being reused.
+        self._descriptor: int | None = None
 
     def staged_path(self, name: str) -> str:
         """Returns the path of a file in the staging folder, and creates that folder if needed."""
@@ -105,28 +119,68 @@ class OutputFolder:
         """Moves any previous output to the backup, and renames the staging folder to the output.
 
         Only one rank calls this. The path is checked again, because something may have been created
-        there since the run began.
+        there since the run began. The steps repeat if another job takes the name meanwhile.
         """
-        check_target(self.path, overwrite)
-        if os.path.exists(self.path):
-            shutil.copymode(self.path, self.staged)
+        self._descriptor = os.open(self.staged, os.O_RDONLY)
+        for _ in range(_MAX_ATTEMPTS):
+            check_target(self.path, overwrite)
+            if overwrite:
+                self._back_up()
+            if self._take_name(self.staged):
+                return
+        raise FileExistsError(errno.EEXIST, "Other jobs keep replacing the output", self.path)
+
+    def _back_up(self) -> None:
+        """Moves the output, if there is one, to the backup, where it replaces any older one."""
+        with contextlib.suppress(FileNotFoundError):
+            mode = stat.S_IMODE(os.stat(self.path).st_mode)
+            os.chmod(self.staged, mode)
+            self._delete(self._backup, "replaced")
             os.rename(self.path, self._backup)
-        os.rename(self.staged, self.path)
-        self._published = True
+
+    def _take_name(self, folder: str) -> bool:
+        """Renames a folder to the output. Returns False if another output has the name."""
+        try:
+            os.rename(folder, self.path)
+        except OSError as error:
+            if error.errno in _NAME_IS_TAKEN:
+                return False
+            raise
+        return True
 
     def commit(self) -> None:
         """Deletes the backup, once all ranks have agreed on success. This cannot be undone."""
-        if self._published:
-            self._published = False
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
             self._delete(self._backup, "replaced")
 
     def roll_back(self) -> None:
-        """Undoes a complete or partial `publish`, and restores any previous output."""
-        if self._published:
-            os.rename(self.path, self.staged)
-            self._published = False
+        """Undoes a complete or partial `publish`, and restores any previous output.
+
+        An output that another job has published since then stays, and the backup is deleted.
+        """
+        if self._descriptor is None:
+            return
+        if self._is_own(self.path):
+            # Other ranks delete the staging folder, so it must not receive another job's output.
+            withdrawn = f"{self._hidden_prefix}.withdrawn"
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(self.path, withdrawn)
+                if not self._is_own(withdrawn):
+                    self._take_name(withdrawn)
+            self._delete(withdrawn, "replaced")
         if os.path.exists(self._backup):
-            os.rename(self._backup, self.path)
+            self._take_name(self._backup)
+        self.commit()
+
+    def _is_own(self, folder: str) -> bool:
+        """Returns whether a folder is the one that this run staged."""
+        assert self._descriptor is not None
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(folder))
+        except OSError:
+            return False
 
     def discard(self, rank: int) -> None:
         """Deletes the staging folder after a failure.
