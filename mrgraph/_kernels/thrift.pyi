@@ -1,0 +1,11 @@
+"""Reads chosen fields from Thrift's compact protocol, in which a Parquet footer is written."""
+
+from typing import Any
+
+def read_struct(data: bytes, wanted: dict[int, Any]) -> dict[int, Any]:
+    """Returns the wanted fields of the struct at the start of `data`, by their ids.
+
+    `wanted` gives each field's form: `int`, `bytes`, another such dict, or a list of forms that a
+    list's items take in rotation. A field of any other form is left out, and such an item becomes
+    None. Damaged data raises ValueError.
+    """
