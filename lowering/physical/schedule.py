@@ -35,6 +35,11 @@ def streaming_ports(op: Op) -> list[int]:
     return [port for port in range(len(op.inputs)) if op.pulls or op.streams(port)]
 
 
+def non_streaming_ports(op: Op) -> list[int]:
+    """Returns the ports that must have all their batches before the operator yields any."""
+    return [port for port in range(len(op.inputs)) if not (op.pulls or op.streams(port))]
+
+
 class _Scheduler:
     """Assigns operators to pipelines, and inserts a buffer wherever an input cannot stream."""
 
@@ -52,7 +57,7 @@ class _Scheduler:
         """Adds `op` to a pipeline. All of its inputs must have been placed already."""
         inputs = list(op.inputs)
         streaming = streaming_ports(op)
-        non_streaming = [source for port, source in enumerate(inputs) if port not in streaming]
+        non_streaming = [inputs[port] for port in non_streaming_ports(op)]
         step = max(map(self.ready_step, non_streaming), default=0)
         for port in streaming:
             if not self.can_stream(inputs[port], op, step if non_streaming else None):
@@ -104,8 +109,7 @@ def _non_streaming_inputs_first(op: Op) -> list[Op]:
     The non-streaming inputs come first, so that an exclusive pipeline starts only after all the
     inputs that its operators need in full.
     """
-    streaming = streaming_ports(op)
-    return [op.inputs[port] for port in sorted(range(len(op.inputs)), key=streaming.__contains__)]
+    return [op.inputs[port] for port in non_streaming_ports(op) + streaming_ports(op)]
 
 
 def _cost(ops: Sequence[Op], context: PlanningContext) -> StepCost:

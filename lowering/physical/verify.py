@@ -4,7 +4,7 @@ from mrgraph.errors import MrgraphError
 from mrgraph.lowering.physical.exchange import Exchange
 from mrgraph.lowering.physical.op import Layout, Op
 from mrgraph.lowering.physical.plan import Plan
-from mrgraph.lowering.physical.schedule import streaming_ports
+from mrgraph.lowering.physical.schedule import non_streaming_ports, streaming_ports
 
 
 class PlanError(MrgraphError):
@@ -21,7 +21,7 @@ def verify(plan: Plan) -> None:
     # For each operator, the position of the earliest operator whose output can stream into it.
     stream_starts: dict[Op, int] = {}
     for op in positions:
-        inputs, streaming = plan.inputs[op], streaming_ports(op)
+        inputs, streaming = plan.inputs[op], set(streaming_ports(op))
         for port, source in enumerate(inputs):
             if source not in stream_starts:
                 raise PlanError(op, "finishes before its input")
@@ -31,7 +31,7 @@ def verify(plan: Plan) -> None:
         stream_starts[op] = min(
             (stream_starts[inputs[port]] for port in streaming), default=positions[op]
         )
-        non_streaming = (source for port, source in enumerate(inputs) if port not in streaming)
+        non_streaming = (inputs[port] for port in non_streaming_ports(op))
         if any(positions[source] > stream_starts[op] for source in non_streaming):
             raise PlanError(op, "streams before its other inputs are complete")
 

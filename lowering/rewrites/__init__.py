@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from mrgraph.ir.node import Node
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.rewrites.attach_metadata import attach_metadata
+from mrgraph.lowering.rewrites.flatten_concats import flatten_concats
 from mrgraph.lowering.rewrites.fuse_maps import fuse_maps
 from mrgraph.lowering.rewrites.grid_cycles import grid_cycles
 from mrgraph.lowering.rewrites.order_joins import order_joins
@@ -24,6 +25,7 @@ Rewrite = Callable[[Sequence[Node], PlanningContext], Sequence[Node]]
 # therefore which statistics are needed.
 SIMPLIFICATIONS: tuple[Callable[[Sequence[Node]], Sequence[Node]], ...] = (
     share_subgraphs,
+    flatten_concats,
     push_filters,
     prune_columns,
 )

@@ -59,15 +59,12 @@ def prune_columns(sinks: Sequence[Node]) -> Sequence[Node]:
         if isinstance(node, _WHOLE_ROW_NODES) and (
             needed := _required_input_columns(node, 0, kept[original])
         ):
-            names = tuple(name for name in original_columns[original] or () if name in needed)
+            names = tuple(filter(set(needed).__contains__, original_columns[original] or ()))
             node = node.replace(inputs=tuple(select(s, names, node) for s in node.inputs))
         output_columns[node] = node.columns(*(output_columns[source] for source in node.inputs))
         # Restore the column order. An `assign` that replaces a pruned column would put it last.
-        in_order = tuple(
-            name
-            for name in original_columns[original] or ()
-            if name in (output_columns[node] or ())
-        )
+        present = set(output_columns[node] or ())
+        in_order = tuple(name for name in original_columns[original] or () if name in present)
         return select(node, in_order, node) if isinstance(node, Map) and in_order else node
 
     return transform(sinks, rebuild)
@@ -77,15 +74,16 @@ def _narrow(node: Node, kept: Names) -> Node:
     """Returns the node without the work of producing columns that are not in `kept`."""
     if kept is None:
         return node
+    is_kept = set(kept).__contains__
     match node:
         case Scan(source=source) if source.prunes_columns and kept != node.columns():
             return node.replace(keep=kept)
         case FromLocalTable(names=names) if kept != names:
             return node.replace(names=kept)
         case Merge(outputs=outputs) if outputs and len(kept) < len(outputs):
-            return node.replace(outputs=tuple(column for column in outputs if column[0] in kept))
+            return node.replace(outputs=tuple(column for column in outputs if is_kept(column[0])))
         case Map(steps=(Project(outputs=outputs) as step,)):
-            kept_outputs = tuple(column for column in outputs if column[0] in kept)
+            kept_outputs = tuple(column for column in outputs if is_kept(column[0]))
             if len(kept_outputs) < len(outputs):
                 return node.replace(steps=(replace(step, outputs=kept_outputs),))
     return node

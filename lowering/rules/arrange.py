@@ -10,7 +10,7 @@ from mrgraph.lowering.planner import Planner
 
 @frozen
 class CountRows(Op):
-    """Yields the number of rows on this rank."""
+    """Yields one record: the running totals of its inputs' rows on this rank, starting with 0."""
 
     def label(self) -> str:
         return "count rows"
@@ -20,8 +20,8 @@ class CountRows(Op):
 class Rebalance(StreamingOp):
     """Assigns rows to ranks in equal shares, by their position over all ranks and all inputs.
 
-    There is one Rebalance for each input, and this one streams input number `input_index`. The
-    ports after the first receive each input's row counts from all ranks.
+    There is one Rebalance for each input, and this one streams input number `input_index`. Port 1
+    receives the row counts of all inputs from all ranks.
     """
 
     input_index: int = 0
@@ -64,8 +64,8 @@ class Unify(StreamingOp):
         return "unify types"
 
 
-def _gather_row_counts(source: Op, origin: Origin) -> Op:
-    return all_gather(CountRows(inputs=(source,), origin=origin, size=STATISTICS_SIZE), origin)
+def _gather_row_counts(sources: tuple[Op, ...], origin: Origin) -> Op:
+    return all_gather(CountRows(inputs=sources, origin=origin, size=STATISTICS_SIZE), origin)
 
 
 def _rebalance(sources: tuple[Op, ...], origin: Origin) -> tuple[Op, ...]:
@@ -73,11 +73,11 @@ def _rebalance(sources: tuple[Op, ...], origin: Origin) -> tuple[Op, ...]:
 
     Returns one operator for each source.
     """
-    counts = [_gather_row_counts(source, origin) for source in sources]
+    counts = _gather_row_counts(sources, origin)
     return tuple(
         addressed_shuffle(
             Rebalance(
-                inputs=(source, *counts), origin=origin, size=source.size, input_index=input_index
+                inputs=(source, counts), origin=origin, size=source.size, input_index=input_index
             ),
             origin,
             "by position",
@@ -113,7 +113,7 @@ def lower_concat(node: logical.Concat, planner: Planner, *sources: Op) -> Op:
 
 def lower_sample(node: logical.Sample, planner: Planner, source: Op) -> Op:
     return Sample(
-        inputs=(source, _gather_row_counts(source, node.origin)),
+        inputs=(source, _gather_row_counts((source,), node.origin)),
         origin=node.origin,
         layout=source.layout,
         size=source.size.scaled(node.fraction),

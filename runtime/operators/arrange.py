@@ -20,16 +20,18 @@ from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 
 
 class CountRows(Operator[physical.CountRows]):
-    """Counts this rank's rows, and yields the count as one record."""
+    """Counts this rank's rows in each input, and yields their running totals as one record."""
 
-    _rows = 0
+    def __init__(self, op: physical.CountRows, env: Environment) -> None:
+        super().__init__(op, env)
+        self._rows = [0] * len(op.inputs)
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
-        self._rows += batch.rows
+        self._rows[port] += batch.rows
         return ()
 
     def finish(self) -> Iterable[Batch]:
-        return [Batch.of_records([self._rows])]
+        return [Batch.of_records([np.cumsum([0, *self._rows])])]
 
 
 class Rebalance(StatisticsReader[physical.Rebalance]):
@@ -40,9 +42,10 @@ class Rebalance(StatisticsReader[physical.Rebalance]):
     @functools.cached_property
     def _offset_and_total(self) -> tuple[int, int]:
         """Returns the global position of this rank's first row, and the row count of all inputs."""
-        counts = [self.statistics[port] for port in range(1, len(self.op.inputs))]
-        totals, index = list(map(sum, counts)), self.op.input_index
-        return sum(totals[:index]) + sum(counts[index][: self.env.rank]), sum(totals)
+        by_rank, index, rank = self.statistics[1], self.op.input_index, self.env.rank
+        # This input's rows come first on the lower ranks, and the earlier inputs' on all ranks.
+        offset = sum(totals[index + (other < rank)] for other, totals in enumerate(by_rank))
+        return int(offset), int(sum(totals[-1] for totals in by_rank))
 
     def stream(self, batch: Batch) -> Iterator[Batch]:
         (offset, total), ranks = self._offset_and_total, self.env.ranks
@@ -91,7 +94,8 @@ class Sample(StatisticsReader[physical.Sample]):
     def _generator(self) -> "np.random.Generator":
         """Returns the whole collection's random generator, advanced to this rank's first row."""
         bit_generator = np.random.PCG64(digest(self._seed))
-        return np.random.Generator(bit_generator.advance(sum(self.statistics[1][: self.env.rank])))
+        rows_before = sum(int(totals[-1]) for totals in self.statistics[1][: self.env.rank])
+        return np.random.Generator(bit_generator.advance(rows_before))
 
     def stream(self, batch: Batch) -> Iterable[Batch]:
         kept = np.flatnonzero(self._generator.random(batch.rows) < self.op.fraction)
