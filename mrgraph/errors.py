@@ -41,6 +41,19 @@ class TaskError(MrgraphError):
         return f"{summary}\n\n{self.traceback}".rstrip()
 
 
+class InputTaskError(TaskError, InputError):
+    """A rank found bad input during a run. Either base class catches this error.
+
+    The message is that of the original `InputError`, which is the `__cause__`.
+    """
+
+    def __str__(self) -> str:
+        return str(self.reason)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, vars(self) | {"__cause__": self.__cause__}
+
+
 class Option:
     """An option that a message mentions. `value` is the suggested value, or `...` for none."""
 
@@ -107,6 +120,8 @@ def message_of(error: BaseException) -> Message:
     """Returns an exception's message. For an OSError, it omits the error number and file name."""
     if isinstance(error, OSError) and error.strerror:
         return Message(error.strerror)
+    if isinstance(error, InputTaskError) and error.__cause__:
+        return message_of(error.__cause__)
     if len(error.args) == 1 and isinstance(error.args[0], Message):
         return error.args[0]
     return Message(str(error))

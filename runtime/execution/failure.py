@@ -8,7 +8,7 @@ import traceback
 from typing import NamedTuple
 
 from mrgraph.data import pickling
-from mrgraph.errors import MrgraphError, TaskError
+from mrgraph.errors import InputError, InputTaskError, MrgraphError, TaskError
 from mrgraph.ir.node import Origin
 
 # The packages whose frames may lie between the executor and a user's function.
@@ -36,13 +36,14 @@ class Failure(NamedTuple):
         return Failure(rank, origin, reason, _format_traceback(rank, error), pickled)
 
     def as_error(self) -> TaskError:
-        origin = self.origin
-        error = TaskError(self.rank, origin.verb, origin.place, self.reason, self.traceback)
+        origin, cause = self.origin, None
         # A user's exception may not survive pickling. The error then has no cause, but it still has
         # the reason and the traceback as text.
         with contextlib.suppress(Exception):
-            error.__cause__ = pickle.loads(self.pickled_error or b"")
-        error.__suppress_context__ = True
+            cause = pickle.loads(self.pickled_error or b"")
+        error_class = InputTaskError if isinstance(cause, InputError) else TaskError
+        error = error_class(self.rank, origin.verb, origin.place, self.reason, self.traceback)
+        error.__cause__ = cause  # This also hides any exception that is being handled.
         return error
 
 
