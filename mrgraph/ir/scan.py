@@ -7,6 +7,7 @@ splits and some ranges of splits. The sources themselves are in `runtime/io/sour
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -76,6 +77,10 @@ class Listing(NamedTuple):
     # read by its `Split.rank`.
     partition_keys: tuple[str, ...] = ()
     partition_ranks: int = 0
+    # The version of each split's file, packed by `runtime/io/sources/stamps.py`, and the time in
+    # nanoseconds at which the listing began. The scan checks the files only if there are stamps.
+    stamps: builtins.bytes = b""
+    listed_at: int = 0
 
 
 class ScanRequest:
@@ -91,8 +96,12 @@ class ScanRequest:
         self.batch_bytes = batch_bytes
         # The source may add to these counts, which go into `Run.counts`.
         self.counts: Counter[str] = Counter()
+        # The source may put a warning here for each topic, which the user gets after the run.
+        self.warnings: dict[str, str] = {}
         # The source may keep anything here between reads, such as an open file.
         self.state: Any = None
+        # The size of each file, which a source of files fills in while it lists its splits.
+        self.file_sizes: Mapping[str, int] = {}
 
 
 @frozen
@@ -121,6 +130,8 @@ class Source:
     sizes_own_batches = False
     # The fixed cost of starting to read a split, in the units of `Split.weight`.
     split_overhead = 0
+    # Whether a split's rows stay the same when more data is appended to its file.
+    files_may_grow = False
 
     def list_splits(self, request: ScanRequest) -> Listing:
         """Lists the splits that the request needs, and estimates the size of its columns.

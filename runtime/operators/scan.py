@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from mrgraph.data.batch import ITEM, KEY, VALUE, Batch, Coalescer
 from mrgraph.ir import scan as logical
 from mrgraph.ir.scan import ScanRequest, Source, SplitRange
 from mrgraph.lowering.rules import scan as physical
+from mrgraph.runtime.io.sources.stamps import ChangeDetector
 from mrgraph.runtime.io.splits import balanced_ranges, partitioned_ranges
 from mrgraph.runtime.operators.statistics_reader import StatisticsReader
 from mrgraph.settings import Settings
@@ -54,6 +56,29 @@ class _SourceOperator(StatisticsReader[physical.SourceOp]):
             return partitioned_ranges(splits, self.env.rank)
         return balanced_ranges(splits, self.source.split_overhead, self.env.rank, self.env.ranks)
 
+    @cached_property
+    def _detector(self) -> ChangeDetector:
+        listing, hosts = self.op.listing, self.env.hosts
+        on_other_host = len(hosts) > 1 and hosts[self.env.rank] != hosts[0]
+        return ChangeDetector(
+            listing.stamps, listing.listed_at, self.source.files_may_grow, on_other_host
+        )
+
+    def check_unchanged(self, part: SplitRange) -> None:
+        """Raises if the range's file has changed since it was listed."""
+        if self.op.listing.stamps:
+            self._detector.check(part.number, part.path)
+
+    @contextmanager
+    def reading(self, part: SplitRange) -> Iterator[None]:
+        """Checks the file after it has been read, and also on an error, which a change explains."""
+        try:
+            yield
+        except Exception:
+            self.check_unchanged(part)
+            raise
+        self.check_unchanged(part)
+
     def unfinished_ranges(self) -> list[SplitRange]:
         """Returns this rank's last range if a later rank reads the rest of that split."""
         return [part for part in self.parts[-1:] if part.stop < part.split.stop]
@@ -78,7 +103,8 @@ class FindRecordBoundaries(_SourceOperator):
 
     def finish(self) -> Iterator[Batch]:
         for part in self.unfinished_ranges():
-            summary = self.source.summarize(part, self.request)
+            with self.reading(part):
+                summary = self.source.summarize(part, self.request)
             yield Batch.of_records([_RangeStatistic(part.number, part.start, summary)])
 
 
@@ -87,23 +113,35 @@ class CountRecords(_SourceOperator):
 
     def finish(self) -> Iterator[Batch]:
         for part in self.unfinished_ranges():
-            count = self.source.count(self.aligned(part), self.request)
+            with self.reading(part):
+                aligned = self.aligned(part)
+                # If the range has moved to take in the rest of the split, no rows follow it.
+                is_last = aligned.start < aligned.stop == part.split.stop
+                count = 0 if is_last else self.source.count(aligned, self.request)
             yield Batch.of_records([_RangeStatistic(part.number, part.start, count)])
 
 
 class Scan(_SourceOperator):
     """Yields the rows of this rank's ranges."""
 
+    # The range that is being read, if there is one.
+    _open_part: SplitRange | None = None
+
     def finish(self) -> Iterator[Batch]:
-        batches = (batch for part in self.parts for batch in self._read(part))
+        batches = self._read_all()
         is_empty = True
         for batch in batches if self.source.sizes_own_batches else self._coalesced(batches):
             is_empty = False
+            # A job such as `take` may never ask for the rest of the range.
+            if self._open_part:
+                self.check_unchanged(self._open_part)
             yield batch
         if is_empty and self.source.schema is not None:
             # Later operators learn a Table's types from its first batch.
             yield self._with_added_columns(Batch.empty(self.request.schema), "", 0)
         self.counts.update(self.request.counts)
+        for topic, message in self.request.warnings.items():
+            self.warn(topic, message)
         if self.env.rank == 0:
             self.counts.update(self.source.scan_counts(self.request))
 
@@ -113,6 +151,13 @@ class Scan(_SourceOperator):
         for batch in batches:
             yield from coalescer.add(batch)
         yield from coalescer.flush()
+
+    def _read_all(self) -> Iterator[Batch]:
+        for part in self.parts:
+            self._open_part = part
+            with self.reading(part):
+                yield from self._read(part)
+        self._open_part = None
 
     def _read(self, part: SplitRange) -> Iterator[Batch]:
         """Yields the non-empty batches of one range, with any path and position columns."""

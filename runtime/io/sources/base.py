@@ -1,7 +1,7 @@
 """The base class of the sources that read files."""
 
 import dataclasses
-import os
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from mrgraph.errors import InputError
 from mrgraph.ir.node import frozen, short_path
 from mrgraph.ir.scan import Listing, ScanRequest, Source, Split
 from mrgraph.lowering.cost.machine import Machine
+from mrgraph.runtime.io.sources import stamps
 from mrgraph.runtime.io.sources.paths import expand_paths
 
 # The bytes to read at a time when inspecting the start of a file. This is not a setting, because
@@ -25,7 +26,8 @@ class FileSource(Source):
     """Files of one format.
 
     A subclass needs to implement only `read`, which then gets one whole file at a time. It
-    overrides `list_files` to let ranks share a file, or to give a better estimate.
+    overrides `list_files` to let ranks share a file, or to give a better estimate. The scan raises
+    if a file changes after it was listed, so a subclass does not have to check that.
     """
 
     # The absolute paths of files and folders, and absolute glob patterns.
@@ -35,11 +37,16 @@ class FileSource(Source):
     split_overhead = 16 << 10
 
     def list_splits(self, request: ScanRequest) -> Listing:
-        return self.list_files(list(expand_paths(self.paths)), request)
+        listed_at = time.time_ns()
+        files, by_path = stamps.stamp_files(expand_paths(self.paths))
+        request.file_sizes = {path: stamp.size for path, stamp in by_path.items()}
+        listing = self.list_files(files, request)
+        packed = stamps.pack(by_path[split.path] for split in listing.splits)
+        return listing._replace(stamps=packed, listed_at=listed_at)
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         """Lists the splits of the files that the paths match. By default a file cannot be cut."""
-        splits = tuple(Split(path, 0, 1, os.path.getsize(path)) for path in files)
+        splits = tuple(Split(path, 0, 1, request.file_sizes[path]) for path in files)
         size = sum(split.weight for split in splits)
         return Listing(splits, size / TYPICAL_RECORD_BYTES, size, bounded=False)
 

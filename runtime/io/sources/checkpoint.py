@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from mrgraph.data.batch import Batch
 from mrgraph.errors import InputError
@@ -37,10 +38,16 @@ class CheckpointSource(Source):
             is_table=manifest["kind"] == "table",
         )
 
-    def list_splits(self, request: ScanRequest) -> Listing:
+    def _read_manifest(self) -> dict[str, Any]:
+        """Returns the manifest, or raises if it is that of another checkpoint."""
         manifest = checkpoint_format.read_manifest(self.folder)
         if manifest["identity"] != self.run_id:
-            raise InputError(f"the checkpoint {self.folder} has been replaced since it was opened")
+            message = f"the checkpoint {self.folder} has been replaced since it was opened"
+            raise InputError(message) from None
+        return manifest
+
+    def list_splits(self, request: ScanRequest) -> Listing:
+        manifest = self._read_manifest()
         parts, ranks, partitioning = manifest["parts"], manifest["ranks"], manifest["partitioning"]
         splits = []
         for part in parts:
@@ -66,8 +73,16 @@ class CheckpointSource(Source):
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         rows = range(part.start, part.stop)
-        for batch in checkpoint_format.read_rows(self.folder, part.split.details, rows):
-            yield from batch.pieces(2 * request.batch_bytes)
+        try:
+            for batch in checkpoint_format.read_rows(self.folder, part.split.details, rows):
+                yield from batch.pieces(2 * request.batch_bytes)
+        except (InputError, FileNotFoundError) as error:
+            # The listed checksums reject the parts of any other checkpoint, which are not damaged.
+            if os.path.isdir(self.folder):
+                self._read_manifest()
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"{part.path} was removed while the job was reading it") from None
 
     @property
     def name(self) -> str:

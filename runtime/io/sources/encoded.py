@@ -6,7 +6,6 @@ each record.
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +15,8 @@ from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
 from mrgraph.runtime.io.sources import stream
 from mrgraph.runtime.io.sources.base import HEAD_BYTES, TYPICAL_RECORD_BYTES, FileSource
-from mrgraph.runtime.io.sources.stream import TextStream, compression_of
+from mrgraph.runtime.io.sources.compression import compression_of
+from mrgraph.runtime.io.sources.stream import ANY_LINE_ENDING, LoneCr, TextStream
 
 # In these encodings an ASCII byte always means that character, so a file can be cut undecoded.
 _SPLITTABLE_ENCODINGS = re.compile(r"utf-8|ascii|iso8859-\d+|cp125\d|cp437|cp850|mac-roman|koi8-.")
@@ -31,6 +31,7 @@ class EncodedSource(FileSource):
     errors: str = "strict"
 
     offsets_are_rows = False
+    files_may_grow = True
 
     @property
     def terminator(self) -> bytes:
@@ -39,17 +40,26 @@ class EncodedSource(FileSource):
 
     @property
     def fold_crlf(self) -> bool:
-        """Whether CRLF is read as LF."""
+        """Whether CRLF, and a lone CR that ends a line, are read as LF."""
         return True
 
-    def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
-        encoding = self.encoding
-        splittable = encoding == "utf-8" or (
-            _SPLITTABLE_ENCODINGS.fullmatch(encoding) and self.terminator.isascii()
+    @property
+    def lone_cr(self) -> LoneCr:
+        """Whether a CR that no LF follows ends a line, for cuts, blocks and line numbers."""
+        return "text"
+
+    @property
+    def _is_splittable(self) -> bool:
+        """Whether a terminator can be found without decoding the file."""
+        return self.encoding == "utf-8" or (
+            bool(_SPLITTABLE_ENCODINGS.fullmatch(self.encoding)) and self.terminator.isascii()
         )
+
+    def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
+        splittable = self._is_splittable
         splits = []
         for path in files:
-            size, codec = os.path.getsize(path), compression_of(path)
+            size, codec = request.file_sizes[path], compression_of(path)
             weight = size * _TYPICAL_COMPRESSION_RATIO if codec else size
             if size:
                 splits.append(Split(path, 0, size, weight, 1 if splittable and not codec else size))
@@ -64,7 +74,8 @@ class EncodedSource(FileSource):
             return TYPICAL_RECORD_BYTES
         with open(splits[0].path, "rb") as file:
             head = file.read(HEAD_BYTES)
-        return max(len(head), 1) / max(head.count(self.terminator.rstrip(b"\n") or b"\n"), 1)
+        records = head.count(self.terminator.rstrip(b"\n") or b"\n") or head.count(b"\r")
+        return max(len(head), 1) / max(records, 1)
 
     def bytes_in_memory(self, rows: float, text_bytes: int, request: ScanRequest) -> float:
         """Estimates the size of the parsed rows. The default is for a column of strings."""
@@ -72,12 +83,19 @@ class EncodedSource(FileSource):
 
     def open_head(self, path: str) -> TextStream:
         """Returns a stream over the whole file with small blocks, for reading its first lines."""
-        return TextStream(path, self.encoding, self.errors, HEAD_BYTES, self.fold_crlf)
+        return TextStream(
+            path, self.encoding, self.errors, HEAD_BYTES, self.fold_crlf, lone_cr=self.lone_cr
+        )
 
     def open(self, part: SplitRange, request: ScanRequest) -> TextStream:
         """Returns a stream over one range of a file."""
+        is_last = part.stop == part.split.stop
         return replace(
-            self.open_head(part.path), block=request.block, start=part.start, stop=part.stop
+            self.open_head(part.path),
+            block=request.block,
+            start=part.start,
+            stop=part.stop,
+            finishes_line=is_last and self.terminator == b"\n" and self._is_splittable,
         )
 
     def body_offset(self, path: str) -> int:
@@ -91,11 +109,15 @@ class EncodedSource(FileSource):
         # end of the line on which the records begin.
         body = self.body_offset(part.path)
         min_cut = (
-            position_after_lines(part.path, 0, self.open_head(part.path).line_at(body))
+            self.position_after_lines(part.path, 0, self.open_head(part.path).line_at(body))
             if body
             else 0
         )
-        start, stop = (cut and max(self._next_record_start(part, cut), min_cut) for cut in part[2:])
+        # A file that has grown may have its next boundary past its listed end.
+        start, stop = (
+            cut and min(max(self._next_record_start(part, cut), min_cut), part.split.stop)
+            for cut in part[2:]
+        )
         return part._replace(start=start, stop=stop)
 
     def _next_record_start(self, part: SplitRange, position: int) -> int:
@@ -109,6 +131,10 @@ class EncodedSource(FileSource):
             return size
         first, rest = re.escape(self.terminator[:1]), re.escape(self.terminator[1:])
         pattern = re.compile(first + (rest.replace(b"\\\n", b"\r?\n") if self.fold_crlf else rest))
+        if self.open_head(part.path).cr_ends_line:
+            if self.terminator == b"\n":
+                return self.position_after_lines(part.path, position, 1)
+            pattern = re.compile(re.escape(self.terminator).replace(b"\\\n", b"\r"))
         margin = 2 * len(self.terminator)
         last_match = position
         with open(part.path, "rb") as file:
@@ -130,11 +156,16 @@ class EncodedSource(FileSource):
                     ).record_too_long_error(0)
         return size
 
-
-def position_after_lines(path: str, position: int, lines: int) -> int:
-    """Returns the file position after `lines` more line endings, or the end of the file."""
-    with open(path, "rb") as file:
-        file.seek(position)
-        while lines and (piece := file.readline(HEAD_BYTES)):
-            lines -= piece.endswith(b"\n")
-        return file.tell()
+    def position_after_lines(self, path: str, position: int, lines: int) -> int:
+        """Returns the file position after `lines` more line endings, or the end of the file."""
+        ending = ANY_LINE_ENDING if self.open_head(path).cr_ends_line else re.compile(b"\n")
+        with open(path, "rb") as file:
+            file.seek(position)
+            while lines and (text := file.read(HEAD_BYTES)):
+                if text.endswith(b"\r") and file.peek(1).startswith(b"\n"):
+                    text += file.read(1)
+                for match in ending.finditer(text):
+                    if not (lines := lines - 1):
+                        return position + match.end()
+                position += len(text)
+        return position

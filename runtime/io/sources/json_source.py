@@ -8,7 +8,7 @@ from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.encoded import EncodedSource
-from mrgraph.runtime.io.sources.stream import excerpt
+from mrgraph.runtime.io.sources.stream import LoneCr, excerpt
 
 # Parsed Python objects take about this many times as much memory as their JSON text.
 _OBJECT_BYTES_PER_TEXT_BYTE = 6
@@ -17,6 +17,10 @@ _OBJECT_BYTES_PER_TEXT_BYTE = 6
 @frozen
 class JsonSource(EncodedSource):
     """The source of `read_json`. Each line that is not blank becomes one record."""
+
+    @property
+    def lone_cr(self) -> LoneCr:
+        return "auto"
 
     def seconds_per_weight(self, machine: Machine) -> float:
         return machine.read_json

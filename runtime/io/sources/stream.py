@@ -8,35 +8,34 @@ A *block* ends at a record boundary.
 from __future__ import annotations
 
 import codecs
+import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
-
-import pyarrow as pa
+from typing import Literal, NamedTuple, TypeAlias
 
 from mrgraph._kernels import text as kernel
 from mrgraph.errors import InputError, Message, Option, PythonOnly
+from mrgraph.runtime.io.sources.compression import (
+    compression_of as compression_of,
+    decompressed_chunks,
+)
 
+# What a CR that no LF follows means. With "auto", it ends a line only in a file that has no LF.
+LoneCr: TypeAlias = Literal["text", "newline", "auto"]
+
+ANY_LINE_ENDING = re.compile(rb"\r\n?|\n")
 MAX_RECORD_BYTES = 1 << 30
 # A block and an unfinished record must together fit in one Arrow string column.
 _MAX_BLOCK_BYTES = 1 << 26
 
 # How much of the end of a chunk is searched for a line ending before the chunk is read.
 _PEEK_BYTES = 1 << 10
-_CODECS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_UNSUPPORTED_ARCHIVES = (".xz", ".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".xlsx")
-
-
-def compression_of(path: str) -> str | None:
-    """Returns the Arrow codec for a file's extension, or None. Raises for unsupported archives."""
-    if path.lower().endswith(_UNSUPPORTED_ARCHIVES):
-        raise InputError(
-            f"{path} must be unpacked first; the supported extensions are {', '.join(_CODECS)}"
-        )
-    return _CODECS.get(os.path.splitext(path)[1].lower())
+# How much is read at a time in a search for a line ending.
+_SEARCH_BYTES = 1 << 16
 
 
 def excerpt(text: bytes | str) -> str:
@@ -58,12 +57,52 @@ def complete_lines_length(text: bytes) -> int:
     return text.rfind(b"\n") + 1
 
 
+def _complete_lines_length_with_cr(text: bytes) -> int:
+    end = complete_lines_length(text)
+    return text.rfind(b"\r", end) + 1 or end
+
+
 class Block(NamedTuple):
     """A piece of UTF-8 text from a stream."""
 
     text: bytes
     # The stream offset of the first byte.
     offset: int
+
+
+class _PendingText:
+    """Text that has been read, but not yet yielded as a block.
+
+    BytesIO shares its buffer with the `bytes` that it is made from and that it returns, and resizes
+    it in place. So a record of any length is in memory only once.
+    """
+
+    def __init__(self, offset: int) -> None:
+        self.offset = offset
+        self._buffer = io.BytesIO()
+
+    def __len__(self) -> int:
+        return self._buffer.tell()
+
+    @property
+    def text(self) -> bytes:
+        return self._buffer.getvalue()
+
+    def append(self, text: bytes | memoryview) -> None:
+        if isinstance(text, bytes) and not len(self):
+            self._buffer = io.BytesIO(text)
+            self._buffer.seek(0, io.SEEK_END)
+        else:
+            self._buffer.write(text)
+
+    def take(self, length: int) -> Block:
+        """Removes the first `length` bytes, and returns them."""
+        rest = self.text[length:]
+        self._buffer.truncate(length)
+        block = Block(self.text, self.offset)
+        self.offset, self._buffer = self.offset + length, io.BytesIO()
+        self.append(rest)
+        return block
 
 
 @dataclass(frozen=True)
@@ -80,13 +119,37 @@ class TextStream:
     errors: str
     # The number of bytes to read at a time.
     block: int
-    # Whether CRLF is read as LF.
+    # Whether CRLF, and a lone CR that ends a line, are read as LF.
     fold_crlf: bool = True
     # The range, as positions in the file. A compressed file is always read whole.
     start: int = 0
     stop: int | None = None
     # Whether invalid UTF-8 is an error. A reader that builds no strings may turn this off.
     validate: bool = True
+    lone_cr: LoneCr = "text"
+    # Whether to read past `stop` to the end of a line. A log may have been listed in the middle of
+    # a line that its writer has completed since.
+    finishes_line: bool = False
+
+    @cached_property
+    def cr_ends_line(self) -> bool:
+        """Whether a lone CR ends a line of this file. Finding out may read up to its first LF."""
+        if self.lone_cr != "auto":
+            return self.lone_cr == "newline"
+        has_cr = False
+        # Invalid bytes are left for the reader of their range to report.
+        errors = "replace" if self._needs_decoding else "strict"
+        whole = TextStream(self.path, self.encoding, errors, _SEARCH_BYTES)
+        for chunk in whole._utf8_chunks():
+            if b"\n" in chunk:
+                return False
+            has_cr = has_cr or b"\r" in chunk
+        return has_cr
+
+    @property
+    def _keeps_cr_endings(self) -> bool:
+        """Whether lines in the stream's text may end with a CR."""
+        return not self.fold_crlf and self.cr_ends_line
 
     def blocks(
         self, complete_length: Callable[[bytes], int] = complete_lines_length, skip: int = 0
@@ -94,59 +157,71 @@ class TextStream:
         """Yields the text from the stream offset `skip` onwards, in non-empty blocks.
 
         `complete_length(text)` must return the length of the complete records at the start of
-        `text`. Only the last block may end with an incomplete record.
+        `text`. Only the last block may end with an incomplete record. The stream neither copies a
+        long record nor keeps a reference to it, so the reader can free it at any time.
         """
-        pending: list[bytes] = []
-        offset, pending_bytes, searched_bytes = skip, 0, 0
-        for chunk in self._chunks():
+        of_lines = complete_length is complete_lines_length
+        if of_lines and self._keeps_cr_endings:
+            complete_length = _complete_lines_length_with_cr
+        pending = _PendingText(skip)
+        searched_bytes = 0
+        for chunk in self.chunks():
             chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
-            # This fast path for lines needs no copy if a chunk consists of complete lines.
-            if complete_length is complete_lines_length and (end := complete_lines_length(chunk)):
-                is_complete = not pending_bytes and end == len(chunk)
-                text = chunk if is_complete else b"".join([*pending, memoryview(chunk)[:end]])
-                yield self._validated(Block(text, offset))
-                offset += len(text)
-                pending, pending_bytes, searched_bytes = [chunk[end:]], len(chunk) - end, 0
-                continue
-            pending.append(chunk)
-            pending_bytes += len(chunk)
-            # For linear time, an unfinished record is searched again only after it has doubled.
-            if pending_bytes < 2 * searched_bytes and pending_bytes <= MAX_RECORD_BYTES:
-                continue
-            text = b"".join(pending)
-            pending.clear()
-            end = complete_length(text)
-            if end:
-                yield self._validated(Block(text[:end], offset))
-            pending.append(text[end:])
-            offset += end
-            pending_bytes = searched_bytes = pending_bytes - end
-            if pending_bytes > MAX_RECORD_BYTES:
-                raise self.record_too_long_error(offset)
-        text = b"".join(pending)
-        end = complete_length(text)
-        for block in Block(text[:end], offset), Block(text[end:], offset + end):
-            if block.text:
-                yield self._validated(block)
+            if of_lines:
+                # The end of a line can be found without the text before it.
+                end = complete_length(chunk)
+                if end and len(pending) > self.block and not self._keeps_cr_endings:
+                    # A long line gets a block of its own.
+                    first = chunk.index(b"\n") + 1
+                    pending.append(memoryview(chunk)[:first])
+                    yield self._validated(pending.take(len(pending)))
+                    chunk, end = chunk[first:], end - first
+                if end:
+                    pending.append(chunk if end == len(chunk) else memoryview(chunk)[:end])
+                    yield self._validated(pending.take(len(pending)))
+                pending.append(chunk[end:])
+            else:
+                pending.append(chunk)
+                # For linear time, an unfinished record is searched again only after it has grown
+                # by a quarter.
+                if len(pending) < min(searched_bytes * 5 // 4, MAX_RECORD_BYTES):
+                    continue
+                if end := complete_length(pending.text):
+                    yield self._validated(pending.take(end))
+                searched_bytes = len(pending)
+            if len(pending) > MAX_RECORD_BYTES:
+                raise self.record_too_long_error(pending.offset)
+        if end := complete_length(pending.text):
+            yield self._validated(pending.take(end))
+        if len(pending):
+            yield self._validated(pending.take(len(pending)))
 
     def lines(self) -> Iterator[Block]:
         """Yields each line with its ending. This is slow, and is meant for the start of a file."""
+        ending = ANY_LINE_ENDING if self._keeps_cr_endings else re.compile(b"\n")
         for text, offset in self.blocks():
             start = 0
             while start < len(text):
-                end = text.find(b"\n", start) + 1 or len(text)
+                end = match.end() if (match := ending.search(text, start)) else len(text)
                 yield Block(text[start:end], offset + start)
                 start = end
 
     def line_at(self, offset: int) -> int:
         """Returns the file's line number, from 1, at a stream offset. It rereads the file."""
-        before = replace(self, start=0, stop=self.start)._raw_chunks() if self.start else ()
-        line = 1 + sum(chunk.count(b"\n") for chunk in before)
-        chunks = self._chunks()
+        before = replace(self, start=0, stop=self.start, finishes_line=False)
+        line = 1 + sum(
+            map(self._count_lines, _with_whole_crlf(before._raw_chunks()) if self.start else ())
+        )
+        chunks = self.chunks()
         while offset > 0 and (chunk := next(chunks, None)) is not None:
-            line += chunk.count(b"\n", 0, offset)
+            line += self._count_lines(chunk[:offset])
             offset -= len(chunk)
         return line
+
+    def _count_lines(self, text: bytes) -> int:
+        """Returns the number of line endings in text that does not end within a CRLF."""
+        lone_crs = text.count(b"\r") - text.count(b"\r\n")
+        return text.count(b"\n") + (lone_crs if lone_crs and self.cr_ends_line else 0)
 
     def error(self, offset: int, reason: str) -> InputError:
         """Returns an error that names the file and the line at a stream offset."""
@@ -187,17 +262,24 @@ class TextStream:
             raise self._decoding_error(line, f"byte {block.text[valid]:#04x}")
         return block
 
-    def _chunks(self) -> Iterator[bytes]:
-        """Yields the stream's text in chunks, with the BOM removed and CRLF folded if requested."""
-        chunks = self._decoded_chunks() if self._needs_decoding else self._raw_chunks()
-        if self.start == 0:
-            chunks = _without_bom(chunks)
-        return _with_crlf_folded(chunks) if self.fold_crlf else chunks
+    def chunks(self) -> Iterator[bytes]:
+        """Yields the stream's text in chunks, which are not validated. None ends within a CRLF."""
+        chunks = self._utf8_chunks()
+        for chunk in _with_whole_crlf(_without_bom(chunks) if self.start == 0 else chunks):
+            if self.fold_crlf and b"\r" in chunk:
+                chunk = kernel.crlf_to_lf(chunk)
+                # One LF settles "auto" without a look at the rest of the file.
+                if not (self.lone_cr == "auto" and b"\n" in chunk) and self.cr_ends_line:
+                    chunk = chunk.replace(b"\r", b"\n")
+            yield chunk
+
+    def _utf8_chunks(self) -> Iterator[bytes]:
+        return self._decoded_chunks() if self._needs_decoding else self._raw_chunks()
 
     def _decoded_chunks(self) -> Iterator[bytes]:
         """Yields the chunks converted from the file's encoding to UTF-8."""
         decoder = codecs.getincrementaldecoder(self.encoding)(self.errors)
-        lines = 0
+        lines = crs = 0
         for chunk in chain(self._raw_chunks(), [b""]):
             state = decoder.getstate()
             try:
@@ -209,10 +291,13 @@ class TextStream:
                     decoder.setstate(state)
                     valid_bytes = max(len(chunk) - len(error.object) + error.start, 0)
                     decoder.errors = "replace"
-                    lines += decoder.decode(chunk[:valid_bytes]).count("\n")
+                    valid = decoder.decode(chunk[:valid_bytes])
+                    lines, crs = lines + valid.count("\n"), crs + valid.count("\r")
                 cause = getattr(error, "reason", str(error))
-                raise self._decoding_error(self.line_at(0) + lines, cause) from None
+                line = self.line_at(0) + (lines if lines or self.lone_cr == "text" else crs)
+                raise self._decoding_error(line, cause) from None
             lines += kernel.count_records(text, b"\n", 1)[0]
+            crs += 0 if lines else text.count(b"\r")
             yield text
 
     def _raw_chunks(self) -> Iterator[bytes]:
@@ -220,19 +305,12 @@ class TextStream:
         block = min(self.block, _MAX_BLOCK_BYTES)
         codec = compression_of(self.path)
         if codec:
-            with (
-                pa.OSFile(self.path) as compressed,
-                pa.CompressedInputStream(compressed, codec) as stream,
-            ):
-                try:
-                    yield from iter(lambda: stream.read(block), b"")
-                except OSError as error:
-                    reason = f"is truncated, damaged or not {codec}: {error}"
-                    raise InputError(f"{self.path} {reason}") from None
+            yield from decompressed_chunks(self.path, codec, block)
             return
         with open(self.path, "rb", buffering=0) as file:
             stop = os.fstat(file.fileno()).st_size if self.stop is None else self.stop
             position = file.seek(self.start)
+            chunk = b"\n"
             while position < stop:
                 size = min(block, stop - position)
                 if size > 2 * _PEEK_BYTES:
@@ -244,6 +322,12 @@ class TextStream:
                     raise InputError(f"{self.path} shrank while it was being read")
                 position += len(chunk)
                 yield chunk
+            if self.finishes_line and not chunk.endswith((b"\n", b"\r")):
+                while chunk := file.read(_SEARCH_BYTES):
+                    if ending := ANY_LINE_ENDING.search(chunk):
+                        yield chunk[: ending.end()]
+                        return
+                    yield chunk
 
 
 def _without_bom(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -256,12 +340,12 @@ def _without_bom(chunks: Iterator[bytes]) -> Iterator[bytes]:
     yield from chunks
 
 
-def _with_crlf_folded(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Replaces CRLF with LF. A CR at the end of a chunk is carried over to the next chunk."""
+def _with_whole_crlf(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Carries a CR at the end of a chunk over to the next chunk, which may start with its LF."""
     carry = b""
     for chunk in chunks:
         chunk, carry = carry + chunk, b""
         if chunk.endswith(b"\r"):
             chunk, carry = chunk[:-1], b"\r"
-        yield kernel.crlf_to_lf(chunk) if b"\r" in chunk else chunk
+        yield chunk
     yield carry

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from mrgraph._kernels import text as kernel
@@ -11,8 +12,8 @@ from mrgraph.data.columns import from_buffers
 from mrgraph.errors import Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
-from mrgraph.runtime.io.sources.encoded import EncodedSource, position_after_lines
-from mrgraph.runtime.io.sources.stream import complete_lines_length
+from mrgraph.runtime.io.sources.encoded import EncodedSource
+from mrgraph.runtime.io.sources.stream import LoneCr, complete_lines_length
 
 
 @frozen
@@ -31,6 +32,11 @@ class TextSource(EncodedSource):
         return "\r" not in self.delimiter
 
     @property
+    def lone_cr(self) -> LoneCr:
+        # In a file with LF endings, a CR belongs to its line, as in the log of a progress bar.
+        return "auto" if self.fold_crlf and "\n" in self.delimiter else "text"
+
+    @property
     def needs_earlier_ranges(self) -> bool:
         return self.lines_per_record > 1
 
@@ -45,11 +51,11 @@ class TextSource(EncodedSource):
         lines, record_lines = sum(earlier), self.lines_per_record
         if earlier:
             part = part._replace(
-                start=position_after_lines(part.path, part.start, -lines % record_lines)
+                start=self.position_after_lines(part.path, part.start, -lines % record_lines)
             )
         if own is not None:
             part = part._replace(
-                stop=position_after_lines(part.path, part.stop, -(lines + own) % record_lines)
+                stop=self.position_after_lines(part.path, part.stop, -(lines + own) % record_lines)
             )
         return part
 
@@ -68,8 +74,24 @@ class TextSource(EncodedSource):
                     raise stream.error(
                         offset, Message(f"{reason} (", Option("lines_per_record"), ")")
                     )
-            offsets, joined = kernel.split_records(text, self.terminator, record_lines)
+            start = 0
+            if len(text) > 2 * request.block:
+                # The first record is longer than a block, so it is used in place and not copied.
+                end = self._first_record_length(text)
+                offsets, start = np.array([0, end], np.int32), end + len(self.terminator)
+                yield Batch.of_records(from_buffers(pa.string(), 1, offsets, text))
+            rest = memoryview(text)[start:]
+            offsets, joined = kernel.split_records(rest, self.terminator, record_lines)
+            del text, rest
             yield Batch.of_records(from_buffers(pa.string(), len(offsets) - 1, offsets, joined))
+
+    def _first_record_length(self, text: bytes) -> int:
+        """Returns the length of the first record, without its terminator."""
+        end = -len(self.terminator)
+        for _ in range(self.lines_per_record):
+            if (end := text.find(self.terminator, end + len(self.terminator))) < 0:
+                return len(text)
+        return end
 
     def _complete_records_length(self, text: bytes) -> int:
         """Returns the length of the complete records at the start of the text."""
