@@ -4,9 +4,8 @@ A column that is an Arrow array is called native. Nothing here calls `pyarrow.ar
 changes the types of values and imports pandas.
 """
 
-import sys
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph._kernels import columns as kernel
+from mrgraph.data.sizes import list_size, object_size as object_size
 
 Column: TypeAlias = "pa.Array | list[Any]"
 # An array of row indices or group numbers. NO_ROW marks a missing entry.
@@ -23,11 +23,6 @@ NO_ROW = 0xFFFFFFFF
 _BYTE_WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
 # The kernels also use the system allocator, so they and Arrow can reuse each other's freed memory.
 _MEMORY_POOL = pa.system_memory_pool()
-# Size estimates measure this many objects per column, members per large container, and levels of
-# nesting.
-_SAMPLED_OBJECTS = 16
-_SAMPLED_MEMBERS = 4
-_SAMPLED_DEPTH = 4
 
 
 def from_buffers(type: pa.DataType, length: int, *buffers: Any) -> pa.Array:
@@ -102,32 +97,9 @@ def concat(columns: Sequence[Column]) -> Column:
 
 
 def size_of(column: Column) -> int:
-    """Returns a column's size in bytes. For Python objects, it is estimated from a sample."""
+    """Returns a column's size in bytes. For Python objects, it is an estimate."""
     if not isinstance(column, list):
         # Computing the size from the width is much faster than Arrow's `nbytes`.
         width = _BYTE_WIDTHS.get(column.type.id)
         return width * len(column) if width else int(column.nbytes)
-    sample = column[:: len(column) // _SAMPLED_OBJECTS + 1]
-    return len(column) * (8 + sum(map(object_size, sample)) // max(len(sample), 1))
-
-
-def object_size(value: Any, depth: int = _SAMPLED_DEPTH) -> int:
-    """Estimates the size in bytes of a value and its members, in bounded time."""
-    if isinstance(value, np.ndarray | memoryview | pa.Array | pa.RecordBatch | pa.Table):
-        return 128 + int(value.nbytes)
-    size = sys.getsizeof(value)
-    if isinstance(value, str | int | float | bytes) or depth == 0:
-        return size
-    if isinstance(value, dict):
-        members: Any = value.items()
-    elif isinstance(value, tuple | list | set | frozenset):
-        members = value
-    elif hasattr(value, "__dict__") and not callable(value):
-        members = vars(value).values()
-    else:
-        members = [getattr(value, name, None) for name in getattr(value, "__slots__", ())]
-    # A small container is measured in full, because its members often differ in kind, as the fields
-    # of a tuple do.
-    sample_count = len(members) if len(members) <= _SAMPLED_OBJECTS else _SAMPLED_MEMBERS
-    sample_bytes = sum(object_size(member, depth - 1) for member in islice(members, sample_count))
-    return size + sample_bytes * len(members) // max(sample_count, 1)
+    return list_size(column)

@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from mrgraph._kernels.columns import apply_and_unzip
 from mrgraph._kernels.text import split_words
 from mrgraph.data import columns, rows, tables
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
@@ -65,20 +64,15 @@ class Map(Operator[physical.Map]):
         sizer = BatchSizer(self.env.batch_bytes)
         next_step = next(iter(self.op.steps[index + 1 : index + 2]), None)
 
-        # User functions are called in comprehensions, because the built-in `map` would mistake a
-        # StopIteration that they raise for the end of the input.
-        def over_records(fn: Callable[[list[Any]], list[Any]]) -> Transform:
-            return lambda batch: map(Batch.of_records, sizer.apply(fn, batch.records()))
-
         match step:
             case logical.Apply(fn=fn) if isinstance(next_step, logical.AsPairs):
                 return lambda batch: _apply_to_pairs(fn, batch, sizer)
             case logical.Apply(fn=fn):
-                return over_records(lambda records: [fn(record) for record in records])
+                return lambda batch: map(Batch.of_records, sizer.map(fn, batch.records()))
             case logical.StarApply(fn=fn):
-                return over_records(lambda records: [fn(*record) for record in records])
+                return lambda batch: map(Batch.of_records, sizer.starmap(fn, batch.records()))
             case logical.FilterRecords(fn=fn):
-                return over_records(lambda records: [record for record in records if fn(record)])
+                return lambda batch: map(Batch.of_records, sizer.filter(fn, batch.records()))
             case logical.FlatApply(fn=fn):
                 return lambda batch: _flat_apply(fn, batch, sizer)
             case logical.SplitWords():
@@ -154,11 +148,8 @@ def _as_key_and_value(column: columns.Column) -> Batch:
 
 def _apply_to_pairs(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
     """Applies a function that returns pairs, and puts them directly in key and value columns."""
-    keys: list[Any] = []
-    for values in sizer.apply(lambda chunk: apply_and_unzip(fn, chunk, keys), batch.records()):
-        pairs = Batch({KEY: keys.copy(), VALUE: values}).packed()
-        keys.clear()
-        yield pairs
+    for keys, values in sizer.map_to_pairs(fn, batch.records()):
+        yield Batch({KEY: keys, VALUE: values}).packed()
 
 
 def _flat_apply(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> Iterable[Batch]:
@@ -181,9 +172,7 @@ def _map_column(
 ) -> Iterator[Batch]:
     """Yields the pairs with the column `target` set to `fn` of each value in `source`."""
     start = 0
-    for results in sizer.apply(
-        lambda chunk: [fn(v) for v in chunk], columns.to_list(pairs[source])
-    ):
+    for results in sizer.map(fn, columns.to_list(pairs[source])):
         part = pairs.slice(start, start + len(results))
         yield Batch(part.columns | {target: results}).packed()
         start += len(results)
