@@ -5,7 +5,6 @@ Tuning prevents that, but it affects the whole process and cannot be undone. It 
 change the memory use of a simulation or a notebook that only calls mrgraph.
 """
 
-import os
 import sys
 
 from mrgraph.runtime.launch import launcher
@@ -33,7 +32,7 @@ def _is_launched_script() -> bool:
     # A notebook kernel inherits the launcher's variables if srun started its server.
     if launcher.is_child() or "ipykernel" in sys.modules:
         return False
-    return launcher.read_launch(os.environ) is not None
+    return launcher.task_launch() is not None
 
 
 def _is_mpi_loaded() -> bool:

@@ -3,10 +3,14 @@
 A rank that exits or crashes enters the *exit barrier*, a last collective call. The barrier also
 matches any other collective call of mrgraph, so the rank learns whether the others are exiting too.
 If they are not, it aborts the job. `transport.groups` implements the barrier.
+
+Other ranks may be waiting for this one in MPI_Init, so even a rank that has not used MPI starts it.
 """
 
 import atexit
 import contextlib
+import functools
+import io
 import math
 import os
 import sys
@@ -16,11 +20,13 @@ from types import TracebackType
 from typing import NamedTuple, NoReturn, Protocol
 
 from mrgraph.errors import TaskError
-from mrgraph.runtime.launch import launcher
+from mrgraph.runtime.launch import launcher, mpi_start, processes
 from mrgraph.runtime.launch.signals import Terminated
 
 # The grace period lets other ranks remove their staged files, and the launcher forward output.
 _GRACE_SECONDS = 1.0
+# A rank that has crashed waits this long for the others to start MPI, so that one can report.
+_START_SECONDS = 3.0
 
 
 class ExitOutcome(NamedTuple):
@@ -70,7 +76,7 @@ def install_hooks(rank: int, start_mpi: Callable[[], object], exit_barrier: Exit
                     _print_error(f"uncaught exception on rank {rank}")
                 previous_hook(kind, error, trace)
 
-        if launcher.is_child() or _is_exiting:
+        if _is_exiting or not _is_rank():
             previous_hook(kind, error, trace)
         else:
             _exit_after_crash(rank, report, on_all_ranks=isinstance(error, TaskError))
@@ -85,14 +91,13 @@ def wait_for_all_to_exit(*, finalizing: bool = False) -> None:
     `finalizing` means that the program is calling MPI_Finalize itself.
     """
     global _is_exiting
-    mpi = sys.modules.get("mpi4py.MPI")
-    if _is_exiting or launcher.is_child() or (mpi and mpi.Is_finalized()):
+    if _is_exiting or not _is_rank() or _has_mpi_ended():
         return
     _is_exiting = True
+    _flush_output()
     try:
-        # Other ranks may be waiting in MPI_Init, so even a rank that never used MPI starts it.
-        _start_mpi()
-        _flush_output()
+        if mpi_start.is_impossible() or not _join_other_ranks():
+            return
         outcome = _exit_barrier(crashed=False, timeout=math.inf, finalizing=finalizing)
     except BaseException as error:
         _print_error(f"rank {_rank} could not coordinate its exit with the other ranks: {error!r}")
@@ -109,10 +114,8 @@ def report_fatal_error(report: Callable[[], None]) -> None:
 
     The caller must exit afterwards. If other ranks are not exiting too, this aborts the job.
     """
-    if _rank is None:
+    if _rank is None or not _is_rank():
         return report()
-    with contextlib.suppress(Exception):  # The error may be that MPI cannot start.
-        _start_mpi()
     return _exit_after_crash(_rank, report, on_all_ranks=True)
 
 
@@ -131,7 +134,18 @@ def _exit_after_crash(rank: int, report: Callable[[], None], *, on_all_ranks: bo
     try:
         if not rank:
             report()
-        if launcher.mpi_is_running():
+        pending_report = ""
+        if rank and not launcher.mpi_is_running():
+            # If MPI does not start in time, another process must print the report.
+            with contextlib.redirect_stderr(io.StringIO()) as text:
+                report()
+            pending_report = text.getvalue()
+            report = functools.partial(print, pending_report, end="", file=sys.stderr)
+        if not _has_mpi_ended():
+            if not _join_other_ranks(delay + _START_SECONDS, pending_report):
+                if rank:
+                    report()
+                return
             outcome = _exit_barrier(crashed=True, timeout=max(delay, 2 * _GRACE_SECONDS))
             if outcome.all_exiting:
                 if rank and outcome.should_report:
@@ -144,6 +158,39 @@ def _exit_after_crash(rank: int, report: Callable[[], None], *, on_all_ranks: bo
     except BaseException as error:
         _print_error(f"rank {rank} could not coordinate its exit with the other ranks: {error!r}")
     _abort()
+
+
+def _join_other_ranks(timeout: float | None = None, report: str | None = None) -> bool:
+    """Starts MPI if necessary. Returns False if it cannot connect this rank to any other.
+
+    No rank is then waiting for this one, which is free to exit. See `mpi_start.watched` for the
+    arguments.
+    """
+    try:
+        with mpi_start.watched(timeout, report):
+            _start_mpi()
+    except Exception:
+        # Either there is no MPI library, or it does not belong to the launcher.
+        if launcher.mpi_is_running() and sys.modules["mpi4py.MPI"].COMM_WORLD.size > 1:
+            raise
+        return False
+    return True
+
+
+def _is_rank() -> bool:
+    """Returns whether the other ranks may wait for this process.
+
+    MPI starts only once in a task. Until this process starts it, it is left to any Python program
+    that ran this one.
+    """
+    if launcher.is_child():
+        return False
+    return "mpi4py.MPI" in sys.modules or not processes.has_python_ancestor()
+
+
+def _has_mpi_ended() -> bool:
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi is not None and mpi.Is_finalized()
 
 
 def _print_error(message: str) -> None:

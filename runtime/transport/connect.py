@@ -8,9 +8,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mrgraph.runtime.launch import allocator, launcher
+from mrgraph.runtime.launch import allocator, launcher, mpi_start
 from mrgraph.runtime.transport.base import Transport
 from mrgraph.runtime.transport.local import LocalTransport
+
+# Starting MPI can take far longer than any later wait for other ranks.
+_MIN_START_TIMEOUT_SECONDS = 60.0
 
 
 def connect(comm: Any = None, timeout: float | None = None) -> Transport:
@@ -22,9 +25,10 @@ def connect(comm: Any = None, timeout: float | None = None) -> Transport:
     allocator.tune_malloc_if_owned()
     if comm is None and not _may_have_peers():
         return LocalTransport()
-    from mrgraph.runtime.transport import groups, mpi
+    with mpi_start.watched(timeout and max(timeout, _MIN_START_TIMEOUT_SECONDS)):
+        from mrgraph.runtime.transport import groups, mpi
 
-    group = groups.world_group() if comm is None else groups.group_for(comm, timeout)
+        group = groups.world_group() if comm is None else groups.group_for(comm, timeout)
     return mpi.MpiTransport(group, timeout) if group.size > 1 else LocalTransport()
 
 

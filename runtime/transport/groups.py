@@ -102,7 +102,11 @@ def exit_barrier(*, crashed: bool, timeout: float, finalizing: bool = False) -> 
 def _check_launch() -> None:
     """Raises if MPI and the launcher disagree on the job's size, as mismatched ones do."""
     launch, comm = launcher.current_launch(), MPI.COMM_WORLD
-    if launch and (launch.rank >= comm.size or launch.size not in (None, comm.size)):
+    if launch and (
+        launch.rank >= comm.size
+        or launch.size not in (None, comm.size)
+        or (comm.size == 1 and launcher.has_other_tasks(launch))
+    ):
         raise MrgraphError(
             f"{launch.launcher} started {launch.size or 'several'} processes, but the MPI library "
             f"loaded, {library()}, counts {comm.size}. Use the launcher that belongs to this "
