@@ -24,6 +24,8 @@ class Environment:
     run_id: str = ""
     # The host number of each rank.
     hosts: tuple[int, ...] = (0,)
+    # The ids of the users' partitioners that must give a key the same owner on every rank.
+    required_partitioners: frozenset[int] = frozenset()
     # The operators that chose at run time not to keep the partitioning that the plan expects.
     broke_partitioning: set[Op] = field(default_factory=set)
     # A counter. Operators are constructed in the plan's order, so a number that a constructor draws

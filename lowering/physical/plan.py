@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from mrgraph.ir.identity import digest
 from mrgraph.lowering.cost.model import StepCost
-from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.physical.exchange import Buffer
+from mrgraph.lowering.physical.op import Op, StreamingOp
 
 
 class Superstep(NamedTuple):
@@ -31,6 +32,20 @@ class Plan(NamedTuple):
     def ops(self) -> Iterator[Op]:
         """Yields every operator. Its position in this order is its number on every rank."""
         return (op for superstep in self.supersteps for op in superstep.ops)
+
+    def required_partitioners(self) -> frozenset[int]:
+        """Returns the ids of the users' partitioners on which a result may depend.
+
+        A partitioner whose rows only stream on merely spreads them, so it may choose any rank.
+        """
+        return frozenset(
+            id(source.layout.partitioning.partitioner)
+            for op in self.ops()
+            for port, source in enumerate(self.inputs[op])
+            if source.layout.partitioning
+            and source.layout.partitioning.partitioner
+            and (not isinstance(op, StreamingOp | Buffer) or op.needs(port).partitioning)
+        )
 
     def digest(self) -> int:
         """Returns a hash of the plan's structure, with which ranks check that their plans match."""

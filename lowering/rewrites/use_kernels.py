@@ -34,7 +34,7 @@ def _with_kernel(node: Node, original: Node) -> Node:
             | CombineAll(aggregates=((name, Fold() as fold),))
         ):
             for function, kernel in _FOLD_KERNELS:
-                if fold.fn is function:
+                if fold.fn is function and not fold.key:
                     fold = replace(fold, kernel=kernel)
                     return node.replace(aggregates=((name, fold),))
     return node

@@ -28,6 +28,9 @@ class Select(StreamingOp):
     def label(self) -> str:
         return f"select with {function_name(self.selector)}"
 
+    def needs(self, port: int) -> Layout:
+        return Layout(self.inputs[0].layout.partitioning)
+
 
 @frozen
 class FirstKeys(Op):

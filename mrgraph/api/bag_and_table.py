@@ -7,7 +7,6 @@ its methods except `to_bag` from `table_verbs.py`.
 from __future__ import annotations
 
 import builtins
-import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -269,14 +268,14 @@ class Bag(Collection[list[T]], Generic[T]):
 
         With `key`, it compares `key(record)`. Computing it raises ValueError if the Bag is empty.
         """
-        return self._fold(functools.partial(builtins.min, key=key) if key else builtins.min, "min")
+        return self._fold(builtins.min, "min", key=key)
 
     def max(self, key: Callable[[T], Any] | None = None) -> Delayed[T]:
         """Returns the largest record, as a lazy value.
 
         With `key`, it compares `key(record)`. Computing it raises ValueError if the Bag is empty.
         """
-        return self._fold(functools.partial(builtins.max, key=key) if key else builtins.max, "max")
+        return self._fold(builtins.max, "max", key=key)
 
     def fold(
         self,
@@ -301,10 +300,12 @@ class Bag(Collection[list[T]], Generic[T]):
             steps.mapped(self._node, steps.AsItems(origin=origin)), fold, origin, initial
         )
 
-    def _fold(self, fn: Callable[..., Any], verb: str, default: Any = _NO_DEFAULT) -> Delayed[Any]:
+    def _fold(
+        self, fn: Callable[..., Any], verb: str, default: Any = _NO_DEFAULT, key: Any = None
+    ) -> Delayed[Any]:
         origin = caller_origin(verb)
         items = steps.mapped(self._node, steps.AsItems(origin=origin))
-        return _aggregate_all(items, Fold(column=ITEM, fn=fn), origin, default)
+        return _aggregate_all(items, Fold(column=ITEM, fn=fn, key=key), origin, default)
 
     def to_text(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
         """Collective. Writes `str(record)` as one line per record to files in a new folder.

@@ -14,15 +14,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mrgraph.data import wire
-from mrgraph.driver.fingerprint import fingerprint
 from mrgraph.driver.handle import Broadcast
 from mrgraph.driver.machine_file import load_machine
 from mrgraph.driver.metadata import collect_metadata
 from mrgraph.driver.record import Run
+from mrgraph.driver.replicas import with_equal_constants, with_equal_sources
+from mrgraph.driver.warn import warn
 from mrgraph.errors import MrgraphError
+from mrgraph.ir.constants import constants_by_node
 from mrgraph.ir.identity import structure_digest
 from mrgraph.ir.node import Node, post_order
-from mrgraph.ir.scan import Scan
 from mrgraph.ir.sources import NodeWithMetadata
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.cost.machine import Machine
@@ -56,6 +57,8 @@ class Engine:
         self.rank, self.size = transport.rank, transport.size
         # An optional callback, which is called after each successful run.
         self.observe: Callable[[Plan, Measures], None] | None = None
+        # Whether each rank builds its own graph. Ranks that are sent one graph need not compare it.
+        self.compares_graphs = self.size > 1
         self._history = History()
         self._progress = Progress(settings.progress if self.rank == 0 else False)
         self._running = False
@@ -94,11 +97,11 @@ class Engine:
     def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
         """Collective. Runs the graph, and returns the result of each sink."""
         self._check_not_running(operation)
-        sinks = simplify(sinks)
+        simplified = simplify(sinks)
         self._running = True
         try:
             with signals_as_exceptions(), deferred_signals:
-                self.transport.open(operation, structure_digest(sinks))
+                sinks = self._open_run(operation, sinks, simplified)
                 start = perf_counter()
                 plan, env = self._prepare(sinks)
                 executor = Executor(plan, self.transport, env, perf_counter() - start)
@@ -111,6 +114,7 @@ class Engine:
         self._history = self._history.with_entry(entry)
         if self.observe:
             self.observe(plan, measures)
+        warn(measures.warnings, self.rank)
         return outcome.results
 
     def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:
@@ -178,6 +182,16 @@ class Engine:
         """Collective. Closes the transport."""
         self.transport.close()
 
+    def _open_run(
+        self, operation: str, sinks: Sequence[Node], simplified: Sequence[Node]
+    ) -> Sequence[Node]:
+        """Collective. Opens a run, and returns a simplified graph that is the same on all ranks."""
+        constants = constants_by_node(sinks) if self.compares_graphs else {}
+        self.transport.open(operation, structure_digest(simplified, bool(constants)))
+        if constants and (chosen := with_equal_constants(self, sinks, constants)) is not sinks:
+            simplified = simplify(chosen)
+        return with_equal_sources(self, simplified) if self.compares_graphs else simplified
+
     def _prepare(self, sinks: Sequence[Node]) -> tuple[Plan, Environment]:
         """Collective. Returns the plan and this rank's environment. Needs an open operation."""
         try:
@@ -194,6 +208,7 @@ class Engine:
             context.buffer,
             run_id,
             context.hosts,
+            plan.required_partitioners(),
         )
         return plan, env
 
@@ -207,30 +222,17 @@ class Engine:
     def _agree_on_context(self, sinks: Sequence[Node]) -> tuple[str, PlanningContext]:
         """Collective. Returns a new run id and rank 0's planning context.
 
-        All ranks use rank 0's view of the files and settings, or raise its error. A rank also
-        raises if its copy of a replicated source differs from rank 0's.
+        All ranks use rank 0's view of the files and settings, or raise its error.
         """
         nodes = _nodes_with_metadata(sinks)
-        replicated = _replicated_scans(sinks) if self.size > 1 else []
-        fingerprints = list(map(fingerprint, replicated))
 
-        def collect() -> tuple[str, PlanningContext, list[Any], list[int]]:
+        def collect() -> tuple[str, PlanningContext, list[Any]]:
             context = self._planning_context(nodes)
             # Nodes compare by identity, so the metadata is sent as a list in the order of `nodes`.
             metadata = list(context.metadata.values())
-            return os.urandom(8).hex(), context._replace(metadata={}), metadata, fingerprints
+            return os.urandom(8).hex(), context._replace(metadata={}), metadata
 
-        run_id, context, metadata, rank_0_fingerprints = self._call_on_rank_0(collect)
-        for node, local, expected in zip(
-            replicated, fingerprints, rank_0_fingerprints, strict=True
-        ):
-            if local != expected:
-                raise ValueError(
-                    f"{node.origin.verb} at {node.origin.place} has other data on rank {self.rank}"
-                    " than on rank 0, or the same data in a different order. Sort values that come"
-                    " from a set or a folder listing, and seed random number generators. For each"
-                    " rank's own data, use from_local or from_local_table"
-                )
+        run_id, context, metadata = self._call_on_rank_0(collect)
         return run_id, context._replace(metadata=dict(zip(nodes, metadata, strict=True)))
 
     def _call_on_rank_0(self, action: Callable[[], T]) -> T:
@@ -264,12 +266,3 @@ def _encode_for_sharing(value: Any) -> list[memoryview]:
 
 def _nodes_with_metadata(sinks: Sequence[Node]) -> list[NodeWithMetadata]:
     return [node for node in post_order(sinks) if isinstance(node, NodeWithMetadata)]
-
-
-def _replicated_scans(sinks: Sequence[Node]) -> list[Scan]:
-    """Returns the scans of in-memory data, of which every rank must have the same copy."""
-    return [
-        node
-        for node in post_order(sinks)
-        if isinstance(node, Scan) and node.source.replicated_data()
-    ]

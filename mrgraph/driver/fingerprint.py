@@ -1,79 +1,107 @@
-"""Fingerprints an in-memory source, to check cheaply that all ranks hold the same copy of it.
+"""Fingerprints data in memory, so that ranks can compare their copies without sending them.
 
-A fingerprint is a digest of a small sample of the values, so it can miss a difference.
+A fingerprint is a checksum of the data's pickle, and so covers every value. Equal fingerprints mean
+equal data. Equal data can still pickle differently, for example if a dict is in another order.
 """
 
-import dataclasses
-from collections.abc import Sequence
-from pathlib import PurePath
+import contextlib
+import pickle
+import re
+import types
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from mrgraph.ir.identity import digest
-from mrgraph.ir.scan import Scan
+from mrgraph._kernels import checksum
 
-_MAX_SAMPLES = 16
-_MAX_MEMBERS = 8
-_MAX_DICT_KEYS = 16
-_MAX_DEPTH = 3
+# Values are pickled in slices, which bounds the pickler's memo and any copy of a strided array.
+_SLICE_LENGTH = 1 << 16
+_ADDRESS = re.compile(r"0x[0-9a-f]+")
 
 
-def fingerprint(node: Scan) -> int:
-    """Returns a digest of a sample of the scan's replicated data.
+class _ChecksumFile:
+    """A file that keeps only a checksum of what is written to it."""
 
-    Equal data gives equal digests. Random or reordered data most likely gives different ones.
-    """
-    columns = node.source.replicated_data()
-    return digest(
-        [[_normalize(value, _MAX_DEPTH) for value in _sample(column)] for column in columns]
-    )
+    def __init__(self) -> None:
+        self.checksum = 0
 
-
-def _sample(values: Sequence[Any]) -> list[Any]:
-    """Returns up to `_MAX_SAMPLES` evenly spaced values."""
-    return [values[index] for index in range(0, len(values), len(values) // _MAX_SAMPLES + 1)]
+    def write(self, data: Any) -> None:
+        self.checksum = checksum.update(self.checksum, pickle.PickleBuffer(data).raw())
 
 
-def _normalize(value: Any, depth: int) -> Any:
-    """Reduces a value to a small form that is the same in every process.
+class _Pickler(pickle.Pickler):
+    """Pickles any value, by describing the parts that have no pickle. It is never unpickled."""
 
-    Anything whose representation may differ between processes, although its meaning does not, is
-    left out.
-    """
-    if isinstance(value, pa.Scalar):
-        arrow_type = value.type
-        value = (
-            None
-            if pa.types.is_temporal(arrow_type) or pa.types.is_nested(arrow_type)
-            else value.as_py()
-        )
-    if isinstance(value, np.generic):
-        value = value.item()
-    if type(value) in (str, bytes):
-        return value[:64], value[-64:]
-    if type(value) is float:
-        return f"{value:.5g}"  # Hosts may round differently.
-    if type(value) in (int, bool):
-        return hash(value)
-    if isinstance(value, PurePath):
-        return str(value)
-    return [_normalize(member, depth - 1) for member in _members(value)] if depth else None
+    def reducer_override(self, value: Any) -> Any:
+        if value is _description:
+            return NotImplemented
+        if isinstance(value, type):
+            return _description, (value.__module__, value.__qualname__)
+        if isinstance(value, types.FunctionType):
+            # These are the state, so that a function that refers to itself is pickled only once.
+            captured = (value.__closure__, value.__defaults__, value.__kwdefaults__)
+            line = value.__code__.co_firstlineno
+            return _description, (value.__module__, value.__qualname__, line), captured
+        if isinstance(value, types.BuiltinFunctionType):
+            return NotImplemented
+        try:
+            if isinstance(value, types.CellType):
+                return _description, (), [value.cell_contents]
+            reduced = value.__reduce_ex__(5)
+        except Exception:
+            return _description, (_ADDRESS.sub("", repr(value)),)
+        if isinstance(reduced, str):
+            return _description, (reduced,)
+        # The pickler would insist on a real class after some constructors, such as `__newobj__`.
+        return _description, (reduced[0], *reduced[1]), *reduced[2:5]
 
 
-def _members(value: Any) -> Sequence[Any]:
-    """Returns the members of a container that count towards the fingerprint."""
-    if isinstance(value, tuple | list):
-        return value[:_MAX_MEMBERS]
-    if type(value) is np.ndarray:
-        return list(value.flat[:_MAX_MEMBERS])
-    if (
-        type(value) is dict
-        and len(value) <= _MAX_DICT_KEYS
-        and all(type(key) is str for key in value)
-    ):
-        return [value[key] for key in sorted(value)]
-    if dataclasses.is_dataclass(value):
-        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    return ()
+class _SetSortingPickler(_Pickler):
+    """Also sorts sets, whose order differs between processes. This costs a call for each value."""
+
+    def persistent_id(self, value: Any) -> Any:
+        if type(value) in (set, frozenset):
+            with contextlib.suppress(TypeError):
+                return sorted(value)
+            return sorted(fingerprint([[member]], sort_sets=True) for member in value)
+        return None
+
+
+def _description(*parts: Any) -> None:
+    """Stands for a constructor in the pickles of `_Pickler`. It is never called."""
+
+
+def fingerprint(sequences: Sequence[Sequence[Any]], sort_sets: bool = False) -> int:
+    """Returns a 64-bit checksum of lists, ranges, NumPy arrays or Arrow arrays. It never raises."""
+    file = _ChecksumFile()
+    pickler_class = _SetSortingPickler if sort_sets else _Pickler
+
+    def dump(value: Any) -> None:
+        # The callback returns None, so each buffer goes to the checksum without a copy.
+        pickler_class(file, 5, buffer_callback=file.write).dump(value)
+
+    for piece in chain.from_iterable(map(_pieces, sequences)):
+        try:
+            dump(piece)
+        except Exception:
+            # A value that fails, perhaps because it is nested too deeply, must not hide the others.
+            for value in piece:
+                with contextlib.suppress(Exception):
+                    dump(value)
+    return file.checksum
+
+
+def _pieces(values: Any) -> Iterable[Any]:
+    """Returns the values to pickle for one sequence."""
+    if isinstance(values, np.memmap) and values.mode == "r" and values.filename:
+        # No rank has a copy of its own, and none should read the whole file.
+        mapping: Any = values
+        while isinstance(mapping.base, np.ndarray):
+            mapping = mapping.base
+        start = mapping.offset + values.ctypes.data - mapping.ctypes.data
+        return [(str(values.filename), start, values.shape, values.strides, values.dtype)]
+    if isinstance(values, list | np.ndarray):
+        return (values[n : n + _SLICE_LENGTH] for n in range(0, len(values), _SLICE_LENGTH))
+    return [values]

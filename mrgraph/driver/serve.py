@@ -7,6 +7,7 @@ this module with its arguments, which every rank calls. A rank exits when its co
 import contextlib
 import importlib
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from mrgraph.data import wire
 from mrgraph.driver import shipping
 from mrgraph.driver.current import connect_engine, current_engine, open_engines
 from mrgraph.driver.handle import Broadcast
+from mrgraph.driver.warn import MrgraphWarning
 from mrgraph.errors import CollectiveError
 from mrgraph.ir.node import Node
 from mrgraph.ir.persist import Persist, PersistedHandle
@@ -105,12 +107,16 @@ def main() -> None:
     """Serves requests on this rank. `sys.argv[1]` is the address of the client's socket."""
     allocator.tune_malloc_if_owned(entry_point=True)
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    # The client issues each run's warnings, under its own filters.
+    warnings.simplefilter("ignore", MrgraphWarning)
     _Server(sys.argv[1]).serve()
 
 
 def configure(settings: Settings) -> None:
     """Opens a context with the client's settings, for all later requests."""
-    open_engines.append(connect_engine(None, settings))
+    engine = connect_engine(None, settings)
+    engine.compares_graphs = False
+    open_engines.append(engine)
 
 
 def run(sinks: Sequence[Node], operation: str, partitioners: list[Callable[..., int]]) -> RunResult:

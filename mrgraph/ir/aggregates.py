@@ -10,6 +10,7 @@ from mrgraph.functions import aggregates as kernels
 from mrgraph.functions.accumulators import custom, folds
 from mrgraph.functions.accumulators.base import Accumulator
 from mrgraph.functions.accumulators.deferred import Deferred
+from mrgraph.functions.accumulators.extreme_fold import ExtremeFold
 from mrgraph.functions.aggregates import AggregateFunction, decimals_as_floats, kernel_type
 from mrgraph.ir.node import frozen, function_name
 
@@ -106,11 +107,15 @@ class Fold(Aggregation):
     fn: Callable[[Any, Any], Any]
     # The built-in aggregate that may run in place of `fn`, on the native values that allow it.
     kernel: folds.Kernel | None = None
+    # The `key=` of `fn`, if that is the built-in `min` or `max`.
+    key: Callable[[Any], Any] | None = None
 
     def label(self) -> str:
         return function_name(self.fn) + (" (kernel)" if self.kernel else "")
 
     def accumulator(self, garbage: int) -> Accumulator:
+        if self.fn is min or self.fn is max:
+            return ExtremeFold(self.fn, self.key, self.kernel, garbage)
         return folds.Fold(self.fn, self.kernel, garbage)
 
 

@@ -22,7 +22,7 @@ _NON_PARAMETER_FIELDS = ("inputs", "origin", "metadata")
 
 
 @functools.cache
-def _parameter_names(cls: type) -> tuple[str, ...] | None:
+def parameter_names(cls: type) -> tuple[str, ...] | None:
     """Returns the parameter fields of one of mrgraph's dataclasses, or None for any other class.
 
     A user's dataclass is opaque, like any other object of the user's.
@@ -56,7 +56,7 @@ def _flatten(
         elif isinstance(value, _TYPES_WITH_IDENTITY):
             flat.append(f"{cls.__module__}.{cls.__qualname__}")
             stack.append(value.identity())
-        elif isinstance(value, opaque_types) or (names := _parameter_names(cls)) is None:
+        elif isinstance(value, opaque_types) or (names := parameter_names(cls)) is None:
             flat.append(opaque_key(value))
         elif id(value) in first_visit:
             flat.append(("again", first_visit[id(value)]))
@@ -79,7 +79,8 @@ def sharing_key(node: Node) -> Hashable:
 def structure_digest(roots: Sequence[Node], *extra: Any) -> int:
     """Returns a hash of a graph's structure, which is equal on ranks that built the same graph.
 
-    Functions, data and literals are left out, because they may differ between ranks.
+    Functions, data and the constants of expressions are left out, because they may differ between
+    ranks. `driver/replicas.py` compares those that must not.
     """
 
     def opaque_key(value: Any) -> Hashable:

@@ -7,6 +7,7 @@ passes the batches that arrive to `receive`.
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from mrgraph.data import wire
 from mrgraph.data.batch import Batch, Coalescer
 from mrgraph.lowering.physical import exchange as physical
+from mrgraph.runtime.algorithms.partitioner_check import PartitionerCheck, is_check
 from mrgraph.runtime.algorithms.shuffling import (
     TARGET_FRAME_BYTES,
     owner_ranks,
@@ -44,6 +46,10 @@ class Exchange(Operator[physical.Exchange]):
         # If true, rows go only to the first rank of each host, which shares them with the host's
         # other ranks.
         self.shares_within_host = op.shared and env.ranks > 1 and len(set(env.hosts)) < env.ranks
+        self._check: PartitionerCheck | None = None
+        partitioning = op.layout.partitioning
+        if partitioning and id(partitioning.partitioner) in env.required_partitioners:
+            self._check = PartitionerCheck(partitioning, env.rank, env.ranks)
 
     @property
     def _already_partitioned(self) -> bool:
@@ -87,7 +93,7 @@ class Exchange(Operator[physical.Exchange]):
         """Yields the batches split up and addressed, and records which ranks they go to."""
         for batch in batches:
             for part in self._route(batch):
-                self._sent_to.update(part.destinations)
+                self._sent_to.update(() if is_check(part) else part.destinations)
                 yield part
 
     def _route(self, batch: Batch) -> Iterable[Batch]:
@@ -97,13 +103,18 @@ class Exchange(Operator[physical.Exchange]):
         assert partitioning
         if ranks == 1 and not partitioning.partitioner:
             return [batch.addressed((0,))]
-        return scatter(batch, owner_ranks(batch, partitioning, ranks), ranks)
+        owners = owner_ranks(batch, partitioning, ranks)
+        checks = self._check.requests(batch, owners) if self._check and ranks > 1 else ()
+        return chain(checks, scatter(batch, owners, ranks))
 
     def receive(self, source: int, batch: Batch) -> Iterable[Batch]:
         """Takes a batch from rank `source`, and yields what the consumers can have now.
 
         An ordered or shared exchange spools all batches until the superstep ends.
         """
+        if self._check and is_check(batch):
+            self._check.verify(source, batch)
+            return ()
         if not (self.op.ordered or self.shares_within_host):
             return self._incoming.add(batch)
         self._by_source[source].add(batch)

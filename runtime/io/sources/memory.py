@@ -3,8 +3,9 @@
 Each has a single split that can be cut at any row, so the ranks get equal numbers of rows.
 """
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +20,27 @@ _ESTIMATED_RECORD_BYTES = 64
 
 
 @frozen
-class SequenceSource(Source):
+class MemorySource(Source):
+    """Data that each rank has a copy of. A run first makes sure that the copies are the same."""
+
+    sizes_own_batches = True
+
+    def data(self, scan: Scan) -> Sequence[Sequence[Any]]:
+        """Returns the sequences that a scan reads."""
+        raise NotImplementedError
+
+    def with_data(self, scan: Scan, data: Sequence[Sequence[Any]]) -> Self:
+        """Returns a source in which `data` replaces the result of `data`."""
+        raise NotImplementedError
+
+
+@frozen
+class SequenceSource(MemorySource):
     """The records of `from_sequence`."""
 
     records: Sequence[Any]
 
     kind = "FromSequence"
-    sizes_own_batches = True
 
     def list_splits(self, request: ScanRequest) -> Listing:
         rows = len(self.records)
@@ -35,8 +50,11 @@ class SequenceSource(Source):
         records = self.records[part.start : part.stop]
         return map(Batch.of_records, BatchSizer(request.batch_bytes).drain(records))
 
-    def replicated_data(self) -> Sequence[Sequence[Any]]:
+    def data(self, scan: Scan) -> Sequence[Sequence[Any]]:
         return [self.records]
+
+    def with_data(self, scan: Scan, data: Sequence[Sequence[Any]]) -> Self:
+        return dataclasses.replace(self, records=data[0])
 
     def identity(self) -> tuple[Any, ...]:
         return self.records, len(self.records)
@@ -49,14 +67,13 @@ class SequenceSource(Source):
 
 
 @frozen
-class TableSource(Source):
+class TableSource(MemorySource):
     """The columns of `from_table`, as NumPy and Arrow arrays of one length."""
 
     arrays: Mapping[str, Any]
 
     kind = "FromTable"
     reads_zero_columns = False
-    sizes_own_batches = True
 
     def list_splits(self, request: ScanRequest) -> Listing:
         arrays = self._requested_arrays(request)
@@ -69,8 +86,12 @@ class TableSource(Source):
     def _requested_arrays(self, request: ScanRequest) -> dict[str, Any]:
         return {name: self.arrays[name] for name in request.schema.names}
 
-    def replicated_data(self) -> Sequence[Sequence[Any]]:
-        return list(self.arrays.values())
+    def data(self, scan: Scan) -> Sequence[Sequence[Any]]:
+        return [self.arrays[name] for name in scan.columns() or ()]
+
+    def with_data(self, scan: Scan, data: Sequence[Sequence[Any]]) -> Self:
+        copies = zip(scan.columns() or (), data, strict=True)
+        return dataclasses.replace(self, arrays={**self.arrays, **dict(copies)})
 
     def identity(self) -> tuple[Any, ...]:
         return self.arrays, self.column_names, _row_count(self.arrays), _nbytes(self.arrays)

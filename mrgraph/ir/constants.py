@@ -1,0 +1,86 @@
+"""Finds and replaces the constants of a graph that `structure_digest` leaves out.
+
+They are the parts of expressions, and parameters such as the duration of a band join.
+"""
+
+import dataclasses
+import datetime
+import operator
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from mrgraph.ir.expr import Call, Col, Expr, Lit
+from mrgraph.ir.identity import parameter_names
+from mrgraph.ir.map import Map, MapPartitions
+from mrgraph.ir.node import Node, fold_graph, post_order
+from mrgraph.ir.scan import Scan
+from mrgraph.ir.sources import FromLocal, FromLocalTable
+
+
+def constants_by_node(sinks: Sequence[Node]) -> dict[Node, list[Any]]:
+    """Returns the constants that must be the same on all ranks, for each node that has some.
+
+    Maps over a rank's own data are left out, since their constants may be that rank's own too.
+    """
+    constants: dict[Node, list[Any]] = {}
+    own_data: set[Node] = set()
+    for node in post_order(sinks):
+        if isinstance(node, FromLocal | FromLocalTable) or (
+            isinstance(node, Map | MapPartitions) and node.inputs[0] in own_data
+        ):
+            own_data.add(node)
+        elif not isinstance(node, Scan) and (values := _constants_of(node)):
+            constants[node] = values
+    return constants
+
+
+def with_constants(node: Node, constants: Sequence[Any]) -> Node:
+    """Returns the node with other constants, which are in the order of `constants_by_node`."""
+    remaining = iter(constants)
+    replaced: Node = _replaced(node, lambda _: next(remaining))
+    return replaced
+
+
+def _constants_of(node: Node) -> list[Any]:
+    constants = []
+
+    def collect(value: Any) -> Any:
+        constants.append(value)
+        return value
+
+    _replaced(node, collect)
+    return constants
+
+
+def _replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """Calls `replace` on each constant under `value`. Parts that do not change are not copied."""
+    if isinstance(value, Expr):
+        return fold_graph([value], lambda *parts: _replaced_part(replace, *parts))[value]
+    if isinstance(value, datetime.timedelta | Decimal):
+        return replace(value)
+    if type(value) is tuple:
+        members = tuple(_replaced(member, replace) for member in value)
+        return value if all(map(operator.is_, members, value)) else members
+    cls: type = type(value)
+    fields = {name: getattr(value, name) for name in parameter_names(cls) or ()}
+    return _with_fields(value, **{name: _replaced(old, replace) for name, old in fields.items()})
+
+
+def _replaced_part(replace: Callable[[Any], Any], part: Expr, *arguments: Expr) -> Any:
+    if isinstance(part, Lit):
+        return _with_fields(part, value=replace(part.value))
+    if isinstance(part, Col):
+        return _with_fields(part, name=replace(part.name))
+    assert isinstance(part, Call)
+    # The values of `isin` often come from a set, and their order does not matter.
+    options = tuple(sorted(part.options, key=repr)) if part.function == "isin" else part.options
+    function, new_options = replace(part.function), replace(options)
+    if new_options is options and all(map(operator.is_, arguments, part.arguments)):
+        return part
+    return dataclasses.replace(part, function=function, arguments=arguments, options=new_options)
+
+
+def _with_fields(value: Any, /, **fields: Any) -> Any:
+    changes = {name: new for name, new in fields.items() if new is not getattr(value, name)}
+    return dataclasses.replace(value, **changes) if changes else value
