@@ -104,11 +104,6 @@ def _estimated_size(values: int) -> Size:
 def lower_task_graph(node: logical.TaskGraph, planner: Planner) -> Op:
     shape: logical.TaskGraphShape = node.metadata
     origin, ranks = node.origin, planner.context.ranks
-    if shape.writes_to_local_array and ranks > 1:
-        raise ValueError(
-            f"the Dask graph at {origin.place} stores into a NumPy array, of which each rank would"
-            " fill a copy: assign the result of compute() to it, or store into files"
-        )
     max_waiting = max(_MIN_WAITING_VALUES, planner.context.memory // _DASK_BLOCK_BYTES)
     chains = assign(shape, ranks, max_waiting * ranks)
     rank_of = {chain.tasks[-1]: chain.rank for chain in chains}

@@ -26,16 +26,26 @@ def dask_get(graph: Any, keys: Any, **options: Any) -> Any:
     """
     import dask
 
-    from mrgraph.runtime.operators.task_graph import outputs_of  # This imports Dask.
+    from mrgraph.runtime.dask.versions import warn_if_untested
 
-    sink = _task_graph_node(graph, keys, "dask_get")
+    engine = current_engine()
+    if engine.rank == 0:
+        warn_if_untested(dask.__version__)
+    # These import Dask's internals, which an untested version may lack.
+    from mrgraph.driver.dask_outputs import positions_on_rank_0
+    from mrgraph.runtime.dask.random_streams import separate_random_streams
+    from mrgraph.runtime.operators.task_graph import outputs_of
+
+    sink = _task_graph_node(graph, keys, "dask_get", engine.size)
     # A task that itself computes a Dask collection must do so locally, on its own rank.
     with dask.config.set(scheduler=dask.get):
         try:
-            (batches,) = current_engine().run([sink], "dask_get")
+            with separate_random_streams(engine.rank, engine.size):
+                (batches,) = engine.run([sink], "dask_get")
         except TaskError as error:
             raise _with_type_of_cause(error) from error.__cause__
-    return _nest_like(keys, iter(outputs_of(batches)))
+        positions = positions_on_rank_0(engine, sink.source)
+    return _nest_like(keys, map(outputs_of(batches).__getitem__, positions))
 
 
 def sink_for(collections: Sequence[Any], verb: str) -> TaskGraph:
@@ -55,7 +65,7 @@ def sink_for(collections: Sequence[Any], verb: str) -> TaskGraph:
     return sink
 
 
-def _task_graph_node(graph: Any, keys: Any, verb: str) -> TaskGraph:
+def _task_graph_node(graph: Any, keys: Any, verb: str, ranks: int = 1) -> TaskGraph:
     """Returns the node for a Dask graph, with the user's call as its origin."""
     frame: FrameType = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARY_MODULE_PREFIXES):
@@ -63,7 +73,7 @@ def _task_graph_node(graph: Any, keys: Any, verb: str) -> TaskGraph:
     flat_keys = list(_flatten_keys(keys))
     return TaskGraph(
         origin=Origin(verb, frame.f_code.co_filename, frame.f_lineno),
-        source=GraphSource(graph, flat_keys),
+        source=GraphSource(graph, flat_keys, ranks),
         output_count=len(flat_keys),
     )
 

@@ -5,16 +5,16 @@ that run them.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dask._task_spec import Alias, DataNode, convert_legacy_graph
+from dask._task_spec import Alias, DataNode
 from dask.order import order
 from dask.utils import key_split
 
-from mrgraph.ir.task_graph import TaskGraphShape
-from mrgraph.runtime.dask import shuffles, stores
+from mrgraph.ir.task_graph import GraphSource, TaskGraphShape
 from mrgraph.runtime.dask.fused import Tasks
+from mrgraph.runtime.dask.preparing import prepare, tasks_of
 
 
 class Call(NamedTuple):
@@ -27,12 +27,12 @@ class Call(NamedTuple):
     input_keys: tuple[Any, ...]
 
 
-def number_tasks(graph: Any, keys: Sequence[Any]) -> tuple[list[Call], TaskGraphShape]:
-    """Numbers the tasks that `keys` depend on, in execution order.
+def number_tasks(source: GraphSource) -> tuple[list[Call], TaskGraphShape]:
+    """Numbers the tasks that the requested keys depend on, in execution order.
 
     An alias gets the number of its target, and no call of its own.
     """
-    tasks = _prepare_graph(graph, keys)
+    tasks, pinned, mutated = prepare(tasks_of(source), source.keys, source.has_copies)
     calls: list[Call] = []
     inputs, layers = [], []
     numbers: dict[Any, int] = {}
@@ -48,40 +48,15 @@ def number_tasks(graph: Any, keys: Sequence[Any]) -> tuple[list[Call], TaskGraph
         inputs.append(tuple(map(numbers.__getitem__, input_keys)))
         layer = key[0] if isinstance(key, tuple) and key else key_split(key)
         layers.append(layer_numbers.setdefault(layer, len(layer_numbers)))
-    array_stores = list(stores.find_stores(tasks))
     return calls, TaskGraphShape(
         inputs,
         layers,
         layer_names=list(map(key_split, layer_numbers)),
         literals=frozenset(n for n, call in enumerate(calls) if isinstance(call.task, DataNode)),
-        pinned=frozenset(numbers[store.key] for store in array_stores if store.is_locked),
-        outputs=tuple(numbers[key] for key in keys),
-        writes_to_local_array=any(store.is_in_memory for store in array_stores),
+        pinned=frozenset(numbers[key] for key in pinned),
+        outputs=tuple(numbers[key] for key in source.keys),
+        mutated=frozenset(numbers[key] for key in mutated),
     )
-
-
-def _prepare_graph(graph: Any, keys: Sequence[Any]) -> Tasks:
-    """Returns the tasks that `keys` depend on, with disk shuffles replaced by task shuffles."""
-    if isinstance(graph, Mapping):
-        raw_graph = dict(graph)
-    else:
-        raw_graph = dict(graph.__dask_graph__()) | shuffles.for_dataframes(graph)
-    tasks = _cull(convert_legacy_graph(raw_graph), keys)
-    if replacements := shuffles.for_bags(tasks):
-        return _cull(tasks | replacements, keys)
-    return tasks
-
-
-def _cull(tasks: Tasks, keys: Sequence[Any]) -> Tasks:
-    """Returns only the tasks of `keys` and their direct and indirect dependencies."""
-    needed, stack = {}, list(keys)
-    while stack:
-        if (key := stack.pop()) not in needed:
-            if key not in tasks:
-                raise KeyError(f"the Dask graph has no task {key!r}")
-            needed[key] = tasks[key]
-            stack += tasks[key].dependencies
-    return needed
 
 
 def _execution_order(tasks: Tasks) -> list[Any]:

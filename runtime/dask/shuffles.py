@@ -1,116 +1,160 @@
 """Replaces Dask's disk-based shuffles with shuffles that are made of tasks.
 
-Dask's default shuffles go through a local disk, which hosts do not share. Each public function
-returns tasks to merge into the graph. They replace the shuffle's outputs under the same keys, so
-their consumers need no change.
+In a disk shuffle, *writers* append rows to a partd store, a barrier waits for them, and each
+*reader* gets one bucket from the store. The rows do not follow the graph's edges, so a reader would
+miss those written in other processes. The replacements have the readers' keys, so their consumers
+need no change.
 """
 
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from dask._task_spec import Alias, Task, TaskRef
+from dask._task_spec import Alias, List, Task, TaskRef, _identity_cast
 
-from mrgraph.runtime.dask.fused import Tasks, calls_of, resolve_argument
+from mrgraph.runtime.dask.fused import Tasks, dependents_of, key_of, resolve_argument, unfuse
+from mrgraph.runtime.dask.hashing import bag_key_hash
 
 # With more pairs of an input and an output partition than this, the shuffle has two stages.
 MAX_DIRECT_PAIRS = 1024
 
-
-def for_dataframes(expression: Any) -> Tasks:
-    """Returns the tasks of a `TaskShuffle` for each `DiskShuffle` in a dataframe expression."""
-    tasks: Tasks = {}
-    if shuffle_module := sys.modules.get("dask.dataframe.dask_expr._shuffle"):
-        for disk_shuffle in expression.find_operations(shuffle_module.DiskShuffle):
-            task_shuffle = shuffle_module.TaskShuffle(*disk_shuffle.operands)
-            tasks |= task_shuffle._layer()
-            for old, new in zip(
-                disk_shuffle.__dask_keys__(), task_shuffle.__dask_keys__(), strict=True
-            ):
-                tasks[old] = Alias(old, new)
-    return tasks
+# Rows by the number of their output partition. An empty bucket is left out.
+_Buckets = dict[int, Any]
 
 
-def for_bags(tasks: Tasks) -> Tasks:
-    """Returns replacements for the tasks of each bag `groupby` that shuffles on disk.
+class _Kind(NamedTuple):
+    """The disk shuffle of one kind of collection."""
 
-    A `groupby` chooses the disk when it is built, so its tasks are reused and given `_Buckets` in
-    place of the disk store.
+    name: str
+    # Dask's two functions, and the names of their parameters.
+    writer: Any
+    writer_parameters: tuple[str, ...]
+    reader: Any
+    reader_parameters: tuple[str, ...]
+    # This takes the writer's arguments, except for the store.
+    split: Callable[..., _Buckets]
+    concatenate: Callable[[list[Any]], Any]
+
+
+def without_disk_stores(stores: Sequence[Any], tasks: Tasks) -> Tasks:
+    """Returns the graph with the shuffles through these stores replaced.
+
+    The old writers remain, unused. A shuffle of an unfamiliar form is left as it is.
     """
-    stores = {key for key in tasks if _is_disk_store(key)}
-    dependents = defaultdict(list)
-    for key, task in tasks.items() if stores else ():
-        for store in stores & task.dependencies:
-            dependents[store].append(key)
+    users = dependents_of(stores, tasks)
+    aliases = {key for key in users if isinstance(tasks[key], Alias)}
+    parts = unfuse(users, aliases.union(stores), tasks)
+    tasks = tasks | parts
+    # The readers that wait for the same writers form one shuffle.
+    shuffles: dict[tuple[_Kind, Any, Any], dict[Any, int]] = defaultdict(dict)
+    for kind in _kinds():
+        for key, task in parts.items():
+            if call := _arguments(task, kind.reader, kind.reader_parameters):
+                store, barrier = key_of(call["store"], tasks), key_of(call["barrier"], tasks)
+                if isinstance(call["barrier"], Task):  # It has been fused into its only reader.
+                    barrier = ("barrier", key)
+                    tasks[barrier] = call["barrier"]
+                bucket = resolve_argument(call["bucket"], tasks)
+                if store is not None and barrier is not None and not isinstance(bucket, Task):
+                    shuffles[kind, store, barrier][key] = bucket
     replacements: Tasks = {}
-    for store, keys in dependents.items():
-        replacements |= _task_shuffle(store, keys, tasks)
-    return replacements
+    for (kind, store, barrier), readers in shuffles.items():
+        replacements |= _task_shuffle(kind, store, barrier, readers, tasks)
+    return tasks | replacements
 
 
-class _Buckets:
-    """Records by output partition, with the two methods that Dask's tasks call on a disk store."""
+def _kinds() -> Iterator[_Kind]:
+    """Yields the kinds whose modules are loaded. They are too slow to import for nothing."""
+    if bag := sys.modules.get("dask.bag.core"):
+        yield _Kind(
+            "groupby",
+            bag.partition,
+            ("grouper", "records", "count", "store", "block_size"),
+            bag.collect,
+            ("grouper", "bucket", "store", "barrier"),
+            _split_records,
+            _concatenate_records,
+        )
+    if frame := sys.modules.get("dask.dataframe.dask_expr._shuffle"):
+        yield _Kind(
+            "shuffle",
+            frame.DiskShuffle._shuffle_group,
+            ("frame", "column", "wanted", "store"),
+            frame.collect,
+            ("store", "bucket", "meta", "barrier"),
+            _split_frame,
+            _concatenate_frames,
+        )
 
-    def __init__(self) -> None:
-        self.records: dict[int, list[Any]] = {}
 
-    def append(self, records: dict[int, list[Any]], **_: Any) -> None:
-        for bucket, bucket_records in records.items():
-            self.records.setdefault(bucket, []).extend(bucket_records)
-
-    def get(self, bucket: int, **_: Any) -> list[Any]:
-        return self.records.get(bucket, [])
+def _arguments(task: Any, function: Any, parameters: Sequence[str]) -> dict[str, Any] | None:
+    """Returns a task's arguments by name, if it calls `function` with just these parameters."""
+    is_call = isinstance(task, Task) and task.func is function and not task.kwargs
+    if is_call and len(task.args) == len(parameters):
+        return dict(zip(parameters, task.args, strict=True))
+    return None
 
 
-def _is_disk_store(key: Any) -> bool:
-    return isinstance(key, tuple) and len(key) == 1 and str(key[0]).startswith("partd-")
+def _awaited_by(barrier: Any, graph: Tasks) -> Iterator[Any]:
+    """Yields the tasks that a barrier waits for, in the order of its arguments."""
+    for argument in barrier.args if isinstance(barrier, Task) else ():
+        task = resolve_argument(argument, graph)
+        if isinstance(task, List) or getattr(task, "func", None) is _identity_cast:
+            yield from _awaited_by(task, graph)
+        else:
+            yield task
 
 
-def _task_shuffle(store: tuple[str], dependents: Sequence[Any], graph: Tasks) -> Tasks:
-    """Returns the tasks that replace one disk store, given the keys that depend on that store.
+def _task_shuffle(
+    kind: _Kind, store: Any, barrier: Any, readers: dict[Any, int], graph: Tasks
+) -> Tasks:
+    """Returns the tasks that replace one shuffle, given the bucket of each of its readers.
 
-    Each writer fills its own `_Buckets`, and each reader gets its bucket from every writer. In a
-    two-stage shuffle, intermediate tasks first join a group of buckets from a group of writers.
+    Each writer returns its buckets, and each reader gets its bucket from every writer, in the order
+    of the input partitions. In a two-stage shuffle, intermediate tasks first join a group of
+    buckets from a group of writers.
     """
-    # dask.bag is slow to import, and only graphs of bags need it.
-    from dask.bag.core import collect
-
     tasks: Tasks = {}
-    token = store[0].removeprefix("partd-")
 
-    def add_task(name: str, function: Any, inputs: Sequence[Any]) -> Any:
-        key = (f"groupby-{name}-{token}", len(tasks))
-        tasks[key] = Task(key, function, *map(TaskRef, inputs))
-        return key
+    def add_task(name: str, function: Any, *arguments: Any) -> Any:
+        key = (f"{kind.name}-{name}", barrier, len(tasks))
+        tasks[key] = Task(key, function, *arguments)
+        return TaskRef(key)
 
-    def split_tasks(buckets: Sequence[int], sources: Sequence[Any]) -> list[Any]:
-        return [add_task("split", partial(_select, buckets), [source]) for source in sources]
+    def select_from(sources: Sequence[Any], buckets: Sequence[int]) -> list[Any]:
+        return [add_task("split", partial(_select, buckets), source) for source in sources]
 
-    readers = {
-        resolve_argument(call.args[1], scope): key
-        for key in dependents
-        for call, scope in calls_of(collect, graph[key], graph)
-    }
     writers = []
-    for key in sorted(set(dependents).difference(readers.values())):
-        input_keys = tuple(graph[key].dependencies - {store})
-        writers.append(add_task("part", partial(_write, graph[key], store, input_keys), input_keys))
+    # `dask.graph_manipulation.bind` delays a shuffle by giving its store a dependency.
+    awaited = list(map(TaskRef, graph[store].dependencies))
+    for writer in _awaited_by(graph[barrier], graph):
+        call = _arguments(writer, kind.writer, kind.writer_parameters)
+        if not call or key_of(call.pop("store"), graph) != store:
+            return {}
+        split = partial(_call_with_first, len(call), kind.split)
+        writers.append(add_task("part", split, *call.values(), *awaited))
+    if not writers:
+        return {}
     is_direct = len(writers) * len(readers) <= MAX_DIRECT_PAIRS
     width = len(readers) if is_direct else math.isqrt(len(readers))
-    for bucket_group in _chunks(sorted(readers), width):
+    join = partial(_join, kind.concatenate)
+    for keys in _chunks(sorted(readers, key=readers.__getitem__), width):
         sources = writers
-        if not is_direct:
+        if not is_direct and width > 1:
+            buckets = [readers[key] for key in keys]
             sources = [
-                add_task("join", _join, split_tasks(bucket_group, s))
-                for s in _chunks(writers, width)
+                add_task("join", join, *select_from(group, buckets))
+                for group in _chunks(writers, width)
             ]
-        for bucket in bucket_group:
-            key = readers[bucket]
-            pieces = map(TaskRef, split_tasks([bucket], sources))
-            tasks[key] = Task(key, partial(_read, graph[key], store), *pieces)
+        for key in keys:
+            joined = Task(None, join, *select_from(sources, [readers[key]]))
+            call = _arguments(graph[key], kind.reader, kind.reader_parameters)
+            assert call
+            call |= {"store": Task(None, _Store, joined), "barrier": None}
+            tasks[key] = Task(key, kind.reader, *call.values())
     return tasks
 
 
@@ -118,29 +162,56 @@ def _chunks(items: Sequence[Any], length: int) -> list[Sequence[Any]]:
     return [items[start : start + length] for start in range(0, len(items), length)]
 
 
-def _write(task: Any, store: Any, keys: Sequence[Any], *values: Any) -> _Buckets:
-    """Runs a task that writes to the disk store, and returns what it wrote."""
-    buckets = _Buckets()
-    task(dict(zip(keys, values, strict=True)) | {store: buckets})
-    return buckets
+def _call_with_first(count: int, function: Callable[..., _Buckets], *arguments: Any) -> _Buckets:
+    return function(*arguments[:count])
+
+
+class _Store:
+    """Buckets, with the method that Dask's readers call on a disk store."""
+
+    def __init__(self, buckets: _Buckets) -> None:
+        self._buckets = buckets
+
+    def get(self, bucket: int, **_: Any) -> Any:
+        return self._buckets.get(bucket, [])
+
+    def drop(self) -> None:
+        """A reader calls this if it fails."""
 
 
 def _select(buckets: Sequence[int], source: _Buckets) -> _Buckets:
-    selected = _Buckets()
-    selected.records = {bucket: source.get(bucket) for bucket in buckets}
-    return selected
+    return {bucket: source[bucket] for bucket in buckets if bucket in source}
 
 
-def _join(*pieces: _Buckets) -> _Buckets:
-    joined = _Buckets()
-    for piece in pieces:
-        joined.append(piece.records)
-    return joined
+def _join(concatenate: Callable[[list[Any]], Any], *sources: _Buckets) -> _Buckets:
+    pieces = defaultdict(list)
+    for source in sources:
+        for bucket, piece in source.items():
+            pieces[bucket].append(piece)
+    return {bucket: concatenate(found) for bucket, found in pieces.items()}
 
 
-def _read(task: Any, store: Any, *pieces: _Buckets) -> Any:
-    """Runs a task that reads from the disk store, with the joined pieces as the store.
+def _split_records(grouper: Any, records: Any, count: int, block_size: int) -> _Buckets:
+    from dask.bag.core import groupby
 
-    The task's only other input is a barrier, whose value it ignores.
-    """
-    return task(dict.fromkeys(task.dependencies) | {store: _join(*pieces)})
+    buckets: _Buckets = {}
+    for key, group in groupby(grouper, records).items():
+        buckets.setdefault(bag_key_hash(key) % count, []).extend(group)
+    return buckets
+
+
+def _concatenate_records(pieces: list[list[Any]]) -> list[Any]:
+    return [record for piece in pieces for record in piece]
+
+
+def _split_frame(frame: Any, column: Any, wanted: Any) -> _Buckets:
+    """Splits a frame by its column of partition numbers, and keeps the wanted partitions."""
+    wanted = set(wanted)
+    rows_by_bucket = frame.groupby(column).indices
+    return {int(n): frame.take(rows) for n, rows in rows_by_bucket.items() if n in wanted}
+
+
+def _concatenate_frames(pieces: list[Any]) -> Any:
+    from dask.dataframe.core import _concat
+
+    return _concat(pieces)

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from mrgraph.data.batch import Batch
-from mrgraph.data.columns import object_size
+from mrgraph.data.sizes import object_size
 from mrgraph.ir import task_graph as logical
 from mrgraph.lowering.rules import task_graph as physical
+from mrgraph.runtime.dask.hashing import portable_frame_hashes
 from mrgraph.runtime.dask.numbering import Call, number_tasks
+from mrgraph.runtime.dask.preparing import is_local_store
 from mrgraph.runtime.dask.values import TaskValues
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.operators.base import Operator
@@ -35,7 +37,7 @@ _TARGET_BATCH_BYTES = 1 << 16
 
 def inspect(node: logical.TaskGraph, settings: Settings) -> logical.TaskGraphShape:
     """Numbers the graph's tasks, stores their calls in the node's source, and returns the shape."""
-    node.source.calls, shape = number_tasks(node.source.graph, node.source.keys)
+    node.source.calls, shape = number_tasks(node.source)
     return shape
 
 
@@ -138,17 +140,18 @@ class RunTasks(Operator[physical.RunTasks]):
         distribution, use = self.op.distribution, self._values.use
         rank_step = distribution.rank_steps[self.op.step].get(self.env.rank) or physical.RankStep()
         next_yield = perf_counter() + _SECONDS_BETWEEN_BATCHES
-        for number in rank_step.tasks:
-            self._run(number)
-            if perf_counter() > next_yield:
-                yield Batch({NUMBER: [], RESULT: []})
-                next_yield = perf_counter() + _SECONDS_BETWEEN_BATCHES
+        with portable_frame_hashes():
+            for number in rank_step.tasks:
+                self._run(number)
+                if perf_counter() > next_yield:
+                    yield Batch({NUMBER: [], RESULT: []})
+                    next_yield = perf_counter() + _SECONDS_BETWEEN_BATCHES
         self.counts["tasks"] = len(rank_step.tasks)
         by_destinations = defaultdict(list)
         for number, ranks in rank_step.sends.items():
             by_destinations[tuple(ranks)].append(number)
         for to, numbers in by_destinations.items():
-            yield from _value_batches(((n, _contiguous(use(n))) for n in numbers), to)
+            yield from _value_batches(((n, self._to_send(n)) for n in numbers), to)
         if self.op.step + 1 == len(distribution.rank_steps):
             outputs = enumerate(self._shape.outputs)
             yield from _value_batches(
@@ -167,7 +170,20 @@ class RunTasks(Operator[physical.RunTasks]):
         except BaseException as error:
             raise with_origin(self.op.origin._replace(verb=f"task {key!r}"), error) from None
         del inputs
-        self._values.put(number, value)
+        is_mutated = number in self._shape.mutated or is_local_store(value)
+        self._values.put(number, value, may_spill=not is_mutated)
+
+    def _to_send(self, number: int) -> Any:
+        """Returns a task's value for another rank, or raises if a copy of it would lose data."""
+        value = self._values.use(number)
+        if is_local_store(value):
+            name = self._shape.layer_names[self._shape.layers[number]]
+            raise ValueError(
+                f"the Dask task {name!r} gives a partd store to tasks on other ranks, which would"
+                " not see each other's data. Pass the data itself from task to task, or give the"
+                " store a folder that all hosts share"
+            )
+        return _contiguous(value)
 
     def close(self) -> None:
         # After a normal finish, later supersteps still need the shared state.

@@ -1,0 +1,25 @@
+"""The versions of Dask that the scheduler has been tested with. pyproject.toml repeats them."""
+
+import re
+import warnings
+
+OLDEST_TESTED = (2025, 5)
+NEWEST_TESTED = (2026, 11)
+
+
+def warn_if_untested(version: str) -> None:
+    """Warns if Dask's version is not one of those tested.
+
+    An error would stop a working program just because Dask was upgraded. Another version is likely
+    to be right, because state that tasks share in an unfamiliar way is kept on one rank.
+    """
+    year_and_month = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if not OLDEST_TESTED <= year_and_month <= NEWEST_TESTED:
+        oldest, newest = ("{}.{}".format(*bound) for bound in (OLDEST_TESTED, NEWEST_TESTED))
+        warnings.warn(
+            f"mr.dask_get has been tested with Dask {oldest} to {newest}, but Dask {version} is"
+            f" installed. Install a tested version with pip install 'dask=={newest}.*', or check"
+            " the results against those of scheduler='sync'",
+            RuntimeWarning,
+            stacklevel=2,
+        )
