@@ -1,5 +1,8 @@
 """Reads NumPy .npy files as Tables, one range of rows at a time."""
 
+import io
+import os
+import tokenize
 from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple, Self
 
@@ -7,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from mrgraph.data import from_numpy
 from mrgraph.data.batch import Batch
-from mrgraph.data.columns import from_numbers
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
@@ -18,6 +21,8 @@ from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
 from mrgraph.runtime.io.sources.paths import expand_paths
 
 _DEFAULT_COLUMN_NAME = "value"
+# NumPy's own limit refuses arrays with a few hundred fields.
+_MAX_HEADER_BYTES = 1 << 20
 
 
 class _Layout(NamedTuple):
@@ -37,6 +42,16 @@ class _Layout(NamedTuple):
     @property
     def row_bytes(self) -> int:
         return self.dtype.itemsize * self.width
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.shape[0] * self.row_bytes
+
+    def check_end(self, file: IO[bytes]) -> None:
+        """Raises if another array follows this one, as when `numpy.save` appends to a file."""
+        file.seek(self.end)
+        if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
+            raise InputError(f"{self.path} holds several arrays; save each in a file of its own")
 
     def read(self, file: IO[bytes], start: int, stop: int) -> NDArray[Any]:
         """Reads a range of rows. A memory map is not used: its pages count as the rank's memory."""
@@ -82,49 +97,53 @@ class _Layout(NamedTuple):
     def schema(self, names: Sequence[str]) -> pa.Schema:
         """Returns the schema that the array has under the given column names."""
         columns = self.columns(np.empty((0, *self.shape[1:]), self.dtype), len(names))
+        pairs = zip(names, columns, strict=True)
+        return pa.schema([(name, self.to_arrow(name, values).type) for name, values in pairs])
+
+    def to_arrow(self, name: str, values: NDArray[Any]) -> pa.Array:
         try:
-            return pa.schema(list(zip(names, (_to_arrow(c).type for c in columns), strict=True)))
-        except pa.ArrowException:
-            raise InputError(f"{self.path}: a column cannot hold values of {self.dtype}") from None
+            return from_numpy.to_arrow(values)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"{self.path}, column {name!r}: {error}") from None
 
 
 def _read_layout(path: str) -> _Layout:
     """Reads a file's header. Raises unless the array can be read as rows."""
-    try:
-        layout = _read_gzipped_layout(path) if is_gzipped(path) else _read_plain_layout(path)
-    except ValueError as error:
-        raise InputError(f"{path} is not a complete .npy file of plain values: {error}") from None
-    if len(layout.shape) not in ((1,) if layout.dtype.names else (1, 2)) or 0 in layout.shape[1:]:
-        raise InputError(
-            f"{path} has shape {layout.shape}, but must have rows of one or more columns"
-        )
+    with open_binary(path) as file:
+        try:
+            shape, fortran_order, dtype = _read_header(file)
+        except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
+            raise _incomplete_error(path, str(error)) from None
+        if dtype.hasobject:
+            raise _incomplete_error(path, "it holds Python objects")
+        is_table = len(shape) in ((1,) if dtype.names else (1, 2)) and min(shape) >= 0
+        if not is_table or 0 in (*shape[1:], dtype.itemsize):
+            raise InputError(f"{path} has shape {shape}, but must have rows of one or more columns")
+        layout = _Layout(path, dtype, shape, fortran_order and len(shape) == 2, file.tell())
+        if not is_gzipped(path):
+            if file.seek(0, os.SEEK_END) < layout.end:
+                raise _incomplete_error(path, "it ends before its last row")
+            layout.check_end(file)
     return layout
 
 
-def _read_plain_layout(path: str) -> _Layout:
-    mapped = np.lib.format.open_memmap(path, "r")
-    return _Layout(path, mapped.dtype, mapped.shape, not mapped.flags.c_contiguous, mapped.offset)
-
-
-def _read_gzipped_layout(path: str) -> _Layout:
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     npy: Any = np.lib.format
-    with open_binary(path) as file:
-        is_first_version = npy.read_magic(file) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(file)
-        offset = file.tell()
-    if dtype.hasobject:
-        raise ValueError("it holds Python objects")
-    return _Layout(path, dtype, shape, fortran_order, offset)
+    version = npy.read_magic(file)
+    if version == (3, 0):
+        # This version differs only in that its header is UTF-8. NumPy has no public reader for it.
+        text = file.read(min(int.from_bytes(file.read(4), "little"), _MAX_HEADER_BYTES))
+        text = text.decode().encode("ascii", "backslashreplace")
+        file = io.BytesIO(len(text).to_bytes(4, "little") + text)
+    elif version not in ((1, 0), (2, 0)):
+        raise ValueError(f"it has the unknown version {version}")
+    read = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+    shape, fortran_order, dtype = read(file, _MAX_HEADER_BYTES)
+    return shape, fortran_order, dtype
 
 
-def _to_arrow(values: NDArray[Any]) -> pa.Array:
-    """Converts an array to Arrow. Each dimension after the first becomes a fixed-size list."""
-    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
-    if values.ndim > 1:
-        inner = _to_arrow(values.reshape(len(values) * values.shape[1], *values.shape[2:]))
-        return pa.FixedSizeListArray.from_arrays(inner, values.shape[1])
-    return from_numbers(values) if values.dtype.kind in "iuf" else pa.array(values)
+def _incomplete_error(path: str, reason: str) -> InputError:
+    return InputError(f"{path} is not a complete .npy file of plain values: {reason}")
 
 
 @frozen
@@ -176,8 +195,11 @@ class NpySource(FileSource):
             for start in range(part.start, part.stop, batch_rows):
                 rows = layout.read(file, start, min(start + batch_rows, part.stop))
                 columns = dict(zip(names, layout.columns(rows, len(names)), strict=True))
-                yield Batch({n: _to_arrow(columns[n]) for n in request.schema.names}, len(rows))
-            file.read(1)  # Reading past the end makes gzip verify the file's checksum.
+                arrays = {
+                    name: layout.to_arrow(name, columns[name]) for name in request.schema.names
+                }
+                yield Batch(arrays, len(rows))
+            layout.check_end(file)  # Reading past the end also makes gzip verify its checksum.
 
 
 def _describe_schema(schema: pa.Schema) -> str:
