@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
 
 from mrgraph.api.bag_and_table import Table
 from mrgraph.api.readers.common import (
@@ -11,20 +14,38 @@ from mrgraph.api.readers.common import (
     checked_paths,
     scan_node,
 )
+from mrgraph.functions.constants import arrow_type
+from mrgraph.runtime.io.sources.hive import FolderKeys
 from mrgraph.runtime.io.sources.parquet import ParquetSource
+from mrgraph.runtime.io.sources.parquet_schema import infer_schema
 
 
 def read_parquet(
     paths: Paths,
     *,
     columns: Sequence[str] | None = None,
+    types: Mapping[str, Any] | pa.Schema | None = None,
     include_path: bool | str = False,
     include_position: bool | str = False,
 ) -> Table:
     """Returns a Table of the rows of Parquet files.
 
-    Only the columns and row groups that the job needs are read.
+    Only the columns and row groups that the job needs are read. Folders named `key=value` below the
+    paths give further columns.
+
+    `types` is a dict of types for some columns. Each file's values are cast to them, and a file
+    that lacks such a column gives nulls.
     """
-    source = ParquetSource(paths=checked_paths(paths))
-    source = source.infer_schema(None if columns is None else checked_names(columns))
+    if isinstance(types, pa.Schema):
+        types = dict(zip(types.names, types.types, strict=True))
+    if not isinstance(types, Mapping | None):
+        raise TypeError(f"types must be a dict of types by column name, not {types!r:.80}")
+    types = {name: arrow_type(type) for name, type in (types or {}).items()}
+    names = None if columns is None else checked_names(columns)
+    paths = checked_paths(paths)
+    keys = FolderKeys.find(paths)
+    schema = infer_schema(keys.files, names, types, optional=keys.values)
+    source = keys.add_to(
+        ParquetSource(paths=paths, schema=schema, explicit=tuple(sorted(types))), types, names
+    )
     return Table(scan_node("read_parquet", source, include_path, include_position))

@@ -3,74 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import lru_cache
-from typing import Self
+from itertools import compress
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mrgraph.data.batch import BATCH_ROWS, Batch
 from mrgraph.errors import InputError, Message, Option
+from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, Split, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.base import FileSource
-from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
-from mrgraph.runtime.io.sources.parquet_statistics import may_match
-from mrgraph.runtime.io.sources.paths import expand_paths
+from mrgraph.runtime.io.sources.parquet_file import Chunk, ParquetFile
+from mrgraph.runtime.io.sources.parquet_int96 import exact_times
+from mrgraph.runtime.io.sources.parquet_schema import check_column, in_nanoseconds
+from mrgraph.runtime.io.sources.parquet_statistics import Statistics
 
 # A rank must decode a row group from its start, so only a few ranks should share one.
 _MAX_RANKS_PER_ROW_GROUP = 16
-_COLUMN_BUFFER_BYTES = 1 << 16
 # Encoded sizes say little about decoded sizes, so the first batch is small. Later batches are sized
 # from the measured bytes per row.
 _FIRST_BATCH_ROWS = 256
 _BLOCKS_PER_BATCH = 4
-# The types in each set hold the same values, so files may differ among them.
-_EQUIVALENT_TYPES = (
-    {pa.string(), pa.large_string(), pa.string_view()},
-    {pa.binary(), pa.large_binary(), pa.binary_view()},
-)
-
-
-@contextmanager
-def _translate_errors(path: str) -> Iterator[None]:
-    """Turns Arrow's errors about a file's contents into InputError. System errors pass through."""
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):
-            raise
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
-
-
-def _open(path: str) -> pq.ParquetFile:
-    source = pa.OSFile(path)
-    if is_gzipped(path):
-        # A Parquet reader starts at the footer and seeks, so the file is decompressed into memory.
-        with open_binary(path) as file:
-            source = pa.BufferReader(file.read())
-    with _translate_errors(path):
-        return pq.ParquetFile(
-            source,
-            buffer_size=_COLUMN_BUFFER_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
-
-
-def _schema_of(file: pq.ParquetFile) -> pa.Schema:
-    """Returns the schema that the file's batches will have, without dictionary or view types."""
-    schema = file.schema_arrow
-    return pa.schema([Batch.empty(pa.schema([field])).to_arrow().field(0) for field in schema])
 
 
 class _ReadState:
     """What one rank keeps from one row group to the next during a scan."""
 
     def __init__(self) -> None:
-        self.open = lru_cache(1)(_open)
+        self.open = lru_cache(1)(ParquetFile)
         self.batch_rows = _FIRST_BATCH_ROWS
 
 
@@ -78,24 +40,10 @@ class _ReadState:
 class ParquetSource(FileSource):
     """Each row group is one split, whose `details` are its number in the file."""
 
+    # The columns whose types the user gave. A file may lack them, and its values are cast.
+    explicit: tuple[str, ...] = ()
+
     uses_predicate = True
-
-    def infer_schema(self, names: Sequence[str] | None) -> Self:
-        """Returns the source with the columns of the first file that has rows, or only `names`.
-
-        Empty files are skipped, because their writer may not have known the types.
-        """
-        schema = pa.schema([])
-        for file in map(_open, expand_paths(self.paths)):
-            if file.metadata.num_rows or not schema.names:
-                schema = _schema_of(file)
-            if file.metadata.num_rows:
-                break
-        if unknown := [name for name in names or () if name not in schema.names]:
-            raise InputError(
-                Message(Option("columns"), f" names {unknown}, but the columns are {schema.names}")
-            )
-        return self.with_schema(pa.schema(map(schema.field, names)) if names else schema)
 
     def seconds_per_weight(self, machine: Machine) -> float:
         return machine.read_parquet
@@ -109,44 +57,33 @@ class ParquetSource(FileSource):
         return f"{super().plan_label(scan)}\nrow groups that may have {scan.predicate!r}"
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
-        predicate = request.predicate
+        predicate, fields = request.predicate, list(request.schema)
+        tested = frozenset() if predicate is None else columns_of(predicate)
+        # The statistics of a tested column are useful even if the column itself is not read.
+        statistics = Statistics(field for field in self.schema or () if field.name in tested)
+        fixed_width = sum(_byte_width(field.type) for field in fields)
+        variable = [field for field in fields if not _byte_width(field.type)]
         splits = []
-        fixed_width = sum(_byte_width(field.type) for field in request.schema)
-        size = 0
-        for path in files:
-            file = _open(path)
-            if not file.metadata.num_rows:
+        for file in map(ParquetFile, files):
+            if not file.has_rows():
                 continue
-            schema = file.schema_arrow
-            self._check_types(path, schema, request)
-            leaves = _leaf_columns(schema)
-            variable_leaves = [
-                n for f in request.schema if not _byte_width(f.type) for n in leaves[f.name]
-            ]
+            for field in fields:
+                check_column(file, field, field.name in self.explicit)
+            groups = file.row_groups(file.leaves.keys() & {*request.schema.names, *tested})
+            leaves = [n for f in variable for n in file.leaves.get(f.name, ())]
             stop = 0
-            for number in range(file.num_row_groups):
-                group = file.metadata.row_group(number)
-                rows, start, stop = group.num_rows, stop, stop + group.num_rows
-                if rows and (predicate is None or may_match(predicate, group, schema, leaves)):
-                    weight = rows * fixed_width + sum(
-                        _decoded_bytes(group.column(n)) for n in variable_leaves
-                    )
+            for number, (rows, chunks) in enumerate(groups):
+                start, stop = stop, stop + rows
+                if rows:
+                    weight = rows * fixed_width
+                    weight += sum(_decoded_bytes(chunks[n]) for n in leaves)
                     granularity = -(-rows // _MAX_RANKS_PER_ROW_GROUP)
-                    splits.append(Split(path, start, stop, weight, granularity, number))
-                    size += weight
-        return Listing(tuple(splits), sum(split.stop - split.start for split in splits), size)
-
-    def _check_types(self, path: str, schema: pa.Schema, request: ScanRequest) -> None:
-        """Raises if a file lacks a requested column, or has it with an incompatible type."""
-        for field in request.schema:
-            if schema.get_field_index(field.name) < 0:
-                raise InputError(f"{path} lacks the first file's column {field.name!r}")
-            actual = schema.field(field.name).type
-            if not _can_widen(actual, field.type):
-                raise InputError(
-                    f"{path}: column {field.name!r} is {actual}, but {field.type} in the first"
-                    " file; read the files separately, cast them, and combine them with mr.concat"
-                )
+                    splits.append(Split(file.path, start, stop, weight, granularity, number))
+            statistics.add(file, [group for group in groups if group.rows])
+        if predicate is not None:
+            splits = list(compress(splits, statistics.may_match(predicate)))
+        rows = sum(split.stop - split.start for split in splits)
+        return Listing(tuple(splits), rows, sum(split.weight for split in splits))
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         request.counts["row_groups_read"] += part.start == part.split.start
@@ -154,44 +91,80 @@ class ParquetSource(FileSource):
             yield Batch({}, part.stop - part.start)
             return
         state = request.state = request.state or _ReadState()
-        file, position = state.open(part.path), part.split.start
-        with _translate_errors(part.path):
-            for record_batch in file.iter_batches(
-                state.batch_rows, [part.split.details], request.schema.names, use_threads=False
-            ):
-                batch = Batch.from_arrow(record_batch.select(request.schema.names))
-                target_rows = batch.rows * _BLOCKS_PER_BATCH * request.block // max(batch.nbytes, 1)
-                state.batch_rows = min(max(target_rows, 1), BATCH_ROWS)
-                file.reader.set_batch_size(state.batch_rows)
-                start, position = position, position + batch.rows
-                if start < part.start < position or position > part.stop:
-                    batch = batch.slice(max(part.start - start, 0), part.stop - start)
-                if position > part.start:
-                    yield self._cast_to_schema(batch, request.schema)
-                if position >= part.stop:
-                    return
-        raise InputError(f"{part.path}: row group {part.split.details} has too few rows")
+        file, split, position = state.open(part.path), part.split, part.split.start
+        target_bytes = _BLOCKS_PER_BATCH * request.block
+        fitting_rows = (split.stop - split.start) * target_bytes // max(split.weight, 1)
+        if fitting_rows < _FIRST_BATCH_ROWS:
+            state.batch_rows = max(fitting_rows, 1)
+        for batch in self._batches(file, split, request.schema, state.batch_rows):
+            target_rows = batch.rows * target_bytes // max(batch.nbytes, 1)
+            state.batch_rows = min(max(target_rows, 1), BATCH_ROWS)
+            file.set_batch_rows(state.batch_rows)
+            start, position = position, position + batch.rows
+            if start < part.start < position or position > part.stop:
+                batch = batch.slice(max(part.start - start, 0), part.stop - start)
+            if position > part.start:
+                yield batch
+            if position >= part.stop:
+                return
+        raise file.damage_error(split.details, "has too few rows")
 
-    def _cast_to_schema(self, batch: Batch, schema: pa.Schema) -> Batch:
-        """Casts the batch's columns to the schema's types, if any of them differ."""
-        pairs: list[tuple[pa.Field, pa.Array]]
-        pairs = list(zip(schema, batch.columns.values(), strict=True))
-        if all(column.type == field.type for field, column in pairs):
-            return batch
-        return Batch({field.name: column.cast(field.type) for field, column in pairs})
+    def _batches(
+        self, file: ParquetFile, split: Split, schema: pa.Schema, rows: int
+    ) -> Iterator[Batch]:
+        """Yields the rows of a row group with the schema's columns and types."""
+        fields = [(field.name, field.type) for field in schema]
+        stored = [name for name, _ in fields if name in file.leaves]
+        if not stored:
+            for start in range(split.start, split.stop, BATCH_ROWS):
+                count = min(split.stop - start, BATCH_ROWS)
+                yield Batch({name: pa.nulls(count, type) for name, type in fields})
+            return
+        int96 = list(filter(file.has_int96, stored))
+        coarse_batches = file.batches(split.details, int96, rows, int96_in_milliseconds=True)
+        for record_batch in file.batches(split.details, stored, rows):
+            if int96:
+                record_batch = self._with_exact_times(
+                    file, record_batch, next(coarse_batches), schema
+                )
+            found = Batch.from_arrow(record_batch)
+            columns = {}
+            for name, type in fields:
+                column = found[name] if name in found.columns else pa.nulls(found.rows, type)
+                columns[name] = _cast(column, type, file.path, name)
+            yield Batch(columns, found.rows)
+
+    def _with_exact_times(
+        self, file: ParquetFile, fine: pa.RecordBatch, coarse: pa.RecordBatch, schema: pa.Schema
+    ) -> pa.RecordBatch:
+        """Replaces the INT96 columns of a batch, which `coarse` has in milliseconds."""
+        for name in coarse.schema.names:
+            unit = "ns" if in_nanoseconds(schema.field(name).type) else "us"
+            try:
+                times = exact_times(fine[name], coarse[name], unit, name in self.explicit)
+            except (OverflowError, ValueError) as error:
+                raise InputError(
+                    Message(
+                        f"{file.path}: column {name!r} is read as {schema.field(name).type}, but"
+                        f" {error}; to read it in whole microseconds, set its type, as in ",
+                        Option("types", {name: "timestamp[us]"}),
+                    )
+                ) from None
+            fine = fine.set_column(fine.schema.get_field_index(name), name, times)
+        return fine
 
 
-def _can_widen(actual: pa.DataType, expected: pa.DataType) -> bool:
-    """Returns whether `expected` is the same kind of type as `actual`, and at least as wide."""
-    if pa.types.is_dictionary(actual):
-        actual = actual.value_type
-    if actual == expected or any({actual, expected} <= group for group in _EQUIVALENT_TYPES):
-        return True
-    schemas = [pa.schema([("", type)]) for type in (expected, actual)]
+def _cast(column: pa.Array, type: pa.DataType, path: str, name: str) -> pa.Array:
     try:
-        return bool(pa.unify_schemas(schemas, promote_options="permissive") == schemas[0])
-    except pa.ArrowException:
-        return False
+        return column if column.type == type else column.cast(type)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            Message(
+                f"{path}: column {name!r} is {column.type}, and cannot be read as {type}: {error};"
+                " set another type with ",
+                Option("types"),
+            )
+        ) from None
 
 
 def _byte_width(type: pa.DataType) -> int:
@@ -201,27 +174,11 @@ def _byte_width(type: pa.DataType) -> int:
     return 0
 
 
-def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:
-    """Estimates the size of a column chunk in memory.
+def _decoded_bytes(chunk: Chunk) -> int:
+    """Estimates the size in memory of a column chunk.
 
     Dictionary encoding hides the lengths of the values, so the minimum and maximum in the
     statistics are taken as typical.
     """
-    statistics, width = chunk.statistics, 8
-    if chunk.physical_type == "BYTE_ARRAY" and statistics is not None and statistics.has_min_max:
-        width = 4 + (len(statistics.min_raw) + len(statistics.max_raw)) // 2
-    return int(max(chunk.total_uncompressed_size, chunk.num_values * width))
-
-
-def _leaf_columns(schema: pa.Schema) -> dict[str, range]:
-    """Returns the indices of the Parquet leaf columns that store each top-level column."""
-
-    def count(type: pa.DataType) -> int:
-        type = getattr(type, "storage_type", type)
-        return sum(count(type.field(child).type) for child in range(type.num_fields)) or 1
-
-    leaves, stop = {}, 0
-    for field in schema:
-        start, stop = stop, stop + count(field.type)
-        leaves[field.name] = range(start, stop)
-    return leaves
+    width = 4 + sum(map(len, chunk.bounds)) // 2 if chunk.bounds else 8
+    return max(chunk.size, chunk.values * width)
