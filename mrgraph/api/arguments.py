@@ -21,6 +21,10 @@ def check_callable(verb: str, *functions: Callable[..., Any], **optional: Any) -
 
 def require_columns(columns: Sequence[str] | None, names: Iterable[str], verb: str) -> None:
     """Raises KeyError for a name that is not in `columns`. Unknown columns (None) always pass."""
-    for name in names:
-        if columns is not None and name not in columns:
+    if columns is None:
+        return
+    wanted = list(names)
+    known = set(columns) if len(wanted) > 1 else columns
+    for name in wanted:
+        if name not in known:
             raise KeyError(f"{verb}: there is no column {name!r}; there are {list(columns)}")

@@ -27,6 +27,19 @@ from mrgraph.data.sizes import object_size
 ITEM, KEY, VALUE = "item", "key", "value"
 # A batch with this many rows stays in the CPU cache from one kernel to the next.
 BATCH_ROWS = 1 << 16
+# The Python and Arrow objects that make up a column take about this much, however few its rows.
+_COLUMN_OVERHEAD_BYTES = 1 << 10
+# A batch is *wide* if it has more columns than this. The overhead of so few is negligible.
+_NARROW_COLUMNS = 16
+
+
+def column_overhead(column_count: int) -> int:
+    """Returns the bytes that the columns of a wide batch take apart from their data.
+
+    No batch should be cut smaller than this. That would save little memory, and since each column
+    of each batch also takes time, the time would grow with the square of the number of columns.
+    """
+    return max(column_count - _NARROW_COLUMNS, 0) * _COLUMN_OVERHEAD_BYTES
 
 
 class Batch:
@@ -55,6 +68,11 @@ class Batch:
         return self._nbytes
 
     @property
+    def overhead(self) -> int:
+        """The bytes in memory besides `nbytes`. It is 0 unless the batch is wide."""
+        return column_overhead(len(self.columns))
+
+    @property
     def sampled_nbytes(self) -> int:
         """A rougher `nbytes` for reports, which measures only a few of the Python objects."""
         if self._nbytes is not None or not any(type(c) is list for c in self.columns.values()):
@@ -80,6 +98,7 @@ class Batch:
 
         Each slice has at least one row, except that an empty batch is yielded as it is.
         """
+        max_bytes = max(max_bytes, self.overhead)
         step = max(1, min(max_rows, self.rows * max_bytes // max(self.nbytes, 1)))
         if step >= self.rows:
             yield self
@@ -182,23 +201,38 @@ class Coalescer:
     Larger batches spread the fixed cost of a kernel call over more rows. Row order is preserved.
     """
 
-    def __init__(self, min_bytes: int, min_rows: int = BATCH_ROWS) -> None:
+    def __init__(
+        self, min_bytes: int, min_rows: int = BATCH_ROWS, parts: int = 1, max_bytes: int = 0
+    ) -> None:
+        """Wide batches grow past `min_bytes`, until their data outweighs their overhead.
+
+        If the output will be split into `parts`, they grow until that holds for each part, but not
+        beyond `max_bytes` for that reason.
+        """
         self._min_bytes, self._min_rows = min_bytes, min_rows
+        self._parts, self._max_bytes = parts, max_bytes
         self._pending: list[Batch] = []
         self._shape: list[tuple[str, Any]] = []
         self._bytes = self._rows = 0
 
     def add(self, batch: Batch) -> Iterator[Batch]:
         """Buffers a batch, and yields any batches that are complete as a result."""
-        shape = batch.column_types
-        if shape != self._shape or batch.nbytes >= self._min_bytes:
+        shape, overhead, min_bytes = batch.column_types, batch.overhead, self._min_bytes
+        if overhead:
+            min_bytes = max(min_bytes, overhead // 2, min(self._parts * overhead, self._max_bytes))
+        if shape != self._shape or batch.nbytes >= min_bytes:
             yield from self.flush()
             self._shape = shape
         self._pending.append(batch)
         self._bytes += batch.nbytes
         self._rows += batch.rows
-        if self._bytes >= self._min_bytes or self._rows >= self._min_rows:
+        if self._bytes >= min_bytes or self._rows >= self._min_rows:
             yield from self.flush()
+        elif overhead and len(self._pending) > 2:
+            # Batches that are mostly overhead must not pile up.
+            latest = self._pending[-3:]
+            if sum(pending.nbytes for pending in latest) < 2 * overhead:
+                self._pending[-3:] = [concat(latest)]
 
     def flush(self) -> Iterator[Batch]:
         """Yields the buffered rows as one batch, if any batch is buffered."""

@@ -73,17 +73,6 @@ class BatchSizer:
 
         return self._over(records, fill)
 
-    def apply(
-        self, fn: Callable[[list[Any]], list[Any]], records: list[Any]
-    ) -> Iterator[list[Any]]:
-        """Calls `fn` on consecutive slices of the records, and yields its output in lists."""
-
-        def fill(filler: BatchFiller, start: int, stop: int, output: list[Any]) -> int:
-            output += fn(records[start:stop])
-            return stop
-
-        return self._over(records, fill)
-
     def _over(
         self, records: list[Any], fill: Callable[[BatchFiller, int, int, list[Any]], int]
     ) -> Iterator[list[Any]]:

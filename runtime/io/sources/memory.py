@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from mrgraph.data import tables
-from mrgraph.data.batch import BATCH_ROWS, Batch
+from mrgraph.data.batch import BATCH_ROWS, Batch, column_overhead
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, Source, Split, SplitRange
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
@@ -108,6 +108,7 @@ def table_batches(
 ) -> Iterator[Batch]:
     """Yields a range of the arrays' rows, or all rows for None. It yields at least one batch."""
     rows = range(_row_count(arrays)) if rows is None else rows
+    batch_bytes = max(batch_bytes, column_overhead(len(arrays)))
     batch_rows = max(
         1, min(BATCH_ROWS, _row_count(arrays) * batch_bytes // max(_nbytes(arrays), 1))
     )
