@@ -8,20 +8,33 @@ from typing import Any
 import numpy as np
 
 from mrgraph._kernels import lines as kernel
+from mrgraph._kernels.json import has_tuple_subclass
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
 from mrgraph.ir.write import Sink
 from mrgraph.runtime.io.sinks.text import formats_like_python
+
+
+def _with_named_tuples_as_dicts(value: Any) -> Any:
+    """Converts named tuples at any depth. `json` would write them as lists, without the names."""
+    if not has_tuple_subclass(value):
+        return value
+    if hasattr(value, "_asdict"):
+        return _with_named_tuples_as_dicts(value._asdict())
+    if isinstance(value, dict):
+        return {key: _with_named_tuples_as_dicts(member) for key, member in value.items()}
+    return list(map(_with_named_tuples_as_dicts, value))
 
 
 def _to_json_value(value: Any) -> Any:
     """Converts a NumPy value, date, time or dataclass to a value that `json` can encode."""
     # Long doubles (type codes "g" and "G") have no equivalent Python type.
     if isinstance(value, np.ndarray | np.number | np.bool_) and value.dtype.char not in "gG":
-        return value.tolist()
+        return _with_named_tuples_as_dicts(value.tolist())
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _with_named_tuples_as_dicts(fields)
     raise TypeError(f"JSON cannot represent {value!r:.80}: convert it with map, or use checkpoint")
 
 
@@ -39,6 +52,7 @@ class JsonSink(Sink):
         if all(map(formats_like_python, columns)):
             self.file.write(kernel.join(columns, kernel.Style.json, ",")[0].data)
             return
-        lines = [_encode(r._asdict() if hasattr(r, "_fields") else r) for r in batch.records()]
+        records = [r._asdict() if hasattr(r, "_fields") else r for r in batch.records()]
+        lines = map(_encode, _with_named_tuples_as_dicts(records))
         # UTF-8 cannot encode a lone surrogate. Python's backslash escape for one is valid JSON.
         self.file.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))

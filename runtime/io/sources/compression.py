@@ -9,6 +9,14 @@ import pyarrow as pa
 
 from mrgraph.errors import InputError
 
+# Python decompresses the formats that may end in zeros, and Arrow the others.
+try:
+    import bz2
+
+    _PADDED_CODECS: tuple[str, ...] = ("gzip", "bz2")
+except ImportError:  # Python can be built without it.
+    _PADDED_CODECS = ("gzip",)
+
 _CODECS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _UNSUPPORTED_ARCHIVES = (".xz", ".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".xlsx")
 # The end of each member copies the unused input, and the members of a BGZF file are this small.
@@ -28,7 +36,7 @@ def compression_of(path: str) -> str | None:
 
 def decompressed_chunks(path: str, codec: str, size: int) -> Iterator[bytes]:
     """Yields a compressed file's data, in non-empty chunks of at most `size` bytes."""
-    is_padded = codec in ("gzip", "bz2")
+    is_padded = codec in _PADDED_CODECS
     with open(path, "rb", buffering=0) if is_padded else pa.OSFile(path) as file:
         try:
             if is_padded:
@@ -63,11 +71,7 @@ def _decompress_members(file: IO[bytes], codec: str, size: int) -> Iterator[byte
 
 
 def _decompressor(codec: str) -> Any:
-    if codec == "gzip":
-        return zlib.decompressobj(_ANY_HEADER)
-    import bz2
-
-    return bz2.BZ2Decompressor()
+    return zlib.decompressobj(_ANY_HEADER) if codec == "gzip" else bz2.BZ2Decompressor()
 
 
 def _joined(pieces: Iterator[bytes], size: int) -> Iterator[bytes]:
