@@ -14,7 +14,11 @@ class Style(enum.Enum):
     quoted = 2
     json = 3
 
-def join(arrays: list[Any], style: Style, delimiter: str, /) -> tuple[NDArray[np.uint8], int, int]:
+def join(
+    arrays: list[Any], style: Style, delimiter: str, marked_column: int = -1, /
+) -> tuple[NDArray[np.uint8], int, int]:
     """Returns a line of text for each row, and then the row and column of the first value that the
     style cannot represent (both -1 if there is none).
+
+    A row that would have only empty fields gets `""` in `marked_column`, unless that is -1.
     """

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, NoReturn, Self
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import pyarrow as pa
 
+from mrgraph import api
 from mrgraph.api.arguments import count_argument
-from mrgraph.api.checkpoints import open_checkpoint, write_checkpoint
+from mrgraph.api.checkpoints import write_checkpoint
 from mrgraph.api.lazy import Lazy, R
 from mrgraph.driver.current import current_engine
 from mrgraph.ir.arrange import Sample
@@ -17,9 +19,15 @@ from mrgraph.ir.persist import Persist, Persisted, PersistedHandle
 from mrgraph.ir.results import Collect, CollectLocal
 from mrgraph.lowering.physical.outline import outline_graph
 
+if TYPE_CHECKING:
+    from mrgraph.api.formatted_columns import Formatted
+
 
 class Collection(Lazy[R]):
     """A lazy collection of rows that is partitioned over the ranks."""
+
+    # A Table's columns of text that stands for numbers or dates.
+    _formatted: Formatted = MappingProxyType({})
 
     def __init__(self, node: Node, *inputs: Collection[Any]) -> None:
         """Wraps `node`, and raises TypeError if it does not support its inputs' column types.
@@ -29,7 +37,8 @@ class Collection(Lazy[R]):
         self._node = node
         # The schema is None for a Bag, and for a Table whose types are known only at run time. The
         # same holds for the column names.
-        self._schema: pa.Schema | None = node.output_schema(*(c._schema for c in inputs))
+        self._schema: pa.Schema | None
+        self._schema, self._formatted = check_step(node, *inputs)
         self._names: tuple[str, ...] | None = node.columns(*(c._names for c in inputs))
 
     def _like(self, node: Node) -> Self:
@@ -85,8 +94,7 @@ class Collection(Lazy[R]):
         `read_checkpoint` can open the folder later, on any number of ranks.
         """
         schema = self._schema_to_write()
-        write_checkpoint(self._node, schema, path, overwrite)
-        return type(self)(open_checkpoint(path)[0])
+        return type(self)(write_checkpoint(self._node, schema, path, overwrite))
 
     def sample(self, fraction: float, *, seed: int | None = None) -> Self:
         """Returns a random sample that includes each row with the probability `fraction`.
@@ -115,6 +123,17 @@ class Collection(Lazy[R]):
         raise TypeError(f"a {type(self).__name__} is lazy: iterate over its compute() or local()")
 
 
+def check_step(node: Node, *inputs: Collection[Any]) -> tuple[pa.Schema | None, Formatted]:
+    """Returns a node's schema, and its columns of text that stands for numbers or dates.
+
+    It raises TypeError if the node does not support its inputs' column types.
+    """
+    schemas, formatted = [c._schema for c in inputs], [c._formatted for c in inputs]
+    if not any(formatted):
+        return node.output_schema(*schemas), {}
+    return api.formatted_columns.check_step(node, schemas, formatted)
+
+
 def persist(*collections: Collection[Any]) -> tuple[Any, ...]:
     """Collective. Persists several collections in one run, and returns them as a tuple."""
     origin = caller_origin("persist")
@@ -126,6 +145,8 @@ def persist(*collections: Collection[Any]) -> tuple[Any, ...]:
     ]
     if sinks:
         current_engine().run(sinks, "persist")
-    return tuple(
-        c._persisted(sink.handle, origin) for c, sink in zip(collections, sinks, strict=True)
-    )
+    results = []
+    for collection, sink in zip(collections, sinks, strict=True):
+        results.append(collection._persisted(sink.handle, origin))
+        results[-1]._formatted = collection._formatted
+    return tuple(results)

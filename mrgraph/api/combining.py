@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mrgraph.api.arguments import check_callable, require_columns
-from mrgraph.api.collection import Collection
+from mrgraph.api.collection import Collection, check_step
 from mrgraph.api.lazy import Delayed
 from mrgraph.data import columns
 from mrgraph.data.batch import Batch
@@ -43,7 +43,7 @@ def aggregate_table(
         raise TypeError("aggregate needs one or more aggregates, such as total=mr.sum('x')")
     checked, origin = _check_aggregates(table, aggregates, "aggregate"), caller_origin("aggregate")
     node = CombineAll(inputs=(table._node,), origin=origin, aggregates=checked, tabular=True)
-    node.output_schema(table._schema)  # This raises for a column of the wrong type.
+    check_step(node, table)  # This raises for a column of the wrong type.
 
     def finish(batches: list[Batch]) -> dict[str, Any]:
         for batch in batches:

@@ -130,6 +130,8 @@ class Source:
     sizes_own_batches = False
     # The fixed cost of starting to read a split, in the units of `Split.weight`.
     split_overhead = 0
+    # Whole splits of a Table that weigh no more than this are read by `read_together`.
+    small_split_weight = 0
     # Whether a split's rows stay the same when more data is appended to its file.
     files_may_grow = False
 
@@ -142,6 +144,12 @@ class Source:
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         """Yields the rows of a range that `align` returned, with the requested columns."""
+        raise NotImplementedError
+
+    def read_together(
+        self, parts: Sequence[SplitRange], request: ScanRequest
+    ) -> tuple[Batch, list[int]]:
+        """Returns the rows of several small splits as one batch, and each split's row count."""
         raise NotImplementedError
 
     def align(self, part: SplitRange, earlier: Sequence[Any], own: Any) -> SplitRange:

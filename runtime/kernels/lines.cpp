@@ -119,11 +119,12 @@ struct Written {
 };
 
 Written write_lines(const std::vector<ArrowView>& columns, const std::vector<char>& types,
-                    size_t rows, Style style, char delimiter, char* start) {
+                    size_t rows, Style style, char delimiter, int64_t marked_column, char* start) {
     char* out = start;
     FieldWriter fields(style, delimiter);
     bool bracketed = style == Style::json && columns.size() > 1;
     for (size_t row = 0; row < rows; ++row) {
+        char* line = out;
         if (bracketed) *out++ = '[';
         for (size_t column = 0; column < columns.size(); ++column) {
             if (column) *out++ = delimiter;
@@ -131,12 +132,17 @@ Written write_lines(const std::vector<ArrowView>& columns, const std::vector<cha
             if (!out) return {0, int64_t(row), int64_t(column)};
         }
         if (bracketed) *out++ = ']';
+        if (marked_column >= 0 && size_t(out - line) == columns.size() - 1) {
+            out = write(line + marked_column, "\"\"");
+            out = std::fill_n(out, columns.size() - 1 - marked_column, delimiter);
+        }
         *out++ = '\n';
     }
     return {size_t(out - start)};
 }
 
-nb::tuple join(const nb::list& arrays, Style style, char delimiter) {
+nb::tuple join(const nb::list& arrays, Style style, char delimiter, int64_t marked_column) {
+    if (marked_column >= int64_t(arrays.size())) throw nb::value_error("there is no such column");
     std::vector<ArrowView> columns;
     std::vector<char> types;
     size_t rows = 0, capacity = 0, string_bytes = 0;
@@ -157,7 +163,7 @@ nb::tuple join(const nb::list& arrays, Style style, char delimiter) {
     {
         GilRelease released(cost::heavy(rows * columns.size()) + cost::parse(string_bytes));
         char* start = reinterpret_cast<char*>(text.data());
-        written = write_lines(columns, types, rows, style, delimiter, start);
+        written = write_lines(columns, types, rows, style, delimiter, marked_column, start);
     }
     return nb::make_tuple(array_prefix(text, written.size), written.bad_row, written.bad_column);
 }
@@ -170,7 +176,7 @@ MRGRAPH_SUBMODULE(lines, module) {
         .value("unquoted", Style::unquoted)
         .value("quoted", Style::quoted)
         .value("json", Style::json);
-    module.def("join", &join);
+    module.def("join", &join, nb::arg(), nb::arg(), nb::arg(), nb::arg() = -1);
 }
 
 }  // namespace mrgraph

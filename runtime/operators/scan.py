@@ -153,11 +153,46 @@ class Scan(_SourceOperator):
         yield from coalescer.flush()
 
     def _read_all(self) -> Iterator[Batch]:
+        block = self.request.block
+        small = min(self.source.small_split_weight, block)
+        group: list[SplitRange] = []
+        weight = 0
         for part in self.parts:
+            is_small = 0 < part.split.weight <= small and part.is_whole
+            if group and (not is_small or weight + part.split.weight > block):
+                yield from self._read_together(group)
+                group, weight = [], 0
+            if is_small:
+                group.append(part)
+                weight += part.split.weight
+                continue
             self._open_part = part
             with self.reading(part):
                 yield from self._read(part)
-        self._open_part = None
+            self._open_part = None
+        if group:
+            yield from self._read_together(group)
+
+    def _read_together(self, parts: list[SplitRange]) -> Iterator[Batch]:
+        """Yields the non-empty batches of small splits, with any path and position columns."""
+        try:
+            batch, counts = self.source.read_together(parts, self.request)
+        finally:
+            for part in parts:
+                self.check_unchanged(part)
+        path_column, position_column = self.op.scan.added_columns()
+        paths = columns.pack([_storable(part.path) for part in parts if path_column])
+        part_of_row = np.repeat(np.arange(len(parts), dtype=np.uint32), counts)
+        first_rows, start = np.cumsum(counts) - counts, 0
+        for piece in batch.pieces(_MAX_BLOCKS_PER_BATCH * self.request.block) if batch.rows else ():
+            numbers, added = part_of_row[start : start + piece.rows], {}
+            if path_column:
+                added[path_column] = columns.take(paths, numbers)
+            if position_column:
+                positions = np.arange(start, start + piece.rows) - first_rows[numbers]
+                added[position_column] = columns.from_numbers(positions)
+            yield Batch(piece.columns | added, piece.rows)
+            start += piece.rows
 
     def _read(self, part: SplitRange) -> Iterator[Batch]:
         """Yields the non-empty batches of one range, with any path and position columns."""
@@ -167,9 +202,7 @@ class Scan(_SourceOperator):
             position = (
                 sum(self.earlier_statistics(len(self.op.inputs) - 1, part)) if has_counts else 0
             )
-        # Bytes of the file name that are not valid UTF-8 are replaced, so that the path can be
-        # stored.
-        path = os.fsencode(part.path).decode(errors="replace")
+        path = _storable(part.path)
         max_bytes = _MAX_BLOCKS_PER_BATCH * self.request.block
         for batch in self.source.read(self.aligned(part), self.request):
             for piece in [batch] if self.source.sizes_own_batches else batch.pieces(max_bytes):
@@ -198,3 +231,8 @@ class Scan(_SourceOperator):
             return Batch({KEY: batch[ITEM], VALUE: added.popitem()[1]})
         fields = map(columns.to_list, (batch[ITEM], *added.values()))
         return Batch.of_records(list(zip(*fields, strict=True)))
+
+
+def _storable(path: str) -> str:
+    """Replaces the bytes of a file name that are not valid UTF-8, which a column cannot hold."""
+    return os.fsencode(path).decode(errors="replace")

@@ -29,6 +29,8 @@ POINTS = [(1, 2, 3), (-0.5, 50, 6)]
         ("//X Y Z\n1 2 3\n-0.5 50 6\n", {}),
         ("2\n1 1 1\nC 1 2 3\nH -0.5 50 6\n", {"skip_rows": 2, "columns": [None, *XYZ]}),
         ("% note\n1,0 2 3\n-0,5 50 6\n", {"decimal": ",", "comment": "%"}),
+        ("1 2 3 0\r-0.5 50 6 0\r", {}),
+        ("1 2 3\n-0.5 50 6\nSum 1\n\n#\n", {"skip_footer": 1}),
         ("x y z\n1 2 3\n-0.5 50 6\n".encode("utf-16"), {"encoding": "utf-16"}),
     ],
 )
@@ -49,7 +51,9 @@ def test_numbers_at_every_block_size_and_split_point(tmp_path, content, options)
         ("id x y h\n7 1 2 3\n", "line 1: the header .*columns="),
         ("1 2 3\n#DIV/0! 5 6\n", "line 2: .*spreadsheet error value"),
         ("1\t2\t3\t0\n\t\t\t\n4\t\t6\t0\n", "line 3: .*empty field"),
-        ("1 2 3 0\r4 5 6 0\r", "line 1: .*lone CR"),
+        ("1 2 3\r4 x 6\r", "line 2: 'x' is not a number"),
+        ("1 2 1,234.5\n", "line 1: .*thousands=','"),
+        ("1 2 3\nTotal 2 3\n", "line 2: .*'Total'.*skip_footer="),
     ],
 )
 def test_bad_numbers_are_reported_with_their_line(tmp_path, content, message):

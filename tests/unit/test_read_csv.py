@@ -25,9 +25,13 @@ def test_each_file_has_its_own_header(tmp_path):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("k;v\na;1\n", {}, "line 1: .*delimiter=';'"),
-        ("1,5;2,5\n", {"header": False}, "line 1: .*delimiter=';'"),
-        ("k\tv\na\t1\n", {}, r"line 1: .*delimiter='\\t'"),
+        ("a;1,5\n", {"header": False}, "line 1: .*delimiter=';' or delimiter=','"),
+        ("k;v|w\na;1|2\n", {}, r"line 1: .*delimiter=';' or delimiter='\|'"),
+        ("k\tv\na\t1,5\n", {}, "line 2: .*'1,5'.*decimal=','"),
+        ("k;v\na;1,500\n", {}, "line 2: .*'1,500'.*decimal=','.*thousands=','"),
+        ("k,v\n1.5,1\n2.5,2\nTotal,3\n", {}, "line 4: .*'Total'.*skip_footer="),
+        ("k,v\na,1\nSource: us\n", {}, "line 3: .*skip_footer="),
+        ("d\n13/01/2024\n", {"date_format": "%m/%d/%Y"}, "no column.*'d' has '13/01/2024'"),
         ("k;v\na;1\nb;1,5\n", {"delimiter": ";"}, "line 3: .*'1,5'.*decimal=','"),
         ("k,v\na,1.5\nb,2\nc,#DIV/0!\n", {}, "line 4: .*'#DIV/0!'.*nulls="),
         ("Results\nk,v\na,1\n", {}, "line 2: .*skip_rows="),

@@ -63,7 +63,7 @@ def test_json_of_rows_arrays_and_dataclasses(tmp_path):
 def test_csv_quotes_only_where_needed_and_keeps_floats_floats(tmp_path):
     table = mr.from_table({"t": ["a", "", None, 'b"', "c,d"], "x": [1.0, 2.0, None, 3.0, 4.0]})
     table.to_csv(tmp_path / "out")
-    assert written(tmp_path / "out") == 't,x\na,1.0\n"",2.0\n,\n"b""",3.0\n"c,d",4.0\n'
+    assert written(tmp_path / "out") == 't,x\na,1.0\n"",2.0\n,""\n"b""",3.0\n"c,d",4.0\n'
 
 
 def test_mistakes_raise_when_the_graph_is_built(tmp_path):

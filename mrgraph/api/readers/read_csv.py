@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from mrgraph.api.bag_and_table import Table
+from mrgraph.api.formatted_columns import FormattedColumn
 from mrgraph.api.readers.common import (
     Errors,
     Paths,
@@ -22,6 +23,9 @@ from mrgraph.errors import Message, Option
 from mrgraph.functions.constants import arrow_type
 from mrgraph.runtime.io.sources.csv_schema import infer_schema
 from mrgraph.runtime.io.sources.csv_source import CsvSource
+from mrgraph.runtime.io.sources.dates import type_of_format
+from mrgraph.runtime.io.sources.hive import FolderKeys
+from mrgraph.runtime.io.sources.text_table import checked_thousands
 
 
 def read_csv(
@@ -32,7 +36,10 @@ def read_csv(
     header: bool | None = None,
     columns: Sequence[str] | None = None,
     skip_rows: int = 0,
+    skip_footer: int = 0,
     decimal: str = ".",
+    thousands: str | None = None,
+    date_format: str | Mapping[str, str] | None = None,
     quote: str | None = '"',
     nulls: Sequence[str] | None = None,
     keep_empty_rows: bool = False,
@@ -44,10 +51,15 @@ def read_csv(
     """Returns a Table of the rows of CSV files.
 
     `types` is one type for all columns, or a dict of types for some of them. The other types are
-    inferred from the first megabyte. The default delimiter is a comma.
+    inferred from the first megabyte. Without `delimiter`, each file may have commas, semicolons,
+    tabs or vertical bars.
 
     The first `skip_rows` lines of each file are skipped. The next line is the header, unless
-    `header` is False. If `columns` gives the names, there is no header unless `header` is True.
+    `header` is False. If `columns` gives the names, there is no header unless `header` is True. The
+    last `skip_footer` lines that have values are skipped too.
+
+    `thousands` is the mark between groups of digits, as in 1,234.5. `date_format` is a format of
+    `datetime.strptime` for the columns that match it, or a dict of formats by column.
 
     `nulls` lists the unquoted values that mean null. By default, a text column has no nulls, and in
     other columns an empty field, NA, N/A and NULL are null.
@@ -77,7 +89,11 @@ def read_csv(
         header=columns is None if header is None else header,
         delimiter=separator,
         quote=quote,
+        detects_delimiter=delimiter is None,
         decimal=checked_decimal(decimal),
+        detects_decimal=delimiter is None and decimal == "." and thousands is None,
+        thousands=checked_thousands(thousands, decimal),
+        skip_footer=at_least(0, "skip_footer", skip_footer),
         skip_rows=at_least(0, "skip_rows", skip_rows),
         nulls=None if nulls is None else (nulls,) if isinstance(nulls, str) else tuple(nulls),
         keep_empty_rows=keep_empty_rows,
@@ -91,10 +107,18 @@ def read_csv(
         types = {name: arrow_type(type) for name, type in dict(pairs or {}).items()}
     else:
         types = arrow_type(types)
-    source = infer_schema(
-        source,
-        types,
-        delimiter_given=delimiter is not None,
-        header_given=header is not None,
+    formats = {} if date_format is None else date_format
+    for format in formats.values() if isinstance(formats, Mapping) else [formats]:
+        type_of_format(format)
+    keys = FolderKeys.find(source.paths)
+    if isinstance(types, Mapping):
+        key_types = types
+    else:
+        key_types = dict.fromkeys(keys.values, types) if types == pa.string() else {}
+    source, samples = infer_schema(
+        source, keys.files, types, formats, header_given=header is not None, other_names=keys.values
     )
-    return Table(scan_node("read_csv", source, include_path, include_position))
+    with_keys = keys.add_to(source, key_types)
+    table = Table(scan_node("read_csv", with_keys, include_path, include_position))
+    table._formatted = {name: FormattedColumn(name, *sample) for name, sample in samples.items()}
+    return table

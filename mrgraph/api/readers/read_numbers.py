@@ -16,6 +16,7 @@ from mrgraph.api.readers.common import (
     scan_node,
 )
 from mrgraph.runtime.io.sources.numbers_source import NumbersSource
+from mrgraph.runtime.io.sources.text_table import checked_thousands
 
 
 def read_numbers(
@@ -24,7 +25,9 @@ def read_numbers(
     columns: Sequence[str | None] | None = None,
     comment: str | None = "#",
     skip_rows: int = 0,
+    skip_footer: int = 0,
     decimal: str = ".",
+    thousands: str | None = None,
     encoding: str = "utf-8",
     errors: Errors = "strict",
     include_path: bool | str = False,
@@ -36,7 +39,8 @@ def read_numbers(
     ignored. A first line without numbers is a header. If the header contains all the names in
     `columns`, in any letter case, the fields are selected by name instead of by position.
 
-    Each character of `comment` starts a comment. Blank lines are skipped.
+    Each character of `comment` starts a comment. Blank lines are skipped. The other options are as
+    in `read_csv`.
     """
     comment_chars = comment or ""
     if not comment_chars.isascii() or any(
@@ -49,6 +53,8 @@ def read_numbers(
         fields=checked_names(columns, allow_none=True) if columns is not None else (),
         comment=comment_chars,
         decimal=checked_decimal(decimal),
+        thousands=checked_thousands(thousands, decimal),
+        skip_footer=at_least(0, "skip_footer", skip_footer),
         skip_rows=at_least(0, "skip_rows", skip_rows),
         **decoding_options(encoding, errors),
         paths=checked_paths(paths),

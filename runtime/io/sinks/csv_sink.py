@@ -1,8 +1,11 @@
 """Writes CSV files, with quotes only where they are needed.
 
-A null is written as an empty field, and an empty string as `""`. Arrow's own writer is not used,
-because it would quote all strings and write 1.0 as an integer.
+A null is written as an empty field, and an empty string as `""`. Readers skip blank rows, so a row
+of nulls has `""` in its first column that is not text, where that can only mean a null. Arrow's own
+writer is not used, because it would quote all strings and write 1.0 as an integer.
 """
+
+import re
 
 import pyarrow as pa
 
@@ -26,6 +29,13 @@ def _cast_for_kernel(name: str, column: pa.Array) -> pa.Array:
         raise TypeError(f"column {name!r} is {column.type}, which CSV cannot hold") from None
     except pa.ArrowInvalid as error:
         raise ValueError(f"column {name!r} cannot be written as text: {error}") from None
+
+
+def _is_text(column: pa.Array) -> bool:
+    """Returns whether the column may be read back as text, in which `""` is not a null."""
+    type, types = column.type, pa.types
+    is_number = types.is_integer(type) or types.is_floating(type) or types.is_decimal(type)
+    return not (is_number or types.is_boolean(type) or types.is_temporal(type))
 
 
 class CsvSink(LineSink):
@@ -53,13 +63,19 @@ class CsvSink(LineSink):
     def _format_header(self, batch: Batch) -> memoryview:
         """Returns the header line, which is empty if no header was requested."""
         names = batch.columns if self.header else {}
-        return self._format_rows(Batch({name: pack([name]) for name in names}))
+        line = self._format_rows(Batch({name: pack([name]) for name in names}))
+        # Readers take a semicolon, tab or bar for the delimiter of a header that has no comma.
+        if self.quote and len(names) == 1 and re.fullmatch(rb'[^"]*[;\t|][^"]*', line):
+            return memoryview(b'"%b"\n' % bytes(line[:-1]))
+        return line
 
     def _format_rows(self, batch: Batch) -> memoryview:
         """Formats each row as a line. Raises if a value needs quotes and quoting is off."""
         columns = [_cast_for_kernel(name, column) for name, column in batch.columns.items()]
         style = kernel.Style.quoted if self.quote else kernel.Style.unquoted
-        text, bad_row, bad_column = kernel.join(columns, style, self.delimiter)
+        not_text = (n for n, column in enumerate(batch.columns.values()) if not _is_text(column))
+        marked = next(not_text, -1) if self.quote else -1
+        text, bad_row, bad_column = kernel.join(columns, style, self.delimiter, marked)
         if bad_row >= 0:
             raise ValueError(
                 Message(

@@ -1,29 +1,29 @@
 """Infers the column names and types of a CSV table from a sample of its first rows.
 
-It also rejects files that the options would probably misread, such as files with another delimiter
-or decimal mark. Each such error names the option that would fix it.
+It also rejects files that the options would probably misread, such as files with another decimal
+mark. Each such error names the option that would fix it.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime
 from itertools import chain, islice
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from mrgraph.data.columns import to_list
 from mrgraph.errors import InputError, Message, Option, PythonOnly
+from mrgraph.functions import formatted_text
+from mrgraph.functions.formatted_text import MAX_SAMPLED_VALUES
 from mrgraph.runtime.io.sources.base import default_column_names
-from mrgraph.runtime.io.sources.csv_source import (
-    DEFAULT_NULLS,
-    CsvSource,
-    Head,
-    RowBlock,
-    header_names,
-)
-from mrgraph.runtime.io.sources.paths import expand_paths
-from mrgraph.runtime.io.sources.stream import excerpt
+from mrgraph.runtime.io.sources.csv_dialect import DEFAULT_NULLS, NUMBER
+from mrgraph.runtime.io.sources.csv_parser import RowBlock, RowParser
+from mrgraph.runtime.io.sources.csv_source import CsvSource, Head, header_names
+from mrgraph.runtime.io.sources.dates import type_of_format
+from mrgraph.runtime.io.sources.stream import TextStream, excerpt
+from mrgraph.runtime.io.sources.text_table import footer_hint, number_hint, summary_label
 
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_FILES = 16
@@ -33,102 +33,103 @@ _MAX_CHECKED_VALUES = 1000
 # Matches codes that would lose their form as numbers: those with leading zeros or in hexadecimal.
 _NUMERIC_CODE = re.compile(r"^ *0[\dxX]", re.MULTILINE)
 _FRACTIONAL = re.compile(r"[.,eEnN]")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 # Matches numbers with a typographic minus, in accounting style, or with a Fortran exponent.
 _NONSTANDARD_NUMBER = re.compile(
-    rf"[\u2212\u2013]{_NUMBER.pattern}|\(\d+[.,]\d+\)|-?\d+[.,]\d+(-|[dD][-+]?\d+)"
+    rf"[\u2212\u2013]{NUMBER.pattern}|\(\d+[.,]\d+\)|-?\d+[.,]\d+(-|[dD][-+]?\d+)"
 )
 # Matches punctuation that often stands for a missing value.
 _PLACEHOLDER = re.compile(r"[-?.*\u2013\u2014]+")
 
 # The `types` option: the types of some columns by name, or one type for all columns.
 Types: TypeAlias = "Mapping[str, pa.DataType] | pa.DataType"
+# The `date_format` option: the formats of some columns by name, or one for all columns of dates.
+DateFormats: TypeAlias = "Mapping[str, str] | str"
+
+
+class _SampledRows(NamedTuple):
+    """A block of the sample."""
+
+    stream: TextStream
+    parser: RowParser
+    rows: RowBlock
+    # The rows with every field as text.
+    table: pa.Table
 
 
 def infer_schema(
-    source: CsvSource, types: Types, *, delimiter_given: bool, header_given: bool
-) -> CsvSource:
-    """Returns a copy of the source with its schema.
+    source: CsvSource,
+    files: Iterable[str],
+    types: Types,
+    date_formats: DateFormats,
+    *,
+    header_given: bool,
+    other_names: Container[str],
+) -> tuple[CsvSource, dict[str, tuple[pa.DataType, tuple[str, ...]]]]:
+    """Returns a copy of the source with its schema, and what it found in some of the columns.
 
-    If the user did not pass `delimiter` or `header`, the default is checked against the first row.
+    Those are the columns that may hold formatted numbers or dates, each with its type and values.
+    If the user did not pass `header`, the default is checked against the first row. `types` may
+    also name the columns in `other_names`, which are not in the files.
     """
-    heads = (
-        (path, head)
-        for path in expand_paths(source.paths)
-        if (head := source.read_head(path)).fields
-    )
-    first_head = next(heads, None)
-    if first_head is None and not source.fields:
+    paths = iter(files)
+    first = next(((p, head) for p in paths if (head := source.read_head(p)).fields), None)
+    sample: list[_SampledRows] = []
+    unnamed: list[str] = []
+    if first is not None:
+        path, head = first
+        if reason := _diagnose_first_row(source, head.fields, header_given):
+            raise source.open_head(path).error(head.offset, reason)
+        names = (
+            header_names(head.fields) if source.header else default_column_names(len(head.fields))
+        )
+        source = replace(
+            source,
+            fields=source.fields or tuple(names),
+            delimiter=head.dialect.delimiter,
+            decimal=head.dialect.decimal,
+        )
+        heads = ((p, later) for p in paths if (later := source.read_head(p)).fields)
+        sample = list(_sample_rows(source, chain([first], islice(heads, _SAMPLE_FILES))))
+        if source.header and not source.has_explicit_names:
+            unnamed = _empty_unnamed_columns(source, path, head, sample)
+    elif not source.fields:
         raise InputError(
             Message("the files have no rows to take column names from; pass ", Option("columns"))
         )
-    if first_head is not None:
-        path, head = first_head
-        if reason := _diagnose_first_row(source, head.fields, delimiter_given, header_given):
-            raise source.open_head(path).error(head.offset, reason)
-        default_names = (
-            header_names(head.fields) if source.header else default_column_names(len(head.fields))
-        )
-        source = replace(source, fields=source.fields or tuple(default_names))
 
-    explicit_types = types if isinstance(types, Mapping) else dict.fromkeys(source.fields, types)
-    sample = (
-        list(_sample_rows(source, chain([first_head], islice(heads, _SAMPLE_FILES))))
-        if first_head
-        else []
-    )
-    string_tables = [
-        source.parse(source.open_head(path), rows, names, dict.fromkeys(names, pa.string()))
-        for path, rows, names in sample
-    ]
-    if unknown := [name for name in explicit_types if name not in source.fields]:
-        raise InputError(
-            Message(Option("types"), f" names {unknown}, but the columns are {list(source.fields)}")
-        )
+    explicit = types if isinstance(types, Mapping) else dict.fromkeys(source.fields, types)
+    explicit = {n: t for n, t in explicit.items() if n in source.fields or n not in other_names}
+    for option, named in ("types", explicit), ("date_format", date_formats):
+        if isinstance(named, Mapping) and (unknown := [n for n in named if n not in source.fields]):
+            reason = f" names {unknown}, but the columns are {list(source.fields)}"
+            raise InputError(Message(Option(option), reason))
     inferred = _infer_types(source, sample)
+    inferred = {
+        name: explicit.get(name, inferred[name]) for name in inferred if name not in unnamed
+    }
+    formats = _formats_of_columns(source, sample, date_formats, inferred, explicit)
 
-    schema = []
-    for index, name in enumerate(source.fields):
-        values = [v for table in string_tables for c in table[name].chunks for v in to_list(c) if v]
-        # An unnamed column after the first is dropped, provided that it has no values.
-        if (
-            first_head
-            and index
-            and source.header
-            and not source.has_explicit_names
-            and not head.fields[index]
-        ):
-            if values:
-                reason = f"field {index + 1} of the header is empty; if this is a title line, pass"
-                raise source.open_head(path).error(
-                    head.offset,
-                    Message(
-                        f"{reason} ", Option("skip_rows"), ", otherwise pass ", Option("columns")
-                    ),
-                )
-        elif name in explicit_types:
-            schema.append((name, explicit_types[name]))
-        else:
-            type = inferred[name]
+    schema, formatted = {}, {}
+    for name, type in inferred.items():
+        if name in formats:
+            type = explicit.get(name, type_of_format(formats[name]))
+        elif name not in explicit and type in (pa.string(), pa.int64()):
+            values = _first_values(source, sample, name, MAX_SAMPLED_VALUES)
             if type == pa.string():
-                _reject_numbers_read_as_text(source, sample, name, values)
-            schema.append((name, pa.string() if _is_lossy_as_number(type, values) else type))
-    return source.with_schema(pa.schema(schema))
+                _reject_numbers_read_as_text(source, sample, name)
+            if formatted_text.may_be_formatted(values):
+                formatted[name] = type, tuple(values)
+        schema[name] = type
+    source = source.with_schema(
+        pa.schema(schema),
+        date_formats=tuple(formats.items()),
+        inferred=tuple(name for name in schema if name not in explicit),
+    )
+    return source, formatted
 
 
-def _diagnose_first_row(
-    source: CsvSource, row: list[str], delimiter_given: bool, header_given: bool
-) -> str | None:
+def _diagnose_first_row(source: CsvSource, row: list[str], header_given: bool) -> str | None:
     """Returns an error message if the first row suggests that an option is wrong, or None."""
-    for delimiter in () if delimiter_given else ";\t|":
-        pieces = ",".join(row).split(delimiter)
-        commas_are_decimal = all("," not in piece or _NUMBER.fullmatch(piece) for piece in pieces)
-        if len(pieces) > 1 and (commas_are_decimal or len(pieces) >= len(row)):
-            return Message(
-                f"the fields seem to be separated by {delimiter!r}; pass ",
-                Option("delimiter", delimiter),
-                " (or ',')",
-            )
     if not header_given and row[0].startswith("# "):
         return Message(
             "the first row seems to be a comment; pass ",
@@ -144,7 +145,7 @@ def _diagnose_first_row(
             " and ",
             Option("skip_rows"),
         )
-    if not header_given and source.header and all(map(_NUMBER.fullmatch, filter(None, row))):
+    if not header_given and source.header and all(map(NUMBER.fullmatch, filter(None, row))):
         return Message(
             "the header is all numbers; pass ",
             Option("header", False),
@@ -171,66 +172,122 @@ def _diagnose_first_row(
     return None
 
 
-# Blocks of sampled rows, each with its file's path and the field names in that file's order.
-_Sample = Sequence[tuple[str, RowBlock, list[str]]]
-
-
-def _sample_rows(
-    source: CsvSource, heads: Iterable[tuple[str, Head]]
-) -> Iterator[tuple[str, RowBlock, list[str]]]:
+def _sample_rows(source: CsvSource, heads: Iterable[tuple[str, Head]]) -> Iterator[_SampledRows]:
     """Yields blocks of data rows from the files until it has about `_SAMPLE_BYTES` of text."""
-    size = 0
+    size, as_text = 0, dict.fromkeys(source.fields, pa.string())
     for path, head in heads:
-        for rows in source.rows(source.open_head(path), head.body):
-            yield path, rows, source.field_names(path, head)
+        stream = source.open_head(path)
+        for rows in source.rows(stream, head):
+            parser = source.parser(path, head)
+            yield _SampledRows(stream, parser, rows, parser.parse(stream, rows, as_text))
             size += len(rows.text)
             if size >= _SAMPLE_BYTES:
                 return
 
 
-def _infer_types(source: CsvSource, sample: _Sample) -> dict[str, pa.DataType]:
-    """Returns each column's type as Arrow infers it.
+def _values(sample: list[_SampledRows], name: str) -> Iterator[str]:
+    """Yields a column's non-empty values, as text."""
+    chunks = (chunk for block in sample for chunk in block.table[name].chunks)
+    return (value for chunk in chunks for value in to_list(chunk) if value)
 
-    Files that have their columns in the same order are parsed together, and the results are merged.
+
+def _first_values(
+    source: CsvSource, sample: list[_SampledRows], name: str, count: int
+) -> list[str]:
+    """Returns those of a column's first values that are not null, without surrounding blanks."""
+    null_markers = source.nulls or DEFAULT_NULLS
+    return [v.strip() for v in islice(_values(sample, name), count) if v not in null_markers]
+
+
+def _empty_unnamed_columns(
+    source: CsvSource, path: str, head: Head, sample: list[_SampledRows]
+) -> list[str]:
+    """Returns the unnamed columns after the first, which are dropped. Raises if one has values."""
+    unnamed = [index for index, field in enumerate(head.fields) if index and not field]
+    for index in unnamed:
+        if any(_values(sample, source.fields[index])):
+            reason = f"field {index + 1} of the header is empty; if this is a title line, pass "
+            hint = Message(Option("skip_rows"), ", otherwise pass ", Option("columns"))
+            raise source.open_head(path).error(head.offset, Message(reason, hint))
+    return [source.fields[index] for index in unnamed]
+
+
+def _infer_types(source: CsvSource, sample: list[_SampledRows]) -> dict[str, pa.DataType]:
+    """Returns each column's type as Arrow infers it, or string if that would alter a value.
+
+    Files that have equal parsers are parsed together, and the results are merged.
     """
-    candidates: dict[str, set[pa.DataType]] = {name: set() for name in source.fields}
-    for order in {tuple(names) for _, _, names in sample}:
-        text = b"".join(rows.text for _, rows, names in sample if tuple(names) == order)
-        for field in source.parse_text(text, order, {}).schema:
-            candidates[field.name] |= {field.type} - {pa.null()}
-    return {name: _common_type(types) for name, types in candidates.items()}
+    texts = {
+        parser: b"".join(block.rows.text for block in sample if block.parser == parser)
+        for parser in {block.parser for block in sample}
+    }
+    candidates = [parser.infer_types(text) for parser, text in texts.items()]
+    types = {name: _common_type({c[name] for c in candidates}) for name in source.fields}
+    for parser, text in texts.items():
+        types |= dict.fromkeys(parser.lossy_columns(text, types), pa.string())
+    # Arrow infers float64 for integers that do not fit in 64 bits.
+    for name in [name for name, type in types.items() if type == pa.float64()]:
+        are_integers = not any(map(_FRACTIONAL.search, _values(sample, name)))
+        if are_integers and any(re.search(r"\d{19}", value) for value in _values(sample, name)):
+            types[name] = pa.string()
+    return types
 
 
 def _common_type(types: set[pa.DataType]) -> pa.DataType:
     """Returns a type that can hold all the given types. It falls back to string."""
+    types -= {pa.null()}
     if len(types) == 1:
         return types.pop()
     return pa.float64() if types == {pa.int64(), pa.float64()} else pa.string()
 
 
-def _is_lossy_as_number(type: pa.DataType, values: list[str]) -> bool:
-    """Returns whether reading the values as `type` would alter codes or very long integers."""
-    if type not in (pa.int64(), pa.float64()):
-        return False
-    joined = "\n".join(values)
-    # Arrow infers float64 for integers that do not fit in 64 bits.
-    record_too_long_error = (
-        type == pa.float64() and not _FRACTIONAL.search(joined) and re.search(r"\d{19}", joined)
-    )
-    return bool(record_too_long_error or _NUMERIC_CODE.search(joined))
+def _formats_of_columns(
+    source: CsvSource,
+    sample: list[_SampledRows],
+    formats: DateFormats,
+    types: Mapping[str, pa.DataType],
+    explicit: Mapping[str, pa.DataType],
+) -> dict[str, str]:
+    """Returns the date format of each column that has one."""
+    if isinstance(formats, Mapping):
+        for name in formats:
+            if name in explicit and not pa.types.is_temporal(explicit[name]):
+                raise ValueError(f"{name!r} has a date_format, so it cannot be {explicit[name]}")
+        return dict(formats)
+    chosen, examples = {}, []
+    for name, type in types.items():
+        if name in explicit and not pa.types.is_temporal(type):
+            continue
+        values = _first_values(source, sample, name, MAX_SAMPLED_VALUES)
+        matching = [value for value in values if formatted_text.matches(value, formats)]
+        if type == pa.string() or name in explicit:
+            # Dates that the format does not match must become errors, and not stay text.
+            are_dates = formatted_text.may_be_formatted(values)
+            is_chosen = 2 * len(matching) > len(values) or bool(are_dates and matching)
+            is_chosen |= name in explicit and (are_dates or not values)
+            examples += [f"; column {name!r} has {excerpt(values[0])}"] if are_dates else []
+        else:
+            # A format matches short numbers by accident, because leading zeros are optional.
+            written = [datetime.strptime(value, formats).strftime(formats) for value in matching]
+            is_chosen = bool(values) and written == values
+        if is_chosen:
+            chosen[name] = formats
+    if sample and not chosen:
+        reason = f" matches no column of {sample[0].stream.path}{''.join(examples[:1])}"
+        hint = "; if the dates start later, give the format by column name in a dict"
+        raise InputError(Message(Option("date_format", formats), reason, "" if examples else hint))
+    return chosen
 
 
-def _reject_numbers_read_as_text(
-    source: CsvSource, sample: _Sample, name: str, values: list[str]
-) -> None:
+def _reject_numbers_read_as_text(source: CsvSource, sample: list[_SampledRows], name: str) -> None:
     """Raises if a column that Arrow inferred as string was probably meant to be numeric.
 
     A few stray values, an unusual notation or the wrong decimal mark must not silently turn a
     column of measurements into strings. The error points at the first offending value.
     """
     null_markers = source.nulls or DEFAULT_NULLS
-    present = [value.strip() for value in values[:_MAX_CHECKED_VALUES] if value not in null_markers]
-    numbers = [v for v in present if _NUMBER.fullmatch(v) or _NONSTANDARD_NUMBER.fullmatch(v)]
+    present = _first_values(source, sample, name, _MAX_CHECKED_VALUES)
+    numbers = [v for v in present if NUMBER.fullmatch(v) or _NONSTANDARD_NUMBER.fullmatch(v)]
     non_numbers = set(present) - set(numbers)
     # Integers that are mixed with other text are more likely identifiers than measurements.
     are_measurements = re.search("[.,]", "".join(numbers)) or (
@@ -239,25 +296,27 @@ def _reject_numbers_read_as_text(
     )
     if 3 * len(numbers) < 2 * len(present) or not are_measurements:
         return
-    other_mark = "," if source.decimal == "." else "."
-    for path, rows, names in sample:
-        column = source.parse_text(rows.text, names, {name: pa.string()})[name]
-        for offset, value in zip(rows.offsets, column.to_pylist(), strict=True):
+    for stream, parser, rows, table in sample:
+        for offset, value in zip(rows.offsets, table[name].to_pylist(), strict=True):
             if not value or value in null_markers or value.lower() in ("nan", "inf", "-inf"):
                 continue
-            hint: str | PythonOnly
-            if _NONSTANDARD_NUMBER.fullmatch(value.strip()):
-                hint = "; save numbers in plain form, as -1.5 or 1.5e3"
-            elif not _NUMBER.fullmatch(value.strip()):
-                hint = PythonOnly("; if that marks a missing value, list it in ", Option("nulls"))
-            elif other_mark in value:
-                hint = Message(
-                    f"; if {other_mark!r} is the decimal mark, pass ", Option("decimal", other_mark)
+            if hint := _hint_for_stray_value(parser, value.strip()):
+                reason = f"column {name!r} seems to be numeric but contains {excerpt(value)}"
+                as_text = PythonOnly(
+                    ", or read the column as text with ", Option("types", {name: "string"})
                 )
-            else:
-                continue
-            reason = f"column {name!r} seems to be numeric but contains {excerpt(value)}"
-            as_text = PythonOnly(
-                ", or read the column as text with ", Option("types", {name: "string"})
-            )
-            raise source.open_head(path).error(int(offset), Message(reason, hint, as_text))
+                raise stream.error(int(offset), Message(reason, hint, as_text))
+
+
+def _hint_for_stray_value(parser: RowParser, value: str) -> str | PythonOnly | None:
+    """Returns the advice for a value among numbers, or None if it is read as a number."""
+    value = parser.without_marks(value)
+    if _NONSTANDARD_NUMBER.fullmatch(value):
+        return "; save numbers in plain form, as -1.5 or 1.5e3"
+    if NUMBER.fullmatch(value) and set(value).isdisjoint({",", "."} - {parser.dialect.decimal}):
+        return None
+    if hint := number_hint(value, parser.dialect.decimal):
+        return Message("; ", hint)
+    if summary_label([value, "0"]):
+        return Message("; ", footer_hint(value))
+    return PythonOnly("; if that marks a missing value, list it in ", Option("nulls"))

@@ -7,54 +7,52 @@ states at its start. Chaining the summaries of the earlier ranges gives the true
 
 from __future__ import annotations
 
-import codecs
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
-from numpy.typing import NDArray
 
-from mrgraph._kernels import text as kernel
-from mrgraph.data.batch import Batch
-from mrgraph.data.columns import to_list
-from mrgraph.errors import Message, Option, PythonOnly
+from mrgraph.data.batch import Batch, concat
+from mrgraph.errors import Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.base import HEAD_BYTES, default_column_names
-from mrgraph.runtime.io.sources.encoded import EncodedSource
-from mrgraph.runtime.io.sources.stream import MAX_RECORD_BYTES, TextStream, decimal_hint, excerpt
+from mrgraph.runtime.io.sources.csv_dialect import (
+    DELIMITERS,
+    Dialect,
+    decimal_mark,
+    possible_delimiters,
+)
+from mrgraph.runtime.io.sources.csv_parser import RowBlock, RowParser, Types
+from mrgraph.runtime.io.sources.stream import (
+    ANY_LINE_ENDING,
+    MAX_RECORD_BYTES,
+    Block,
+    TextStream,
+    excerpt,
+)
+from mrgraph.runtime.io.sources.text_table import TextTableSource
 
-# The values that are read as null in non-string columns, unless the user passes `nulls`.
-DEFAULT_NULLS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
-# The kernel's quote character when quoting is off. It is the byte 0xFF, which UTF-8 never uses.
-_NO_QUOTE = -1
+# Excel takes the delimiter from such a first line.
+_DELIMITER_LINE = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t| ]*(?:\r\n?|\n)', re.IGNORECASE)
+_OUTPUT_NAME = re.compile(r"part-\d{5,}\.csv(\.\w+)?")
+_LINE_WITH_CR = re.compile(rb'(?:[^"\r\n]|"[^"]*+")*+\r')
 
 # Whether a range ends inside quotes: first if it starts outside quotes, then if it starts inside.
 QuoteStates = tuple[bool, bool]
 
 
-class RowBlock(NamedTuple):
-    """A block of complete CSV rows."""
-
-    text: bytes
-    # The start of each row in `text`, followed by the end of the last row.
-    bounds: NDArray[np.int32]
-    # The offset of each row in its `TextStream`, for error messages.
-    offsets: NDArray[np.int64]
-
-    def span(self, start: int, stop: int) -> bytes:
-        """Returns the text of the rows from `start` up to but not including `stop`."""
-        return self.text[self.bounds[start] : self.bounds[stop]]
-
-
 class Head(NamedTuple):
     """A file's first row after any skipped lines. It is the header if the file has one."""
 
+    dialect: Dialect
     # The row's values. The list is empty if the file has no rows.
     fields: list[str]
     # The stream offsets of this row and of the start of the data rows.
@@ -63,20 +61,25 @@ class Head(NamedTuple):
 
 
 @frozen
-class CsvSource(EncodedSource):
-    """The source of `read_csv`. `csv_schema.infer_schema` fills in its `fields` and `schema`."""
+class CsvSource(TextTableSource):
+    """The source of `read_csv`. `csv_schema.infer_schema` fills in what the files reveal."""
 
     # The name of every field of a row, including fields that do not become columns.
     fields: tuple[str, ...] = ()
+    # With `detects_delimiter`, each file has its own delimiter, and this is the first file's.
     delimiter: str = ","
+    detects_delimiter: bool = False
+    # With this, `decimal` is the mark only of files with semicolons whose numbers do not show one.
+    detects_decimal: bool = False
     quote: str | None = '"'
-    decimal: str = "."
-    skip_rows: int = 0
     header: bool = True
     # Whether the user named the columns, in which case the names in a header are ignored.
     has_explicit_names: bool = False
     nulls: tuple[str, ...] | None = None
     keep_empty_rows: bool = False
+    # These two are as in `RowParser`.
+    date_formats: tuple[tuple[str, str], ...] = ()
+    inferred: tuple[str, ...] = ()
 
     @property
     def fold_crlf(self) -> bool:
@@ -89,22 +92,20 @@ class CsvSource(EncodedSource):
     def seconds_per_weight(self, machine: Machine) -> float:
         return machine.read_csv
 
-    def _find_rows(
-        self, text: bytes, quoted: bool = False
-    ) -> tuple[NDArray[np.int32], NDArray[np.int32], bool, int]:
-        """Finds the rows in the text. See `kernel.csv_rows` for the result."""
-        quote = ord(self.quote) if self.quote else _NO_QUOTE
-        return kernel.csv_rows(text, ord(self.delimiter), quote, quoted)
+    def is_blank(self, line: bytes) -> bool:
+        return not line.strip(self._blank_bytes)
+
+    @cached_property
+    def _blank_bytes(self) -> bytes:
+        return f" \r\n{DELIMITERS}{self.delimiter}".encode()
 
     def summarize(self, part: SplitRange, request: ScanRequest) -> QuoteStates:
-        part = super().align(part, (), None)
+        part, head = super().align(part, (), None), self.read_head(part.path)
         quote = (self.quote or "").encode()
         states = (False, True)
-        for text, _ in self.open(part, request).blocks(
-            skip=0 if part.start else self.body_offset(part.path)
-        ):
+        for text, _ in self.open(part, request).blocks(skip=0 if part.start else head.body):
             if quote in text:
-                after = {state: self._find_rows(text, state)[2] for state in set(states)}
+                after = {state: head.dialect.find_rows(text, state)[2] for state in set(states)}
                 states = (after[states[0]], after[states[1]])
         return states
 
@@ -115,11 +116,12 @@ class CsvSource(EncodedSource):
         part, quoted = super().align(part, earlier, own), False
         for states in earlier:
             quoted = states[quoted]
+        ends_quoted = own and own[quoted]
         if quoted:
             part = part._replace(start=self._end_of_row(part, part.start))
-        if own and own[quoted]:
+        if ends_quoted:
             part = part._replace(stop=self._end_of_row(part, part.stop))
-        return part
+        return self.with_whole_footer(part) if quoted or ends_quoted else part
 
     def _end_of_row(self, part: SplitRange, position: int) -> int:
         """Returns the file position after the row that is inside quotes at `position`.
@@ -127,37 +129,123 @@ class CsvSource(EncodedSource):
         The search stops well past the record size limit, because the rank that reads such a long
         row is certain to reject it.
         """
-        with open(part.path, "rb") as file:
-            limit = file.seek(position) + 2 * MAX_RECORD_BYTES
-            while position <= limit and (text := file.read(HEAD_BYTES)):
-                text += file.readline(MAX_RECORD_BYTES)
-                bounds = self._find_rows(text, quoted=True)[0]
-                if len(bounds) > 1:
-                    return position + int(bounds[1])
-                position += len(text)
-        return position
+        dialect, end = self.read_head(part.path).dialect, position
+        undecoded = replace(
+            self.open_head(part.path), encoding="utf-8", errors="strict", validate=False
+        )
+        for text, offset in replace(undecoded, start=position, stop=part.split.stop).blocks():
+            bounds = dialect.find_rows(_terminated(text), quoted=True)[0]
+            if len(bounds) > 1:
+                return position + offset + min(int(bounds[1]), len(text))
+            end += len(text)
+            if offset > 2 * MAX_RECORD_BYTES:
+                break
+        return end
 
-    def rows(self, stream: TextStream, skip: int, keep_empty: bool = False) -> Iterator[RowBlock]:
-        """Yields blocks of complete rows, starting at the stream offset `skip`.
+    def read_head(self, path: str) -> Head:
+        """Reads the first row that follows the `skip_rows` title lines."""
+        stream, text, searched = self.open_head(path), bytearray(), 0
+        for block in stream.blocks():
+            text += block.text
+            # For linear time, the text is searched again only after it has doubled.
+            if len(text) > max(2 * searched, self.small_split_weight):
+                if (head := self._find_head(stream, bytes(text))).fields:
+                    return head
+                searched = len(text)
+        return self._find_head(stream, bytes(text), is_whole=True)
 
-        Rows whose fields are all blank are dropped, unless `keep_empty` is set.
-        """
-        for text, offset in stream.blocks(lambda text: int(self._find_rows(text)[0][-1]), skip):
-            text = text if text.endswith(b"\n") else text + b"\n"
-            bounds, empty, _, bad_quote = self._find_rows(text)
+    def body_offset(self, path: str) -> int:
+        return self.read_head(path).body
+
+    def _find_head(self, stream: TextStream, text: bytes, is_whole: bool = False) -> Head:
+        """Finds the first row in the lines at the start of a file."""
+        text = _terminated(text)
+        # The line that names the delimiter is the first of any title lines.
+        named = _DELIMITER_LINE.match(text)
+        skip = named.end() if named else 0
+        if self.skip_rows:
+            last_title = next(
+                islice(ANY_LINE_ENDING.finditer(text), self.skip_rows - 1, None), None
+            )
+            skip = last_title.end() if last_title else len(text)
+        text = text[skip:]
+        delimiter = self.delimiter
+        if self.detects_delimiter:
+            delimiter = named[1].decode() if named else self._find_delimiter(stream, text, skip)
+        # A spreadsheet that saves an output again writes CRLF.
+        is_output = _has_output_name(stream.path) and not _LINE_WITH_CR.match(text)
+        decimal = self.decimal
+        if self.detects_decimal:
+            may_vary = delimiter == ";" and not is_output
+            decimal = (decimal_mark(text[:HEAD_BYTES]) or decimal) if may_vary else "."
+        dialect = Dialect(delimiter, self.quote, decimal, is_output)
+        bounds, empty, _, bad_quote = dialect.find_rows(text)
+        first = next((row for row, number in enumerate(empty) if row != number), len(empty))
+        if first == len(bounds) - 1:
+            if is_whole and bad_quote >= 0:
+                raise stream.error(skip + bad_quote, _unclosed_quote(text[bad_quote:]))
+            return Head(dialect, [], skip, skip)
+        start, stop = bounds[first : first + 2].tolist()
+        if 0 <= bad_quote < stop:
+            raise stream.error(skip + bad_quote, _unclosed_quote(text[bad_quote:]))
+        fields = dialect.split_fields(text[start:stop])
+        return Head(dialect, fields, skip + start, skip + stop if self.header else skip)
+
+    def _find_delimiter(self, stream: TextStream, text: bytes, offset: int) -> str:
+        """Returns the delimiter that gives the expected fields, or else the one that fits best."""
+        if self.fields:
+            for delimiter in dict.fromkeys(self.delimiter + DELIMITERS):
+                rows = Dialect(delimiter, self.quote).first_rows(text, 1)
+                if not rows or self._names_of(rows[0]):
+                    return delimiter
+        delimiters = possible_delimiters(text, self.quote)
+        if len(delimiters) == 1:
+            return delimiters[0]
+        *others, last = sorted(delimiters, key=",".__eq__)
+        hints = [part for other in others for part in (Option("delimiter", other), " or ")]
+        reason = f"the fields may be separated by any of {delimiters}; pass "
+        raise stream.error(offset, Message(reason, *hints, Option("delimiter", last)))
+
+    def _names_of(self, first_row: list[str]) -> tuple[str, ...] | None:
+        """Returns the field names in a file's order, or None if its first row has other fields."""
+        if not self.header or self.has_explicit_names:
+            return self.fields if len(first_row) == len(self.fields) else None
+        names = header_names(first_row)
+        return names if names == self.fields or sorted(names) == sorted(self.fields) else None
+
+    def parser(self, path: str, head: Head) -> RowParser:
+        """Returns the parser of one file. Headers may differ in column order."""
+        names = self._names_of(head.fields)
+        if names is None and self.header and not self.has_explicit_names:
+            found, expected = list(header_names(head.fields)), list(self.fields)
+            reason = f"the header has {found}, but the first file's header has {expected}"
+            raise self.open_head(path).error(head.offset, reason)
+        options = self.nulls, self.thousands, self.date_formats, self.inferred
+        return RowParser(head.dialect, names or self.fields, *options)
+
+    def rows(self, stream: TextStream, head: Head, is_last: bool = True) -> Iterator[RowBlock]:
+        """Yields blocks of complete data rows. `is_last` says that the range ends its file."""
+        blocks = stream.blocks(
+            lambda text: int(head.dialect.find_rows(text)[0][-1]), 0 if stream.start else head.body
+        )
+        return self._rows_of(
+            stream, head.dialect, self.without_footer(blocks) if is_last else blocks
+        )
+
+    def _rows_of(
+        self, stream: TextStream, dialect: Dialect, blocks: Iterable[Block]
+    ) -> Iterator[RowBlock]:
+        """Yields the rows of each block. Those whose fields are all blank are normally dropped."""
+        for text, offset in blocks:
+            text = _terminated(text)
+            bounds, empty, _, bad_quote = dialect.find_rows(text)
             if bad_quote >= 0:
-                reason = (
-                    f"the quote that opens {excerpt(text[bad_quote:])} is not closed"
-                    " at the end of a field"
-                )
-                raise stream.error(
-                    offset + bad_quote,
-                    Message(f"{reason}; ", Option("quote", None), " reads quotes as text"),
-                )
-            offsets = bounds[:-1].astype(np.int64) + offset
-            if keep_empty and len(empty):
+                raise stream.error(offset + bad_quote, _unclosed_quote(text[bad_quote:]))
+            offsets = bounds[:-1] + np.int64(offset)
+            if len(empty) and (self.keep_empty_rows or dialect.is_output):
                 # A line without a delimiter is still dropped, unless the table has only one column.
-                delimiter = self.delimiter.encode() if len(self.column_names or ()) > 1 else b""
+                width = len(self.column_names or self.fields)
+                delimiter = dialect.delimiter.encode() if width > 1 else b""
                 empty = empty[[delimiter not in text[bounds[n] : bounds[n + 1]] for n in empty]]
             if len(empty):
                 kept, lengths = np.ones(len(offsets), bool), np.diff(bounds)
@@ -168,154 +256,99 @@ class CsvSource(EncodedSource):
             if len(offsets):
                 yield RowBlock(text, bounds, offsets)
 
-    def read_head(self, path: str) -> Head:
-        """Reads the first row that follows the `skip_rows` title lines."""
-        stream, skip = self.open_head(path), 0
-        for line, offset in islice(stream.lines(), self.skip_rows):
-            skip = offset + len(line)
-        rows = next(self.rows(stream, skip), None)
-        if rows is None:
-            return Head([], skip, skip)
-        first, offset = rows.span(0, 1), int(rows.offsets[0])
-        return Head(self.split_fields(first), offset, offset + len(first) if self.header else skip)
+    def _types(self, request: ScanRequest) -> Types:
+        """Returns the types of the fields that must be converted."""
+        # Unnamed columns that were empty in the sample are not in the schema. Parsing them as nulls
+        # raises an error if they have a value after all.
+        types = dict.fromkeys(sorted({*self.fields} - set(self.column_names or ())), pa.null())
+        types |= dict(zip(request.schema.names, request.schema.types, strict=True))
+        # An empty mapping would make Arrow parse every column.
+        return types or {self.fields[0]: pa.string()}
 
-    def body_offset(self, path: str) -> int:
-        return self.read_head(path).body
-
-    def split_fields(self, row: bytes) -> list[str]:
-        """Returns the fields of one row as strings, without surrounding whitespace."""
-        max_fields = row.count(self.delimiter.encode()) + 1
-        table = self.parse_text(
-            row, None, {f"f{number}": pa.string() for number in range(max_fields)}
-        )
-        return [(to_list(column.chunk(0))[0] or "").strip() for column in table.columns]
-
-    def parse_text(
-        self, text: bytes, names: Sequence[str] | None, types: Mapping[str, pa.DataType]
-    ) -> pa.Table:
-        """Parses complete rows with Arrow, and returns the columns that are named in `types`.
-
-        If `types` is empty, all columns are returned with inferred types. If `names` is None, all
-        columns are returned, and are named f0, f1 and so on.
-        """
-        return pyarrow.csv.read_csv(
-            # Arrow drops a leading BOM. Adding one protects a BOM at the start of the first value.
-            pa.BufferReader(codecs.BOM_UTF8 + text),
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=len(text) + 8,
-                column_names=names,
-                autogenerate_column_names=names is None,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter,
-                quote_char=self.quote or False,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=types,
-                include_columns=list(types) if names else [],
-                null_values=DEFAULT_NULLS if self.nulls is None else self.nulls,
-                strings_can_be_null=self.nulls is not None,
-                quoted_strings_can_be_null=self.nulls is None,
-                decimal_point=self.decimal,
-            ),
-        )
-
-    def parse(
-        self,
-        stream: TextStream,
-        rows: RowBlock,
-        names: Sequence[str],
-        types: Mapping[str, pa.DataType],
-    ) -> pa.Table:
-        """Parses a block of rows, or raises an error with the line and cause of the first bad row.
-
-        Arrow's error does not locate the row, so a binary search over prefixes of the block finds
-        it.
-        """
-
-        def fails(text: bytes, types: Mapping[str, pa.DataType]) -> bool:
-            try:
-                self.parse_text(text, names, types)
-            except pa.ArrowInvalid:
-                return True
-            return False
-
-        try:
-            return self.parse_text(rows.text, names, types)
-        except pa.ArrowInvalid:
-            row_numbers = range(len(rows.offsets))
-            bad_row = bisect_left(
-                row_numbers, True, key=lambda last: fails(rows.span(0, last + 1), types)
-            )
-        row, offset = rows.span(bad_row, bad_row + 1), int(rows.offsets[bad_row])
-        fields = self.split_fields(row)
-        if len(fields) != len(names):
-            raise stream.error(
-                offset,
-                Message(
-                    f"expected {len(names)} fields, but {excerpt(row.rstrip())} has {len(fields)};"
-                    " if title lines come before the header, pass ",
-                    Option("skip_rows"),
-                    f", and if fields are not separated by {self.delimiter!r}, pass ",
-                    Option("delimiter"),
-                ),
-            )
-        name = next(name for name, type in types.items() if fails(row, {name: type}))
-        value = excerpt(fields[names.index(name)])
-        if types[name] == pa.null():
-            raise stream.error(
-                offset, Message(f"{value} is in a column with no name; pass ", Option("columns"))
-            )
-        reason = f"column {name!r} is read as {types[name]}, but {value} is not of that type"
-        hint = decimal_hint(fields[names.index(name)], self.decimal)
-        if hint and pa.types.is_floating(types[name]):
-            raise stream.error(offset, Message(reason, "; ", hint))
-        advice = PythonOnly(
-            "; set its type, as in ",
-            Option("types", {name: "string"}),
-            ", or list the markers of missing values in ",
-            Option("nulls"),
-        )
-        raise stream.error(offset, Message(reason, advice))
-
-    def field_names(self, path: str, head: Head) -> list[str]:
-        """Returns the field names in one file's order. Headers may differ in column order."""
-        expected = list(self.fields)
-        if not self.header or self.has_explicit_names:
-            return expected
-        names = header_names(head.fields)
-        if sorted(names) != sorted(expected):
-            reason = f"the header has {names}, but the first file's header has {expected}"
-            raise self.open_head(path).error(head.offset, reason)
-        return names
+    def _last_row(self, rows: RowBlock) -> bytes:
+        """Returns the last row that has values, or nothing."""
+        texts = (rows.span(row, row + 1) for row in reversed(range(len(rows.offsets))))
+        return next((text for text in texts if not self.is_blank(text)), b"")
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         stream, head = self.open(part, request), self.read_head(part.path)
         if not head.fields and self.header:
             return
-        names = self.field_names(part.path, head)
-        # Unnamed columns that were empty in the sample are not in the schema. Parsing them as nulls
-        # raises an error if they have a value after all.
-        types = {name: pa.null() for name in names if name not in (self.column_names or ())}
-        types |= dict(zip(request.schema.names, request.schema.types, strict=True))
-        # An empty mapping would make Arrow parse every column.
-        types = types or {names[0]: pa.string()}
-        for rows in self.rows(stream, 0 if part.start else head.body, self.keep_empty_rows):
-            for batch in self.parse(stream, rows, names, types).to_batches():
+        parser, types = self.parser(part.path, head), self._types(request)
+        is_last, last_row = part.stop == part.split.stop, b""
+        for rows in self.rows(stream, head, is_last):
+            last_row = self._last_row(rows) or last_row
+            for batch in parser.parse(stream, rows, types).to_batches():
                 yield Batch.from_arrow(batch).select(request.schema.names)
+        if is_last:
+            self.check_last_row(head.dialect.split_fields(last_row), part.path, request)
+
+    def read_together(
+        self, parts: Sequence[SplitRange], request: ScanRequest
+    ) -> tuple[Batch, list[int]]:
+        """Reads each file once, and calls Arrow once for all the files that have equal parsers."""
+        counts = [0] * len(parts)
+        groups: dict[RowParser, list[tuple[int, TextStream, RowBlock]]] = {}
+        # Most files start with the same header line, which then says all about how to read them.
+        known: dict[tuple[bytes, bool], tuple[Head, RowParser]] = {}
+        for number, part in enumerate(parts):
+            stream, text = self.read_whole(part, request)
+            first_line = text[: text.find(b"\n") + 1]
+            key = first_line, _has_output_name(part.path)
+            if key in known:
+                head, parser = known[key]
+            else:
+                head = self._find_head(stream, text, is_whole=True)
+                if not head.fields and self.header:
+                    continue
+                parser = self.parser(part.path, head)
+                rows_matter = self.detects_decimal and head.dialect.delimiter == ";"
+                if first_line and head.body == len(first_line) and self.header and not rows_matter:
+                    known[key] = head, parser
+            body = [Block(text[head.body :], head.body)] if head.body < len(text) else []
+            for rows in self._rows_of(stream, head.dialect, self.without_footer(body)):
+                groups.setdefault(parser, []).append((number, stream, rows))
+                counts[number] += len(rows.offsets)
+                last_row = head.dialect.split_fields(self._last_row(rows))
+                self.check_last_row(last_row, part.path, request)
+        types, batches = self._types(request), [Batch.empty(request.schema)]
+        for parser, files in groups.items():
+            try:
+                tables = [parser.convert(b"".join(rows.text for _, _, rows in files), types)]
+            except ValueError:
+                tables = [parser.parse(stream, rows, types) for _, stream, rows in files]
+            parsed = (Batch.from_arrow(b) for table in tables for b in table.to_batches())
+            batches += (batch.select(request.schema.names) for batch in parsed)
+        batch = concat(batches)
+        if len(groups) > 1:
+            numbers = [number for files in groups.values() for number, _, _ in files]
+            file_of_row = np.repeat(numbers, [counts[number] for number in numbers])
+            batch = batch.take(np.argsort(file_of_row, kind="stable").astype(np.uint32))
+        return batch, counts
 
     def count(self, part: SplitRange, request: ScanRequest) -> int:
-        skip = 0 if part.start else self.body_offset(part.path)
-        blocks = self.rows(self.open(part, request), skip, self.keep_empty_rows)
-        return sum(len(rows.offsets) for rows in blocks)
+        stream, head = self.open(part, request), self.read_head(part.path)
+        return sum(len(r.offsets) for r in self.rows(stream, head, part.stop == part.split.stop))
 
 
-def header_names(fields: Sequence[str]) -> list[str]:
+def header_names(fields: Sequence[str]) -> tuple[str, ...]:
     """Returns a header's column names, with a default name for each empty field."""
-    return [
-        field or name for field, name in zip(fields, default_column_names(len(fields)), strict=True)
-    ]
+    if all(fields):
+        return tuple(fields)
+    defaults = default_column_names(len(fields))
+    return tuple(field or name for field, name in zip(fields, defaults, strict=True))
+
+
+def _has_output_name(path: str) -> bool:
+    """Returns whether the file is named as `to_csv` names its parts. It may be compressed since."""
+    return _OUTPUT_NAME.fullmatch(path, path.rfind(os.sep) + 1) is not None
+
+
+def _terminated(text: bytes) -> bytes:
+    """Returns the text with an LF at its end, without which the kernel sees no last row."""
+    return text if text.endswith(b"\n") else text + b"\n"
+
+
+def _unclosed_quote(text: bytes) -> Message:
+    reason = f"the quote that opens {excerpt(text)} is not closed at the end of a field; "
+    return Message(reason, Option("quote", None), " reads quotes as text")

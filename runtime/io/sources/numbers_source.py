@@ -1,23 +1,32 @@
 """Reads text files of numbers that are separated by spaces or tabs, with one row per line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from mrgraph._kernels import numbers as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import from_numbers
 from mrgraph.errors import CommandLineOnly, InputError, Message, Option
+from mrgraph.functions.formatted_text import THOUSANDS_MARKS
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.base import default_column_names
-from mrgraph.runtime.io.sources.encoded import EncodedSource
 from mrgraph.runtime.io.sources.paths import expand_paths
-from mrgraph.runtime.io.sources.stream import Block, TextStream, decimal_hint, excerpt
+from mrgraph.runtime.io.sources.stream import Block, TextStream, excerpt
+from mrgraph.runtime.io.sources.text_table import (
+    TextTableSource,
+    footer_hint,
+    number_hint,
+    summary_label,
+)
 
 # This pattern is lenient, so that a malformed first row is an error and not taken for a header.
 _NUMBER_LIKE = re.compile(r"[\"']?[-+\u2212]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
@@ -25,10 +34,16 @@ _NUMBER_LIKE = re.compile(r"[\"']?[-+\u2212]?([.,]?\d.*|nan|inf(inity)?)", re.IG
 _SPREADSHEET_ERROR = re.compile(rb"^[ \t]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))", re.MULTILINE)
 _SKIP_HINT = Message(
     Option("skip_rows"),
-    " skips title lines, and ",
+    " skips title lines, ",
+    Option("skip_footer"),
+    " skips notes below the data, and ",
     Option("comment"),
     " sets what starts a comment",
 )
+# A float64 holds every integer up to this one, but not every larger one.
+_MAX_EXACT_INTEGER = 2**53
+_MAX_CHECKED_INTEGERS = 100
+_LONG_INTEGER = re.compile(rb"(?<!\S)[-+]?\d{16,40}(?!\S)")
 # `mrgraph octree` reads a .txt file as numbers, but poses in the "rows" format use .txt too.
 _POSE_ROWS_HINT = CommandLineOnly(". If each line is a named pose, pass ", Option("format", "rows"))
 
@@ -49,14 +64,12 @@ class _Head(NamedTuple):
 
 
 @frozen
-class NumbersSource(EncodedSource):
+class NumbersSource(TextTableSource):
     """The source of `read_numbers`. Every column is float64."""
 
     # The column names of a line's leading fields. A field whose name is None is skipped.
     fields: tuple[str | None, ...] = ()
     comment: str = "#"
-    decimal: str = "."
-    skip_rows: int = 0
 
     def infer_schema(self) -> Self:
         """Returns a copy with its schema. By default the first non-empty file gives the columns."""
@@ -86,9 +99,12 @@ class NumbersSource(EncodedSource):
 
     def read_head(self, path: str) -> _Head:
         """Reads a file's title lines, comments and header, up to its first data row."""
-        stream, comment_marks = self.open_head(path), self.comment
-        head = _Head([], True, 0, 0, 0)
-        for number, (text, offset) in enumerate(stream.lines()):
+        stream = self.open_head(path)
+        return self._find_head(stream, stream.lines())
+
+    def _find_head(self, stream: TextStream, lines: Iterable[Block]) -> _Head:
+        head, comment_marks = _Head([], True, 0, 0, 0), self.comment
+        for number, (text, offset) in enumerate(lines):
             self._reject_hidden_rows(stream, text, offset)
             head = head._replace(body=offset + len(text))
             if number < self.skip_rows:
@@ -106,6 +122,9 @@ class NumbersSource(EncodedSource):
             else:
                 return head._replace(body=offset, width=len(fields))
         return head
+
+    def is_blank(self, line: bytes) -> bool:
+        return line.lstrip()[:1] in self.comment.encode()
 
     def _split_fields(self, line: str) -> list[str]:
         """Returns the fields of a line, without any comment."""
@@ -145,24 +164,82 @@ class NumbersSource(EncodedSource):
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         stream, head = self.open(part, request), self.read_head(part.path)
+        blocks = stream.blocks(skip=0 if part.start else head.body)
+        for parsed, rows in self._parse(part, stream, head, blocks, request):
+            yield Batch({name: from_numbers(parsed[name]) for name in request.schema.names}, rows)
+
+    def read_together(
+        self, parts: Sequence[SplitRange], request: ScanRequest
+    ) -> tuple[Batch, list[int]]:
+        counts = [0] * len(parts)
+        pieces = {name: [np.empty(0)] for name in request.schema.names}
+        for number, part in enumerate(parts):
+            stream, text = self.read_whole(part, request)
+            lines = (Block(line[0], line.start()) for line in re.finditer(rb".*\n|.+", text))
+            head = self._find_head(stream, lines)
+            body = [Block(text[head.body :], head.body)]
+            for parsed, rows in self._parse(part, stream, head, body, request):
+                counts[number] += rows
+                for name, column in pieces.items():
+                    column.append(parsed[name])
+        joined = {name: from_numbers(np.concatenate(column)) for name, column in pieces.items()}
+        return Batch(dict(joined), sum(counts)), counts
+
+    def _parse(
+        self,
+        part: SplitRange,
+        stream: TextStream,
+        head: _Head,
+        blocks: Iterable[Block],
+        request: ScanRequest,
+    ) -> Iterator[tuple[dict[str, NDArray[np.float64]], int]]:
+        """Yields the columns and the number of rows of each block of a range."""
         indices = self._field_indices(part.path, head)
         field_mask = np.zeros(max(indices.values()) + 1, bool)
         field_mask[list(indices.values())] = True
         names = sorted(indices, key=indices.__getitem__)
         comment_marks = self.comment.encode()
-        for text, offset in stream.blocks(skip=0 if part.start else head.body):
+        is_last, last_row = part.stop == part.split.stop, b""
+        for text, offset in self.without_footer(blocks) if is_last else blocks:
             self._reject_hidden_rows(stream, text, offset)
             if head.tabs >= len(field_mask):
                 self._reject_empty_fields(stream, Block(text, offset), head.tabs, len(field_mask))
-            text = text if text.endswith(b"\n") else text + b"\n"
+            text = self._without_thousands(text if text.endswith(b"\n") else text + b"\n")
             columns, rows, stop = kernel.parse(text, field_mask, self.decimal, comment_marks)
             if stop < len(text):
                 on_first_line = not part.start and not offset and b"\n" not in text[:stop]
                 may_be_poses = on_first_line and part.path.endswith(".txt")
                 reason = self._describe_bad_line(text, stop, len(field_mask), may_be_poses)
                 raise stream.error(offset + stop, reason)
-            parsed = dict(zip(names, columns, strict=True))
-            yield Batch({n: from_numbers(parsed[n][:rows]) for n in request.schema.names}, rows)
+            if rows:
+                last_row = self._last_row(text)
+                parsed = {name: column[:rows] for name, column in zip(names, columns, strict=True)}
+                _check_long_integers(parsed, text, part.path, request)
+                yield parsed, rows
+        if is_last:
+            self.check_last_row(self._split_fields(last_row.decode()), part.path, request)
+
+    def _last_row(self, text: bytes) -> bytes:
+        """Returns the last line that has values. There must be one."""
+        end = len(text) - 1
+        while self.is_blank(line := text[(start := text.rfind(b"\n", 0, end) + 1) : end]) and start:
+            end = start - 1
+        return line
+
+    def _without_thousands(self, text: bytes) -> bytes:
+        """Removes the marks between groups of digits, and pads each number to its old length."""
+        if self.thousands is None:
+            return text
+        mark, number = self._grouped_number
+        return number.sub(lambda match: mark.sub(b"", match[0]).rjust(len(match[0])), text)
+
+    @cached_property
+    def _grouped_number(self) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+        """The patterns of a thousands mark, and of the whole part of a number that has one."""
+        typed = THOUSANDS_MARKS[self.thousands or ","].replace(" ", "")
+        mark = b"(?:%b)" % b"|".join(re.escape(character.encode()) for character in typed)
+        number = rb"(?<!\S)[-+]?[1-9]\d{0,2}(?:%b\d{2,3})*%b\d{3}(?!\d)" % (mark, mark)
+        return re.compile(mark), re.compile(number)
 
     def _describe_bad_line(
         self, text: bytes, stop: int, min_fields: int, may_be_poses: bool
@@ -186,17 +263,14 @@ class NumbersSource(EncodedSource):
             )
         else:
             hint = Message(Option("columns"), " picks the fields to read, ", _SKIP_HINT)
-        hint = decimal_hint(field, self.decimal) or hint
+        if field == summary_label(self._split_fields(line)):
+            hint = footer_hint(field)
+        hint = number_hint(field, self.decimal) or hint
         message = Message(f"{excerpt(field)} is not a number; ", hint)
         return Message(message, _POSE_ROWS_HINT) if may_be_poses else message
 
     def _reject_hidden_rows(self, stream: TextStream, text: bytes, offset: int) -> None:
-        """Raises if a row would be skipped silently.
-
-        A row after a lone CR would look like extra fields of the previous row. A row that starts
-        with a spreadsheet error such as #N/A would look like a comment.
-        """
-        stream.reject_lone_cr(Block(text, offset))
+        """Raises if a row starts with a spreadsheet error such as #N/A, which is no comment."""
         if "#" in self.comment and b"#" in text and (cell := _SPREADSHEET_ERROR.search(text)):
             reason = f"{excerpt(cell[1])} is a spreadsheet error value, not a number"
             raise stream.error(offset + cell.start(), reason)
@@ -217,3 +291,23 @@ class NumbersSource(EncodedSource):
         ):
             if line[0].count(b"\t") == tabs and self._split_fields(line[0].decode()):
                 raise stream.error(offset + line.start(), f"{excerpt(line[0])} has an empty field")
+
+
+def _check_long_integers(
+    columns: dict[str, NDArray[np.float64]], text: bytes, path: str, request: ScanRequest
+) -> None:
+    """Asks for a warning if a column holds integers, such as identifiers, that were rounded.
+
+    Such integers fill their column, so a look at the last row finds them at no cost to other files.
+    """
+    for name, column in columns.items():
+        if abs(column[-1]) < _MAX_EXACT_INTEGER or name not in request.schema.names:
+            continue
+        for match in islice(_LONG_INTEGER.finditer(text), _MAX_CHECKED_INTEGERS):
+            if (exact := int(match[0])) != float(exact) and float(exact) in column:
+                message = (
+                    f"{path}: column {name!r} has integers such as {exact}, which float64 rounds;"
+                    " read_csv keeps them exact"
+                )
+                request.warnings.setdefault("long integers", message)
+                return

@@ -1,0 +1,119 @@
+"""How one CSV file is written, and how to tell that from its first rows."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrgraph._kernels import text as kernel
+
+# The delimiters that are recognized without the `delimiter` option.
+DELIMITERS = ",;\t|"
+# The values that are read as null in non-string columns, unless the user passes `nulls`.
+DEFAULT_NULLS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+# The kernels' quote character when quoting is off. It is the byte 0xFF, which UTF-8 never uses.
+_NO_QUOTE = -1
+_COMPARED_ROWS = 20
+_BLANK_LINES = re.compile(rb"(?:[,;\t| ]*+[\r\n])*+")
+# Each matches a field that can only be a number with this decimal mark, which 1,234 is not.
+_DECIMAL_FIELDS = {
+    mark: re.compile(
+        rb'[;\r\n][ "]*+[-+]?(?![1-9]\d{0,2}[%b]\d{3}[ ";\r\n])\d*+[%b]\d++(?:[eE][-+]?\d+)?'
+        rb'[ "]*+[;\r\n]' % (mark.encode(), mark.encode())
+    )
+    for mark in ".,"
+}
+
+
+class Dialect(NamedTuple):
+    """The marks of one file."""
+
+    delimiter: str
+    quote: str | None
+    decimal: str = "."
+    # Whether `to_csv` wrote the file. Every line is then a row, and an empty field is a null.
+    is_output: bool = False
+
+    @property
+    def codes(self) -> tuple[int, int]:
+        """The delimiter and the quote, as the kernels take them."""
+        return ord(self.delimiter), ord(self.quote) if self.quote else _NO_QUOTE
+
+    def find_rows(
+        self, text: bytes, quoted: bool = False
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32], bool, int]:
+        """Finds the rows in the text. See `kernel.csv_rows` for the result."""
+        return kernel.csv_rows(text, *self.codes, quoted)
+
+    def split_fields(self, row: bytes) -> list[str]:
+        """Returns the fields of one row as strings, without quotes and surrounding whitespace."""
+        text, quote = row.decode().rstrip("\r\n"), self.quote
+        if not quote or quote not in text:
+            return [field.strip() for field in text.split(self.delimiter)]
+        fields = _field_pattern(self.delimiter, quote).findall(text + self.delimiter)
+        return [(quoted.replace(2 * quote, quote) + rest).strip() for quoted, rest in fields]
+
+    def first_rows(self, text: bytes, count: int) -> list[list[str]]:
+        """Returns the fields of the first rows that have values."""
+        blank_lines = _BLANK_LINES.match(text)
+        text = text[blank_lines.end() if blank_lines else 0 :]
+        bounds = pairwise(self.find_rows(text)[0])
+        rows = (self.split_fields(text[start:stop]) for start, stop in bounds)
+        return list(islice(filter(any, rows), count))
+
+
+@lru_cache
+def _field_pattern(delimiter: str, quote: str) -> re.Pattern[str]:
+    """Matches a field and the delimiter after it. The groups are its quoted part and the rest."""
+    d, q = re.escape(delimiter), re.escape(quote)
+    return re.compile(f"(?:{q}((?:[^{q}]|{q}{q})*+){q})?([^{d}]*+){d}")
+
+
+def possible_delimiters(text: bytes, quote: str | None) -> list[str]:
+    """Returns the delimiters that the first rows may have. Several mean that it is ambiguous."""
+    tables = {d: Dialect(d, quote).first_rows(text, _COMPARED_ROWS) for d in DELIMITERS}
+    # A quoted field hides a delimiter only if the field starts where the true delimiter says so.
+    first_row = text.lstrip(b",;\t| \r\n")
+    if quote:
+        first_row = re.sub(
+            b"%b.*?%b" % ((re.escape(quote).encode(),) * 2), b"", first_row, flags=re.S
+        )
+    first_row = first_row.partition(b"\n")[0].partition(b"\r")[0]
+    widths = {
+        delimiter: len(rows[0])
+        for delimiter, rows in tables.items()
+        if rows and len(rows[0]) > 1 and (delimiter.encode() in first_row or not rows[0][0])
+    }
+    fitting = [d for d in widths if _have_equal_widths(tables[d])]
+    if "," in fitting and len(fitting) > 1:
+        others = [d for d in fitting if d != "," and _commas_are_decimal(tables[d][0])]
+        if others and widths[","] > 2:
+            return others
+        return [d for d in fitting if widths[d] >= widths[","] or d in others]
+    if fitting or "," in widths:
+        return fitting or [","]
+    # The first row is one field, unless the later rows have its delimiter too.
+    return [d for d in widths if any(len(row) > 1 for row in tables[d][1:])] or [","]
+
+
+def _have_equal_widths(rows: list[list[str]]) -> bool:
+    """Returns whether most later rows are as wide as the first. The others are errors or notes."""
+    return 2 * sum(len(row) == len(rows[0]) for row in rows[1:]) >= len(rows) - 1
+
+
+def _commas_are_decimal(fields: list[str]) -> bool:
+    return all("," not in field or NUMBER.fullmatch(field) for field in fields)
+
+
+def decimal_mark(text: bytes) -> str | None:
+    """Returns the decimal mark of rows with semicolons, or None if their numbers do not show it."""
+    text = b"\n" + text
+    marks = (m for m, field in _DECIMAL_FIELDS.items() if m.encode() in text and field.search(text))
+    return next(marks, None)
