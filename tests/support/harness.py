@@ -2,7 +2,8 @@
 
 `@on_ranks(1, 2, 3)` runs a test's body on every rank, once for each rank count. The ranks of each
 count are started once and serve all such tests. `run_script` starts a job of its own, for tests of
-start-up, exit and the command line.
+start-up, exit and the command line. In place of a rank count, both take a tuple with the number of
+ranks on each of several pretended hosts; see hosts.py.
 """
 
 import atexit
@@ -22,6 +23,7 @@ import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+import hosts
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -47,6 +49,10 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data files
 def start(arguments, ranks=None, env=None, **options):
     """Starts `python ARGUMENTS`: under mpiexec, or alone if `ranks` is None."""
     launcher = [MPIEXEC, "-n", str(ranks)] if ranks else []
+    if isinstance(ranks, tuple):
+        if reason := hosts.why_unavailable():
+            pytest.skip(reason)
+        launcher = hosts.launcher(ranks)
     command = [*launcher, sys.executable, *map(str, arguments)]
     environment = os.environ | ENVIRONMENT | (env or {})
     return subprocess.Popen(
@@ -85,13 +91,14 @@ def run_script(source, ranks=None, **options):
 class _Ranks:
     """Long-lived ranks, each with its own hash seed, that take calls through named pipes."""
 
-    def __init__(self, count):
+    def __init__(self, ranks):
+        count = sum(ranks) if isinstance(ranks, tuple) else ranks
         self.folder = tempfile.TemporaryDirectory()
         self.calls, self.replies = (
             [self._make_pipe(f"{name}{rank}") for rank in range(count)]
             for name in ("call", "reply")
         )
-        self.process = start([__file__, self.folder.name], count, {"PYTHONHASHSEED": "random"})
+        self.process = start([__file__, self.folder.name], ranks, {"PYTHONHASHSEED": "random"})
 
     def _make_pipe(self, name):
         os.mkfifo(Path(self.folder.name, name))
@@ -143,9 +150,13 @@ def on_ranks(*counts):
         signature = inspect.signature(test)
         extra = inspect.Parameter("ranks_count", inspect.Parameter.KEYWORD_ONLY)
         call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), extra])
-        return pytest.mark.parametrize("ranks_count", counts, ids="{}ranks".format)(call)
+        return pytest.mark.parametrize("ranks_count", counts, ids=_ranks_id)(call)
 
     return decorate
+
+
+def _ranks_id(ranks):
+    return f"{'+'.join(map(str, ranks)) if isinstance(ranks, tuple) else ranks}ranks"
 
 
 def _serve(folder):
