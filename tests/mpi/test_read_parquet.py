@@ -182,6 +182,17 @@ def test_later_files_complete_or_widen_a_type(tmp_path, values):
     assert scanned(mr.read_parquet(tmp_path), 2) == [(value,) for value in values]
 
 
+def test_the_guessed_type_of_a_column_of_nulls_gives_way(tmp_path):
+    for number, values in enumerate(
+        [pa.nulls(1, pa.float64()), [["x"]], pa.nulls(1, pa.float64())]
+    ):
+        parquet(tmp_path, str(number), {"v": values})
+    assert scanned(mr.read_parquet(tmp_path), 2) == [(None,), (["x"],), (None,)]
+    parquet(tmp_path, "3", {"v": [0.5]})
+    with pytest.raises(mr.InputError, match="3: column 'v' is double"):
+        scanned(mr.read_parquet(tmp_path))
+
+
 def test_a_reader_opens_only_a_few_of_many_files(tmp_path, monkeypatch):
     for number in range(40):
         parquet(tmp_path, f"{number:02}", {"n": [number], "note": ["x" if number == 2 else None]})

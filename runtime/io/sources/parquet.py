@@ -64,11 +64,14 @@ class ParquetSource(FileSource):
         fixed_width = sum(_byte_width(field.type) for field in fields)
         variable = [field for field in fields if not _byte_width(field.type)]
         splits = []
+        # The last schema that was found to fit, whatever values its file holds.
+        checked = None
         for file in map(ParquetFile, files):
             if not file.has_rows():
                 continue
-            for field in fields:
-                check_column(file, field, field.name in self.explicit)
+            if checked is None or not file.schema.equals(checked):
+                fits = [check_column(file, field, field.name in self.explicit) for field in fields]
+                checked = file.schema if all(fits) else None
             groups = file.row_groups(file.leaves.keys() & {*request.schema.names, *tested})
             leaves = [n for f in variable for n in file.leaves.get(f.name, ())]
             stop = 0
@@ -155,8 +158,12 @@ class ParquetSource(FileSource):
 
 
 def _cast(column: pa.Array, type: pa.DataType, path: str, name: str) -> pa.Array:
+    if column.type == type:
+        return column
     try:
-        return column if column.type == type else column.cast(type)
+        return (
+            pa.nulls(len(column), type) if column.null_count == len(column) else column.cast(type)
+        )
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
         raise InputError(
             Message(

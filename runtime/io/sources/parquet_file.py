@@ -29,14 +29,14 @@ _ROW_GROUPS, _COLUMN_ORDERS = 4, 7
 _CHUNKS, _ROWS = 1, 3
 _METADATA, _ENCRYPTION = 3, 8
 _VALUES, _SIZE, _STATISTICS = 5, 6, 12
-_OLD_MAX, _OLD_MIN, _MAX, _MIN = 1, 2, 5, 6
+_OLD_MAX, _OLD_MIN, _NULLS, _MAX, _MIN = 1, 2, 3, 5, 6
 # The member of the union ColumnOrder that stands for the order of the column's type.
 _TYPE_ORDER = 1
 _CHUNK_FORM = {
     _METADATA: {
         _VALUES: int,
         _SIZE: int,
-        _STATISTICS: dict.fromkeys((_OLD_MAX, _OLD_MIN, _MAX, _MIN), bytes),
+        _STATISTICS: dict.fromkeys((_OLD_MAX, _OLD_MIN, _MAX, _MIN), bytes) | {_NULLS: int},
     },
     _ENCRYPTION: {},
 }
@@ -46,6 +46,8 @@ class Chunk(NamedTuple):
     """The values of one leaf column in one row group."""
 
     values: int
+    # The number of those that are null, if the statistics have it.
+    nulls: int | None
     # The encoded size before compression.
     size: int
     # The encoded minimum and maximum, if the statistics have both.
@@ -100,17 +102,26 @@ class ParquetFile:
         return data
 
     def _open(self, **options: Any) -> Any:
-        return pq.ParquetFile(
+        reader = pq.ParquetReader()
+        reader.open(
             self._source,
             buffer_size=_COLUMN_BUFFER_BYTES,
             pre_buffer=False,
             page_checksum_verification=True,
+            arrow_extensions_enabled=True,
             **options,
-        ).reader
+        )
+        return reader
 
     @cached_property
     def _millisecond_reader(self) -> Any:
         return self._open(metadata=self.metadata, coerce_int96_timestamp_unit="ms")
+
+    @property
+    def writer(self) -> str:
+        """The name and version of the program that wrote the file."""
+        with translate_errors(self.path):
+            return str(self.metadata.created_by)
 
     def has_rows(self) -> bool:
         # Some writers leave the file's own count of rows at zero.
@@ -119,6 +130,13 @@ class ParquetFile:
     def has_int96(self, name: str) -> bool:
         leaves = map(self.metadata.schema.column, self.leaves[name])
         return any(leaf.physical_type == "INT96" for leaf in leaves)
+
+    def has_only_nulls(self, name: str) -> bool:
+        """Returns whether the statistics show that a column that is not nested has no value."""
+        if self.schema.field(name).type.num_fields:
+            return False
+        chunks = (chunk for group in self.row_groups([name]) for chunk in group.chunks.values())
+        return all(chunk.nulls == chunk.values and not chunk.bounds for chunk in chunks)
 
     @cached_property
     def flat_leaf(self) -> int | None:
@@ -175,10 +193,12 @@ class ParquetFile:
         if values < 0 or size < 0:
             raise self.damage_error(number, f"has a damaged description of column {name!r}")
         statistics = metadata.get(_STATISTICS, {})
+        nulls = statistics.get(_NULLS)
         for low, high, has_type_order in (_MIN, _MAX, is_ordered), (_OLD_MIN, _OLD_MAX, False):
             if low in statistics and high in statistics:
-                return Chunk(values, size, (statistics[low], statistics[high]), has_type_order)
-        return Chunk(values, size, None, False)
+                bounds = statistics[low], statistics[high]
+                return Chunk(values, nulls, size, bounds, has_type_order)
+        return Chunk(values, nulls, size, None, False)
 
     def damage_error(self, group: int, reason: str) -> InputError:
         return InputError(f"{self.path} is damaged: row group {group} {reason}")

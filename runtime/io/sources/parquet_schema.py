@@ -4,6 +4,7 @@ Every rank infers the schema when the reader is called, so it opens only a sampl
 0 checks all of them before each run.
 """
 
+import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import pyarrow as pa
@@ -46,24 +47,60 @@ def infer_schema(
     for name in names:
         if stored.count(name) > 1:
             raise InputError(f"{first.path} has more than one column named {name!r}")
-    found = _column_types(first, [name for name in names if name not in types])
-    sampled = {first.path}
-    for count in _SAMPLE_FILES, _LARGE_SAMPLE_FILES:
-        for path in _spread(paths[start:], count):
-            if (
-                count == _LARGE_SAMPLE_FILES
-                and not added
-                and not any(map(_has_null, found.values()))
-            ):
-                break
-            if path not in sampled:
-                sampled.add(path)
-                present = _widen_to_fit(found, path)
-                added = [name for name in added if name not in present]
-    if added:
-        raise InputError(Message(Option("types"), f" names {added}, but the columns are {stored}"))
-    found |= {name: plain_type(type) for name, type in types.items()}
+    sample = _Sample(first, [name for name in names if name not in types])
+    for path in _spread(paths[start:], _SAMPLE_FILES):
+        sample.add(path)
+    for path in _spread(paths[start:], _LARGE_SAMPLE_FILES):
+        if sample.columns.issuperset(added) and not any(map(_has_null, sample.types.values())):
+            break
+        sample.add(path)
+    if unknown := [name for name in added if name not in sample.columns]:
+        raise InputError(
+            Message(Option("types"), f" names {unknown}, but the columns are {stored}")
+        )
+    found = sample.types | {name: plain_type(type) for name, type in types.items()}
     return pa.schema([(name, found[name]) for name in names])
+
+
+class _Sample:
+    """The types of some columns, which widen to fit each file that is added."""
+
+    def __init__(self, first: ParquetFile, names: Sequence[str]) -> None:
+        self.types = {name: _column_type(first, name) for name in names}
+        # The names of all the columns that were seen.
+        self.columns = set(first.leaves)
+        self._paths = {first.path}
+        # The file that gave each column's type.
+        self._origins = dict.fromkeys(names, first)
+
+    def add(self, path: str) -> None:
+        if path in self._paths:
+            return
+        self._paths.add(path)
+        # A run that needs a bad file reports it, and a filter may skip it.
+        with contextlib.suppress(InputError, OSError):
+            file = ParquetFile(path)
+            self.columns.update(file.leaves)
+            for name, known in self.types.items() if file.has_rows() else ():
+                if file.schema.get_field_index(name) >= 0:
+                    type = _column_type(file, name)
+                    if type != known and (fitted := self._fitted(file, name, type)) != known:
+                        self.types[name], self._origins[name] = fitted, file
+
+    def _fitted(self, file: ParquetFile, name: str, type: pa.DataType) -> pa.DataType:
+        """Returns the type that also fits a file's, or the known type if none does without loss."""
+        known = self.types[name]
+        if file.has_int96(name) and _kinds(type) == _kinds(known):
+            # Microseconds win, because only they can hold every date.
+            return known if in_nanoseconds(type) else type
+        if can_widen(type, known):
+            return known
+        wider = _unified(known, type)
+        if wider is not None and _kinds(known) <= _kinds(wider):
+            return wider
+        # A writer guesses the type of a column of nulls, as pandas does with float64.
+        is_guess = self._origins[name].has_only_nulls(name)
+        return type if is_guess and not file.has_only_nulls(name) else known
 
 
 def _first_with_rows(paths: Sequence[str]) -> tuple[int, ParquetFile]:
@@ -85,33 +122,11 @@ def _spread(paths: Sequence[str], count: int) -> Sequence[str]:
     return [paths[n * (len(paths) - 1) // (count - 1)] for n in range(count)]
 
 
-def _widen_to_fit(found: dict[str, pa.DataType], path: str) -> Collection[str]:
-    """Widens the types in `found` to fit a file where that is lossless. Returns its columns."""
-    try:
-        file = ParquetFile(path)
-        names = [name for name in found if file.schema.get_field_index(name) >= 0]
-        types = _column_types(file, names) if file.has_rows() else {}
-    except (InputError, OSError):
-        return ()  # A run that needs the file reports this, and a filter may skip it.
-    for name, type in types.items():
-        if type == found[name]:
-            continue
-        if file.has_int96(name) and _kinds(type) == _kinds(found[name]):
-            # Microseconds win, because only they can hold every date.
-            found[name] = found[name] if in_nanoseconds(type) else type
-        elif not can_widen(type, found[name]):
-            wider = _unified(found[name], type)
-            if wider is not None and _kinds(found[name]) <= _kinds(wider):
-                found[name] = wider
-    return file.leaves
-
-
-def _column_types(file: ParquetFile, names: Sequence[str]) -> dict[str, pa.DataType]:
-    types = {name: plain_type(file.schema.field(name).type) for name in names}
-    for name in names:
-        if in_nanoseconds(types[name]) and file.has_int96(name):
-            types[name] = _int96_type(file, name) or types[name]
-    return types
+def _column_type(file: ParquetFile, name: str) -> pa.DataType:
+    type = plain_type(file.schema.field(name).type)
+    if in_nanoseconds(type) and file.has_int96(name):
+        return _int96_type(file, name) or type
+    return type
 
 
 def _int96_type(file: ParquetFile, name: str) -> pa.DataType | None:
@@ -132,14 +147,17 @@ def _int96_type(file: ParquetFile, name: str) -> pa.DataType | None:
     return None
 
 
-def check_column(file: ParquetFile, field: pa.Field, is_explicit: bool) -> None:
-    """Raises unless a file's column can be read with the field's type."""
+def check_column(file: ParquetFile, field: pa.Field, is_explicit: bool) -> bool:
+    """Raises unless a file's column can be read with the field's type.
+
+    Returns whether that follows from the column's Arrow type alone.
+    """
     name, expected = field.name, field.type
     index = file.schema.get_field_index(name)
     if index < 0 and name in file.leaves:
         raise InputError(f"{file.path} has more than one column named {name!r}")
     if is_explicit:
-        return
+        return True
     if index < 0:
         raise InputError(
             Message(
@@ -148,8 +166,10 @@ def check_column(file: ParquetFile, field: pa.Field, is_explicit: bool) -> None:
             )
         )
     actual = file.schema.field(index).type
-    if can_widen(actual, expected) or (file.has_int96(name) and _kinds(actual) == _kinds(expected)):
-        return
+    if can_widen(actual, expected):
+        return True
+    if (file.has_int96(name) and _kinds(actual) == _kinds(expected)) or file.has_only_nulls(name):
+        return False
     wider = _unified(expected, plain_type(actual))
     raise InputError(
         Message(
@@ -162,6 +182,8 @@ def check_column(file: ParquetFile, field: pa.Field, is_explicit: bool) -> None:
 
 def plain_type(type: pa.DataType) -> pa.DataType:
     """Returns the type that a column of this type has in a batch."""
+    if pa.types.is_primitive(type):
+        return type
     return Batch.empty(pa.schema([("", type)]))[""].type  # type: ignore[union-attr]
 
 

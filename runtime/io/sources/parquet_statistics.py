@@ -5,6 +5,7 @@ filter's own kernels compare the bounds, so they treat units, zones and rounding
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,11 +41,20 @@ _UNIT_NAMES = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _OLD_ARROW_WRITER = "parquet-cpp version"
 
 
+class _Storage(NamedTuple):
+    """How a file stores a column."""
+
+    type: pa.DataType
+    physical_type: str
+    # Parquet's own description of a timestamp, whose unit may differ from that of the Arrow type.
+    logical_type: str
+
+
 class _Bounds(NamedTuple):
     """The bounds of one column in some row groups: each group's minimum, then its maximum."""
 
     groups: list[int]
-    values: pa.Array
+    encoded: list[bytes]
 
 
 class Statistics:
@@ -52,27 +62,40 @@ class Statistics:
 
     def __init__(self, fields: Iterable[pa.Field]) -> None:
         self._types = {field.name: field.type for field in fields}
-        self._bounds: dict[str, list[_Bounds]] = {name: [] for name in self._types}
+        self._bounds: dict[str, dict[_Storage, _Bounds]] = {name: {} for name in self._types}
         self._count = 0
 
     def add(self, file: ParquetFile, groups: Sequence[RowGroup]) -> None:
-        for name, type in self._types.items():
-            if name in file.leaves and (bounds := _decode(file, name, groups, type)):
-                numbers = [self._count + number for number in bounds.groups]
-                self._bounds[name].append(bounds._replace(groups=numbers))
+        for name, by_storage in self._bounds.items():
+            if storage := _storage(file, name):
+                is_number = storage.physical_type in _STORED_NUMBERS
+                is_signed = is_number and not pa.types.is_unsigned_integer(storage.type)
+                bounds = by_storage.setdefault(storage, _Bounds([], []))
+                for number, group in enumerate(groups, self._count):
+                    chunk = group.chunks[file.leaves[name][0]]
+                    if chunk.bounds and (chunk.has_type_order or is_signed):
+                        bounds.groups.append(number)
+                        bounds.encoded.extend(chunk.bounds)
         self._count += len(groups)
+
+    def _table(self, name: str) -> tuple[list[int], Batch] | None:
+        """Returns the row groups that have bounds for a column, and a batch of those bounds."""
+        groups: list[int] = []
+        arrays = []
+        for storage, bounds in self._bounds[name].items():
+            if (array := _decode(bounds.encoded, storage, self._types[name])) is not None:
+                groups += bounds.groups
+                arrays.append(array)
+        if not arrays:
+            return None
+        values, low = columns.concat(arrays), np.arange(0, 2 * len(groups), 2, dtype=np.uint32)
+        return groups, Batch(
+            {"low": columns.take(values, low), "high": columns.take(values, low + 1)}
+        )
 
     def may_match(self, predicate: Expr) -> Mask:
         """Returns whether each row group that was added may have a row that passes."""
-        tables = {}
-        for name, pieces in self._bounds.items():
-            if pieces:
-                values = columns.concat([piece.values for piece in pieces])
-                low = np.arange(0, len(values), 2, dtype=np.uint32)
-                batch = Batch(
-                    {"low": columns.take(values, low), "high": columns.take(values, low + 1)}
-                )
-                tables[name] = np.concatenate([piece.groups for piece in pieces]), batch
+        tables = {name: table for name in self._types if (table := self._table(name))}
 
         def test(condition: Expr) -> Mask | None:
             name, rules = _rules(condition)
@@ -86,7 +109,7 @@ class Statistics:
             for rule in rules:
                 is_ruled_out &= true_rows(evaluate(rule, bounds))
             mask = np.ones(self._count, bool)
-            mask[groups[is_ruled_out]] = False
+            mask[np.compress(is_ruled_out, groups)] = False
             return mask
 
         return may_pass(predicate, self._count, test)
@@ -123,45 +146,41 @@ def _ranges(constants: Sequence[Any]) -> list[tuple[Any, Any]]:
     return [(values[n], values[n : n + step][-1]) for n in range(0, len(values), step)]
 
 
-def _decode(
-    file: ParquetFile, name: str, groups: Sequence[RowGroup], expected: pa.DataType
-) -> _Bounds | None:
-    """Returns the bounds that can be trusted, with the type that the filter sees."""
+def _storage(file: ParquetFile, name: str) -> _Storage | None:
+    """Returns how a file stores a column, or None if its statistics are of no use."""
+    if file.schema.get_field_index(name) < 0:
+        return None
     type = file.schema.field(name).type
-    if pa.types.is_dictionary(expected) or not can_widen(type, expected):
+    if pa.types.is_dictionary(type):
+        type = type.value_type
+    if type.num_fields or isinstance(type, pa.BaseExtensionType):
+        return None
+    if pa.types.is_decimal(type) and file.writer.startswith(_OLD_ARROW_WRITER):
+        return None
+    leaf = file.metadata.schema.column(file.leaves[name][0])
+    logical_type = str(leaf.logical_type) if pa.types.is_timestamp(type) else ""
+    return _Storage(type, leaf.physical_type, logical_type)
+
+
+def _decode(encoded: Sequence[bytes], storage: _Storage, expected: pa.DataType) -> pa.Array | None:
+    """Returns bounds with the type that the filter sees, or None if they cannot be trusted."""
+    type = plain_type(storage.type)
+    if not encoded or isinstance(expected, pa.BaseExtensionType) or not can_widen(type, expected):
         return None  # The values are converted, or have an order of their own.
-    type, leaf = type if type == expected else plain_type(type), file.leaves[name][0]
-    column = file.metadata.schema.column(leaf)
-    stored = _STORED_NUMBERS.get(column.physical_type)
-    is_signed = stored is not None and not pa.types.is_unsigned_integer(type)
-    numbers: list[int] = []
-    encoded: list[bytes] = []
-    for number, group in enumerate(groups):
-        chunk = group.chunks[leaf]
-        if chunk.bounds and (chunk.has_type_order or is_signed):
-            numbers.append(number)
-            encoded += chunk.bounds
     try:
-        if not encoded:
-            return None
-        if stored:
-            values = _decode_numbers(encoded, np.dtype(stored), type, str(column.logical_type))
+        if stored := _STORED_NUMBERS.get(storage.physical_type):
+            values = _decode_numbers(encoded, np.dtype(stored), type, storage.logical_type)
         elif pa.types.is_decimal(type):
-            if file.metadata.created_by.startswith(_OLD_ARROW_WRITER):
-                return None
             values = _decimals([int.from_bytes(data, signed=True) for data in encoded], type)
         elif type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
             # A bound may be cut inside a character, which does not matter to the order of bytes.
-            is_text = type in (pa.string(), pa.large_string())
-            offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-            values = columns.from_buffers(
-                pa.string() if is_text else pa.binary(), len(encoded), offsets, b"".join(encoded)
-            )
+            is_large = type in (pa.large_string(), pa.large_binary())
+            ends = [0, *accumulate(map(len, encoded))]
+            offsets = np.array(ends, np.int64 if is_large else np.int32)
+            values = columns.from_buffers(type, len(encoded), offsets, b"".join(encoded))
         else:
             return None
-        if values is None:
-            return None
-        return _Bounds(numbers, values if values.type == expected else values.cast(expected))
+        return values if values is None or values.type == expected else values.cast(expected)
     except (ValueError, OverflowError, pa.ArrowException):
         return None  # A bound is damaged, or out of the type's range.
 
