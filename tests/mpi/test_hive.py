@@ -104,3 +104,18 @@ def test_folders_that_do_not_fit_are_refused(tmp_path):
         table.compute()
     with pytest.raises(mr.InputError, match="two values for the key 'k'"):
         mr.read_parquet(write_folders(tmp_path, "k=7/k=8"))
+
+
+def test_csv_files_get_their_folders_columns_at_any_split_point(tmp_path):
+    texts = {"y=1/c=007": 'n,t\n1,"a\nb"\n2,c\n', "y=2/c=x": "n,t\n", "y=3/c=x": "t,n\nd,3\n"}
+    for folder, text in texts.items():
+        write(tmp_path, f"{folder}/part.csv", text)
+    table = mr.read_csv(tmp_path, types={"y": "int8"}, include_position=True)
+    assert table.schema.field("y").type == pa.int8()
+    rows = [(1, "a\nb", 1, "007", 0), (2, "c", 1, "007", 1), (3, "d", 3, "x", 0)]
+    for way in (1, 1 << 20), (2, 3), (5, 1), (40, 1 << 20):
+        assert scanned(table, *way) == rows
+        assert scanned(table, *way, keep=("c",)) == [row[3:4] for row in rows]
+    write(tmp_path, "y=4/c=x/part.csv", "other\n1\n")
+    assert table.filter(mr.col("y") == 3).select("n").compute().to_pydict() == {"n": [3]}
+    assert table.filter(mr.col("y") > 4).count().compute() == 0

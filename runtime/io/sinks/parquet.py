@@ -15,6 +15,7 @@ from mrgraph.runtime.memory.budget import MemoryReservation
 _MAX_GROUP_ROWS = 1 << 18
 _MAX_GROUP_BYTES = 64 << 20
 _MIN_GROUP_BYTES = 1 << 16
+_MIN_GROUP_OVERHEADS = 2
 # A column stops using dictionary encoding when its dictionary reaches this size. Filling a larger
 # dictionary with distinct values costs more time than the saved bytes are worth.
 _MAX_DICTIONARY_BYTES = 1 << 17
@@ -45,10 +46,10 @@ class ParquetSink(Sink):
     def write(self, batch: Batch) -> None:
         self._buffered.append(batch.to_arrow())
         self._buffered_rows += batch.rows
-        self._reservation.resize(self._reservation.size + batch.nbytes)
-        memory_limit = max(
-            min(self._reservation.allowance // 2, _MAX_GROUP_BYTES), _MIN_GROUP_BYTES
-        )
+        self._reservation.resize(self._reservation.size + batch.nbytes + batch.overhead)
+        # The footer describes every column of every row group, so wide groups must not be short.
+        min_bytes = max(_MIN_GROUP_BYTES, _MIN_GROUP_OVERHEADS * batch.overhead)
+        memory_limit = max(min(self._reservation.allowance // 2, _MAX_GROUP_BYTES), min_bytes)
         if self._buffered_rows >= _MAX_GROUP_ROWS or self._reservation.size >= memory_limit:
             self._write_row_group()
 

@@ -182,6 +182,10 @@ class HiveSource(FileSource):
     def files_may_grow(self) -> bool:  # type: ignore[override]
         return self.inner.files_may_grow
 
+    @cached_property
+    def small_split_weight(self) -> int:  # type: ignore[override]
+        return self.inner.small_split_weight
+
     @property
     def needs_earlier_ranges(self) -> bool:
         return self.inner.needs_earlier_ranges
@@ -240,10 +244,20 @@ class HiveSource(FileSource):
         names = request.schema.names
         values = self._values([_folder_of(part.path)], [key for key in self.keys if key in names])
         for batch in self.inner.read(part, self._inner_request(request)):
-            # Files with few columns give long batches, whose added columns must stay small too.
+            # A batch with no columns of its own is a whole row group, so its length is limited.
             for piece in batch.pieces(batch.nbytes + 1) if values.columns else [batch]:
                 added = values.take(np.zeros(piece.rows, np.uint32))
                 yield Batch(piece.columns | added.columns, piece.rows).select(names)
+
+    def read_together(
+        self, parts: Sequence[SplitRange], request: ScanRequest
+    ) -> tuple[Batch, list[int]]:
+        batch, counts = self.inner.read_together(parts, self._inner_request(request))
+        names = request.schema.names
+        folders = [_folder_of(part.path) for part in parts]
+        values = self._values(folders, [key for key in self.keys if key in names])
+        added = values.take(np.arange(len(parts), dtype=np.uint32).repeat(counts))
+        return Batch(batch.columns | added.columns, batch.rows).select(names), counts
 
     def _inner_request(self, request: ScanRequest) -> ScanRequest:
         """Returns the request without the keys. It shares the counts of the whole request."""

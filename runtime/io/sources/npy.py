@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph.data import from_numpy
-from mrgraph.data.batch import Batch
+from mrgraph.data.batch import Batch, column_overhead
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
@@ -187,7 +187,9 @@ class NpySource(FileSource):
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         layout, names = _read_layout(part.path), self.column_names or ()
-        batch_rows = max(request.block // layout.row_bytes, 1)
+        wanted = request.schema.names
+        batch_bytes = max(request.block, column_overhead(len(request.schema)))
+        batch_rows = max(batch_bytes // layout.row_bytes, 1)
         if layout.fortran_order and is_gzipped(part.path):
             # Every backward seek would decompress the file again, so all rows are read at once.
             batch_rows = part.stop
@@ -195,9 +197,7 @@ class NpySource(FileSource):
             for start in range(part.start, part.stop, batch_rows):
                 rows = layout.read(file, start, min(start + batch_rows, part.stop))
                 columns = dict(zip(names, layout.columns(rows, len(names)), strict=True))
-                arrays = {
-                    name: layout.to_arrow(name, columns[name]) for name in request.schema.names
-                }
+                arrays = {name: layout.to_arrow(name, columns[name]) for name in wanted}
                 yield Batch(arrays, len(rows))
             layout.check_end(file)  # Reading past the end also makes gzip verify its checksum.
 

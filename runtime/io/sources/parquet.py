@@ -8,7 +8,7 @@ from itertools import compress
 
 import pyarrow as pa
 
-from mrgraph.data.batch import BATCH_ROWS, Batch
+from mrgraph.data.batch import BATCH_ROWS, Batch, column_overhead
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.node import frozen
@@ -95,7 +95,7 @@ class ParquetSource(FileSource):
             return
         state = request.state = request.state or _ReadState()
         file, split, position = state.open(part.path), part.split, part.split.start
-        target_bytes = _BLOCKS_PER_BATCH * request.block
+        target_bytes = max(_BLOCKS_PER_BATCH * request.block, column_overhead(len(request.schema)))
         fitting_rows = (split.stop - split.start) * target_bytes // max(split.weight, 1)
         if fitting_rows < _FIRST_BATCH_ROWS:
             state.batch_rows = max(fitting_rows, 1)
