@@ -65,7 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _start_ranks(args.ranks, arguments)
         allocator.tune_malloc_if_owned(entry_point=True)
-        status: int | None = args.run(args)
+        with messages.warnings_as_notices(options=vars(args)):
+            status: int | None = args.run(args)
         sys.stdout.flush()
         if args.report:
             mr.last_run().report(args.report)
