@@ -7,8 +7,9 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
 KERNELS := CMakeLists.txt $(wildcard runtime/kernels/*)
+SLURM_PACKAGES := slurmctld slurmd slurm-client libpmix2
 
-.PHONY: demo test lint fuzz bench package-check clean
+.PHONY: demo test test-slurm lint fuzz bench package-check clean
 
 demo: $(VENV)/with-draw
 	$(BIN)/mpiexec -n 2 $(BIN)/python examples/demo.py build/demo
@@ -17,6 +18,11 @@ demo: $(VENV)/with-draw
 test: $(VENV)/with-test
 	$(BIN)/python -m compileall -q mrgraph lowering runtime
 	$(BIN)/python -m pytest $(TESTS)
+
+# This needs Debian's apt, but installs nothing: the packages are only unpacked into build/slurm.
+test-slurm: $(VENV)/with-test build/slurm/unpacked
+	$(BIN)/python -m compileall -q mrgraph lowering runtime
+	tests/slurm/private_slurm.sh build/slurm $(BIN)/python -m pytest tests/slurm/check_slurm.py
 
 # -S leaves out the editable install's hook, which would show the whole checkout as the package.
 lint: $(VENV)/with-lint
@@ -42,6 +48,16 @@ package-check: $(VENV)/with-test
 
 clean:
 	rm -rf build dist .venv .venv-*
+
+# apt names the packages that an install would add. Slurm looks for PMIx by the name of a link that
+# only the large development package has.
+build/slurm/unpacked:
+	mkdir -p $(@D)/packages
+	cd $(@D)/packages && apt-get download $(SLURM_PACKAGES) $$(apt-get install --simulate \
+		--no-install-recommends $(SLURM_PACKAGES) | awk '/^Inst/ {print $$2}')
+	for package in $(@D)/packages/*.deb; do dpkg -x $$package $(@D) || exit; done
+	cd $(@D)/usr/lib/*/pmix2/lib && ln -sf libpmix.so.2 libpmix.so
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
