@@ -215,6 +215,13 @@ def test_types_reconcile_files_that_disagree(tmp_path):
         mr.read_parquet(tmp_path, types={"typo": int})
 
 
+def test_a_delta_lake_table_draws_a_warning(tmp_path):
+    parquet(tmp_path, "part-0", {"n": [1]})
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.warns(UserWarning, match="is a Delta Lake table"):
+        assert mr.read_parquet(tmp_path).count().compute() == 1
+
+
 def test_a_stored_column_that_is_not_read_does_not_prune(tmp_path):
     path = parquet(tmp_path, "in", {"n": [1, 2], "position": [50, 60]})
     table = mr.read_parquet(path, columns=["n"], include_position=True)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress
+from pathlib import PurePath
 
 import pyarrow as pa
 
@@ -26,6 +28,8 @@ _MAX_RANKS_PER_ROW_GROUP = 16
 # from the measured bytes per row.
 _FIRST_BATCH_ROWS = 256
 _BLOCKS_PER_BATCH = 4
+# The folders in which table formats log which of their files are current.
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 class _ReadState:
@@ -90,6 +94,8 @@ class ParquetSource(FileSource):
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         request.counts["row_groups_read"] += part.start == part.split.start
+        if not part.number:
+            _warn_of_table_log(part.path, request)
         if not request.schema.names:
             yield Batch({}, part.stop - part.start)
             return
@@ -155,6 +161,17 @@ class ParquetSource(FileSource):
                 ) from None
             fine = fine.set_column(fine.schema.get_field_index(name), name, times)
         return fine
+
+
+def _warn_of_table_log(path: str, request: ScanRequest) -> None:
+    for folder in PurePath(path).parents:
+        for name, format in _TABLE_LOGS.items():
+            if os.path.isdir(folder / name):
+                request.warnings["table log"] = (
+                    f"{folder} is a {format} table, whose log read_parquet does not follow, so"
+                    " rows that were deleted or replaced may be read too; export the table as plain"
+                    " Parquet first"
+                )
 
 
 def _cast(column: pa.Array, type: pa.DataType, path: str, name: str) -> pa.Array:

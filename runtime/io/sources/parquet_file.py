@@ -189,8 +189,8 @@ class ParquetFile:
                 )
             )
         metadata = chunk.get(_METADATA, {})
-        values, size = metadata.get(_VALUES, -1), metadata.get(_SIZE, -1)
-        if values < 0 or size < 0:
+        values, size = metadata.get(_VALUES, -1), metadata.get(_SIZE, 0)
+        if values < 0:
             raise self.damage_error(number, f"has a damaged description of column {name!r}")
         statistics = metadata.get(_STATISTICS, {})
         nulls = statistics.get(_NULLS)

@@ -5,6 +5,7 @@ Every rank infers the schema when the reader is called, so it opens only a sampl
 """
 
 import contextlib
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import pyarrow as pa
@@ -37,15 +38,15 @@ def infer_schema(
     also come from a later file. Names in `optional` are left out if the first file lacks them.
     """
     start, first = _first_with_rows(paths)
-    stored = first.schema.names
+    stored = Counter(first.schema.names)
     added = [name for name in types if name not in stored and name not in optional]
     names = [n for n in names or [*stored, *added] if n in stored or n not in optional]
     if unknown := [name for name in names if name not in stored and name not in types]:
         raise InputError(
-            Message(Option("columns"), f" names {unknown}, but the columns are {stored}")
+            Message(Option("columns"), f" names {unknown}, but the columns are {list(stored)}")
         )
     for name in names:
-        if stored.count(name) > 1:
+        if stored[name] > 1:
             raise InputError(f"{first.path} has more than one column named {name!r}")
     sample = _Sample(first, [name for name in names if name not in types])
     for path in _spread(paths[start:], _SAMPLE_FILES):
@@ -56,7 +57,7 @@ def infer_schema(
         sample.add(path)
     if unknown := [name for name in added if name not in sample.columns]:
         raise InputError(
-            Message(Option("types"), f" names {unknown}, but the columns are {stored}")
+            Message(Option("types"), f" names {unknown}, but the columns are {list(stored)}")
         )
     found = sample.types | {name: plain_type(type) for name, type in types.items()}
     return pa.schema([(name, found[name]) for name in names])
