@@ -121,6 +121,29 @@ def test_a_job_that_stops_early_is_checked_too(tmp_path):
         meanwhile(mr.read_text(paths), lambda: replace(paths[1], lines(2))).take(ROWS + 1)
 
 
+def test_a_longer_file_with_the_same_ends_is_not_taken_for_a_log(tmp_path):
+    path = write(tmp_path, "in", lines(1) * 9)
+    content = lines(1) * 4 + lines(2) + lines(1) * 5
+    with mr.Context(block=512), pytest.raises(mr.InputError, match="in was rewritten"):
+        meanwhile(mr.read_text(path), lambda: path.write_bytes(content)).compute()
+
+
+def test_a_folder_that_is_replaced_while_it_is_listed_is_refused(tmp_path, monkeypatch):
+    for name in "data/a", "next/a", "next/b":
+        write(tmp_path, name, name)
+    bag, expand_paths = mr.read_text(tmp_path / "data/*"), stamps.expand_paths
+
+    def expand_and_replace(paths):
+        files = list(expand_paths(paths))
+        (tmp_path / "data").rename(tmp_path / "old")
+        (tmp_path / "next").rename(tmp_path / "data")
+        return files
+
+    monkeypatch.setattr(stamps, "expand_paths", expand_and_replace)
+    with pytest.raises(mr.InputError, match="data was replaced"):
+        bag.compute()
+
+
 def test_new_permissions_and_links_change_nothing(tmp_path):
     path = write(tmp_path, "in", lines(1))
     for change in lambda: path.chmod(0o600), lambda: os.link(path, tmp_path / "backup"):

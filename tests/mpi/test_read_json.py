@@ -63,6 +63,7 @@ def test_random_records_read_back_from_every_layout(tmp_path):
         ("in.NDJSON", "[]", None, [[]]),
         ("in.jsonl", '[\n{"a":1}]', None, [A]),
         ("in.jsonl", '1\n{"a":\r1}\n2\r3\r\r\n4\r5', None, [1, A, 2, 3, 4, 5]),
+        ("in.jsonl", "\ufeff1\r\n\ufeff2\r\n", None, [1, 2]),
         ("in.json", '[{"a":1}]', "lines", [[A]]),
         ("in.jsonl", "[1,[2]]", "array", [1, [2]]),
         ("in.json", " \n", "array", []),

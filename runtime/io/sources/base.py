@@ -12,7 +12,6 @@ from mrgraph.ir.node import frozen, short_path
 from mrgraph.ir.scan import Listing, ScanRequest, Source, Split
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources import stamps
-from mrgraph.runtime.io.sources.paths import expand_paths
 
 # The bytes to read at a time when inspecting the start of a file. This is not a setting, because
 # results must not depend on settings.
@@ -38,7 +37,7 @@ class FileSource(Source):
 
     def list_splits(self, request: ScanRequest) -> Listing:
         listed_at = time.time_ns()
-        files, by_path = stamps.stamp_files(expand_paths(self.paths))
+        files, by_path = stamps.stamp_files(self.paths)
         request.file_sizes = {path: stamp.size for path, stamp in by_path.items()}
         listing = self.list_files(files, request)
         packed = stamps.pack(by_path[split.path] for split in listing.splits)

@@ -27,6 +27,7 @@ _OBJECT_BYTES_PER_TEXT_BYTE = 6
 # The listing looks at this many files, and this many chunks of each, for lines that are arrays.
 _INSPECTED_FILES = 8
 _INSPECTED_CHUNKS = 4
+_BOM = "\ufeff"
 _DECODER = json.JSONDecoder()
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _CONCATENATED = Option("format", "concatenated")
@@ -128,10 +129,14 @@ def _read_lines(stream: TextStream) -> Iterator[list[Any]]:
 
 
 def _values_between_crs(line: str) -> list[Any] | None:
-    """Returns the values between a line's CRs, or None. A file may mix CR and LF endings."""
+    """Returns the values between a line's CRs, or None if they are not JSON.
+
+    Joining files can mix CR and LF endings, and can put a byte order mark at the start of a line.
+    """
     with contextlib.suppress(ValueError, RecursionError):
-        if "\r" in line:
-            return [_DECODER.decode(piece) for piece in line.split("\r") if piece.strip()]
+        if "\r" in line or line.startswith(_BOM):
+            pieces = filter(str.strip, line.split("\r"))
+            return [_DECODER.decode(piece.removeprefix(_BOM)) for piece in pieces]
     return None
 
 

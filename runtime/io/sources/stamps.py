@@ -9,18 +9,24 @@ import contextlib
 import heapq
 import os
 import struct
+import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mrgraph.errors import InputError
+from mrgraph.runtime.io.sources.paths import expand_paths, named_folder
 
 # Only the contents can tell a file that was appended to from one that was rewritten at a greater
 # length. Reading from every file would be slow, so only the most recently modified are sampled.
 SAMPLED_FILES = 256
-_SAMPLE_BYTES = 1 << 13
-_NO_SAMPLE = -1
-_PACKED = struct.Struct("=QQqqqq")
+# The newest few are sampled closely. The others are sampled at both ends, and only if recent.
+_FEW_FILES = 4
+_MAX_PAGES = 16
+_RECENT_NANOSECONDS = 3600 * 10**9
+_PAGE_BYTES = 1 << 12
+_PACKED = struct.Struct("=QQqqqBQ")
+_ADVICE = "run the job again when nothing is writing to its input"
 
 
 class Stamp(NamedTuple):
@@ -33,8 +39,9 @@ class Stamp(NamedTuple):
     ctime: int
     # A hash of the permissions, owner and link count. Changing these also advances `ctime`.
     attributes: int
-    # A checksum of the file's first and last bytes.
-    sample: int = _NO_SAMPLE
+    # The number of pages that were sampled, and their checksum.
+    pages: int = 0
+    sample: int = 0
 
     @staticmethod
     def of(status: os.stat_result) -> "Stamp":
@@ -44,24 +51,37 @@ class Stamp(NamedTuple):
         return Stamp(status.st_size, status.st_ino, mtime, status.st_ctime_ns, attributes)
 
 
-def stamp_files(files: Iterable[str]) -> tuple[list[str], dict[str, Stamp]]:
-    """Returns the files in order, and their stamps.
-
-    Each file is stamped as soon as it is found, so that a folder that is replaced during a long
-    search does not give the names of one version and the stamps of another.
-    """
-    found, stamps = [], {}
-    for path in files:
-        found.append(path)
+def stamp_files(paths: Sequence[str]) -> tuple[list[str], dict[str, Stamp]]:
+    """Returns the files of a reader's paths in order, and their stamps."""
+    folders = {named_folder(path) for path in paths if not os.path.isfile(path)}
+    inodes = {folder: os.stat(folder).st_ino for folder in folders if os.path.isdir(folder)}
+    files, stamps = [], {}
+    for path in expand_paths(paths):
+        files.append(path)
         if path not in stamps:
             stamps[path] = Stamp.of(os.stat(path))
-    for path in heapq.nlargest(SAMPLED_FILES, stamps, key=lambda path: stamps[path].mtime):
+    # Otherwise the names could be those of one version, and the stamps those of another.
+    for folder, inode in inodes.items():
+        if os.stat(folder).st_ino != inode:
+            raise InputError(f"{folder} was replaced while the job was listing it; {_ADVICE}")
+    _add_samples(stamps)
+    return files, stamps
+
+
+def _add_samples(stamps: dict[str, Stamp]) -> None:
+    """Samples the files that a program is most likely to be appending to."""
+    newest = heapq.nlargest(SAMPLED_FILES, stamps, key=lambda path: stamps[path].mtime)
+    recent = time.time_ns() - _RECENT_NANOSECONDS
+    for place, path in enumerate(newest):
+        if place >= _FEW_FILES and stamps[path].mtime < recent:
+            break
         # If the file cannot be read, the rank that needs it reports that.
         with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
             stamp = Stamp.of(os.fstat(file.fileno()))
             if stamp.inode == stamps[path].inode:
-                stamps[path] = stamp._replace(sample=_sample(file.fileno(), stamp.size))
-    return found, stamps
+                pages = _MAX_PAGES if place < _FEW_FILES else 2
+                checksum = _sample(file.fileno(), stamp.size, pages)
+                stamps[path] = stamp._replace(pages=pages, sample=checksum)
 
 
 def pack(stamps: Iterable[Stamp]) -> bytes:
@@ -95,7 +115,7 @@ class ChangeDetector:
             elsewhere = ", or this host does not see the file that rank 0 sees"
             raise InputError(
                 f"{path} {change} while the job was reading it{elsewhere * self._on_other_host};"
-                " run the job again when nothing is writing to its input"
+                f" {_ADVICE}"
             ) from None
         self._accepted = path, current
 
@@ -104,14 +124,14 @@ class ChangeDetector:
         is_same_inode = current.inode == listed.inode
         if current.size < listed.size:
             return "shrank" if is_same_inode else "was replaced"
-        if listed.sample != _NO_SAMPLE:
+        if listed.pages:
             with open(path, "rb", buffering=0) as file:
-                if _sample(file.fileno(), listed.size) != listed.sample:
+                if _sample(file.fileno(), listed.size, listed.pages) != listed.sample:
                     return "was rewritten" if is_same_inode else "was replaced"
         if current.size > listed.size:
             if not is_same_inode and not self._on_other_host:
                 return "was replaced"
-            return None if self._may_grow and listed.sample != _NO_SAMPLE else "grew"
+            return None if self._may_grow and listed.pages else "grew"
         has_same_mtime = current.mtime == listed.mtime
         if is_same_inode and has_same_mtime and current.attributes != listed.attributes:
             return None
@@ -144,11 +164,12 @@ def _steps_to(path: str) -> Iterator[str]:
             step = parent
 
 
-def _sample(descriptor: int, size: int) -> int:
-    """Returns a checksum of both ends of a file's first `size` bytes."""
-    length = min(size, _SAMPLE_BYTES)
-    ends = os.pread(descriptor, length, 0)
-    if size > length:
-        ends += os.pread(descriptor, length, size - length)
+def _sample(descriptor: int, size: int, pages: int) -> int:
+    """Returns a checksum of evenly spaced pages of `size` bytes, from the first to the last."""
+    if size <= pages * _PAGE_BYTES:
+        data = os.pread(descriptor, size, 0)
+    else:
+        starts = (page * (size - _PAGE_BYTES) // (pages - 1) for page in range(pages))
+        data = b"".join(os.pread(descriptor, _PAGE_BYTES, start) for start in starts)
     # A CRC alone is the same for all data that ends with its own CRC, as gzip's may.
-    return zlib.adler32(ends) << 31 ^ zlib.crc32(ends)
+    return zlib.adler32(data) << 32 | zlib.crc32(data)
