@@ -13,5 +13,9 @@ class Parser:
         offending line's offset in all the text given so far, and a message.
         """
 
-def parser_for(format: str, /) -> Parser:
-    """Returns a new parser for the format pdb, pdbqt, dlg, sdf, mol2 or rows."""
+def parser_for(format: str, starts_file: bool = True, ends_file: bool = True) -> Parser:
+    """Returns a new parser for the format pdb, pdbqt, dlg, sdf, mol2 or rows.
+
+    The flags say which ends of its file the input has. A receptor is skipped if it starts a file
+    and a scored pose follows it, perhaps in another range of the file.
+    """

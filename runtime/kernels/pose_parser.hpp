@@ -1,94 +1,55 @@
-// The base class and helpers that the parsers of docking poses share. Atoms are not stored: each
-// one updates a least-squares fit, which reduces the pose to three slopes. Nothing here needs the
-// GIL.
+// The base class of the parsers of docking poses. A parser collects each record of its format as a
+// Molecule and its Annotations. The LigandFinder picks out the ligands, and `add_row` makes each
+// into a row. Nothing here needs the GIL.
 #pragma once
 
-#include <array>
-#include <cmath>
-#include <vector>
+#include <optional>
+#include <utility>
 
-#include "number_parser.hpp"
+#include "pose_ligands.hpp"
 
 namespace mrgraph {
 
-using Line = std::string_view;
-using Point = std::array<double, 3>;
-constexpr double missing = std::numeric_limits<double>::quiet_NaN();
-
-inline bool starts_with(Line line, Line start) {
-    return line.size() >= start.size() && !std::memcmp(line.data(), start.data(), start.size());
-}
-
-inline Line trimmed(Line line) {
-    while (!line.empty() && is_blank(line.back())) line.remove_suffix(1);
-    while (!line.empty() && is_blank(line.front())) line.remove_prefix(1);
-    return line;
-}
-
-// Removes the next field from `line`, and returns it. Spaces or tabs separate the fields.
-inline Line take_field(Line& line) {
-    size_t start = 0;
-    while (start < line.size() && is_blank(line[start])) ++start;
-    size_t stop = start;
-    while (stop < line.size() && !is_blank(line[stop])) ++stop;
-    Line field(line.data() + start, stop - start);
-    line.remove_prefix(stop);
-    return field;
-}
-
-// Parses eight bytes in printf's format "%8.Nf", where N is `decimals`, without branching on the
-// number of digits. Returns false if they are in any other format.
-template <int decimals>
-inline bool parse_fixed_width(const char* field, double& value) {
-    constexpr int point = 8 * (7 - decimals);
-    constexpr uint64_t ones = 0x0101010101010101, whole_part = (uint64_t(1) << point) - 1;
-    uint64_t word;
-    std::memcpy(&word, field, 8);
-    bool has_point = uint8_t(word >> point) == '.';
-    word = (word & ~whole_part << 8) | (word & whole_part) << 8 | ' ';
-    // Digits have bit 4 set. Spaces and the minus sign do not.
-    int lead = __builtin_ctzll((word & 0x10 * ones) | uint64_t(0x10) << point) - 4;
-    uint64_t leading = (uint64_t(1) << lead) - 1, marks = (word ^ ' ' * ones) & leading;
-    bool negative = marks == uint64_t('-' ^ ' ') << (lead - 8);
-    word = (word ^ '0' * ones) & ~leading;
-    bool all_digits = !((word | (word + 6 * ones)) & 0xF0 * ones);
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
-    constexpr double signs[] = {1, -1};
-    value = int32_t(word * 10000 + (word >> 32)) / powers_of_ten[decimals] * signs[negative];
-    return has_point & all_digits & (negative | !marks);
-}
-
-// The sums of a least-squares fit. Coordinates are taken relative to the first atom, so that equal
-// coordinates cancel exactly.
-class LinearFit {
-public:
-    void add(const Point& atom) {
-        if (!atoms_++) origin_ = atom;
-        double x = atom[0] - origin_[0], y = atom[1] - origin_[1], z = atom[2] - origin_[2];
-        x_ += x, y_ += y, z_ += z;
-        xx_ += x * x, yy_ += y * y, xy_ += x * y, yz_ += y * z, xz_ += x * z;
+// Returns the least-squares slopes of y on x, z on y and z on x. An undefined slope is not finite.
+inline Point slopes_of(const Atom* first, const Atom* last) {
+    double sum_x = 0, sum_y = 0, sum_z = 0, xx = 0, yy = 0, xy = 0, yz = 0, xz = 0;
+    for (const Atom* atom = first; atom != last; ++atom) {
+        // Coordinates are taken relative to the first atom, so that equal ones cancel exactly.
+        const Point &at = atom->position, &origin = first->position;
+        double x = at[0] - origin[0], y = at[1] - origin[1], z = at[2] - origin[2];
+        sum_x += x, sum_y += y, sum_z += z;
+        xx += x * x, yy += y * y, xy += x * y, yz += y * z, xz += x * z;
     }
-
-    int64_t atoms() const { return atoms_; }
-
-    // Returns the regression slopes of y on x, z on y and z on x. An undefined slope is not finite.
-    Point slopes() const {
-        // Both variances are scaled by n^2, like the covariances that they divide.
-        double n = atoms_, variance_x = n * xx_ - x_ * x_, variance_y = n * yy_ - y_ * y_;
-        return {(n * xy_ - x_ * y_) / variance_x, (n * yz_ - y_ * z_) / variance_y,
-                (n * xz_ - x_ * z_) / variance_x};
-    }
-
-private:
-    int64_t atoms_ = 0;
-    Point origin_ = {};
-    double x_ = 0, y_ = 0, z_ = 0, xx_ = 0, yy_ = 0, xy_ = 0, yz_ = 0, xz_ = 0;
-};
+    // Both variances are scaled by n^2, like the covariances that they divide.
+    double n = last - first;
+    double variance_x = n * xx - sum_x * sum_x, variance_y = n * yy - sum_y * sum_y;
+    return {(n * xy - sum_x * sum_y) / variance_x, (n * yz - sum_y * sum_z) / variance_y,
+            (n * xz - sum_x * sum_z) / variance_x};
+}
 
 struct ParseError {
     size_t offset;  // The offending line's byte offset in all the text fed so far.
     const char* reason;
+};
+
+// Collects lines that may span several blocks. Adjacent lines are copied together.
+class SavedLines {
+public:
+    void add(Line line) {
+        if (line.data() != end_) flush(), start_ = line.data();
+        end_ = line.data() + line.size() + 1;
+    }
+
+    // Must be called before the memory of the added lines is reused.
+    void flush() {
+        if (start_) text.append(start_, end_ - start_);
+        start_ = end_ = nullptr;
+    }
+
+    std::string text;
+
+private:
+    const char *start_ = nullptr, *end_ = nullptr;
 };
 
 class PoseParser {
@@ -98,24 +59,46 @@ public:
     // Parses complete lines, each with its newline. A pose may continue in the next call. Throws
     // ParseError if the text is malformed.
     virtual void feed(std::string_view text) = 0;
-    // Signals the end of the input. Throws ParseError if the last pose is incomplete.
-    virtual void finish() = 0;
 
+    // Signals the end of the input. Throws ParseError if the last pose is incomplete.
+    void finish() {
+        end_input();
+        if (leading_receptor_ && ends_file) throw *leading_receptor_;
+    }
+
+    // Whether the input starts where its file does, and ends where its file does.
+    bool starts_file = true, ends_file = true;
     // The three slopes and the energy of each finished pose.
     std::array<std::vector<double>, 4> columns;
     // Held while the parser is fed and its columns are read.
     ObjectMutex mutex;
 
 protected:
-    // Every line given to `visit` is followed in memory by a newline.
+    virtual void end_input() = 0;
+    // Appends the bonds in one of the lines that were added to `bond_lines_`. The line is padded.
+    virtual void read_bonds(Line, std::vector<Bond>&) const {}
+
+    // Every line given to `visit` is padded. So the last few are given from a copy.
     template <class Visit>
     void for_each_line(std::string_view text, Visit visit) {
-        size_t start = 0;
-        for_each_match(text, [](ByteVector c) { return c == '\n'; }, [&](size_t end) {
-            visit(Line(text.data() + start, end - start));
-            line_offset_ += end + 1 - start;
-            start = end + 1;
-        });
+        size_t in_place = text.size() > line_padding
+                              ? text.rfind('\n', text.size() - line_padding - 1) + 1
+                              : 0;
+        last_lines_.assign(text.substr(in_place)).append(line_padding, ' ');
+        for (Line part : {text.substr(0, in_place), Line(last_lines_)}) {
+            size_t start = 0;
+            try {
+                for_each_match(part, [](ByteVector c) { return c == '\n'; }, [&](size_t end) {
+                    visit(Line(part.data() + start, end - start));
+                    line_offset_ += end + 1 - start;
+                    start = end + 1;
+                });
+            } catch (...) {
+                bond_lines_.flush();
+                throw;
+            }
+            bond_lines_.flush();
+        }
     }
 
     // Handles line continuation. If `line` ends with `marker`, this saves it and returns false.
@@ -125,79 +108,122 @@ protected:
         if (!continues && unfinished_.empty()) return true;
         unfinished_.append(line.data(), line.size() - continues);
         if (continues) return false;
-        joined_ = unfinished_ + '\n';
+        joined_.assign(unfinished_).append(1, '\n').append(line_padding, ' ');
+        line = Line(joined_.data(), unfinished_.size());
         unfinished_.clear();
-        line = Line(joined_.data(), joined_.size() - 1);
         return true;
     }
 
-    // Removes the next field from `rest` and parses it. Returns false if it is not a number.
-    bool take_number(Line& rest, double& value) {
-        const char *at = rest.data(), *end = at + rest.size();
-        while (is_blank(*at)) ++at;
-        numbers_.set_end(end + 1);
-        if (at >= end || !(at = numbers_.number(at, value))) return false;
-        rest = Line(at, end - at);
-        return true;
+    // Parses the next three fields.
+    void take_point(Line& rest, Point& point, const char* message) {
+        if (!fields_.take_point(rest, point)) fail(message);
     }
 
-    // Parses part of a line. Returns false unless it holds exactly one number.
-    bool read_number(Line field, double& value) {
-        std::string copy(trimmed(field));
-        copy += '\n';
-        Line rest(copy.data(), copy.size() - 1);
-        return take_number(rest, value) && rest.empty();
-    }
-
-    void take_energy(Line rest) {
-        if (!take_number(rest, energy_)) energy_ = missing;
-    }
-
-    // Adds the atom whose coordinates are the next three fields.
-    void take_atom(Line& rest, const char* message) {
-        Point atom;
-        for (double& value : atom)
-            if (!take_number(rest, value)) fail(message);
-        fit_.add(atom);
-    }
-
-    // Adds the atom whose coordinates are in three fixed-width fields, starting at column `start`.
+    // Parses three fixed-width fields from column `start` on. Returns the column after them.
     template <size_t width, int decimals>
-    void read_atom(Line line, size_t start, const char* message) {
-        if (line.size() < start + 3 * width) fail(message);
-        Point atom;
-        for (size_t axis = 0; axis < 3; ++axis) {
-            Line field(line.data() + start + axis * width, width);
-            bool parsed = starts_with(field, Line("        ", width - 8)) &&
-                            parse_fixed_width<decimals>(field.data() + width - 8, atom[axis]);
-            if (!parsed && !read_number(field, atom[axis])) fail(message);
+    size_t read_point(Line line, size_t start, Point& point, const char* message) {
+        if (fields_.read_aligned_point<width, decimals>(line, start, point))
+            return start + 3 * width;
+        if (size_t end = fields_.read_point(line, start, width, decimals, point)) return end;
+        fail(line.find("*****", start) > start + 3 * width
+                 ? message
+                 : "a coordinate was too large for its columns, and was written as asterisks");
+    }
+
+    // Sets an atom's element from its type, which must lie in a padded line.
+    void set_element(Atom& atom, Line type) {
+        atom.element = type.empty() ? Element::unknown : common_element(type[0], type.data()[1]);
+        // Tripos's types for the models of water end in ".spc" and ".t3p".
+        bool may_be_water = type.size() == 5 && type[2] >= 's';
+        if (atom.element == Element::unknown || may_be_water) molecule_.set_element(atom, type);
+    }
+
+    void begin_record() { record_offset_ = line_offset_; }
+
+    // Adds a row for each ligand in the record. An SDF or MOL2 file may begin with the receptor.
+    void end_record(bool may_skip_receptor = false) {
+        if (leading_receptor_ && !notes_.is_scored()) throw *leading_receptor_;
+        leading_receptor_.reset();
+        bond_lines_.flush();
+        std::vector<Atom>& atoms = molecule_.atoms;
+        bool is_first = std::exchange(starts_file, false);
+        if (atoms.empty() || (LigandFinder::is_plain(molecule_, notes_) && is_connected())) {
+            add_row(atoms.data(), atoms.data() + atoms.size(), notes_.energy());
+        } else if (const char* reason = finder_.find(molecule_, notes_, bonded_atoms())) {
+            if (reason != LigandFinder::receptor || !is_first || !may_skip_receptor ||
+                notes_.is_scored())
+                fail_record(reason);
+            leading_receptor_ = {record_offset_, reason};
+        } else {
+            size_t start = 0;
+            for (size_t end : finder_.ends)
+                add_row(atoms.data() + std::exchange(start, end), atoms.data() + end,
+                        notes_.energy());
         }
-        fit_.add(atom);
+        clear_record();
     }
 
-    void begin_pose() { pose_offset_ = line_offset_; }
+    void clear_record() {
+        molecule_.clear();
+        notes_.clear();
+        bond_lines_.flush();
+        bond_lines_.text.clear();
+    }
 
-    void end_pose() {
-        Point slopes = fit_.slopes();
+    void add_row(const Atom* first, const Atom* last, double energy) {
+        Point slopes = slopes_of(first, last);
         for (size_t axis = 0; axis < 3; ++axis) columns[axis].push_back(slopes[axis]);
-        columns[3].push_back(energy_);
-        fit_ = {};
-        energy_ = missing;
+        columns[3].push_back(energy);
     }
 
-    int64_t atoms() const { return fit_.atoms(); }
+    int64_t atoms() const { return molecule_.atoms.size(); }
     [[noreturn]] void fail(const char* reason) const { throw ParseError{line_offset_, reason}; }
-    [[noreturn]] void fail_pose(const char* reason) const {
-        throw ParseError{pose_offset_, reason};
+    [[noreturn]] void fail_record(const char* reason) const {
+        throw ParseError{record_offset_, reason};
     }
 
-    double energy_ = missing;
+    Molecule molecule_;
+    Annotations notes_;
+    SavedLines bond_lines_;
+    FieldParser fields_;
 
 private:
-    LinearFit fit_;
-    NumberParser numbers_{{}, '.', {}};
-    std::string unfinished_, joined_;
-    size_t line_offset_ = 0, pose_offset_ = 0;
+    // The poses of a ligand have the same bonds, so these are parsed only when they change.
+    Fragments& bonded_atoms() {
+        const std::vector<Atom>& atoms = molecule_.atoms;
+        std::array<uint64_t, 3> key = {atoms.size(), atoms[0].serial.bytes(),
+                                       atoms.back().serial.bytes()};
+        bool same_bonds = Line(bond_lines_.text) == Line(parsed_lines_.data(), parsed_size_);
+        if (same_bonds && key == bonded_key_ && bonded_.are_serials_consecutive()) return bonded_;
+        parsed_size_ = bond_lines_.text.size();
+        parsed_lines_.assign(bond_lines_.text).append(line_padding, ' ');
+        bonds_.clear();
+        size_t start = 0;
+        for_each_match(Line(parsed_lines_), [](ByteVector c) { return c == '\n'; }, [&](size_t end) {
+            read_bonds(Line(parsed_lines_.data() + start, end - start), bonds_);
+            start = end + 1;
+        });
+        bonded_key_ = key;
+        bonded_.reset(atoms.size());
+        bonded_.join_bonded(atoms, bonds_);
+        return bonded_;
+    }
+
+    // Tests that the bonds, if they are all listed, join all the atoms.
+    bool is_connected() {
+        if (bond_lines_.text.empty()) return true;
+        Fragments& bonded = bonded_atoms();
+        return bonded.count() == 1 || bonded.has_lone_carbon(molecule_.atoms);
+    }
+
+    LigandFinder finder_;
+    // A receptor that begins the file is skipped if a scored pose follows it.
+    std::optional<ParseError> leading_receptor_;
+    Fragments bonded_;
+    std::array<uint64_t, 3> bonded_key_ = {};
+    std::vector<Bond> bonds_;
+    std::string unfinished_, joined_, last_lines_, parsed_lines_;
+    size_t line_offset_ = 0, record_offset_ = 0, parsed_size_ = 0;
 };
 
 }  // namespace mrgraph

@@ -24,7 +24,8 @@ def read_poses(
 
     The columns are `x`, `y`, `z` and `energy`. The first three are the least-squares slopes, over
     the ligand's atoms, of y on x, z on y and z on x. An undefined slope is null, and so is an
-    energy that the file does not give.
+    energy that the file does not give. Waters, pseudo-atoms and flexible side chains are left out.
+    Ligands that were docked together get a row each, and a receptor is an error.
 
     `format` is "pdbqt", "dlg", "pdb", "sdf", "mol2" or "rows". By default it is inferred from each
     file's name.

@@ -4,10 +4,21 @@ import re
 
 POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
 FORMATS = ("xyz", "txt", "csv", "parquet", "npy", *POSE_FORMATS)
-_EXTENSION = re.compile(rf"\.({'|'.join(FORMATS)})(\.(gz|bgz|bz2|zst|lz4))?$", re.IGNORECASE)
+# Other suffixes of the same formats. `mr.read_poses` knows those of poses too.
+_OTHER_SUFFIXES = {
+    "tsv": "csv",
+    "ent": "pdb",
+    "sd": "sdf",
+    "mol": "sdf",
+    "mdl": "sdf",
+    "ml2": "mol2",
+    "sy2": "mol2",
+}
+_SUFFIXES = "|".join([*FORMATS, *_OTHER_SUFFIXES])
+_EXTENSION = re.compile(rf"\.({_SUFFIXES})(\.(gz|bgz|bz2|zst|lz4))?$", re.IGNORECASE)
 
 
 def format_of(path: str) -> str | None:
     """Returns the format that a file's extension names, ignoring any compression suffix."""
     match = _EXTENSION.search(path)
-    return match[1].lower() if match else None
+    return _OTHER_SUFFIXES.get(suffix := match[1].lower(), suffix) if match else None

@@ -23,11 +23,21 @@ from mrgraph.data.columns import from_numbers
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, SplitRange
+from mrgraph.runtime.io.sources.compression import compression_of
 from mrgraph.runtime.io.sources.encoded import EncodedSource
 from mrgraph.runtime.io.sources.paths import expand_paths
-from mrgraph.runtime.io.sources.stream import Block, TextStream, compression_of
+from mrgraph.runtime.io.sources.stream import Block, LoneCr, TextStream
 
 POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
+# Other suffixes that programs give to the same formats.
+_OTHER_SUFFIXES = {
+    "ent": "pdb",
+    "sd": "sdf",
+    "mol": "sdf",
+    "mdl": "sdf",
+    "ml2": "mol2",
+    "sy2": "mol2",
+}
 _COLUMNS = ("x", "y", "z", "energy")
 _TYPICAL_LINES_PER_POSE = 50
 
@@ -51,6 +61,10 @@ class PosesSource(EncodedSource):
     # One of POSE_FORMATS, or None to infer each file's format from its extension.
     format: str | None = None
 
+    @property
+    def lone_cr(self) -> LoneCr:
+        return "auto"
+
     def infer_schema(self) -> Self:
         """Returns the source with its columns. Raises if the first file's format is unknown."""
         self.format_of(next(expand_paths(self.paths)))
@@ -59,7 +73,8 @@ class PosesSource(EncodedSource):
     def format_of(self, path: str) -> str:
         """Returns a file's format. Raises if neither `format` nor the extension gives one."""
         name = os.path.splitext(path)[0] if compression_of(path) else path
-        pose_format = self.format or os.path.splitext(name)[1][1:].lower()
+        suffix = os.path.splitext(name)[1][1:].lower()
+        pose_format = self.format or _OTHER_SUFFIXES.get(suffix, suffix)
         if pose_format not in POSE_FORMATS:
             raise InputError(
                 Message(f"cannot infer the format of {path} from its name; pass ", Option("format"))
@@ -89,24 +104,24 @@ class PosesSource(EncodedSource):
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         is_empty = True
-        for batch in self._parse(self.open(part, request), request):
+        for batch in self._parse(self.open(part, request), request, part.stop == part.split.stop):
             is_empty = False
             yield batch
         # A range may have no poses, but a file must have some. The first range checks this.
-        whole_file = self._parse(self.open_head(part.path), request)
+        whole_file = self._parse(self.open_head(part.path), request, ends_file=True)
         if is_empty and not part.start and next(whole_file, None) is None:
             raise InputError(
                 Message(
                     f"{part.path} contains no poses in the {self.format_of(part.path)} format;"
-                    " leave it out, or check ",
+                    " leave it out if it is a receptor's file or a failed run's, or check ",
                     Option("format"),
                     " and ",
                     Option("encoding"),
                 )
             )
 
-    def _parse(self, stream: TextStream, request: ScanRequest) -> Iterator[Batch]:
-        parser = kernel.parser_for(self.format_of(stream.path))
+    def _parse(self, stream: TextStream, request: ScanRequest, ends_file: bool) -> Iterator[Batch]:
+        parser = kernel.parser_for(self.format_of(stream.path), not stream.start, ends_file)
         # The final empty block tells the parser that the input has ended.
         for text, offset in chain(stream.blocks(), [Block(b"", 0)]):
             stream.reject_lone_cr(Block(text, offset))
@@ -126,6 +141,11 @@ def _before_comments(text: mmap.mmap, position: int) -> int:
 
     These comments contain the molecule's score, so they must be in the same range as the molecule.
     """
+    # After a comment in Open Babel's style, all lines up to the molecule belong to the comments.
+    section = text.rfind(b"\n@", 0, position - 1)
+    if section < 0 and text[:4].removeprefix(codecs.BOM_UTF8)[:1] != b"@":
+        return 0
+    position = text.find(b"\n##########\t", max(section, 0), position) + 1 or position
     while position:
         start = text.rfind(b"\n", 0, position - 1) + 1
         line = text[start:position].removeprefix(codecs.BOM_UTF8)
