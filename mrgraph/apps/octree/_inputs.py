@@ -12,6 +12,8 @@ from mrgraph.apps.octree._cube import AXES
 from mrgraph.apps.octree._formats import FORMATS, POSE_FORMATS, format_of
 from mrgraph.errors import Message, Option
 
+_TEXT_OPTIONS = ("decimal", "thousands", "skip_rows", "skip_footer", "encoding")
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -24,7 +26,9 @@ class Dialect:
     columns: Sequence[str] | None = None
     delimiter: str | None = None
     decimal: str = "."
+    thousands: str | None = None
     skip_rows: int = 0
+    skip_footer: int = 0
     header: bool | None = None
     comment: str = "#"
     nulls: Sequence[str] | None = None
@@ -101,7 +105,7 @@ class Inputs:
     def _read_csv(self, paths: list[str], include_options: Any) -> tuple[mr.Table, list[str]]:
         """Returns a Table of delimited text files, and the names of its coordinate columns."""
         dialect = self.dialect
-        options = ("delimiter", "decimal", "skip_rows", "header", "nulls", "encoding")
+        options = ("delimiter", "header", "nulls", *_TEXT_OPTIONS)
         read_options = {option: getattr(dialect, option) for option in options}
         names = mr.read_csv(paths, types=str, **read_options).columns or []
         axes = self._axis_columns(names, paths, by_position=dialect.header is False)
@@ -113,7 +117,7 @@ class Inputs:
         self, paths: list[str], include_options: Any
     ) -> tuple[mr.Table, Sequence[str]]:
         """Returns a Table of whitespace-separated numbers, and its coordinate columns' names."""
-        options = ("comment", "decimal", "skip_rows", "encoding")
+        options = ("comment", *_TEXT_OPTIONS)
         read_options = {option: getattr(self.dialect, option) for option in options}
         columns = self.dialect.columns
         if columns is None:

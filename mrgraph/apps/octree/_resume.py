@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import mrgraph as mr
 from mrgraph.apps.octree._cube import Cube
-from mrgraph.apps.octree._inputs import Inputs
+from mrgraph.apps.octree._inputs import Dialect, Inputs
 from mrgraph.errors import Message, Option
 
 T = TypeVar("T")
@@ -61,7 +61,9 @@ class Checkpoint:
             return None
         try:
             stored = json.loads((self.folder / _MANIFEST).read_bytes())
-            cube, job = Cube(*stored["cube"]), dict(stored["job"])
+            cube = Cube(*stored["cube"])
+            # A manifest may lack an option, which then had its default.
+            job = dataclasses.asdict(Dialect()) | dict(stored["job"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise self._unusable_error(
                 "is neither empty nor a checkpoint of this command"

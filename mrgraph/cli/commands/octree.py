@@ -82,12 +82,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=r"the field delimiter, such as ';' or '\t'",
     )
     add("--decimal", choices=(".", ","), metavar="C", default=".", help="the decimal mark")
+    add("--thousands", metavar="C", help="the mark between groups of digits, as in 1,234.5")
     add(
         "--skip-rows",
         metavar="N",
         type=at_least(0),
         default=0,
         help="the number of title lines to skip",
+    )
+    add(
+        "--skip-footer",
+        metavar="N",
+        type=at_least(0),
+        default=0,
+        help="the number of lines to skip at the end of each file",
     )
     add("--header", action=argparse.BooleanOptionalAction, help="whether CSV files have a header")
     add(
