@@ -5,11 +5,13 @@ Buffers are exactly as long as their contents, so that a read past the end is se
 """
 
 import contextlib
+import functools
 import random
 import sys
 from datetime import date
 from decimal import Decimal
 
+import docked
 import numpy as np
 import pyarrow as pa
 from poses import WRITERS, make_poses, pose_text
@@ -17,6 +19,7 @@ from poses import WRITERS, make_poses, pose_text
 from mrgraph._kernels import (
     accumulate,
     dense_set,
+    json,
     lines,
     numbers,
     octree,
@@ -99,6 +102,8 @@ def fuzz_text(rng):
     offsets, joined = text.split_words(with_exact_size_buffers(pa.array(clean.split("\n"))))
     words = columns.from_buffers(pa.string(), len(offsets) - 1, offsets, joined)
     assert columns.to_list(words) == clean.split()
+    marks = exact_size_buffer(bytes(rng.choices(b'[]{},"\\\n a', k=random_length(rng))))
+    assert json.complete_length(marks, rng.random() < 0.5) <= len(marks)
 
 
 def fuzz_numbers(rng):
@@ -115,6 +120,29 @@ def fuzz_poses(rng):
     parser = poses.parser_for(written.partition(".")[2].lower())
     if not parser.parse(exact_size_buffer(damaged(rng, data) + b"\n"))[1]:
         parser.parse(b"")
+
+
+def fuzz_pose_records(rng):
+    """Feeds records with waters, residues, bonds and scores, in blocks of a few lines."""
+    suffix, records = rng.choice(list(pose_records().items()))
+    lines = "".join(rng.choices(records, k=3)).encode().splitlines(True)
+    for _ in range(rng.randrange(6)):
+        at, other = rng.randrange(len(lines)), rng.choice(lines)
+        cut = rng.randrange(len(lines[at]) or 1)
+        changed = [b"", other, lines[at][:cut] + b"\n", lines[at][:cut] + other[cut // 2 :]]
+        lines[at] = rng.choice([*changed, damaged(rng, lines[at][:-1]) + b"\n"])
+    parser = poses.parser_for(suffix, rng.random() < 0.5, rng.random() < 0.5)
+    # A parser must also survive the calls that follow an error.
+    while lines:
+        count = rng.choice([1, 2, 9, 999])
+        parser.parse(exact_size_buffer(b"".join(lines[:count])))
+        del lines[:count]
+    parser.parse(b"")
+
+
+@functools.cache
+def pose_records():
+    return docked.sample_records()
 
 
 def fuzz_keys(rng):
