@@ -16,9 +16,6 @@ def unpack(array: Any, /) -> list[Any] | None:
 def unzip(pairs: list[Any], /) -> tuple[list[Any], list[Any]]:
     """Splits (key, value) pairs into a list of keys and a list of values."""
 
-def apply_and_unzip(fn: Any, records: list[Any], keys: list[Any], /) -> list[Any]:
-    """Maps each record to a pair with `fn`, appends the keys to `keys`, and returns the values."""
-
 def take_objects(values: list[Any], rows: NDArray[np.uint32], /) -> list[Any]:
     """Returns the values at the given rows, with None for NO_ROW."""
 

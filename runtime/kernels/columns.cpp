@@ -103,18 +103,6 @@ nb::object unpack(nb::handle array) {
     return nb::none();
 }
 
-// Each pair is freed immediately, so the next one reuses its memory while that is still in cache.
-nb::list apply_and_unzip(nb::handle fn, const nb::list& records, nb::list keys) {
-    nb::list values;
-    for (size_t row = 0; row < records.size(); ++row) {
-        nb::object pair = checked(PyObject_CallOneArg(fn.ptr(), items_of(records)[row]));
-        check_pair(pair.ptr());
-        keys.append(nb::handle(PySequence_Fast_GET_ITEM(pair.ptr(), 0)));
-        values.append(nb::handle(PySequence_Fast_GET_ITEM(pair.ptr(), 1)));
-    }
-    return values;
-}
-
 nb::tuple unzip(const nb::list& pairs) {
     PyObject** items = items_of(pairs);
     for (size_t row = 0; row < pairs.size(); ++row) check_pair(items[row]);
@@ -216,7 +204,6 @@ MRGRAPH_SUBMODULE(columns, module) {
     module.def("pack", pack);
     module.def("unpack", unpack);
     module.def("unzip", unzip);
-    module.def("apply_and_unzip", apply_and_unzip);
     module.def("take_objects", take_objects);
     module.def("take_native", take_native);
 }
