@@ -7,7 +7,8 @@ decides which operators finish in which superstep.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -154,6 +155,7 @@ class Dataflow:
             else:
                 producer.count_output(batch)
                 stack += [(c, c.push(port, batch)) for c, port in reversed(producer.consumers)]
+            del batch  # A large batch must be gone before the next one is made.
             self._between_batches()
         if not isinstance(task.operator, Exchange):
             task.operator.close()
@@ -218,13 +220,15 @@ class Dataflow:
         for port in streaming_ports(task.op):
             source = task.sources[port]
             if task.op.pulls:
-                yield from task.call(task.operator.pull, self._pull_from(source, task))
+                # A user's function may stop early and keep its iterator, and so all its data.
+                with closing(self._pull_from(source, task)) as batches:
+                    yield from task.call(task.operator.pull, batches)
             elif source.op in self._plan.pulled:
                 for batch in self._pull_from(source, None):
                     yield from task.push(port, batch)
         yield from task.call(task.operator.finish)
 
-    def _pull_from(self, source: Task, puller: Task | None) -> Iterator[Batch]:
+    def _pull_from(self, source: Task, puller: Task | None) -> Generator[Batch, None, None]:
         """Yields the output of a pulled task, and then closes its operator.
 
         The time spent upstream is subtracted from the puller's time, which would otherwise include
@@ -239,5 +243,6 @@ class Dataflow:
                 self._between_batches()
                 puller.measure.seconds -= perf_counter() - start
             yield batch
+            del batch
             start = perf_counter()
         source.operator.close()

@@ -28,6 +28,7 @@ from mrgraph.runtime.execution.measures import (
     pack_operators,
     pack_supersteps,
 )
+from mrgraph.runtime.execution.release import release_frames
 from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.memory.gc_threshold import raised_gc_threshold
 from mrgraph.runtime.memory.usage import PeakMemory
@@ -36,6 +37,7 @@ from mrgraph.runtime.operators.errors import OperatorError, with_origin
 from mrgraph.runtime.transport.base import Channel, PeerFailed, Transport
 
 _SECONDS_BETWEEN_SAMPLES = 0.05
+_SPILL_TOPIC = "spill folder"
 # A round's data is in memory three times: queued, packed and received. With a send buffer of at
 # most the budget divided by this, the three copies take under a tenth of the budget.
 _BUDGET_PER_SEND_BUFFER = 32
@@ -61,11 +63,23 @@ class Executor:
         self._next_sample = perf_counter() + _SECONDS_BETWEEN_SAMPLES
         self._dataflow = Dataflow(plan, env, self._between_batches)
         self._tasks = self._dataflow.tasks
+        # The error that ended this rank's supersteps, even if it only tells of another's failure.
+        self._stopped_by: OperatorError | None = None
         self._channel: Channel
         self._peak_memory: PeakMemory
 
     def run(self) -> Outcome:
         """Collective. Returns on every rank, or raises on every rank."""
+        with self._env.budget.released_on_error():
+            try:
+                return self._run_and_commit()
+            except BaseException as error:
+                release_frames(self._stopped_by, error)
+                raise
+            finally:
+                self._release_tasks()
+
+    def _run_and_commit(self) -> Outcome:
         tasks = self._tasks
         try:
             try:
@@ -73,9 +87,13 @@ class Executor:
             finally:
                 for task in tasks.values():
                     task.operator.close()
+            budget = self._env.budget
+            if budget.warning and not budget.has_warned and not local_error and tasks:
+                next(reversed(tasks.values())).operator.warn(_SPILL_TOPIC, budget.warning)
             measures = self._reach_verdict(local_error)
             if committers := [t for t in tasks.values() if isinstance(t.operator, Committer)]:
                 self._reach_verdict(self._commit(committers))
+            budget.has_warned |= any(name == _SPILL_TOPIC for m in measures for _, name in m.notes)
             return Outcome([tasks[sink].operator.result() for sink in self._plan.sinks], measures)
         except BaseException:
             # A roll-back also undoes a commit, and does nothing if there is nothing to undo.
@@ -83,13 +101,19 @@ class Executor:
                 if isinstance(task.operator, Committer):
                     task.operator.roll_back()
             raise
-        finally:
-            # Tasks refer to each other. Breaking the cycles frees their data at once, without
-            # waiting for the garbage collector.
-            for task in tasks.values():
-                task.consumers.clear()
-            del self._dataflow
-            vars(self).pop("_channel", None)  # A failure may have come before the first channel.
+
+    def _release_tasks(self) -> None:
+        """Frees the operators' data at once, although an exception may still refer to this object.
+
+        Tasks refer to each other, so they would otherwise also wait for the garbage collector.
+        """
+        for task in self._tasks.values():
+            task.consumers.clear()
+            del task.operator
+        self._env.shared.clear()
+        self._stopped_by = None
+        del self._dataflow
+        vars(self).pop("_channel", None)  # A failure may have come before the first channel.
 
     def position(self) -> tuple[int, float | None]:
         """Returns this rank's superstep, and an estimate of the fraction of it that is done.
@@ -114,7 +138,7 @@ class Executor:
         except BaseException as error:
             # An error that has no origin yet gets the first sink's. One from the channel may
             # already have one, if it passed through a user's iterator.
-            local_error = with_origin(self._plan.sinks[0].origin, error)
+            local_error = self._stopped_by = with_origin(self._plan.sinks[0].origin, error)
             if isinstance(local_error.error, PeerFailed):
                 return None
             if isinstance(local_error.error, CollectiveError):

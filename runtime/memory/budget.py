@@ -6,18 +6,16 @@ reservation* accounts for memory that the budget cannot spill, such as a hash ta
 
 from __future__ import annotations
 
-import os
-import tempfile
+import contextlib
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from typing import IO, NamedTuple
 
 import pyarrow as pa
 
 from mrgraph._kernels.heap import trim as trim_heap
-from mrgraph.data import wire
-from mrgraph.data.batch import Batch
+from mrgraph.data.batch import Batch, Coalescer
+from mrgraph.runtime.memory.spill_files import SpilledBatch, SpillFile
 from mrgraph.runtime.memory.usage import resident_bytes
 
 # The Python objects and buffer padding that come with every batch.
@@ -25,6 +23,8 @@ _BATCH_OVERHEAD_BYTES = 512
 # The memory set aside for one round of an exchange and its copies. It matters only in small
 # budgets.
 _EXCHANGE_HEADROOM = 16 << 20
+# With this many spill files open, spools that outlast their run get no more files of their own.
+_MAX_OPEN_FILES = 64
 
 
 class Budget:
@@ -47,7 +47,31 @@ class Budget:
         self._baseline_resident = resident_bytes()
         self._bytes_since_check = 0
         self._spools: weakref.WeakSet[Spool] = weakref.WeakSet()
-        self._file: weakref.ref[_SpillFile] | None = None
+        self._reservations: weakref.WeakSet[MemoryReservation] = weakref.WeakSet()
+        self._open_files: weakref.WeakSet[SpillFile] = weakref.WeakSet()
+        # The file that each owner spills to. An owner is a spool, or whether its spools last.
+        self._files: weakref.WeakValueDictionary[object, SpillFile] = weakref.WeakValueDictionary()
+        # The text of a warning, once this rank has spilled to a folder that is in memory.
+        self.warning: str | None = None
+        # This is set on every rank once the warning of any rank has been given.
+        self.has_warned = False
+
+    @contextlib.contextmanager
+    def released_on_error(self) -> Iterator[None]:
+        """Empties the spools and reservations that were made in the block, if the block raises.
+
+        An exception, or a user's function, may go on referring to them for any length of time.
+        """
+        earlier = weakref.WeakSet[object]([*self._spools, *self._reservations])
+        try:
+            yield
+        except BaseException:
+            for spool in [spool for spool in self._spools if spool not in earlier]:
+                spool.clear()
+            for reservation in [r for r in self._reservations if r not in earlier]:
+                reservation.release()
+            self.release_free_memory()
+            raise
 
     def enforce(self, added_bytes: int) -> None:
         """Spills if usage is over the limit. `added_bytes` is how much usage has just grown."""
@@ -57,9 +81,14 @@ class Budget:
                 if not spool.resident or self.spooled + self.reserved <= self.limit * 3 // 4:
                     break
                 spool.spill()
-        self._release_freed_memory(added_bytes)
+        self._release_if_close_to_budget(added_bytes)
 
-    def _release_freed_memory(self, added_bytes: int) -> None:
+    def release_free_memory(self) -> None:
+        """Asks the allocators to return their free memory to the operating system."""
+        trim_heap()
+        pa.default_memory_pool().release_unused()
+
+    def _release_if_close_to_budget(self, added_bytes: int) -> None:
         """Returns free memory to the operating system if the process is close to its budget.
 
         Allocators keep the memory that spilling frees. It is released only when necessary, because
@@ -70,22 +99,31 @@ class Budget:
             return
         self._bytes_since_check = 0
         if resident_bytes() + added_bytes > self._baseline_resident + self.memory * 7 // 8:
-            trim_heap()
-            pa.default_memory_pool().release_unused()
+            self.release_free_memory()
             # Memory that is still resident belongs to the user or to newly imported modules. It
             # joins the baseline, because trimming again would only waste time.
             engine_bytes = self.spooled + self.reserved + self.memory // 4
             self._baseline_resident = max(self._baseline_resident, resident_bytes() - engine_bytes)
 
-    def _spill_file(self) -> _SpillFile:
+    def _spill_file(self, spool: Spool) -> SpillFile:
         """Returns the file to spill to, and starts a new one if there is none or it is too large.
 
-        Spools share a file, so that a thousand spools need only a few file descriptors.
+        A run's spools share a file, so that a thousand spools need only a few file descriptors. A
+        spool that outlasts its run would keep all of such a file on disk, so it has its own.
         """
-        file = self._file() if self._file else None
-        if file is None or file.size > max(4 * self.memory, 1 << 28):
-            file = _SpillFile(self.spill_dir)
-            self._file = weakref.ref(file)
+        has_own = spool.lasts and (
+            spool._key in self._files or len(self._open_files) < _MAX_OPEN_FILES
+        )
+        owner = spool._key if has_own else spool.lasts
+        file = self._files.get(owner)
+        if file is None or (not has_own and file.size > max(4 * self.memory, 1 << 28)):
+            file = self._files[owner] = SpillFile(self.spill_dir)
+            self._open_files.add(file)
+            if not self.bytes_spilled and (kind := file.memory_file_system()):
+                self.warning = (
+                    f"the spill folder {file.folder} is in memory ({kind}), so spilling to it frees"
+                    " no memory. Set spill_dir (MRGRAPH_SPILL_DIR) to a folder on a disk"
+                )
         return file
 
 
@@ -95,6 +133,7 @@ class MemoryReservation:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self.size = 0
+        budget._reservations.add(self)
 
     @property
     def allowance(self) -> int:
@@ -115,43 +154,12 @@ class MemoryReservation:
         self._budget.reserved += growth
         self._budget.enforce(max(growth, 0))
 
-    def __del__(self) -> None:
+    def release(self) -> None:
+        """Sets the size to 0. Unlike `resize`, it never spills, and so cannot fail."""
         self._budget.reserved -= self.size
-
-
-class _SpillFile:
-    """A temporary file with no name, so that nothing is left behind however the process ends."""
-
-    def __init__(self, folder: str | None) -> None:
-        self.folder = folder or tempfile.gettempdir()
-        os.makedirs(self.folder, exist_ok=True)
-        self.file: IO[bytes] = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
         self.size = 0
-        weakref.finalize(self, self.file.close)
 
-    def append(self, batch: Batch) -> _SpilledBatch:
-        start = self.size
-        try:
-            self.file.seek(start)
-            self.file.writelines(wire.encode(batch))
-            self.file.flush()
-        except OSError as error:
-            reason = f"cannot spill to {self.folder} (the spill_dir setting): {error.strerror}"
-            raise OSError(error.errno, reason) from None
-        self.size = self.file.tell()
-        return _SpilledBatch(self, start, self.size - start)
-
-
-class _SpilledBatch(NamedTuple):
-    """The location of a batch in a spill file. It keeps that file open."""
-
-    file: _SpillFile
-    start: int
-    size: int
-
-    def load(self) -> Batch:
-        self.file.file.seek(self.start)
-        return wire.decode(memoryview(self.file.file.read(self.size)))
+    __del__ = release
 
 
 class Spool:
@@ -160,13 +168,18 @@ class Spool:
     The newest batches stay in memory as far as the budget allows, and the older ones are on disk.
     """
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: Budget, *, lasts: bool = False) -> None:
+        """`lasts` says that the spool is kept after its run."""
+        self.lasts = lasts
+        self._key = object()
+        # The overhead of the widest batch so far. See `Batch.overhead`.
+        self.batch_overhead = 0
         self.rows = 0
         self.nbytes = 0
         # The bytes in memory, including overhead. `rows` and `nbytes` also count spilled batches.
         self.resident = 0
         self._budget = budget
-        self._on_disk: deque[_SpilledBatch] = deque()
+        self._on_disk: deque[SpilledBatch] = deque()
         self._in_memory: deque[Batch] = deque()
         budget._spools.add(self)
 
@@ -174,22 +187,41 @@ class Spool:
         self._in_memory.append(batch)
         self.rows += batch.rows
         self.nbytes += batch.nbytes
-        self._account(batch.nbytes + _BATCH_OVERHEAD_BYTES)
-        self._budget.enforce(batch.nbytes)
+        self.batch_overhead = max(self.batch_overhead, batch.overhead)
+        self._account(_resident_bytes(batch))
+        self._budget.enforce(_resident_bytes(batch))
+
+    @property
+    def batch_count(self) -> int:
+        return len(self._on_disk) + len(self._in_memory)
+
+    def __getitem__(self, position: int) -> Batch:
+        spilled_count = len(self._on_disk)
+        if position < spilled_count:
+            return self._on_disk[position].load()
+        return self._in_memory[position - spilled_count]
 
     def __iter__(self) -> Iterator[Batch]:
         """Yields the batches without removing them. A spill during the iteration is harmless."""
         position = 0
-        while position < len(self._on_disk) + len(self._in_memory):
-            spilled_count = len(self._on_disk)
-            if position < spilled_count:
-                yield self._on_disk[position].load()
-            else:
-                yield self._in_memory[position - spilled_count]
+        while position < self.batch_count:
+            yield self[position]
             position += 1
 
     def drain(self) -> Iterator[Batch]:
-        """Yields the batches once, and removes each one as it goes."""
+        """Yields the batches once, and removes each one as it goes.
+
+        Wide batches that are mostly overhead are joined, so that a caller can hold all the rows.
+        """
+        return self._drain_joined() if self.batch_overhead else self._drain()
+
+    def _drain_joined(self) -> Iterator[Batch]:
+        coalescer = Coalescer(0)
+        for batch in self._drain():
+            yield from coalescer.add(batch)
+        yield from coalescer.flush()
+
+    def _drain(self) -> Iterator[Batch]:
         while self._on_disk or self._in_memory:
             yield self._on_disk.popleft().load() if self._on_disk else self._pop()
         self.rows = self.nbytes = 0
@@ -197,7 +229,7 @@ class Spool:
     def spill(self) -> None:
         """Moves all batches that are in memory to disk."""
         while self._in_memory:
-            spilled = self._budget._spill_file().append(self._in_memory[0])
+            spilled = self._budget._spill_file(self).append(self._in_memory[0])
             self._on_disk.append(spilled)
             self._budget.bytes_spilled += spilled.size
             self._pop()
@@ -212,9 +244,13 @@ class Spool:
 
     def _pop(self) -> Batch:
         batch = self._in_memory.popleft()
-        self._account(-batch.nbytes - _BATCH_OVERHEAD_BYTES)
+        self._account(-_resident_bytes(batch))
         return batch
 
     def _account(self, change: int) -> None:
         self.resident += change
         self._budget.spooled += change
+
+
+def _resident_bytes(batch: Batch) -> int:
+    return batch.nbytes + batch.overhead + _BATCH_OVERHEAD_BYTES

@@ -29,7 +29,7 @@ class Store(Operator[physical.Store]):
 
     def __init__(self, op: physical.Store, env: Environment) -> None:
         super().__init__(op, env)
-        self._spool = Spool(env.budget)
+        self._spool = Spool(env.budget, lasts=True)
         self._coalescer = Coalescer(env.batch_bytes // 4)
         self._schema = None
 
