@@ -38,7 +38,7 @@ def method_of(cls: type) -> int:
     if issubclass(cls, np.ndarray):
         return _Method.NUMPY
     # pandas takes longer to measure a small frame than to make it.
-    if issubclass(cls, np.number | np.bool_) or str(cls.__module__).startswith("pandas."):
+    if issubclass(cls, np.number | np.bool_) or str(cls.__module__).split(".")[0] == "pandas":
         return _Method.MEMBERS
     # A field of that name, as opposed to a property, need not be the size of its own object.
     if type(getattr(cls, "nbytes", None)).__name__ in ("getset_descriptor", "property"):

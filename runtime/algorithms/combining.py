@@ -10,14 +10,19 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from mrgraph.data.batch import BATCH_ROWS, Batch, Coalescer
+from mrgraph.data.batch import BATCH_ROWS, Batch, Coalescer, column_overhead
 from mrgraph.data.columns import Column
 from mrgraph.data.keys import KeyIndex, split_found
 from mrgraph.functions.accumulators.base import RowGroups
+from mrgraph.ir.aggregates import Builtin
 from mrgraph.ir.combine import Aggregates
 
 # New keys are concatenated into batches of about this size.
 _KEY_CHUNK_BYTES = 1 << 19
+# The assumed size of a new group, before any group has been measured.
+BYTES_PER_GROUP = 64
+# However small the budget is, a piece of input may add this much to the states.
+_MIN_GROWTH_BYTES = 1 << 18
 
 
 def _state_name(aggregate: str, part: int) -> str:
@@ -43,6 +48,12 @@ class AggregationTable:
         self._index = KeyIndex()
         # An empty batch with the types of the key columns.
         self._empty_keys: Batch | None = None
+        self._has_user_states = any(
+            not isinstance(aggregate, Builtin) and not getattr(aggregate, "kernel", None)
+            for _, aggregate in aggregates
+        )
+        # The number of rows that a user's function can take without overfilling the table.
+        self._safe_rows = 8
         self._reset()
 
     def _reset(self) -> None:
@@ -50,6 +61,32 @@ class AggregationTable:
         self._key_chunks: deque[Batch] = deque()
         self._new_keys = Coalescer(_KEY_CHUNK_BYTES)
         self._accumulators = {n: a.accumulator(self._garbage) for n, a in self._aggregates}
+
+    @property
+    def batch_overhead(self) -> int:
+        """The overhead of a batch of keys and states. See `Batch.overhead`."""
+        key_count = len(self._empty_keys.columns) if self._empty_keys else 0
+        return column_overhead(key_count + len(self._aggregates))
+
+    def pieces(self, batch: Batch, memory_limit: int) -> Iterator[Batch]:
+        """Slices a batch so that no piece can overfill the table by much, even if every key is new.
+
+        The caller adds each piece before it asks for the next. A user's function may make large
+        states from small rows, so its pieces are sized by how much the earlier ones added.
+        """
+        max_bytes = max(memory_limit // 8, 1 << 10)
+        max_rows = max(16, min(BATCH_ROWS, memory_limit // (4 * BYTES_PER_GROUP)))
+        for piece in batch.pieces(max_bytes, max_rows):
+            start = 0
+            while self._has_user_states and start < piece.rows:
+                rows, bytes_before = min(self._safe_rows, piece.rows - start), self._data_bytes()
+                yield piece if rows == piece.rows else piece.slice(start, start + rows)
+                start += rows
+                growth = max(self._data_bytes() - bytes_before, 1)
+                allowed = max(2 * max_bytes, _MIN_GROWTH_BYTES) * rows // growth
+                self._safe_rows = max(1, min(allowed, 8 * self._safe_rows, BATCH_ROWS))
+            if not start:
+                yield piece
 
     def key_names(self, batch: Batch) -> Collection[str]:
         return batch.columns if self._keys is None else self._keys
@@ -84,6 +121,7 @@ class AggregationTable:
     def _accumulate(self, rows: RowGroups, batch: Batch, aggregate_names: Collection[str]) -> None:
         """Merges the batch's states into the accumulators or, if it has none, adds its rows."""
         self.rows += batch.rows
+        aggregate_names = set(aggregate_names)
         with_states = [name for name in self._accumulators if _state_name(name, 0) in batch.columns]
         for name in with_states:
             parts = takewhile(batch.columns.__contains__, (_state_name(name, n) for n in count()))
@@ -119,6 +157,7 @@ class AggregationTable:
         A table without groups yields one empty batch with the column types, if it has seen any
         batch. If `will_refill` is true, the index keeps its memory for reuse.
         """
+        max_bytes = max(max_bytes, self.batch_overhead)
         max_rows = max(1, min(BATCH_ROWS, self.groups * max_bytes // max(self._data_bytes(), 1)))
         chunks, accumulators = self._key_chunks, self._accumulators
         chunks += self._new_keys.flush()

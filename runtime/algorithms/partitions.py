@@ -17,6 +17,7 @@ from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
 _PIECE_BYTES = 1 << 15
 # The range of `max_fan_out`, from the smallest budgets to the largest.
 _MIN_FAN_OUT_LIMIT, _MAX_FAN_OUT_LIMIT = 32, 256
+_MIN_WIDE_FAN_OUT_LIMIT = 4
 # This keeps a part well under the 2 GiB of text that one Arrow array can hold.
 _MAX_PART_BYTES = 1 << 29
 # However small the budget is, smaller parts would cost more in bookkeeping than they save.
@@ -34,19 +35,25 @@ def batch_bytes(budget: Budget) -> int:
     return max(min(budget.memory // 64, _MAX_BATCH_BYTES), 1)
 
 
-def max_fan_out(budget: Budget) -> int:
-    """Returns the largest number of parts that one pass may split its input into."""
-    return min(max(budget.memory // 8 // _PIECE_BYTES, _MIN_FAN_OUT_LIMIT), _MAX_FAN_OUT_LIMIT)
+def max_fan_out(budget: Budget, overhead: int = 0) -> int:
+    """Returns the largest number of parts that one pass may split its input into.
+
+    `overhead` is that of one batch. If it is large, more passes are faster than smaller pieces.
+    """
+    chunk_bytes = budget.memory // 8
+    if overhead > _PIECE_BYTES:
+        return min(max(chunk_bytes // overhead, _MIN_WIDE_FAN_OUT_LIMIT), _MAX_FAN_OUT_LIMIT)
+    return min(max(chunk_bytes // _PIECE_BYTES, _MIN_FAN_OUT_LIMIT), _MAX_FAN_OUT_LIMIT)
 
 
-def part_count(needed_bytes: int, max_bytes: int, budget: Budget) -> int:
+def part_count(needed_bytes: int, max_bytes: int, budget: Budget, overhead: int = 0) -> int:
     """Returns the fan-out for the next pass over an input that needs `needed_bytes` of memory.
 
     It aims for the fewest passes, all with the same fan-out, that leave each part comfortably under
     `max_bytes`.
     """
     parts = 1.3 * needed_bytes / max_bytes
-    passes = max(1, math.ceil(math.log(parts, max_fan_out(budget))))
+    passes = max(1, math.ceil(math.log(parts, max_fan_out(budget, overhead))))
     return max(2, math.ceil(parts ** (1 / passes)))
 
 
@@ -59,14 +66,18 @@ class Splitter:
     def __init__(self, count: int, part_of: Callable[[Batch], Rows], budget: Budget) -> None:
         self._parts = [Spool(budget) for _ in range(count)]
         self._part_of = part_of
-        chunk_bytes = max(min(count * _PIECE_BYTES, budget.memory // 8), batch_bytes(budget))
-        self._chunks = Coalescer(chunk_bytes, count * BATCH_ROWS)
+        self._max_chunk_bytes = budget.memory // 8
+        chunk_bytes = max(min(count * _PIECE_BYTES, self._max_chunk_bytes), batch_bytes(budget))
+        self._chunks = Coalescer(chunk_bytes, count * BATCH_ROWS, count, self._max_chunk_bytes)
         self._reservation = MemoryReservation(budget)
         # This covers one chunk of input, plus either its pieces or its part numbers and row
         # numbers.
         self._reservation.resize(2 * (chunk_bytes - batch_bytes(budget)))
 
     def add(self, batch: Batch) -> None:
+        wide_chunk_bytes = min(len(self._parts) * batch.overhead, self._max_chunk_bytes)
+        if 2 * wide_chunk_bytes > self._reservation.size:
+            self._reservation.resize(2 * wide_chunk_bytes)
         self._distribute(self._chunks.add(batch))
 
     def finish(self) -> list[Spool]:

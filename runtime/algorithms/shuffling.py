@@ -56,4 +56,5 @@ def shuffle_coalescer(env: Environment) -> Coalescer:
         // max(env.ranks, _MAX_RANKS_WITH_FULL_FRAMES),
         _MIN_FRAME_BYTES,
     )
-    return Coalescer(min(env.buffer // 4, env.ranks * frame_bytes), env.ranks * BATCH_ROWS)
+    min_bytes = min(env.buffer // 4, env.ranks * frame_bytes)
+    return Coalescer(min_bytes, env.ranks * BATCH_ROWS, env.ranks, env.budget.memory // 16)

@@ -85,9 +85,8 @@ def sorted_batches(spool: Spool, order: Order, budget: Budget) -> Iterator[Batch
             yield from spool.drain()
         elif needed_bytes > memory_limit and 1 < spool.rows < parent_rows:
             rows = spool.rows
-            parts = _split(
-                spool, order, partitions.part_count(needed_bytes, memory_limit, budget), budget
-            )
+            count = partitions.part_count(needed_bytes, memory_limit, budget, spool.batch_overhead)
+            parts = _split(spool, order, count, budget)
             pending += [(part, None if n % 2 else rows) for n, part in enumerate(parts)][::-1]
         elif spool.rows:
             reservation.resize(needed_bytes - spool.resident)
@@ -121,7 +120,7 @@ def _sort_in_memory(
     reservation.resize(batch.nbytes + _BYTES_PER_ROW * batch.rows)
     rows = order.argsort(batch)
     reservation.resize(batch.nbytes + rows.nbytes)
-    batch_rows = partitions.batch_bytes(budget) * batch.rows // max(batch.nbytes, 1)
-    batch_rows = max(1, min(batch_rows, BATCH_ROWS))
+    batch_bytes = max(partitions.batch_bytes(budget), batch.overhead)
+    batch_rows = max(1, min(batch_bytes * batch.rows // max(batch.nbytes, 1), BATCH_ROWS))
     for start in range(0, batch.rows, batch_rows):
         yield batch.take(rows[start : start + batch_rows])

@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 
 from mrgraph.data import keys, tables
-from mrgraph.data.batch import BATCH_ROWS, Batch
+from mrgraph.data.batch import Batch
 from mrgraph.data.columns import Rows
 from mrgraph.lowering.physical.relays import relays_of_host
 from mrgraph.lowering.rules import combine as physical
 from mrgraph.runtime.algorithms import partitions
-from mrgraph.runtime.algorithms.combining import AggregationTable
+from mrgraph.runtime.algorithms.combining import BYTES_PER_GROUP, AggregationTable
 from mrgraph.runtime.algorithms.shuffling import owner_ranks, scatter
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import MemoryReservation, Spool
@@ -28,18 +28,8 @@ _BYPASS_FACTOR = 16
 # number of keys. The table is flushed after the maximum number of checks, whatever the rate.
 _CHECK_INTERVAL_FRACTION = 1 / 8
 _MAX_CHECKS = 512
-# The assumed size of a new group, before any group has been measured.
-_BYTES_PER_GROUP = 64
 # Repeated splitting never separates keys with equal hashes, so its depth is limited.
 _MAX_SPLIT_DEPTH = 24
-
-
-def _bounded_pieces(batch: Batch, memory_limit: int) -> Iterator[Batch]:
-    """Slices a batch so that no piece can overfill a table by much, even if every key is new."""
-    return batch.pieces(
-        max(memory_limit // 8, 1 << 10),
-        max(16, min(BATCH_ROWS, memory_limit // (4 * _BYTES_PER_GROUP))),
-    )
 
 
 class _MissRateMonitor:
@@ -119,7 +109,7 @@ class Combiner(Operator[physical.Combiner]):
     def _combine(self, table: AggregationTable, batch: Batch) -> Iterator[Batch]:
         """Adds a batch to the table within its memory limit, and yields what must be sent."""
         memory_limit = min(self.env.buffer, self._reservation.allowance // 2)
-        for piece in _bounded_pieces(batch, memory_limit):
+        for piece in table.pieces(batch, memory_limit):
             if self._monitor:
                 missed = table.add_existing(piece)
                 yield from self._addressed(missed, holds_states=False)
@@ -166,7 +156,7 @@ class Combiner(Operator[physical.Combiner]):
 
     def close(self) -> None:
         self._table = None
-        self._reservation.resize(0)
+        self._reservation.release()
 
 
 class Combine(Operator[physical.Combine]):
@@ -193,7 +183,7 @@ class Combine(Operator[physical.Combine]):
     def _start(self, salt: int = 1, fan_out: int | None = None) -> None:
         """Starts an empty table, which spills into `fan_out` partitions by a hash with `salt`."""
         self._table = AggregationTable(self.op.keys, self.op.aggregates, self.env.settings.garbage)
-        self._salt, self._fan_out = salt, fan_out or partitions.max_fan_out(self.env.budget) // 2
+        self._salt, self._fan_out = salt, fan_out
         self._splitter: partitions.Splitter | None = None
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
@@ -203,7 +193,7 @@ class Combine(Operator[physical.Combine]):
     def _add(self, batch: Batch, aggregate_names: Collection[str]) -> None:
         table = self._table
         memory_limit = max(self._reservation.allowance, partitions.memory_limit(self._reservation))
-        for piece in _bounded_pieces(batch, memory_limit):
+        for piece in table.pieces(batch, memory_limit):
             needed_bytes = table.peak_nbytes_after(piece.rows)
             if needed_bytes > memory_limit and table.groups > 1 and self._salt <= _MAX_SPLIT_DEPTH:
                 self._spill(will_refill=True)
@@ -213,7 +203,8 @@ class Combine(Operator[physical.Combine]):
 
     def _spill(self, will_refill: bool) -> None:
         """Moves all states from the table to the spill partitions."""
-        budget, table, count, salt = self.env.budget, self._table, self._fan_out, self._salt
+        budget, table, salt = self.env.budget, self._table, self._salt
+        count = self._fan_out or max(partitions.max_fan_out(budget, table.batch_overhead) // 2, 4)
 
         def part_of(states: Batch) -> Rows:
             return keys.buckets([states[name] for name in table.key_names(states)], count, salt)
@@ -234,11 +225,11 @@ class Combine(Operator[physical.Combine]):
             if not pending:
                 return
             part, salt = pending.pop()
-            needed_bytes = 2 * part.nbytes + _BYTES_PER_GROUP * part.rows
+            needed_bytes = 2 * part.nbytes + BYTES_PER_GROUP * part.rows
             memory_limit = partitions.memory_limit(self._reservation)
-            self._start(
-                salt, max(4, partitions.part_count(needed_bytes, memory_limit, self.env.budget))
-            )
+            budget = self.env.budget
+            count = partitions.part_count(needed_bytes, memory_limit, budget, part.batch_overhead)
+            self._start(salt, max(4, count))
             for states in partitions.coalesced(part, self.env.batch_bytes):
                 self._add(states, ())
 
@@ -252,4 +243,4 @@ class Combine(Operator[physical.Combine]):
 
     def close(self) -> None:
         self._start()
-        self._reservation.resize(0)
+        self._reservation.release()

@@ -104,7 +104,9 @@ class LocalJoin:
                 yield from self._join_in_blocks(side, [spool.drain() for spool in spools])
             else:
                 available = self._available_bytes()
-                count = max(partitions.part_count(needed[side], available, self.budget), 4)
+                overhead = max(spool.batch_overhead for spool in spools)
+                count = partitions.part_count(needed[side], available, self.budget, overhead)
+                count = max(count, 4)
                 parts = [self._split(s, spools[s], count, salt) for s in SIDES]
                 pending += [(part, salt + 1, needed[side]) for part in zip(*parts, strict=True)]
 

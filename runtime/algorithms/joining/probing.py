@@ -158,7 +158,8 @@ class BuildSide:
         """Returns the candidate pairs in bounded chunks. An `unmatched` probe row gets NO_ROW."""
         width = _PAIR_BYTES if self._spec.merge.tabular else _OBJECT_PAIR_BYTES
         width += _mean_width(probe) + _mean_width(self._batch)
-        max_pairs = max(1, min(self._batch_bytes // width, BATCH_ROWS))
+        max_bytes = max(self._batch_bytes, probe.overhead + self._batch.overhead)
+        max_pairs = max(1, min(max_bytes // width, BATCH_ROWS))
         if candidates.counts is None:
             # No probe row is repeated, so large ones cannot inflate the output.
             chunks, probe_sizes = _unique_pairs(candidates.starts, unmatched, max_pairs), None
@@ -271,6 +272,7 @@ def _uneven_row_sizes(batch: Batch) -> NDArray[np.int64] | None:
     One oversized row may match many times, so the mean would underestimate the output.
     """
     sizes = None
+    threshold = max(_OVERSIZE_FACTOR * _mean_width(batch), _OVERSIZE_BYTES)
     for column in batch.columns.values() if batch.rows else ():
         if isinstance(column, list) or not (offset_type := _OFFSET_DTYPES.get(column.type.id)):
             continue
@@ -279,8 +281,6 @@ def _uneven_row_sizes(batch: Batch) -> NDArray[np.int64] | None:
         element_bytes = (
             column.nbytes // max(int(lengths.sum()), 1) if pa.types.is_nested(column.type) else 1
         )
-        if int(lengths.max()) * element_bytes > max(
-            _OVERSIZE_FACTOR * _mean_width(batch), _OVERSIZE_BYTES
-        ):
+        if int(lengths.max()) * element_bytes > threshold:
             sizes = lengths * np.int64(element_bytes) + (0 if sizes is None else sizes)
     return sizes
