@@ -7,20 +7,21 @@ Each rank first runs the user's processors over its own partitions. It then walk
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, groupby, islice, pairwise, product
+from itertools import chain, groupby, islice, pairwise, product, repeat
 from typing import Any
 
 from mrgraph.data import columns, keys
 from mrgraph.data.batch import KEY, Batch
+from mrgraph.data.sizes import list_size
 from mrgraph.ir.general_merge import Pair, Walk
 from mrgraph.lowering.rules import general_merge as physical
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
 from mrgraph.runtime.environment import Environment
-from mrgraph.runtime.memory.budget import Spool
+from mrgraph.runtime.memory.budget import Budget, Spool
 from mrgraph.runtime.operators.base import Operator
 
 # An encoded key, and the pairs that have that key.
-_Group = tuple[bytes, list[Pair]]
+_Group = tuple[bytes, "list[Pair] | _SpooledPairs"]
 # The (left pair, right pair) arguments of the merger's calls.
 _Visits = Iterator[tuple[Pair, Pair]]
 
@@ -116,7 +117,7 @@ class GeneralMerge(Operator[physical.GeneralMerge]):
                 for pairs in map(Batch.records, self._pieces(left))
                 for others in self._pieces(right)
             )
-        lefts, rights = _groups(self._pieces(left)), _groups(self._pieces(right))
+        lefts, rights = (_groups(self._pieces(run), self.env) for run in (left, right))
         return _walk(lefts, rights, iterator) if iterator else _walk_equal_keys(lefts, rights)
 
     def _batches(self, results: Iterator[Iterable[Any] | None]) -> Iterator[Batch]:
@@ -150,27 +151,59 @@ def _check_order(run: Iterable[columns.Column]) -> None:
         last = ends[-1:]
 
 
-def _groups(run: Iterator[Batch]) -> Iterator[_Group]:
+class _SpooledPairs:
+    """The pairs of a key that has too many to hold as objects. They can be read many times."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.spool = Spool(budget)
+
+    def __iter__(self) -> Iterator[Pair]:
+        return chain.from_iterable(map(Batch.records, self.spool))
+
+
+def _groups(run: Iterator[Batch], env: Environment) -> Iterator[_Group]:
     """Groups the consecutive pairs of a sorted run by key."""
-    rows = chain.from_iterable(
-        zip(columns.to_list(keys.encode([batch[KEY]])), batch.records(), strict=True)
-        for batch in run
-    )
-    return (
-        (encoded_key, list(map(_second, group))) for encoded_key, group in groupby(rows, _first)
-    )
+    # The last group so far, which the next batch may continue.
+    last: _Group | None = None
+    last_bytes = 0
+    for batch in run:
+        rows = zip(columns.to_list(keys.encode([batch[KEY]])), batch.records(), strict=True)
+        for encoded_key, group in groupby(rows, _first):
+            pairs = list(map(_second, group))
+            if last is None or last[0] != encoded_key:
+                if last:
+                    yield last
+                last, last_bytes = (encoded_key, pairs), 0
+            elif isinstance(earlier := last[1], _SpooledPairs):
+                earlier.spool.add(batch.slice(0, len(pairs)))
+            else:
+                earlier += pairs
+                last_bytes += list_size(pairs)
+                if last_bytes > env.budget.memory // 16:
+                    last = encoded_key, (spooled := _SpooledPairs(env.budget))
+                    spooled.spool.add(Batch.of_records(earlier).compact())
+    if last:
+        yield last
+
+
+def _combinations(left: _Group, right: _Group) -> _Visits:
+    """Returns each pair of one group with each pair of another."""
+    lefts, rights = left[1], right[1]
+    if type(lefts) is type(rights) is list:
+        return product(lefts, rights)
+    return chain.from_iterable(zip(repeat(pair), rights) for pair in lefts)
 
 
 def _walk_equal_keys(lefts: Iterator[_Group], rights: Iterator[_Group]) -> _Visits:
     """Yields every combination of a left and a right pair with equal keys."""
     right = next(rights, None)
-    for encoded_key, pairs in lefts:
-        while right and right[0] < encoded_key:
+    for left in lefts:
+        while right and right[0] < left[0]:
             right = next(rights, None)
         if right is None:
             return
-        if right[0] == encoded_key:
-            yield from product(pairs, right[1])
+        if right[0] == left[0]:
+            yield from _combinations(left, right)
 
 
 def _walk(
@@ -179,8 +212,8 @@ def _walk(
     """Yields the combinations under the two current keys, and advances as `iterator` directs."""
     left, right = next(lefts, None), next(rights, None)
     while left and right:
-        yield from product(left[1], right[1])
-        visited = left[1][0][0], right[1][0][0]
+        yield from _combinations(left, right)
+        visited = next(iter(left[1]))[0], next(iter(right[1]))[0]
         step = iterator(*visited)
         if not isinstance(step, tuple | list) or len(step) != 2 or not any(step):
             raise ValueError(

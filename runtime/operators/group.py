@@ -33,8 +33,8 @@ class _Grouping(Operator[OpT]):
             self._spools[port].add(batch)
         return ()
 
-    def _groups(self, names: Sequence[str]) -> Iterator[Groups]:
-        return grouped(self._spools, names, self.env.budget)
+    def _groups(self, names: Sequence[str], as_lists: bool = False) -> Iterator[Groups]:
+        return grouped(self._spools, names, self.env.budget, as_lists=as_lists)
 
     def close(self) -> None:
         self._spools.clear()
@@ -45,13 +45,14 @@ class Group(_Grouping[physical.Group]):
 
     def finish(self) -> Iterator[Batch]:
         sizer = BatchSizer(self.env.batch_bytes)
-        for groups in self._groups([KEY]):
+        for groups in self._groups([KEY], as_lists=True):
             lists = [side.lists(VALUE) for side in groups.sides]
             values = list(zip(*lists, strict=True)) if self.op.cogroup else lists[0]
             if self.op.fn is None:
                 yield Batch({KEY: groups.keys[KEY], VALUE: values})
             else:
                 yield from self._reduce(groups.keys[KEY], values, sizer)
+            del groups, lists, values  # A large group must be gone before the next one is made.
 
     def _reduce(
         self, keys: columns.Column, values: list[Any], sizer: BatchSizer
@@ -77,6 +78,7 @@ class ReduceTable(_Grouping[physical.ReduceTable]):
                 if results.is_full or perf_counter() > deadline:
                     yield from results.drain()
                     deadline = perf_counter() + MAX_BATCH_SECONDS
+            del groups, group  # A large group must be gone before the next one is made.
         yield from results.drain()
         if schema is not None:
             yield Batch.empty(schema)

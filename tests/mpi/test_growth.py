@@ -1,0 +1,135 @@
+"""Results stay right, and work stays in proportion, for hot keys, wide tables and large graphs."""
+
+import cProfile
+import functools
+import operator
+import pstats
+from collections import Counter, defaultdict
+
+import numpy as np
+import pyarrow as pa
+
+import mrgraph as mr
+from harness import on_ranks
+
+
+def calls(job, *arguments):
+    profile = cProfile.Profile()
+    profile.runcall(job, *arguments)
+    return pstats.Stats(profile).total_calls
+
+
+def concat_at_once(count):
+    bags = [mr.from_sequence([n] * (n % 3)) for n in range(count)]
+    assert mr.concat(bags).compute() == [n for n in range(count) for _ in range(n % 3)]
+
+
+def concat_in_pairs(count):
+    tables = [mr.from_sequence([n]).to_table(["n"]) for n in range(count)]
+    joined = functools.reduce(lambda earlier, table: mr.concat([table, earlier]), tables)
+    assert joined.compute()["n"].to_pylist() == list(range(count))[::-1]
+    assert mr.last_run().supersteps < 8
+
+
+@on_ranks(1)
+def test_the_work_of_concat_is_linear_in_its_inputs():
+    for job in (concat_at_once, concat_in_pairs):
+        job(3)
+        assert calls(job, 80) < 4.4 * calls(job, 20)
+
+
+@on_ranks(3)
+def test_nested_and_shared_concats_keep_their_order():
+    concat_at_once(11)
+    concat_in_pairs(7)
+    a, b = mr.from_sequence(range(7)), mr.from_sequence("xy")
+    shared = mr.concat([a, b])
+    whole = mr.concat([mr.concat([b, mr.concat([shared, a])]), shared])
+    numbers = list(range(7))
+    assert mr.compute(whole, shared) == (
+        [*"xy", *numbers, *"xy", *numbers, *numbers, *"xy"],
+        [*numbers, *"xy"],
+    )
+
+
+@on_ranks(1, 3)
+def test_hot_keys_have_all_their_values():
+    records = [
+        (n if n % 10 == 0 else "ab"[n % 7 == 0], [n, str(n), (n,)][n // 1000]) for n in range(3000)
+    ]
+    expected = defaultdict(Counter)
+    for key, value in records:
+        expected[key][value] += 1
+    with mr.Context(memory="64KB"):
+        pairs, few = mr.from_sequence(records), mr.from_sequence([("a", 1), ("a", 2), (10, 3)])
+        assert dict(pairs.reduce(lambda key, values: Counter(values)).compute()) == expected
+        groups = dict(few.cogroup(pairs).compute())
+        assert {key: Counter(values) for key, (_, values) in groups.items()} == expected
+        assert (sorted(groups["a"][0]), groups["b"][0]) == ([1, 2], [])
+        text_keys = [bag.map(lambda pair: (str(pair[0]), pair[1])) for bag in (pairs, few)]
+        for sides in (text_keys, text_keys[::-1]):
+            merged = mr.merge(*sides, lambda a, b: [frozenset([(a[1],), (b[1],)])]).compute()
+            assert Counter(merged) == Counter(
+                frozenset([(a,), (b,)])
+                for key, a in records
+                for b in {"a": (1, 2), 10: (3,)}.get(key, ())
+            )
+
+
+@on_ranks(1, 3)
+def test_a_hot_group_of_a_table_arrives_unchanged():
+    rows = range(2000)
+    table = pa.table(
+        {
+            "k": [None if n % 10 else n // 500 for n in rows],
+            "n": rows,
+            "text": [None if n % 7 == 0 else "é" * (n % 5) for n in rows],
+            "flag": [n % 3 == 0 for n in rows],
+            "lists": [None if n % 11 == 0 else [n, None][: n % 3] for n in rows],
+            "vector": pa.array([[n, 0.5] for n in rows], pa.list_(pa.float32(), 2)),
+            "fields": [None if n % 13 == 0 else {"a": n, "b": [str(n)]} for n in rows],
+            "nothing": pa.nulls(2000),
+        }
+    )
+
+    def unchanged(group):
+        group.validate(full=True)
+        assert group.num_rows == (50 if group["k"][0].is_valid else 1800)
+        return group
+
+    with mr.Context(memory="64KB"):
+        result = mr.from_table(table).reduce("k", unchanged, format="arrow").compute()
+    assert result.sort_by("n").to_pylist() == table.to_pylist()
+
+
+@on_ranks(3)
+def test_a_wide_table_keeps_its_rows_through_spills():
+    data = np.random.default_rng(0).permutation(60 * 900).reshape(60, 900)
+    with mr.Context(memory="256KB"):
+        table = mr.from_table({f"c{n}": column for n, column in enumerate(data)})
+        for result in (table, table.distinct(), table.merge(table, on="c0")):
+            ordered = result.sort("c0").compute()
+            assert np.array_equal(ordered.columns[:60], data[:, data[0].argsort()])
+
+
+@on_ranks(1)
+def test_the_work_on_a_wide_table_is_linear_in_its_columns():
+    def job(count):
+        columns = {f"c{n}": np.arange(100) for n in range(count)}
+        with mr.Context(memory="16MB"):
+            table = mr.from_table(columns).sort("c0", descending=True).repartition()
+            assert table.compute()[count - 1].to_pylist() == list(range(100))[::-1]
+
+    job(2)
+    assert calls(job, 1600) < 4.4 * calls(job, 400)
+
+
+@on_ranks(1, 3)
+def test_folds_whose_states_turn_large_lose_no_value():
+    def add(state, n):
+        return [*state, (n, bytes(200_000 if n > 2900 else 0))]
+
+    with mr.Context(memory="4MB"):
+        folded = mr.from_sequence(range(3000)).foldby(lambda n: n % 700, add, [], operator.add)
+        numbers = folded.map_values(lambda state: sorted(n for n, _ in state)).compute()
+    assert dict(numbers) == {key: list(range(key, 3000, 700)) for key in range(700)}
