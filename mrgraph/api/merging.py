@@ -8,11 +8,13 @@ from decimal import Decimal
 from typing import Any, get_args
 
 import numpy as np
+import pyarrow as pa
 
 from mrgraph.api.arguments import check_callable, require_columns
 from mrgraph.api.collection import Collection
 from mrgraph.api.schemas import By, names_argument
 from mrgraph.data.batch import KEY
+from mrgraph.functions.constants import Ticks, plain_value
 from mrgraph.ir.expr import Expr
 from mrgraph.ir.merge import How, Merge, Strategy
 from mrgraph.ir.node import Node, Origin, Partitioner, caller_origin
@@ -133,9 +135,11 @@ def _parse_suffixes(suffixes: Any) -> tuple[str, str]:
 
 def _parse_within(within: Any) -> Any:
     """Validates `within=`, and converts a NumPy scalar to its Python equivalent."""
-    if isinstance(within, np.timedelta64):
-        within = within.astype("timedelta64[us]").item()
-    if isinstance(within, timedelta):
+    if isinstance(within, np.timedelta64 | timedelta | pa.Scalar):
+        within = plain_value(within)
+    if isinstance(within, Ticks) and pa.types.is_duration(within.type):
+        is_valid = within.count >= 0
+    elif isinstance(within, timedelta):
         is_valid = within >= timedelta(0)
     elif isinstance(within, numbers.Real | Decimal) and not isinstance(within, bool):
         within = within.item() if isinstance(within, np.generic) else within

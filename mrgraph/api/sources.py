@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from mrgraph.api.bag_and_table import Bag, Table
-from mrgraph.data import keys, tables
+from mrgraph.data import keys, nested, tables
 from mrgraph.ir.arrange import Concat
-from mrgraph.ir.map import CastToSchema, mapped
-from mrgraph.ir.node import Origin, caller_origin
+from mrgraph.ir.map import CastToSchema, Map, mapped
+from mrgraph.ir.node import Node, Origin, caller_origin
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.sources import FromLocal, FromLocalTable, LocalRecords
 from mrgraph.runtime.io.sources.memory import SequenceSource, TableSource
@@ -49,8 +49,9 @@ def from_table(data: Any) -> Table:
 def from_local_table(data: Any) -> Table:
     """Returns a Table of the rows that each rank passes, which may differ between ranks.
 
-    The columns and their types must be the same on all ranks. Numeric and boolean NumPy arrays are
-    not copied, so a run reads the values that they hold at the time of the run.
+    The columns and their types must be the same on all ranks, except that a list of only None, or
+    an empty list, takes the type that other ranks have. Numeric and boolean NumPy arrays are not
+    copied, so a run reads the values that they hold at the time of the run.
     """
     return _build_table(data, "from_local_table", local=True)
 
@@ -77,9 +78,27 @@ def _typed_column(name: str, values: Any) -> Any:
     Converting a column here fixes its type when the graph is built.
     """
     has_fixed_type = type(values) is np.ndarray and values.ndim and values.dtype.kind in "iufb"
-    if has_fixed_type or isinstance(values, pa.Array | pa.ChunkedArray):
+    if has_fixed_type or (isinstance(values, pa.Array | pa.ChunkedArray) and _is_uniform(values)):
         return values
     return tables.from_user({name: values})[name]
+
+
+def _is_uniform(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Returns whether any slices of the column can be joined, and then have one type when decoded.
+
+    Arrow cannot join runs of an extension type. It cannot always unify dictionaries, and would lose
+    the order of ordered ones.
+    """
+    has_runs = nested.contains(column.type, pa.types.is_run_end_encoded)
+    if has_runs and nested.contains(column.type, nested.is_extension):
+        return False
+    if isinstance(column, pa.Array) or not nested.contains(column.type, pa.types.is_dictionary):
+        return True
+    dictionaries = [
+        [array.dictionary for array in nested.find(chunk, pa.types.is_dictionary)]
+        for chunk in column.chunks
+    ]
+    return all(found == dictionaries[0] for found in dictionaries)
 
 
 def concat(collections: Sequence[C]) -> C:
@@ -100,9 +119,20 @@ def concat(collections: Sequence[C]) -> C:
 
 def _concat_tables(parts: Sequence[Table], origin: Origin) -> Table:
     """Concatenates Tables, first casting them to a common schema if all the schemas are known."""
-    if all(part.schema for part in parts):
-        schema = tables.common_schema([part.schema for part in parts])
+    if all(part._schema for part in parts):
+        schema = tables.common_schema([part._schema for part in parts])
         cast = CastToSchema(origin=origin, schema=schema)
-        parts = [p if p.schema == schema else p._like(mapped(p._node, cast)) for p in parts]
+        # The null types of a local Table may differ between ranks, but the graph must not.
+        parts = [
+            p._like(mapped(p._node, cast)) if p._schema != schema or _is_local(p._node) else p
+            for p in parts
+        ]
     node = Concat(inputs=tuple(part._node for part in parts), origin=origin)
     return Table(node, *parts)._with_common_types()
+
+
+def _is_local(node: Node) -> bool:
+    """Returns whether the node is `from_local_table`, or only maps of it."""
+    while isinstance(node, Map):
+        node = node.inputs[0]
+    return isinstance(node, FromLocalTable)

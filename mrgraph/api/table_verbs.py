@@ -17,8 +17,9 @@ from mrgraph.api.lazy import Delayed, File
 from mrgraph.api.merging import merge_tables
 from mrgraph.api.schemas import By, as_schema, check_format, names_argument
 from mrgraph.api.writers import write_csv, write_parquet
-from mrgraph.data import tables
+from mrgraph.data import categories, tables
 from mrgraph.data.batch import Batch
+from mrgraph.data.keys import check_key_type
 from mrgraph.ir import map as steps
 from mrgraph.ir.aggregates import COUNT_ROWS, Aggregation, Custom
 from mrgraph.ir.arrange import Repartition, Unify
@@ -44,7 +45,7 @@ class TableVerbs(Collection[pa.Table]):
 
         That is the case after a user's function for which no `schema` was declared.
         """
-        return self._schema
+        return self._schema and tables.user_schema(self._schema)
 
     @property
     def columns(self) -> list[str] | None:
@@ -69,7 +70,8 @@ class TableVerbs(Collection[pa.Table]):
         return self._like(Unify(inputs=(self._node,), origin=self._node.origin))
 
     def _persisted(self, handle: PersistedHandle, origin: Origin) -> Self:
-        schema = self._schema or handle.info.schema
+        # The run may have filled in a null type from another rank.
+        schema = handle.info.schema or self._schema
         names = tuple(schema.names) if schema else self._names
         node = Persisted(
             origin=origin, handle=handle, name=handle.info.name, names=names, schema=schema
@@ -89,7 +91,34 @@ class TableVerbs(Collection[pa.Table]):
         """Returns a user's `by` argument as a tuple of names, and checks that the columns exist."""
         keys = names_argument(by, verb)
         self._require_columns(keys, verb)
+        self._check_key_types(keys, verb)
         return keys
+
+    def _check_key_types(self, names: Iterable[str], verb: str) -> None:
+        if self._schema:
+            for name in names:
+                check_key_type(self._schema.field(name), verb)
+
+    def _sort_columns(self, by: By, verb: str) -> tuple[str, ...]:
+        keys = self._key_columns(by, verb)
+        if self._schema:
+            for name in keys:
+                categories.check_order(self._schema.field(name).type, f"{verb}: column {name!r}")
+        return keys
+
+    def _declared_schema(self, schema: Any) -> pa.Schema | None:
+        """Converts a function's `schema` argument.
+
+        An ordered dictionary type lists no categories, so it takes those of the input's column.
+        """
+        declared = as_schema(schema)
+        if declared is None or self._schema is None:
+            return declared
+        inputs = {f.name: f for f in self._schema if categories.are_in(f.type)}
+        return pa.schema(
+            inputs[f.name] if f.name in inputs and _is_declaration_of(f, inputs[f.name]) else f
+            for f in declared
+        )
 
     def _project(self, verb: str, outputs: dict[str, Expr], keeps_others: bool) -> Self:
         for expr in outputs.values():
@@ -157,7 +186,7 @@ class TableVerbs(Collection[pa.Table]):
         called on an empty batch. `schema` declares the columns that it returns.
         """
         check_callable("map_batches", fn)
-        schema, origin = as_schema(schema), caller_origin("map_batches")
+        schema, origin = self._declared_schema(schema), caller_origin("map_batches")
         step = steps.ApplyBatches(origin=origin, fn=fn, format=check_format(format), schema=schema)
         return self._like(steps.mapped(self._node, step))
 
@@ -177,6 +206,7 @@ class TableVerbs(Collection[pa.Table]):
 
     def distinct(self, *, partitioner: Partitioner | None = None) -> Self:
         """Returns the rows without duplicates."""
+        self._check_key_types(self._names or (), "distinct")
         return self._like(combine_node(self, self._names, {}, partitioner, "distinct"))
 
     def aggregate(self, /, **aggregates: Aggregation) -> Delayed[dict[str, Any]]:
@@ -213,7 +243,7 @@ class TableVerbs(Collection[pa.Table]):
             by=self._key_columns(by, "reduce"),
             fn=fn,
             format=check_format(format),
-            schema=as_schema(schema),
+            schema=self._declared_schema(schema),
             partitioner=partitioner,
         )
         return self._like(node)._with_common_types()
@@ -280,7 +310,7 @@ class TableVerbs(Collection[pa.Table]):
 
         `descending` is one flag for all the columns, or a sequence with one flag per column.
         """
-        keys = self._key_columns(by, "sort")
+        keys = self._sort_columns(by, "sort")
         order = _descending_flags(descending, keys)
         return self._like(
             Sort(inputs=(self._node,), origin=caller_origin("sort"), by=keys, descending=order)
@@ -289,7 +319,7 @@ class TableVerbs(Collection[pa.Table]):
     def topk(self, k: int, by: By, descending: bool | Sequence[bool] = True) -> Self:
         """Returns the first `k` rows of `sort(by, descending)`, by default the largest."""
         keys, k, origin = (
-            self._key_columns(by, "topk"),
+            self._sort_columns(by, "topk"),
             count_argument("k", k),
             caller_origin("topk"),
         )
@@ -321,6 +351,11 @@ class TableVerbs(Collection[pa.Table]):
         """
         schema = self._schema_to_write()
         return write_csv(self._node, schema, path, delimiter, header, quote, overwrite, compute)
+
+
+def _is_declaration_of(declared: pa.Field, column: pa.Field) -> bool:
+    plain = categories.value_type
+    return categories.are_in(declared.type) and bool(plain(declared.type) == plain(column.type))
 
 
 def _descending_flags(descending: bool | Sequence[bool], keys: tuple[str, ...]) -> tuple[bool, ...]:

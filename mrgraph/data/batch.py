@@ -1,8 +1,8 @@
 """The batch, which is the unit of data flow: rows stored as named columns of equal length.
 
-A Table's columns are all Arrow arrays, and never dictionary or view arrays. A stream of Table
-batches whose types are known has at least one batch, even if it is empty, so that the types reach
-every operator.
+A Table's columns are all Arrow arrays, without the layouts that `decoding.py` removes. A stream of
+Table batches whose types are known has at least one batch, even if it is empty, so that the types
+reach every operator.
 
 A Bag's batch has either the column ITEM, or the columns KEY and VALUE. Both that layout and the
 types may differ from batch to batch. A column is called native if it is an Arrow array rather than
@@ -21,6 +21,7 @@ import pyarrow as pa
 from mrgraph._kernels.columns import unzip
 from mrgraph.data import columns
 from mrgraph.data.columns import Column, Rows
+from mrgraph.data.decoding import decoded
 from mrgraph.data.sizes import object_size
 
 # A Bag's batch has one column of records, or two when every record is a (key, value) pair.
@@ -165,25 +166,12 @@ class Batch:
         names = batch.schema.names
         if len(set(names)) < len(names):
             raise ValueError(f"column names must differ, but they are {names}")
-        return Batch(
-            dict(zip(names, map(_to_plain_array, batch.columns), strict=True)), batch.num_rows
-        )
+        return Batch(dict(zip(names, map(decoded, batch.columns), strict=True)), batch.num_rows)
 
     @staticmethod
     def empty(schema: pa.Schema) -> Batch:
         arrays = [pa.nulls(0, field.type) for field in schema]
         return Batch.from_arrow(pa.RecordBatch.from_arrays(arrays, schema.names))
-
-
-def _to_plain_array(array: pa.Array) -> pa.Array:
-    """Decodes a dictionary or view array, and returns any other array unchanged."""
-    if pa.types.is_dictionary(array.type):
-        return _to_plain_array(array.dictionary).take(array.indices)
-    if pa.types.is_string_view(array.type):
-        return array.cast(pa.string())
-    if pa.types.is_binary_view(array.type):
-        return array.cast(pa.binary())
-    return array
 
 
 def concat(batches: Sequence[Batch]) -> Batch:

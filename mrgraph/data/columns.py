@@ -90,8 +90,9 @@ def concat(columns: Sequence[Column]) -> Column:
     """
     if len(columns) == 1:
         return columns[0]
-    types = {None if isinstance(column, list) else column.type for column in columns}
-    if len(types) == 1 and None not in types:
+    # Some extension types cannot be hashed, so the types are not put in a set.
+    first, *others = (None if isinstance(column, list) else column.type for column in columns)
+    if first is not None and all(type is not None and type == first for type in others):
         return pa.concat_arrays(columns, _MEMORY_POOL)
     return list(chain.from_iterable(map(to_list, columns)))
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph._kernels import key_buckets, key_format, key_index, key_order
+from mrgraph.data import nested, python_values
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import Column, Rows, from_buffers
 from mrgraph.data.key_fallback import encode_fallback
@@ -142,13 +143,25 @@ def _kernel_column(array: pa.Array) -> Column:
     type = array.type
     if isinstance(type, pa.BaseExtensionType):
         return _kernel_column(array.storage)
-    if pa.types.is_union(type) or pa.types.is_map(type) or pa.types.is_interval(type):
+    if _is_refused(type):
         raise TypeError(f"a column of type {type} cannot be a key")
     if pa.types.is_decimal(type):
         is_native = type.bit_width <= 128 and type.scale in _NATIVE_DECIMAL_SCALES
     else:
         is_native = not (pa.types.is_nested(type) or pa.types.is_float16(type))
-    return array if is_native else list(map(_as_tuples, array.to_pylist()))
+    if is_native:
+        return array
+    return list(map(_as_tuples, python_values.to_values("key", nested.storage(array))))
+
+
+def _is_refused(type: pa.DataType) -> bool:
+    return bool(pa.types.is_union(type) or pa.types.is_map(type) or pa.types.is_interval(type))
+
+
+def check_key_type(field: pa.Field, verb: str) -> None:
+    """Raises TypeError if a column of this type cannot be a key."""
+    if _is_refused(getattr(field.type, "storage_type", field.type)):
+        raise TypeError(f"{verb}: column {field.name!r} is {field.type}, which cannot be a key")
 
 
 def _as_tuples(value: Any) -> Any:

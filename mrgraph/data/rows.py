@@ -5,9 +5,9 @@ from collections import namedtuple
 from collections.abc import Mapping
 from typing import Any
 
-from mrgraph.data import columns
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
 from mrgraph.data.columns import Column
+from mrgraph.data.python_values import to_values
 
 
 @functools.cache
@@ -31,7 +31,8 @@ def _make_row(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
 def named_tuples(batch: Batch) -> list[Any]:
     """Returns the rows of a Table's batch as named tuples."""
     make_row = functools.partial(tuple.__new__, _row_class(tuple(batch.columns)))
-    return list(map(make_row, zip(*map(columns.to_list, batch.columns.values()), strict=True)))
+    values = (to_values(name, column) for name, column in batch.columns.items())
+    return list(map(make_row, zip(*values, strict=True)))
 
 
 def fields(batch: Batch, names: tuple[str, ...]) -> dict[str, Column]:

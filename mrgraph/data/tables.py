@@ -8,84 +8,52 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from mrgraph.data import columns
+from mrgraph.data import arrays, categories, promotion, tracked
+from mrgraph.data.arrays import to_numpy as to_numpy
 from mrgraph.data.batch import Batch
 
 
 def to_user(batch: Batch, format: str) -> Any:
     """Returns a batch in the form that a user's function receives: `"arrow"` or `"numpy"`."""
     if format == "arrow":
-        return batch.to_arrow()
-    return {name: to_numpy(name, column) for name, column in batch.columns.items()}
+        return to_arrow(batch)
+    return {name: tracked.to_numpy(name, column) for name, column in batch.columns.items()}
 
 
-def to_numpy(name: str, array: pa.Array) -> NDArray[Any]:
-    """Converts a column to a read-only NumPy array.
+def to_arrow(batch: Batch) -> pa.RecordBatch:
+    """Returns a batch as users and other programs get it, with ordered dictionaries."""
+    encoded = list(map(categories.to_dictionaries, batch.columns.values()))
+    return pa.RecordBatch.from_arrays(encoded, list(batch.columns))
 
-    A vector column becomes two-dimensional, and a null float becomes NaN. Nulls in an integer or
-    vector column raise ValueError.
-    """
-    type = array.type
-    if array.null_count and (pa.types.is_integer(type) or pa.types.is_fixed_size_list(type)):
-        raise ValueError(
-            f"column {name!r} has nulls, which a NumPy array of {type} cannot hold:"
-            " use fill_null, filter them out, or pass format='arrow'"
-        )
-    if pa.types.is_fixed_size_list(type):
-        width = type.list_size
-        flat = to_numpy(name, array.values.slice(array.offset * width, len(array) * width))
-        return flat.reshape(len(array), width, *flat.shape[1:])
-    if not array.null_count and (pa.types.is_integer(type) or pa.types.is_floating(type)):
-        return columns.numpy_view(array)
-    values: NDArray[Any]
-    if pa.types.is_string(type) or pa.types.is_binary(type):
-        values = np.empty(len(array), object)
-        values[:] = columns.to_list(array)
-    else:
-        values = array.to_numpy(zero_copy_only=False)
-    values.flags.writeable = False
-    return values
+
+def user_schema(schema: pa.Schema) -> pa.Schema:
+    """Returns the schema that `to_arrow` gives for batches of this one."""
+    has_categories = any(map(categories.are_in, schema.types))
+    return to_arrow(Batch.empty(schema)).schema if has_categories else schema
 
 
 def to_array(values: Any, target_type: pa.DataType | None = None) -> pa.Array:
-    """Converts a user's column to an Arrow array, of `target_type` if that is given.
+    """Converts a user's column to a batch's, of `target_type` if that is given.
 
     NumPy data is copied, because its owner may modify it later.
     """
-    if isinstance(values, pa.ChunkedArray):
-        array = values.combine_chunks()
-    elif isinstance(values, pa.Array):
-        array = values
-    elif type(values) is np.ndarray and values.ndim > 1:
-        flat = to_array(values.reshape(len(values) * values.shape[1], *values.shape[2:]))
-        vector_type = pa.list_(flat.type, values.shape[1])
-        array = pa.Array.from_buffers(vector_type, len(values), [None], 0, children=[flat])
-    elif type(values) is np.ndarray and values.dtype.kind in "iuf":
-        array = columns.from_numbers(values.astype(values.dtype.newbyteorder("="), order="C"))
-    elif type(values) is np.ndarray and values.dtype.kind == "b":
-        array = columns.from_buffers(pa.bool_(), len(values), np.packbits(values, None, "little"))
-    elif isinstance(values, list | tuple | range) or getattr(values, "dtype", None) == np.object_:
-        array = _from_objects(list(values), target_type)
+    if type(values) is tracked.TrackedArray:
+        array = tracked.to_arrow(values)
     else:
-        array = pa.array(values.copy() if isinstance(values, np.ndarray) else values)
-    return array if target_type is None or array.type == target_type else array.cast(target_type)
+        array = arrays.to_arrow(values, target_type)
+    return array if target_type is None else promotion.cast(array, target_type)
 
 
-def _from_objects(values: list[Any], target_type: pa.DataType | None) -> pa.Array:
-    if values and all(type(v) is np.ndarray and v.shape == values[0].shape for v in values):
-        return to_array(np.stack(values))
-    packed = columns.pack(values)
-    if not isinstance(packed, list):
-        return packed
-    # Given an integer type, `pa.array` would truncate 2.5 to 2. The caller's cast raises instead.
-    must_cast = (
-        target_type is not None
-        and pa.types.is_integer(target_type)
-        and float in set(map(type, values))
-    )
-    return pa.array(values, None if must_cast else target_type)
+def _named_array(name: str, values: Any, target_type: pa.DataType | None) -> pa.Array:
+    """Calls `to_array`, and names the column in its errors."""
+    try:
+        return to_array(values, target_type)
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        wanted = "" if target_type is None else f" cannot be {target_type}"
+        raise TypeError(f"column {name!r}{wanted}: {error}") from None
 
 
 def from_user(data: Any, schema: pa.Schema | None = None) -> Batch:
@@ -95,7 +63,7 @@ def from_user(data: Any, schema: pa.Schema | None = None) -> Batch:
         data = dict(zip(table.column_names, table.columns, strict=True))
     if schema is not None and set(data) != set(schema.names):
         raise TypeError(f"the schema has the columns {schema.names}, but got {list(data)}")
-    arrays = {}
+    converted = {}
     for name in data if schema is None else schema.names:
         if not isinstance(name, str):
             raise TypeError(f"column names must be strings, but one is {name!r}")
@@ -104,19 +72,21 @@ def from_user(data: Any, schema: pa.Schema | None = None) -> Batch:
             values = [values[()] if isinstance(values, np.ndarray) else values]
         elif not hasattr(values, "__len__"):
             values = [values]
-        try:
-            arrays[name] = to_array(values, None if schema is None else schema.field(name).type)
-        except (pa.ArrowException, OverflowError) as error:
-            raise TypeError(f"column {name!r}: {error}") from None
-    check_lengths(arrays)
-    return Batch.from_arrow(Batch(arrays).to_arrow())
+        target_type = None if schema is None else schema.field(name).type
+        converted[name] = _named_array(name, values, target_type)
+    check_lengths(converted)
+    return Batch(converted)
 
 
 def as_arrow_table(data: Any) -> pa.Table:
     """Reads any object that exports an Arrow stream, and checks that its column names differ."""
     if not hasattr(data, "__arrow_c_stream__"):
         raise TypeError(f"expected a dict of arrays or an Arrow table, not {type(data).__name__}")
-    table = pa.RecordBatchReader.from_stream(data).read_all()
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        # A stream would lose the extension types that are not registered.
+        table = data if isinstance(data, pa.Table) else pa.Table.from_batches([data])
+    else:
+        table = pa.RecordBatchReader.from_stream(data).read_all()
     if len(set(table.column_names)) < table.num_columns:
         raise ValueError(f"column names must differ, but they are {table.column_names}")
     return table
@@ -136,6 +106,14 @@ def check_same_columns(first: pa.Schema, later: pa.Schema) -> None:
         )
 
 
+def filled_schema(first: pa.Schema, later: pa.Schema) -> pa.Schema:
+    """Fills in each schema's null types from the other. Raises if they differ in any other way."""
+    types = list(map(promotion.filled, first.types, later.types))
+    if first.names != later.names or any(type is None for type in types):
+        check_same_columns(first, later)
+    return pa.schema(zip(first.names, types, strict=True))
+
+
 def describe(schema: pa.Schema) -> str:
     """Formats a schema as `name: type, ...` for messages."""
     return ", ".join(f"{field.name}: {field.type}" for field in schema)
@@ -143,7 +121,14 @@ def describe(schema: pa.Schema) -> str:
 
 def conform(batch: Batch, schema: pa.Schema) -> Batch:
     """Returns the batch with the schema's column order and types. A lossy cast raises."""
-    return Batch({field.name: to_array(batch[field.name], field.type) for field in schema})
+    return Batch({f.name: _conformed(f.name, batch[f.name], f.type) for f in schema})
+
+
+def _conformed(name: str, column: pa.Array, type: pa.DataType) -> pa.Array:
+    # A rank that built its graph without values may have a null type where the run has found one.
+    if column.type == type or promotion.filled(type, column.type) == column.type:
+        return column
+    return _named_array(name, column, type)
 
 
 def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
@@ -154,10 +139,15 @@ def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
     for schema in schemas:
         if set(schema.names) != set(schemas[0].names):
             check_same_columns(schemas[0], schema)
-    return pa.unify_schemas(list(schemas), promote_options="permissive")
+    if all(schema == schemas[0] for schema in schemas):
+        return schemas[0]
+    return pa.schema(
+        (name, promotion.common_type(name, [schema.field(name).type for schema in schemas]))
+        for name in schemas[0].names
+    )
 
 
 def to_table(batches: Sequence[Batch], schema: pa.Schema) -> pa.Table:
     """Joins batches into the Arrow table that a user gets. `schema` is used if there are none."""
     non_empty = [batch for batch in batches if batch.rows] or batches[:1] or [Batch.empty(schema)]
-    return pa.Table.from_batches([batch.to_arrow() for batch in non_empty])
+    return pa.Table.from_batches(list(map(to_arrow, non_empty)))

@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.data import columns, pickling
+from mrgraph.data import categories, columns, nested, pickling
 from mrgraph.data.batch import Batch, concat
 
 _PADDING = memoryview(bytes(8))
@@ -47,8 +47,12 @@ def encode(batch: Batch) -> list[memoryview]:
             buffers += _plain_buffers(column)
         else:
             ipc_columns[name] = column
+    # Arrow's format loses an extension type that the reader has not registered.
+    extended = {
+        n: c.type for n, c in ipc_columns.items() if nested.contains(c.type, _is_users_type)
+    }
     description, out_of_band = pickling.dumps_out_of_band(
-        (list(batch.columns), batch.rows, objects, plain)
+        (list(batch.columns), batch.rows, objects, plain, extended)
     )
     schema = arrays = b""
     if ipc_columns:
@@ -69,10 +73,14 @@ def encode_concatenated(batches: Sequence[Batch]) -> list[memoryview]:
         return encode(concat(batches))
     plain = {name: arrays[0].type.id for name, arrays in arrays_by_name.items()}
     description = pickle.dumps(
-        (list(arrays_by_name), sum(batch.rows for batch in batches), {}, plain)
+        (list(arrays_by_name), sum(batch.rows for batch in batches), {}, plain, {})
     )
     buffers = [[_plain_buffers(array)[0] for array in arrays] for arrays in arrays_by_name.values()]
     return join([description, b"", b"", _COUNT.pack(len(buffers)), *buffers])
+
+
+def _is_users_type(type: pa.DataType) -> bool:
+    return isinstance(type, pa.ExtensionType) and not categories.is_categories(type)
 
 
 def _is_plain(column: Any) -> bool:
@@ -101,7 +109,7 @@ def decode(data: memoryview) -> Batch:
     (count,) = _COUNT.unpack(count_bytes)
     # A user's function may write to the NumPy arrays that it receives.
     writable = [bytearray(part) if part.readonly else part for part in rest[count:]]
-    names, rows, decoded, plain = pickle.loads(description, buffers=writable)
+    names, rows, decoded, plain, extended = pickle.loads(description, buffers=writable)
     buffers = iter(rest)
     for name, type_id in plain.items():
         type = _PLAIN_TYPES[type_id]
@@ -109,6 +117,7 @@ def decode(data: memoryview) -> Batch:
     if schema:
         native = pa.ipc.read_record_batch(pa.py_buffer(arrays), _read_schema(bytes(schema)))
         decoded.update(zip(native.schema.names, native.columns, strict=True))
+        decoded.update((name, decoded[name].view(type)) for name, type in extended.items())
     return Batch({name: decoded[name] for name in names}, rows)
 
 

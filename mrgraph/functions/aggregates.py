@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from mrgraph.data import categories
 from mrgraph.functions.accumulators import numeric
 from mrgraph.functions.accumulators.base import Accumulator
 from mrgraph.functions.accumulators.flat import element_of, kernel_dtype, with_element
@@ -67,6 +68,7 @@ def counts(column: str, type: pa.DataType, garbage: int) -> Accumulator:
 
 
 def sum_type(type: pa.DataType) -> pa.DataType | None:
+    type = categories.value_type(type)
     element, _ = element_of(type)
     if pa.types.is_null(type) or pa.types.is_duration(element):
         return type
@@ -90,6 +92,8 @@ def sums(column: str, type: pa.DataType, garbage: int) -> Accumulator:
 
 def extreme_type(type: pa.DataType) -> pa.DataType | None:
     """The typing rule of `min` and `max`."""
+    if categories.is_categories(type):
+        return type if len(type.values) else None
     working = kernel_type(type)
     is_supported = working in (pa.null(), pa.string(), pa.binary()) or _has_numeric_kernel(working)
     return type if is_supported else None
@@ -103,6 +107,7 @@ def extremes(column: str, type: pa.DataType, garbage: int, *, greatest: bool) ->
 
 def moment_type(type: pa.DataType) -> pa.DataType | None:
     """The typing rule of `mean` and `var`."""
+    type = categories.value_type(type)
     if pa.types.is_null(type):
         return type
     return with_element(type, pa.float64()) if _is_number(decimals_as_floats(type)) else None

@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 
+from mrgraph.data import nested
+from mrgraph.data.decoding import is_encoded
 from mrgraph.functions import values
 from mrgraph.functions.constants import MAX_DIGITS
 from mrgraph.functions.values import Operand, arrow
@@ -15,7 +17,7 @@ def cast_type(column: Operand, type: pa.DataType) -> pa.DataType:
 
 def cast(column: pa.Array, type: pa.DataType) -> pa.Array:
     """Drops the fraction in a cast to integers, and rounds to floats. Any other loss raises."""
-    if pa.types.is_dictionary(type) or type in (pa.string_view(), pa.binary_view()):
+    if nested.contains(type, is_encoded):
         raise TypeError(f"a Table holds no columns of type {type}")
     if column.type == type:
         return column

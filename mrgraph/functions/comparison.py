@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mrgraph.functions import values
+from mrgraph.functions import ordered, times, values
 from mrgraph.functions.constants import MAX_DIGITS, constant
 from mrgraph.functions.values import (
     Mask,
@@ -27,23 +27,28 @@ _EXACT_IN_FLOAT = 2**53
 
 
 def compare_type(name: str, left: Operand, right: Operand) -> pa.DataType:
-    left, right = _coerce(left, right)
-    if values.is_number(left) and values.is_number(right):
+    left, right = _coerce(name, left, right)
+    are_numbers = values.is_number(left) and values.is_number(right)
+    if are_numbers or times.are_comparable(left.type, right.type):
         return pa.bool_()
     return arrow_result_type(name, left, right)
 
 
 def compare(name: str, left: Value, right: Value) -> pa.Array:
     """`name` is the name that both NumPy and Arrow have for the comparison, such as "less"."""
-    left, right = _coerce(left, right)
+    left, right = _coerce(name, left, right)
     if values.is_number(left) and values.is_number(right):
         mask = _compare_numbers(getattr(np, name), to_numpy(left), to_numpy(right))
         return from_numpy(mask, valid_rows(left, right))
+    if left.type != right.type and times.are_comparable(left.type, right.type):
+        return from_numpy(times.compare(getattr(np, name), left, right), valid_rows(left, right))
     return arrow(name, left, right)
 
 
-def _coerce(left: Operand, right: Operand) -> tuple[Operand, Operand]:
+def _coerce(name: str, left: Operand, right: Operand) -> tuple[Operand, Operand]:
     """Gives nulls a type, and converts a number that is compared with a decimal to a decimal."""
+    if name not in ("equal", "not_equal"):
+        left, right = ordered.comparable(left, right)
     left, right = values.coerce_nulls(left, right, pa.int64())
     if values.is_decimal(left) or values.is_decimal(right):
         left, right = _as_decimal_if_exact(left), _as_decimal_if_exact(right)

@@ -3,30 +3,35 @@
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.functions import values
+from mrgraph.data import promotion
+from mrgraph.functions import ordered, times, values
 from mrgraph.functions.constants import MAX_DIGITS
 from mrgraph.functions.values import Mask, Operand, Value, arrow, arrow_result_type, from_numpy
 
 
 def is_null(column: pa.Array) -> pa.Array:
+    if pa.types.is_union(column.type):  # A union's nulls are in its children.
+        return arrow("is_null", column)
     if column.null_count in (0, len(column)):
         return from_numpy(np.full(len(column), column.null_count > 0))
     return from_numpy(~np.asarray(values.valid_rows(column)))
 
 
 def fill_null_type(column: Operand, filler: Operand) -> pa.DataType:
-    return arrow_result_type("coalesce", *_coerce(column, filler))
+    type = arrow_result_type("coalesce", *_coerce(column, filler))
+    return ordered.shared_categories(column, filler) or type
 
 
 def fill_null(column: Value, filler: Value) -> pa.Array:
-    return arrow("coalesce", *_coerce(column, filler))
+    return _with_categories(arrow("coalesce", *_coerce(column, filler)), column, filler)
 
 
 def where_type(condition: Operand, then: Operand, otherwise: Operand) -> pa.DataType:
     values.check_condition(condition.type)
     if values.is_constant(then) and values.is_constant(otherwise):
         then = values.column_of(then.type)
-    return arrow_result_type("if_else", values.column_of(pa.bool_()), *_coerce(then, otherwise))
+    type = arrow_result_type("if_else", values.column_of(pa.bool_()), *_coerce(then, otherwise))
+    return ordered.shared_categories(then, otherwise) or type
 
 
 def where(condition: Value, then: Value, otherwise: Value) -> pa.Array:
@@ -34,7 +39,12 @@ def where(condition: Value, then: Value, otherwise: Value) -> pa.Array:
     chosen = from_numpy(values.true_rows(values.as_array(condition, rows)))
     if values.is_constant(then) and values.is_constant(otherwise):
         then = values.as_array(then, rows)
-    return arrow("if_else", chosen, *_coerce(then, otherwise))
+    return _with_categories(arrow("if_else", chosen, *_coerce(then, otherwise)), then, otherwise)
+
+
+def _with_categories(chosen: pa.Array, left: Value, right: Value) -> pa.Array:
+    type = ordered.shared_categories(left, right)
+    return chosen if type is None else promotion.cast(chosen, type)
 
 
 def rows_of_branches(condition: pa.Array) -> list[Mask]:
@@ -53,6 +63,7 @@ def undecided_rows(deciding_value: bool, left: pa.Array) -> list[Mask]:
 
 def _coerce(left: Operand, right: Operand) -> tuple[Operand, Operand]:
     """Converts two numeric alternatives to one type. Arrow matches other types by itself."""
+    left, right = times.in_one_zone(ordered.as_values(left), ordered.as_values(right))
     left, right = sides = values.coerce_nulls(left, right, pa.null())
     if left.type == right.type or not all(map(values.is_numeric, sides)):
         return sides

@@ -3,7 +3,9 @@
 Values never go through pyarrow's own converters, because those import pandas.
 """
 
+import contextlib
 import datetime
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -15,38 +17,118 @@ from mrgraph.data import columns
 # The precision of a 128-bit decimal.
 MAX_DIGITS = 38
 
-_LITERALS = (bool, int, float, str, bytes, Decimal, datetime.date, datetime.timedelta)
-_TYPE_NAMES = {bool: "bool", int: "int64", float: "float64", str: "string", bytes: "binary"}
+NANOSECONDS_PER_TICK = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+_ARROW_TYPES = {
+    bool: pa.bool_(),
+    int: pa.int64(),
+    float: pa.float64(),
+    str: pa.string(),
+    bytes: pa.binary(),
+    datetime.date: pa.date32(),
+    datetime.datetime: pa.timestamp("us"),
+    datetime.time: pa.time64("us"),
+    datetime.timedelta: pa.duration("us"),
+}
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Ticks:
+    """A constant time that Python's types cannot hold, as a count of its Arrow type's unit."""
+
+    type: pa.DataType
+    count: int
+
+    def __repr__(self) -> str:
+        if not pa.types.is_timestamp(self.type):
+            return f"{self.count} {self.type.unit}"
+        return str(np.datetime64(self.count, self.type.unit)) + "Z" * bool(self.type.tz)
+
+
+_LITERALS = (*_ARROW_TYPES, Decimal, Ticks)
 
 
 def arrow_type(type: Any) -> pa.DataType:
     """Returns the Arrow type for an Arrow, NumPy or Python type, or for a type's name."""
     if isinstance(type, pa.DataType):
         return type
-    name = _TYPE_NAMES.get(type, type)
-    return pa.type_for_alias(name) if isinstance(name, str) else pa.from_numpy_dtype(name)
+    if isinstance(type, str):
+        return pa.type_for_alias(type)
+    if type is Decimal:
+        raise TypeError(
+            "Decimal does not say how many digits a column has: pass a type such as"
+            " pyarrow.decimal128(18, 2), which has 18 digits, 2 of them after the point"
+        )
+    try:
+        return _ARROW_TYPES[type] if type in _ARROW_TYPES else pa.from_numpy_dtype(type)
+    except (TypeError, NotImplementedError):
+        raise TypeError(
+            f"{type!r:.80} is not a column type: pass an Arrow or NumPy type, a name such as"
+            f" 'int32', or one of {', '.join(known.__name__ for known in _ARROW_TYPES)}"
+        ) from None
 
 
 def plain_value(value: Any) -> Any:
-    """Returns a scalar as a plain Python value. Raises if an expression cannot hold it."""
+    """Returns a scalar as a plain Python value or as Ticks. Raises if it cannot be a constant."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, pa.DictionaryScalar | pa.ExtensionScalar) and value.is_valid:
+        return plain_value(value.value)
     if isinstance(value, np.datetime64 | np.timedelta64) and isinstance(value.item(), int):
-        # Python has no type for units finer than a microsecond.
-        coarse = value.astype(f"{value.dtype.char}8[us]")
-        if coarse != value:
-            raise ValueError(f"a constant time must be in whole microseconds, not {value!r}")
-        value = coarse
-    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        value = _from_numpy_time(value)
+    elif isinstance(value, np.generic):
         value = value.item()
     elif isinstance(value, pa.Scalar):
-        value = value.as_py()
+        has_ticks = value.is_valid and hasattr(value.type, "unit")
+        value = _from_ticks(value.type, value.value) if has_ticks else value.as_py()
+    elif isinstance(value, datetime.datetime | datetime.timedelta):
+        value = _from_pandas_time(value)
+    if isinstance(value, datetime.time) and value.tzinfo:
+        raise TypeError(f"a constant time of day cannot have a zone, as {value!r} has")
     if value is None or isinstance(value, _LITERALS):
         return value
     raise TypeError(
         f"an expression cannot hold a {type(value).__name__}: use mr.col(name) for a column, "
         "mr.lit([...]) for a constant vector, and map_batches for a function"
     )
+
+
+def _from_numpy_time(value: Any) -> Any:
+    """Converts a time that is too fine or too far for Python."""
+    unit, is_moment = np.datetime_data(value.dtype)[0], isinstance(value, np.datetime64)
+    if not is_moment and unit in ("Y", "M", "generic"):
+        raise ValueError(f"a constant duration must have a fixed length, unlike {value!r}")
+    unit = unit if unit in ("ms", "us") else "ns" if unit in ("ns", "ps", "fs", "as") else "s"
+    converted = value.astype(f"{value.dtype.char}8[{unit}]")
+    if converted != value:
+        raise ValueError(f"a constant time must be in whole nanoseconds, not {value!r}")
+    type = pa.timestamp(unit) if is_moment else pa.duration(unit)
+    return _from_ticks(type, int(converted.astype(np.int64)))
+
+
+def _from_pandas_time(value: Any) -> Any:
+    """Converts NaT, and a `Timestamp` or `Timedelta` with nanoseconds. Others stay as they are."""
+    if value != value:
+        return None
+    if getattr(value, "nanosecond", 0):
+        return Ticks(pa.timestamp("ns", value.tzinfo and "UTC"), value.value)
+    return Ticks(pa.duration("ns"), value.value) if getattr(value, "nanoseconds", 0) else value
+
+
+def _from_ticks(type: pa.DataType, count: int) -> Any:
+    """Returns a count of the type's unit as a Python value, if one can hold it exactly."""
+    microseconds, rest = divmod(count * NANOSECONDS_PER_TICK[type.unit], 1000)
+    if not rest:
+        with contextlib.suppress(OverflowError):
+            since = microseconds * _MICROSECOND
+            if pa.types.is_duration(type):
+                return since
+            if pa.types.is_time(type):
+                return (_EPOCH + since).time()
+            return (_EPOCH + since).replace(tzinfo=datetime.UTC if type.tz else None)
+    return Ticks(type, count)
 
 
 def constant(value: Any) -> pa.Array:
@@ -70,6 +152,11 @@ def constant(value: Any) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(columns.from_numbers(np.array(value)), len(value))
     if isinstance(value, Decimal):
         return _decimal(value)
+    if isinstance(value, Ticks):
+        return _ticks(value.type, value.count)
+    if isinstance(value, datetime.time):
+        since = datetime.datetime.combine(_EPOCH, value) - _EPOCH
+        return _ticks(pa.time64("us"), since // _MICROSECOND)
     if isinstance(value, datetime.timedelta):
         return _ticks(pa.duration("us"), value // _MICROSECOND)
     if isinstance(value, datetime.datetime):

@@ -42,6 +42,8 @@ class Function(NamedTuple):
     cost: str = "row"
     # Whether plans show it as `x.name(y)` or as `name(x, y)`. Operators are shown as in Python.
     is_method: bool = True
+    # Whether it gets ordered categories as they are. Other functions get their plain values.
+    takes_categories: bool = False
     # For a function that short-circuits: takes the first argument, and returns for each later
     # argument the rows that need it. Other rows must not raise in that argument.
     needed_rows: Callable[[pa.Array], list[Mask]] | None = None

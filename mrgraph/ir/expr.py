@@ -71,6 +71,7 @@ def _comparison(symbol: str, name: str, **traits: Any) -> Callable[[Expr, Any], 
         return call(symbol, left, right)
 
     rule, kernel = partial(comparison.compare_type, name), partial(comparison.compare, name)
+    traits["takes_categories"] = symbol not in ("==", "!=")
     function = Function(symbol, rule, Nulls.PROPAGATE, kernel, can_raise=False, **traits)
     return _defines(function)(method)
 
@@ -117,7 +118,13 @@ class Expr:
     )
 
     @_defines(
-        Function("fill_null", conditional.fill_null_type, Nulls.CUSTOM, conditional.fill_null)
+        Function(
+            "fill_null",
+            conditional.fill_null_type,
+            Nulls.CUSTOM,
+            conditional.fill_null,
+            takes_categories=True,
+        )
     )
     def fill_null(self, value: Any) -> Expr:
         """Replaces missing values by `value`."""
@@ -204,6 +211,7 @@ class StringFunctions(_Namespace):
         Nulls.CUSTOM,
         conditional.where,
         is_method=False,
+        takes_categories=True,
         needed_rows=conditional.rows_of_branches,
     )
 )
@@ -242,7 +250,7 @@ class Col(Expr):
 
 @frozen
 class Lit(Expr):
-    """A constant of a plain Python type, or a tuple of numbers for a vector."""
+    """A constant of a plain Python type, `Ticks`, or a tuple of numbers for a vector."""
 
     value: Any
 

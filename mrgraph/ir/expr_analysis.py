@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from mrgraph.functions import values
+from mrgraph.functions import ordered, values
 from mrgraph.functions.constants import constant
 from mrgraph.functions.values import Operand
 from mrgraph.ir.expr import Call, Col, Expr, Lit, call
@@ -43,7 +43,9 @@ def call_type(call: Call, arguments: Sequence[Operand]) -> pa.DataType:
 def invoke(function: Callable[..., T], call: Call, arguments: Sequence[Operand]) -> T:
     """Runs a call's typing rule or kernel. Its errors become built-in ones that name the call."""
     try:
-        return function(*arguments, *call.options)
+        if call.definition.takes_categories:
+            return function(*arguments, *call.options)
+        return function(*map(ordered.as_values, arguments), *call.options)
     except (TypeError, NotImplementedError) as error:
         types = " and ".join(str(argument.type) for argument in arguments)
         reason = "these types are not supported" if isinstance(error, pa.ArrowException) else error

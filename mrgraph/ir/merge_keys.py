@@ -7,12 +7,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from mrgraph.data.keys import check_key_type
+from mrgraph.functions.constants import NANOSECONDS_PER_TICK, Ticks
+
 SECONDS_PER_DAY = 86_400
 TEMPORAL_FAMILIES = ("date", "time", "timestamp", "instant", "duration")
 
 
 def check_comparable(left: pa.Field, right: pa.Field) -> None:
     """Raises TypeError unless the two key columns can be compared. A null type fits any other."""
+    for field in (left, right):
+        check_key_type(field, "merge")
     families = {family(field.type) for field in (left, right)} - {"null"}
     if len(families) > 1:
         raise TypeError(
@@ -26,8 +31,6 @@ def family(type: pa.DataType) -> Hashable:
     types = pa.types
     if isinstance(type, pa.BaseExtensionType):
         return family(type.storage_type)
-    if types.is_union(type) or types.is_map(type) or types.is_interval(type):
-        raise TypeError(f"merge: a column of type {type} cannot be a key")
     if types.is_integer(type) or types.is_floating(type) or types.is_decimal(type):
         return "number"
     if types.is_timestamp(type):
@@ -44,9 +47,11 @@ def band_distance(within: Any, name: str, type: pa.DataType) -> Fraction:
     A float is read as the decimal that it prints as, so 0.3 is exactly three tenths. For a date
     key, a plain number means days. Raises TypeError if `within` does not suit the key's type.
     """
-    kind, is_timedelta = family(type), isinstance(within, timedelta)
+    kind, is_timedelta = family(type), isinstance(within, timedelta | Ticks)
     if kind == "number" and not is_timedelta:
         return Fraction(str(within))
+    if kind in TEMPORAL_FAMILIES and isinstance(within, Ticks):
+        return Fraction(within.count * NANOSECONDS_PER_TICK[within.type.unit], 10**9)
     if kind in TEMPORAL_FAMILIES and is_timedelta:
         return Fraction(within // timedelta(microseconds=1), 10**6)
     if kind == "date":

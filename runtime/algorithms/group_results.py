@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from mrgraph.data import tables
 from mrgraph.data.batch import Batch
+from mrgraph.data.tracked import TrackedArray
 
 _NUMPY_SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
 _NUMBER_TYPES = _NUMPY_SCALAR_TYPES | {bool, int, float, type(None)}
@@ -76,6 +77,12 @@ class GroupResults:
                 signature.append((len(parts), value.dtype.str, value.shape[1:]))
                 parts.append(value.copy())
                 nbytes += _BYTES_PER_ARRAY + value.nbytes
+            elif value_type is TrackedArray and value.ndim:
+                signature.append(
+                    (len(parts), value.dtype.str, value.shape[1:], value.source, value.is_written)
+                )
+                parts.append(value.copy())
+                nbytes += _BYTES_PER_ARRAY + value.nbytes
             elif value_type in _TEXT_TYPES:
                 parts.append((value,))
                 nbytes += _BYTES_PER_VALUE + len(value)
@@ -112,7 +119,7 @@ class GroupResults:
 
 def _concat_column(parts: tuple[Any, ...]) -> Any:
     """Concatenates the parts of one column into a NumPy array if possible, or else a list."""
-    if type(parts[0]) is np.ndarray:
+    if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
     values = list(chain.from_iterable(parts))
     value_types = set(map(type, values))

@@ -12,9 +12,9 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from mrgraph.data import columns, keys
+from mrgraph.data import categories, columns, keys
 from mrgraph.data.batch import Batch
-from mrgraph.data.columns import Rows
+from mrgraph.data.columns import Column, Rows
 
 # A function that locates rows among sorted bounds. For each row it returns the number of bounds
 # that sort before the row, and the number that sort before it or equal it, as `bisect_left` and
@@ -35,18 +35,31 @@ class Order(Protocol):
 
 
 class CanonicalOrder:
-    """The order of the canonical key encoding, over (column, descending) pairs."""
+    """The order of the canonical key encoding, over (column, descending) pairs.
 
-    def __init__(self, by: Sequence[tuple[str, bool]]) -> None:
+    Ordered categories follow their own order. A join, whose sides may have different categories,
+    passes `by_value=True` to compare their plain values instead.
+    """
+
+    def __init__(self, by: Sequence[tuple[str, bool]], *, by_value: bool = False) -> None:
         self.names: Sequence[str] = [name for name, _ in by]
         self._descending = [descending for _, descending in by]
+        self._by_value = by_value
 
     def argsort(self, batch: Batch) -> Rows:
-        return keys.sort_order([batch[name] for name in self.names], self._descending)
+        return keys.sort_order(self._keys(batch), self._descending)
 
     def search(self, bounds: Batch) -> Search:
-        encoded = columns.to_list(keys.encode([bounds[n] for n in self.names], self._descending))
-        return lambda batch: keys.search(encoded, [batch[n] for n in self.names], self._descending)
+        encoded = columns.to_list(keys.encode(self._keys(bounds), self._descending))
+        return lambda batch: keys.search(encoded, self._keys(batch), self._descending)
+
+    def _keys(self, batch: Batch) -> list[Column]:
+        return [self._key(name, batch[name]) for name in self.names]
+
+    def _key(self, name: str, column: Column) -> Column:
+        if self._by_value or isinstance(column, list):
+            return column
+        return categories.to_positions(column, f"column {name!r}")
 
 
 class PythonOrder:

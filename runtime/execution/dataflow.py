@@ -22,6 +22,7 @@ from mrgraph.lowering.physical.schedule import streaming_ports
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.execution.measures import OperatorMeasure
 from mrgraph.runtime.execution.registry import OPERATORS
+from mrgraph.runtime.execution.type_requests import TypeRequests
 from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.errors import with_origin
 from mrgraph.runtime.operators.exchange import Exchange
@@ -119,6 +120,7 @@ class Dataflow:
         """Stores `between_batches`, a callback that runs between any two batches."""
         self.tasks: dict[Op, Task] = {}
         self._tasks_by_number: list[Task] = []
+        self._type_requests = TypeRequests(env)
         self._plan, self._env, self._between_batches = plan, env, between_batches
 
     def build(self) -> None:
@@ -138,7 +140,7 @@ class Dataflow:
         """
         if op in self._plan.pulled:
             return
-        task = self.tasks[op]
+        task, self._type_requests.channel = self.tasks[op], channel
         stack = [(task, self._remaining_output(task))]
         while stack:
             producer, batches = stack[-1]
@@ -157,12 +159,25 @@ class Dataflow:
                 stack += [(c, c.push(port, batch)) for c, port in reversed(producer.consumers)]
             del batch  # A large batch must be gone before the next one is made.
             self._between_batches()
+        self._end_inferring(task)
         if not isinstance(task.operator, Exchange):
             task.operator.close()
+
+    def _end_inferring(self, finished: Task) -> None:
+        """Lets other ranks learn the types of a task and its pulled sources that stopped early."""
+        stack = [finished]
+        while stack:
+            task = stack.pop()
+            for index, types in enumerate(task.operator.inferred_types):
+                self._type_requests.end((task.number, index), types)
+            stack += [source for source in task.sources if source.op in self._plan.pulled]
 
     def deliver(self, source: int, tag: int, payload: memoryview) -> None:
         """Decodes a frame from rank `source`, and passes it to the exchange numbered `tag`."""
         task = self._tasks_by_number[tag]
+        if task.operator.inferred_types:
+            self._type_requests.deliver(source, tag, payload)
+            return
         (batch,) = task.call(lambda: [wire.decode(payload)])
         self._receive(task, source, batch)
 
@@ -226,6 +241,9 @@ class Dataflow:
             elif source.op in self._plan.pulled:
                 for batch in self._pull_from(source, None):
                     yield from task.push(port, batch)
+        for index, types in enumerate(task.operator.inferred_types):
+            self._type_requests.complete((task.number, index), types)
+            yield from task.call(task.operator.release_inferred, index)
         yield from task.call(task.operator.finish)
 
     def _pull_from(self, source: Task, puller: Task | None) -> Generator[Batch, None, None]:

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from mrgraph.data.batch import Batch
 from mrgraph.ir.node import Origin
 from mrgraph.lowering.physical.op import Op
+from mrgraph.runtime.algorithms.inferred_types import InferredTypes
 from mrgraph.runtime.environment import Environment
 
 OpT = TypeVar("OpT", bound=Op)
@@ -32,6 +33,9 @@ class Operator(Generic[OpT]):
         # The columns that users' functions returned, keyed by the step that called the function and
         # its origin. The run fails if they differ between ranks.
         self.schemas: dict[tuple[int, Origin], Any] = {}
+        # One entry for each step that infers its column types, in order. When the input has ended,
+        # each in turn learns what the other ranks know, and gets a call of `release_inferred`.
+        self.inferred_types: list[InferredTypes] = []
         # An operator sets this when it wants no more input. Its sources then stop early if they
         # can.
         self.needs_no_input = False
@@ -50,6 +54,10 @@ class Operator(Generic[OpT]):
     def pull(self, batches: Iterator[Batch]) -> Iterable[Batch]:
         """Takes all input as an iterator, and yields all output. Used if `op.pulls` is true."""
         raise NotImplementedError
+
+    def release_inferred(self, index: int) -> Iterable[Batch]:
+        """Yields the output that has waited for the types of `inferred_types[index]`."""
+        return self.inferred_types[index].release()
 
     def finish(self) -> Iterable[Batch]:
         """Yields the remaining output once all input has arrived. A source yields its data here."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from mrgraph.data import columns, tables
+from mrgraph.data import columns, tables, tracked
 from mrgraph.data.batch import KEY, VALUE, Batch
 from mrgraph.lowering.rules import group as physical
 from mrgraph.runtime.algorithms.batch_sizer import MAX_BATCH_SECONDS, BatchSizer
@@ -73,8 +73,9 @@ class ReduceTable(_Grouping[physical.ReduceTable]):
         results = GroupResults(schema, self.env.batch_bytes)
         deadline = perf_counter() + MAX_BATCH_SECONDS
         for groups in self._groups(self.op.by):
+            is_tracked = self.op.format == "numpy" and tracked.any_in(groups.sides[0].rows)
             for group in self._user_batches(groups.sides[0]):
-                results.add(fn(group))
+                results.add(tracked.call(fn, group, self.op.by) if is_tracked else fn(group))
                 if results.is_full or perf_counter() > deadline:
                     yield from results.drain()
                     deadline = perf_counter() + MAX_BATCH_SECONDS
@@ -90,7 +91,7 @@ class ReduceTable(_Grouping[physical.ReduceTable]):
         """
         rows, row_ranges = side.rows, pairwise(side.bounds)
         if self.op.format == "arrow":
-            all_rows = rows.to_arrow()
+            all_rows = tables.to_arrow(rows)
             return (all_rows.slice(start, stop - start) for start, stop in row_ranges)
         if any(map(_is_boolean_with_nulls, rows.columns.values())):
             return (tables.to_user(rows.slice(*row_range), "numpy") for row_range in row_ranges)

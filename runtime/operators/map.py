@@ -7,13 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from mrgraph._kernels.text import split_words
-from mrgraph.data import columns, rows, tables
+from mrgraph.data import columns, rows, tables, tracked
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
 from mrgraph.ir import map as logical
 from mrgraph.ir.expr import Col
 from mrgraph.lowering.rules import map as physical
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
 from mrgraph.runtime.algorithms.evaluation import evaluate, filtered
+from mrgraph.runtime.algorithms.inferred_types import InferredTypes
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.errors import with_origin
@@ -29,10 +30,23 @@ class Map(Operator[physical.Map]):
 
     def __init__(self, op: physical.Map, env: Environment) -> None:
         super().__init__(op, env)
+        # The positions of the steps that `inferred_types` belong to.
+        self._inferring_steps = [
+            index
+            for index, step in enumerate(op.steps)
+            if isinstance(step, logical.ApplyBatches) and step.schema is None
+        ]
+        self.inferred_types = [InferredTypes(env.budget) for _ in self._inferring_steps]
         self._transforms = [self._compile(index, step) for index, step in enumerate(op.steps)]
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         return self._run(0, batch)
+
+    def release_inferred(self, index: int) -> Iterator[Batch]:
+        position, types = self._inferring_steps[index], self.inferred_types[index]
+        for batch in types.release():
+            self.schemas[position, self.op.steps[position].origin] = types.schema
+            yield from self._run(position + 1, batch)
 
     def finish(self) -> Iterator[Batch]:
         """Passes an empty batch on from each step that declares a schema.
@@ -45,6 +59,8 @@ class Map(Operator[physical.Map]):
 
     def close(self) -> None:
         self._transforms.clear()
+        for types in self.inferred_types:
+            types.close()
 
     def _run(self, index: int, batch: Batch) -> Iterator[Batch]:
         """Applies the steps from `index` on, and tags an error with the origin of its step."""
@@ -112,20 +128,30 @@ class Map(Operator[physical.Map]):
 
     def _apply_batches(
         self, index: int, step: logical.ApplyBatches, batch: Batch
-    ) -> Iterable[Batch]:
+    ) -> Iterator[Batch]:
         """Calls a user's function on a batch, and checks that its columns match earlier results.
 
         The function never gets an empty batch, and the types of an empty result are ignored.
         """
         if not batch.rows:
-            return ()
-        output = tables.from_user(step.fn(tables.to_user(batch, step.format)), step.schema)
+            return
+        given = tables.to_user(batch, step.format)
+        is_numpy = step.format == "numpy"
+        result = tracked.call(step.fn, given) if is_numpy else step.fn(given)
+        output = tables.from_user(result, step.schema)
         if not output.rows:
-            return ()
-        if step.schema is None:
-            schema = output.schema
-            tables.check_same_columns(self.schemas.setdefault((index, step.origin), schema), schema)
-        return output.pieces(8 * self.env.batch_bytes)
+            return
+        pieces = output.pieces(8 * self.env.batch_bytes)
+        unchanged = list(output.columns) if result is given else tracked.names_in(result)
+        del given, result  # These are freed before the output goes downstream.
+        if step.schema is not None:
+            yield from pieces
+            return
+        types = self.inferred_types[self._inferring_steps.index(index)]
+        for piece in pieces:
+            for ready in types.add(piece, unchanged):
+                self.schemas[index, step.origin] = types.schema
+                yield ready
 
 
 class MapPartitions(Operator[physical.MapPartitions]):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrgraph.data import columns
+from mrgraph.data import categories, columns
 from mrgraph.data.batch import Batch
 from mrgraph.ir.merge import LEFT, RIGHT, SIDES
 from mrgraph.lowering.cost.grid import Load, choose_grid
@@ -122,7 +122,9 @@ class Join(Operator[physical.Join]):
         if self._build_side:
             yield from self._build_side.emit_by_match()
         elif op.method == "sort":
-            yield from sort_merge_join(local, [self._sorted(side) for side in SIDES])
+            yield from self._in_table_order(
+                sort_merge_join(local, [self._sorted(side) for side in SIDES])
+            )
         else:
             yield from local.join(self._spools)
         yield from local.spec.empty_output()
@@ -132,12 +134,32 @@ class Join(Operator[physical.Join]):
         if (
             self.op.in_order[side]
             and self.op.order_broken_by[side] not in self.env.broke_partitioning
+            and not self._has_category_keys(side)
         ):
             return self._spools[side].drain()
         if self.env.rank == 0:
             self.counts["sorts"] += 1
-        order = CanonicalOrder([(name, False) for name in self.op.merge.keys[side]])
+        order = CanonicalOrder([(name, False) for name in self.op.merge.keys[side]], by_value=True)
         return sorted_batches(self._spools[side], order, self.env.budget)
+
+    def _has_category_keys(self, side: int) -> bool:
+        """Returns whether a Table's order on these keys differs from the order of their values."""
+        spec = self._local_join().spec
+        names = spec.merge.keys[side] if spec.merge.tabular else ()
+        return any(categories.are_in(spec.schemas[side].field(name).type) for name in names)
+
+    def _in_table_order(self, joined: Iterator[Batch]) -> Iterator[Batch]:
+        """Sorts the output again if the plan counts on an order that ordered categories change."""
+        if not (self.op.layout.order and self._has_category_keys(LEFT)):
+            return joined
+        spool = Spool(self.env.budget)
+        for batch in joined:
+            spool.add(batch)
+        # Categories of unknown order cannot be sorted by, so nothing counts on their order.
+        keys = self._local_join().spec.schemas[LEFT].field
+        is_known = not any(categories.lacks_order(keys(n).type) for n in self.op.merge.keys[LEFT])
+        order = CanonicalOrder(self.op.layout.order, by_value=not is_known)
+        return sorted_batches(spool, order, self.env.budget)
 
     def close(self) -> None:
         self._local = self._build_side = None

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from mrgraph.data import tables
 from mrgraph.data.batch import Batch
 from mrgraph.lowering.rules import sources as physical
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
+from mrgraph.runtime.algorithms.inferred_types import InferredTypes
+from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io.sources.memory import table_batches
 from mrgraph.runtime.operators.base import Operator
 
@@ -19,8 +22,12 @@ class FromLocal(Operator[physical.FromLocal]):
 class FromLocalTable(Operator[physical.FromLocalTable]):
     """Yields this rank's rows, and records their schema so that the ranks can compare it."""
 
+    def __init__(self, op: physical.FromLocalTable, env: Environment) -> None:
+        super().__init__(op, env)
+        schema = tables.from_user({name: array[:0] for name, array in op.arrays.items()}).schema
+        self.inferred_types.append(InferredTypes(env.budget, schema))
+
     def finish(self) -> Iterator[Batch]:
+        schema = self.schemas[0, self.op.origin] = self.inferred_types[0].schema
         for batch in table_batches(self.op.arrays, None, self.env.batch_bytes):
-            if not self.schemas:
-                self.schemas[0, self.op.origin] = batch.schema
-            yield batch
+            yield tables.conform(batch, schema)

@@ -17,7 +17,7 @@ class PeerFailed(BaseException):
 
 
 class Channel(Protocol):
-    """The sequence of rounds of one superstep. Every method may run a round, which is collective.
+    """The sequence of rounds of one superstep. A method may run a round, which is collective.
 
     Frames from one source arrive whole and in order, during any of these calls. Every rank ends by
     calling `drain` or `Transport.fail`, or by getting `PeerFailed`. An exception from `deliver` is
@@ -36,6 +36,12 @@ class Channel(Protocol):
 
         The pieces are flat byte views. They are copied later, so the caller must not change them.
         """
+
+    def queue(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
+        """Queues a small frame, and runs no round. It may be called while a frame is delivered."""
+
+    def flush(self) -> None:
+        """Joins a round at once."""
 
     def poll(self) -> None:
         """Joins a round if the polling interval has passed. It is cheap enough for every batch."""

@@ -52,6 +52,12 @@ class MpiChannel:
         if self._outbox.total >= self._flush_threshold:
             self._flush(has_more=True, is_full=True)
 
+    def queue(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
+        self._outbox.add(ranks, tag, pieces)
+
+    def flush(self) -> None:
+        self._flush(has_more=True, is_full=False)
+
     def poll(self) -> None:
         if time.monotonic() >= self._next_poll:
             self._flush(has_more=True, is_full=False)

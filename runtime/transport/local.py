@@ -17,7 +17,8 @@ class _LocalChannel:
     def poll(self) -> None:
         pass
 
-    drain = poll
+    queue = send
+    drain = flush = poll
 
 
 class LocalTransport:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from mrgraph.data import categories
 from mrgraph.data.columns import Column
 from mrgraph.functions.accumulators.base import Accumulator, RowGroups
 from mrgraph.functions.values import converted
@@ -57,19 +58,26 @@ class Deferred(Accumulator):
         if not self._inner:
             return [pa.nulls(stop - start)]
         first, *others = self._inner.states(start, stop)
-        return [converted(first, self._type), *others]
+        return [self._as_result(first), *others]
 
     def results(self, start: int, stop: int) -> Column:
         if not self._inner:
             return pa.nulls(stop - start)
-        return converted(self._inner.results(start, stop), self._type)
+        return self._as_result(self._inner.results(start, stop))
+
+    def _as_result(self, working: pa.Array) -> pa.Array:
+        if categories.is_categories(self._type):
+            return self._type.wrap_array(self._type.values.take(working))
+        return converted(working, self._type)
 
     def _prepare(self, values: pa.Array) -> tuple[pa.Array, Accumulator]:
         """Returns the values in the working type, and the accumulator that takes them."""
-        working_type = self._working_type(values.type)
         if not self._inner:
-            self._type, self._inner = (
-                self._result_type(values.type),
-                self._make_accumulator(working_type),
-            )
+            self._type = self._result_type(values.type)
+        # An aggregate whose result is a category works on the categories' positions.
+        if categories.is_categories(self._type):
+            values = categories.to_positions(values, "the column")
+        values = categories.to_values(values)
+        working_type = self._working_type(values.type)
+        self._inner = self._inner or self._make_accumulator(working_type)
         return converted(values, working_type), self._inner

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mrgraph.data import columns
+from mrgraph.data import columns, nested
 from mrgraph.ir.merge_keys import SECONDS_PER_DAY, TEMPORAL_FAMILIES, band_distance, family
 from mrgraph.runtime.algorithms.joining.masks import Mask, null_rows
 
@@ -27,7 +27,8 @@ class Band:
 
     def __init__(self, within: Any, left: pa.Field, right: pa.Field) -> None:
         self._name = left.name
-        types = [field.type for field in (left, right) if not pa.types.is_null(field.type)]
+        types = [nested.storage(pa.nulls(0, field.type)).type for field in (left, right)]
+        types = [type for type in types if not pa.types.is_null(type)]
         self._is_float = any(map(pa.types.is_floating, types))
         self._is_unsigned = all(type == pa.uint64() for type in types)
         # The number of ticks in 1 for numeric keys, or in one second for temporal keys.
@@ -48,6 +49,7 @@ class Band:
         """Returns the values on the common scale, and a mask of the rows that cannot match."""
         if array.null_count == len(array):
             return np.zeros(len(array), np.int64), np.ones(len(array), bool)
+        array = nested.storage(array)
         unmatchable = null_rows([array])
         if self._is_float:
             values = _as_floats(array)

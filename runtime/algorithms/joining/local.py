@@ -140,7 +140,9 @@ class LocalJoin:
         return partitions.split(spool, count, part_of, self.budget)
 
     def _sorted(self, side: int, spool: Spool) -> Iterator[Batch]:
-        order = CanonicalOrder([(name, False) for name in self.spec.merge.keys[side]])
+        order = CanonicalOrder(
+            [(name, False) for name in self.spec.merge.keys[side]], by_value=True
+        )
         return sorted_batches(spool, order, self.budget)
 
     def _join_in_blocks(self, side: int, batches: Sequence[Iterable[Batch]]) -> Iterator[Batch]:

@@ -1,0 +1,86 @@
+"""Converts between a Table's columns and Python values, without losing any part of a time.
+
+Python's times end at microseconds. Arrow gives pandas' `Timestamp` and `Timedelta` for nanoseconds
+if pandas is installed, but would read them back as microseconds.
+"""
+
+import builtins
+import datetime
+import sys
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from mrgraph.data import categories, columns, nested
+
+
+def to_values(name: str, column: columns.Column) -> list[Any]:
+    """Returns a column's values. Raises ValueError if Python cannot hold one of them."""
+    if isinstance(column, list):
+        return column
+    try:
+        check_times_of_day(column)
+        return columns.to_list(column)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(
+            f"column {name!r} is {column.type}, and Python cannot hold one of its values ({error}):"
+            " cast it to another type, such as int or str"
+        ) from None
+
+
+def check_times_of_day(column: pa.Array) -> None:
+    """Raises ValueError for a time of day with nanoseconds, which Arrow would drop in silence."""
+    for times in nested.find(column, _is_time_in_nanoseconds):
+        times.cast(pa.time64("us"))
+
+
+def _is_time_in_nanoseconds(type: pa.DataType) -> bool:
+    return isinstance(type, pa.Time64Type) and type.unit == "ns"
+
+
+def from_values(values: list[Any], type: pa.DataType | None) -> pa.Array:
+    """Converts values to an array. Its type is inferred, unless the values are read as `type`."""
+    classes = set(map(builtins.type, values))
+    if (pandas := sys.modules.get("pandas")) and builtins.type(pandas.NaT) in classes:
+        values = [None if value is pandas.NaT else value for value in values]
+    # Given an integer type, `pa.array` would truncate 2.5 to 2. The caller's cast raises instead.
+    if type is None or (pa.types.is_integer(type) and float in classes):
+        array = pa.array(values)
+        exact = _exact_type(array.type, values)
+        return array if exact == array.type else pa.array(values, exact)
+    if getattr(type, "unit", "ns") != "ns" and (fine := next(filter(_nanoseconds, values), None)):
+        raise ValueError(f"{fine!r} has nanoseconds, which {type} cannot hold")
+    return pa.array(values, categories.value_type(type))
+
+
+def _nanoseconds(value: Any) -> int:
+    """Returns the part of a pandas `Timestamp` or `Timedelta` that is below a microsecond."""
+    return int(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))
+
+
+def _exact_type(inferred: pa.DataType, values: list[Any]) -> pa.DataType:
+    """Corrects the times within a type that Arrow has inferred, as it does from the first value."""
+    if not nested.contains(inferred, pa.types.is_temporal):
+        return inferred
+    values = [value for value in values if value is not None and not isinstance(value, pa.Scalar)]
+    if pa.types.is_struct(inferred):
+        types = [_exact_type(f.type, [value.get(f.name) for value in values]) for f in inferred]
+        return nested.with_field_types(inferred, types)
+    if pa.types.is_list(inferred):
+        return pa.list_(_exact_type(inferred.value_type, list(chain.from_iterable(values))))
+    kinds = {_kind(value) for value in values if isinstance(value, datetime.date)}
+    if len(kinds) > 1:
+        raise TypeError(f"the values mix {' and '.join(sorted(kinds))}")
+    if any(getattr(value, "unit", None) == "ns" for value in values):
+        if pa.types.is_timestamp(inferred):
+            return pa.timestamp("ns", inferred.tz)
+        if pa.types.is_duration(inferred):
+            return pa.duration("ns")
+    return inferred
+
+
+def _kind(value: datetime.date) -> str:
+    if not isinstance(value, datetime.datetime):
+        return "dates"
+    return "times without a zone" if value.tzinfo is None else "times with a zone"

@@ -1,0 +1,69 @@
+"""Keeps the column types of a stream the same, where each batch's types follow from its values."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+
+import pyarrow as pa
+
+from mrgraph.data import tables
+from mrgraph.data.batch import Batch
+from mrgraph.data.promotion import has_null_type
+from mrgraph.runtime.memory.budget import Budget, Spool
+
+
+class InferredTypes:
+    """The types that one step's batches have shown on this rank.
+
+    A column that has had only nulls has Arrow's null type. Batches wait in a spool until a later
+    one shows the real type, or until the input has ended and the other ranks have been asked.
+    """
+
+    def __init__(self, budget: Budget, schema: pa.Schema | None = None) -> None:
+        self.schema = schema
+        # Once a batch has been passed on, the types cannot change.
+        self.is_fixed = False
+        self._waiting = Spool(budget)
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether another rank may know a type that this one does not."""
+        return self._lacks_types(())
+
+    def _lacks_types(self, unchanged: Collection[str]) -> bool:
+        if self.is_fixed or self.schema is None:
+            return False
+        return any(has_null_type(f.type) and f.name not in unchanged for f in self.schema)
+
+    def add(self, batch: Batch, unchanged: Collection[str]) -> Iterator[Batch]:
+        """Takes a batch, and yields those that are ready. Raises if its types are different.
+
+        The columns in `unchanged` have the types of the step's input, so they need not wait.
+        """
+        schema = batch.schema
+        if self.is_fixed and schema == self.schema:
+            yield batch
+            return
+        merged = schema if self.schema is None else tables.filled_schema(self.schema, schema)
+        if self.is_fixed:
+            tables.check_same_columns(self.schema, merged)
+        self.schema = merged
+        if self._lacks_types(unchanged):
+            self._waiting.add(batch)
+        else:
+            yield from self.release()
+            yield tables.conform(batch, merged)
+
+    def learn(self, schema: pa.Schema | None) -> None:
+        """Takes the types of another rank. The verdict reports any conflict with them."""
+        if schema is not None and self.is_incomplete:
+            with contextlib.suppress(TypeError):
+                self.schema = tables.filled_schema(self.schema, schema)
+
+    def release(self) -> Iterator[Batch]:
+        """Fixes the types as they are, and yields the batches that have waited."""
+        self.is_fixed = self.schema is not None
+        for batch in self._waiting.drain():
+            yield tables.conform(batch, self.schema)
+
+    def close(self) -> None:
+        self._waiting.clear()
