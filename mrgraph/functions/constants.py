@@ -25,6 +25,7 @@ _ARROW_TYPES = {
     float: pa.float64(),
     str: pa.string(),
     bytes: pa.binary(),
+    Decimal: pa.decimal128(MAX_DIGITS, 18),  # Spark makes the same choice.
     datetime.date: pa.date32(),
     datetime.datetime: pa.timestamp("us"),
     datetime.time: pa.time64("us"),
@@ -47,7 +48,7 @@ class Ticks:
         return str(np.datetime64(self.count, self.type.unit)) + "Z" * bool(self.type.tz)
 
 
-_LITERALS = (*_ARROW_TYPES, Decimal, Ticks)
+_LITERALS = (*_ARROW_TYPES, Ticks)
 
 
 def arrow_type(type: Any) -> pa.DataType:
@@ -56,11 +57,6 @@ def arrow_type(type: Any) -> pa.DataType:
         return type
     if isinstance(type, str):
         return pa.type_for_alias(type)
-    if type is Decimal:
-        raise TypeError(
-            "Decimal does not say how many digits a column has: pass a type such as"
-            " pyarrow.decimal128(18, 2), which has 18 digits, 2 of them after the point"
-        )
     try:
         return _ARROW_TYPES[type] if type in _ARROW_TYPES else pa.from_numpy_dtype(type)
     except (TypeError, NotImplementedError):

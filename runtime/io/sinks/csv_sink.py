@@ -10,6 +10,7 @@ import re
 import pyarrow as pa
 
 from mrgraph._kernels import lines as kernel
+from mrgraph.data import nested
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import pack
 from mrgraph.errors import Message, Option
@@ -21,6 +22,7 @@ _KERNEL_TYPES = (pa.string(), pa.float64(), pa.float32(), pa.bool_(), pa.null())
 
 def _cast_for_kernel(name: str, column: pa.Array) -> pa.Array:
     """Returns the column, cast if necessary to a type that the kernel can format."""
+    column = nested.storage(column)
     if column.type in _KERNEL_TYPES or pa.types.is_integer(column.type):
         return column
     try:
@@ -33,7 +35,7 @@ def _cast_for_kernel(name: str, column: pa.Array) -> pa.Array:
 
 def _is_text(column: pa.Array) -> bool:
     """Returns whether the column may be read back as text, in which `""` is not a null."""
-    type, types = column.type, pa.types
+    type, types = nested.storage(column).type, pa.types
     is_number = types.is_integer(type) or types.is_floating(type) or types.is_decimal(type)
     return not (is_number or types.is_boolean(type) or types.is_temporal(type))
 

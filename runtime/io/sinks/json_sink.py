@@ -41,6 +41,16 @@ def _to_json_value(value: Any) -> Any:
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_to_json_value).encode
 
 
+def _blame_field(records: list[Any]) -> None:
+    """Raises a TypeError that names the first field that JSON cannot represent, if there is one."""
+    for record in records:
+        for name, value in record.items() if isinstance(record, dict) else ():
+            try:
+                _encode(value)
+            except TypeError as error:
+                raise TypeError(f"field {name!r} ({type(value).__name__}): {error}") from None
+
+
 class JsonSink(Sink):
     """Writes each record as JSON. The kernel formats simple columns, and `json` the rest."""
 
@@ -53,6 +63,11 @@ class JsonSink(Sink):
             self.file.write(kernel.join(columns, kernel.Style.json, ",")[0].data)
             return
         records = [r._asdict() if hasattr(r, "_fields") else r for r in batch.records()]
-        lines = map(_encode, _with_named_tuples_as_dicts(records))
+        records = _with_named_tuples_as_dicts(records)
+        try:
+            lines = list(map(_encode, records))
+        except TypeError:
+            _blame_field(records)
+            raise
         # UTF-8 cannot encode a lone surrogate. Python's backslash escape for one is valid JSON.
         self.file.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))

@@ -6,10 +6,12 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mrgraph.data import tables
 from mrgraph.data.batch import Batch
 from mrgraph.ir.write import Sink
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.io import parquet_types
 from mrgraph.runtime.memory.budget import MemoryReservation
 
 _MAX_GROUP_ROWS = 1 << 18
@@ -21,6 +23,14 @@ _MIN_GROUP_OVERHEADS = 2
 _MAX_DICTIONARY_BYTES = 1 << 17
 
 
+def _can_hold(schema: pa.Schema) -> bool:
+    try:
+        pq.ParquetWriter(pa.MockOutputStream(), schema).close()
+    except pa.ArrowNotImplementedError:
+        return False
+    return True
+
+
 class ParquetSink(Sink):
     """Buffers batches under a memory reservation, and writes them one row group at a time."""
 
@@ -28,10 +38,12 @@ class ParquetSink(Sink):
 
     def check_schema(self, schema: pa.Schema) -> None:
         """Raises TypeError if Parquet cannot hold a column's type."""
-        try:
-            pq.ParquetWriter(pa.MockOutputStream(), schema).close()
-        except pa.ArrowNotImplementedError as error:
-            raise TypeError(f"to_parquet: {error}") from None
+        stored = tables.user_schema(schema)
+        if not _can_hold(stored):
+            field = next(field for field in stored if not _can_hold(pa.schema([field])))
+            raise TypeError(
+                f"to_parquet: column {field.name!r} is {field.type}, which Parquet cannot hold"
+            )
 
     def seconds_per_byte(self, machine: Machine) -> float:
         return machine.write_parquet
@@ -44,7 +56,9 @@ class ParquetSink(Sink):
         self._reservation = MemoryReservation(env.budget)
 
     def write(self, batch: Batch) -> None:
-        self._buffered.append(batch.to_arrow())
+        if not self._writer:
+            self._open_writer(batch.schema)
+        self._buffered.append(tables.to_arrow(batch))
         self._buffered_rows += batch.rows
         self._reservation.resize(self._reservation.size + batch.nbytes + batch.overhead)
         # The footer describes every column of every row group, so wide groups must not be short.
@@ -53,13 +67,23 @@ class ParquetSink(Sink):
         if self._buffered_rows >= _MAX_GROUP_ROWS or self._reservation.size >= memory_limit:
             self._write_row_group()
 
+    def _open_writer(self, schema: pa.Schema) -> None:
+        try:
+            self._writer = pq.ParquetWriter(
+                self.file,
+                tables.user_schema(schema),
+                dictionary_pagesize_limit=_MAX_DICTIONARY_BYTES,
+            )
+        except pa.ArrowNotImplementedError:
+            self.check_schema(schema)  # This names the column.
+            raise
+        if metadata := parquet_types.to_metadata(schema):
+            self._writer.add_key_value_metadata(metadata)
+
     def _write_row_group(self) -> None:
-        table = pa.Table.from_batches(self._buffered)
-        self._writer = self._writer or pq.ParquetWriter(
-            self.file, table.schema, dictionary_pagesize_limit=_MAX_DICTIONARY_BYTES
-        )
+        assert self._writer
         if self._buffered_rows:
-            self._writer.write_table(table)
+            self._writer.write_table(pa.Table.from_batches(self._buffered))
         self._buffered, self._buffered_rows = [], 0
         self._reservation.resize(0)
 

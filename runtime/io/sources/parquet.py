@@ -10,6 +10,7 @@ from pathlib import PurePath
 
 import pyarrow as pa
 
+from mrgraph.data import promotion
 from mrgraph.data.batch import BATCH_ROWS, Batch, column_overhead
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.expr_analysis import columns_of
@@ -178,10 +179,9 @@ def _cast(column: pa.Array, type: pa.DataType, path: str, name: str) -> pa.Array
     if column.type == type:
         return column
     try:
-        return (
-            pa.nulls(len(column), type) if column.null_count == len(column) else column.cast(type)
-        )
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        has_values = column.null_count < len(column)
+        return promotion.cast(column, type) if has_values else pa.nulls(len(column), type)
+    except (ValueError, TypeError, NotImplementedError) as error:
         raise InputError(
             Message(
                 f"{path}: column {name!r} is {column.type}, and cannot be read as {type}: {error};"

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from mrgraph._kernels.thrift import read_struct
 from mrgraph.errors import InputError, Message, Option
+from mrgraph.runtime.io import parquet_types
 from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
 
 _COLUMN_BUFFER_BYTES = 1 << 16
@@ -122,6 +123,12 @@ class ParquetFile:
         """The name and version of the program that wrote the file."""
         with translate_errors(self.path):
             return str(self.metadata.created_by)
+
+    @cached_property
+    def recorded_types(self) -> dict[str, pa.DataType]:
+        """The types that `to_parquet` was given, for the columns whose types Parquet changes."""
+        with translate_errors(self.path):
+            return parquet_types.from_metadata(self.metadata.metadata)
 
     def has_rows(self) -> bool:
         # Some writers leave the file's own count of rows at zero.

@@ -7,10 +7,13 @@ Every rank infers the schema when the reader is called, so it opens only a sampl
 import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 
 import pyarrow as pa
 
+from mrgraph.data import categories, promotion
 from mrgraph.data.batch import BATCH_ROWS, Batch
+from mrgraph.data.decoding import decoded
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.runtime.io.sources.parquet_file import ParquetFile
 from mrgraph.runtime.io.sources.parquet_int96 import exact_times
@@ -19,10 +22,12 @@ from mrgraph.runtime.io.sources.parquet_int96 import exact_times
 _SAMPLE_FILES, _LARGE_SAMPLE_FILES = 8, 256
 # The rows of each sampled file in which to look for INT96 times that nanoseconds cannot hold.
 _INT96_SAMPLE_ROWS = 1 << 18
-# The types in each set hold the same values, so files may differ among them.
+# The rows of a row group to read for a column's ordered categories.
+_CATEGORY_SAMPLE_ROWS = 256
+# The types in each group hold the same values, so files may differ among them.
 _EQUIVALENT_TYPES = (
-    {pa.string(), pa.large_string(), pa.string_view()},
-    {pa.binary(), pa.large_binary(), pa.binary_view()},
+    (pa.string(), pa.large_string(), pa.string_view()),
+    (pa.binary(), pa.large_binary(), pa.binary_view()),
 )
 
 
@@ -94,6 +99,12 @@ class _Sample:
         if file.has_int96(name) and _kinds(type) == _kinds(known):
             # Microseconds win, because only they can hold every date.
             return known if in_nanoseconds(type) else type
+        if categories.are_in(known) and can_widen(type, known):
+            if file.has_only_nulls(name):
+                return known
+            is_guess = self._origins[name].has_only_nulls(name)
+            common = promotion.common_type(name, [known, type])
+            return type if is_guess and can_widen(known, type) else common
         if can_widen(type, known):
             return known
         wider = _unified(known, type)
@@ -125,9 +136,23 @@ def _spread(paths: Sequence[str], count: int) -> Sequence[str]:
 
 def _column_type(file: ParquetFile, name: str) -> pa.DataType:
     type = plain_type(file.schema.field(name).type)
+    if name in file.recorded_types:
+        return file.recorded_types[name]
+    if categories.are_in(type):
+        return _type_with_categories(file, name) or type
     if in_nanoseconds(type) and file.has_int96(name):
         return _int96_type(file, name) or type
     return type
+
+
+def _type_with_categories(file: ParquetFile, name: str) -> pa.DataType | None:
+    """Returns a column's type with its ordered categories, which each row group lists."""
+    with contextlib.suppress(InputError):  # A run that needs the column reports this.
+        for group in range(file.metadata.num_row_groups):
+            for rows in islice(file.batches(group, [name], _CATEGORY_SAMPLE_ROWS), 1):
+                if not categories.lacks_order(type := decoded(rows[0]).type):
+                    return type
+    return None
 
 
 def _int96_type(file: ParquetFile, name: str) -> pa.DataType | None:
@@ -169,6 +194,8 @@ def check_column(file: ParquetFile, field: pa.Field, is_explicit: bool) -> bool:
     actual = file.schema.field(index).type
     if can_widen(actual, expected):
         return True
+    if name in file.recorded_types and can_widen(file.recorded_types[name], expected):
+        return False
     if (file.has_int96(name) and _kinds(actual) == _kinds(expected)) or file.has_only_nulls(name):
         return False
     wider = _unified(expected, plain_type(actual))
@@ -190,15 +217,16 @@ def plain_type(type: pa.DataType) -> pa.DataType:
 
 def can_widen(actual: pa.DataType, expected: pa.DataType) -> bool:
     """Returns whether `expected` can hold the values of `actual`."""
-    if actual == expected or (actual := plain_type(actual)) == expected:
+    if actual == expected:
         return True
-    if any({actual, expected} <= group for group in _EQUIVALENT_TYPES):
+    actual, expected = categories.value_type(plain_type(actual)), categories.value_type(expected)
+    if actual == expected or any(actual in g and expected in g for g in _EQUIVALENT_TYPES):
         return True
     return bool(_unified(expected, actual) == expected)
 
 
 def _unified(*types: pa.DataType) -> pa.DataType | None:
-    schemas = [pa.schema([("", type)]) for type in types]
+    schemas = [pa.schema([("", categories.value_type(type))]) for type in types]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
     except pa.ArrowException:

@@ -165,7 +165,9 @@ def _storage(file: ParquetFile, name: str) -> _Storage | None:
 def _decode(encoded: Sequence[bytes], storage: _Storage, expected: pa.DataType) -> pa.Array | None:
     """Returns bounds with the type that the filter sees, or None if they cannot be trusted."""
     type = plain_type(storage.type)
-    if not encoded or isinstance(expected, pa.BaseExtensionType) or not can_widen(type, expected):
+    # Seconds are stored as milliseconds. The cast below raises if a bound has a fraction.
+    fits = can_widen(type, expected) or (pa.types.is_timestamp(type) and can_widen(expected, type))
+    if not encoded or isinstance(expected, pa.BaseExtensionType) or not fits:
         return None  # The values are converted, or have an order of their own.
     try:
         if stored := _STORED_NUMBERS.get(storage.physical_type):
