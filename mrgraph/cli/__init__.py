@@ -98,7 +98,7 @@ def _parse_on_every_rank(arguments: list[str]) -> argparse.Namespace:
         try:
             return _build_parser(arguments[0] if arguments else None).parse_args(arguments)
         except SystemExit:
-            atexit.unregister(ending.wait_for_all_to_exit)
+            atexit.unregister(ending.leave_job)
             if launch and launch.rank:
                 # A launcher that saw this rank fail might stop rank 0 before it has printed.
                 raise SystemExit(0) from None

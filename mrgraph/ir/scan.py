@@ -185,10 +185,6 @@ class Source:
         """Returns the entries of `Run.counts` that are counted once per scan, not once per rank."""
         return {}
 
-    def replicated_data(self) -> Sequence[Sequence[Any]]:
-        """Returns the sequences that every rank must hold a copy of. A run compares the copies."""
-        return ()
-
     def identity(self) -> tuple[Any, ...]:
         """Returns the values that decide whether two sources of one class are equal.
 

@@ -20,7 +20,7 @@ from types import TracebackType
 from typing import NamedTuple, NoReturn, Protocol
 
 from mrgraph.errors import TaskError
-from mrgraph.runtime.launch import launcher, mpi_start, processes
+from mrgraph.runtime.launch import death_watchdog, launcher, mpi_start, processes
 from mrgraph.runtime.launch.signals import Terminated
 
 # The grace period lets other ranks remove their staged files, and the launcher forward output.
@@ -82,14 +82,19 @@ def install_hooks(rank: int, start_mpi: Callable[[], object], exit_barrier: Exit
             _exit_after_crash(rank, report, on_all_ranks=isinstance(error, TaskError))
 
     sys.excepthook = on_crash
-    atexit.register(wait_for_all_to_exit)
+    atexit.register(leave_job)
 
 
-def wait_for_all_to_exit(*, finalizing: bool = False) -> None:
+def leave_job(*, finalizing: bool = False) -> None:
     """Collective. Waits for all ranks to exit, and aborts the job if any is in another collective.
 
     `finalizing` means that the program is calling MPI_Finalize itself.
     """
+    _wait_for_all_to_exit(finalizing)
+    death_watchdog.stop()
+
+
+def _wait_for_all_to_exit(finalizing: bool) -> None:
     global _is_exiting
     if _is_exiting or not _is_rank() or _has_mpi_ended():
         return
@@ -209,6 +214,7 @@ def _abort() -> NoReturn:
         _flush_output()
         if launcher.mpi_is_running():
             time.sleep(_GRACE_SECONDS)
+            death_watchdog.stop()
             sys.modules["mpi4py.MPI"].COMM_WORLD.Abort(1)
     finally:
         os._exit(1)

@@ -8,14 +8,12 @@ another process to watch it: see `start_watchdog.py`.
 import contextlib
 import math
 import os
-import signal
 import sys
 from collections.abc import Iterator
 
-from mrgraph.runtime.launch import launcher, processes, start_watchdog
+from mrgraph.runtime.launch import background, launcher, processes, start_watchdog
 
-# MPI usually starts before this wait is over, and bash costs much less to start than Python.
-# The options keep it from running the user's start-up files.
+# MPI usually starts before this wait is over, and then Python is never started.
 _WAIT_THEN_RUN = f'read -t {start_watchdog.DELAY_SECONDS}; exec "$@"'
 
 
@@ -29,25 +27,10 @@ def watched(timeout: float | None, report: str | None = None) -> Iterator[None]:
     if launch is None or launcher.mpi_is_running():
         yield
         return
-    daemon = processes.ancestors().daemon
-    step = ""
-    if daemon and daemon.name.startswith(processes.SLURM_DAEMON):
-        step = ".".join(os.environ.get(name, "") for name in ("SLURM_JOB_ID", "SLURM_STEP_ID"))
-    arguments = (os.getpid(), launch.rank, *_daemon_and_task_count(), timeout or math.inf, step)
+    daemon, step = _daemon_and_task_count(), processes.slurm_step()
+    arguments = (os.getpid(), launch.rank, *daemon, timeout or math.inf, step)
     command = [sys.executable, "-I", "-S", start_watchdog.__file__, *map(str, arguments)]
-    with contextlib.ExitStack() as cleanup:
-        # The pipe closes if this process dies, which cuts the wait short.
-        pipe = os.pipe()
-        for descriptor in pipe:
-            cleanup.callback(os.close, descriptor)
-        with contextlib.suppress(OSError):  # A job can still run where no process can be started.
-            pid = os.posix_spawnp(
-                "bash",
-                ["bash", "--norc", "-p", "-c", _WAIT_THEN_RUN, "mrgraph", *command],
-                os.environ | start_watchdog.report_variable(report),
-                file_actions=[(os.POSIX_SPAWN_DUP2, pipe[0], 0)],
-            )
-            cleanup.callback(_stop, pid)
+    with background.shell(_WAIT_THEN_RUN, command, env=start_watchdog.report_variable(report)):
         yield
 
 
@@ -66,10 +49,3 @@ def _daemon_and_task_count() -> tuple[int, int]:
     is_hydra = daemon.name == processes.HYDRA_DAEMON
     variable = "MPI_LOCALNRANKS" if is_hydra else "OMPI_COMM_WORLD_LOCAL_SIZE"
     return daemon.pid, int(os.environ.get(variable, 0))
-
-
-def _stop(pid: int) -> None:
-    # A program that ignores SIGCHLD has no child to wait for.
-    with contextlib.suppress(ProcessLookupError, ChildProcessError):
-        os.kill(pid, signal.SIGKILL)
-        os.waitpid(pid, 0)

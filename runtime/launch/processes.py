@@ -98,6 +98,14 @@ def is_in_slurm_shell() -> bool:
     )
 
 
+def slurm_step() -> str:
+    """Returns the name by which scancel knows this task's step, or "" if srun did not start it."""
+    daemon = ancestors().daemon
+    if daemon is None or not daemon.name.startswith(SLURM_DAEMON):
+        return ""
+    return ".".join(os.environ.get(name, "") for name in ("SLURM_JOB_ID", "SLURM_STEP_ID"))
+
+
 def has_python_ancestor() -> bool:
     """Returns whether another Python program in this task started this one."""
     return any(

@@ -11,7 +11,7 @@ from typing import Any
 from mpi4py import MPI
 
 from mrgraph.errors import MrgraphError
-from mrgraph.runtime.launch import ending, launcher
+from mrgraph.runtime.launch import death_watchdog, ending, launcher
 from mrgraph.runtime.launch.ending import ExitOutcome
 from mrgraph.runtime.transport.group import RankGroup, back_off
 
@@ -33,11 +33,10 @@ def world_group() -> RankGroup:
         _groups[None] = RankGroup(MPI.COMM_WORLD)
         if MPI.COMM_WORLD.size > 1:
             ending.install_hooks(MPI.COMM_WORLD.rank, world_group, exit_barrier)
+            death_watchdog.start(MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size)
             # MPI_Finalize first deletes the attributes of `MPI_COMM_SELF`. This callback therefore
             # runs the exit barrier if the program finalizes MPI itself.
-            key = MPI.Comm.Create_keyval(
-                delete_fn=lambda *_: ending.wait_for_all_to_exit(finalizing=True)
-            )
+            key = MPI.Comm.Create_keyval(delete_fn=lambda *_: ending.leave_job(finalizing=True))
             MPI.COMM_SELF.Set_attr(key, True)
     return _groups[None]
 

@@ -153,3 +153,33 @@ def test_a_rank_killed_in_a_shuffle_ends_the_job_and_its_checkpoint_opens(tmp_pa
     assert result.returncode and "reached" not in result.stdout
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["numbers"]
     assert mr.read_checkpoint(tmp_path / "numbers").compute() == list(range(5000))
+
+
+@pytest.mark.parametrize("death", ["os._exit(0)", "os.fork() and os._exit(3); time.sleep(600)"])
+def test_a_rank_that_skips_its_exit_hooks_ends_the_job_on_other_hosts(death):
+    script = f"""
+        import os, time
+        import mrgraph as mr
+
+        if mr.rank() == 1:
+            {death}
+        print("reached", mr.from_sequence(range(10)).sum().compute())
+    """
+    result = run_script(script, (1, 1), check=False, timeout=60)
+    assert result.returncode and "reached" not in result.stdout
+
+
+def test_a_program_may_skip_its_exit_hooks_once_it_has_finalized_mpi():
+    script = """
+        import os, time
+        from mpi4py import MPI
+        import mrgraph as mr
+
+        rank, total = mr.rank(), mr.from_sequence(range(10)).sum().compute()
+        MPI.Finalize()
+        if rank:
+            os._exit(0)
+        time.sleep(1)
+        print(total)
+    """
+    assert run_script(script, (1, 1)).stdout.split() == ["45"]

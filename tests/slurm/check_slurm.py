@@ -140,6 +140,8 @@ def test_the_tasks_of_a_step_that_a_rank_starts_are_not_its_children():
         ("", "task == 1 and 1 / 0; time.sleep(600)", "ZeroDivisionError"),
         ("", "task == 2 and sys.exit(3)", "rank 2 exited"),
         ("", "mr.rank() == 1 and 1 / 0", "ZeroDivisionError"),
+        ("", "mr.rank() == 1 and os.kill(os.getpid(), 9)", "CANCELLED"),
+        ("", "mr.rank() == 2 and os._exit(0)", "CANCELLED"),
     ],
 )
 def test_a_task_that_ends_early_ends_the_step_but_not_the_batch_job(before, after, message):

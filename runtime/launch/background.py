@@ -1,0 +1,42 @@
+"""Runs a shell script beside a rank, to act when the rank cannot."""
+
+import contextlib
+import io
+import os
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+
+
+@contextlib.contextmanager
+def shell(
+    script: str, arguments: Sequence[str], *, env: Mapping[str, str] = {}, stdout: int = 1
+) -> Iterator[None]:
+    """Runs `script` in bash, which costs much less than Python, and kills it after the block.
+
+    The script's input ends if this process dies, and gives no data before that.
+    """
+    owner = os.getpid()
+    reading, writing = map(io.FileIO, os.pipe(), "rw")
+    # A forked child could outlive this process, and would keep the input open.
+    os.register_at_fork(after_in_child=writing.close)
+    pid = 0
+    with reading, contextlib.suppress(OSError):  # A job can run where no process can be started.
+        # The options keep bash from running the user's start-up files.
+        pid = os.posix_spawnp(
+            "bash",
+            ["bash", "--norc", "-p", "-c", script, "mrgraph", *arguments],
+            {**os.environ, **env},
+            file_actions=[
+                (os.POSIX_SPAWN_DUP2, reading.fileno(), 0),
+                (os.POSIX_SPAWN_DUP2, stdout, 1),
+            ],
+        )
+    with writing:
+        try:
+            yield
+        finally:
+            if pid and os.getpid() == owner:
+                # A program that ignores SIGCHLD has no child to wait for.
+                with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                    os.kill(pid, signal.SIGKILL)
+                    os.waitpid(pid, 0)
