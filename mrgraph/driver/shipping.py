@@ -54,7 +54,7 @@ def pack(request: tuple[Any, ...], reduce_remote: Callable[[Any], Any]) -> list[
             f"a function or value cannot be sent to the ranks: {error}."
             " Create such an object inside the function that uses it"
         ) from error
-    pickler.dump({local_classes.token_for(cls): cls for cls in pickler.copied_classes})
+    pickler.dump(list(map(local_classes.for_shipping, pickler.copied_classes)))
     return wire.join(
         [pickle.dumps((os.getcwd(), sys.path)), file.getbuffer(), *pickler.out_of_band]
     )
