@@ -24,28 +24,20 @@ def dask_get(graph: Any, keys: Any, **options: Any) -> Any:
     Rank 0's graph is the one that runs. Every rank gets the results, nested in the same way as
     `keys`. The `options` are meant for other schedulers or for Dask's optimizers, and are ignored.
     """
-    import dask
-
     from mrgraph.runtime.dask.versions import warn_if_untested
 
     engine = current_engine()
     if engine.rank == 0:
-        warn_if_untested(dask.__version__)
-    # These import Dask's internals, which an untested version may lack.
-    from mrgraph.driver.dask_outputs import positions_on_rank_0
-    from mrgraph.runtime.dask.random_streams import separate_random_streams
-    from mrgraph.runtime.operators.task_graph import outputs_of
+        warn_if_untested()
+    # This imports Dask's internals, which an untested version may lack.
+    from mrgraph.driver.dask_graphs import run_graph
 
     sink = _task_graph_node(graph, keys, "dask_get", engine.size)
-    # A task that itself computes a Dask collection must do so locally, on its own rank.
-    with dask.config.set(scheduler=dask.get):
-        try:
-            with separate_random_streams(engine.rank, engine.size):
-                (batches,) = engine.run([sink], "dask_get")
-        except TaskError as error:
-            raise _with_type_of_cause(error) from error.__cause__
-        positions = positions_on_rank_0(engine, sink.source)
-    return _nest_like(keys, map(outputs_of(batches).__getitem__, positions))
+    try:
+        outputs = run_graph(engine, sink)
+    except TaskError as error:
+        raise _with_type_of_cause(error) from error.__cause__
+    return _nest_like(keys, iter(outputs))
 
 
 def sink_for(collections: Sequence[Any], verb: str) -> TaskGraph:

@@ -3,16 +3,19 @@
 import re
 import warnings
 
-OLDEST_TESTED = (2025, 5)
+import dask
+
+OLDEST_TESTED = (2025, 1)
 NEWEST_TESTED = (2026, 11)
 
 
-def warn_if_untested(version: str) -> None:
+def warn_if_untested() -> None:
     """Warns if Dask's version is not one of those tested.
 
     An error would stop a working program just because Dask was upgraded. Another version is likely
     to be right, because state that tasks share in an unfamiliar way is kept on one rank.
     """
+    version = dask.__version__
     year_and_month = tuple(map(int, re.findall(r"\d+", version)[:2]))
     if not OLDEST_TESTED <= year_and_month <= NEWEST_TESTED:
         oldest, newest = ("{}.{}".format(*bound) for bound in (OLDEST_TESTED, NEWEST_TESTED))
