@@ -5,6 +5,7 @@ import enum
 import random
 import threading
 from functools import partial
+from importlib.util import find_spec
 from unittest import mock
 
 import dask
@@ -136,8 +137,18 @@ def test_a_disk_store_of_an_unknown_kind_stays_on_one_rank():
 
 
 @on_ranks(3)
-def test_a_p2p_shuffle_is_refused():
-    pytest.importorskip("distributed")
+def test_a_task_of_a_p2p_shuffle_is_refused():
+    def shuffle_transfer():
+        raise AssertionError("the graph was run")
+
+    shuffle_transfer.__module__ = "distributed.shuffle._shuffle"
+    with pytest.raises(ValueError, match="p2p shuffle or rechunk"):
+        compute(delayed(shuffle_transfer)())
+
+
+@pytest.mark.skipif(not find_spec("distributed"), reason="dask.distributed is not installed")
+@on_ranks(3)
+def test_the_p2p_shuffles_that_dask_builds_are_refused():
     import dask.array as da
 
     frame = numbered_frame(9, 3)
