@@ -1,5 +1,6 @@
 """The versions of Dask that the scheduler has been tested with. pyproject.toml repeats them."""
 
+import functools
 import re
 import warnings
 
@@ -9,11 +10,12 @@ OLDEST_TESTED = (2025, 1)
 NEWEST_TESTED = (2026, 11)
 
 
+@functools.cache
 def warn_if_untested() -> None:
-    """Warns if Dask's version is not one of those tested.
+    """Warns once if Dask's version is not one of those tested.
 
     An error would stop a working program just because Dask was upgraded. Another version is likely
-    to be right, because state that tasks share in an unfamiliar way is kept on one rank.
+    to be right, because a disk shuffle of an unfamiliar form is kept on one rank.
     """
     version = dask.__version__
     year_and_month = tuple(map(int, re.findall(r"\d+", version)[:2]))

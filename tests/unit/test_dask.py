@@ -1,7 +1,17 @@
-"""How the tasks of a Dask graph are placed on ranks."""
+"""How the tasks of a Dask graph are placed on ranks, and which versions of Dask are allowed."""
 
+import tomllib
+import warnings
+
+import dask
+import pytest
+from packaging.requirements import Requirement
+
+import mrgraph as mr
+from harness import ROOT
 from mrgraph.ir.task_graph import TaskGraphShape
 from mrgraph.lowering.cost.task_placement import assign
+from mrgraph.runtime.dask.versions import NEWEST_TESTED, OLDEST_TESTED, warn_if_untested
 
 
 def shape_of(inputs, layers):
@@ -43,3 +53,24 @@ def test_a_tree_moves_one_value_for_each_other_rank():
     chains = assign(shape_of(inputs, layers), 8, 32)
     assert sum(source.rank != chain.rank for chain in chains for source in chain.inputs) == 7
     assert span(chains, 0) == 128
+
+
+@pytest.mark.parametrize("year, month", [OLDEST_TESTED, NEWEST_TESTED])
+@pytest.mark.parametrize("months_later", [-1, 0, 1])
+def test_a_version_that_the_extras_exclude_draws_one_warning(
+    monkeypatch, year, month, months_later
+):
+    year, month = divmod(12 * year + month - 1 + months_later, 12)
+    version = f"{year}.{month + 1}.0"
+    monkeypatch.setattr(dask, "__version__", version)
+    warn_if_untested.cache_clear()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert [mr.dask_get({"x": (abs, -n)}, "x") for n in (1, 2)] == [1, 2]
+    count = sum(f"but Dask {version} is installed" in str(w.message) for w in caught)
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for extra in "dask", "test", "bench":
+        requirements = map(Requirement, project["optional-dependencies"][extra])
+        (allowed,) = (r.specifier for r in requirements if r.name == "dask")
+        assert count == (0 if version in allowed else 1)
