@@ -77,14 +77,19 @@ private:
         ResidueKind kind;
         int64_t number;
         char chain;
-        bool has_carbon = false, has_beta_carbon = false, has_other_names = false;
+        Line name;
+        Formula formula = {};
+        bool has_beta_carbon = false, has_other_names = false;
 
+        bool has_carbon() const { return formula[0]; }
         bool is_polymer() const {
             return kind == ResidueKind::amino_acid || kind == ResidueKind::nucleotide;
         }
-        bool is_water() const { return kind == ResidueKind::water && !has_carbon; }
+        bool is_water() const { return kind == ResidueKind::water && !has_carbon(); }
         bool is_side_chain() const {
-            return kind == ResidueKind::amino_acid && has_beta_carbon && !has_other_names;
+            if (kind != ResidueKind::amino_acid) return false;
+            // smina names each atom of a flexible residue after its element.
+            return has_beta_carbon ? !has_other_names : is_side_chain_formula(name, formula);
         }
     };
 
@@ -178,18 +183,18 @@ private:
         for (size_t at = 0; at < runs_.size(); ++at) {
             if (!at || key(runs_[at]) != key(runs_[at - 1])) {
                 const Residue& run = runs[runs_[at]];
-                Line text = run.number.text();
+                Line text = run.number.text(), name = run.name.text();
                 int32_t number = 0;
                 std::from_chars(text.data(), text.data() + text.size(), number);
-                summaries_.push_back({kind_of_residue(run.name.text()), number, run.chain});
+                summaries_.push_back({kind_of_residue(name), number, run.chain, name});
             }
             summary_index_[runs_[at]] = summaries_.size() - 1;
         }
         for (const Atom& atom : atoms()) {
             Summary& summary = summary_of(atom);
-            summary.has_carbon |= atom.element == Element::carbon;
-            if (summary.kind != ResidueKind::amino_acid || summary.has_other_names) continue;
             if (atom.element == Element::hydrogen) continue;
+            ++summary.formula[formula_index(atom.element)];
+            if (summary.kind != ResidueKind::amino_acid) continue;
             // The second letter of a side chain's atom is Greek, from alpha to eta.
             Line name = atom.name.text();
             summary.has_beta_carbon |= name == "CB";
@@ -223,7 +228,7 @@ private:
             is_counted[summary_index_[atom.residue]] = true;
             polymer_residues += summary.is_polymer();
             is_one_chain &= summary.chain == summary_of(atoms()[0]).chain &&
-                            (summary.kind != ResidueKind::other || !summary.has_carbon);
+                            (summary.kind != ResidueKind::other || !summary.has_carbon());
         }
         if (!has_tree && !is_one_chain && polymer_residues > max_unmarked_residues) return true;
         if (is_scored) return false;
@@ -231,10 +236,11 @@ private:
             if (has_tree || molecule_->is_model) return polymer_residues > max_peptide_residues;
             return molecule_->needs_tree || polymer_residues > max_unmarked_residues;
         }
-        // Without the names of residues, a protein or a nucleic acid shows in its elements.
         size_t heavy = heavy_atoms();
-        return heavy > max_unscored_atoms && count(Element::nitrogen) > heavy / 10 &&
-               count(Element::oxygen) > heavy / 10;
+        if (heavy <= max_unscored_atoms) return false;
+        if (molecule_->needs_tree && !has_tree && !molecule_->is_model) return true;
+        // Without the names of residues, a protein or a nucleic acid shows in its elements.
+        return count(Element::nitrogen) > heavy / 10 && count(Element::oxygen) > heavy / 10;
     }
 
     // Groups the remaining atoms by their bonds. Returns false if the file does not list them all.
@@ -264,8 +270,8 @@ private:
             auto [chain, number, atom] = residues[at];
             auto [last_chain, last_number, last_atom] = residues[at - 1];
             const Summary &a = summary_of(atoms()[atom]), &b = summary_of(atoms()[last_atom]);
-            if (chain == last_chain && number - last_number <= 1 && a.has_carbon && b.has_carbon &&
-                (a.is_polymer() || b.is_polymer()))
+            if (chain == last_chain && number - last_number <= 1 && a.has_carbon() &&
+                b.has_carbon() && (a.is_polymer() || b.is_polymer()))
                 fragments_.join(atom, last_atom);
         }
     }

@@ -83,7 +83,7 @@ struct Atom {
 struct Residue {
     Label name, number;
     char chain = ' ';
-    // The count of TER lines before it, and its torsion tree or BEGIN_RES block, from 1.
+    // The count of breaks, such as TER, before it, and its torsion tree or BEGIN_RES block, from 1.
     uint32_t segment = 0, tree = 0;
     bool is_flexible = false;
 };
@@ -107,6 +107,35 @@ inline ResidueKind kind_of_residue(Line name) {
     while (name.size() > 1 && is_digit(name.back())) name.remove_suffix(1);
     return is_in("A   C   G   U   DA  DC  DG  DT  RA  RC  RG  RU ") ? ResidueKind::nucleotide
                                                                     : ResidueKind::other;
+}
+
+// The numbers of heavy atoms of carbon, nitrogen, oxygen and other elements.
+using Formula = std::array<uint32_t, 4>;
+
+inline size_t formula_index(Element element) {
+    return std::min<size_t>(size_t(element) - size_t(Element::carbon), 3);
+}
+
+// Tests whether these atoms are the named amino acid's side chain, with one or two carbons of its
+// backbone.
+inline bool is_side_chain_formula(Line name, Formula formula) {
+    static constexpr std::pair<Line, Formula> side_chains[] = {
+        {"ARG", {4, 3, 0, 0}},     {"ASN", {2, 1, 1, 0}},
+        {"ASP ASH", {2, 0, 2, 0}}, {"CYS CYX CYM", {1, 0, 0, 1}},
+        {"GLN", {3, 1, 1, 0}},     {"GLU GLH", {3, 0, 2, 0}},
+        {"ILE LEU", {4, 0, 0, 0}}, {"HIS HID HIE HIP HSD HSE HSP", {4, 2, 0, 0}},
+        {"LYS LYN", {4, 1, 0, 0}}, {"MET MSE", {3, 0, 0, 1}},
+        {"PHE", {7, 0, 0, 0}},     {"SER", {1, 0, 1, 0}},
+        {"THR", {2, 0, 1, 0}},     {"TRP", {9, 1, 0, 0}},
+        {"TYR", {7, 0, 1, 0}},     {"VAL", {3, 0, 0, 0}},
+    };
+    for (auto [names, side_chain] : side_chains) {
+        if (names.find(name.substr(0, 3)) == Line::npos) continue;
+        uint32_t backbone_carbons = formula[0] - side_chain[0];
+        formula[0] = side_chain[0];
+        return formula == side_chain && (backbone_carbons == 1 || backbone_carbons == 2);
+    }
+    return false;
 }
 
 // Two atoms, by their serial numbers.

@@ -27,6 +27,8 @@ inline Point slopes_of(const Atom* first, const Atom* last) {
             (n * xz - sum_x * sum_z) / variance_x};
 }
 
+constexpr auto newlines = [](ByteVector bytes) { return bytes == '\n'; };
+
 struct ParseError {
     size_t offset;  // The offending line's byte offset in all the text fed so far.
     const char* reason;
@@ -88,7 +90,7 @@ protected:
         for (Line part : {text.substr(0, in_place), Line(last_lines_)}) {
             size_t start = 0;
             try {
-                for_each_match(part, [](ByteVector c) { return c == '\n'; }, [&](size_t end) {
+                for_each_match(part, newlines, [&](size_t end) {
                     visit(Line(part.data() + start, end - start));
                     line_offset_ += end + 1 - start;
                     start = end + 1;
@@ -199,7 +201,7 @@ private:
         parsed_lines_.assign(bond_lines_.text).append(line_padding, ' ');
         bonds_.clear();
         size_t start = 0;
-        for_each_match(Line(parsed_lines_), [](ByteVector c) { return c == '\n'; }, [&](size_t end) {
+        for_each_match(Line(parsed_lines_), newlines, [&](size_t end) {
             read_bonds(Line(parsed_lines_.data() + start, end - start), bonds_);
             start = end + 1;
         });

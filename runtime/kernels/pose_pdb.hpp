@@ -1,6 +1,8 @@
 // Parses PDB and PDBQT files, and the PDBQT models within AutoDock's log (DLG).
 #pragma once
 
+#include <map>
+
 #include "pose_parser.hpp"
 
 namespace mrgraph {
@@ -25,7 +27,7 @@ private:
 
     void read(Line line) {
         if (starts_with(line, "ATOM") || starts_with(line, "HETATM")) {
-            // A flexible residue can be the ligand only in a model that has no torsion tree.
+            // A flexible residue can be the ligand only if no torsion tree has an atom.
             if (!in_residue_ || !has_tree_) read_atom(line);
         } else if (starts_with(line, "REMARK") || starts_with(line, "USER")) {
             if (!notes_.is_scored()) notes_.read_remark(line, fields_);
@@ -43,7 +45,9 @@ private:
             if (starts_with(line, "END_RES")) in_residue_ = in_run_ = false;
             if (starts_with(line, "ENDMDL") || trimmed(line) == "END") close();
         } else if (starts_with(line, "MODEL")) {
-            if (in_model_) fail_record("this MODEL has no ENDMDL");
+            // Open Babel writes its own MODEL line, and then that of the file that it converts.
+            if (in_model_ && (atoms() || notes_.is_scored()))
+                fail_record("this MODEL has no ENDMDL");
             for (const Residue& residue : molecule_.residues)
                 if (!residue.is_flexible)
                     fail("atoms stand before this MODEL; a file must hold only the ligand");
@@ -54,15 +58,14 @@ private:
             in_residue_ = true, in_run_ = false;
             ++trees_;
         } else if (starts_with(line, "TER")) {
-            in_run_ = false;
-            ++segments_;
+            end_segment();
         } else if (in_residue_) {
             return;
         } else if (starts_with(line, "ROOT")) {
             // A ligand extends from ROOT to TORSDOF. Vina puts several in a model, if it docked
             // them together. In a file without models, each is a record.
             if (!in_model_ && !in_tree_) begin_record();
-            in_tree_ = has_tree_ = true, in_run_ = false;
+            in_tree_ = true, in_run_ = false;
             ligand_tree_ = ++trees_;
         } else if (starts_with(line, "TORSDOF")) {
             in_tree_ = in_run_ = false;
@@ -73,6 +76,9 @@ private:
     void read_atom(Line line) {
         constexpr auto expected = "expected x, y and z in columns 31 to 54";
         if (line.size() < 32) fail(expected);
+        if (is_letter(line[16]) && is_other_location(line)) return;
+        // Where the serial numbers start again, another molecule may begin.
+        if (!in_tree_ && !in_residue_ && !std::memcmp(&line[6], "    1", 5)) end_segment();
         // Columns 18 to 27 have the residue's name, chain, number and insertion code.
         if (!in_run_ || std::memcmp(line.data() + 17, run_, sizeof run_)) begin_run(line);
         Atom& atom = molecule_.add_atom();
@@ -85,6 +91,20 @@ private:
             if (atom.element != Element::unknown) return;
         }
         molecule_.set_element(atom, type_in(line.substr(end)));
+    }
+
+    // An atom of a crystal may have several locations, with letters in column 17. The first counts.
+    __attribute__((noinline)) bool is_other_location(Line line) {
+        // If a long field has moved the rest of the line, the letter is part of a name.
+        Point point;
+        if (!fields_.read_aligned_point<8, 3>(line, 30, point)) return false;
+        std::string atom = std::string(line.substr(12, 4)).append(line.substr(21, 6));
+        return first_locations_.try_emplace(atom, line[16]).first->second != line[16];
+    }
+
+    void end_segment() {
+        in_run_ = false;
+        ++segments_;
     }
 
     // Returns the element or type in what follows an atom's coordinates, or an empty view.
@@ -103,6 +123,7 @@ private:
         if (!in_model_ && !in_tree_ && !atoms()) begin_record();
         std::memcpy(run_, line.data() + 17, sizeof run_);
         in_run_ = true;
+        has_tree_ |= in_tree_ && !in_residue_;
         uint32_t tree = in_residue_ ? trees_ : in_tree_ ? ligand_tree_ : 0;
         molecule_.residues.push_back({Label(line.substr(17, 4)), Label(line.substr(22, 5)),
                                       line[21], segments_, tree, in_residue_});
@@ -130,6 +151,7 @@ private:
         clear_record();
         in_model_ = in_tree_ = has_tree_ = in_residue_ = in_run_ = false;
         trees_ = segments_ = 0;
+        first_locations_.clear();
     }
 
     Line prefix_;
@@ -139,6 +161,8 @@ private:
     bool in_run_ = false;
     char run_[10] = {};
     uint32_t trees_ = 0, ligand_tree_ = 0, segments_ = 0;
+    // The first letter of each atom that has alternate locations, by its name and residue.
+    std::map<std::string, char> first_locations_;
 };
 
 }  // namespace mrgraph

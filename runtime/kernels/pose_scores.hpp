@@ -37,13 +37,17 @@ public:
             line = after(line, ":");
         } else if (first == "Estimated" && starts_with(line, " Free Energy of Binding")) {
             line = after(line, "=");
+        } else if (first == "Cluster" && line.find(" Score:") != Line::npos) {
+            line = after(line, " Score:");  // LeDock
         } else if (first != "minimizedAffinity") {
             return;
         }
-        from_autodock |= first != "minimizedAffinity";
-        // Some versions of gnina put no newline before the next REMARK or ROOT.
+        from_autodock |= first == "VINA" || first == "Estimated";
+        // Some versions of gnina put no newline between the number and the next line.
         Line value = take_field(line);
-        offer(remark_rank, number(value.substr(0, value.find('R')), fields));
+        auto end = std::find_if(value.begin(), value.end(),
+                                [](char c) { return is_letter(c) && (c | 32) != 'e'; });
+        offer(remark_rank, number(value.substr(0, end - value.begin()), fields));
     }
 
     // Starts a data item, whose lines follow.
@@ -131,6 +135,7 @@ private:
         {"docking_score", 2, score},
         {"meeko", remark_rank, meeko},
         {"Uni-Dock RESULT", remark_rank, uni_dock},
+        {"vina_binding_free_energy", remark_rank, score},  // Uni-Dock2
         // Open Babel makes an item of each kind of PDBQT line, named by its first six letters.
         {"REMARK", remark_rank, remarks},
         {"USER", remark_rank, remarks},

@@ -227,7 +227,8 @@ public:
                 if (first == Line::npos) break;
                 size_t dot = skip_digits(line, first + (line[first] == '-'));
                 end = dot + 1 + places;
-                if (end > line.size() || line[dot] != '.' || skip_digits(line, dot + 1) < end) break;
+                if (end > line.size() || line[dot] != '.') break;
+                if (skip_digits(line, dot + 1) < end) break;
                 bool touches = axis && first == begin && line[first] != '-';
                 if (touches && (!may_touch || end - begin < width)) break;
                 if (!read_number(line.substr(first, end - first), point[axis])) break;

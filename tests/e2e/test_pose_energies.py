@@ -24,6 +24,8 @@ def check(tmp_path, name, scored, unscored, energy=-7.5):
         f"REMARK minimizedAffinity -7.5\n{VINA.replace('7', '3')}",
         "REMARK minimizedAffinity -7.5REMARK CNNscore 0.5REMARK CNNaffinity 4.5\n",
         "REMARK minimizedAffinity -0.75e1",  # ROOT follows on the same line.
+        "REMARK minimizedAffinity -7.5COMPND    ligand\n",
+        "REMARK Docking time: 1.5 min\nREMARK Cluster   1 of Poses:  4 Score: -7.50 kcal/mol\n",
         f"USER    Run = 1\n{AUTODOCK}\n",
     ],
 )
@@ -39,6 +41,7 @@ def test_remarks(tmp_path, remarks):
         ({"meeko": '{\n "intermolecular_energy": -9,\n "free_energy": -7.5\n}'}, -7.5),
         ({"meeko": '{"is_sidechain": [false]}', "score": -7.5}, -7.5),
         ({"Energy": 3, "Uni-Dock RESULT": "ENERGY=  -7.500  LOWER_BOUND=  0.000\nINTER: 1"}, -7.5),
+        ({"vina_intra_inter": -9, "vina_binding_free_energy": -7.5}, -7.5),
         ({"MODEL": 1, "REMARK": f" Name = a\n{VINA[6:]} INTER: -9", "TORSDO": "F 0"}, -7.5),
         ({"REMARK": " minimizedAffinity -7.5REMARK CNNscore 0.5"}, -7.5),
         ({"USER": f"    Run = 1\n{AUTODOCK[4:]}"}, -7.5),

@@ -32,6 +32,7 @@ import mrgraph as mr
 from mrgraph.apps.octree._formats import format_of
 
 LIGAND, OTHER = chain(5), chain(4, (1, 8, -3), seed=1, number=2)
+UNNAMED_SERINE = [atom._replace(name=atom.type) for atom in side_chain()]
 WAYS = [(1, 1 << 20), (3, 97), (11, 1 << 20)]
 plain_formats = pytest.mark.parametrize(("name", "writer"), PLAIN_WRITERS.items())
 
@@ -106,7 +107,29 @@ def test_each_ligand_of_a_model_is_a_pose(check):
     check("a.pdbqt", text, LIGAND, OTHER, LIGAND, OTHER)
     check("a.pdb", pdb(LIGAND + OTHER, conect=False), LIGAND, OTHER)
     same_residue = [atom._replace(number=1) for atom in OTHER]
-    check("a.pdb", model(f"{atom_lines(LIGAND)}TER\n{atom_lines(same_residue)}"), LIGAND, OTHER)
+    check(
+        "a.pdb",
+        model(f"{atom_lines(LIGAND)}TER\n{atom_lines(same_residue, first=6)}"),
+        LIGAND,
+        OTHER,
+    )
+    check("a.pdb", model(atom_lines(LIGAND) + atom_lines(same_residue)), LIGAND, OTHER)
+
+
+def test_the_doubled_model_lines_of_open_babel_are_read(check, refused):
+    check("a.pdb", f"MODEL        1\n{pdb(LIGAND)}" * 2 + "END\n", LIGAND, LIGAND)
+    refused("a.pdb", f"MODEL 1\n{VINA}{pdb(LIGAND)}", "line 1: this MODEL has no ENDMDL")
+
+
+def test_only_the_first_location_of_an_atom_counts(check):
+    def located(atoms, letter):
+        named = [atom._replace(name=f"C{n}", number=1) for n, atom in enumerate(atoms)]
+        return [line[:16] + letter + line[17:] for line in atom_lines(named).splitlines(True)]
+
+    first, second = located(LIGAND, "A"), located(chain(5, (0, 0.4, 1), seed=2), "B")
+    check("a.pdb", model("".join(first + second[2:])) * 2, LIGAND, LIGAND)
+    check("a.pdb", model("".join(map(str.__add__, first, second))), LIGAND)
+    check("a.pdb", model("".join(first[:2] + located(LIGAND, "B")[2:])), LIGAND)
 
 
 @plain_formats
@@ -136,9 +159,9 @@ def test_side_chains_are_left_out_after_a_conversion(check, refused):
 def test_a_covalent_ligand_is_the_residue_that_is_more_than_a_side_chain(check, refused):
     covalent = side_chain() + chain(4, (3.75, -8.3, 2), residue="SER", number=7, chain="A")
     plain = flexible(side_chain((0, 9, 9), 8))
-    check(
-        "a.dlg", log(model(flexible(covalent)) + model(plain + flexible(covalent))), *[covalent] * 2
-    )
+    text = model(flexible(covalent)) + model(plain + flexible(covalent))
+    check("a.dlg", log(text), covalent, covalent)
+    check("a.pdbqt", model(tree([]) + flexible(covalent)), covalent)
     refused("a.pdbqt", model(flexible(covalent) + flexible(LIGAND)), "more than one could be")
     refused("a.pdbqt", model(plain), "only flexible side chains")
 
@@ -150,6 +173,8 @@ def test_a_covalent_ligand_is_the_residue_that_is_more_than_a_side_chain(check, 
         ("flex.pdbqt", model(flexible(side_chain()), "") * 2),
         ("flex.pdb", model(atom_lines(side_chain()), "") * 2),
         ("flex.mol2", mol2(side_chain(), False)),
+        ("smina.pdbqt", model(tree(UNNAMED_SERINE), "")),
+        ("smina.mol2", mol2(UNNAMED_SERINE, False)),
         ("waters.pdb", pdb(water(), False)),
     ],
 )
@@ -169,6 +194,7 @@ def test_a_receptor_is_refused(refused, name, writer):
     ("name", "text"),
     [
         ("rigid.pdbqt", typed_lines(peptide(3))),
+        ("unnamed.pdbqt", typed_lines(chain(301))),
         ("with_torsions.pdbqt", tree(peptide(60))),
         ("ensemble.pdb", model(atom_lines(peptide(60)), "") * 2),
         ("pocket.pdb", pdb(peptide(2) + peptide(3, (0, 40, 0), 17), False, False)),
@@ -193,6 +219,12 @@ def test_a_receptor_ahead_of_scored_poses_is_skipped(check, name):
 def test_a_peptide_is_a_ligand(check, name, writer):
     check(name, writer(peptide(90)), peptide(90))
     check(name, writer(peptide(12), False), peptide(12), energy=None)
+
+
+def test_a_whole_amino_acid_is_a_ligand(check):
+    types = zip(chain(7, residue="SER"), "NCCOOCO", strict=True)
+    serine = [atom._replace(type=type, name=type) for atom, type in types]
+    check("a.mol2", mol2(serine, False), serine, energy=None)
 
 
 def test_a_torsion_tree_is_the_ligand(check):
@@ -227,7 +259,7 @@ def test_values_that_were_lost_to_an_overflow_are_refused(refused):
     refused("a.sdf", sdf(chain(1001)), "does not have the number of atoms")
 
 
-@pytest.mark.parametrize("name", ["a.sd", "a.MOL", "a.mdl", "a.ent", "a.ml2", "a.sy2"])
+@pytest.mark.parametrize("name", ["a.sd", "a.MOL", "a.mdl", "a.ent", "a.dok", "a.ml2", "a.sy2"])
 def test_other_suffixes(check, name):
     text = PLAIN_WRITERS[f"a.{format_of(name)}"](LIGAND)
     check(name, text.replace("\n", "\r"), LIGAND)

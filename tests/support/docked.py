@@ -137,10 +137,12 @@ def sample_records():
     odd = lone((5, 0.7, 0), "*", "C") + lone((1, 3, 0), "W", "WAT") + lone((0, 1, 1), "G0", "G")
     pocket = peptide(2) + peptide(2, (0, 40, 0), 9)
     molecules = [ligand, ligand + water() + odd, ligand + other + side_chain(), pocket, peptide(80)]
+    molecules.append([atom._replace(name=atom.type) for atom in side_chain()])
     records = {"pdb": [], "sdf": [], "mol2": []}
     for name, writer in PLAIN_WRITERS.items():
         written = [writer(atoms, scored) for atoms in molecules for scored in (True, False)]
         records[name.partition(".")[2]] += written
+    records["pdb"].append(pdb(ligand).replace(" UNL", "AUNL") + pdb(ligand).replace(" UNL", "BUNL"))
     data = {"REMARK": VINA[6:-1], "TORSDO": "F 0\nF 0", "BEGIN_": "RES", "SCORE.INTER": 1}
     meeko = {"meeko": '{"is_sidechain": [false, false, true], "free_energy": -1}'}
     records["sdf"] += [sdf(atoms, data=d) for atoms in molecules for d in (data, meeko)]

@@ -8,6 +8,7 @@ FORMATS = ("xyz", "txt", "csv", "parquet", "npy", *POSE_FORMATS)
 _OTHER_SUFFIXES = {
     "tsv": "csv",
     "ent": "pdb",
+    "dok": "pdb",
     "sd": "sdf",
     "mol": "sdf",
     "mdl": "sdf",

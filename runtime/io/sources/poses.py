@@ -32,6 +32,7 @@ POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
 # Other suffixes that programs give to the same formats.
 _OTHER_SUFFIXES = {
     "ent": "pdb",
+    "dok": "pdb",
     "sd": "sdf",
     "mol": "sdf",
     "mdl": "sdf",
