@@ -34,6 +34,8 @@ SAVED = {
     "tabs.csv": (f"x\ty\tz\n{as_csv(chr(9))}", []),
     "titled.csv": (f"Run 12\nx,y,z\n{as_csv()}", ["--skip-rows 1"]),
     "titled.xyz": (f"200\nA cloud\n{as_csv(' ')}", ["--skip-rows 2"]),
+    "summed.xyz": (f"{as_csv(' ')}\nTotal 1 2 3\n", ["--skip-footer 1"]),
+    "tabs.tsv": (f"x\ty\tz\n{as_csv(chr(9))}", []),
     "bare.csv": (as_csv(), ["--no-header"]),
     "named.csv": (f"east,north,up\n{as_csv()}", ["--columns east north 3"]),
     "atoms.xyz": ("\n".join(f"C {line}" for line in LINES), ["--columns 2 3 4"]),
@@ -54,6 +56,23 @@ def test_errors_name_the_options_needed_to_read_a_file(tmp_path, name):
         assert "=" not in err
         words += mend.split()
     assert answer(*words) == ANSWER
+
+
+@pytest.mark.parametrize(("name", "gap"), [("sums.csv", ";"), ("sums.txt", " ")])
+def test_grouped_digits_and_a_row_of_totals(tmp_path, name, gap):
+    text = "name x y z\na 1,000.5 2 3\nb 1,000.5 2 3\nc 1 2 3\nTotal 2,002.0 6 9\n"
+    (tmp_path / name).write_text(text.replace(" ", gap))
+    words = [tmp_path / name, "--min-count", "2", "--json"]
+    status, _, err = command(*words)
+    assert status == 1 and "--thousands ," in err
+    words += ["--thousands", ","]
+    status, out, err = command(*words)
+    assert (status, json.loads(out)["points"]) == (0, 4)
+    assert err.count("labelled 'Total'") == 1 and "--skip-footer 1" in err
+    status, out, err = command(*words, "--skip-footer", "1")
+    result = json.loads(out)
+    assert (status, err, result["points"]) == (0, "", 3)
+    assert result["cells"][0]["high"][0] == pytest.approx(1000.5)
 
 
 def test_resuming_from_a_checkpoint(tmp_path):
