@@ -18,6 +18,8 @@ from poses import WRITERS, make_poses, pose_text
 
 from mrgraph._kernels import (
     accumulate,
+    checksum,
+    csv,
     dense_set,
     json,
     lines,
@@ -26,6 +28,7 @@ from mrgraph._kernels import (
     poses,
     sorted_runs,
     text,
+    thrift,
     value_heap,
 )
 from mrgraph.data import columns, keys
@@ -114,6 +117,33 @@ def fuzz_numbers(rng):
     octree.keys(*axes, [-1.0] * 3, [rng.choice([1.0, 1e308])] * 3, rng.randrange(1, 22))
 
 
+def fuzz_csv_numbers(rng):
+    fields = [*NUMBERS, "007", "0x1F", "1,234.50", '"1,234"', "1\u202f234", '"', ";", ";"]
+    rows = damaged(rng, "".join(rng.choices(fields, k=random_length(rng) // 4)).encode()) + b"\n"
+    kinds = bytes(rng.choices(range(3), k=rng.randrange(1, 4)))
+    arguments = exact_size_buffer(rows), ord(rng.choice(",;")), ord('"'), kinds
+    assert max(csv.lossy_values(*arguments)) < len(rows)
+    assert len(csv.without_thousands(*arguments, [",", "\u202f"])) == len(rows)
+
+
+def fuzz_checksum(rng):
+    data, start = rng.randbytes(random_length(rng)), rng.getrandbits(64)
+    found = checksum.update(start, exact_size_buffer(data))
+    assert found == checksum.update(start, exact_size_buffer(b"x" + data)[1:])
+    other = damaged(rng, data)
+    assert (found == checksum.update(start, exact_size_buffer(other))) == (other == data)
+
+
+def fuzz_thrift(rng):
+    # Small bytes are likelier than others to be valid headers of fields and lists.
+    data = bytes(
+        rng.choices([0, 1, 2, 0x15, 0x18, 0x19, 0x1B, 0x1C, 0x2C, 255], k=random_length(rng))
+    )
+    with contextlib.suppress(ValueError):
+        wanted = {1: rng.choice([int, bytes]), 2: [{1: int}, bytes], 3: {1: [int]}}
+        thrift.read_struct(damaged(rng, data), wanted)
+
+
 def fuzz_poses(rng):
     written = rng.choice(list(WRITERS))
     data = pose_text(written, make_poses(3, rng.randrange(99))).encode()
@@ -129,8 +159,9 @@ def fuzz_pose_records(rng):
     for _ in range(rng.randrange(6)):
         at, other = rng.randrange(len(lines)), rng.choice(lines)
         cut = rng.randrange(len(lines[at]) or 1)
-        changed = [b"", other, lines[at][:cut] + b"\n", lines[at][:cut] + other[cut // 2 :]]
-        lines[at] = rng.choice([*changed, damaged(rng, lines[at][:-1]) + b"\n"])
+        start = lines[at][:cut]
+        changed = [start, start + other[cut // 2 : -1], damaged(rng, lines[at][:-1])]
+        lines[at] = rng.choice([b"", other, *(line + b"\n" for line in changed)])
     parser = poses.parser_for(suffix, rng.random() < 0.5, rng.random() < 0.5)
     # A parser must also survive the calls that follow an error.
     while lines:
