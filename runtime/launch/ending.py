@@ -101,7 +101,8 @@ def _wait_for_all_to_exit(finalizing: bool) -> None:
     _is_exiting = True
     _flush_output()
     try:
-        if mpi_start.is_impossible() or not _join_other_ranks():
+        # The other ranks may have much work of their own left.
+        if mpi_start.is_impossible() or not _join_other_ranks(math.inf):
             return
         outcome = _exit_barrier(crashed=False, timeout=math.inf, finalizing=finalizing)
     except BaseException as error:
@@ -165,7 +166,7 @@ def _exit_after_crash(rank: int, report: Callable[[], None], *, on_all_ranks: bo
     _abort()
 
 
-def _join_other_ranks(timeout: float | None = None, report: str | None = None) -> bool:
+def _join_other_ranks(timeout: float, report: str | None = None) -> bool:
     """Starts MPI if necessary. Returns False if it cannot connect this rank to any other.
 
     No rank is then waiting for this one, which is free to exit. See `mpi_start.watched` for the

@@ -15,6 +15,9 @@ from mrgraph.runtime.launch import background, launcher, processes, start_watchd
 
 # MPI usually starts before this wait is over, and then Python is never started.
 _WAIT_THEN_RUN = f'read -t {start_watchdog.DELAY_SECONDS}; exec "$@"'
+# Nothing tells a rank that those on another host have ended, so it cannot wait for them forever.
+# This is twice what Slurm's PMIx plugin allows by default.
+OTHER_HOSTS_SECONDS = 600.0
 
 
 @contextlib.contextmanager
@@ -27,8 +30,12 @@ def watched(timeout: float | None, report: str | None = None) -> Iterator[None]:
     if launch is None or launcher.mpi_is_running():
         yield
         return
-    daemon, step = _daemon_and_task_count(), processes.slurm_step()
-    arguments = (os.getpid(), launch.rank, *daemon, timeout or math.inf, step)
+    daemon_pid, task_count = _daemon_and_task_count()
+    # Open MPI's mpiexec ends such a job itself.
+    if 0 < task_count < (launch.size or 0) and "OMPI_COMM_WORLD_SIZE" not in os.environ:
+        timeout = timeout or OTHER_HOSTS_SECONDS
+    step = processes.slurm_step()
+    arguments = (os.getpid(), launch.rank, daemon_pid, task_count, timeout or math.inf, step)
     command = [sys.executable, "-I", "-S", start_watchdog.__file__, *map(str, arguments)]
     with background.shell(_WAIT_THEN_RUN, command, env=start_watchdog.report_variable(report)):
         yield

@@ -44,7 +44,10 @@ def watch(pid: int, rank: int, daemon_pid: int, task_count: int, timeout: float,
         if has_lost_task(daemon_pid, task_count):
             reason = "cannot start MPI, because another rank on its host has already exited"
         elif time.monotonic() > deadline:
-            reason = f"waited over {timeout:g} s (the timeout setting) for all ranks to start MPI"
+            reason = (
+                f"waited over {timeout:g} s for all ranks to start MPI. Look for an earlier error"
+                " from another rank. If the others are only slow, raise the timeout setting"
+            )
         else:
             time.sleep(_POLL_SECONDS)
             continue

@@ -183,3 +183,19 @@ def test_a_program_may_skip_its_exit_hooks_once_it_has_finalized_mpi():
         print(total)
     """
     assert run_script(script, (1, 1)).stdout.split() == ["45"]
+
+
+def test_ranks_do_not_wait_forever_for_a_host_that_failed_before_the_import():
+    script = """
+        import socket
+
+        assert socket.gethostname() == "node0", "this host lacks a module"
+        import mrgraph as mr
+        from mrgraph.runtime.launch import mpi_start
+
+        mpi_start.OTHER_HOSTS_SECONDS = 2
+        print("reached", mr.size())
+    """
+    result = run_script(script, (1, 1), check=False, timeout=60)
+    assert result.returncode and "reached" not in result.stdout
+    assert "this host lacks a module" in result.stderr
