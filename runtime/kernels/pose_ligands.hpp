@@ -31,6 +31,10 @@ public:
         molecule_ = &molecule, notes_ = &notes;
         ends.clear();
         bond_roots_.resize(record_atoms_ = atoms().size());
+        if (has_only_docked_trees()) {
+            drop_pseudo_atoms();
+            return divide_by_trees(), nullptr;
+        }
         for (size_t atom = 0; atom < atoms().size(); ++atom) bond_roots_[atom] = bonded.root(atom);
         drop_pseudo_atoms();
         summarize_residues();
@@ -54,10 +58,7 @@ public:
         if (is_listed) return find_listed();
         if (notes.is_flexible == std::vector{true} && heavy_atoms() <= max_side_chain_atoms)
             return "this molecule is only a flexible side chain of the receptor, with no ligand";
-        if (has_tree) {
-            divide([&](size_t atom) { return residue_of(atoms()[atom]).tree; });
-            return nullptr;
-        }
+        if (has_tree) return divide_by_trees(), nullptr;
         find_fragments();
         return ends.size() > 1 && polymer_residues > 1 ? receptor : nullptr;
     }
@@ -136,6 +137,22 @@ private:
                 ends.push_back(at + 1);
         }
         atoms().swap(sorted_);
+    }
+
+    // Tests for Vina's usual output, which needs none of the rules about residues and bonds.
+    bool has_only_docked_trees() const {
+        const std::vector<Residue>& runs = molecule_->residues;
+        return notes_->is_scored() && std::all_of(runs.begin(), runs.end(), [](const Residue& run) {
+                   return run.tree && !run.is_flexible && !is_water_name(run.name.text());
+               });
+    }
+
+    // The atoms of each tree are adjacent.
+    void divide_by_trees() {
+        for (size_t end = 1; end <= atoms().size(); ++end)
+            if (end == atoms().size() ||
+                residue_of(atoms()[end]).tree != residue_of(atoms()[end - 1]).tree)
+                ends.push_back(end);
     }
 
     // Tests whether a heavy atom lies within that range of distances.

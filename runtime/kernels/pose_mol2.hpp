@@ -117,7 +117,7 @@ private:
     void read_bonds(Line line, std::vector<Bond>& bonds) const override {
         take_padded_field(line);
         int64_t first = parse_count(take_padded_field(line));
-        bonds.push_back({first, parse_count(take_padded_field(line))});
+        bonds.emplace_back(first, parse_count(take_padded_field(line)));
     }
 
     State state_ = outside;

@@ -1,6 +1,7 @@
 // The atoms, residues and bonds of one record of a pose file, whatever its format.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "pose_text.hpp"
@@ -56,6 +57,7 @@ inline Element element_of(Line type, Line name) {
         if (Element element = common_element(type[0], type.size() > 1 ? type[1] : ' ');
             element != Element::unknown)
             return element;
+    if (type == "W") return Element::tungsten;
     if (is_any({"Cl", "Br", "I"})) return Element::other;
     // Where a macrocycle is opened, CG0 is a real carbon and G0 stands in for the one across.
     if (type[0] == 'G' && parse_count(type.substr(1)) >= 0) return Element::pseudo;
@@ -67,7 +69,6 @@ inline Element element_of(Line type, Line name) {
         return Element::pseudo;
     if (is_any({"*", "Du", "X", "Xx"})) return Element::dummy;
     if (is_any({"D", "T"}) || type == "HS") return Element::hydrogen;
-    if (type == "W") return Element::tungsten;
     Element element = type.size() > 2 ? common_element(type[0], type[1]) : Element::unknown;
     return element == Element::unknown ? Element::other : element;
 }
@@ -90,23 +91,32 @@ struct Residue {
 
 enum class ResidueKind : uint8_t { other, water, amino_acid, nucleotide, cap };
 
+// Tests whether the first three letters of `name` are in a list that has four columns for each.
+// MOL2 appends the residue's number to its name.
+inline bool is_among(Line name, Line names) {
+    char padded[3];
+    for (size_t at = 0; at < 3; ++at) padded[at] = at < name.size() ? name[at] : ' ';
+#pragma GCC unroll 64
+    for (size_t at = 0; at < names.size(); at += 4)
+        if (!std::memcmp(&names[at], padded, 3)) return true;
+    return false;
+}
+
+inline bool is_water_name(Line name) {
+    return is_among(name, "HOH WAT H2O DOD SOL TIP TP3 T3P T4P SPC");
+}
+
 inline ResidueKind kind_of_residue(Line name) {
-    auto is_in = [&](Line names) {
-        for (size_t at = 0; at < names.size(); at += 4)
-            if (names[at] == name[0] && trimmed(names.substr(at, 3)) == name) return true;
-        return false;
-    };
-    // MOL2 appends the residue's number to its name.
-    name = name.substr(0, 3);
-    if (name.empty() || name == "UNL" || name == "LIG") return ResidueKind::other;
-    if (is_in("HOH WAT H2O DOD SOL TIP TP3 T3P T4P SPC")) return ResidueKind::water;
-    if (is_in("ALA ARG ASN ASP CYS GLN GLU GLY HIS ILE LEU LYS MET PHE PRO SER THR TRP TYR VAL "
-              "HID HIE HIP HSD HSE HSP CYX CYM ASH GLH LYN MSE"))
+    if (name.empty() || is_among(name, "UNL LIG")) return ResidueKind::other;
+    if (is_water_name(name)) return ResidueKind::water;
+    if (is_among(name, "ALA ARG ASN ASP CYS GLN GLU GLY HIS ILE LEU LYS MET PHE PRO SER THR TRP "
+                       "TYR VAL HID HIE HIP HSD HSE HSP CYX CYM ASH GLH LYN MSE"))
         return ResidueKind::amino_acid;
-    if (is_in("ACE NME NMA NH2")) return ResidueKind::cap;
+    if (is_among(name, "ACE NME NMA NH2")) return ResidueKind::cap;
+    name = name.substr(0, 3);
     while (name.size() > 1 && is_digit(name.back())) name.remove_suffix(1);
-    return is_in("A   C   G   U   DA  DC  DG  DT  RA  RC  RG  RU ") ? ResidueKind::nucleotide
-                                                                    : ResidueKind::other;
+    bool is_nucleotide = is_among(name, "A   C   G   U   DA  DC  DG  DT  RA  RC  RG  RU ");
+    return is_nucleotide ? ResidueKind::nucleotide : ResidueKind::other;
 }
 
 // The numbers of heavy atoms of carbon, nitrogen, oxygen and other elements.
@@ -130,7 +140,7 @@ inline bool is_side_chain_formula(Line name, Formula formula) {
         {"TYR", {7, 0, 1, 0}},     {"VAL", {3, 0, 0, 0}},
     };
     for (auto [names, side_chain] : side_chains) {
-        if (names.find(name.substr(0, 3)) == Line::npos) continue;
+        if (!is_among(name, names)) continue;
         uint32_t backbone_carbons = formula[0] - side_chain[0];
         formula[0] = side_chain[0];
         return formula == side_chain && (backbone_carbons == 1 || backbone_carbons == 2);
@@ -139,7 +149,7 @@ inline bool is_side_chain_formula(Line name, Formula formula) {
 }
 
 // Two atoms, by their serial numbers.
-using Bond = std::array<int64_t, 2>;
+using Bond = std::pair<int32_t, int32_t>;
 
 struct Molecule {
     std::vector<Atom> atoms;

@@ -136,7 +136,7 @@ private:
             if (line[at + 4] == ' ') break;
             // Each bond is listed under both its atoms, or under the first.
             if (int64_t other = parse_aligned_count<5>(&line[at]); other > atom)
-                bonds.push_back({atom, other});
+                bonds.emplace_back(atom, other);
         }
     }
 

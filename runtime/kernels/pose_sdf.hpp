@@ -119,9 +119,9 @@ private:
             line.remove_prefix(7);
             take_padded_field(line), take_padded_field(line);
             int64_t first = parse_count(take_padded_field(line));
-            bonds.push_back({first, parse_count(take_padded_field(line))});
+            bonds.emplace_back(first, parse_count(take_padded_field(line)));
         } else if (line.size() >= 6) {
-            bonds.push_back({parse_aligned_count<3>(&line[0]), parse_aligned_count<3>(&line[3])});
+            bonds.emplace_back(parse_aligned_count<3>(&line[0]), parse_aligned_count<3>(&line[3]));
         }
     }
 
