@@ -6,8 +6,8 @@ from typing import Any
 from mrgraph.api.arguments import check_callable, require_columns
 from mrgraph.api.collection import Collection, check_step
 from mrgraph.api.lazy import Delayed
-from mrgraph.data import columns
 from mrgraph.data.batch import Batch
+from mrgraph.data.python_values import to_values
 from mrgraph.ir.aggregates import Aggregation
 from mrgraph.ir.combine import Aggregates, Combine, CombineAll
 from mrgraph.ir.node import Node, Partitioner, caller_origin
@@ -48,7 +48,7 @@ def aggregate_table(
     def finish(batches: list[Batch]) -> dict[str, Any]:
         for batch in batches:
             if batch.rows:
-                return {name: columns.to_list(batch[name])[0] for name, _ in checked}
+                return {name: to_values(name, batch[name])[0] for name, _ in checked}
         return {name: a.empty_result for name, a in checked}
 
     return Delayed(CollectLocal(inputs=(node,), origin=origin), finish)

@@ -89,10 +89,10 @@ def _is_uniform(column: pa.Array | pa.ChunkedArray) -> bool:
     Arrow cannot join runs of an extension type. It cannot always unify dictionaries, and would lose
     the order of ordered ones.
     """
-    has_runs = nested.contains(column.type, pa.types.is_run_end_encoded)
-    if has_runs and nested.contains(column.type, nested.is_extension):
-        return False
-    if isinstance(column, pa.Array) or not nested.contains(column.type, pa.types.is_dictionary):
+    has_dictionary = nested.contains(column.type, pa.types.is_dictionary)
+    if nested.contains(column.type, pa.types.is_run_end_encoded):
+        return not (has_dictionary or nested.contains(column.type, nested.is_extension))
+    if isinstance(column, pa.Array) or not has_dictionary:
         return True
     dictionaries = [
         [array.dictionary for array in nested.find(chunk, pa.types.is_dictionary)]

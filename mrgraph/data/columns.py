@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph._kernels import columns as kernel
+from mrgraph.data import nested
 from mrgraph.data.sizes import list_size, object_size as object_size
 
 Column: TypeAlias = "pa.Array | list[Any]"
@@ -20,6 +21,7 @@ Column: TypeAlias = "pa.Array | list[Any]"
 Rows: TypeAlias = NDArray[np.uint32]
 NO_ROW = 0xFFFFFFFF
 
+_STRING = pa.string().id
 _BYTE_WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
 # The kernels also use the system allocator, so they and Arrow can reuse each other's freed memory.
 _MEMORY_POOL = pa.system_memory_pool()
@@ -99,8 +101,16 @@ def concat(columns: Sequence[Column]) -> Column:
 
 def size_of(column: Column) -> int:
     """Returns a column's size in bytes. For Python objects, it is an estimate."""
-    if not isinstance(column, list):
-        # Computing the size from the width is much faster than Arrow's `nbytes`.
-        width = _BYTE_WIDTHS.get(column.type.id)
-        return width * len(column) if width else int(column.nbytes)
-    return list_size(column)
+    if isinstance(column, list):
+        return list_size(column)
+    type = column.type
+    # Computing the size from the width is much faster than Arrow's `nbytes`.
+    if width := _BYTE_WIDTHS.get(type.id):
+        return int(width) * len(column)
+    # Arrow's `nbytes` crashes on an empty union that has no buffers.
+    if type.id == _STRING or not nested.contains(type, pa.types.is_union):
+        try:
+            return int(column.nbytes)
+        except pa.ArrowTypeError:
+            pass  # Older versions of Arrow cannot measure views.
+    return int(pa.concat_arrays([column]).get_total_buffer_size())

@@ -19,6 +19,11 @@ def decoded(array: pa.Array) -> pa.Array:
     return nested.replaced(array, is_encoded, _decode)
 
 
+def decoded_type(type: pa.DataType) -> pa.DataType:
+    """Returns the type that a column of this type has in a batch."""
+    return decoded(pa.nulls(0, type)).type if nested.contains(type, is_encoded) else type
+
+
 def _decode(array: pa.Array) -> pa.Array:
     type = array.type
     if type.id in _VIEWED_TYPES:

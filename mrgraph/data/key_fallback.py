@@ -14,8 +14,10 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from mrgraph._kernels import key_format
+from mrgraph.data.python_values import NANOSECONDS_PER_TICK
 
 _COMPLEMENT = bytes(range(255, -1, -1))
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -48,6 +50,8 @@ def encode_fallback(value: Any, depth: int) -> bytes:
         return _encode_real(value)
     if isinstance(value, dt.date | dt.time | dt.timedelta):
         return _encode_temporal(value)
+    if isinstance(value, pa.Scalar) and hasattr(value.type, "unit") and value.is_valid:
+        return _encode_arrow_time(value)
     for base, to_base in _TO_BASE_TYPE.items():
         if _compares_like(value, base):
             return _encode(to_base(value), depth)
@@ -171,6 +175,15 @@ def _encode_temporal(value: dt.date | dt.time | dt.timedelta) -> bytes:
     return _encode_nanoseconds(
         key_format.TIME + key_format.AWARE if is_time else key_format.AWARE, nanoseconds
     )
+
+
+def _encode_arrow_time(scalar: pa.Scalar) -> bytes:
+    type = scalar.type
+    if pa.types.is_timestamp(type):
+        tag = key_format.AWARE if type.tz else key_format.NAIVE
+    else:
+        tag = key_format.TIME if pa.types.is_time(type) else key_format.DURATION
+    return _encode_nanoseconds(tag, scalar.value * NANOSECONDS_PER_TICK[type.unit])
 
 
 def _total_nanoseconds(span: dt.timedelta) -> int:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph._kernels import key_buckets, key_format, key_index, key_order
-from mrgraph.data import nested, python_values
+from mrgraph.data import nested
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import Column, Rows, from_buffers
 from mrgraph.data.key_fallback import encode_fallback
@@ -151,7 +151,9 @@ def _kernel_column(array: pa.Array) -> Column:
         is_native = not (pa.types.is_nested(type) or pa.types.is_float16(type))
     if is_native:
         return array
-    return list(map(_as_tuples, python_values.to_values("key", nested.storage(array))))
+    array = nested.storage(array)
+    has_times = nested.contains(array.type, lambda inner: hasattr(inner, "unit"))
+    return list(map(_with_exact_times, array) if has_times else map(_as_tuples, array.to_pylist()))
 
 
 def _is_refused(type: pa.DataType) -> bool:
@@ -166,6 +168,19 @@ def check_key_type(field: pa.Field, verb: str) -> None:
 
 def _as_tuples(value: Any) -> Any:
     """Converts the lists and dicts of a nested Arrow value to tuples, which can be keys."""
-    if isinstance(value, list | dict):
+    if isinstance(value, list | tuple | dict):
         return tuple(map(_as_tuples, value.values() if isinstance(value, dict) else value))
     return value
+
+
+def _with_exact_times(scalar: pa.Scalar | None) -> Any:
+    """Converts a nested value to tuples. Times stay Arrow scalars, which lose no nanoseconds."""
+    if scalar is None or not scalar.is_valid:
+        return None
+    if isinstance(scalar, pa.UnionScalar):
+        return _with_exact_times(scalar.value)
+    if isinstance(scalar, pa.StructScalar):
+        return tuple(_with_exact_times(scalar[child]) for child in range(len(scalar)))
+    if isinstance(scalar, pa.ListScalar):
+        return tuple(map(_with_exact_times, scalar.values))
+    return scalar if hasattr(scalar.type, "unit") else _as_tuples(scalar.as_py())

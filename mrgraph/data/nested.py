@@ -93,3 +93,8 @@ def find(array: pa.Array, test: TypeTest) -> list[pa.Array]:
 def storage(array: pa.Array) -> pa.Array:
     """Returns the array with every extension type within it replaced by its storage."""
     return replaced(array, is_extension, lambda extension: storage(extension.storage))
+
+
+def storage_type(type: pa.DataType) -> pa.DataType:
+    """Returns the type that `storage` gives."""
+    return storage(pa.nulls(0, type)).type if contains(type, is_extension) else type

@@ -63,6 +63,12 @@ def common_type(name: str, types: Sequence[pa.DataType]) -> pa.DataType:
         raise TypeError(f"column {name!r} has the types {described}: cast it to one") from None
 
 
+def _needs_own_cast(type: pa.DataType) -> bool:
+    """Tests for the types that Arrow cannot cast to within a nested type."""
+    is_view = pa.types.is_list_view(type) or pa.types.is_large_list_view(type)
+    return bool(is_view or pa.types.is_union(type) or nested.is_extension(type))
+
+
 def cast(array: pa.Array, type: pa.DataType) -> pa.Array:
     """Converts a column to the type. A lossy cast raises."""
     source = array.type
@@ -72,12 +78,14 @@ def cast(array: pa.Array, type: pa.DataType) -> pa.Array:
         return pa.nulls(len(array), type)
     if isinstance(type, Categories):
         are_known = isinstance(source, Categories) and len(source.values) and len(type.values)
-        if are_known and not type.includes(source):
-            raise ValueError(f"expected {type}, but got {source}")
+        if are_known and source.storage_type == type.storage_type:
+            if not type.includes(source):
+                raise ValueError(f"expected {type}, but got {source}")
+            return type.wrap_array(array.storage)
         return categories.from_values(cast(categories.to_values(array), type.storage_type), type)
     if _have_same_shape(source, type):
         types = [field.type for field in nested.fields_of(type)]
-        if has_null_type(source) or categories.are_in(type):
+        if has_null_type(source) or nested.contains(type, _needs_own_cast):
             return nested.with_children(array, lambda children: list(map(cast, children, types)))
     elif categories.are_in(type):
         return cast(categories.to_values(array).cast(categories.value_type(type)), type)

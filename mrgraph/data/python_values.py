@@ -5,6 +5,7 @@ if pandas is installed, but would read them back as microseconds.
 """
 
 import builtins
+import copyreg
 import datetime
 import sys
 from itertools import chain
@@ -12,7 +13,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from mrgraph.data import categories, columns, nested
+from mrgraph.data import columns, nested
+
+NANOSECONDS_PER_TICK = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def make_interval(*parts: int) -> Any:
+    """Unpickles Arrow's interval, whose class cannot be imported. Checkpoints store this name."""
+    return pa.MonthDayNano(parts)
+
+
+copyreg.pickle(pa.MonthDayNano, lambda interval: (make_interval, tuple(interval)))
 
 
 def to_values(name: str, column: columns.Column) -> list[Any]:
@@ -47,11 +58,14 @@ def from_values(values: list[Any], type: pa.DataType | None) -> pa.Array:
     # Given an integer type, `pa.array` would truncate 2.5 to 2. The caller's cast raises instead.
     if type is None or (pa.types.is_integer(type) and float in classes):
         array = pa.array(values)
+        if array.type.num_fields:
+            array.validate(full=True)  # Nested bytes that follow text are taken for text.
         exact = _exact_type(array.type, values)
         return array if exact == array.type else pa.array(values, exact)
     if getattr(type, "unit", "ns") != "ns" and (fine := next(filter(_nanoseconds, values), None)):
         raise ValueError(f"{fine!r} has nanoseconds, which {type} cannot hold")
-    return pa.array(values, categories.value_type(type))
+    # Arrow cannot build nested extension types, so the caller's cast restores them.
+    return pa.array(values, nested.storage_type(type))
 
 
 def _nanoseconds(value: Any) -> int:

@@ -52,8 +52,9 @@ def _named_array(name: str, values: Any, target_type: pa.DataType | None) -> pa.
     except MemoryError:
         raise
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        found = f" of {values.type}" if isinstance(values, pa.Array | pa.ChunkedArray) else ""
         wanted = "" if target_type is None else f" cannot be {target_type}"
-        raise TypeError(f"column {name!r}{wanted}: {error}") from None
+        raise TypeError(f"column {name!r}{found}{wanted}: {error}") from None
 
 
 def from_user(data: Any, schema: pa.Schema | None = None) -> Batch:

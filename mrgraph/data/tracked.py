@@ -24,24 +24,37 @@ from mrgraph.data.batch import Batch
 
 # The bits of the quiet NaN that stands for null, by the float's size in bytes. No arithmetic on
 # numbers gives this NaN, so it can be told from those that the column has or the function writes.
-_NULL_BITS = {2: 0x7EA5, 4: 0x7FD4_B5A5, 8: 0x7FFA_96B4_A000_07A5}
+# A cast between 4 and 8 bytes turns the one into the other.
+_NULL_BITS = {2: 0x7EA5, 4: 0x7FD4_B5A5, 8: 0x7FFA_96B4_A000_0000}
 # The types that NumPy gives back as they were, even with nulls, and those that it does without.
 _KEPT_WITH_NULLS = (pa.types.is_date32, pa.types.is_duration, pa.types.is_integer)
 _KEPT = (pa.types.is_floating, pa.types.is_string, pa.types.is_binary, pa.types.is_boolean)
+_TEXT = {type.id for type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())}
 
 
 class TrackedArray(np.ndarray[Any, Any]):
-    """Some of the values of `source`, in any order, perhaps with others written over them."""
+    """Some of the values of `source`, in any order, perhaps with others written over them.
 
+    Without a source, it holds floats among which nulls may have been copied.
+    """
+
+    __slots__ = ("is_written", "source")
     source: Source | None
     is_written: bool
 
     def __array_finalize__(self, parent: Any) -> None:
-        self.source = getattr(parent, "source", None)
-        self.is_written = getattr(parent, "is_written", False)
+        if type(parent) is TrackedArray:
+            self.source, self.is_written = parent.source, parent.is_written
+        else:
+            self.source, self.is_written = None, False
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array.view(np.ndarray)
+        if return_scalar:
+            return array[()]
+        array = array.view(np.ndarray)
+        if context is not None and array.ndim and _can_have_nulls(array):
+            _forget_nulls(array)  # Arithmetic passes a NaN's bits on.
+        return array
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         result = super().__array_function__(function, types, args, kwargs)
@@ -76,18 +89,23 @@ class Source:
     def __init__(self, name: str, column: pa.Array) -> None:
         self._name, self._column = name, column
         self._elements = _innermost_elements(column)
-        values = arrays.to_numpy(name, column)
-        if values.dtype.kind == "f" and self._elements.null_count:
+        self.is_text = self._elements.type.id in _TEXT
+        if pa.types.is_floating(column.type):
+            values = columns.numpy_view(column)
+        else:
+            values = arrays.to_numpy(name, column)
+        if _can_have_nulls(values):
             values = values.copy()
-            is_null = self._elements.is_null().to_numpy(zero_copy_only=False)
-            _bits(values).reshape(-1)[is_null] = _NULL_BITS[values.itemsize]
+            _forget_nulls(values)
+            nulls = _null_rows(nested.storage(self._elements))
+            _bits(values).reshape(-1)[nulls] = _NULL_BITS[values.itemsize]
             values.flags.writeable = False
         self.values = values
 
     def restore(self, values: NDArray[Any], is_written: bool) -> pa.Array:
         """Converts values that came from this column, with its type as far as they allow."""
         if values.dtype != self.values.dtype:
-            return arrays.to_arrow(values)
+            return _with_nulls(values)
         flat = values.reshape(-1)
         if flat.dtype == object:
             array = self._restore_objects(flat, is_written)
@@ -100,11 +118,7 @@ class Source:
         return array
 
     def _restore_numbers(self, values: NDArray[Any], is_written: bool) -> pa.Array:
-        array, type = arrays.to_arrow(values), self._elements.type
-        if values.dtype.kind == "f":
-            valid = np.packbits(_bits(values) != _NULL_BITS[values.itemsize], bitorder="little")
-            buffers = [pa.py_buffer(valid), array.buffers()[1]]
-            array = pa.Array.from_buffers(array.type, len(array), buffers)
+        array, type = _with_nulls(values), self._elements.type
         if categories.is_categories(type):
             return self._as_categories(array.view(type.storage_type), is_written)
         return array.view(type)
@@ -119,6 +133,9 @@ class Source:
     def _restore_objects(self, values: NDArray[Any], is_written: bool) -> pa.Array:
         """Finds the row of each object by its identity, and takes those rows from the column."""
         type = self._elements.type
+        if self.is_text and not is_written:  # Equal text is the same, so no search is needed.
+            with contextlib.suppress(TypeError, ValueError):
+                return arrays.to_arrow(pa.array(values, type))
         if is_written and categories.is_categories(type):
             type = type.storage_type
         found = list(map(self._rows_by_id.get, map(id, values)))
@@ -174,6 +191,34 @@ def _bits(floats: NDArray[Any]) -> NDArray[Any]:
     return floats.view(f"u{floats.itemsize}")
 
 
+def _can_have_nulls(values: NDArray[Any]) -> bool:
+    return values.dtype.kind == "f" and values.dtype.isnative and values.itemsize in _NULL_BITS
+
+
+def _null_rows(array: pa.Array) -> NDArray[np.intp]:
+    if not array.null_count:
+        return np.empty(0, np.intp)
+    valid = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return np.flatnonzero(valid[array.offset : array.offset + len(array)] == 0)
+
+
+def _forget_nulls(floats: NDArray[Any]) -> None:
+    """Replaces each NaN that stands for null by an ordinary one."""
+    floats[np.nonzero(_bits(floats) == _NULL_BITS[floats.itemsize])] = np.nan
+
+
+def _with_nulls(values: NDArray[Any]) -> pa.Array:
+    """Converts an array, with a null for each NaN that stands for one."""
+    if not _can_have_nulls(values):
+        return arrays.to_arrow(values)
+    if values.ndim > 1:
+        flat = _with_nulls(values.reshape(len(values) * values.shape[1], *values.shape[2:]))
+        return arrays.as_vectors(flat, len(values), values.shape[1])
+    array = arrays.to_arrow(values)
+    valid = np.packbits(_bits(values) != _NULL_BITS[values.itemsize], bitorder="little")
+    return pa.Array.from_buffers(array.type, len(array), [pa.py_buffer(valid), array.buffers()[1]])
+
+
 def _is_constant_array(value: Any) -> bool:
     return type(value) is np.ndarray and not value.flags.writeable and not value.dtype.hasobject
 
@@ -210,7 +255,7 @@ def to_numpy(name: str, column: pa.Array) -> NDArray[Any]:
 def to_arrow(values: TrackedArray) -> pa.Array:
     plain = values.view(np.ndarray)
     if values.source is None:
-        return arrays.to_arrow(plain)
+        return _with_nulls(plain)
     return values.source.restore(plain, values.is_written)
 
 
@@ -231,33 +276,38 @@ def call(fn: Callable[[Any], Any], given: dict[str, Any], keys: Collection[str] 
     `keys` are the key columns, if `given` is a group.
     """
     result = fn(dict(given))  # The function may modify the dict.
-    if not isinstance(result, Mapping):
+    if type(result) is not dict and not isinstance(result, Mapping):
         return result
-    return {
-        name: _recognized(value, given.get(name), bool(keys), name in keys)
-        for name, value in result.items()
-    }
+    recognized = dict(result)
+    for name, value in result.items():
+        if type(value) is np.ndarray:
+            recognized[name] = _recognized_array(value, given)
+        elif keys and type(column := given.get(name)) is TrackedArray:
+            recognized[name] = _recognized_scalar(value, column, name in keys)
+    return recognized
 
 
-def _recognized(value: Any, given: Any, is_group: bool, is_key: bool) -> Any:
-    if type(value) is np.ndarray and type(base := value.base) is TrackedArray:
-        return tracked(value, base.source)  # `np.asarray` gives such a view.
-    if type(given) is not TrackedArray:
-        return value
-    if type(value) is np.ndarray:
-        is_alike = value.dtype == given.dtype and value.shape == given.shape
-        # A copy of floats has the same type either way, so no batch can disagree with another.
-        is_copy = is_alike and value.dtype.kind == "f" and value.tobytes() == given.tobytes()
-        return tracked(value, given.source) if is_copy else value
-    # A scalar cannot be tracked, so a group's key or time is known by its name and its class.
+def _recognized_array(values: NDArray[Any], given: dict[str, Any]) -> NDArray[Any]:
+    if type(base := values.base) is TrackedArray:
+        return tracked(values, base.source)  # `np.asarray` gives such a view.
+    if values.ndim and _can_have_nulls(values):
+        # A null float may have been copied into any array, as `np.where` does.
+        for column in given.values():
+            if type(column) is TrackedArray and column.dtype.kind == "f":
+                return tracked(values, None)
+    return values
+
+
+def _recognized_scalar(value: Any, given: TrackedArray, is_key: bool) -> Any:
+    """A scalar cannot be tracked, so a group's key or time is known by its name and its class."""
     item = value[0] if type(value) is list and len(value) == 1 else value
-    if given.ndim > 1 or item is None or isinstance(item, dict | list | np.ndarray):
+    if given.ndim > 1 or item is None or (given.source and given.source.is_text):
         return value
     if given.dtype == object:
         return given[:1] if is_key and item is given[0] else value
     if isinstance(item, np.generic) and item.dtype == given.dtype:
         if is_key and item.tobytes() == given[:1].tobytes():
             return given[:1]
-        if is_group and isinstance(item, np.datetime64):
+        if isinstance(item, np.datetime64):
             return tracked(np.array([item]), given.source)
     return value

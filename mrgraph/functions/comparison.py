@@ -91,6 +91,7 @@ def _as_decimal_if_exact(value: Operand) -> Operand:
 
 def isin_type(column: Operand, *constants: Any) -> pa.DataType:
     if not pa.types.is_null(column.type):
+        column = _searchable(column)
         members = _members(constants, column.type)
         if not values.is_number(column):
             arrow_result_type("is_in", column, value_set=members)
@@ -99,6 +100,7 @@ def isin_type(column: Operand, *constants: Any) -> pa.DataType:
 
 def isin(column: pa.Array, *constants: Any) -> pa.Array:
     """Gives the same result as `(column == a) | (column == b) | ...`."""
+    column = _searchable(column)
     members = _members(constants, column.type)
     if values.is_number(column):
         found = np.isin(to_numpy(column), to_numpy(members))
@@ -108,6 +110,11 @@ def isin(column: pa.Array, *constants: Any) -> pa.Array:
     if None in constants:  # A value that equals no other constant gives null, as in SQL.
         valid = found if valid is None else found & valid
     return from_numpy(found, valid)
+
+
+def _searchable(column: Operand) -> Operand:
+    """Widens the narrow decimals, which Arrow cannot look up."""
+    return values.as_decimal(column) if values.is_decimal(column) else column
 
 
 @lru_cache(maxsize=16)

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.data import promotion
+from mrgraph.data import categories, promotion
 from mrgraph.functions import ordered, times, values
 from mrgraph.functions.constants import MAX_DIGITS
 from mrgraph.functions.values import Mask, Operand, Value, arrow, arrow_result_type, from_numpy
@@ -19,11 +19,11 @@ def is_null(column: pa.Array) -> pa.Array:
 
 def fill_null_type(column: Operand, filler: Operand) -> pa.DataType:
     type = arrow_result_type("coalesce", *_coerce(column, filler))
-    return ordered.shared_categories(column, filler) or type
+    return _result_type(type, column, filler)
 
 
 def fill_null(column: Value, filler: Value) -> pa.Array:
-    return _with_categories(arrow("coalesce", *_coerce(column, filler)), column, filler)
+    return _as_result(arrow("coalesce", *_coerce(column, filler)), column, filler)
 
 
 def where_type(condition: Operand, then: Operand, otherwise: Operand) -> pa.DataType:
@@ -31,7 +31,7 @@ def where_type(condition: Operand, then: Operand, otherwise: Operand) -> pa.Data
     if values.is_constant(then) and values.is_constant(otherwise):
         then = values.column_of(then.type)
     type = arrow_result_type("if_else", values.column_of(pa.bool_()), *_coerce(then, otherwise))
-    return ordered.shared_categories(then, otherwise) or type
+    return _result_type(type, then, otherwise)
 
 
 def where(condition: Value, then: Value, otherwise: Value) -> pa.Array:
@@ -39,12 +39,24 @@ def where(condition: Value, then: Value, otherwise: Value) -> pa.Array:
     chosen = from_numpy(values.true_rows(values.as_array(condition, rows)))
     if values.is_constant(then) and values.is_constant(otherwise):
         then = values.as_array(then, rows)
-    return _with_categories(arrow("if_else", chosen, *_coerce(then, otherwise)), then, otherwise)
+    return _as_result(arrow("if_else", chosen, *_coerce(then, otherwise)), then, otherwise)
 
 
-def _with_categories(chosen: pa.Array, left: Value, right: Value) -> pa.Array:
-    type = ordered.shared_categories(left, right)
-    return chosen if type is None else promotion.cast(chosen, type)
+def _result_type(computed: pa.DataType, left: Operand, right: Operand) -> pa.DataType:
+    """Corrects Arrow's type for two alternatives, which widens decimals and has no categories."""
+    types = [side.type for side in (left, right) if not pa.types.is_null(side.type)]
+    if types and types[0] == types[-1] and not pa.types.is_primitive(types[0]):
+        return types[0]
+    return ordered.shared_categories(left, right) or computed
+
+
+def _as_result(chosen: pa.Array, left: Value, right: Value) -> pa.Array:
+    type = _result_type(chosen.type, left, right)
+    if type == chosen.type:
+        return chosen
+    # A cast to categories would also check the arbitrary values that lie under nulls.
+    is_stored_alike = categories.value_type(type) == chosen.type
+    return chosen.view(type) if is_stored_alike else promotion.cast(chosen, type)
 
 
 def rows_of_branches(condition: pa.Array) -> list[Mask]:

@@ -13,11 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from mrgraph.data import columns
+from mrgraph.data.python_values import NANOSECONDS_PER_TICK
 
 # The precision of a 128-bit decimal.
 MAX_DIGITS = 38
-
-NANOSECONDS_PER_TICK = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 _ARROW_TYPES = {
     bool: pa.bool_(),
@@ -25,7 +24,7 @@ _ARROW_TYPES = {
     float: pa.float64(),
     str: pa.string(),
     bytes: pa.binary(),
-    Decimal: pa.decimal128(MAX_DIGITS, 18),  # Spark makes the same choice.
+    Decimal: pa.decimal128(MAX_DIGITS, 9),  # This leaves room for the digits of a product.
     datetime.date: pa.date32(),
     datetime.datetime: pa.timestamp("us"),
     datetime.time: pa.time64("us"),

@@ -10,8 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph.data import columns
+from mrgraph.data.python_values import NANOSECONDS_PER_TICK
 from mrgraph.functions import values
-from mrgraph.functions.constants import NANOSECONDS_PER_TICK
 from mrgraph.functions.values import Mask, Operand, Value
 
 

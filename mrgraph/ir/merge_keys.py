@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from mrgraph.data.keys import check_key_type
-from mrgraph.functions.constants import NANOSECONDS_PER_TICK, Ticks
+from mrgraph.data.python_values import NANOSECONDS_PER_TICK
+from mrgraph.functions.constants import Ticks
 
 SECONDS_PER_DAY = 86_400
 TEMPORAL_FAMILIES = ("date", "time", "timestamp", "instant", "duration")

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.data import tables
+from mrgraph.data import nested, tables
 from mrgraph.data.batch import Batch
+from mrgraph.data.columns import size_of
 from mrgraph.data.tracked import TrackedArray
 
 _NUMPY_SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
@@ -38,13 +39,16 @@ class GroupResults:
         # builds.
         self._signature: Any = None
         self._pending: list[Any] = []
+        # Arrow's `nbytes` is not safe for unions; see `size_of`.
+        self._has_union = False
         self.is_full = False
 
     def add(self, result: Any) -> None:
         """Adds one result. Lists and NumPy arrays are copied, as the function may reuse them."""
         if type(result) is pa.RecordBatch:
             self._add_pending(result.schema, result)
-            self._nbytes += result.nbytes + _BYTES_PER_ARROW_COLUMN * result.num_columns
+            nbytes = sum(map(size_of, result.columns)) if self._has_union else result.nbytes
+            self._nbytes += nbytes + _BYTES_PER_ARROW_COLUMN * result.num_columns
         elif type(result) is not dict or not self._add_dict(result):
             self._convert_pending()
             batch = tables.from_user(result, self._schema)
@@ -102,6 +106,8 @@ class GroupResults:
         if type(signature) is not type(self._signature) or signature != self._signature:
             self._convert_pending()
             self._signature = signature
+            types = signature.types if isinstance(signature, pa.Schema) else ()
+            self._has_union = any(nested.contains(type, pa.types.is_union) for type in types)
         self._pending.append(result)
 
     def _convert_pending(self) -> None:

@@ -107,14 +107,16 @@ class ListTypes(Operator[physical.ListTypes]):
 
     def __init__(self, op: physical.ListTypes, env: Environment) -> None:
         super().__init__(op, env)
-        self._distinct_schemas: dict[tuple[bool, pa.Schema], None] = {}
+        # The keys have each schema as bytes, because some extension types cannot be hashed.
+        self._distinct: dict[tuple[bool, bytes], tuple[bool, pa.Schema]] = {}
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
-        self._distinct_schemas[bool(batch.rows), batch.schema] = None
+        has_rows, schema = bool(batch.rows), batch.to_arrow().schema
+        self._distinct[has_rows, schema.serialize().to_pybytes()] = has_rows, schema
         return ()
 
     def finish(self) -> Iterable[Batch]:
-        return [Batch.of_records(list(self._distinct_schemas))]
+        return [Batch.of_records(list(self._distinct.values()))]
 
 
 class Unify(StatisticsReader[physical.Unify]):

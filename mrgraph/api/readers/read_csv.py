@@ -19,8 +19,11 @@ from mrgraph.api.readers.common import (
     decoding_options,
     scan_node,
 )
+from mrgraph.data import nested
+from mrgraph.data.decoding import decoded_type
 from mrgraph.errors import Message, Option
-from mrgraph.functions.constants import arrow_type
+from mrgraph.functions.constants import MAX_DIGITS, arrow_type
+from mrgraph.ir.map import CastToSchema, mapped
 from mrgraph.runtime.io.sources.csv_schema import infer_schema
 from mrgraph.runtime.io.sources.csv_source import CsvSource
 from mrgraph.runtime.io.sources.dates import type_of_format
@@ -104,9 +107,11 @@ def read_csv(
         pairs = (
             zip(types.names, types.types, strict=True) if isinstance(types, pa.Schema) else types
         )
-        types = {name: arrow_type(type) for name, type in dict(pairs or {}).items()}
+        wanted = {name: decoded_type(arrow_type(t)) for name, t in dict(pairs or {}).items()}
+        types = {name: _parsed_type(f"column {name!r}", type) for name, type in wanted.items()}
     else:
-        types = arrow_type(types)
+        wanted = decoded_type(arrow_type(types))
+        types = _parsed_type("a column", wanted)
     formats = {} if date_format is None else date_format
     for format in formats.values() if isinstance(formats, Mapping) else [formats]:
         type_of_format(format)
@@ -120,5 +125,20 @@ def read_csv(
     )
     with_keys = keys.add_to(source, key_types)
     table = Table(scan_node("read_csv", with_keys, include_path, include_position))
+    if wanted != types:
+        by_name = wanted if isinstance(wanted, dict) else dict.fromkeys(source.fields, wanted)
+        schema = pa.schema((f.name, by_name.get(f.name, f.type)) for f in table._schema or ())
+        cast = CastToSchema(origin=table._node.origin, schema=schema)
+        table = table._like(mapped(table._node, cast))
     table._formatted = {name: FormattedColumn(name, *sample) for name, sample in samples.items()}
     return table
+
+
+def _parsed_type(subject: str, type: pa.DataType) -> pa.DataType:
+    """Returns the type, or a wider one if Arrow cannot parse it. Raises if there is none."""
+    stored = nested.storage_type(type)
+    if pa.types.is_decimal(stored) and stored.precision <= MAX_DIGITS:
+        return pa.decimal128(stored.precision, stored.scale)
+    if pa.types.is_nested(stored) or pa.types.is_interval(stored) or pa.types.is_decimal(stored):
+        raise TypeError(f"read_csv: {subject} cannot be read as {type}: read it as str")
+    return pa.float64() if pa.types.is_float16(stored) else stored

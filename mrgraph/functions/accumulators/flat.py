@@ -54,6 +54,9 @@ def flatten(name: str, array: pa.Array) -> NDArray[Any]:
         inner = array.values.slice(array.offset * width, len(array) * width)
         if not inner.null_count:
             return flatten(name, inner)
+        element = element_of(type)[0]
+        if not (pa.types.is_floating(element) or pa.types.is_integer(element)):
+            raise ValueError(f"column {name!r} is {type}, and has nulls within its vectors")
         numbers = tables.to_numpy(name, inner).reshape(-1)
     elif pa.types.is_decimal(type):
         words = array.buffers()[1] or b""

@@ -27,7 +27,7 @@ class Band:
 
     def __init__(self, within: Any, left: pa.Field, right: pa.Field) -> None:
         self._name = left.name
-        types = [nested.storage(pa.nulls(0, field.type)).type for field in (left, right)]
+        types = [nested.storage_type(field.type) for field in (left, right)]
         types = [type for type in types if not pa.types.is_null(type)]
         self._is_float = any(map(pa.types.is_floating, types))
         self._is_unsigned = all(type == pa.uint64() for type in types)

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from mrgraph.data import tables
 from mrgraph.data.batch import BATCH_ROWS, Batch, column_overhead
+from mrgraph.data.columns import size_of
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, Source, Split, SplitRange
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
@@ -128,7 +129,8 @@ def _row_count(arrays: Mapping[str, Any]) -> int:
 
 
 def _nbytes(arrays: Mapping[str, Any]) -> int:
-    return sum(array.nbytes for array in arrays.values())
+    chunks = (chunk for array in arrays.values() for chunk in getattr(array, "chunks", [array]))
+    return sum(c.nbytes if isinstance(c, np.ndarray) else size_of(c) for c in chunks)
 
 
 def _copy_if_arrow(values: Any) -> Any:

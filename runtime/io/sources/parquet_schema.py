@@ -12,8 +12,8 @@ from itertools import islice
 import pyarrow as pa
 
 from mrgraph.data import categories, promotion
-from mrgraph.data.batch import BATCH_ROWS, Batch
-from mrgraph.data.decoding import decoded
+from mrgraph.data.batch import BATCH_ROWS
+from mrgraph.data.decoding import decoded, decoded_type
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.runtime.io.sources.parquet_file import ParquetFile
 from mrgraph.runtime.io.sources.parquet_int96 import exact_times
@@ -64,7 +64,7 @@ def infer_schema(
         raise InputError(
             Message(Option("types"), f" names {unknown}, but the columns are {list(stored)}")
         )
-    found = sample.types | {name: plain_type(type) for name, type in types.items()}
+    found = sample.types | {name: decoded_type(type) for name, type in types.items()}
     return pa.schema([(name, found[name]) for name in names])
 
 
@@ -135,7 +135,7 @@ def _spread(paths: Sequence[str], count: int) -> Sequence[str]:
 
 
 def _column_type(file: ParquetFile, name: str) -> pa.DataType:
-    type = plain_type(file.schema.field(name).type)
+    type = decoded_type(file.schema.field(name).type)
     if name in file.recorded_types:
         return file.recorded_types[name]
     if categories.are_in(type):
@@ -165,7 +165,7 @@ def _int96_type(file: ParquetFile, name: str) -> pa.DataType | None:
                 try:
                     exact_times(fine[0], coarse[0], "ns")
                 except OverflowError:
-                    return plain_type(exact_times(fine[0], coarse[0], "us", truncates=True).type)
+                    return decoded_type(exact_times(fine[0], coarse[0], "us", truncates=True).type)
                 if (rows := rows + len(fine)) >= _INT96_SAMPLE_ROWS:
                     return None
     except (InputError, OverflowError):
@@ -198,7 +198,7 @@ def check_column(file: ParquetFile, field: pa.Field, is_explicit: bool) -> bool:
         return False
     if (file.has_int96(name) and _kinds(actual) == _kinds(expected)) or file.has_only_nulls(name):
         return False
-    wider = _unified(expected, plain_type(actual))
+    wider = _unified(expected, decoded_type(actual))
     raise InputError(
         Message(
             f"{file.path}: column {name!r} is {actual}, but {expected} in the first file; set the"
@@ -208,18 +208,11 @@ def check_column(file: ParquetFile, field: pa.Field, is_explicit: bool) -> bool:
     )
 
 
-def plain_type(type: pa.DataType) -> pa.DataType:
-    """Returns the type that a column of this type has in a batch."""
-    if pa.types.is_primitive(type):
-        return type
-    return Batch.empty(pa.schema([("", type)]))[""].type  # type: ignore[union-attr]
-
-
 def can_widen(actual: pa.DataType, expected: pa.DataType) -> bool:
     """Returns whether `expected` can hold the values of `actual`."""
     if actual == expected:
         return True
-    actual, expected = categories.value_type(plain_type(actual)), categories.value_type(expected)
+    actual, expected = categories.value_type(decoded_type(actual)), categories.value_type(expected)
     if actual == expected or any(actual in g and expected in g for g in _EQUIVALENT_TYPES):
         return True
     return bool(_unified(expected, actual) == expected)

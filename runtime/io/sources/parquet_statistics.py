@@ -13,11 +13,12 @@ import pyarrow as pa
 
 from mrgraph.data import columns
 from mrgraph.data.batch import Batch
+from mrgraph.data.decoding import decoded_type
 from mrgraph.functions.values import Mask, true_rows
 from mrgraph.ir.expr import Call, Col, Expr, Lit
 from mrgraph.runtime.algorithms.evaluation import evaluate
 from mrgraph.runtime.io.sources.parquet_file import ParquetFile, RowGroup
-from mrgraph.runtime.io.sources.parquet_schema import can_widen, plain_type
+from mrgraph.runtime.io.sources.parquet_schema import can_widen
 from mrgraph.runtime.io.sources.pruning import may_pass
 
 _LOW, _HIGH = Col(name="low"), Col(name="high")
@@ -164,7 +165,7 @@ def _storage(file: ParquetFile, name: str) -> _Storage | None:
 
 def _decode(encoded: Sequence[bytes], storage: _Storage, expected: pa.DataType) -> pa.Array | None:
     """Returns bounds with the type that the filter sees, or None if they cannot be trusted."""
-    type = plain_type(storage.type)
+    type = decoded_type(storage.type)
     # Seconds are stored as milliseconds. The cast below raises if a bound has a fraction.
     fits = can_widen(type, expected) or (pa.types.is_timestamp(type) and can_widen(expected, type))
     if not encoded or isinstance(expected, pa.BaseExtensionType) or not fits:
