@@ -1,0 +1,177 @@
+"""Known answers for zones, nanoseconds, ordered categories, nulls and declared types."""
+
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import mrgraph as mr
+from harness import on_ranks
+from mrgraph import col
+
+SIZES = ["small", "medium", "large"]
+
+
+def ordered(values, categories=SIZES):
+    indices = [None if value is None else categories.index(value) for value in values]
+    return pa.DictionaryArray.from_arrays(pa.array(indices, pa.int8()), categories, ordered=True)
+
+
+def values_of(table, name):
+    return table.compute()[name].to_pylist()
+
+
+def on_rank_0(write):
+    if mr.rank() == 0:
+        write()
+    mr.broadcast(None)
+
+
+@on_ranks(3)
+def test_times_are_compared_to_the_nanosecond_in_any_zone():
+    ticks = pa.array([999, 1000, 1001], pa.timestamp("ns", "Asia/Kolkata"))
+    plain = np.array([999, 1000, 1001], "datetime64[ns]")
+    table = mr.from_table({"n": [0, 1, 2], "zoned": ticks, "plain": plain})
+    microsecond = datetime(1970, 1, 1, microsecond=1, tzinfo=UTC)
+    for condition, expected in [
+        (col("zoned") >= microsecond, [1, 2]),
+        (col("zoned") == ticks[2], [2]),
+        (col("zoned") < datetime(9999, 1, 1, tzinfo=UTC), [0, 1, 2]),
+        (col("plain") > plain[0], [1, 2]),
+        (col("plain").isin([plain[2], datetime(1970, 1, 1)]), [2]),
+    ]:
+        assert values_of(table.filter(condition), "n") == expected
+    with pytest.raises(TypeError, match="one side has a time zone"):
+        table.filter(col("plain") < microsecond)
+    near = table.merge(table, "plain", within=np.timedelta64(1, "ns"))
+    assert near.count().compute() == 7
+    assert table.to_bag().to_table("n", "zoned", "plain").compute().equals(table.compute())
+
+
+@on_ranks(3)
+def test_a_nested_key_keeps_its_nanoseconds():
+    times = pa.array([[1], [2], [1], [1001]], pa.list_(pa.time64("ns")))
+    assert mr.from_table({"at": times}).distinct().count().compute() == 3
+    with pytest.raises(ValueError, match="column 'last' is time64"):
+        mr.from_table({"at": times.values}).aggregate(last=mr.max("at")).compute()
+
+
+@on_ranks(1, 3)
+def test_numpy_batches_keep_copied_nulls_and_compute_nan():
+    def change(batch):
+        x = batch["x"]
+        chosen = np.where(batch["n"] == 0, 5, x)
+        return {"renamed": x, "copy": np.array(x), "chosen": chosen, "x": x * 1, "seen": x != x}
+
+    table = mr.from_table({"n": [0, 1, 2], "x": [0.5, None, np.nan]})
+    found = {k: repr(v) for k, v in table.map_batches(change).compute().to_pydict().items()}
+    assert found == {
+        "renamed": "[0.5, None, nan]",
+        "copy": "[0.5, None, nan]",
+        "chosen": "[5.0, None, nan]",
+        "x": "[0.5, nan, nan]",
+        "seen": "[False, True, True]",
+    }
+
+
+@on_ranks(3)
+def test_a_group_returns_its_key_with_the_keys_type():
+    seen = pa.array([0, 60, None, 0], pa.timestamp("s", "America/Lima"))
+    for keys in seen, ordered(["small", "large", None, "small"]), pa.array([0.5, 2, None, 0.5]):
+        table = mr.from_table({"k": keys})
+        found = table.reduce("k", lambda g: {"k": g["k"][0], "n": len(g["k"])}).sort("k").compute()
+        assert found.equals(pa.table({"k": keys[:3], "n": [2, 1, 1]}))
+
+
+@on_ranks(1, 3)
+def test_a_column_of_nulls_takes_the_type_that_another_batch_has():
+    def label(batch):
+        is_last = batch["n"] == 8
+        return {
+            "text": ["z" if last else None for last in is_last],
+            "list": [[1] * int(last) for last in is_last],
+        }
+
+    with mr.Context(memory="1KB", buffer=256):
+        labelled = mr.from_table({"n": range(9)}).map_batches(label)
+        expected = pa.table({"text": [None] * 8 + ["z"], "list": [[]] * 8 + [[1]]})
+        assert labelled.compute().equals(expected)
+        assert labelled.take(1).equals(expected[:1])
+        assert labelled.filter(col("text") > "a").count().compute() == 1
+        assert labelled.map_batches(lambda b: b, format="arrow").sort("text").count().compute() == 9
+    own = mr.from_local_table({"x": [2.5 if mr.rank() == mr.size() - 1 else None]})
+    assert values_of(own, "x") == [None] * (mr.size() - 1) + [2.5]
+    unknown = mr.from_table({"n": range(3)}).map_batches(lambda b: {"x": [None] * len(b["n"])})
+    assert unknown.compute().equals(pa.table({"x": pa.nulls(3)}))
+
+
+@on_ranks(3)
+def test_a_rank_that_waits_for_a_type_learns_of_a_failure():
+    def fail_at_the_end(batch):
+        if 8 in batch["n"]:
+            raise KeyError("the last batch")
+        return {"x": [None] * len(batch["n"])}
+
+    with pytest.raises(mr.TaskError, match="the last batch"):
+        mr.from_table({"n": range(9)}).map_batches(fail_at_the_end).compute()
+
+
+@on_ranks(3)
+def test_ordered_categories_follow_their_own_order():
+    table = mr.from_table({"size": ordered(["large", None, "small", "medium"])})
+    assert values_of(table.sort("size"), "size") == [*SIZES, None]
+    assert values_of(table.filter(col("size") > "small"), "size") == ["large", "medium"]
+    assert table.aggregate(most=mr.max("size")).compute() == {"most": "large"}
+    as_text = table.select(size=col("size").cast(str))
+    assert values_of(as_text.sort("size"), "size") == [*sorted(SIZES), None]
+    with pytest.raises(TypeError, match="'huge' is not one of the categories"):
+        table.filter(col("size") > "huge")
+    fewer = mr.from_table({"size": ordered(["large"], ["small", "large"])})
+    assert values_of(mr.concat([fewer, table]).sort("size"), "size") == [*SIZES, "large", None]
+    backwards = mr.from_table({"size": ordered(["large"], SIZES[::-1])})
+    with pytest.raises(TypeError, match="column 'size' has ordered categories whose order is unk"):
+        mr.concat([backwards, table]).sort("size")
+
+
+@on_ranks(3)
+def test_parquet_files_of_other_programs_give_their_categories(tmp_path):
+    def write(name, column):
+        on_rank_0(lambda: pq.write_table(pa.table({"size": column}), tmp_path / name, 1))
+
+    write("a.parquet", ordered([None, "large"]))
+    write("b.parquet", ordered(["small", "medium"]))
+    assert values_of(mr.read_parquet(tmp_path).sort("size"), "size") == [*SIZES, None]
+    assert mr.read_parquet(tmp_path).filter(col("size") > "medium").count().compute() == 1
+    write("c.parquet", ordered(["small"], SIZES[::-1]))
+    assert mr.read_parquet(tmp_path).distinct().count().compute() == 4
+    with pytest.raises(TypeError, match="order is unknown"):
+        mr.read_parquet(tmp_path).sort("size")
+
+
+@on_ranks(1)
+def test_parquet_output_has_the_types_that_other_programs_expect(tmp_path):
+    data = pa.table({"size": ordered(["large"]), "at": pa.array([60], pa.timestamp("s"))})
+    mr.from_table(data).to_parquet(tmp_path / "out")
+    assert pq.read_table(tmp_path / "out")["size"].equals(data["size"])
+    late = mr.read_parquet(tmp_path / "out").filter(col("at") > datetime(1971, 1, 1))
+    assert late.compute().equals(data[:0])
+    assert not mr.last_run().counts.get("row_groups_read")
+
+
+@on_ranks(1)
+def test_python_types_name_column_types():
+    row = {"day": date(2024, 2, 29), "at": datetime(2024, 2, 29, 6), "price": Decimal("19.99")}
+    schema = {name: type(value) for name, value in row.items()}
+    texts = mr.from_table({name: [str(value)] for name, value in row.items()})
+    cast = texts.select(**{name: col(name).cast(type) for name, type in schema.items()})
+    assert cast.schema.types == [pa.date32(), pa.timestamp("us"), pa.decimal128(38, 9)]
+    assert cast.compute().to_pylist() == [row]
+    assert mr.from_sequence([row]).to_table(schema=schema).compute().equals(cast.compute())
+    assert cast.map_batches(lambda batch: batch, schema=schema).compute().equals(cast.compute())
+    with pytest.raises(mr.TaskError, match=r"column 'price' cannot be decimal128\(38, 9\)"):
+        mr.from_sequence([(Decimal(1) / 3,)]).to_table(schema={"price": Decimal}).compute()
+    with pytest.raises(TypeError, match="is not a column type"):
+        col("day").cast(dict)
