@@ -18,6 +18,9 @@ from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
 # The working memory per row: the radix sort's two arrays, and a row number.
 _BYTES_PER_ROW = 28
 _SAMPLES_PER_PART = 128
+# However large the keys are, this many are sampled. A single one would always be the first, which
+# splits only one row off a sorted input.
+_MIN_SAMPLES = 4
 # The fractional part of the golden ratio, times 2**64.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -44,12 +47,12 @@ class Sample:
     Each row draws a quasi-random priority, and the rows with the lowest priorities are kept.
     """
 
-    def __init__(self, max_rows: int, max_bytes: int, seed: int = 0) -> None:
+    def __init__(self, max_rows: int, max_bytes: int, seed: int = 0, min_rows: int = 1) -> None:
         self.rows_seen = 0
         self.rows = Batch({})
         # The row number in the stream of each sampled row, in ascending order.
         self.positions: NDArray[np.int64] = np.empty(0, np.int64)
-        self._max_rows, self._max_bytes = max_rows, max_bytes
+        self._min_rows, self._max_rows, self._max_bytes = min_rows, max_rows, max_bytes
         self._random = QuasiRandom(seed)
         self._priorities: NDArray[np.float64] = np.empty(0)
         self._threshold = 1.0
@@ -63,7 +66,8 @@ class Sample:
         rows = concat([self.rows, batch.take(chosen)])
         priorities = np.concatenate([self._priorities, priorities[chosen]])
         positions = np.concatenate([self.positions, chosen + np.int64(start)])
-        limit = max(1, min(self._max_rows, self._max_bytes * rows.rows // max(rows.nbytes, 1)))
+        fitting_rows = self._max_bytes * rows.rows // max(rows.nbytes, 1)
+        limit = max(self._min_rows, min(self._max_rows, fitting_rows))
         if rows.rows > limit:
             lowest = np.sort(np.argpartition(priorities, limit - 1)[:limit].astype(np.uint32))
             rows, priorities, positions = rows.take(lowest), priorities[lowest], positions[lowest]
@@ -95,13 +99,14 @@ def sorted_batches(spool: Spool, order: Order, budget: Budget) -> Iterator[Batch
 
 
 def _split(spool: Spool, order: Order, count: int, budget: Budget) -> list[Spool]:
-    """Splits a spool at `count - 1` sampled bounds, and returns the parts in key order.
+    """Splits a spool at up to `count - 1` sampled bounds, and returns the parts in key order.
 
     Each odd-numbered part holds the keys that equal a bound, so it needs no sorting.
     """
-    sample = Sample(count * _SAMPLES_PER_PART, partitions.batch_bytes(budget))
+    sample = Sample(count * _SAMPLES_PER_PART, partitions.batch_bytes(budget), 0, _MIN_SAMPLES)
     for batch in spool:
         sample.add(batch.select(order.names))
+    count = min(count, sample.rows.rows + 1)  # A repeated bound would only take memory.
     sorted_rows = order.argsort(sample.rows)
     search = order.search(
         sample.rows.take(sorted_rows[np.arange(1, count) * len(sorted_rows) // count])
