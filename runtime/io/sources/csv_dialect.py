@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrgraph._kernels import text as kernel
+from mrgraph.runtime.io.sources.csv_long_fields import LONG_BYTES, shorten_fields
 
 # The delimiters that are recognized without the `delimiter` option.
 DELIMITERS = ",;\t|"
@@ -60,12 +61,20 @@ class Dialect(NamedTuple):
         fields = _field_pattern(self.delimiter, quote).findall(text + self.delimiter)
         return [(quoted.replace(2 * quote, quote) + rest).strip() for quoted, rest in fields]
 
+    def shortened_row(self, text: bytes, start: int, stop: int) -> bytes:
+        """Returns the row `text[start:stop]` with any long field cut short, for a look at it."""
+        if stop - start > LONG_BYTES:
+            bounds = np.array([start, stop], np.int32)
+            text, bounds, _ = shorten_fields(text, bounds, self.delimiter, self.quote)
+            start, stop = bounds
+        return text[start:stop]
+
     def first_rows(self, text: bytes, count: int) -> list[list[str]]:
         """Returns the fields of the first rows that have values."""
         blank_lines = _BLANK_LINES.match(text)
         text = text[blank_lines.end() if blank_lines else 0 :]
         bounds = pairwise(self.find_rows(text)[0])
-        rows = (self.split_fields(text[start:stop]) for start, stop in bounds)
+        rows = (self.split_fields(self.shortened_row(text, *row)) for row in bounds)
         return list(islice(filter(any, rows), count))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,12 @@ from mrgraph._kernels import csv as kernel
 from mrgraph.errors import InputError, Message, Option, PythonOnly
 from mrgraph.functions.formatted_text import THOUSANDS_MARKS, advice_for
 from mrgraph.runtime.io.sources.csv_dialect import DEFAULT_NULLS, NUMBER, Dialect
+from mrgraph.runtime.io.sources.csv_long_fields import (
+    LONG_BYTES,
+    LongField,
+    shorten_fields,
+    with_long_values,
+)
 from mrgraph.runtime.io.sources.dates import parse_dates
 from mrgraph.runtime.io.sources.stream import TextStream, excerpt
 from mrgraph.runtime.io.sources.text_table import footer_hint, number_hint, summary_label
@@ -40,6 +46,15 @@ class RowBlock(NamedTuple):
         """Returns the text of the rows from `start` up to but not including `stop`."""
         return self.text[self.bounds[start] : self.bounds[stop]]
 
+    def shortened(
+        self, dialect: Dialect, kept_whole: Container[int] = ()
+    ) -> tuple[RowBlock, list[LongField]]:
+        """Returns the rows with their long fields cut short, and those fields."""
+        text, bounds, fields = shorten_fields(
+            self.text, self.bounds, dialect.delimiter, dialect.quote, kept_whole
+        )
+        return RowBlock(text, bounds, self.offsets), fields
+
 
 class _LossyValueError(ValueError):
     """A value would change if it were read as its column's inferred type."""
@@ -63,11 +78,23 @@ class RowParser(NamedTuple):
         return DEFAULT_NULLS if self.nulls is None else self.nulls
 
     def parse(self, stream: TextStream, rows: RowBlock, types: Types) -> pa.Table:
-        """Parses a block of rows, or raises an error with the line and cause of the first bad row.
+        """Parses a block of rows. An error gives the line and the cause of the first bad row."""
+        if len(rows.text) <= LONG_BYTES:
+            return self._parse_with_arrow(stream, rows, types)
+        column_types = (types.get(name, pa.string()) for name in self.names)
+        not_text = {n for n, type in enumerate(column_types) if type not in _TEXT_TYPES}
+        rows, fields = rows.shortened(self.dialect, kept_whole=not_text)
+        table = self._parse_with_arrow(stream, rows, types)
+        for position in {field.position for field in fields}:
+            if (name := self.names[position]) in types:
+                column = with_long_values(
+                    table[name], [f for f in fields if f.position == position]
+                )
+                table = table.set_column(table.schema.get_field_index(name), name, column)
+        return table
 
-        Arrow's error does not locate the row, so a binary search over prefixes of the block finds
-        it.
-        """
+    def _parse_with_arrow(self, stream: TextStream, rows: RowBlock, types: Types) -> pa.Table:
+        """Arrow's error does not locate a bad row, so a binary search over prefixes finds it."""
         try:
             return self.convert(rows.text, types)
         except ValueError:

@@ -178,9 +178,9 @@ def _sample_rows(source: CsvSource, heads: Iterable[tuple[str, Head]]) -> Iterat
     for path, head in heads:
         stream = source.open_head(path)
         for rows in source.rows(stream, head):
-            parser = source.parser(path, head)
-            yield _SampledRows(stream, parser, rows, parser.parse(stream, rows, as_text))
             size += len(rows.text)
+            parser, rows = source.parser(path, head), rows.shortened(head.dialect)[0]
+            yield _SampledRows(stream, parser, rows, parser.parse(stream, rows, as_text))
             if size >= _SAMPLE_BYTES:
                 return
 

@@ -7,6 +7,7 @@ states at its start. Chaining the summaries of the earlier ranges gives the true
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from mrgraph.data.batch import Batch, concat
 from mrgraph.errors import Message, Option
@@ -30,6 +32,7 @@ from mrgraph.runtime.io.sources.csv_dialect import (
     decimal_mark,
     possible_delimiters,
 )
+from mrgraph.runtime.io.sources.csv_long_fields import LONG_BYTES
 from mrgraph.runtime.io.sources.csv_parser import RowBlock, RowParser, Types
 from mrgraph.runtime.io.sources.stream import (
     ANY_LINE_ENDING,
@@ -144,15 +147,25 @@ class CsvSource(TextTableSource):
 
     def read_head(self, path: str) -> Head:
         """Reads the first row that follows the `skip_rows` title lines."""
-        stream, text, searched = self.open_head(path), bytearray(), 0
-        for block in stream.blocks():
-            text += block.text
-            # For linear time, the text is searched again only after it has doubled.
-            if len(text) > max(2 * searched, self.small_split_weight):
-                if (head := self._find_head(stream, bytes(text))).fields:
+        stream, buffer = self.open_head(path), io.BytesIO()
+        # The lengths of the complete lines that have been read, and of those that were searched.
+        complete = searched = 0
+        for chunk in stream.chunks():
+            if end := max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1:
+                complete = buffer.tell() + end
+            buffer.write(chunk)
+            # For linear time, the text is searched again only after it has doubled. A long line is
+            # read to its end only if the lines before it have no row.
+            is_in_long_line = buffer.tell() - complete > LONG_BYTES
+            if complete > max(2 * searched, 0 if is_in_long_line else self.small_split_weight):
+                lines = stream.validated(Block(buffer.getvalue()[:complete], 0)).text
+                if (head := self._find_head(stream, lines)).fields:
                     return head
-                searched = len(text)
-        return self._find_head(stream, bytes(text), is_whole=True)
+                searched = complete
+            if buffer.tell() - complete > MAX_RECORD_BYTES:
+                raise stream.record_too_long_error(complete)
+        lines = stream.validated(Block(buffer.getvalue(), 0)).text
+        return self._find_head(stream, lines, is_whole=True)
 
     def body_offset(self, path: str) -> int:
         return self.read_head(path).body
@@ -188,7 +201,8 @@ class CsvSource(TextTableSource):
         start, stop = bounds[first : first + 2].tolist()
         if 0 <= bad_quote < stop:
             raise stream.error(skip + bad_quote, _unclosed_quote(text[bad_quote:]))
-        fields = dialect.split_fields(text[start:stop])
+        row = text[start:stop] if self.header else dialect.shortened_row(text, start, stop)
+        fields = dialect.split_fields(row)
         return Head(dialect, fields, skip + start, skip + stop if self.header else skip)
 
     def _find_delimiter(self, stream: TextStream, text: bytes, offset: int) -> str:
@@ -250,7 +264,7 @@ class CsvSource(TextTableSource):
             if len(empty):
                 kept, lengths = np.ones(len(offsets), bool), np.diff(bounds)
                 kept[empty] = False
-                text = np.frombuffer(text, np.uint8)[np.repeat(kept, lengths)].tobytes()
+                text = _kept_rows(text, bounds, kept)
                 bounds = np.cumsum(np.append(np.int32(0), lengths[kept]), dtype=np.int32)
                 offsets = offsets[kept]
             if len(offsets):
@@ -265,9 +279,10 @@ class CsvSource(TextTableSource):
         # An empty mapping would make Arrow parse every column.
         return types or {self.fields[0]: pa.string()}
 
-    def _last_row(self, rows: RowBlock) -> bytes:
+    def _last_row(self, rows: RowBlock, dialect: Dialect) -> bytes:
         """Returns the last row that has values, or nothing."""
-        texts = (rows.span(row, row + 1) for row in reversed(range(len(rows.offsets))))
+        bounds = (rows.bounds[row : row + 2] for row in reversed(range(len(rows.offsets))))
+        texts = (dialect.shortened_row(rows.text, *row.tolist()) for row in bounds)
         return next((text for text in texts if not self.is_blank(text)), b"")
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
@@ -277,7 +292,7 @@ class CsvSource(TextTableSource):
         parser, types = self.parser(part.path, head), self._types(request)
         is_last, last_row = part.stop == part.split.stop, b""
         for rows in self.rows(stream, head, is_last):
-            last_row = self._last_row(rows) or last_row
+            last_row = self._last_row(rows, head.dialect) or last_row
             for batch in parser.parse(stream, rows, types).to_batches():
                 yield Batch.from_arrow(batch).select(request.schema.names)
         if is_last:
@@ -309,7 +324,7 @@ class CsvSource(TextTableSource):
             for rows in self._rows_of(stream, head.dialect, self.without_footer(body)):
                 groups.setdefault(parser, []).append((number, stream, rows))
                 counts[number] += len(rows.offsets)
-                last_row = head.dialect.split_fields(self._last_row(rows))
+                last_row = head.dialect.split_fields(self._last_row(rows, head.dialect))
                 self.check_last_row(last_row, part.path, request)
         types, batches = self._types(request), [Batch.empty(request.schema)]
         for parser, files in groups.items():
@@ -342,6 +357,15 @@ def header_names(fields: Sequence[str]) -> tuple[str, ...]:
 def _has_output_name(path: str) -> bool:
     """Returns whether the file is named as `to_csv` names its parts. It may be compressed since."""
     return _OUTPUT_NAME.fullmatch(path, path.rfind(os.sep) + 1) is not None
+
+
+def _kept_rows(text: bytes, bounds: NDArray[np.int32], kept: NDArray[np.bool_]) -> bytes:
+    """Returns the text of the rows for which `kept` is true."""
+    if len(text) <= LONG_BYTES:
+        return np.frombuffer(text, np.uint8)[np.repeat(kept, np.diff(bounds))].tobytes()
+    # This is slower for many short runs of rows, but it makes only one copy.
+    runs = bounds[np.flatnonzero(np.diff(kept, prepend=False, append=False))].reshape(-1, 2)
+    return b"".join(memoryview(text)[start:stop] for start, stop in runs)
 
 
 def _terminated(text: bytes) -> bytes:

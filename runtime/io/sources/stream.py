@@ -174,11 +174,11 @@ class TextStream:
                     # A long line gets a block of its own.
                     first = chunk.index(b"\n") + 1
                     pending.append(memoryview(chunk)[:first])
-                    yield self._validated(pending.take(len(pending)))
+                    yield self.validated(pending.take(len(pending)))
                     chunk, end = chunk[first:], end - first
                 if end:
                     pending.append(chunk if end == len(chunk) else memoryview(chunk)[:end])
-                    yield self._validated(pending.take(len(pending)))
+                    yield self.validated(pending.take(len(pending)))
                 pending.append(chunk[end:])
             else:
                 pending.append(chunk)
@@ -187,14 +187,14 @@ class TextStream:
                 if len(pending) < min(searched_bytes * 5 // 4, MAX_RECORD_BYTES):
                     continue
                 if end := complete_length(pending.text):
-                    yield self._validated(pending.take(end))
+                    yield self.validated(pending.take(end))
                 searched_bytes = len(pending)
             if len(pending) > MAX_RECORD_BYTES:
                 raise self.record_too_long_error(pending.offset)
         if end := complete_length(pending.text):
-            yield self._validated(pending.take(end))
+            yield self.validated(pending.take(end))
         if len(pending):
-            yield self._validated(pending.take(len(pending)))
+            yield self.validated(pending.take(len(pending)))
 
     def lines(self) -> Iterator[Block]:
         """Yields each line with its ending. This is slow, and is meant for the start of a file."""
@@ -253,7 +253,7 @@ class TextStream:
         """Whether the bytes must go through a Python codec. Strict UTF-8 is only validated."""
         return (self.encoding, self.errors) != ("utf-8", "strict")
 
-    def _validated(self, block: Block) -> Block:
+    def validated(self, block: Block) -> Block:
         """Returns the block, after validating its UTF-8 if that is required."""
         if self._needs_decoding or not self.validate:
             return block
