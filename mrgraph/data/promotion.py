@@ -52,7 +52,10 @@ def common_type(name: str, types: Sequence[pa.DataType]) -> pa.DataType:
         return nested.with_field_types(first, field_types)
     plain = list(map(categories.value_type, types))
     if all(map(categories.is_categories, types)) and all(type == plain[0] for type in plain):
-        return categories.common_type(types)
+        common = categories.common_type(types)
+        # If each part's categories ascend, the plain values keep the order of all of them.
+        is_plain = not len(common.values) and all(type.is_ascending for type in types)
+        return plain[0] if is_plain else common
     if all(pa.types.is_timestamp(t) and t.tz for t in plain) and len({t.tz for t in plain}) > 1:
         plain = [pa.timestamp(type.unit, "UTC") for type in plain]
     try:

@@ -115,6 +115,22 @@ def filled_schema(first: pa.Schema, later: pa.Schema) -> pa.Schema:
     return pa.schema(zip(first.names, types, strict=True))
 
 
+def without_ascending_categories(batch: Batch, kept: Sequence[pa.DataType]) -> Batch:
+    """Gives plain values, which have the same order, for ascending categories not among `kept`.
+
+    A library infers such categories from the values, so they would differ between batches.
+    """
+    plain = {
+        name: column.storage
+        for name, column in batch.columns.items()
+        if isinstance(column, pa.ExtensionArray)
+        and categories.is_categories(column.type)
+        and column.type.is_ascending
+        and column.type not in kept
+    }
+    return Batch(batch.columns | plain, batch.rows) if plain else batch
+
+
 def describe(schema: pa.Schema) -> str:
     """Formats a schema as `name: type, ...` for messages."""
     return ", ".join(f"{field.name}: {field.type}" for field in schema)

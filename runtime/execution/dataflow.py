@@ -159,13 +159,13 @@ class Dataflow:
                 stack += [(c, c.push(port, batch)) for c, port in reversed(producer.consumers)]
             del batch  # A large batch must be gone before the next one is made.
             self._between_batches()
-        self._end_inferring(task)
+        self._end_inferring([task])
         if not isinstance(task.operator, Exchange):
             task.operator.close()
 
-    def _end_inferring(self, finished: Task) -> None:
-        """Lets other ranks learn the types of a task and its pulled sources that stopped early."""
-        stack = [finished]
+    def _end_inferring(self, finished: Iterable[Task]) -> None:
+        """Lets other ranks learn the types of tasks and their pulled sources that stopped early."""
+        stack = list(finished)
         while stack:
             task = stack.pop()
             for index, types in enumerate(task.operator.inferred_types):
@@ -241,6 +241,8 @@ class Dataflow:
             elif source.op in self._plan.pulled:
                 for batch in self._pull_from(source, None):
                     yield from task.push(port, batch)
+        # Another rank may be waiting for the types of a source that this one did not read in full.
+        self._end_inferring(source for source in task.sources if source.op in self._plan.pulled)
         for index, types in enumerate(task.operator.inferred_types):
             self._type_requests.complete((task.number, index), types)
             yield from task.call(task.operator.release_inferred, index)

@@ -141,6 +141,9 @@ class Map(Operator[physical.Map]):
         output = tables.from_user(result, step.schema)
         if not output.rows:
             return
+        if step.schema is None:
+            input_types = [type for _, type in batch.column_types]
+            output = tables.without_ascending_categories(output, input_types)
         pieces = output.pieces(8 * self.env.batch_bytes)
         unchanged = list(output.columns) if result is given else tracked.names_in(result)
         del given, result  # These are freed before the output goes downstream.

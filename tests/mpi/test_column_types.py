@@ -119,6 +119,32 @@ def test_a_rank_that_waits_for_a_type_learns_of_a_failure():
         mr.from_table({"n": range(9)}).map_batches(fail_at_the_end).compute()
 
 
+@on_ranks(2)
+def test_ranks_that_lack_types_at_different_steps_do_not_wait_for_each_other():
+    """Rank 0 reads nothing from the first function, whose type rank 1 asks for."""
+
+    def notes(batch):
+        return {"note": [None] * len(batch["n"])}
+
+    def numbers(rows):
+        return [(1,)] if mr.rank() == 0 else [(1,) for _ in rows]
+
+    first = mr.from_table({"n": range(4)}).map_batches(notes).to_bag().map_partitions(numbers)
+    second = first.to_table(schema={"n": int}).map_batches(notes).to_bag().map_partitions(list)
+    assert second.compute() == [(None,)] * 3
+
+
+@on_ranks(3)
+def test_categories_that_are_inferred_from_each_batch_keep_their_ascending_order():
+    def categorize(batch):
+        words = batch["word"].tolist()
+        return {"word": ordered(words, sorted(set(words)))}
+
+    table = mr.from_table({"word": list("dcbaab")})
+    for categorized in table.map_batches(categorize), table.reduce("word", categorize):
+        assert values_of(categorized.sort("word"), "word") == list("aabbcd")
+
+
 @on_ranks(3)
 def test_ordered_categories_follow_their_own_order():
     table = mr.from_table({"size": ordered(["large", None, "small", "medium"])})
