@@ -6,7 +6,8 @@ import warnings
 
 import dask
 
-OLDEST_TESTED = (2025, 1)
+# Dask 2025.3 and older store arrays through a function that `contents` does not look for.
+OLDEST_TESTED = (2025, 5)
 NEWEST_TESTED = (2026, 11)
 
 
@@ -14,8 +15,7 @@ NEWEST_TESTED = (2026, 11)
 def warn_if_untested() -> None:
     """Warns once if Dask's version is not one of those tested.
 
-    An error would stop a working program just because Dask was upgraded. Another version is likely
-    to be right, because a disk shuffle of an unfamiliar form is kept on one rank.
+    An error would stop a working program just because Dask was upgraded.
     """
     version = dask.__version__
     year_and_month = tuple(map(int, re.findall(r"\d+", version)[:2]))

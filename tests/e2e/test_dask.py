@@ -32,7 +32,7 @@ def test_shuffles_and_stores_on_started_ranks(tmp_path):
             x: int
 
         dask.config.set(scheduler=mr.dask_get, temporary_directory="absent")
-        frame = dd.from_pandas(pd.DataFrame({"k": np.arange(60) % 7}), 4)
+        frame = dd.from_pandas(pd.DataFrame({"k": np.arange(60) % 7, "x": range(60)}), 4)
         with mr.Context(ranks=2):
             assert len(frame.shuffle("k").compute()) == 60
             assert frame.set_index("k").to_bag().count().compute() == 60
