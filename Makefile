@@ -9,7 +9,7 @@ export PATH := $(BIN):$(PATH)
 KERNELS := CMakeLists.txt $(wildcard runtime/kernels/*)
 SLURM_PACKAGES := slurmctld slurmd slurm-client libpmix2
 
-.PHONY: demo test test-slurm lint fuzz bench package-check clean
+.PHONY: demo test test-dask test-slurm lint fuzz bench package-check clean
 
 demo: $(VENV)/with-draw
 	$(BIN)/mpiexec -n 2 $(BIN)/python examples/demo.py build/demo
@@ -18,6 +18,10 @@ demo: $(VENV)/with-draw
 test: $(VENV)/with-test
 	$(BIN)/python -m compileall -q mrgraph lowering runtime
 	$(BIN)/python -m pytest $(TESTS)
+
+# This runs Dask's own tests on mr.dask_get. SUITES takes suite names and pytest's options.
+test-dask: $(VENV)/with-test
+	timeout 1h $(BIN)/mpiexec -n 2 $(BIN)/python tests/support/check_dask_suite.py $(SUITES)
 
 # This needs Debian's apt, but installs nothing: the packages are only unpacked into build/slurm.
 test-slurm: $(VENV)/with-test build/slurm/unpacked

@@ -36,6 +36,8 @@ SUITES = {
     "groupbys": ["dataframe/dask_expr/tests/test_groupby.py"],
     "rechunks": ["array/tests/test_rechunk.py"],
 }
+# These check the disk shuffle itself, which `mr.dask_get` replaces.
+DISK_TESTS = {"test_disk_shuffle_with_unknown_compression"}
 SECONDS_PER_TEST = 300
 
 
@@ -56,6 +58,11 @@ def seed_generators():
     np.random.seed(0)
 
 
+def seeded_rng(seed=None, default_rng=np.random.default_rng):
+    """Stands in for `default_rng`, which without a seed would give each rank different data."""
+    return default_rng(np.random.randint(2**31) if seed is None else seed)
+
+
 class InStep:
     """A plugin that gives all ranks the same tests, random data and outcomes."""
 
@@ -68,13 +75,17 @@ class InStep:
     def pytest_collection_modifyitems(self, items):
         # Parameters that come from a set have a different order in each process.
         items.sort(key=lambda item: (item.location[:2], item.name))
+        for item in items:
+            if item.name in DISK_TESTS:
+                item.add_marker(pytest.mark.xfail(reason="the shuffle uses no disk"))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self):
         report = yield
         failures = from_all_ranks(report.failed and f"rank {mr.rank()}:\n{report.longreprtext}")
         if any(failures):
-            report.outcome, report.longrepr = "failed", "\n".join(filter(None, failures))
+            report.outcome = "failed"
+            report.longrepr = "\n".join(sorted(filter(None, set(failures))))
         return report
 
 
@@ -94,6 +105,7 @@ def main():
     ]
     # This makes the tests that would start a dask.distributed cluster skip themselves.
     sys.modules["distributed"] = None
+    np.random.default_rng = seeded_rng
     if not options.baseline:
         dask.base.named_schedulers.update(dict.fromkeys(dask.base.named_schedulers, mr.dask_get))
         dask.config.set(scheduler=mr.dask_get)
