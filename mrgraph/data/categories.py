@@ -47,6 +47,9 @@ class Categories(pa.ExtensionType):  # type: ignore[misc]
     def __arrow_ext_deserialize__(cls, storage_type: pa.DataType, serialized: bytes) -> Categories:
         return _deserialize(serialized)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _deserialize, (self._serialized,)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Categories) and (
             self._serialized == other._serialized
@@ -78,7 +81,11 @@ class Categories(pa.ExtensionType):  # type: ignore[misc]
         return not places.null_count and not _compute().less(places[:-1], places[1:]).false_count
 
 
-_deserialize = functools.lru_cache(maxsize=64)(Categories)
+@functools.lru_cache(maxsize=64)
+def _deserialize(serialized: bytes) -> Categories:
+    return Categories(serialized)
+
+
 pa.register_extension_type(Categories.of(pa.nulls(0), pa.int8()))
 
 

@@ -133,7 +133,7 @@ def _members(constants: tuple[Any, ...], type: pa.DataType) -> pa.Array:
             Decimal(repr(n) if isinstance(n, float) else n) for n in candidates if math.isfinite(n)
         )
         candidates = [n for n in exact if (Fraction(n) * 10**type.scale).denominator == 1]
-        candidates = [n for n in candidates if abs(n) < 10 ** (type.precision - type.scale)]
+        candidates = [n for n in candidates if n.copy_abs() < 10 ** (type.precision - type.scale)]
     members = [empty]
     for original in map(constant, candidates):
         member = original.cast(type, safe=False)

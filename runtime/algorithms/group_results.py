@@ -39,15 +39,15 @@ class GroupResults:
         # builds.
         self._signature: Any = None
         self._pending: list[Any] = []
-        # Arrow's `nbytes` is not safe for unions; see `size_of`.
-        self._has_union = False
+        # Arrow's `nbytes` is faster than `size_of`, but fails for some nested types.
+        self._is_flat = True
         self.is_full = False
 
     def add(self, result: Any) -> None:
         """Adds one result. Lists and NumPy arrays are copied, as the function may reuse them."""
         if type(result) is pa.RecordBatch:
             self._add_pending(result.schema, result)
-            nbytes = sum(map(size_of, result.columns)) if self._has_union else result.nbytes
+            nbytes = result.nbytes if self._is_flat else sum(map(size_of, result.columns))
             self._nbytes += nbytes + _BYTES_PER_ARROW_COLUMN * result.num_columns
         elif type(result) is not dict or not self._add_dict(result):
             self._convert_pending()
@@ -107,7 +107,7 @@ class GroupResults:
             self._convert_pending()
             self._signature = signature
             types = signature.types if isinstance(signature, pa.Schema) else ()
-            self._has_union = any(nested.contains(type, pa.types.is_union) for type in types)
+            self._is_flat = not any(nested.contains(type, pa.types.is_nested) for type in types)
         self._pending.append(result)
 
     def _convert_pending(self) -> None:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import mrgraph as mr
-from harness import on_ranks
+from harness import on_ranks, run_script
 from mrgraph import col
 
 SIZES = ["small", "medium", "large"]
@@ -185,6 +185,23 @@ def test_parquet_output_has_the_types_that_other_programs_expect(tmp_path):
     late = mr.read_parquet(tmp_path / "out").filter(col("at") > datetime(1971, 1, 1))
     assert late.compute().equals(data[:0])
     assert not mr.last_run().counts.get("row_groups_read")
+
+
+@on_ranks(1)
+def test_isin_finds_a_decimal_with_more_digits_than_pythons_default_precision():
+    largest = Decimal("9" * 36 + ".99")
+    table = mr.from_table({"x": pa.array([largest, 1], pa.decimal128(38, 2))})
+    assert values_of(table.filter(col("x").isin([largest])), "x") == [largest]
+
+
+def test_ordered_categories_reach_the_ranks_that_a_context_starts():
+    script = """
+        import pyarrow as pa, mrgraph as mr
+        sizes = pa.DictionaryArray.from_arrays([1, 0], ["small", "large"], ordered=True)
+        with mr.Context(ranks=2):
+            print(mr.from_table({"size": sizes}).persist().sort("size").compute()["size"][0])
+    """
+    assert run_script(script).stdout == "small\n"
 
 
 @on_ranks(1)
