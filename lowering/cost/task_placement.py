@@ -40,7 +40,7 @@ class Chain:
     tasks: list[int]
     layer: int
     inputs: list["Chain"]
-    # A pinned chain has a task that takes a lock, so it must run on rank 0.
+    # A pinned chain has a task that relies on its process's state, so it must run on rank 0.
     pinned: bool = False
     consumers: list["Chain"] = field(default_factory=list)
     level: int = 0

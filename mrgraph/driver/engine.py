@@ -15,6 +15,7 @@ import numpy as np
 
 from mrgraph.data import wire
 from mrgraph.driver.handle import Broadcast
+from mrgraph.driver.hash_calls import hash_warnings
 from mrgraph.driver.machine_file import load_machine
 from mrgraph.driver.metadata import collect_metadata
 from mrgraph.driver.record import Run
@@ -89,6 +90,11 @@ class Engine:
     def machine(self) -> Machine:
         return load_machine()
 
+    @functools.cached_property
+    def _hash_seeds_differ(self) -> bool:
+        """Collective the first time. Whether `hash` of text differs between the ranks."""
+        return len(set(self.transport.allgather(b"%d" % hash("text")))) > 1
+
     def _memory_limit(self) -> int:
         """Returns the configured limit in bytes, or else this rank's share of its host's memory."""
         hosts = self.transport.hosts
@@ -102,6 +108,7 @@ class Engine:
         try:
             with signals_as_exceptions(), deferred_signals:
                 sinks = self._open_run(operation, sinks, simplified)
+                checks_hashes = self.compares_graphs and self._hash_seeds_differ
                 start = perf_counter()
                 plan, env = self._prepare(sinks)
                 executor = Executor(plan, self.transport, env, perf_counter() - start)
@@ -114,7 +121,7 @@ class Engine:
         self._history = self._history.with_entry(entry)
         if self.observe:
             self.observe(plan, measures)
-        warn(measures.warnings, self.rank)
+        warn([*measures.warnings, *hash_warnings(sinks if checks_hashes else ())], self.rank)
         return outcome.results
 
     def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:

@@ -76,6 +76,11 @@ def sharing_key(node: Node) -> Hashable:
     return (node.inputs, *_flatten(node, id))
 
 
+def functions_of(node: Node) -> list[Any]:
+    """Returns the callable objects among a node's parameters."""
+    return [value for value in _flatten(node, lambda value: value, Expr) if callable(value)]
+
+
 def structure_digest(roots: Sequence[Node], *extra: Any) -> int:
     """Returns a hash of a graph's structure, which is equal on ranks that built the same graph.
 

@@ -6,17 +6,15 @@ the functions and objects themselves.
 
 import enum
 import functools
-import sys
-import sysconfig
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 from dask._task_spec import Alias, DataNode, Task, TaskRef, _execute_subgraph
 from dask.utils import SerializableLock
 
+from mrgraph.ir.user_code import MAX_SEARCHED_DEPTH, members_of
 from mrgraph.runtime.dask.fused import Tasks
 
 
@@ -31,6 +29,8 @@ class Content(enum.Enum):
     BAG_HASH = enum.auto()
     # The function with which `dask.array.store` writes a chunk.
     ARRAY_STORE = enum.auto()
+    # Python's `hash`, which gives text another value in each process.
+    BUILT_IN_HASH = enum.auto()
 
 
 _NOTHING: frozenset[Content] = frozenset()
@@ -38,6 +38,7 @@ _LOCK_TYPES = (SerializableLock, type(threading.Lock()), type(threading.RLock())
 _INERT_TYPES = frozenset([str, bytes, int, float, bool, type(None), slice, Alias, TaskRef])
 # Functions and classes, by module and name.
 _KNOWN = {
+    ("builtins", "hash"): Content.BUILT_IN_HASH,
     ("_thread", "allocate_lock"): Content.LOCK,
     ("_thread", "lock"): Content.LOCK,
     ("threading", "RLock"): Content.LOCK,
@@ -51,9 +52,6 @@ _READERS = frozenset(
     [("dask.array.core", name) for name in ("getter", "getter_nofancy", "getter_inline")]
     + [("dask.dataframe.io.hdf", "_read_hdf")]
 )
-# A longer container is taken to be data, and is not searched.
-_MAX_SEARCHED_MEMBERS = 32
-_MAX_SEARCHED_DEPTH = 6
 
 
 def keys_by_content(tasks: Tasks) -> dict[Content, list[Any]]:
@@ -92,14 +90,14 @@ class _Search:
         return found - {Content.LOCK} if found and _is_reader(task.func) else found
 
     def _in_object(self, value: Any, depth: int) -> frozenset[Content]:
-        if type(value) in _INERT_TYPES or depth > _MAX_SEARCHED_DEPTH:
+        if type(value) in _INERT_TYPES or depth > MAX_SEARCHED_DEPTH:
             return _NOTHING
         if id(value) not in self._known:
             self._known[id(value)] = value, _NOTHING  # This ends a cycle of references.
             if content := _content_of(value):
                 found = frozenset([content])
             else:
-                found = _NOTHING.union(*[self._in_object(m, depth + 1) for m in _members(value)])
+                found = _NOTHING.union(*[self._in_object(m, depth + 1) for m in members_of(value)])
             if found and _is_reader(value):
                 found -= {Content.LOCK}
             self._known[id(value)] = value, found
@@ -126,47 +124,3 @@ def _content_of(value: Any) -> Content | None:
     if name[0].startswith("partd."):
         return Content.DISK_STORE
     return Content.P2P if name[0].startswith("distributed.shuffle.") else _KNOWN.get(name)
-
-
-def _members(value: Any) -> Iterable[Any]:
-    """Returns the objects that `value` refers to, except for the internals of libraries."""
-    cls = type(value)
-    if cls in (tuple, list, dict):
-        members = value.values() if cls is dict else value
-        return members if len(members) <= _MAX_SEARCHED_MEMBERS else ()
-    if cls is functools.partial:
-        return value.func, *value.args, *value.keywords.values()
-    if cls is MethodType:
-        return value.__func__, value.__self__
-    if cls is FunctionType:
-        return _captured_by(value) if _is_users(value.__module__) else ()
-    if not _is_users(cls.__module__):
-        return ()
-    return [*getattr(value, "__dict__", {}).values(), *vars(cls).values()]
-
-
-def _captured_by(function: FunctionType) -> Iterator[Any]:
-    """Yields a function's defaults, the values in its closure, and the globals that it names."""
-    yield function.__defaults__
-    yield function.__kwdefaults__
-    for cell in function.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:  # The variable has no value yet.
-            continue
-    codes = [function.__code__]
-    for code in codes:
-        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        yield from map(function.__globals__.get, code.co_names)
-
-
-@functools.cache
-def _is_users(module: str | None) -> bool:
-    """Returns whether a module is the script or lies beside it, as opposed to being installed."""
-    if module == "__main__":
-        return True
-    path = getattr(sys.modules.get(module or ""), "__file__", None)
-    if not path or path.startswith(sysconfig.get_path("stdlib")):
-        return False
-    is_installed = "site-packages" in path or "dist-packages" in path
-    return not is_installed and str(module).partition(".")[0] not in ("dask", "mrgraph")

@@ -56,6 +56,7 @@ def prepare(tasks: Tasks, keys: Sequence[Any], has_copies: bool) -> Prepared:
     # A task that writes to a disk store may return the store, so its own consumers stay too.
     store_users = dependents_of(holders[Content.DISK_STORE], tasks)
     pinned = array_stores.pinned.union(
+        holders[Content.BUILT_IN_HASH],
         holders[Content.LOCK],
         dependents_of(locks, tasks),
         holders[Content.DISK_STORE],

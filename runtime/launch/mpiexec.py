@@ -48,6 +48,8 @@ def python_on_ranks(
             " run: pip install 'mrgraph[mpich]'"
         )
     command = [mpiexec, "-n", str(ranks), sys.executable, *arguments]
-    environment = {**_OPEN_MPI_DEFAULTS, **defaults, **os.environ}
+    # With one seed, `hash` gives text the same value on all ranks.
+    seed = {"PYTHONHASHSEED": str(int.from_bytes(os.urandom(4)))}
+    environment = {**_OPEN_MPI_DEFAULTS, **seed, **defaults, **os.environ}
     environment.pop(RANK_PID_VARIABLE, None)
     return command, environment

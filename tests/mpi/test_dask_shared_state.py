@@ -190,6 +190,31 @@ def test_keys_that_dask_hashes_differently_in_each_process():
             assert sum(len(set(part.k)) for part in parts) == 4
 
 
+class Name:
+    def __init__(self, text):
+        self.text, self.stored_hash = text, hash(text)
+
+    def __hash__(self):
+        return self.stored_hash
+
+    def __eq__(self, other):
+        return self.text == other.text
+
+
+@on_ranks(3)
+def test_functions_that_call_hash_give_one_value_for_one_text():
+    import dask.bag as db
+
+    words = db.range(48, 6).map(lambda n: "abcd"[n % 4])
+    for key in hash, lambda word: hash(word) // 3, Name, lambda word: Name(word):
+        for shuffle in "disk", "tasks":
+            (found,) = compute(words.groupby(key, shuffle=shuffle).pluck(1).map(len))
+            assert found == [12] * 4
+        assert compute(words.map(key).frequencies().pluck(1)) == ([12] * 4,)
+    spread = words.groupby(str, shuffle="tasks").map_partitions(lambda _: [mr.rank()])
+    assert set(*compute(spread)) == {0, 1, 2}
+
+
 class Writer:
     def __init__(self):
         self.lock = SerializableLock()
