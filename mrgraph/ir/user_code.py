@@ -15,7 +15,8 @@ MAX_SEARCHED_DEPTH = 6
 
 def calls_hash(function: Any) -> bool:
     """Returns whether a function is the built-in `hash`, or uses it directly or through others."""
-    seen, values = set(), [function]
+    seen: set[int] = set()
+    values = [function]
     for _ in range(MAX_SEARCHED_DEPTH):
         if any(value is hash for value in values):
             return True
