@@ -1,7 +1,7 @@
 """Finds where a rank's copy of some data differs from rank 0's, once their fingerprints differ.
 
-Only differences that show a mistake count: other plain values, or another order. Hosts may round
-floats differently, and times and other objects may hold details of their own process.
+Only other plain values at the same position show a mistake. Hosts may round floats differently, and
+times and other objects may hold details of their own process.
 """
 
 import cmath
@@ -27,28 +27,25 @@ _SLICE_LENGTH = 1 << 12
 
 def first_difference(own: Sequence[Any], expected: Sequence[Any]) -> int | None:
     """Returns the first position at which two sequences of one length differ, or None."""
-    # The positions of the values that differ only in details, by fingerprint, on each side.
-    own_unmatched: dict[int, int] = {}
-    expected_unmatched: set[int] = set()
     for start in range(0, len(own), _SLICE_LENGTH):
         pieces = [values[start : start + _SLICE_LENGTH] for values in (own, expected)]
-        if _are_identical(*pieces):
-            continue
-        for position, (a, b) in enumerate(zip(*map(_python_values, pieces), strict=True), start):
-            if differ(a, b):
-                return position
-            own_print, expected_print = (fingerprint([[v]], sort_sets=True) for v in (a, b))
-            if own_print != expected_print:
-                own_unmatched.setdefault(own_print, position)
-                expected_unmatched.add(expected_print)
-    is_reordered = own_unmatched and own_unmatched.keys() == expected_unmatched
-    return min(own_unmatched.values()) if is_reordered else None
+        if _may_differ(*pieces):
+            pairs = zip(*map(_python_values, pieces), strict=False)
+            for position, (a, b) in enumerate(pairs, start):
+                if differ(a, b):
+                    return position
+    return None
 
 
-def _are_identical(a: Any, b: Any) -> bool:
-    if isinstance(a, pa.Array | pa.ChunkedArray):
-        return type(a) is type(b) and bool(a.equals(b))
-    return fingerprint([a]) == fingerprint([b])
+def _may_differ(a: Any, b: Any) -> bool:
+    """Returns whether two slices must be compared value by value, which is slow."""
+    if isinstance(a, pa.Array | pa.ChunkedArray) and type(a) is type(b):
+        if pa.types.is_floating(a.type):
+            return differ(a.to_numpy(zero_copy_only=False), b.to_numpy(zero_copy_only=False))
+        return not (pa.types.is_temporal(a.type) or a.equals(b))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.dtype.kind != "O":
+        return differ(a, b)
+    return fingerprint([a]) != fingerprint([b])
 
 
 def _python_values(values: Any) -> Sequence[Any]:
@@ -57,7 +54,7 @@ def _python_values(values: Any) -> Sequence[Any]:
     try:
         return list(values.to_pylist())
     except (ValueError, OverflowError):  # Python's times cannot hold all of Arrow's.
-        return [repr(values[row : row + 1]).partition("\n")[2] for row in range(len(values))]
+        return []
 
 
 def differ(a: Any, b: Any, depth: int = _MAX_DEPTH) -> bool:

@@ -5,6 +5,7 @@ equal data. Equal data can still pickle differently, for example if a dict is in
 """
 
 import contextlib
+import copyreg
 import pickle
 import re
 import types
@@ -13,16 +14,25 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from mrgraph._kernels import checksum
 
 # Values are pickled in slices, which bounds the pickler's memo and any copy of a strided array.
 _SLICE_LENGTH = 1 << 16
-_ADDRESS = re.compile(r"0x[0-9a-f]+")
+_ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
+_ARROW_CLASSES = frozenset(
+    cls
+    for cls in vars(pa.lib).values()
+    if isinstance(cls, type)
+    and issubclass(cls, pa.Array | pa.ChunkedArray | pa.RecordBatch | pa.Table)
+)
 
 
 class _ChecksumFile:
     """A file that keeps only a checksum of what is written to it."""
+
+    closed = False
 
     def __init__(self) -> None:
         self.checksum = 0
@@ -31,24 +41,27 @@ class _ChecksumFile:
         self.checksum = checksum.update(self.checksum, pickle.PickleBuffer(data).raw())
 
 
-class _Pickler(pickle.Pickler):
+class _DescribingPickler(pickle.Pickler):
     """Pickles any value, by describing the parts that have no pickle. It is never unpickled."""
 
     def reducer_override(self, value: Any) -> Any:
-        if value is _description:
+        if value is _description or type(value) in _ARROW_CLASSES:
             return NotImplemented
         if isinstance(value, type):
             return _description, (value.__module__, value.__qualname__)
         if isinstance(value, types.FunctionType):
             # These are the state, so that a function that refers to itself is pickled only once.
             captured = (value.__closure__, value.__defaults__, value.__kwdefaults__)
-            line = value.__code__.co_firstlineno
-            return _description, (value.__module__, value.__qualname__, line), captured
+            # The table has columns too, which tell the lambdas of one line apart.
+            place = (value.__code__.co_firstlineno, value.__code__.co_linetable)
+            return _description, (value.__module__, value.__qualname__, *place), captured
         if isinstance(value, types.BuiltinFunctionType):
             return NotImplemented
         try:
             if isinstance(value, types.CellType):
                 return _description, (), [value.cell_contents]
+            if isinstance(value, memoryview):
+                return _description, (value.format, value.shape, value.tobytes())
             reduced = value.__reduce_ex__(5)
         except Exception:
             return _description, (_ADDRESS.sub("", repr(value)),)
@@ -58,7 +71,7 @@ class _Pickler(pickle.Pickler):
         return _description, (reduced[0], *reduced[1]), *reduced[2:5]
 
 
-class _SetSortingPickler(_Pickler):
+class _SetSortingPickler(_DescribingPickler):
     """Also sorts sets, whose order differs between processes. This costs a call for each value."""
 
     def persistent_id(self, value: Any) -> Any:
@@ -70,26 +83,42 @@ class _SetSortingPickler(_Pickler):
 
 
 def _description(*parts: Any) -> None:
-    """Stands for a constructor in the pickles of `_Pickler`. It is never called."""
+    """Stands for a constructor in a pickle that is only checksummed. It is never called."""
+
+
+def _describe_arrow(value: Any) -> Any:
+    """Reduces Arrow data to a checksum of its rows. A slice's pickle would hold all its parent."""
+    table = value if isinstance(value, pa.RecordBatch | pa.Table) else pa.table({"": value})
+    file = _ChecksumFile()
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write(table)
+    return _description, (file.checksum,)
+
+
+_ARROW_REDUCERS = dict.fromkeys(_ARROW_CLASSES, _describe_arrow)
 
 
 def fingerprint(sequences: Sequence[Sequence[Any]], sort_sets: bool = False) -> int:
     """Returns a 64-bit checksum of lists, ranges, NumPy arrays or Arrow arrays. It never raises."""
     file = _ChecksumFile()
-    pickler_class = _SetSortingPickler if sort_sets else _Pickler
+    reducers = copyreg.dispatch_table | _ARROW_REDUCERS
+    # The standard pickler is several times faster, but fails on lambdas, local classes and locks.
+    classes = [_SetSortingPickler] if sort_sets else [pickle.Pickler, _DescribingPickler]
 
-    def dump(value: Any) -> None:
-        # The callback returns None, so each buffer goes to the checksum without a copy.
-        pickler_class(file, 5, buffer_callback=file.write).dump(value)
+    def try_to_dump(value: Any) -> bool:
+        for cls in classes:
+            pickler = cls(file, 5)
+            pickler.dispatch_table = reducers
+            with contextlib.suppress(Exception):
+                pickler.dump(value)
+                return True
+        return False
 
     for piece in chain.from_iterable(map(_pieces, sequences)):
-        try:
-            dump(piece)
-        except Exception:
+        if not try_to_dump(piece):
             # A value that fails, perhaps because it is nested too deeply, must not hide the others.
             for value in piece:
-                with contextlib.suppress(Exception):
-                    dump(value)
+                try_to_dump(value)
     return file.checksum
 
 

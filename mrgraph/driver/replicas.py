@@ -4,9 +4,9 @@ Every rank builds the graph itself, and reads only its share of its own copy of 
 that differ would lose and repeat rows, and constants that differ would treat each share in its own
 way.
 
-The ranks compare fingerprints, and send data only if those differ. A difference in plain values or
-in order is then an error. If they differ only in details, such as times or the last digits of
-floats, the run uses rank 0's.
+The ranks compare fingerprints, and send data only if those differ. A difference in plain values is
+then an error. If they differ only in times, in other objects or in the last digits of floats, the
+run uses rank 0's.
 """
 
 import weakref
@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from mrgraph.data import wire
 from mrgraph.driver.differences import differ, first_difference
@@ -101,7 +102,8 @@ def _fingerprint(scan: Scan, sort_sets: bool) -> int:
 def _with_data_of_rank_0(ranks: _Ranks, scan: Scan) -> Scan:
     """Collective. Returns a scan of rank 0's copy, or raises if the copies hold other values."""
     own, rank = _data_of(scan), ranks.transport.rank
-    expected = _from_rank_0(ranks, own)
+    sent = ranks.collectively(lambda: [] if rank else list(map(_compacted, own)))
+    expected = _from_rank_0(ranks, sent)
     advice = (
         " Sort values that come from a set or a folder listing, and seed random number generators."
         " For each rank's own data, use from_local or from_local_table"
@@ -123,6 +125,13 @@ def _with_data_of_rank_0(ranks: _Ranks, scan: Scan) -> Scan:
     ranks.collectively(compare)
     assert isinstance(scan.source, MemorySource)
     return scan.replace(source=scan.source.with_data(scan, expected)) if rank else scan
+
+
+def _compacted(values: Any) -> Any:
+    """Copies Arrow arrays. A slice would be pickled with all the data of its parent."""
+    if isinstance(values, pa.ChunkedArray):
+        return pa.chunked_array(map(_compacted, values.chunks), values.type)
+    return pa.concat_arrays([values]) if isinstance(values, pa.Array) else values
 
 
 def _are_equal(ranks: _Ranks, fingerprints: list[int]) -> list[bool]:

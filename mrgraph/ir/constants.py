@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
+from mrgraph.ir.arrange import Sample, Unify
 from mrgraph.ir.expr import Call, Col, Expr, Lit
 from mrgraph.ir.identity import parameter_names
 from mrgraph.ir.map import Map, MapPartitions
@@ -21,13 +22,14 @@ from mrgraph.ir.sources import FromLocal, FromLocalTable
 def constants_by_node(sinks: Sequence[Node]) -> dict[Node, list[Any]]:
     """Returns the constants that must be the same on all ranks, for each node that has some.
 
-    Maps over a rank's own data are left out, since their constants may be that rank's own too.
+    Maps over a rank's own rows that have not moved are left out, since their constants may be that
+    rank's own too.
     """
     constants: dict[Node, list[Any]] = {}
     own_data: set[Node] = set()
     for node in post_order(sinks):
         if isinstance(node, FromLocal | FromLocalTable) or (
-            isinstance(node, Map | MapPartitions) and node.inputs[0] in own_data
+            isinstance(node, Map | MapPartitions | Sample | Unify) and node.inputs[0] in own_data
         ):
             own_data.add(node)
         elif not isinstance(node, Scan) and (values := _constants_of(node)):

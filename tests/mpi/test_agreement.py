@@ -7,6 +7,7 @@ import math
 import os
 import random
 import threading
+import tracemalloc
 import zlib
 from decimal import Decimal
 
@@ -33,29 +34,39 @@ def adder(n):
     return lambda x: x + n
 
 
-RECORDS = [
+PLAIN_RECORDS = [
     lambda n: n,
-    lambda n: 1.7e9 + n,
-    lambda n: 1e-20 * n,
+    lambda n: n / 7,
     lambda n: f"{80 * '<'}{n}{80 * '>'}",
-    lambda n: datetime.date(2024, 1, 1) + datetime.timedelta(n),
     lambda n: Decimal(n),
     lambda n: (*range(20), n),
-    lambda n: {"a": [[[[[[[[n]]]]]]]]},
-    lambda n: frozenset({"a", None, str(n)}),
     lambda n: np.append(np.zeros(50), n),
     lambda n: Site([0] * 20 + [n]),
+]
+# A difference in these may be one of rounding, of the clock or of the process.
+OTHER_RECORDS = [
+    lambda n: 1.7e9 + n,
+    lambda n: 1e-20 * n,
+    lambda n: datetime.date(2024, 1, 1) + datetime.timedelta(n),
+    lambda n: {"a": [[[[[[[[n]]]]]]]]},
+    lambda n: frozenset({"a", None, str(n)}),
+    lambda n: pa.record_batch({"x": np.arange(100)}).slice(n, 1),
     lambda n: Ligand(str(n)),
     adder,
 ]
-COLUMNS = [
+PLAIN_COLUMNS = [
     np.asarray,
     lambda order: np.stack([order, order], axis=1)[:, 1],
+    lambda order: pa.array(order / 7, mask=order == 5),
+    lambda order: pa.chunked_array([[[n] for n in order.tolist()]]),
+    lambda order: pa.DictionaryArray.from_arrays(np.arange(100), order.astype(str)),
+    lambda order: [f"word{n}" for n in order],
+]
+OTHER_COLUMNS = [
     lambda order: np.stack([0.0 * order, 1.7e9 + order], axis=1),
     lambda order: order.astype("datetime64[ns]"),
     lambda order: pa.array(order).cast(pa.timestamp("ns", "UTC")),
-    lambda order: pa.chunked_array([[[n] for n in order.tolist()]]),
-    lambda order: [f"word{n}" for n in order],
+    lambda order: pa.array([[n] for n in order.tolist()], pa.list_(pa.timestamp("ns"))),
 ]
 
 
@@ -69,18 +80,53 @@ def swapped_on_the_last_rank(count):
 @on_ranks(2, 3)
 def test_two_records_in_another_order_are_refused_on_every_rank():
     order = swapped_on_the_last_rank(100)
-    sources = [mr.from_sequence(map(record, order.tolist())) for record in RECORDS]
-    sources += [mr.from_table({"x": column(order)}) for column in COLUMNS]
+    sources = [mr.from_sequence(map(record, order.tolist())) for record in PLAIN_RECORDS]
+    sources += [mr.from_table({"x": column(order)}) for column in PLAIN_COLUMNS]
     sources.append(mr.from_sequence(swapped_on_the_last_rank(70_000)))
     for source in sources:
         with pytest.raises(ValueError, match=r"from_\w+ at .*test_agreement.* at position 37\."):
             source.compute()
 
 
+@on_ranks(2, 3)
+def test_other_records_in_another_order_get_rank_0s_order():
+    def content(record):
+        return record(0) if callable(record) else getattr(record, "name", record)
+
+    order = swapped_on_the_last_rank(100)
+    for record in OTHER_RECORDS:
+        found = mr.from_sequence(map(record, order.tolist())).map(content).compute()
+        assert found == [content(record(n)) for n in range(100)]
+    for column in OTHER_COLUMNS:
+        found, expected = (mr.from_table({"x": column(o)}) for o in (order, np.arange(100)))
+        assert found.compute() == expected.compute()
+    step = -1 if mr.rank() else 1
+    calls = mr.from_sequence([lambda: 1, lambda: 2, lambda: 3][::step])
+    assert calls.map(lambda call: call()).compute() == [1, 2, 3]
+    with pytest.raises(ValueError, match="rank 0's cannot be pickled"):
+        mr.from_sequence([memoryview(b"a"), memoryview(b"b")][::step]).map(bytes).compute()
+
+
+@on_ranks(2)
+def test_only_the_rows_of_an_arrow_slice_are_compared_and_sent():
+    parent = np.arange(1 << 20, dtype=float)
+    parent[2000:] *= mr.rank()
+    batches = pa.table({"x": parent}).slice(0, 1000).to_batches(10)
+    ids = set(map(id, batches))
+    assert mr.from_sequence(batches).filter(lambda b: id(b) in ids).count().compute() == 100
+    parent[999] += 1e-9 * mr.rank()
+    tracemalloc.start()
+    table = mr.from_table(pa.Table.from_batches(batches))
+    assert table.compute()["x"].to_pylist() == list(range(1000))
+    assert tracemalloc.get_traced_memory()[1] < parent.nbytes
+    tracemalloc.stop()
+
+
 @on_ranks(3)
 def test_the_same_records_are_accepted_and_not_copied():
     order = list(range(100))
-    for record in [*RECORDS, lambda n: (n, threading.Lock()), lambda n: Ligand(str(n), os)]:
+    unpicklable = [lambda n: (n, threading.Lock()), lambda n: Ligand(str(n), os)]
+    for record in PLAIN_RECORDS + OTHER_RECORDS + unpicklable:
         records = list(map(record, order))
         ids = set(map(id, records))
         bag = mr.from_sequence([[record] for record in records])
@@ -166,6 +212,8 @@ def test_a_ranks_own_data_may_have_its_own_constants():
     own = mr.from_local_table({"x": np.arange(3)}).filter(col("x") <= mr.rank())
     counts = own.assign(rank=mr.lit(mr.rank())).combine("rank", n=mr.count()).sort("rank")
     assert counts.compute().to_pydict() == {"rank": [0, 1, 2], "n": [1, 2, 3]}
+    inferred = mr.from_local([7]).to_table("x").sample(1.0).select(rank=mr.lit(mr.rank()))
+    assert inferred.compute().to_pydict() == {"rank": [0, 1, 2]}
 
 
 def keyed_jobs(partitioner):
