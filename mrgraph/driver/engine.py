@@ -22,9 +22,10 @@ from mrgraph.driver.record import Run
 from mrgraph.driver.replicas import with_equal_constants, with_equal_sources
 from mrgraph.driver.warn import warn
 from mrgraph.errors import MrgraphError
-from mrgraph.ir.constants import constants_by_node
+from mrgraph.ir.constants import constants_by_node, nodes_with_own_rows
 from mrgraph.ir.identity import structure_digest
 from mrgraph.ir.node import Node, post_order
+from mrgraph.ir.persist import Persist
 from mrgraph.ir.sources import NodeWithMetadata
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.cost.machine import Machine
@@ -193,6 +194,9 @@ class Engine:
         self, operation: str, sinks: Sequence[Node], simplified: Sequence[Node]
     ) -> Sequence[Node]:
         """Collective. Opens a run, and returns a simplified graph that is the same on all ranks."""
+        for sink in sinks:
+            if isinstance(sink, Persist):
+                sink.handle.has_own_rows = sink.inputs[0] in nodes_with_own_rows([sink])
         constants = constants_by_node(sinks) if self.compares_graphs else {}
         self.transport.open(operation, structure_digest(simplified, bool(constants)))
         if constants and (chosen := with_equal_constants(self, sinks, constants)) is not sinks:

@@ -10,31 +10,39 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from mrgraph.ir.arrange import Sample, Unify
+from mrgraph.ir.arrange import Concat, Sample, Unify
 from mrgraph.ir.expr import Call, Col, Expr, Lit
 from mrgraph.ir.identity import parameter_names
 from mrgraph.ir.map import Map, MapPartitions
 from mrgraph.ir.node import Node, fold_graph, post_order
+from mrgraph.ir.persist import Persisted
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.sources import FromLocal, FromLocalTable
+
+_NOT_SHUFFLING = (Map, MapPartitions, Sample, Unify, Concat)
 
 
 def constants_by_node(sinks: Sequence[Node]) -> dict[Node, list[Any]]:
     """Returns the constants that must be the same on all ranks, for each node that has some.
 
-    Maps over a rank's own rows that have not moved are left out, since their constants may be that
-    rank's own too.
+    Maps over a rank's own rows are left out, since their constants may be that rank's own too.
     """
-    constants: dict[Node, list[Any]] = {}
-    own_data: set[Node] = set()
+    own = nodes_with_own_rows(sinks)
+    shared = (n for n in post_order(sinks) if n not in own and not isinstance(n, Scan))
+    return {node: values for node in shared if (values := _constants_of(node))}
+
+
+def nodes_with_own_rows(sinks: Sequence[Node]) -> set[Node]:
+    """Returns the nodes whose rows come from each rank's own data, with no shuffle since."""
+    own: set[Node] = set()
     for node in post_order(sinks):
-        if isinstance(node, FromLocal | FromLocalTable) or (
-            isinstance(node, Map | MapPartitions | Sample | Unify) and node.inputs[0] in own_data
+        if (
+            isinstance(node, FromLocal | FromLocalTable)
+            or (isinstance(node, Persisted) and node.handle.has_own_rows)
+            or (isinstance(node, _NOT_SHUFFLING) and own.issuperset(node.inputs))
         ):
-            own_data.add(node)
-        elif not isinstance(node, Scan) and (values := _constants_of(node)):
-            constants[node] = values
-    return constants
+            own.add(node)
+    return own
 
 
 def with_constants(node: Node, constants: Sequence[Any]) -> Node:

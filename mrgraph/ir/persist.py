@@ -18,6 +18,8 @@ class PersistedHandle:
         self.info: Any = None
         # This holds the batches of this rank. It is None before the run and after `free`.
         self.part: Any = None
+        # Whether each rank holds the rows of its own data.
+        self.has_own_rows = False
 
     def free(self) -> None:
         self.info = self.part = None

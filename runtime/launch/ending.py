@@ -4,7 +4,9 @@ A rank that exits or crashes enters the *exit barrier*, a last collective call. 
 matches any other collective call of mrgraph, so the rank learns whether the others are exiting too.
 If they are not, it aborts the job. `transport.groups` implements the barrier.
 
-Other ranks may be waiting for this one in MPI_Init, so even a rank that has not used MPI starts it.
+Other ranks may be waiting for this one in MPI_Init, so a rank that crashes or calls `sys.exit`
+starts MPI if it has not yet. A script that runs to its end without MPI leaves it alone, because MPI
+starts only once in a task, and the task's next program may need it.
 """
 
 import atexit
@@ -12,11 +14,12 @@ import contextlib
 import functools
 import io
 import math
+import opcode
 import os
 import sys
 import time
 from collections.abc import Callable
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import NamedTuple, NoReturn, Protocol
 
 from mrgraph.errors import TaskError
@@ -45,10 +48,12 @@ class ExitBarrier(Protocol):
     def __call__(self, *, crashed: bool, timeout: float, finalizing: bool = ...) -> ExitOutcome: ...
 
 
-# `install_hooks` sets these three.
+# `install_hooks` sets these four.
 _rank: int | None = None
 _start_mpi: Callable[[], object]
 _exit_barrier: ExitBarrier
+# The outermost frame of the program.
+_script: FrameType | None = None
 
 _is_exiting = False
 
@@ -58,7 +63,7 @@ def install_hooks(rank: int, start_mpi: Callable[[], object], exit_barrier: Exit
 
     The transport passes in the two functions that need MPI. `start_mpi` may be called repeatedly.
     """
-    global _rank, _start_mpi, _exit_barrier
+    global _rank, _start_mpi, _exit_barrier, _script
     if _rank is not None:
         return
     _rank, _start_mpi, _exit_barrier = rank, start_mpi, exit_barrier
@@ -83,6 +88,9 @@ def install_hooks(rank: int, start_mpi: Callable[[], object], exit_barrier: Exit
 
     sys.excepthook = on_crash
     atexit.register(leave_job)
+    _script = sys._getframe()
+    while _script.f_back:
+        _script = _script.f_back
 
 
 def leave_job(*, finalizing: bool = False) -> None:
@@ -90,8 +98,16 @@ def leave_job(*, finalizing: bool = False) -> None:
 
     `finalizing` means that the program is calling MPI_Finalize itself.
     """
-    _wait_for_all_to_exit(finalizing)
+    global _script
+    if launcher.mpi_is_running() or not (_script and _has_returned(_script)):
+        _wait_for_all_to_exit(finalizing)
+    _script = None  # The frame would keep the script's files open, and so unflushed.
     death_watchdog.stop()
+
+
+def _has_returned(frame: FrameType) -> bool:
+    """Returns whether a frame ran to its end. Python does not tell exit hooks of a `sys.exit`."""
+    return opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
 
 
 def _wait_for_all_to_exit(finalizing: bool) -> None:

@@ -50,6 +50,14 @@ def test_a_rank_that_raises_before_mpi_starts_ends_the_job(before, after):
     assert result.stderr.count("ZeroDivisionError") == 1
 
 
+def test_a_script_that_never_needs_mpi_leaves_it_to_the_next_program_of_its_task(tmp_path):
+    first = "import mrgraph; log = open('log', 'a'); log.write('x')"
+    task = "; ".join(shlex.join([sys.executable, "-c", code]) for code in (first, SUM))
+    result = run_script(f"import os; os.execlp('sh', 'sh', '-c', {task!r})", 2, cwd=tmp_path)
+    assert result.stdout.count("45") == 2
+    assert (tmp_path / "log").read_text() == "xx"
+
+
 def test_an_error_on_every_rank_before_mpi_starts_is_reported_once():
     result = run_script("import mrgraph; 1 / 0", 2, **MAY_FAIL)
     assert result.returncode == 1 and result.stderr.count("ZeroDivisionError") == 1

@@ -188,6 +188,7 @@ def test_constants_that_differ_are_refused_on_every_rank():
         table.assign(y=mr.lit([1.0, n])),
         table.merge(table, "name", where=col("x") > n),
         local.distinct().filter(col("x") >= n),
+        table.persist().filter(col("x") >= n),
     ):
         with pytest.raises(ValueError, match=r"test_agreement.py:\d+ has .* Constants must be"):
             graph.compute()
@@ -214,6 +215,10 @@ def test_a_ranks_own_data_may_have_its_own_constants():
     assert counts.compute().to_pydict() == {"rank": [0, 1, 2], "n": [1, 2, 3]}
     inferred = mr.from_local([7]).to_table("x").sample(1.0).select(rank=mr.lit(mr.rank()))
     assert inferred.compute().to_pydict() == {"rank": [0, 1, 2]}
+    kept = mr.from_local_table({"x": [7]}).persist().select(rank=mr.lit(mr.rank()))
+    assert kept.compute().to_pydict() == {"rank": [0, 1, 2]}
+    both = mr.concat([kept, kept]).filter(col("rank") == mr.rank())
+    assert both.count().compute() == 6
 
 
 def keyed_jobs(partitioner):
