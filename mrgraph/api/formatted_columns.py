@@ -2,7 +2,7 @@
 
 Such a column is valid text, so reading it is no error. When a step uses it as a number or a date,
 the step's error names the option that would read it as one. A step that would only put the text in
-the wrong order draws a warning.
+the wrong order, or join two such columns with `+`, draws a warning.
 """
 
 from __future__ import annotations
@@ -52,11 +52,11 @@ def check_step(
         if explanation := _explain(node, schemas, inputs):
             raise TypeError(Message(message_of(error), ". ", explanation)) from None
         raise
-    for name in sorted({*_ordered_columns(node)} & {*inputs[0]}):
+    for name, use in sorted(set(_uses_as_text(node, inputs[0]))):
         column = inputs[0][name]
         if (advice := advice_for(column.values)) and advice.sorts_differently:
             message = Message(
-                f"{node.origin.verb} orders {name!r} as text. ", column.explain(advice)
+                f"{node.origin.verb} {use} {name!r} as text. ", column.explain(advice)
             )
             launch = current_launch()
             warn([(node.origin, message)], launch.rank if launch else 0)
@@ -90,21 +90,26 @@ def _explain(
     return next((column.explain(advice[column]) for column in needed), None)
 
 
-def _ordered_columns(node: Node) -> Iterator[str]:
-    """Yields the input columns whose order the node's result depends on."""
+def _uses_as_text(node: Node, formatted: Formatted) -> Iterator[tuple[str, str]]:
+    """Yields each formatted column that the node orders or adds, with that verb."""
+    ordered: list[str] = []
     if isinstance(node, Sort | TopK):
-        yield from node.by or ()
+        ordered += node.by or ()
     elif isinstance(node, Combine | CombineAll):
         for _, aggregate in node.aggregates:
             if isinstance(aggregate, Builtin) and aggregate.function in ("min", "max"):
-                yield str(aggregate.column)
+                ordered.append(str(aggregate.column))
     elif isinstance(node, Map):
         step = node.steps[0]
         roots: list[Expr] = [step.condition] if isinstance(step, Filter) else []
         roots += [expr for _, expr in step.outputs] if isinstance(step, Project) else []
-        for part in post_order(roots):
-            if isinstance(part, Call) and part.function in ("<", "<=", ">", ">="):
-                yield from (side.name for side in part.arguments if isinstance(side, Col))
+        for call in (part for part in post_order(roots) if isinstance(part, Call)):
+            names = [side.name for side in call.arguments if isinstance(side, Col)]
+            if call.function in ("<", "<=", ">", ">="):
+                ordered += names
+            elif call.function == "+" and sum(name in formatted for name in names) == 2:
+                yield names[0], "adds"
+    yield from ((name, "orders") for name in ordered if name in formatted)
 
 
 def _passed_on(node: Node, inputs: Sequence[Formatted]) -> Formatted:

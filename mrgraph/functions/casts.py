@@ -6,6 +6,7 @@ from mrgraph.data import nested
 from mrgraph.data.decoding import is_encoded
 from mrgraph.functions import values
 from mrgraph.functions.constants import MAX_DIGITS
+from mrgraph.functions.formatted_text import cast_advice
 from mrgraph.functions.values import Operand, arrow
 
 
@@ -27,4 +28,9 @@ def cast(column: pa.Array, type: pa.DataType) -> pa.Array:
         column = column.cast(pa.decimal128(MAX_DIGITS, 0), safe=False)
     elif pa.types.is_decimal(type) and values.is_integral(column):
         column = values.as_decimal(column)
-    return column.cast(type, safe=not pa.types.is_floating(type))
+    try:
+        return column.cast(type, safe=not pa.types.is_floating(type))
+    except pa.ArrowInvalid as error:
+        if advice := cast_advice(column, type):
+            raise pa.ArrowInvalid(f"{error} ({advice})") from None
+        raise

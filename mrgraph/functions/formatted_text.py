@@ -32,7 +32,8 @@ _DATE_FORMATS = (
     *(mark.join(["%Y", "%m", "%d"]) for mark in ("-", "/", ".", "")),
     *(mark.join(["%d", "%m", year]) for mark in "/.-" for year in ("%Y", "%y")),
     *(mark.join(["%m", "%d", year]) for mark in "/-" for year in ("%Y", "%y")),
-    *("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+    *(mark.join(["%d", "%b", year]) for mark in ("-", " ", "/", "") for year in ("%Y", "%y")),
+    *("%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y", "%b-%y"),
 )
 _TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
@@ -62,14 +63,14 @@ def advice_for(values: Sequence[str]) -> Advice | None:
 
 
 def cast_advice(column: pa.Array, type: pa.DataType) -> str:
-    """Returns what to add to the message of a failed cast. It is empty if there is no advice."""
+    """Returns how to read the text that a cast failed on, or an empty string."""
     if column.type != pa.string():
         return ""
     values = filter(None, column.drop_null().unique()[:MAX_SAMPLED_VALUES].to_pylist())
     advice = advice_for([value.strip() for value in values])
     if advice is None or pa.types.is_temporal(advice.type) != pa.types.is_temporal(type):
         return ""
-    return f"; read_csv reads {advice.content} with {advice.options}"
+    return f"read_csv reads {advice.content} with {advice.options}"
 
 
 def _are_grouped_numbers(values: Sequence[str]) -> bool:

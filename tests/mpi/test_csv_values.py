@@ -6,6 +6,7 @@ import gzip
 import io
 import itertools
 import random
+import re
 import warnings
 from datetime import UTC, date, datetime, time
 
@@ -167,17 +168,19 @@ def test_an_error_names_the_option_that_reads_the_column(tmp_path):
         lambda: table.aggregate(total=mr.sum("price")),
         lambda: table.rename(price="cost").persist().combine("item", mean=mr.mean("cost")),
         lambda: others.merge(table, on="price"),
+        lambda: table.select(x=price.cast(float)).compute(),
         lambda: table.merge(table, on="item").select(x=mr.col("price_right") - price),
         lambda: scanned(mr.read_csv(path, types={"price": float})),
     ]
     as_dates = [
         lambda: table.filter(day > date(2024, 1, 1)),
         lambda: table.merge(others, on="day"),
+        lambda: table.select(x=day.cast(pa.date32())).compute(),
         lambda: scanned(mr.read_csv(path, types={"day": pa.date32()})),
     ]
     for uses, option in (as_numbers, "thousands=','"), (as_dates, "date_format='%d/%m/%Y'"):
         for use in uses:
-            with pytest.raises((TypeError, mr.InputError), match=option):
+            with pytest.raises((TypeError, mr.InputError, mr.TaskError), match=option):
                 use()
     for unrelated in table, table.assign(price=mr.col("item")):
         with pytest.raises(TypeError) as error:
@@ -192,6 +195,41 @@ def test_ordering_formatted_text_draws_a_warning(tmp_path):
         assert not caught
         table.sort("day"), table.filter(mr.col("day") > "2024"), table.aggregate(m=mr.max("price"))
     assert [str(w.message).rpartition("pass ")[2][:4] for w in caught] == ["date", "date", "thou"]
+
+
+def test_adding_two_formatted_columns_draws_a_warning(tmp_path):
+    table, price = mr.read_csv(write(tmp_path, "a.csv", PRICES)), mr.col("price")
+    with recorded_warnings() as caught:
+        table.select(label=mr.col("item") + price, text=price + " USD")
+        assert not caught
+        table.select(twice=price + price)
+    assert "adds 'price' as text" in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "warning"),
+    [
+        ("a.csv", "k;n\na;12.500\nb;980\n", {}, "'12.500'.*thousands='.'"),
+        ("a.csv", "k;n\na;12.500\nb;980\n", {"delimiter": ";"}, None),
+        ("a.csv", "k;n\na;12.500\nb;0.980\n", {}, None),
+        ("a.csv", "k,n\na,1\nTotal sales,1\n", {}, "'Total sales'"),
+        ("a.csv", 'k,n\n"a","1"\n"Total","1"\n"",""\n', {}, "'Total'"),
+        ("a.csv", "k,pool\n1,max\n2,mean\n", {}, None),
+        ("a.csv", "k,n\nsum0,1\nsum1,1\n", {}, None),
+        ("part-00000.csv", "word,n\nthe,9\ntotal,1\n", {}, None),
+    ],
+)
+def test_only_doubtful_files_draw_a_warning(tmp_path, name, text, options, warning):
+    with recorded_warnings() as caught:
+        mr.read_csv(write(tmp_path, name, text), **options).compute()
+    assert len(caught) == bool(warning)
+    assert all(re.search(warning, str(each.message)) for each in caught)
+
+
+def test_numbers_are_not_split_at_the_spaces_between_their_digits(tmp_path):
+    path = write(tmp_path, "a.txt", "1\t2\n3\t1 234.5\n")
+    with pytest.raises(mr.InputError, match=r"line 2: '1 234\.5' would be split"):
+        scanned(mr.read_numbers(path, thousands=" "))
 
 
 @on_ranks(1, 3, 5)

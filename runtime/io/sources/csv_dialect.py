@@ -85,31 +85,44 @@ def _field_pattern(delimiter: str, quote: str) -> re.Pattern[str]:
     return re.compile(f"(?:{q}((?:[^{q}]|{q}{q})*+){q})?([^{d}]*+){d}")
 
 
-def possible_delimiters(text: bytes, quote: str | None) -> list[str]:
-    """Returns the delimiters that the first rows may have. Several mean that it is ambiguous."""
+def possible_delimiters(text: bytes, quote: str | None, width: int | None = None) -> list[str]:
+    """Returns the delimiters that the first rows may have. Several mean that it is ambiguous.
+
+    `width` is the number of fields in a row, if that is known.
+    """
     tables = {d: Dialect(d, quote).first_rows(text, _COMPARED_ROWS) for d in DELIMITERS}
-    # A quoted field hides a delimiter only if the field starts where the true delimiter says so.
-    first_row = text.lstrip(b",;\t| \r\n")
-    if quote:
-        first_row = re.sub(
-            b"%b.*?%b" % ((re.escape(quote).encode(),) * 2), b"", first_row, flags=re.S
-        )
-    first_row = first_row.partition(b"\n")[0].partition(b"\r")[0]
+    first_row = _first_row_outside_quotes(text, quote)
     widths = {
         delimiter: len(rows[0])
         for delimiter, rows in tables.items()
         if rows and len(rows[0]) > 1 and (delimiter.encode() in first_row or not rows[0][0])
+        if width in (None, len(rows[0]))
     }
     fitting = [d for d in widths if _have_equal_widths(tables[d])]
-    if "," in fitting and len(fitting) > 1:
-        others = [d for d in fitting if d != "," and _commas_are_decimal(tables[d][0])]
-        if others and widths[","] > 2:
-            return others
-        return [d for d in fitting if widths[d] >= widths[","] or d in others]
-    if fitting or "," in widths:
-        return fitting or [","]
-    # The first row is one field, unless the later rows have its delimiter too.
-    return [d for d in widths if any(len(row) > 1 for row in tables[d][1:])] or [","]
+    if "," not in fitting:
+        if fitting or "," in widths:
+            return fitting or [","]
+        # The first row is one field, unless the later rows have its delimiter too.
+        return [d for d in widths if any(len(row) > 1 for row in tables[d][1:])] or [","]
+    # Tabs that only stand beside commas or end the row are padding.
+    has_tabs = any(b"\t" in field.strip() for field in first_row.split(b","))
+    others = [d for d in fitting if d != "," and (d != "\t" or has_tabs)]
+    if with_decimals := [d for d in others if _has_decimal_commas(tables[d])]:
+        # One comma between two digits may as well separate two integers.
+        is_unclear = widths[","] == 2 and b", " not in first_row
+        return [",", *with_decimals] if is_unclear else with_decimals
+    return [",", *(d for d in others if widths[d] >= widths[","] and not width)]
+
+
+def _first_row_outside_quotes(text: bytes, quote: str | None) -> bytes:
+    """Returns the first row, with a letter in the place of any text between quotes.
+
+    `Dialect` sees a quoted field only if it starts after that dialect's own delimiter.
+    """
+    text = text.lstrip(b",;\t| \r\n")
+    if quote:
+        text = re.sub(b"%b.*?%b" % ((re.escape(quote).encode(),) * 2), b"x", text, flags=re.S)
+    return text.partition(b"\n")[0].partition(b"\r")[0]
 
 
 def _have_equal_widths(rows: list[list[str]]) -> bool:
@@ -117,8 +130,10 @@ def _have_equal_widths(rows: list[list[str]]) -> bool:
     return 2 * sum(len(row) == len(rows[0]) for row in rows[1:]) >= len(rows) - 1
 
 
-def _commas_are_decimal(fields: list[str]) -> bool:
-    return all("," not in field or NUMBER.fullmatch(field) for field in fields)
+def _has_decimal_commas(rows: list[list[str]]) -> bool:
+    """Returns whether some commas are in numbers, and all others are punctuation, as in "x, mm"."""
+    fields = [field for row in rows for field in row if "," in field.replace(", ", "")]
+    return bool(fields) and all(map(NUMBER.fullmatch, fields))
 
 
 def decimal_mark(text: bytes) -> str | None:

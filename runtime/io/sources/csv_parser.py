@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mrgraph._kernels import csv as kernel
 from mrgraph.errors import InputError, Message, Option, PythonOnly
-from mrgraph.functions.formatted_text import THOUSANDS_MARKS, advice_for
+from mrgraph.functions.formatted_text import THOUSANDS_MARKS, advice_for, matches
 from mrgraph.runtime.io.sources.csv_dialect import DEFAULT_NULLS, NUMBER, Dialect
 from mrgraph.runtime.io.sources.csv_long_fields import (
     LONG_BYTES,
@@ -245,6 +245,9 @@ class RowParser(NamedTuple):
             )
             return stream.error(offset, Message(f"{reason} would change as a number; ", hint))
         format = dict(self.date_formats).get(name)
+        if format and matches(field, format):
+            reason += " is outside that type's range or precision; pass other "
+            return stream.error(offset, Message(reason, Option("types")))
         reason += f" does not match {format!r}" if format else " is not of that type"
         if field == label:
             return stream.error(offset, Message(reason, "; ", footer_hint(field)))
@@ -260,7 +263,7 @@ class RowParser(NamedTuple):
             return Message("; ", hint, as_float)
         advice = advice_for([field]) if pa.types.is_temporal(type) else None
         if advice and pa.types.is_temporal(advice.type):
-            return Message("; pass ", advice.options)
+            return Message("; if that day exists, pass ", advice.options)
         is_fraction = is_number and NUMBER.fullmatch(field) and not field.lstrip("+-").isdigit()
         return PythonOnly(
             "; set its type, as in ",

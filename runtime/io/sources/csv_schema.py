@@ -8,7 +8,7 @@ import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from mrgraph.errors import InputError, Message, Option, PythonOnly
 from mrgraph.functions import formatted_text
 from mrgraph.functions.formatted_text import MAX_SAMPLED_VALUES
 from mrgraph.runtime.io.sources.base import default_column_names
-from mrgraph.runtime.io.sources.csv_dialect import DEFAULT_NULLS, NUMBER
+from mrgraph.runtime.io.sources.csv_dialect import DEFAULT_NULLS, DELIMITERS, NUMBER, decimal_mark
 from mrgraph.runtime.io.sources.csv_parser import RowBlock, RowParser
 from mrgraph.runtime.io.sources.csv_source import CsvSource, Head, header_names
 from mrgraph.runtime.io.sources.dates import type_of_format
@@ -29,9 +29,11 @@ _SAMPLE_BYTES = 1 << 20
 _SAMPLE_FILES = 16
 # How many values of a string column are examined to decide whether it was meant to be numeric.
 _MAX_CHECKED_VALUES = 1000
+_MAX_CHECKED_LINES = 20
 
 # Matches codes that would lose their form as numbers: those with leading zeros or in hexadecimal.
 _NUMERIC_CODE = re.compile(r"^ *0[\dxX]", re.MULTILINE)
+_POINT_AND_THREE_DIGITS = re.compile(r"[-+]?\d+\.\d{3}")
 _FRACTIONAL = re.compile(r"[.,eEnN]")
 # Matches numbers with a typographic minus, in accounting style, or with a Fortran exponent.
 _NONSTANDARD_NUMBER = re.compile(
@@ -90,7 +92,8 @@ def infer_schema(
         )
         heads = ((p, later) for p in paths if (later := source.read_head(p)).fields)
         sample = list(_sample_rows(source, chain([first], islice(heads, _SAMPLE_FILES))))
-        if source.header and not source.has_explicit_names:
+        if source.uses_header_names:
+            _reject_title_read_as_header(source, path, head, sample)
             unnamed = _empty_unnamed_columns(source, path, head, sample)
     elif not source.fields:
         raise InputError(
@@ -124,6 +127,7 @@ def infer_schema(
         pa.schema(schema),
         date_formats=tuple(formats.items()),
         inferred=tuple(name for name in schema if name not in explicit),
+        unclear_points=tuple(_unclear_points(source, sample, schema)),
     )
     return source, formatted
 
@@ -160,7 +164,7 @@ def _diagnose_first_row(source: CsvSource, row: list[str], header_given: bool) -
             Option("header", True),
             " if it is a header, otherwise pass False",
         )
-    if source.header and not source.has_explicit_names and len(set(header_names(row))) < len(row):
+    if source.uses_header_names and len(set(header_names(row))) < len(row):
         return Message(
             f"the header repeats a name in {row}; pass ",
             Option("columns"),
@@ -197,6 +201,27 @@ def _first_values(
     """Returns those of a column's first values that are not null, without surrounding blanks."""
     null_markers = source.nulls or DEFAULT_NULLS
     return [v.strip() for v in islice(_values(sample, name), count) if v not in null_markers]
+
+
+def _reject_title_read_as_header(
+    source: CsvSource, path: str, head: Head, sample: list[_SampledRows]
+) -> None:
+    """Raises if the lines of a table's only column are themselves a header and rows of numbers."""
+    if len(head.fields) > 1 or not source.detects_delimiter or head.dialect.is_output:
+        return
+    lines = _first_values(source, sample, source.fields[0], _MAX_CHECKED_LINES)
+    for delimiter in DELIMITERS.replace(",", ""):
+        rows = list(dropwhile(lambda row: len(row) == 1, (v.split(delimiter) for v in lines)))
+        has_numbers = [any(NUMBER.fullmatch(field.strip()) for field in row) for row in rows]
+        if len({*map(len, rows)}) == 1 and has_numbers[:2] == [False, True]:
+            reason = Message(
+                f"the header has one field, but later lines are separated by {delimiter!r}; if it"
+                " is a title, pass ",
+                Option("skip_rows"),
+                ", otherwise pass ",
+                Option("delimiter", ","),
+            )
+            raise source.open_head(path).error(head.offset, reason)
 
 
 def _empty_unnamed_columns(
@@ -239,6 +264,24 @@ def _common_type(types: set[pa.DataType]) -> pa.DataType:
     if len(types) == 1:
         return types.pop()
     return pa.float64() if types == {pa.int64(), pa.float64()} else pa.string()
+
+
+def _unclear_points(
+    source: CsvSource, sample: list[_SampledRows], types: Mapping[str, pa.DataType]
+) -> Iterator[tuple[str, str]]:
+    """Yields the columns whose points may separate thousands, each with a value such as 12.500.
+
+    Files with semicolons mostly come from countries that write numbers so.
+    """
+    may_be_grouped = source.detects_decimal and source.delimiter == ";"
+    if not may_be_grouped or any(
+        block.parser.dialect.is_output or decimal_mark(block.rows.text) for block in sample
+    ):
+        return
+    for name in (name for name, type in types.items() if pa.types.is_floating(type)):
+        values = _first_values(source, sample, name, _MAX_CHECKED_VALUES)
+        if example := next(filter(_POINT_AND_THREE_DIGITS.fullmatch, values), None):
+            yield name, example
 
 
 def _formats_of_columns(

@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -83,6 +83,8 @@ class CsvSource(TextTableSource):
     # These two are as in `RowParser`.
     date_formats: tuple[tuple[str, str], ...] = ()
     inferred: tuple[str, ...] = ()
+    # Each pair is a column's name and a value whose point may be decimal or separate thousands.
+    unclear_points: tuple[tuple[str, str], ...] = ()
 
     @property
     def fold_crlf(self) -> bool:
@@ -96,7 +98,7 @@ class CsvSource(TextTableSource):
         return machine.read_csv
 
     def is_blank(self, line: bytes) -> bool:
-        return not line.strip(self._blank_bytes)
+        return not line.replace(b'""', b"").strip(self._blank_bytes)
 
     @cached_property
     def _blank_bytes(self) -> bytes:
@@ -207,22 +209,37 @@ class CsvSource(TextTableSource):
 
     def _find_delimiter(self, stream: TextStream, text: bytes, offset: int) -> str:
         """Returns the delimiter that gives the expected fields, or else the one that fits best."""
-        if self.fields:
-            for delimiter in dict.fromkeys(self.delimiter + DELIMITERS):
-                rows = Dialect(delimiter, self.quote).first_rows(text, 1)
-                if not rows or self._names_of(rows[0]):
-                    return delimiter
-        delimiters = possible_delimiters(text, self.quote)
+        matching = self._delimiters_with_fields(text)
+        first = next(matching, None)
+        # The names in a header settle the matter, but a count of fields may fit by accident.
+        if first and (self.uses_header_names or not any(matching)):
+            return first
+        delimiters = possible_delimiters(text, self.quote, len(self.fields) if first else None)
         if len(delimiters) == 1:
             return delimiters[0]
+        if self.delimiter != "," and self.delimiter in delimiters:
+            return self.delimiter
         *others, last = sorted(delimiters, key=",".__eq__)
         hints = [part for other in others for part in (Option("delimiter", other), " or ")]
         reason = f"the fields may be separated by any of {delimiters}; pass "
         raise stream.error(offset, Message(reason, *hints, Option("delimiter", last)))
 
+    def _delimiters_with_fields(self, text: bytes) -> Iterator[str]:
+        """Yields the delimiters with which the first row has the table's fields, if it has any."""
+        # Any row is one field, by a delimiter that is not in it.
+        others = (d for d in DELIMITERS if d != self.delimiter and len(self.fields) > 1)
+        for delimiter in chain(self.delimiter, (d for d in others if d.encode() in text)):
+            rows = Dialect(delimiter, self.quote).first_rows(text, 1)
+            if not rows or self._names_of(rows[0]):
+                yield delimiter
+
+    @property
+    def uses_header_names(self) -> bool:
+        return self.header and not self.has_explicit_names
+
     def _names_of(self, first_row: list[str]) -> tuple[str, ...] | None:
         """Returns the field names in a file's order, or None if its first row has other fields."""
-        if not self.header or self.has_explicit_names:
+        if not self.uses_header_names:
             return self.fields if len(first_row) == len(self.fields) else None
         names = header_names(first_row)
         return names if names == self.fields or sorted(names) == sorted(self.fields) else None
@@ -230,7 +247,7 @@ class CsvSource(TextTableSource):
     def parser(self, path: str, head: Head) -> RowParser:
         """Returns the parser of one file. Headers may differ in column order."""
         names = self._names_of(head.fields)
-        if names is None and self.header and not self.has_explicit_names:
+        if names is None and self.uses_header_names:
             found, expected = list(header_names(head.fields)), list(self.fields)
             reason = f"the header has {found}, but the first file's header has {expected}"
             raise self.open_head(path).error(head.offset, reason)
@@ -285,6 +302,26 @@ class CsvSource(TextTableSource):
         texts = (dialect.shortened_row(rows.text, *row.tolist()) for row in bounds)
         return next((text for text in texts if not self.is_blank(text)), b"")
 
+    def _check_last_row(self, row: bytes, head: Head, path: str, request: ScanRequest) -> None:
+        # `to_csv` writes no totals.
+        if not head.dialect.is_output:
+            self.check_last_row(head.dialect.split_fields(row), path, request)
+
+    def _check_points(self, request: ScanRequest) -> None:
+        """Asks for a warning if the job reads a column whose points may separate thousands."""
+        for name, value in self.unclear_points:
+            if name in request.schema.names:
+                message = Message(
+                    f"{self.name}: column {name!r} has {value!r}, which is read as a fraction; if"
+                    " points separate thousands, pass ",
+                    Option("thousands", "."),
+                    " and ",
+                    Option("decimal", ","),
+                    ", otherwise pass ",
+                    Option("delimiter", ";"),
+                )
+                request.warnings.setdefault("unclear points", message)
+
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         stream, head = self.open(part, request), self.read_head(part.path)
         if not head.fields and self.header:
@@ -296,7 +333,8 @@ class CsvSource(TextTableSource):
             for batch in parser.parse(stream, rows, types).to_batches():
                 yield Batch.from_arrow(batch).select(request.schema.names)
         if is_last:
-            self.check_last_row(head.dialect.split_fields(last_row), part.path, request)
+            self._check_last_row(last_row, head, part.path, request)
+            self._check_points(request)
 
     def read_together(
         self, parts: Sequence[SplitRange], request: ScanRequest
@@ -324,8 +362,8 @@ class CsvSource(TextTableSource):
             for rows in self._rows_of(stream, head.dialect, self.without_footer(body)):
                 groups.setdefault(parser, []).append((number, stream, rows))
                 counts[number] += len(rows.offsets)
-                last_row = head.dialect.split_fields(self._last_row(rows, head.dialect))
-                self.check_last_row(last_row, part.path, request)
+                self._check_last_row(self._last_row(rows, head.dialect), head, part.path, request)
+        self._check_points(request)
         types, batches = self._types(request), [Batch.empty(request.schema)]
         for parser, files in groups.items():
             try:

@@ -216,8 +216,8 @@ def _describe_bad_line(line: str, error: Exception) -> str:
     if not isinstance(error, json.JSONDecodeError):
         return f"cannot read {excerpt(line)}: {error}"
     return Message(
-        f"{excerpt(line)} is not JSON ({error.msg}, column {error.colno}); the file is read as one"
-        " value per line, and if values span or share lines, pass ",
+        f"{excerpt(line)} is not JSON ({_cause(error)}, column {error.colno}); the file is read as"
+        " one value per line, and if values span or share lines, pass ",
         _CONCATENATED,
     )
 

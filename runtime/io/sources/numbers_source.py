@@ -32,6 +32,10 @@ from mrgraph.runtime.io.sources.text_table import (
 _NUMBER_LIKE = re.compile(r"[\"']?[-+\u2212]?([.,]?\d.*|nan|inf(inity)?)", re.IGNORECASE)
 # Matches a spreadsheet error value at the start of a line, where it would look like a comment.
 _SPREADSHEET_ERROR = re.compile(rb"^[ \t]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))", re.MULTILINE)
+# Matches a number such as 1 234,5 that has a tab on one side.
+_SPACED_NUMBER = re.compile(
+    rb"\t%b(?!\S)|^%b\t" % ((rb"[-+]?\d{1,3}(?: \d{3})+(?:[.,]\d*)?",) * 2), re.MULTILINE
+)
 _SKIP_HINT = Message(
     Option("skip_rows"),
     " skips title lines, ",
@@ -204,6 +208,7 @@ class NumbersSource(TextTableSource):
             self._reject_hidden_rows(stream, text, offset)
             if head.tabs >= len(field_mask):
                 self._reject_empty_fields(stream, Block(text, offset), head.tabs, len(field_mask))
+            self._reject_spaced_numbers(stream, text, offset)
             text = self._without_thousands(text if text.endswith(b"\n") else text + b"\n")
             columns, rows, stop = kernel.parse(text, field_mask, self.decimal, comment_marks)
             if stop < len(text):
@@ -274,6 +279,12 @@ class NumbersSource(TextTableSource):
         if "#" in self.comment and b"#" in text and (cell := _SPREADSHEET_ERROR.search(text)):
             reason = f"{excerpt(cell[1])} is a spreadsheet error value, not a number"
             raise stream.error(offset + cell.start(), reason)
+
+    def _reject_spaced_numbers(self, stream: TextStream, text: bytes, offset: int) -> None:
+        """Raises if plain spaces group the digits of a tab-separated number, and so split it."""
+        if self.thousands == " " and (number := _SPACED_NUMBER.search(text)):
+            reason = "would be split at its spaces; read_csv reads such numbers between tabs"
+            raise stream.error(offset + number.start(), f"{excerpt(number[0].strip())} {reason}")
 
     def _reject_empty_fields(
         self, stream: TextStream, block: Block, tabs: int, min_fields: int

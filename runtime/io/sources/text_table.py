@@ -22,17 +22,22 @@ from mrgraph.runtime.io.sources.encoded import EncodedSource
 from mrgraph.runtime.io.sources.stream import Block, LoneCr, TextStream, decimal_hint
 
 _TAIL_BYTES = 1 << 12
-# The labels that spreadsheets and people give to a row that summarizes the others.
+# The labels that spreadsheets and people give to a row that summarizes the others. A capital after
+# "Total" suggests a name, as in "Total Recall", unless the word is one that reports often use.
 _SUMMARY_LABEL = re.compile(
     r"""\W*
     (
-        ((grand|sub|overall|column|running|sum)[-_ ]?)?totals?([ ](all|overall|g[eé]n[eé]ral))?
+        (?P<total>
+            ((grand|sub|overall|column|running|sum)[-_ ]?)?totals?
+            ([ ]((?-i:[a-z]+)|all|overall|g[eé]n[eé]ral|amount|count|sum|value|sales|revenue))?
+            | (gesamt)?summe | (ins)?gesamt(ergebnis)? | totale | totaal | totalt
+            | итого | 合计 | 合計 | 总计
+        )
         | (sum|mean|average|avg|median)s? | overall | minimum | maximum
         | st(an)?d?(ard)?[._ ]*dev(iation)?
-        | (gesamt)?summe | (ins)?gesamt(ergebnis)? | mittelwert | durchschnitt
-        | totale | totaal | totalt | somme | moyenne | promedio | итого | 合计 | 合計 | 总计
+        | mittelwert | durchschnitt | somme | moyenne | promedio
     )
-    ([ ]*\(.*\) | [ ](of|for)[ ].* | [\W\d]*)""",
+    ([ ]*\(.*\) | [ ](of|for)[ ].* | \b[\W\d]*)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -128,10 +133,12 @@ class TextTableSource(EncodedSource):
 
 def summary_label(fields: Sequence[str]) -> str | None:
     """Returns a row's first field with a word in it, if that is a label such as "Total"."""
-    label = next(filter(_WORD.search, fields), None)
-    if label and _SUMMARY_LABEL.fullmatch(label) and any(map(_DIGIT.search, fields)):
-        return label
-    return None
+    label = next(filter(_WORD.search, fields), "")
+    match = _SUMMARY_LABEL.fullmatch(label)
+    if not match or not any(map(_DIGIT.search, fields)):
+        return None
+    # After another value, a word such as "mean" or "average" is more likely a category.
+    return label if match["total"] or label == next(filter(None, fields)) else None
 
 
 def number_hint(field: str, decimal: str) -> Message | None:
