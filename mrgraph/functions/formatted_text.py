@@ -23,7 +23,8 @@ _GROUPED = re.compile(
 _PLAIN = re.compile(r"[-+]?\d+(?:([.,])\d+)?")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
-    rf"(\w+, )?(\d{{1,4}}([-/.])\d\d?\3\d{{1,4}}|(\d\d?[-/. ]*)?{_MONTH}[-/. ]*\d+(, \d+)?)"
+    r"(\w+, |[a-z]{3} )?"
+    rf"(\d{{1,4}}([-/]|\. ?)\d\d?\3\d{{1,4}}|(\d\d?[-/. ]*)?{_MONTH}[-/. ]*\d+(, \d+)?)"
     r"([ T,:].*)?|(19|20)\d\d[01]\d[0-3]\d",
     re.IGNORECASE,
 )
@@ -34,6 +35,7 @@ _DATE_FORMATS = (
     *(mark.join(["%m", "%d", year]) for mark in "/-" for year in ("%Y", "%y")),
     *(mark.join(["%d", "%b", year]) for mark in ("-", " ", "/", "") for year in ("%Y", "%y")),
     *("%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y", "%b-%y"),
+    *("%d. %m. %Y", "%a, %d %b %Y", "%A, %B %d, %Y"),
 )
 _TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 

@@ -214,6 +214,7 @@ def test_adding_two_formatted_columns_draws_a_warning(tmp_path):
         ("a.csv", "k;n\na;12.500\nb;0.980\n", {}, None),
         ("a.csv", "k,n\na,1\nTotal sales,1\n", {}, "'Total sales'"),
         ("a.csv", 'k,n\n"a","1"\n"Total","1"\n"",""\n', {}, "'Total'"),
+        ("a.csv", "a,b,n\nNorth,x,1\nAll regions,Total,1\n", {}, "'Total'"),
         ("a.csv", "k,pool\n1,max\n2,mean\n", {}, None),
         ("a.csv", "k,n\nsum0,1\nsum1,1\n", {}, None),
         ("part-00000.csv", "word,n\nthe,9\ntotal,1\n", {}, None),

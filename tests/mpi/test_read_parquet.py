@@ -287,3 +287,24 @@ def test_unreliable_statistics_lose_no_row(tmp_path, values, bounds):
         chunk_metadata(footer)[12][1] = {id: [BINARY, bound] for id, bound in bounds.items()}
     table = mr.read_parquet(path).filter(mr.col("v") == values[0])
     assert table.compute()["v"].to_pylist() == [values[0]]
+
+
+def write_grades(folder, groups, **options):
+    """Writes a row group for each pair of indices and ordered categories."""
+    chunks = [pa.DictionaryArray.from_arrays(*group, ordered=True) for group in groups]
+    columns = {"grade": pa.chunked_array(chunks)}
+    return mr.read_parquet(parquet(folder, "in", columns, row_group_size=2, **options))
+
+
+def test_a_later_row_group_may_add_categories(tmp_path):
+    table = write_grades(tmp_path, [([1, 0], ["low", "high"]), ([1, 2], ["low", "mid", "high"])])
+    assert table.sort("grade").compute()["grade"].to_pylist() == ["low", "mid", "high", "high"]
+
+
+@pytest.mark.parametrize("use_dictionary", [True, False])
+def test_categories_of_unknown_order_are_read_but_not_sorted(tmp_path, use_dictionary):
+    groups = [([1, 0], ["low", "high"]), ([1, 0], ["mid", "high"])][: 1 + use_dictionary]
+    table = write_grades(tmp_path, groups, use_dictionary=use_dictionary)
+    assert table.compute()["grade"].to_pylist() == [names[n] for ns, names in groups for n in ns]
+    with pytest.raises(TypeError, match="order is unknown"):
+        table.sort("grade")

@@ -40,6 +40,7 @@ CASES = [
     ("sep=;\nk;v\na;1.5\nb;2\n", {"skip_rows": 1, "delimiter": ";"}, CLEAN),
     ("1,5;2,5\n", {"header": False}, [(1.5, 2.5)]),
     ("k\na;b\nc|d\n", {}, [("a;b",), ("c|d",)]),
+    ("k\na|b\nc|3\nd|e\n", {}, [("a|b",), ("c|3",), ("d|e",)]),
     ("P(a|b)\n1\n", {}, [(1,)]),
     ('k;v\n"a;\n";1\n', {}, [("a;\n", 1)]),
     ('T\rk,v\r"a\r",1\rb,2\r', {"skip_rows": 1}, [("a\r", 1), ("b", 2)]),

@@ -34,6 +34,8 @@ def test_each_file_has_its_own_header(tmp_path):
         ("d\n13/01/2024\n", {"date_format": "%m/%d/%Y"}, "no column.*'d' has '13/01/2024'"),
         ("k;v\na;1\nb;1,5\n", {"delimiter": ";"}, "line 3: .*'1,5'.*decimal=','"),
         ("k,v\na,1.5\nb,2\nc,#DIV/0!\n", {}, "line 4: .*'#DIV/0!'.*nulls="),
+        ("k;v\na;1 234,5\nb;2,5\n", {"thousands": " "}, "line 2: .*decimal=','"),
+        ("k;v\na;1,234\nb;2,345\nc;tbd\n", {"thousands": ","}, "line 4: .*'tbd'.*nulls="),
         ("Results\nk,v\na,1\n", {}, "line 2: .*skip_rows="),
         ("Results\nof May\n\nk;v\na;1\n", {}, "line 1: .*';'.*skip_rows="),
         ("Results\nk\tv\na\t1\n", {}, "line 1: .*skip_rows="),

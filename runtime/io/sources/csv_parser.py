@@ -253,7 +253,7 @@ class RowParser(NamedTuple):
             return stream.error(offset, Message(reason, "; ", footer_hint(field)))
         return stream.error(offset, Message(reason, self._value_hint(name, type, field)))
 
-    def _value_hint(self, name: str, type: pa.DataType, field: str) -> Message | PythonOnly:
+    def _value_hint(self, name: str, type: pa.DataType, field: str) -> Message:
         """Returns the end of the message for a value that is not of its column's type."""
         is_number = any(self._kinds({name: type}))
         if is_number and (hint := number_hint(field, self.dialect.decimal)):
@@ -265,10 +265,11 @@ class RowParser(NamedTuple):
         if advice and pa.types.is_temporal(advice.type):
             return Message("; if that day exists, pass ", advice.options)
         is_fraction = is_number and NUMBER.fullmatch(field) and not field.lstrip("+-").isdigit()
-        return PythonOnly(
-            "; set its type, as in ",
-            Option("types", {name: "float64" if is_fraction else "string"}),
-            ", or list the markers of missing values in ",
+        types = Option("types", {name: "float64" if is_fraction else "string"})
+        return Message(
+            "; ",
+            PythonOnly("set its type, as in ", types, ", or "),
+            "list the markers of missing values in ",
             Option("nulls"),
         )
 

@@ -200,7 +200,7 @@ def _first_values(
 ) -> list[str]:
     """Returns those of a column's first values that are not null, without surrounding blanks."""
     null_markers = source.nulls or DEFAULT_NULLS
-    return [v.strip() for v in islice(_values(sample, name), count) if v not in null_markers]
+    return list(islice((v.strip() for v in _values(sample, name) if v not in null_markers), count))
 
 
 def _reject_title_read_as_header(
@@ -213,7 +213,8 @@ def _reject_title_read_as_header(
     for delimiter in DELIMITERS.replace(",", ""):
         rows = list(dropwhile(lambda row: len(row) == 1, (v.split(delimiter) for v in lines)))
         has_numbers = [any(NUMBER.fullmatch(field.strip()) for field in row) for row in rows]
-        if len({*map(len, rows)}) == 1 and has_numbers[:2] == [False, True]:
+        is_table = len(rows) > 1 and len({*map(len, rows)}) == 1
+        if is_table and not has_numbers[0] and all(has_numbers[1:]):
             reason = Message(
                 f"the header has one field, but later lines are separated by {delimiter!r}; if it"
                 " is a title, pass ",
@@ -329,11 +330,13 @@ def _reject_numbers_read_as_text(source: CsvSource, sample: list[_SampledRows], 
     column of measurements into strings. The error points at the first offending value.
     """
     null_markers = source.nulls or DEFAULT_NULLS
-    present = _first_values(source, sample, name, _MAX_CHECKED_VALUES)
+    first_values = _first_values(source, sample, name, _MAX_CHECKED_VALUES)
+    present = [sample[0].parser.without_marks(value) for value in first_values]
     numbers = [v for v in present if NUMBER.fullmatch(v) or _NONSTANDARD_NUMBER.fullmatch(v)]
     non_numbers = set(present) - set(numbers)
     # Integers that are mixed with other text are more likely identifiers than measurements.
-    are_measurements = re.search("[.,]", "".join(numbers)) or (
+    has_marks = present != first_values or re.search("[.,]", "".join(numbers))
+    are_measurements = has_marks or (
         all(map(_PLACEHOLDER.fullmatch, non_numbers))
         and not _NUMERIC_CODE.search("\n".join(numbers))
     )

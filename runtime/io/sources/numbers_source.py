@@ -261,11 +261,7 @@ class NumbersSource(TextTableSource):
         field = rest[0]
         hint: str
         if ";" in field or "," in field:
-            hint = Message(
-                "use read_csv for fields that are separated by commas or, with ",
-                Option("delimiter", ";"),
-                ", by semicolons",
-            )
+            hint = "use read_csv for fields that are separated by commas or semicolons"
         else:
             hint = Message(Option("columns"), " picks the fields to read, ", _SKIP_HINT)
         if field == summary_label(self._split_fields(line)):

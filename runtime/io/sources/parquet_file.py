@@ -29,12 +29,15 @@ _ENCRYPTED_MAGIC = b"PARE"
 _ROW_GROUPS, _COLUMN_ORDERS = 4, 7
 _CHUNKS, _ROWS = 1, 3
 _METADATA, _ENCRYPTION = 3, 8
-_VALUES, _SIZE, _STATISTICS = 5, 6, 12
+_ENCODINGS, _VALUES, _SIZE, _STATISTICS = 2, 5, 6, 12
 _OLD_MAX, _OLD_MIN, _NULLS, _MAX, _MIN = 1, 2, 3, 5, 6
 # The member of the union ColumnOrder that stands for the order of the column's type.
 _TYPE_ORDER = 1
+# The members PLAIN_DICTIONARY and RLE_DICTIONARY of the enum Encoding.
+_DICTIONARY_ENCODINGS = frozenset({2, 8})
 _CHUNK_FORM = {
     _METADATA: {
+        _ENCODINGS: [int],
         _VALUES: int,
         _SIZE: int,
         _STATISTICS: dict.fromkeys((_OLD_MAX, _OLD_MIN, _MAX, _MIN), bytes) | {_NULLS: int},
@@ -51,6 +54,7 @@ class Chunk(NamedTuple):
     nulls: int | None
     # The encoded size before compression.
     size: int
+    has_dictionary: bool
     # The encoded minimum and maximum, if the statistics have both.
     bounds: tuple[bytes, bytes] | None
     # Whether the bounds follow the order of the column's type. Old writers compared every value as
@@ -199,13 +203,14 @@ class ParquetFile:
         values, size = metadata.get(_VALUES, -1), metadata.get(_SIZE, 0)
         if values < 0:
             raise self.damage_error(number, f"has a damaged description of column {name!r}")
+        has_dictionary = not _DICTIONARY_ENCODINGS.isdisjoint(metadata.get(_ENCODINGS, ()))
         statistics = metadata.get(_STATISTICS, {})
         nulls = statistics.get(_NULLS)
         for low, high, has_type_order in (_MIN, _MAX, is_ordered), (_OLD_MIN, _OLD_MAX, False):
             if low in statistics and high in statistics:
                 bounds = statistics[low], statistics[high]
-                return Chunk(values, nulls, size, bounds, has_type_order)
-        return Chunk(values, nulls, size, None, False)
+                return Chunk(values, nulls, size, has_dictionary, bounds, has_type_order)
+        return Chunk(values, nulls, size, has_dictionary, None, False)
 
     def damage_error(self, group: int, reason: str) -> InputError:
         return InputError(f"{self.path} is damaged: row group {group} {reason}")

@@ -8,6 +8,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -18,12 +19,14 @@ from mrgraph.errors import InputError, Message, Option
 from mrgraph.runtime.io.sources.parquet_file import ParquetFile
 from mrgraph.runtime.io.sources.parquet_int96 import exact_times
 
+T = TypeVar("T")
+
 # The number of files to sample, and the number if some column still has no type after those.
 _SAMPLE_FILES, _LARGE_SAMPLE_FILES = 8, 256
 # The rows of each sampled file in which to look for INT96 times that nanoseconds cannot hold.
 _INT96_SAMPLE_ROWS = 1 << 18
-# The rows of a row group to read for a column's ordered categories.
-_CATEGORY_SAMPLE_ROWS = 256
+# The row groups of a file, and the rows of each, to read for a column's ordered categories.
+_SAMPLE_ROW_GROUPS, _CATEGORY_SAMPLE_ROWS = 8, 256
 # The types in each group hold the same values, so files may differ among them.
 _EQUIVALENT_TYPES = (
     (pa.string(), pa.large_string(), pa.string_view()),
@@ -127,11 +130,11 @@ def _first_with_rows(paths: Sequence[str]) -> tuple[int, ParquetFile]:
     return len(paths), fallback
 
 
-def _spread(paths: Sequence[str], count: int) -> Sequence[str]:
-    """Returns at most `count` paths at even distances, including the first and the last."""
-    if len(paths) <= count:
-        return paths
-    return [paths[n * (len(paths) - 1) // (count - 1)] for n in range(count)]
+def _spread(items: Sequence[T], count: int) -> Sequence[T]:
+    """Returns at most `count` items at even distances, including the first and the last."""
+    if len(items) <= count:
+        return items
+    return [items[n * (len(items) - 1) // (count - 1)] for n in range(count)]
 
 
 def _column_type(file: ParquetFile, name: str) -> pa.DataType:
@@ -146,13 +149,22 @@ def _column_type(file: ParquetFile, name: str) -> pa.DataType:
 
 
 def _type_with_categories(file: ParquetFile, name: str) -> pa.DataType | None:
-    """Returns a column's type with its ordered categories, which each row group lists."""
+    """Returns a column's type with the ordered categories that a sample of its row groups lists.
+
+    The list is a row group's dictionary. Without one, Arrow would list values as they occur.
+    """
+    types = []
     with contextlib.suppress(InputError):  # A run that needs the column reports this.
-        for group in range(file.metadata.num_row_groups):
+        groups = [
+            number
+            for number, group in enumerate(file.row_groups([name]))
+            if any(chunk.has_dictionary for chunk in group.chunks.values())
+        ]
+        for group in _spread(groups, _SAMPLE_ROW_GROUPS):
             for rows in islice(file.batches(group, [name], _CATEGORY_SAMPLE_ROWS), 1):
                 if not categories.lacks_order(type := decoded(rows[0]).type):
-                    return type
-    return None
+                    types.append(type)
+    return promotion.common_type(name, types) if types else None
 
 
 def _int96_type(file: ParquetFile, name: str) -> pa.DataType | None:

@@ -132,13 +132,13 @@ class TextTableSource(EncodedSource):
 
 
 def summary_label(fields: Sequence[str]) -> str | None:
-    """Returns a row's first field with a word in it, if that is a label such as "Total"."""
-    label = next(filter(_WORD.search, fields), "")
-    match = _SUMMARY_LABEL.fullmatch(label)
-    if not match or not any(map(_DIGIT.search, fields)):
-        return None
-    # After another value, a word such as "mean" or "average" is more likely a category.
-    return label if match["total"] or label == next(filter(None, fields)) else None
+    """Returns the field that labels a row with numbers as a summary, such as "Total", or None."""
+    for index, field in enumerate(filter(None, fields)):
+        match = _WORD.search(field) and _SUMMARY_LABEL.fullmatch(field)
+        # After another value, a word such as "mean" or "average" is more likely a category.
+        if match and (match["total"] or not index):
+            return field if any(map(_DIGIT.search, fields)) else None
+    return None
 
 
 def number_hint(field: str, decimal: str) -> Message | None:
