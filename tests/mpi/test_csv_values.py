@@ -262,3 +262,9 @@ def test_rounded_integers_in_lines_of_numbers_draw_a_warning(tmp_path):
         assert not caught
         table.compute()
     assert "9007199254740993" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("format", ["%d/%M/%Y", "%d/%m/%Y %H:%M %p", "%d/%m/%Y %I:%M"])
+def test_a_format_that_would_give_wrong_times_is_refused(tmp_path, format):
+    with pytest.raises(ValueError, match=r"no hours|12-hour clock"):
+        mr.read_csv(write(tmp_path, "a.csv", "day\n1/2/2024\n"), date_format=format)

@@ -312,12 +312,12 @@ class CsvSource(TextTableSource):
         for name, value in self.unclear_points:
             if name in request.schema.names:
                 message = Message(
-                    f"{self.name}: column {name!r} has {value!r}, which is read as a fraction; if"
-                    " points separate thousands, pass ",
+                    f"{self.name}: column {name!r} has {value!r}, which is read as a fraction;"
+                    " pass ",
                     Option("thousands", "."),
                     " and ",
                     Option("decimal", ","),
-                    ", otherwise pass ",
+                    " if points separate thousands, otherwise pass ",
                     Option("delimiter", ";"),
                 )
                 request.warnings.setdefault("unclear points", message)

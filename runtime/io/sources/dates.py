@@ -33,6 +33,11 @@ def type_of_format(format: str) -> pa.DataType:
         raise ValueError(
             f"date_format must be a format of datetime.strptime, such as '%d/%m/%Y', not {format!r}"
         ) from None
+    # Python accepts these two slips, and gives wrong times.
+    if "M" in codes and codes & _DATE_CODES and not codes & {"H", "I"}:
+        raise ValueError(f"date_format {format!r} has minutes (%M) but no hours; months are %m")
+    if ("p" in codes) != ("I" in codes):
+        raise ValueError(f"date_format {format!r} needs both %I and %p for a 12-hour clock, or %H")
     if not codes & _TIME_CODES:
         return pa.date32()
     if not codes & _DATE_CODES:

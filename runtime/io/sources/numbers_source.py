@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mrgraph._kernels import numbers as kernel
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import from_numbers
-from mrgraph.errors import CommandLineOnly, InputError, Message, Option
+from mrgraph.errors import CommandLineOnly, InputError, Message, Option, PythonOnly
 from mrgraph.functions.formatted_text import THOUSANDS_MARKS
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
@@ -259,9 +259,12 @@ class NumbersSource(TextTableSource):
                 _SKIP_HINT,
             )
         field = rest[0]
-        hint: str
         if ";" in field or "," in field:
-            hint = "use read_csv for fields that are separated by commas or semicolons"
+            hint = Message(
+                "for fields that are separated by commas or semicolons, ",
+                PythonOnly("use read_csv"),
+                CommandLineOnly("pass ", Option("format", "csv")),
+            )
         else:
             hint = Message(Option("columns"), " picks the fields to read, ", _SKIP_HINT)
         if field == summary_label(self._split_fields(line)):
