@@ -308,3 +308,12 @@ def test_categories_of_unknown_order_are_read_but_not_sorted(tmp_path, use_dicti
     assert table.compute()["grade"].to_pylist() == [names[n] for ns, names in groups for n in ns]
     with pytest.raises(TypeError, match="order is unknown"):
         table.sort("grade")
+
+
+def test_one_file_of_many_may_add_categories(tmp_path):
+    for n in range(20):
+        names = ["low", "mid", "high"] if n == 1 else ["low", "high"]
+        grades = pa.DictionaryArray.from_arrays(range(len(names)), names, ordered=True)
+        parquet(tmp_path, f"{n:02}", {"grade": grades})
+    grades = mr.read_parquet(tmp_path).sort("grade").compute()["grade"]
+    assert grades.to_pylist() == 20 * ["low"] + ["mid"] + 20 * ["high"]

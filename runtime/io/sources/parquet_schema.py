@@ -21,7 +21,7 @@ from mrgraph.runtime.io.sources.parquet_int96 import exact_times
 
 T = TypeVar("T")
 
-# The number of files to sample, and the number if some column still has no type after those.
+# The number of files to sample, and the number if some column has categories or still no type.
 _SAMPLE_FILES, _LARGE_SAMPLE_FILES = 8, 256
 # The rows of each sampled file in which to look for INT96 times that nanoseconds cannot hold.
 _INT96_SAMPLE_ROWS = 1 << 18
@@ -60,7 +60,7 @@ def infer_schema(
     for path in _spread(paths[start:], _SAMPLE_FILES):
         sample.add(path)
     for path in _spread(paths[start:], _LARGE_SAMPLE_FILES):
-        if sample.columns.issuperset(added) and not any(map(_has_null, sample.types.values())):
+        if sample.columns.issuperset(added) and not any(map(_is_open, sample.types.values())):
             break
         sample.add(path)
     if unknown := [name for name in added if name not in sample.columns]:
@@ -260,7 +260,10 @@ def _kinds(type: pa.DataType) -> set[tuple[tuple[str, ...], object]]:
     return {(path, kind(leaf)) for path, leaf in _leaves(type) if not pa.types.is_null(leaf)}
 
 
-def _has_null(type: pa.DataType) -> bool:
+def _is_open(type: pa.DataType) -> bool:
+    """Returns whether another file may well fill in a null type, or add ordered categories."""
+    if categories.are_in(type) and not categories.lacks_order(type):
+        return True
     return any(pa.types.is_null(leaf) for _, leaf in _leaves(type))
 
 
