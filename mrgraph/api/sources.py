@@ -9,7 +9,7 @@ import pyarrow as pa
 from mrgraph.api.bag_and_table import Bag, Table
 from mrgraph.data import keys, nested, tables
 from mrgraph.ir.arrange import Concat
-from mrgraph.ir.map import CastToSchema, Map, mapped
+from mrgraph.ir.map import CastToSchema, mapped
 from mrgraph.ir.node import Node, Origin, caller_origin
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.sources import FromLocal, FromLocalTable, LocalRecords
@@ -50,8 +50,8 @@ def from_local_table(data: Any) -> Table:
     """Returns a Table of the rows that each rank passes, which may differ between ranks.
 
     The columns and their types must be the same on all ranks, except that a list of only None, or
-    an empty list, takes the type that other ranks have. Numeric and boolean NumPy arrays are not
-    copied, so a run reads the values that they hold at the time of the run.
+    an empty list, takes the type that other ranks have, and that categories may differ. Numeric and
+    boolean NumPy arrays are not copied, so a run reads the values that they hold at that time.
     """
     return _build_table(data, "from_local_table", local=True)
 
@@ -132,7 +132,7 @@ def _concat_tables(parts: Sequence[Table], origin: Origin) -> Table:
 
 
 def _is_local(node: Node) -> bool:
-    """Returns whether the node is `from_local_table`, or only maps of it."""
-    while isinstance(node, Map):
+    """Returns whether the node is `from_local_table`, or has no other source."""
+    while len(node.inputs) == 1:
         node = node.inputs[0]
     return isinstance(node, FromLocalTable)

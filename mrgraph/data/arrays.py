@@ -92,13 +92,18 @@ def to_arrow(values: Any, hint: pa.DataType | None = None) -> pa.Array:
         return from_numpy.to_arrow(values.copy())
     if isinstance(values, list | tuple | range) or getattr(values, "dtype", None) == np.object_:
         return _from_objects(list(values), hint)
+    if hasattr(values, "__arrow_c_stream__"):  # `pa.array` would read it as Python objects.
+        return _join_chunks(pa.chunked_array(values))
     return to_arrow(pa.array(values.copy() if isinstance(values, np.ndarray) else values))
 
 
 def _join_chunks(column: pa.ChunkedArray) -> pa.Array:
     """Decodes each chunk before joining them, since their dictionaries may differ."""
     chunks = [chunk for chunk in column.chunks if len(chunk)] or column.chunks[:1]
-    chunks = list(map(decoded, chunks or [pa.nulls(0, column.type)]))
+    return _join(list(map(decoded, chunks or [pa.nulls(0, column.type)])))
+
+
+def _join(chunks: list[pa.Array]) -> pa.Array:
     type = common_type("", [chunk.type for chunk in chunks])
     return columns.concat([cast(chunk, type) for chunk in chunks])
 
@@ -106,8 +111,20 @@ def _join_chunks(column: pa.ChunkedArray) -> pa.Array:
 def _from_objects(values: list[Any], hint: pa.DataType | None) -> pa.Array:
     if values and all(_is_array(v) and v.shape == values[0].shape for v in values):
         return to_arrow(np.asarray(np.stack(values)))
-    packed = columns.pack(values)
-    return decoded(python_values.from_values(values, hint)) if isinstance(packed, list) else packed
+    if not isinstance(packed := columns.pack(values), list):
+        return packed
+    classes = set(map(type, values)) - {type(None)}
+    if classes in ({np.datetime64}, {np.timedelta64}):  # Arrow cannot read NumPy's days.
+        dtypes = {value.dtype for value in values if value is not None}
+        if len(dtypes) == 1:
+            return from_numpy.to_arrow(np.array(values, dtypes.pop()))
+    if classes == {pa.DictionaryScalar}:  # Arrow would order the categories as they appear.
+        return _join([_from_category(value) for value in values])
+    return decoded(python_values.from_values(values, hint))
+
+
+def _from_category(scalar: pa.DictionaryScalar | None) -> pa.Array:
+    return decoded(pa.repeat(scalar, 1)) if scalar is not None and scalar.is_valid else pa.nulls(1)
 
 
 def _is_array(value: Any) -> bool:

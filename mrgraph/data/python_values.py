@@ -8,14 +8,17 @@ import builtins
 import copyreg
 import datetime
 import sys
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from mrgraph.data import columns, nested
 
 NANOSECONDS_PER_TICK = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_FRACTIONAL = (float, np.floating, Decimal)
 
 
 def make_interval(*parts: int) -> Any:
@@ -55,17 +58,46 @@ def from_values(values: list[Any], type: pa.DataType | None) -> pa.Array:
     classes = set(map(builtins.type, values))
     if (pandas := sys.modules.get("pandas")) and builtins.type(pandas.NaT) in classes:
         values = [None if value is pandas.NaT else value for value in values]
-    # Given an integer type, `pa.array` would truncate 2.5 to 2. The caller's cast raises instead.
-    if type is None or (pa.types.is_integer(type) and float in classes):
-        array = pa.array(values)
-        if array.type.num_fields:
-            array.validate(full=True)  # Nested bytes that follow text are taken for text.
-        exact = _exact_type(array.type, values)
-        return array if exact == array.type else pa.array(values, exact)
-    if getattr(type, "unit", "ns") != "ns" and (fine := next(filter(_nanoseconds, values), None)):
-        raise ValueError(f"{fine!r} has nanoseconds, which {type} cannot hold")
+    if type is None:
+        return _inferred(values)
     # Arrow cannot build nested extension types, so the caller's cast restores them.
-    return pa.array(values, nested.storage_type(type))
+    type = nested.storage_type(type)
+    try:
+        array = pa.array(values, type)
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        if type.num_fields:
+            raise
+        return _inferred(values)  # The caller's cast converts more, such as a date to a timestamp.
+    _check_exact(values, type)
+    return array
+
+
+def _inferred(values: list[Any]) -> pa.Array:
+    array = pa.array(values)
+    if array.type.num_fields:
+        array.validate(full=True)  # Nested bytes that follow text are taken for text.
+    exact = _exact_type(array.type, values)
+    return array if exact == array.type else pa.array(values, exact)
+
+
+def _check_exact(values: list[Any], type: pa.DataType) -> None:
+    """Raises ValueError for the fractions and nanoseconds that Arrow drops to fit the type."""
+    if not nested.contains(type, lambda t: pa.types.is_integer(t) or hasattr(t, "unit")):
+        return
+    if pa.types.is_struct(type):
+        records = [value for value in values if isinstance(value, dict)]
+        for field in type:
+            _check_exact([record.get(field.name) for record in records], field.type)
+    elif type.num_fields and not pa.types.is_map(type):
+        lists = (value for value in values if isinstance(value, list | tuple))
+        _check_exact(list(chain.from_iterable(lists)), type.value_type)
+    elif pa.types.is_integer(type):
+        if any(issubclass(cls, _FRACTIONAL) for cls in set(map(builtins.type, values))):
+            for value in values:
+                if isinstance(value, _FRACTIONAL) and value % 1:
+                    raise ValueError(f"{value} has a fraction, which {type} cannot hold")
+    elif getattr(type, "unit", "ns") != "ns" and (fine := next(filter(_nanoseconds, values), None)):
+        raise ValueError(f"{fine!r} has nanoseconds, which {type} cannot hold")
 
 
 def _nanoseconds(value: Any) -> int:
@@ -83,6 +115,8 @@ def _exact_type(inferred: pa.DataType, values: list[Any]) -> pa.DataType:
         return nested.with_field_types(inferred, types)
     if pa.types.is_list(inferred):
         return pa.list_(_exact_type(inferred.value_type, list(chain.from_iterable(values))))
+    if pa.types.is_time(inferred) and any(value.tzinfo for value in values):
+        raise TypeError("a time of day cannot have a zone")
     kinds = {_kind(value) for value in values if isinstance(value, datetime.date)}
     if len(kinds) > 1:
         raise TypeError(f"the values mix {' and '.join(sorted(kinds))}")

@@ -48,13 +48,23 @@ class TrackedArray(np.ndarray[Any, Any]):
         else:
             self.source, self.is_written = None, False
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        targets = options.pop("out", ())
+        for target in inputs[:1] if method == "at" else targets:
+            if type(target) is TrackedArray:
+                target.is_written = True
+        options = {name: _plain(option) for name, option in options.items()}
+        if targets:
+            options["out"] = tuple(map(_plain, targets))
+        result = getattr(ufunc, method)(*map(_plain, inputs), **options)
+        if isinstance(result, np.ndarray) and result.ndim and _can_have_nulls(result):
+            _forget_nulls(result)  # Arithmetic passes a NaN's bits on.
+        elif isinstance(result, np.floating) and result != result:
+            result = type(result)(np.nan)
+        return targets[0] if len(targets) == 1 else result
+
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        if return_scalar:
-            return array[()]
-        array = array.view(np.ndarray)
-        if context is not None and array.ndim and _can_have_nulls(array):
-            _forget_nulls(array)  # Arithmetic passes a NaN's bits on.
-        return array
+        return array[()] if return_scalar else array.view(np.ndarray)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         result = super().__array_function__(function, types, args, kwargs)
@@ -75,6 +85,10 @@ class TrackedArray(np.ndarray[Any, Any]):
 
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))
+
+
+def _plain(value: Any) -> Any:
+    return value.view(np.ndarray) if type(value) is TrackedArray else value
 
 
 def tracked(values: NDArray[Any], source: Source | None) -> TrackedArray:

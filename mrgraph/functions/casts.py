@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from mrgraph.data import nested
 from mrgraph.data.decoding import is_encoded
-from mrgraph.functions import values
+from mrgraph.functions import times, values
 from mrgraph.functions.constants import MAX_DIGITS
 from mrgraph.functions.formatted_text import cast_advice
 from mrgraph.functions.values import Operand, arrow
@@ -22,6 +22,8 @@ def cast(column: pa.Array, type: pa.DataType) -> pa.Array:
         raise TypeError(f"a Table holds no columns of type {type}")
     if column.type == type:
         return column
+    if type in (pa.string(), pa.large_string()):
+        return times.to_text(column, type)
     if pa.types.is_integer(type) and pa.types.is_floating(column.type):
         column = arrow("trunc", column.cast(pa.float64()))
     elif pa.types.is_integer(type) and values.is_decimal(column):

@@ -80,6 +80,9 @@ def plain_value(value: Any) -> Any:
         value = _from_ticks(value.type, value.value) if has_ticks else value.as_py()
     elif isinstance(value, datetime.datetime | datetime.timedelta):
         value = _from_pandas_time(value)
+    if isinstance(value, datetime.datetime) and value.fold and value.tzinfo:
+        # Python takes the two passes of a repeated hour for equal, and so would a cache.
+        value = value.astimezone(datetime.UTC)
     if isinstance(value, datetime.time) and value.tzinfo:
         raise TypeError(f"a constant time of day cannot have a zone, as {value!r} has")
     if value is None or isinstance(value, _LITERALS):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 import pyarrow as pa
 
-from mrgraph.data import tables
+from mrgraph.data import categories, tables
 from mrgraph.data.batch import Batch
 from mrgraph.data.promotion import has_null_type
 from mrgraph.runtime.memory.budget import Budget, Spool
@@ -67,3 +67,27 @@ class InferredTypes:
 
     def close(self) -> None:
         self._waiting.clear()
+
+
+class LocalTypes(InferredTypes):
+    """The types of a rank's own arrays. Other ranks may have other categories, so all are asked."""
+
+    def __init__(self, budget: Budget, schema: pa.Schema) -> None:
+        super().__init__(budget, schema)
+        self._known = [schema]
+        self._has_categories = any(map(categories.are_in, schema.types))
+
+    @property
+    def is_incomplete(self) -> bool:
+        return self._has_categories or super().is_incomplete
+
+    def learn(self, schema: pa.Schema) -> None:
+        super().learn(schema)
+        self._known.append(schema)
+        self._has_categories |= any(map(categories.are_in, schema.types))
+
+    def agreed_schema(self) -> pa.Schema:
+        if not self._has_categories:
+            return self.schema
+        # The replies arrive in any order, and all ranks must choose alike.
+        return tables.common_schema(sorted(self._known, key=lambda s: s.serialize().to_pybytes()))

@@ -6,7 +6,7 @@ from mrgraph.data import tables
 from mrgraph.data.batch import Batch
 from mrgraph.lowering.rules import sources as physical
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
-from mrgraph.runtime.algorithms.inferred_types import InferredTypes
+from mrgraph.runtime.algorithms.inferred_types import LocalTypes
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io.sources.memory import table_batches
 from mrgraph.runtime.operators.base import Operator
@@ -25,9 +25,10 @@ class FromLocalTable(Operator[physical.FromLocalTable]):
     def __init__(self, op: physical.FromLocalTable, env: Environment) -> None:
         super().__init__(op, env)
         schema = tables.from_user({name: array[:0] for name, array in op.arrays.items()}).schema
-        self.inferred_types.append(InferredTypes(env.budget, schema))
+        self._types = LocalTypes(env.budget, schema)
+        self.inferred_types.append(self._types)
 
     def finish(self) -> Iterator[Batch]:
-        schema = self.schemas[0, self.op.origin] = self.inferred_types[0].schema
+        schema = self.schemas[0, self.op.origin] = self._types.agreed_schema()
         for batch in table_batches(self.op.arrays, None, self.env.batch_bytes):
             yield tables.conform(batch, schema)

@@ -2,7 +2,7 @@
 
 "Unchanged" allows only the differences that docs/types.md lists, which are `as_stored` and the
 checks of the formats below. A refusal must name the column, and be one that is expected for its
-type. Each type runs on one of the rank counts. Set MRGRAPH_TYPE_SEEDS=N to try N seeds.
+type. Each type runs on one of the rank counts. Set MRGRAPH_TYPE_SEED to try other types.
 """
 
 import json
@@ -17,7 +17,7 @@ from arrow_types import NAN, NULL, as_stored, exact_values, types_within
 import mrgraph as mr
 from harness import on_ranks
 
-SEEDS = range(int(os.environ.get("MRGRAPH_TYPE_SEEDS", "1")))
+SEED = int(os.environ.get("MRGRAPH_TYPE_SEED", "0"))
 # The types take these rank counts in turn. One rank is the cheapest.
 RANK_COUNTS = (1, 2, 1, 3)
 NAME = "subject"
@@ -298,17 +298,16 @@ def drawn_types(random):
 
 @on_ranks(1, 2, 3)
 def test_any_type_comes_back_unchanged_or_is_refused_by_name(tmp_path):
-    for seed in SEEDS:
-        for number, type in enumerate(drawn_types(np.random.default_rng(seed))):
-            if RANK_COUNTS[(seed + number) % len(RANK_COUNTS)] != mr.size():
-                continue
-            # Little memory makes batches of one or two rows.
-            memory = "2KB" if (seed + number) % 5 == 0 else "1GB"
-            with mr.Context(memory=memory, buffer=256, block=64):
-                for check in CHECKS:
-                    case = Case(np.random.default_rng([seed, number]), type, tmp_path)
-                    try:
-                        run_check(check, case)
-                    except Exception as error:
-                        error.add_note(f"{check.__name__}, seed {seed}, column {number}: {type}")
-                        raise
+    for number, type in enumerate(drawn_types(np.random.default_rng(SEED))):
+        if RANK_COUNTS[(SEED + number) % len(RANK_COUNTS)] != mr.size():
+            continue
+        # Little memory makes batches of one or two rows.
+        memory = "2KB" if (SEED + number) % 5 == 0 else "1GB"
+        with mr.Context(memory=memory, buffer=256, block=64):
+            for check in CHECKS:
+                case = Case(np.random.default_rng([SEED, number]), type, tmp_path)
+                try:
+                    run_check(check, case)
+                except Exception as error:
+                    error.add_note(f"{check.__name__}, seed {SEED}, column {number}: {type}")
+                    raise

@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -51,6 +52,39 @@ def test_times_are_compared_to_the_nanosecond_in_any_zone():
     assert table.to_bag().to_table("n", "zoned", "plain").compute().equals(table.compute())
 
 
+@on_ranks(1)
+def test_the_hour_that_daylight_saving_repeats_is_two_hours():
+    first = datetime(2024, 10, 27, 2, 30, tzinfo=ZoneInfo("Europe/Paris"))
+    both = [first, first.replace(fold=1)]
+    table = mr.from_table({"n": [0, 1], "at": both})
+    for n, constant in enumerate(both):
+        assert values_of(table.filter(col("at").isin([constant])), "n") == [n]
+        assert values_of(table.filter(col("at") == constant), "n") == [n]
+    with pytest.raises(TypeError, match="one side has a time zone"):
+        table.assign(at=col("at").fill_null(datetime(2024, 1, 1)))
+
+
+@on_ranks(1)
+def test_times_as_text_are_exact_or_refused(tmp_path):
+    """Until 1911, the offset of Paris was 9 minutes and 21 seconds."""
+    data = pa.table({"at": pa.array([-(10**10), None, 0], pa.timestamp("s", "Europe/Paris"))})
+    mr.from_table(data).to_csv(tmp_path / "out")
+    assert mr.read_csv(tmp_path / "out", types=data.schema).compute().equals(data)
+    text = values_of(mr.from_table(data).select(at=col("at").cast(str)), "at")
+    assert text == ["1653-02-10 06:13:20Z", None, "1970-01-01 01:00:00+0100"]
+    endless = mr.from_table({"until": pa.array([2**31 - 1], pa.date32())})
+    with pytest.raises(mr.TaskError, match="column 'until' cannot be written as text"):
+        endless.to_csv(tmp_path / "endless")
+
+
+@on_ranks(1)
+def test_a_column_that_exports_an_arrow_stream_keeps_its_type():
+    """A Polars Series is such a column, and its Python values have no nanoseconds."""
+    ticks = pa.chunked_array([[1, 2]], pa.timestamp("ns"))
+    members = {"__len__": lambda _: 2, "__arrow_c_stream__": ticks.__arrow_c_stream__}
+    assert mr.from_table({"at": type("Series", (), members)()}).compute()["at"].equals(ticks)
+
+
 @on_ranks(3)
 def test_a_nested_key_keeps_its_nanoseconds():
     times = pa.array([[1], [2], [1], [1001]], pa.list_(pa.time64("ns")))
@@ -64,7 +98,12 @@ def test_numpy_batches_keep_copied_nulls_and_compute_nan():
     def change(batch):
         x = batch["x"]
         chosen = np.where(batch["n"] == 0, 5, x)
-        return {"renamed": x, "copy": np.array(x), "chosen": chosen, "x": x * 1, "seen": x != x}
+        computed = {"x": x * 1, "seen": x != x, "sum": x[:, None].sum(axis=1)}
+        doubled, filled = x.copy(), x.copy()
+        doubled *= 2
+        filled[np.isnan(x)] = 0
+        changed = {"doubled": doubled, "filled": filled}
+        return {"renamed": x, "copy": np.array(x), "chosen": chosen} | computed | changed
 
     table = mr.from_table({"n": [0, 1, 2], "x": [0.5, None, np.nan]})
     found = {k: repr(v) for k, v in table.map_batches(change).compute().to_pydict().items()}
@@ -74,16 +113,22 @@ def test_numpy_batches_keep_copied_nulls_and_compute_nan():
         "chosen": "[5.0, None, nan]",
         "x": "[0.5, nan, nan]",
         "seen": "[False, True, True]",
+        "sum": "[0.5, nan, nan]",
+        "doubled": "[1.0, nan, nan]",
+        "filled": "[0.5, 0.0, 0.0]",
     }
 
 
 @on_ranks(3)
 def test_a_group_returns_its_key_with_the_keys_type():
     seen = pa.array([0, 60, None, 0], pa.timestamp("s", "America/Lima"))
-    for keys in seen, ordered(["small", "large", None, "small"]), pa.array([0.5, 2, None, 0.5]):
-        table = mr.from_table({"k": keys})
-        found = table.reduce("k", lambda g: {"k": g["k"][0], "n": len(g["k"])}).sort("k").compute()
-        assert found.equals(pa.table({"k": keys[:3], "n": [2, 1, 1]}))
+    days = pa.array([0, 1, None, 0], pa.date32())
+    sizes = ordered(["small", "large", None, "small"])
+    for keys in seen, days, sizes, pa.array([0.5, 2, None, 0.5]):
+        for format in "numpy", "arrow":
+            table = mr.from_table({"k": keys})
+            found = table.reduce("k", lambda g: {"k": g["k"][0], "n": len(g["k"])}, format=format)
+            assert found.sort("k").compute().equals(pa.table({"k": keys[:3], "n": [2, 1, 1]}))
 
 
 @on_ranks(1, 3)
@@ -106,6 +151,28 @@ def test_a_column_of_nulls_takes_the_type_that_another_batch_has():
     assert values_of(own, "x") == [None] * (mr.size() - 1) + [2.5]
     unknown = mr.from_table({"n": range(3)}).map_batches(lambda b: {"x": [None] * len(b["n"])})
     assert unknown.compute().equals(pa.table({"x": pa.nulls(3)}))
+
+
+@on_ranks(3)
+def test_concat_does_not_mix_the_types_that_ranks_without_values_chose():
+    floats = mr.from_local_table({"x": [2.5] * (mr.rank() == 1)})
+    both = mr.concat([floats.repartition(), mr.from_table({"x": [1.0]})])
+    assert values_of(both, "x") == [2.5, 1.0]
+
+
+@on_ranks(3)
+def test_ranks_may_have_different_categories():
+    def local(*shares):
+        return mr.from_local_table({"size": shares[mr.rank()]})
+
+    some = local(ordered(["large"], ["large"]), [], ordered(["medium", "small"]))
+    assert values_of(some.sort("size"), "size") == SIZES
+    inferred = local(*(ordered([size], [size]) for size in SIZES))
+    assert values_of(inferred.sort("size"), "size") == sorted(SIZES)
+    opposed = local(ordered(SIZES), ordered(SIZES, SIZES[::-1]), [None])
+    assert opposed.distinct().count().compute() == 4
+    with pytest.raises(mr.TaskError, match="order is unknown"):
+        opposed.sort("size").compute()
 
 
 @on_ranks(3)
@@ -218,3 +285,17 @@ def test_python_types_name_column_types():
         mr.from_sequence([(Decimal(1) / 3,)]).to_table(schema={"price": Decimal}).compute()
     with pytest.raises(TypeError, match="is not a column type"):
         col("day").cast(dict)
+
+
+@on_ranks(1)
+def test_a_schema_converts_python_values_but_drops_no_fraction():
+    def convert(value, type):
+        return values_of(mr.from_sequence([(value,)]).to_table(schema={"x": type}), "x")
+
+    assert convert(date(2024, 2, 29), datetime) == [datetime(2024, 2, 29)]
+    assert convert(Decimal("2.5"), float) == [2.5]
+    assert convert([2.0, None], pa.list_(pa.int8())) == [[2, None]]
+    inner = pa.struct({"a": pa.list_(pa.int8())})
+    for value, type in (np.float64(2.5), int), (Decimal("2.5"), int), ({"a": [2.5]}, inner):
+        with pytest.raises(mr.TaskError, match=r"column 'x' .* has a fraction"):
+            convert(value, type)

@@ -14,6 +14,7 @@ from mrgraph.data import nested
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import pack
 from mrgraph.errors import Message, Option
+from mrgraph.functions import times
 from mrgraph.runtime.io.sinks.text import LineSink
 
 # The types that the kernel can format, besides integers.
@@ -25,11 +26,13 @@ def _cast_for_kernel(name: str, column: pa.Array) -> pa.Array:
     column = nested.storage(column)
     if column.type in _KERNEL_TYPES or pa.types.is_integer(column.type):
         return column
+    if column.type == pa.float16():
+        return column.cast(pa.float32())
     try:
-        return column.cast(pa.float32() if column.type == pa.float16() else pa.string())
+        return times.to_text(column, pa.string())
     except pa.ArrowNotImplementedError:
         raise TypeError(f"column {name!r} is {column.type}, which CSV cannot hold") from None
-    except pa.ArrowInvalid as error:
+    except ValueError as error:
         raise ValueError(f"column {name!r} cannot be written as text: {error}") from None
 
 
