@@ -35,6 +35,10 @@ from mrgraph.ir.sort import Sort, TopK
 
 Format = Literal["numpy", "arrow"]
 
+# A plan shows up to this many assignments as a step each. Every step takes time for every column,
+# so more of them share a step wherever they do not depend on each other.
+_MAX_SEPARATE_ASSIGNMENTS = 16
+
 
 class TableVerbs(Collection[pa.Table]):
     """The base class of Table, with all its methods except `to_bag`."""
@@ -121,8 +125,8 @@ class TableVerbs(Collection[pa.Table]):
         )
 
     def _project(self, verb: str, outputs: dict[str, Expr], keeps_others: bool) -> Self:
-        for expr in outputs.values():
-            self._require_columns(sorted(columns_of(expr)), verb)
+        used = (name for expr in outputs.values() for name in sorted(columns_of(expr)))
+        self._require_columns(used, verb)
         pairs = tuple(outputs.items())
         step = steps.Project(origin=caller_origin(verb), outputs=pairs, keeps_others=keeps_others)
         return self._like(steps.mapped(self._node, step))
@@ -145,10 +149,14 @@ class TableVerbs(Collection[pa.Table]):
 
         The expressions are evaluated in order, so each may use the columns assigned before it.
         """
-        table = self
+        table, shares_steps = self, len(expressions) > _MAX_SEPARATE_ASSIGNMENTS
+        outputs: dict[str, Expr] = {}
         for name, value in expressions.items():
-            table = table._project("assign", {name: as_expr(value)}, keeps_others=True)
-        return table
+            expr = as_expr(value)
+            if outputs and not (shares_steps and outputs.keys().isdisjoint(columns_of(expr))):
+                table, outputs = table._project("assign", outputs, keeps_others=True), {}
+            outputs[name] = expr
+        return table._project("assign", outputs, keeps_others=True) if outputs else table
 
     def rename(self, columns: Mapping[str, str] | None = None, /, **more: str) -> Self:
         """Returns a Table with renamed columns, given as `{"old": "new"}` or as `old="new"`."""

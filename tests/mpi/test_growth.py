@@ -11,6 +11,7 @@ import pyarrow as pa
 
 import mrgraph as mr
 from harness import on_ranks
+from mrgraph.driver.current import current_engine
 
 
 def calls(job, *arguments):
@@ -118,7 +119,8 @@ def test_the_work_on_a_wide_table_is_linear_in_its_columns():
         columns = {f"c{n}": np.arange(100) for n in range(count)}
         with mr.Context(memory="16MB"):
             table = mr.from_table(columns).sort("c0", descending=True).repartition()
-            assert table.compute()[count - 1].to_pylist() == list(range(100))[::-1]
+            table = table.assign(**{name: mr.col(name) + 1 for name in columns})
+            assert table.compute()[count - 1].to_pylist() == list(range(100, 0, -1))
 
     job(2)
     assert calls(job, 1600) < 4.4 * calls(job, 400)
@@ -133,3 +135,24 @@ def test_folds_whose_states_turn_large_lose_no_value():
         folded = mr.from_sequence(range(3000)).foldby(lambda n: n % 700, add, [], operator.add)
         numbers = folded.map_values(lambda state: sorted(n for n, _ in state)).compute()
     assert dict(numbers) == {key: list(range(key, 3000, 700)) for key in range(700)}
+
+
+@on_ranks(3)
+def test_many_assignments_are_evaluated_in_order():
+    expected = {f"c{n}": np.arange(9) * n for n in range(20)}
+    table, expressions = mr.from_table(dict(expected)), {}
+    for n in range(30):
+        name, source = f"c{n * 7 % 30}", list(expected)[n * n % len(expected)]
+        expressions[name], expected[name] = mr.col(source) + n, expected[source] + n
+    assigned = table.assign(**expressions)
+    assert assigned.compute().equals(pa.table(expected))
+    some = assigned.filter(mr.col("c7") > 9).select("c23", "c1").compute()
+    assert some.equals(pa.table(expected).filter(expected["c7"] > 9).select(["c23", "c1"]))
+
+
+@on_ranks(1)
+def test_sorted_keys_that_are_larger_than_a_batch_are_spilled_only_a_few_times():
+    keys = [f"{n:03}" + "x" * 20_000 for n in range(200)]
+    with mr.Context(memory="512KB"):
+        assert mr.from_sequence(keys).sort().compute() == keys
+        assert current_engine().budget.bytes_spilled < 8 * 200 * 20_000

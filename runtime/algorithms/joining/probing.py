@@ -20,7 +20,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph.data.batch import BATCH_ROWS, Batch
-from mrgraph.data.columns import NO_ROW, Rows
+from mrgraph.data.columns import NO_ROW, Rows, size_of
 from mrgraph.runtime.algorithms.joining.indexes import Candidates, Index
 from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec, by_side
@@ -279,7 +279,9 @@ def _uneven_row_sizes(batch: Batch) -> NDArray[np.int64] | None:
         offsets = np.frombuffer(column.buffers()[1], offset_type, column.offset + batch.rows + 1)
         lengths = np.diff(offsets[column.offset :])
         element_bytes = (
-            column.nbytes // max(int(lengths.sum()), 1) if pa.types.is_nested(column.type) else 1
+            size_of(column) // max(int(lengths.sum()), 1)
+            if pa.types.is_nested(column.type)
+            else 1
         )
         if int(lengths.max()) * element_bytes > threshold:
             sizes = lengths * np.int64(element_bytes) + (0 if sizes is None else sizes)
