@@ -19,8 +19,10 @@ public:
 
     // A container with up to `effort` members is measured in full.
     size_t measure(PyObject* value, size_t effort = 1024) {
-        if (size_t bytes = scalar_size(value)) return bytes;
-        if (size_t bytes = flat_tuple_size(value)) return bytes;
+        if (Py_TYPE(value) != plain_class_) {
+            if (size_t bytes = scalar_size(value)) return bytes;
+            if (size_t bytes = flat_tuple_size(value)) return bytes;
+        }
         return measure_graph(value, effort);
     }
 
@@ -56,7 +58,7 @@ private:
     static constexpr size_t min_sample = 16, max_containers = 4096, small_object = 64;
 
     // Returns 0 unless the value is a number, a string, bytes or None.
-    static size_t scalar_size(PyObject* value) {
+    NB_INLINE static size_t scalar_size(PyObject* value) {
         PyTypeObject* type = Py_TYPE(value);
         if (type == &PyUnicode_Type) return 56 + PyUnicode_GET_LENGTH(value) * PyUnicode_KIND(value);
 #if PY_VERSION_HEX < 0x030C0000
@@ -87,14 +89,14 @@ private:
     }
 
     // Visits breadth first, so that a long chain of references cannot hide a large neighbor.
-    __attribute__((noinline)) size_t measure_graph(PyObject* root, size_t effort) {
+    NB_NOINLINE size_t measure_graph(PyObject* root, size_t effort) {
         struct Clear {
             std::vector<Pending>& pending;
             ~Clear() { pending.clear(); }
         } clear{pending_};
         if (is_repeated(root)) return 0;
         weight_ = 1, effort_ = effort;
-        size_t total = expand(root);
+        size_t total = Py_TYPE(root) == plain_class_ ? instance_size(root) : expand(root);
         for (size_t next = 0; next < pending_.size(); ++next) {
             double weight = weight_ = pending_[next].weight;
             effort_ = pending_[next].effort;
@@ -112,9 +114,13 @@ private:
     }
 
     // Returns the size of a scalar. Any other member is left for later. This runs no Python code.
-    size_t member_size(PyObject* member) {
+    NB_INLINE size_t member_size(PyObject* member) {
         if (size_t bytes = scalar_size(member)) return bytes;
-        if (PyType_Check(member) || is_repeated(member)) return 0;
+        return PyType_Check(member) ? 0 : container_size(member);
+    }
+
+    NB_NOINLINE size_t container_size(PyObject* member) {
+        if (is_repeated(member)) return 0;
         if (size_t bytes = flat_tuple_size(member)) return bytes;
         if (pending_.size() == max_containers) return small_object;
         pending_.push_back({nb::borrow(member), weight_, effort_});
@@ -143,7 +149,7 @@ private:
     }
 
     // Measures the first `limit` members that the garbage collector would visit.
-    size_t traversed_size(PyObject* value, size_t limit) {
+    NB_INLINE size_t traversed_size(PyObject* value, size_t limit) {
         struct Visit {
             SizeCounter& counter;
             size_t left, total;
@@ -194,17 +200,24 @@ private:
         return bytes ? bytes : method(Py_TYPE(base)) == Method::numpy ? expand(base) : 0;
     }
 
+    size_t instance_size(PyObject* value) {
+        return Py_TYPE(value)->tp_basicsize + 32 + traversed_size(value, max_containers);
+    }
+
     // Returns the size of an object and of its scalar members, and leaves the others for later.
-    size_t expand(PyObject* value) {
+    NB_NOINLINE size_t expand(PyObject* value) {
         PyTypeObject* type = Py_TYPE(value);
         if (PyTuple_Check(value) || PyList_Check(value))
             return 48 + 8 * Py_SIZE(value) + items_size(PySequence_Fast_ITEMS(value), Py_SIZE(value));
         if (PyDict_Check(value)) return dict_size(value);
+        if (PyFunction_Check(value) && PyFunction_GET_CLOSURE(value))
+            return small_object + member_size(PyFunction_GET_CLOSURE(value));
         switch (method(type)) {
             case Method::ignore:
                 return 0;
             case Method::members:
-                return type->tp_basicsize + 32 + traversed_size(value, max_containers);
+                plain_class_ = type;
+                return instance_size(value);
             case Method::numpy:
                 return numpy_size(value);
             case Method::nbytes:
@@ -243,6 +256,8 @@ private:
     nb::object nbytes_name_ = checked(PyUnicode_InternFromString("nbytes"));
     nb::object sizeof_name_ = checked(PyUnicode_InternFromString("__sizeof__"));
     std::vector<std::pair<nb::object, Method>> methods_;
+    // The latest class whose method was `members`. The next record is likely to have it too.
+    PyTypeObject* plain_class_ = nullptr;
     std::vector<Pending> pending_;
     std::array<PyObject*, 512> seen_{};
     bool has_met_shared_ = false;

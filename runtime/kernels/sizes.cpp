@@ -19,9 +19,23 @@ size_t list_size(const nb::list& values, nb::object method_of) {
     return total;
 }
 
-void append(const nb::list& list, PyObject* value) {
-    if (PyList_Append(list.ptr(), value)) throw nb::python_error();
+// `append` and `Caller` skip a layer of the C API, which saves about as much as measuring costs.
+inline void append(const nb::list& list, PyObject* value) {
+    Py_ssize_t size = PyList_GET_SIZE(list.ptr());
+    if (size < reinterpret_cast<PyListObject*>(list.ptr())->allocated) {
+        PyList_SET_ITEM(list.ptr(), size, Py_NewRef(value));
+        Py_SET_SIZE(list.ptr(), size + 1);
+    } else if (PyList_Append(list.ptr(), value)) {
+        throw nb::python_error();
+    }
 }
+
+struct Caller {
+    PyObject* fn;
+    vectorcallfunc call = PyFunction_Check(fn) ? PyVectorcall_Function(fn) : PyObject_Vectorcall;
+
+    nb::object operator()(PyObject* record) const { return checked(call(fn, &record, 1, nullptr)); }
+};
 
 nb::object call_with_fields(PyObject* fn, PyObject* record) {
     if (PyTuple_CheckExact(record))
@@ -44,8 +58,8 @@ public:
     bool is_full() const { return room_ <= 0; }
 
     size_t map(nb::handle fn, const nb::list& records, size_t start, size_t stop, nb::list output) {
-        return for_each(records, start, stop, [&](PyObject* record) {
-            return add(output, checked(PyObject_Vectorcall(fn.ptr(), &record, 1, nullptr)).ptr());
+        return for_each(records, start, stop, [&, call = Caller{fn.ptr()}](PyObject* record) {
+            return add(output, call(record).ptr());
         });
     }
 
@@ -59,8 +73,8 @@ public:
     // Each pair is freed at once, so the next one reuses its memory while that is still in cache.
     size_t map_to_pairs(nb::handle fn, const nb::list& records, size_t start, size_t stop,
                         nb::list keys, nb::list values) {
-        return for_each(records, start, stop, [&](PyObject* record) {
-            nb::object pair = checked(PyObject_Vectorcall(fn.ptr(), &record, 1, nullptr));
+        return for_each(records, start, stop, [&, call = Caller{fn.ptr()}](PyObject* record) {
+            nb::object pair = call(record);
             check_pair(pair.ptr());
             PyObject** fields = PySequence_Fast_ITEMS(pair.ptr());
             PyObject *key = fields[0], *value = fields[1];
