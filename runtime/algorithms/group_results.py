@@ -16,6 +16,7 @@ import pyarrow as pa
 from mrgraph.data import nested, tables
 from mrgraph.data.batch import Batch
 from mrgraph.data.columns import size_of
+from mrgraph.data.sizes import list_size, object_size
 from mrgraph.data.tracked import TrackedArray
 
 _NUMPY_SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
@@ -26,6 +27,8 @@ _SCALAR_TYPES = _NUMBER_TYPES | _TEXT_TYPES
 _BYTES_PER_VALUE = 48
 _BYTES_PER_ARRAY = 128
 _BYTES_PER_ARROW_COLUMN = 512
+# A large result is converted by itself, because concatenating it would only copy it again.
+_MAX_PENDING_ROWS = 4096
 
 
 class GroupResults:
@@ -45,7 +48,7 @@ class GroupResults:
 
     def add(self, result: Any) -> None:
         """Adds one result. Lists and NumPy arrays are copied, as the function may reuse them."""
-        if type(result) is pa.RecordBatch:
+        if type(result) is pa.RecordBatch and result.num_rows <= _MAX_PENDING_ROWS:
             self._add_pending(result.schema, result)
             nbytes = result.nbytes if self._is_flat else sum(map(size_of, result.columns))
             self._nbytes += nbytes + _BYTES_PER_ARROW_COLUMN * result.num_columns
@@ -75,24 +78,23 @@ class GroupResults:
             if value_type in _NUMBER_TYPES:
                 parts.append((value,))
                 nbytes += _BYTES_PER_VALUE
-            elif value_type is np.ndarray and value.ndim:
+            elif (value_type is np.ndarray or value_type is TrackedArray) and value.ndim:
+                if len(value) > _MAX_PENDING_ROWS:
+                    return False
                 # The dtype is compared as a string, because a dtype object also equals None and
                 # some type names.
-                signature.append((len(parts), value.dtype.str, value.shape[1:]))
+                dtype = value.dtype.str
+                signature.append((len(parts), dtype, value.shape[1:]))
+                if value_type is TrackedArray:
+                    signature.append((value.source, value.is_written))
                 parts.append(value.copy())
-                nbytes += _BYTES_PER_ARRAY + value.nbytes
-            elif value_type is TrackedArray and value.ndim:
-                signature.append(
-                    (len(parts), value.dtype.str, value.shape[1:], value.source, value.is_written)
-                )
-                parts.append(value.copy())
-                nbytes += _BYTES_PER_ARRAY + value.nbytes
+                nbytes += object_size(value) if dtype == "|O" else _BYTES_PER_ARRAY + value.nbytes
             elif value_type in _TEXT_TYPES:
                 parts.append((value,))
                 nbytes += _BYTES_PER_VALUE + len(value)
             elif value_type is list and _SCALAR_TYPES.issuperset(map(type, value)):
                 parts.append(tuple(value))
-                nbytes += _BYTES_PER_VALUE * (len(value) + 1)
+                nbytes += _BYTES_PER_VALUE + list_size(value)
             else:
                 return False
         if len(set(map(len, parts))) != 1:

@@ -1,9 +1,11 @@
 """Runs maps. Each step of a map becomes a *transform*: a function from one batch to batches."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from mrgraph._kernels.text import split_words
@@ -23,6 +25,7 @@ Transform = Callable[[Batch], Iterable[Batch]]
 
 # Text is split in pieces of this size, so that each batch of words stays in the CPU cache.
 _SPLIT_BYTES = 1 << 18
+_SPACE = re.compile(rb"\s")
 
 
 class Map(Operator[physical.Map]):
@@ -192,8 +195,21 @@ def _split_words(batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
         yield from _flat_apply(str.split, batch, sizer)
         return
     for piece in Batch.of_records(lines).pieces(_SPLIT_BYTES):
-        offsets, data = split_words(piece[ITEM])
-        yield Batch.of_records(columns.from_buffers(pa.string(), len(offsets) - 1, offsets, data))
+        for text in _cut_at_spaces(piece[ITEM]) if piece.rows == 1 else [piece[ITEM]]:
+            offsets, data = split_words(text)
+            words = columns.from_buffers(pa.string(), len(offsets) - 1, offsets, data)
+            yield Batch.of_records(words)
+
+
+def _cut_at_spaces(line: pa.Array) -> Iterator[pa.Array]:
+    """Yields views of one line, which may be very long, without cutting a word."""
+    _, offsets, data = line.buffers()
+    start, end = np.frombuffer(offsets, np.int32, 2, 4 * line.offset).tolist()
+    while start < end:
+        space = _SPACE.search(data, start + _SPLIT_BYTES, end)
+        stop = space.start() if space else end
+        yield columns.from_buffers(pa.string(), 1, np.array([start, stop], np.int32), data)
+        start = stop
 
 
 def _map_column(

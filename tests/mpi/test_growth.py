@@ -156,3 +156,51 @@ def test_sorted_keys_that_are_larger_than_a_batch_are_spilled_only_a_few_times()
     with mr.Context(memory="512KB"):
         assert mr.from_sequence(keys).sort().compute() == keys
         assert current_engine().budget.bytes_spilled < 8 * 200 * 20_000
+
+
+@on_ranks(1, 3)
+def test_a_semi_or_anti_merge_reads_a_key_that_is_hot_on_both_sides_only_a_few_times():
+    def job(count):
+        left = [(None if n % 20 else n, bytes(200) + b"%d" % n) for n in range(count)]
+        right = [(None if n % 30 else n, bytes(200)) for n in range(count)]
+        matching = {key for key, _ in right}
+        for how in ("semi", "anti"):
+            with mr.Context(memory="256KB"):
+                merged = mr.from_sequence(left).merge(mr.from_sequence(right), how).compute()
+            kept = [pair for pair in left if (pair[0] in matching) == (how == "semi")]
+            assert Counter(merged) == Counter(kept)
+
+    job(60)
+    if mr.size() == 1:
+        assert calls(job, 4000) < 5 * calls(job, 1000)
+    else:
+        job(1500)
+
+
+@on_ranks(1)
+def test_no_word_of_a_long_line_is_cut():
+    lines = [
+        "a b",
+        "".join(f"é{n}" + " \t\u2003\x1f"[n % 4] for n in range(150_000)),
+        "x" * 600_000,
+        "",
+    ]
+    for chosen in (lines, *([line] for line in lines)):
+        assert mr.from_sequence(chosen).flat_map(str.split).compute() == " ".join(chosen).split()
+
+
+@on_ranks(1, 3)
+def test_a_reduce_may_return_large_and_small_groups_in_one_reused_array():
+    keys, scratch = np.minimum(np.arange(6000), 9), np.empty(6000)
+
+    def doubled(group):
+        return {"k": group["k"], "x": np.multiply(group["x"], 2, scratch[: len(group["x"])])}
+
+    table = mr.from_table({"k": keys, "x": np.arange(6000.0)})
+    for result in (
+        table.reduce("k", doubled),
+        table.reduce("k", doubled).reduce("k", lambda g: g, format="arrow"),
+    ):
+        assert (
+            result.compute().sort_by("x").equals(pa.table({"k": keys, "x": np.arange(6000.0) * 2}))
+        )

@@ -50,7 +50,9 @@ _ALL_KEYS, _NO_KEYS = _KeyRange(b"", b"\xff"), _KeyRange(b"\xff\xff", b"")
 class _ProbeBatch(NamedTuple):
     """One probe batch of a block nested loop, which is read again for each build block."""
 
+    # All probe batches share a spool, because a slice frees no memory until its neighbors spill.
     spool: Spool
+    position: int
     key_range: _KeyRange
     # One bit per row, set once the row has matched. Empty if the output does not depend on that.
     matched: np.ndarray[tuple[int], np.dtype[np.uint8]]
@@ -101,7 +103,12 @@ class LocalJoin:
             elif (
                 needed[side] > _MAX_PARTITION_SHARE * parent_bytes or not self.spec.merge.keys[side]
             ):
-                yield from self._join_in_blocks(side, [spool.drain() for spool in spools])
+                batches = [spool.drain() for spool in spools]
+                merge = self.spec.merge
+                if merge.keys[RIGHT] and not merge.emits_pairs and merge.where is None:
+                    # Repeats of a right key change nothing, and would take quadratic time.
+                    side, batches[RIGHT] = RIGHT, map(self._first_of_each_key, batches[RIGHT])
+                yield from self._join_in_blocks(side, batches)
             else:
                 available = self._available_bytes()
                 overhead = max(spool.batch_overhead for spool in spools)
@@ -109,6 +116,9 @@ class LocalJoin:
                 count = max(count, 4)
                 parts = [self._split(s, spools[s], count, salt) for s in SIDES]
                 pending += [(part, salt + 1, needed[side]) for part in zip(*parts, strict=True)]
+
+    def _first_of_each_key(self, right: Batch) -> Batch:
+        return right.take(keys.KeyIndex().insert(self.spec.equality_columns(RIGHT, right))[1])
 
     def _available_bytes(self) -> int:
         return max(
@@ -150,11 +160,12 @@ class LocalJoin:
 
         Each block fits in memory, and is probed only by batches whose key ranges overlap it.
         """
-        probes, build_rows = [], Spool(self.budget)
+        probes, probe_rows, build_rows = [], Spool(self.budget), Spool(self.budget)
         for batch in self._rebatch(batches[1 - side]):
             bits = np.zeros(-(-batch.rows // 8) * self.spec.emits_by_match(1 - side), np.uint8)
-            probes.append(_ProbeBatch(Spool(self.budget), self._key_range(1 - side, batch), bits))
-            probes[-1].spool.add(batch)
+            key_range = self._key_range(1 - side, batch)
+            probes.append(_ProbeBatch(probe_rows, probe_rows.batch_count, key_range, bits))
+            probe_rows.add(batch)
         for batch in self._rebatch(batches[side]):
             build_rows.add(batch)
         block = Spool(self.budget)
@@ -171,7 +182,7 @@ class LocalJoin:
             key_ranges.append(self._key_range(side, batch))
         yield from self._join_block(side, block, key_ranges, probes)
         for probe in probes if self.spec.emits_by_match(1 - side) else ():
-            (batch,) = probe.spool.drain()
+            batch = probe_rows[probe.position]
             yield from self.spec.emit_by_match(1 - side, batch, _matched_mask(probe, batch.rows))
 
     def _join_block(
@@ -181,7 +192,8 @@ class LocalJoin:
         key_range = _KeyRange(min(r.low for r in key_ranges), max(r.high for r in key_ranges))
         build_side = self.build(side, block)
         for probe in probes:
-            for batch in probe.spool if probe.key_range.overlaps(key_range) else ():
+            if probe.key_range.overlaps(key_range):
+                batch = probe.spool[probe.position]
                 matched = _matched_mask(probe, batch.rows) if len(probe.matched) else None
                 yield from build_side.match(batch, matched)
                 if matched is not None:

@@ -279,9 +279,7 @@ def _uneven_row_sizes(batch: Batch) -> NDArray[np.int64] | None:
         offsets = np.frombuffer(column.buffers()[1], offset_type, column.offset + batch.rows + 1)
         lengths = np.diff(offsets[column.offset :])
         element_bytes = (
-            size_of(column) // max(int(lengths.sum()), 1)
-            if pa.types.is_nested(column.type)
-            else 1
+            size_of(column) // max(int(lengths.sum()), 1) if pa.types.is_nested(column.type) else 1
         )
         if int(lengths.max()) * element_bytes > threshold:
             sizes = lengths * np.int64(element_bytes) + (0 if sizes is None else sizes)
