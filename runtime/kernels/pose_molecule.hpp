@@ -65,8 +65,8 @@ inline Element element_of(Line type, Line name) {
     // AutoDock 4 has no stand-ins, and gives these types to the carbons themselves.
     if (type == "G" || type == "GA" || type == "J" || type == "Q")
         return name == "G" ? Element::pseudo : Element::carbon;
-    if (is_any({"LP", "EP", "TZ", "Du.C", "R", "R#", "O.spc", "H.spc", "O.t3p", "H.t3p"}))
-        return Element::pseudo;
+    if (is_any({"LP", "EP", "TZ", "Du.C", "R", "R#"})) return Element::pseudo;
+    if (is_any({"OW", "HW", "O.spc", "H.spc", "O.t3p", "H.t3p"})) return Element::pseudo;
     if (is_any({"*", "Du", "X", "Xx"})) return Element::dummy;
     if (is_any({"D", "T"}) || type == "HS") return Element::hydrogen;
     Element element = type.size() > 2 ? common_element(type[0], type[1]) : Element::unknown;

@@ -40,10 +40,11 @@ public:
         } else if (first == "Cluster" && line.find(" Score:") != Line::npos) {
             line = after(line, " Score:");  // LeDock
         } else if (first != "minimizedAffinity") {
-            return;
+            line = after(line, "REMARK minimizedAffinity");
+            if (line.empty()) return;
         }
         from_autodock |= first == "VINA" || first == "Estimated";
-        // Some versions of gnina put no newline between the number and the next line.
+        // Some versions of gnina put no newline after a remark, so the next line may follow.
         Line value = take_field(line);
         auto end = std::find_if(value.begin(), value.end(),
                                 [](char c) { return is_letter(c) && (c | 32) != 'e'; });

@@ -23,6 +23,7 @@ def check(tmp_path, name, scored, unscored, energy=-7.5):
         "REMARK VINA RESULT:-7.500      0.000      0.000\n",
         f"REMARK minimizedAffinity -7.5\n{VINA.replace('7', '3')}",
         "REMARK minimizedAffinity -7.5REMARK CNNscore 0.5REMARK CNNaffinity 4.5\n",
+        "REMARK CNNscore 0.5REMARK minimizedAffinity -7.5REMARK CNNaffinity 4.5\n",
         "REMARK minimizedAffinity -0.75e1",  # ROOT follows on the same line.
         "REMARK minimizedAffinity -7.5COMPND    ligand\n",
         "REMARK Docking time: 1.5 min\nREMARK Cluster   1 of Poses:  4 Score: -7.50 kcal/mol\n",

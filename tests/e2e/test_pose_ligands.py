@@ -81,6 +81,7 @@ def test_waters_ions_and_dummies_are_left_out(check, name, writer):
 
 def test_waters_and_dummies_are_known_by_type_or_by_name_alone(check):
     check("a.mol2", mol2([*LIGAND, Atom((6, 1, 0), "O.t3p", "O")]), LIGAND)
+    check("a.pdbqt", model(tree(LIGAND + lone((6, 1, 0), "OW", "O"))), LIGAND)
     atoms = LIGAND + water((6, 1, 0), "SOL") + lone((1, 1, 1), "", "LP1")
     check("a.pdb", model(atom_lines(atoms, lambda atom: "")), LIGAND)
 
