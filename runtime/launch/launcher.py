@@ -53,6 +53,7 @@ def read_launch(env: Mapping[str, str]) -> Launch | None:
 
     The innermost launcher is checked first, because mpiexec may itself run inside a Slurm job step.
     """
+    env = {name: value for name, value in env.items() if value}
     step = _read_slurm_step(env)
     if "OMPI_COMM_WORLD_SIZE" in env:
         rank, size = env.get("OMPI_COMM_WORLD_RANK", 0), env["OMPI_COMM_WORLD_SIZE"]

@@ -10,6 +10,7 @@ from pathlib import Path
 # The fraction of a host's memory that goes to its ranks' budgets. The rest is left for the
 # interpreter, the page cache and the user's own data.
 _BUDGET_FRACTION = 0.6
+_POWERS = {"K": -1, "": 0, "G": 1, "T": 2}
 
 
 @functools.cache
@@ -29,8 +30,9 @@ def slurm_limits(env: Mapping[str, str]) -> list[int]:
 
     def number(name: str) -> int:
         # A list with a count for each node, such as "8(x2),4", starts with the first node's.
-        match = re.match(r"\d+", env.get(name, ""))
-        return int(match[0]) if match else 0
+        # A size is in megabytes, unless the user has set it with a unit, as srun allows.
+        match = re.match(r"(\d+)([KGT]?)", env.get(name, "").upper())
+        return int(int(match[1]) * 1024 ** _POWERS[match[2]]) if match else 0
 
     cpus = number("SLURM_CPUS_ON_NODE") or number("SLURM_JOB_CPUS_PER_NODE")
     megabytes = (

@@ -28,6 +28,7 @@ def variables(text):
         (f"{SALLOC_SHELL} PALS_RANKID=3", (3, None)),
         ("FLUX_JOB_SIZE=3 FLUX_TASK_RANK=0", (0, 3)),
         ("FLUX_URI=local:///run/flux/local", None),
+        ("PMI_SIZE= PMI_RANK=", None),
         ("ALPS_APP_PE=5", (5, None)),
         ("MV2_COMM_WORLD_SIZE=3 MV2_COMM_WORLD_RANK=1", (1, 3)),
     ],
@@ -48,6 +49,7 @@ def test_pals_gives_the_size_in_its_application_file(tmp_path):
     ("env", "resident_limit", "megabytes"),
     [
         ("SLURM_MEM_PER_NODE=256", -1, 256),
+        ("SLURM_MEM_PER_NODE=4G", -1, 4096),
         ("SLURM_MEM_PER_NODE=0", -1, None),
         ("SLURM_MEM_PER_CPU=100 SLURM_CPUS_ON_NODE=2 SLURM_JOB_CPUS_PER_NODE=8", -1, 200),
         ("SLURM_MEM_PER_CPU=100 SLURM_JOB_CPUS_PER_NODE=8(x2),4", -1, 800),
