@@ -4,9 +4,8 @@ A rank that exits or crashes enters the *exit barrier*, a last collective call. 
 matches any other collective call of mrgraph, so the rank learns whether the others are exiting too.
 If they are not, it aborts the job. `transport.groups` implements the barrier.
 
-Other ranks may be waiting for this one in MPI_Init, so a rank that crashes or calls `sys.exit`
-starts MPI if it has not yet. A script that runs to its end without MPI leaves it alone, because MPI
-starts only once in a task, and the task's next program may need it.
+Other ranks may be waiting for this one in MPI_Init, so even a rank that has not used MPI starts it.
+Only a script that has run to its end may skip that: see `mpi_start.may_be_skipped`.
 """
 
 import atexit
@@ -99,7 +98,7 @@ def leave_job(*, finalizing: bool = False) -> None:
     `finalizing` means that the program is calling MPI_Finalize itself.
     """
     global _script
-    if launcher.mpi_is_running() or not (_script and _has_returned(_script)):
+    if not (_script and _has_returned(_script) and mpi_start.may_be_skipped()):
         _wait_for_all_to_exit(finalizing)
     _script = None  # The frame would keep the script's files open, and so unflushed.
     death_watchdog.stop()

@@ -32,13 +32,26 @@ def watched(timeout: float | None, report: str | None = None) -> Iterator[None]:
         return
     daemon_pid, task_count = _daemon_and_task_count()
     # Open MPI's mpiexec ends such a job itself.
-    if 0 < task_count < (launch.size or 0) and "OMPI_COMM_WORLD_SIZE" not in os.environ:
+    if task_count != launch.size and "OMPI_COMM_WORLD_SIZE" not in os.environ:
         timeout = timeout or OTHER_HOSTS_SECONDS
     step = processes.slurm_step()
     arguments = (os.getpid(), launch.rank, daemon_pid, task_count, timeout or math.inf, step)
     command = [sys.executable, "-I", "-S", start_watchdog.__file__, *map(str, arguments)]
     with background.shell(_WAIT_THEN_RUN, command, env=start_watchdog.report_variable(report)):
         yield
+
+
+def may_be_skipped() -> bool:
+    """Returns whether a script that never needed MPI should exit without starting it.
+
+    MPI starts only once in a task, so it is left to the next command of a shell script. In a job
+    on one host, any rank that waits for this one notices its exit.
+    """
+    launch = launcher.current_launch()
+    if launch is None or launcher.mpi_is_running():
+        return False
+    has_shell = any(process.is_shell for process in processes.ancestors().in_task)
+    return has_shell or _daemon_and_task_count()[1] == launch.size
 
 
 def is_impossible() -> bool:

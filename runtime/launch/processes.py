@@ -52,6 +52,11 @@ class Process(NamedTuple):
         """Whether this is the part of a known launcher that starts the tasks on a host."""
         return self.name.startswith((HYDRA_DAEMON, SLURM_DAEMON, *OPEN_MPI_DAEMONS))
 
+    @property
+    def is_shell(self) -> bool:
+        # The name of a login shell starts with a hyphen.
+        return os.path.basename(self.arguments[0]).lstrip("-") in _SHELLS
+
 
 class Ancestors(NamedTuple):
     """This process's ancestors within its task, nearest first, and the daemon that started it."""
@@ -130,8 +135,7 @@ def has_other_task(job_variable: str, rank_variable: str) -> bool:
 
 def _is_interactive_shell(process: Process, task_pid: int) -> bool:
     """Returns whether a process is a shell for typed commands, not a wrapper around one command."""
-    # The name of a login shell starts with a hyphen.
-    if os.path.basename(process.arguments[0]).lstrip("-") not in _SHELLS:
+    if not process.is_shell:
         return False
     arguments, letters = filter(None, process.arguments[1:]), ""
     for argument in arguments:

@@ -185,6 +185,21 @@ def test_a_program_may_skip_its_exit_hooks_once_it_has_finalized_mpi():
     assert run_script(script, (1, 1)).stdout.split() == ["45"]
 
 
+def test_a_host_that_gives_up_before_mpi_starts_ends_the_job():
+    script = """
+        import socket
+        import mrgraph as mr
+
+        try:
+            assert socket.gethostname() == "node0"
+            print("reached", mr.from_sequence(range(10)).sum().compute())
+        except AssertionError:
+            pass
+    """
+    result = run_script(script, (1, 1), check=False, timeout=60)
+    assert result.returncode and "rank 1 exited" in result.stderr
+
+
 def test_ranks_do_not_wait_forever_for_a_host_that_failed_before_the_import():
     script = """
         import socket
