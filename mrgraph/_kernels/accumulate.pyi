@@ -40,9 +40,13 @@ def fold_objects(
     values: list[Any],
     fn: Callable[[Any, Any], Any],
     start: Callable[[], Any] | None,
+    is_full: Callable[[], bool] | None = None,
     /,
-) -> None:
-    """Folds objects with `fn`, starting a new group from `start()` or else its first value."""
+) -> int:
+    """Folds objects with `fn`, starting a new group from `start()` or else its first value.
+
+    It stops once `is_full`, which is called now and then, is true. It returns the rows folded.
+    """
 
 def fold_numbers(
     states: _Flat, groups: _Rows, values: _Flat, known: int, fn: Callable[[Any, Any], Any], /

@@ -14,6 +14,7 @@ from mrgraph.data.batch import BATCH_ROWS, Batch, Coalescer, column_overhead
 from mrgraph.data.columns import Column
 from mrgraph.data.keys import KeyIndex, split_found
 from mrgraph.functions.accumulators.base import RowGroups
+from mrgraph.functions.accumulators.folds import FoldFrom
 from mrgraph.ir.aggregates import Builtin
 from mrgraph.ir.combine import Aggregates
 
@@ -54,6 +55,9 @@ class AggregationTable:
         )
         # The number of rows that a user's function can take without overfilling the table.
         self._safe_rows = 8
+        # The memory limit while a piece is being added, or else 0, and how many of the last rows of
+        # that piece were left out to keep the limit.
+        self._piece_limit = self._rows_left = 0
         self._reset()
 
     def _reset(self) -> None:
@@ -61,6 +65,8 @@ class AggregationTable:
         self._key_chunks: deque[Batch] = deque()
         self._new_keys = Coalescer(_KEY_CHUNK_BYTES)
         self._accumulators = {n: a.accumulator(self._garbage) for n, a in self._aggregates}
+        only, *others = [*self._accumulators.values()] or [None]
+        self._lone_fold = only if isinstance(only, FoldFrom) and not others else None
 
     @property
     def batch_overhead(self) -> int:
@@ -72,7 +78,8 @@ class AggregationTable:
         """Slices a batch so that no piece can overfill the table by much, even if every key is new.
 
         The caller adds each piece before it asks for the next. A user's function may make large
-        states from small rows, so its pieces are sized by how much the earlier ones added.
+        states from small rows, so its pieces are sized by how much the earlier ones added. If
+        a fold's states turn large within a piece, the rest of that piece begins the next one.
         """
         max_bytes = max(memory_limit // 8, 1 << 10)
         max_rows = max(16, min(BATCH_ROWS, memory_limit // (4 * BYTES_PER_GROUP)))
@@ -80,7 +87,9 @@ class AggregationTable:
             start = 0
             while self._has_user_states and start < piece.rows:
                 rows, bytes_before = min(self._safe_rows, piece.rows - start), self._data_bytes()
+                self._piece_limit, self._rows_left = memory_limit, 0
                 yield piece if rows == piece.rows else piece.slice(start, start + rows)
+                self._piece_limit, rows = 0, rows - self._rows_left
                 start += rows
                 growth = max(self._data_bytes() - bytes_before, 1)
                 allowed = max(2 * max_bytes, _MIN_GROWTH_BYTES) * rows // growth
@@ -116,6 +125,9 @@ class AggregationTable:
         value_columns = {a.column for _, a in self._aggregates if a.column is not None}
         rows = RowGroups(groups, self.groups, self.groups)
         self._accumulate(rows, batch.select(value_columns).take(hit_rows), self._accumulators)
+        if self._rows_left:
+            stop = int(hit_rows[-self._rows_left])
+            self._rows_left, missed_rows = batch.rows - stop, missed_rows[missed_rows < stop]
         return batch.take(missed_rows)
 
     def _accumulate(self, rows: RowGroups, batch: Batch, aggregate_names: Collection[str]) -> None:
@@ -129,7 +141,14 @@ class AggregationTable:
         for name, aggregate in () if with_states else self._aggregates:
             if name in aggregate_names:
                 values = None if aggregate.column is None else batch[aggregate.column]
-                self._accumulators[name].add(rows, values)
+                if self._lone_fold and self._piece_limit and self.groups > 1:
+                    added = self._lone_fold.add_until(self._is_full, rows, values)
+                    self._rows_left = batch.rows - added
+                else:
+                    self._accumulators[name].add(rows, values)
+
+    def _is_full(self) -> bool:
+        return self._data_bytes() > self._piece_limit
 
     def _group(self, batch: Batch) -> RowGroups:
         """Returns each row's group number, and creates a group for each new key."""
@@ -163,6 +182,8 @@ class AggregationTable:
         chunks += self._new_keys.flush()
         if not chunks and self._empty_keys:
             chunks.append(self._empty_keys)
+        # The last groups have no state if their rows were left out of a piece.
+        group_count = self._lone_fold.group_count if self._lone_fold else self.groups
         self._reset()
         if will_refill:
             self._index.clear()
@@ -170,7 +191,11 @@ class AggregationTable:
             self._index = KeyIndex()
         start = 0
         while chunks:
-            for keys in chunks.popleft().pieces(max_bytes, max_rows):
+            chunk = chunks.popleft()
+            if start + chunk.rows > group_count:
+                chunk = chunk.slice(0, group_count - start)
+                chunks.clear()
+            for keys in chunk.pieces(max_bytes, max_rows):
                 output: dict[str, Column] = dict(keys.columns)
                 stop = start + keys.rows
                 for name, accumulator in accumulators.items():

@@ -1,5 +1,6 @@
 // Grouped aggregation: each function folds the values of a batch into the states of their groups. A
 // row may hold a vector of numbers, and its group's state is then a vector of the same width.
+#include <chrono>
 #include <vector>
 
 #include <nanobind/stl/vector.h>
@@ -135,11 +136,20 @@ void add_moments(InOut<double> states, In<Row> groups, In<double> values, bool a
 }
 
 // Folds Python objects with `fn`. A group whose number equals the length of `states` is new. Its
-// initial state is `start()`, or its first value if `start` is None.
-void fold_objects(nb::list states, In<Row> groups, const nb::list& values, nb::handle fn,
-                  nb::handle start) {
+// initial state is `start()`, or its first value if `start` is None. Returns how many rows it folded.
+//
+// `is_full` is asked every few milliseconds, in which `fn` can fill only so much memory.
+size_t fold_objects(nb::list states, In<Row> groups, const nb::list& values, nb::handle fn,
+                    nb::handle start, nb::handle is_full) {
+    using Clock = std::chrono::steady_clock;
     if (values.size() != groups.size()) throw nb::value_error("expected a value for each row");
+    auto asked_at = Clock::now();
     for (size_t row = 0; row < groups.size(); ++row) {
+        if (row % 32 == 31 && !is_full.is_none() &&
+            Clock::now() - asked_at > std::chrono::milliseconds(4)) {
+            if (nb::cast<bool>(is_full())) return row;
+            asked_at = Clock::now();
+        }
         Row group = groups.data()[row];
         nb::object value = checked(Py_XNewRef(PyList_GetItem(values.ptr(), row)));
         if (group == states.size()) {
@@ -154,6 +164,7 @@ void fold_objects(nb::list states, In<Row> groups, const nb::list& values, nb::h
         nb::object next = checked(PyObject_Vectorcall(fn.ptr(), arguments, 2, nullptr));
         if (PyList_SetItem(states.ptr(), group, next.release().ptr())) throw nb::python_error();
     }
+    return groups.size();
 }
 
 PyObject* box(int64_t value) { return PyLong_FromLongLong(value); }
@@ -210,7 +221,7 @@ MRGRAPH_SUBMODULE(accumulate, module) {
     module.def("fold_numbers", fold_numbers<int64_t>);
     module.def("fold_numbers", fold_numbers<double>);
     module.def("fold_objects", fold_objects, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-               nb::arg().none());
+               nb::arg().none(), nb::arg().none() = nb::none());
 }
 
 }  // namespace mrgraph

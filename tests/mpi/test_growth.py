@@ -4,6 +4,7 @@ import cProfile
 import functools
 import operator
 import pstats
+import time
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -204,3 +205,22 @@ def test_a_reduce_may_return_large_and_small_groups_in_one_reused_array():
         assert (
             result.compute().sort_by("x").equals(pa.table({"k": keys, "x": np.arange(6000.0) * 2}))
         )
+
+
+@on_ranks(1, 3)
+def test_a_fold_that_fills_its_table_within_a_batch_adds_each_record_once():
+    def add(state, n):
+        is_large = n % 6000 > 5700
+        if is_large:
+            time.sleep(0.0002)  # The table is measured only when some time has passed.
+        return [*(state or ()), (n, bytes(is_large * 30_000))]
+
+    # `initial` is no identity here, so the job fails if a state without records is combined.
+    for key in (lambda n: n, lambda n: n % 300, lambda n: n % 50 if n % 5 else n):
+        expected = defaultdict(list)
+        for n in range(18_000):
+            expected[key(n)].append(n)
+        with mr.Context(memory="8MB"):
+            folded = mr.from_sequence(range(18_000)).foldby(key, add, None, operator.add)
+            numbers = folded.map_values(lambda state: sorted(n for n, _ in state)).compute()
+        assert sorted(numbers) == sorted(expected.items())

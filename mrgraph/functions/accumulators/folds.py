@@ -70,8 +70,25 @@ class FoldFrom(_ObjectFold):
         self._new_state = (lambda: initial) if is_immutable else (lambda: copy.deepcopy(initial))
 
     def add(self, rows: RowGroups, values: Any) -> None:
-        values = columns.to_list(values)
-        accumulate.fold_objects(self._states, rows.groups, values, self._binop, self._new_state)
+        self.add_until(None, rows, values)
+
+    def add_until(self, is_full: Callable[[], bool] | None, rows: RowGroups, values: Any) -> int:
+        """Adds rows until `is_full()` is true, but at least one, and returns their number.
+
+        The groups that first appear in the other rows have no state until those rows are added.
+        """
+        return accumulate.fold_objects(
+            self._states,
+            rows.groups,
+            columns.to_list(values),
+            self._binop,
+            self._new_state,
+            is_full,
+        )
+
+    @property
+    def group_count(self) -> int:
+        return len(self._states)
 
 
 class _NumberFold(Accumulator):
