@@ -65,8 +65,9 @@ class AggregationTable:
         self._key_chunks: deque[Batch] = deque()
         self._new_keys = Coalescer(_KEY_CHUNK_BYTES)
         self._accumulators = {n: a.accumulator(self._garbage) for n, a in self._aggregates}
-        only, *others = [*self._accumulators.values()] or [None]
-        self._lone_fold = only if isinstance(only, FoldFrom) and not others else None
+        first = next(iter(self._accumulators.values()), None)
+        is_alone = len(self._accumulators) == 1
+        self._lone_fold = first if is_alone and isinstance(first, FoldFrom) else None
 
     @property
     def batch_overhead(self) -> int:
