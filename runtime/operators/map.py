@@ -121,13 +121,19 @@ class Map(Operator[physical.Map]):
                 return lambda batch: [_project(step, batch)]
             case logical.Rename():
                 return lambda batch: [_rename(step, batch)]
-            case logical.CastToSchema(schema=schema):
-                return lambda batch: [tables.conform(batch, schema)]
+            case logical.CastToSchema():
+                return lambda batch: [self._cast(index, step, batch)]
             case logical.Filter():
                 return lambda batch: [filtered(step.condition, batch)]
             case logical.ApplyBatches():
                 return lambda batch: self._apply_batches(index, step, batch)
         raise NotImplementedError(step.label())
+
+    def _cast(self, index: int, step: logical.CastToSchema, batch: Batch) -> Batch:
+        """Records the types too, since a rank that had no values may have chosen other ones."""
+        batch = tables.conform(batch, step.schema)
+        self.schemas[index, step.origin] = batch.schema
+        return batch
 
     def _apply_batches(
         self, index: int, step: logical.ApplyBatches, batch: Batch

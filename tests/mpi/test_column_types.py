@@ -158,6 +158,8 @@ def test_concat_does_not_mix_the_types_that_ranks_without_values_chose():
     floats = mr.from_local_table({"x": [2.5] * (mr.rank() == 1)})
     both = mr.concat([floats.repartition(), mr.from_table({"x": [1.0]})])
     assert values_of(both, "x") == [2.5, 1.0]
+    with pytest.raises(mr.TaskError, match=r"x: int64.*x: double"):
+        mr.concat([floats, mr.from_local_table({"x": [1]})]).aggregate(x=mr.sum("x")).compute()
 
 
 @on_ranks(3)
