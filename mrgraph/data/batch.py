@@ -32,6 +32,8 @@ BATCH_ROWS = 1 << 16
 _COLUMN_OVERHEAD_BYTES = 1 << 10
 # A batch is *wide* if it has more columns than this. The overhead of so few is negligible.
 _NARROW_COLUMNS = 16
+# A coalescer joins narrow batches of a few rows once it holds this many.
+_MAX_TINY_BATCHES = 64
 
 
 def column_overhead(column_count: int) -> int:
@@ -202,6 +204,8 @@ class Coalescer:
         self._pending: list[Batch] = []
         self._shape: list[tuple[str, Any]] = []
         self._bytes = self._rows = 0
+        # This many of the first pending batches are large enough to stay as they are.
+        self._kept = 0
 
     def add(self, batch: Batch) -> Iterator[Batch]:
         """Buffers a batch, and yields any batches that are complete as a result."""
@@ -216,15 +220,18 @@ class Coalescer:
         self._rows += batch.rows
         if self._bytes >= min_bytes or self._rows >= self._min_rows:
             yield from self.flush()
-        elif overhead and len(self._pending) > 2:
+        elif len(self._pending) - self._kept >= (3 if overhead else _MAX_TINY_BATCHES):
             # Batches that are mostly overhead must not pile up.
-            latest = self._pending[-3:]
-            if sum(pending.nbytes for pending in latest) < 2 * overhead:
-                self._pending[-3:] = [concat(latest)]
+            latest = self._pending[self._kept :]
+            overhead_each = len(batch.columns) * _COLUMN_OVERHEAD_BYTES
+            if sum(pending.nbytes for pending in latest) < (len(latest) - 1) * overhead_each:
+                self._pending[self._kept :] = [concat(latest)]
+            else:
+                self._kept = len(self._pending)
 
     def flush(self) -> Iterator[Batch]:
         """Yields the buffered rows as one batch, if any batch is buffered."""
         if self._pending:
             joined = concat(self._pending)
-            self._pending, self._bytes, self._rows = [], 0, 0
+            self._pending, self._bytes, self._rows, self._kept = [], 0, 0, 0
             yield joined

@@ -2,13 +2,16 @@
 
 import cProfile
 import functools
+import gc
 import operator
 import pstats
+import tempfile
 import time
 from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 import mrgraph as mr
 from harness import on_ranks
@@ -224,3 +227,19 @@ def test_a_fold_that_fills_its_table_within_a_batch_adds_each_record_once():
             folded = mr.from_sequence(range(18_000)).foldby(key, add, None, operator.add)
             numbers = folded.map_values(lambda state: sorted(n for n, _ in state)).compute()
         assert sorted(numbers) == sorted(expected.items())
+
+
+@on_ranks(1)
+def test_many_tiny_parquet_files_keep_their_order_and_leave_no_footers_to_collect():
+    with tempfile.TemporaryDirectory() as folder:
+        for n in range(200):
+            pq.write_table(pa.table({"n": [n], "text": [str(n)]}), f"{folder}/{n:03}.parquet")
+        gc.collect()
+        gc.disable()
+        try:
+            table = mr.read_parquet(folder).filter(mr.col("n") > 0).compute()
+            footers = sum(type(value) is pq.FileMetaData for value in gc.get_objects())
+        finally:
+            gc.enable()
+    assert table.to_pylist() == [{"n": n, "text": str(n)} for n in range(1, 200)]
+    assert footers < 5

@@ -96,6 +96,8 @@ class ParquetFile:
             self._reader = self._open()
             self.schema: pa.Schema = self._reader.schema_arrow
             self.metadata = self._reader.metadata
+            # `metadata.schema` would make a cycle, which keeps the footer until a collection.
+            self.leaf = pq.ParquetSchema(self.metadata).column
             # The indices of each column's leaves. Arrow's own lookup by name would take a name
             # with a dot for the path to a nested field.
             self.leaves: dict[str, list[int]] = {}
@@ -139,7 +141,7 @@ class ParquetFile:
         return bool(self.metadata.num_rows) or any(group.rows for group in self.row_groups([]))
 
     def has_int96(self, name: str) -> bool:
-        leaves = map(self.metadata.schema.column, self.leaves[name])
+        leaves = map(self.leaf, self.leaves[name])
         return any(leaf.physical_type == "INT96" for leaf in leaves)
 
     def has_only_nulls(self, name: str) -> bool:
@@ -152,7 +154,7 @@ class ParquetFile:
     @cached_property
     def flat_leaf(self) -> int | None:
         """The first leaf that is not repeated, and so has exactly one value for each row."""
-        leaves = map(self.metadata.schema.column, range(self.metadata.num_columns))
+        leaves = map(self.leaf, range(self.metadata.num_columns))
         return next((n for n, leaf in enumerate(leaves) if not leaf.max_repetition_level), None)
 
     def row_groups(self, names: Iterable[str]) -> list[RowGroup]:

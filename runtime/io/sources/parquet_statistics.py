@@ -158,7 +158,7 @@ def _storage(file: ParquetFile, name: str) -> _Storage | None:
         return None
     if pa.types.is_decimal(type) and file.writer.startswith(_OLD_ARROW_WRITER):
         return None
-    leaf = file.metadata.schema.column(file.leaves[name][0])
+    leaf = file.leaf(file.leaves[name][0])
     logical_type = str(leaf.logical_type) if pa.types.is_timestamp(type) else ""
     return _Storage(type, leaf.physical_type, logical_type)
 
