@@ -10,11 +10,7 @@ from mrgraph.functions.values import Mask, Operand, Value, arrow, arrow_result_t
 
 
 def is_null(column: pa.Array) -> pa.Array:
-    if pa.types.is_union(column.type):  # A union's nulls are in its children.
-        return arrow("is_null", column)
-    if column.null_count in (0, len(column)):
-        return from_numpy(np.full(len(column), column.null_count > 0))
-    return from_numpy(~np.asarray(values.valid_rows(column)))
+    return from_numpy(~values.present_rows(column))
 
 
 def fill_null_type(column: Operand, filler: Operand) -> pa.DataType:

@@ -118,6 +118,15 @@ def valid_rows(*values: Value) -> Mask | None:
     return mask
 
 
+def present_rows(column: pa.Array) -> Mask:
+    """Returns the rows that are not null, in a column of any type."""
+    if pa.types.is_union(column.type):  # Its nulls are in its children, where Arrow 21 misses them.
+        return np.fromiter((scalar.is_valid for scalar in column), bool, len(column))
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), not column.null_count)
+    return _bits(column, 0)
+
+
 def check_condition(type: pa.DataType) -> None:
     if not (pa.types.is_boolean(type) or pa.types.is_null(type)):
         raise TypeError(f"a condition must be true or false, not {type}")

@@ -86,6 +86,14 @@ def test_a_column_that_exports_an_arrow_stream_keeps_its_type():
 
 
 @on_ranks(3)
+def test_a_merge_carries_lists_that_hold_no_union_values():
+    """Arrow crashes if it is asked for the size of such a column after an exchange."""
+    union = pa.UnionArray.from_sparse(pa.array([], pa.int8()), [pa.array([], pa.int64())])
+    table = mr.from_table({"k": range(6), "lists": pa.ListArray.from_arrays([0] * 7, union)})
+    assert values_of(table.merge(table, "k", "outer"), "lists_right") == [[]] * 6
+
+
+@on_ranks(3)
 def test_a_nested_key_keeps_its_nanoseconds():
     times = pa.array([[1], [2], [1], [1001]], pa.list_(pa.time64("ns")))
     assert mr.from_table({"at": times}).distinct().count().compute() == 3

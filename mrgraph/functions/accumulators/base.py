@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from mrgraph.data import columns
 from mrgraph.data.columns import Column, Rows
-from mrgraph.functions.values import Mask, arrow, true_rows, valid_rows
+from mrgraph.functions.values import Mask, present_rows
 
 
 class RowGroups(NamedTuple):
@@ -31,16 +31,9 @@ class RowGroups(NamedTuple):
 
     def without_nulls(self, values: pa.Array) -> tuple["RowGroups", pa.Array]:
         """Returns the groups and the values without the rows whose value is null."""
-        if pa.types.is_union(values.type):  # A union's nulls are in its children.
-            kept = np.flatnonzero(true_rows(arrow("is_valid", values))).astype(np.uint32)
-            return self._replace(groups=self.groups[kept], has_all_rows=False), columns.take(
-                values, kept
-            )
-        if not values.null_count:
+        if not values.null_count and not pa.types.is_union(values.type):
             return self, values
-        kept = np.empty(0, np.uint32)
-        if values.null_count < len(values):
-            kept = np.flatnonzero(np.asarray(valid_rows(values))).astype(np.uint32)
+        kept = np.flatnonzero(present_rows(values)).astype(np.uint32)
         return self._replace(groups=self.groups[kept], has_all_rows=False), columns.take(
             values, kept
         )

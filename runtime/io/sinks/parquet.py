@@ -26,7 +26,7 @@ _MAX_DICTIONARY_BYTES = 1 << 17
 def _can_hold(schema: pa.Schema) -> bool:
     try:
         pq.ParquetWriter(pa.MockOutputStream(), schema).close()
-    except pa.ArrowNotImplementedError:
+    except (pa.ArrowNotImplementedError, OSError):  # A negative scale gives OSError.
         return False
     return True
 
