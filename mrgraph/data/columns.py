@@ -67,7 +67,12 @@ def to_list(column: Column) -> list[Any]:
     if isinstance(column, list):
         return column
     values = kernel.unpack(column)
-    return column.to_pylist() if values is None else values
+    return readable(column).to_pylist() if values is None else values
+
+
+def readable(array: pa.Array) -> pa.Array:
+    """Copies an array with unions, since Arrow 21 reads the wrong nulls from a slice of one."""
+    return pa.concat_arrays([array]) if nested.contains(array.type, pa.types.is_union) else array
 
 
 def take(column: Column, rows: Rows) -> Column:

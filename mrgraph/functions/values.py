@@ -121,7 +121,7 @@ def valid_rows(*values: Value) -> Mask | None:
 def present_rows(column: pa.Array) -> Mask:
     """Returns the rows that are not null, in a column of any type."""
     if pa.types.is_union(column.type):  # Its nulls are in its children, where Arrow 21 misses them.
-        return np.fromiter((scalar.is_valid for scalar in column), bool, len(column))
+        return np.array([scalar.is_valid for scalar in columns.readable(column)], bool)
     if column.null_count in (0, len(column)):
         return np.full(len(column), not column.null_count)
     return _bits(column, 0)
