@@ -132,6 +132,13 @@ class Dataflow:
                 task.sources.append(self.tasks[source])
                 self.tasks[source].consumers.append((task, port))
 
+    def close(self) -> None:
+        """Breaks the cycles of references, which would keep data until a garbage collection."""
+        for task in self.tasks.values():
+            task.consumers.clear()
+            del task.operator
+        del self._type_requests  # Its channel delivers to this object.
+
     def finish(self, op: Op, channel: Channel) -> None:
         """Runs an operator to its end, and pushes each batch of its output all the way downstream.
 

@@ -103,13 +103,8 @@ class Executor:
             raise
 
     def _release_tasks(self) -> None:
-        """Frees the operators' data at once, although an exception may still refer to this object.
-
-        Tasks refer to each other, so they would otherwise also wait for the garbage collector.
-        """
-        for task in self._tasks.values():
-            task.consumers.clear()
-            del task.operator
+        """Frees the operators' data now, though an exception may still refer to this object."""
+        self._dataflow.close()
         self._env.shared.clear()
         self._stopped_by = None
         del self._dataflow
