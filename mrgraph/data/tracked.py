@@ -290,12 +290,19 @@ def call(fn: Callable[[Any], Any], given: dict[str, Any], keys: Collection[str] 
     `keys` are the key columns, if `given` is a group.
     """
     result = fn(dict(given))  # The function may modify the dict.
+    if isinstance(result, pa.Table | pa.RecordBatch):
+        # Equal names are left for the caller to refuse.
+        named = dict(zip(result.column_names, result.columns, strict=True))
+        result = named if len(named) == result.num_columns else result
     if type(result) is not dict and not isinstance(result, Mapping):
         return result
     recognized = dict(result)
     for name, value in result.items():
         if type(value) is np.ndarray:
             recognized[name] = _recognized_array(value, given)
+        elif isinstance(value, pa.Array | pa.ChunkedArray):
+            if pa.types.is_floating(value.type) and not value.null_count:
+                recognized[name] = _recognized_array(value.to_numpy(zero_copy_only=False), given)
         elif keys and type(column := given.get(name)) is TrackedArray:
             recognized[name] = _recognized_scalar(value, column, name in keys)
     return recognized

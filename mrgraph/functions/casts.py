@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from mrgraph.data import nested
 from mrgraph.data.decoding import is_encoded
-from mrgraph.functions import times, values
+from mrgraph.functions import times, values, zones
 from mrgraph.functions.constants import MAX_DIGITS
 from mrgraph.functions.formatted_text import cast_advice
 from mrgraph.functions.values import Operand, arrow
@@ -30,6 +30,8 @@ def cast(column: pa.Array, type: pa.DataType) -> pa.Array:
         column = column.cast(pa.decimal128(MAX_DIGITS, 0), safe=False)
     elif pa.types.is_decimal(type) and values.is_integral(column):
         column = values.as_decimal(column)
+    elif getattr(column.type, "tz", None) and (pa.types.is_date(type) or pa.types.is_time(type)):
+        column = zones.to_wall_clock(column)
     try:
         return column.cast(type, safe=not pa.types.is_floating(type))
     except pa.ArrowInvalid as error:

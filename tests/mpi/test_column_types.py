@@ -1,6 +1,6 @@
 """Known answers for zones, nanoseconds, ordered categories, nulls and declared types."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -64,6 +64,23 @@ def test_the_hour_that_daylight_saving_repeats_is_two_hours():
         table.assign(at=col("at").fill_null(datetime(2024, 1, 1)))
 
 
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe", "UTC"])
+def test_daylight_saving_goes_on_after_2037(tmp_path, zone):
+    moments = [
+        datetime(year, month, 1, 0, 15, tzinfo=ZoneInfo(zone))
+        for year in (2030, 2040, 2500, 9999)
+        for month in (1, 7)
+    ]
+    data = pa.table({"at": pa.array([*moments, None], pa.timestamp("us", zone))})
+    local = mr.from_table(data).select(day=col("at").cast(date), time=col("at").cast(time))
+    assert values_of(local, "day") == [*map(datetime.date, moments), None]
+    assert values_of(local, "time") == [*map(datetime.time, moments), None]
+    format, path = "%d/%m/%Y %H:%M", tmp_path / "in.csv"
+    path.write_text("\n".join(["at", *(moment.strftime(format) for moment in moments), "NA"]))
+    read = mr.read_csv(path, types=data.schema, date_format={"at": format})
+    assert read.compute().equals(data)
+
+
 @on_ranks(1)
 def test_times_as_text_are_exact_or_refused(tmp_path):
     """Until 1911, the offset of Paris was 9 minutes and 21 seconds."""
@@ -125,6 +142,8 @@ def test_numpy_batches_keep_copied_nulls_and_compute_nan():
         "doubled": "[1.0, nan, nan]",
         "filled": "[0.5, 0.0, 0.0]",
     }
+    for rebuild in pa.table, pa.record_batch, lambda batch: {"x": pa.array(batch["x"])}:
+        assert repr(values_of(table.map_batches(rebuild), "x")) == "[0.5, None, nan]"
 
 
 @on_ranks(3)

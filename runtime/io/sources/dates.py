@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph.data.columns import numpy_view, to_list
-from mrgraph.functions import values
+from mrgraph.functions import values, zones
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
@@ -63,7 +63,7 @@ def parse_dates(
             microseconds[index] = since_epoch // _MICROSECOND
     moments = values.from_numpy(microseconds, is_valid).view(pa.timestamp("us"))
     if pa.types.is_timestamp(type) and type.tz and "z" not in _codes(format):
-        moments = values.arrow("assume_timezone", moments, timezone=type.tz)
+        moments = zones.from_wall_clock(moments, type.tz)
     return moments.cast(type).take(encoded.indices)
 
 
