@@ -53,6 +53,7 @@ def samples():
         "mrgraph.JobQueue": mr.JobQueue(),
         "mrgraph.JobQueue.submit()": mr.JobQueue().submit(bag),
         "mrgraph.MrgraphError": mr.MrgraphError("a message"),
+        "mrgraph.MrgraphWarning": mr.MrgraphWarning("a message"),
         "mrgraph.Run": mr.last_run(),
         "mrgraph.ShuffleSpace": mr.ShuffleSpace(pairs=bag),
         "mrgraph.Table": table,

@@ -39,7 +39,7 @@ SAVED = {
     "bare.csv": (as_csv(), ["--no-header"]),
     "named.csv": (f"east,north,up\n{as_csv()}", ["--columns east north 3"]),
     "atoms.xyz": ("\n".join(f"C {line}" for line in LINES), ["--columns 2 3 4"]),
-    "commas.xyz": (f"x,y,z\n{as_csv()}", ["--delimiter ,"]),
+    "commas.xyz": (f"x,y,z\n{as_csv()}", ["--format csv"]),
     "wide.txt": (as_csv(" ").encode("utf-16"), ["--encoding utf-16"]),
     "points.dat": (as_csv(" "), ["--format xyz"]),
 }
@@ -56,6 +56,11 @@ def test_errors_name_the_options_needed_to_read_a_file(tmp_path, name):
         assert "=" not in err
         words += mend.split()
     assert answer(*words) == ANSWER
+
+
+def test_a_delimiter_makes_any_text_file_a_csv_file(tmp_path):
+    (tmp_path / "commas.xyz").write_text(SAVED["commas.xyz"][0])
+    assert answer(tmp_path / "commas.xyz", *OPTIONS, "--delimiter", ",") == ANSWER
 
 
 @pytest.mark.parametrize(("name", "gap"), [("sums.csv", ";"), ("sums.txt", " ")])
