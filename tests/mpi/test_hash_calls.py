@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 import mrgraph as mr
-from harness import on_ranks
+from harness import on_ranks, run_script
 
 WORDS = ["a", "b", "c"] * 10
 
@@ -47,5 +47,9 @@ def test_other_uses_of_the_name_draw_no_warning():
 
 def test_started_ranks_share_one_seed(monkeypatch):
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
-    with mr.Context(ranks=3), warnings.catch_warnings(action="error", category=mr.MrgraphWarning):
-        assert mr.from_sequence(WORDS).map(hash).distinct().count().compute() == 3
+    script = f"""
+        import warnings, mrgraph as mr
+        with mr.Context(ranks=3), warnings.catch_warnings(action="error"):
+            print(mr.from_sequence({WORDS}).map(hash).distinct().count().compute())
+    """
+    assert run_script(script).stdout == "3\n"
