@@ -54,6 +54,7 @@ class ReduceTable(Grouping):
     fn: Callable[[Any], Any]
     format: Literal["numpy", "arrow"]
     schema: Any
+    batched: bool
 
     def label(self) -> str:
         return f"reduce {function_name(self.fn)} by {', '.join(self.by)}"
@@ -106,4 +107,5 @@ def lower_reduce_table(node: logical.ReduceTable, planner: Planner, source: Op) 
         fn=node.fn,
         format=node.format,
         schema=node.schema,
+        batched=node.batched,
     )

@@ -238,11 +238,13 @@ class TableVerbs(Collection[pa.Table]):
         format: Format = "numpy",
         schema: Any = None,
         partitioner: Partitioner | None = None,
+        batched: bool = False,
     ) -> Self:
         """Groups the rows by the columns `by`, and returns a Table of what `fn` gives for each.
 
         `fn` receives a whole group as one batch and returns a batch, as in `map_batches`. Any one
-        group must fit in memory.
+        group must fit in memory. With `batched`, `fn` receives several whole groups at a time, one
+        after another, which is faster if the groups are small and `fn` is vectorized.
         """
         check_callable("reduce", fn, partitioner=partitioner)
         node = ReduceTable(
@@ -253,6 +255,7 @@ class TableVerbs(Collection[pa.Table]):
             format=check_format(format),
             schema=self._declared_schema(schema),
             partitioner=partitioner,
+            batched=bool(batched),
         )
         return self._like(node)._with_common_types()
 
@@ -334,13 +337,22 @@ class TableVerbs(Collection[pa.Table]):
         order = _descending_flags(descending, keys)
         return self._like(TopK(inputs=(self._node,), origin=origin, by=keys, descending=order, k=k))
 
-    def to_parquet(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
+    def to_parquet(
+        self,
+        path: File,
+        *,
+        row_group_size: int | None = None,
+        overwrite: bool = False,
+        compute: bool = True,
+    ) -> Any:
         """Collective. Writes the rows as Parquet files in a new folder.
 
         `overwrite=True` replaces an earlier output. With `compute=False`, this returns a lazy value
-        that writes when it is computed.
+        that writes when it is computed. `row_group_size` is the most rows in a row group, which a
+        rank keeps in memory until it is full.
         """
-        return write_parquet(self._node, self._schema_to_write(), path, overwrite, compute)
+        schema = self._schema_to_write()
+        return write_parquet(self._node, schema, path, row_group_size, overwrite, compute)
 
     def to_csv(
         self,

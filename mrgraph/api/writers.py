@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 
 import pyarrow as pa
@@ -25,9 +26,16 @@ def write_json(source: Node, path: File, overwrite: bool, compute: bool) -> Dela
 
 
 def write_parquet(
-    source: Node, schema: pa.Schema, path: File, overwrite: bool, compute: bool
+    source: Node,
+    schema: pa.Schema,
+    path: File,
+    row_group_size: int | None,
+    overwrite: bool,
+    compute: bool,
 ) -> DelayedWrite:
-    sink = sinks.parquet.ParquetSink()
+    if row_group_size is not None and (row_group_size := operator.index(row_group_size)) < 1:
+        raise ValueError(f"row_group_size must be 1 or more, not {row_group_size}")
+    sink = sinks.parquet.ParquetSink(row_group_size)
     sink.check_schema(schema)
     return write_folder("to_parquet", source, sink, path, overwrite, compute, schema)
 

@@ -42,6 +42,9 @@ class _Command(NamedTuple):
 
 
 _COMMANDS = {
+    "screen": _Command(
+        lambda: commands.screen, "cluster and rank the docking results of a virtual screen"
+    ),
     "octree": _Command(
         lambda: commands.octree, "find the densest regions of docking poses or points"
     ),

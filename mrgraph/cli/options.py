@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Callable
+from decimal import Decimal
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
@@ -14,6 +15,12 @@ def at_least(minimum: int) -> Callable[[str], int]:
         return int(text)
 
     return integer
+
+
+def fraction(text: str) -> Decimal:
+    """Parses a number as a Decimal, so that it is not rounded."""
+    float(text)  # Raises the ValueError that argparse expects. Decimal raises another type.
+    return Decimal(text)
 
 
 def output_file(path: str) -> str:

@@ -33,6 +33,8 @@ class ReduceTable(Node):
     format: Literal["numpy", "arrow"]
     schema: Any
     partitioner: Callable[[Any, int], int] | None = None
+    # Whether one call may get several whole groups.
+    batched: bool = False
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return None if self.schema is None else tuple(self.schema.names)

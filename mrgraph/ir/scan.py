@@ -86,7 +86,9 @@ class Listing(NamedTuple):
 class ScanRequest:
     """What one rank asks of a source during a scan. All calls in that scan share one request."""
 
-    def __init__(self, scan: Scan, block: int, batch_bytes: int) -> None:
+    def __init__(
+        self, scan: Scan, block: int, batch_bytes: int, spill_dir: str | None = None
+    ) -> None:
         # The columns to read, in the source's order. The schema is empty for a Bag.
         self.schema = pa.schema(filter(lambda f: scan.keeps(f.name), scan.source.schema or ()))
         # The source may skip rows for which the predicate is not true, and may also return them.
@@ -94,6 +96,13 @@ class ScanRequest:
         # The bytes to read from a file at a time, and the target size of a batch in memory.
         self.block = block
         self.batch_bytes = batch_bytes
+        self.spill_dir = spill_dir
+        # These are for a source that `adds_own_columns`: the names of the two columns, if they are
+        # needed, and the position of the current range's first row.
+        self.path_column, self.position_column = scan.added_columns()
+        self.first_position = 0
+        # A source that `reports_progress` keeps the fraction of the current range that it has read.
+        self.progress = 0.0
         # The source may add to these counts, which go into `Run.counts`.
         self.counts: Counter[str] = Counter()
         # The source may put a warning here for each topic, which the user gets after the run.
@@ -128,6 +137,11 @@ class Source:
     offsets_are_rows = True
     # Whether `read` yields batches of the target size. If not, the scan slices and coalesces them.
     sizes_own_batches = False
+    # Whether `read` adds the path and position columns, as it must if a split has several files.
+    # The scan then never slices a batch.
+    adds_own_columns = False
+    # Whether `read` sets `ScanRequest.progress`. If not, progress is estimated from the rows.
+    reports_progress = False
     # The fixed cost of starting to read a split, in the units of `Split.weight`.
     split_overhead = 0
     # Whole splits of a Table that weigh no more than this are read by `read_together`.

@@ -97,7 +97,7 @@ def fraction_done(tasks: Sequence[Task], ranks: int) -> float | None:
     """Estimates the fraction of a superstep that is done, or returns None if it is unknown.
 
     The estimate compares the rows that the first operator of each pipeline has yielded with the
-    rows that it is expected to yield.
+    rows that it is expected to yield, unless the operator knows its own progress.
     """
     done = expected = 0.0
     for task in tasks:
@@ -109,7 +109,11 @@ def fraction_done(tasks: Sequence[Task], ranks: int) -> float | None:
             return None
         else:
             rows = task.op.size.rows / ranks
-        done, expected = done + min(task.measure.rows_out, rows), expected + rows
+        # The operator is gone once the run has ended.
+        operator = getattr(task, "operator", None)
+        progress = operator.progress() if operator else None
+        done += min(task.measure.rows_out, rows) if progress is None else progress * rows
+        expected += rows
     return done / expected if expected else None
 
 

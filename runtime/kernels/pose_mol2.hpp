@@ -9,14 +9,32 @@ namespace mrgraph {
 class Mol2Parser final : public PoseParser {
 public:
     void feed(std::string_view text) override {
-        for_each_line(text, [this](Line line) { read(line); });
+        for_each_line(text, [this](Line line) {
+            read(line);
+            keep_text(line);
+        });
     }
 
 private:
     enum State { outside, name, counts, atom_lines, bond_lines, comment_section, other };
 
     void end_input() override {
-        if (state_ == outside) return;
+        bool lacks_bonds = (state_ == atom_lines || state_ == bond_lines) && bonds_left_ > 0;
+        if (checks_ending && ends_file && lacks_bonds && atoms() == declared_)
+            fail_record("this molecule has fewer bonds than it declares; is the file cut short?");
+        end_molecule();
+    }
+
+    // Leaves in `text_` only the comments that precede the next molecule.
+    void end_molecule() {
+        size_t end = has_comments_ ? std::min(comments_start_, text_.size()) : text_.size();
+        std::string comments = text_.substr(end);
+        text_.resize(end);
+        if (state_ != outside) add_molecule();
+        text_ = comments;
+    }
+
+    void add_molecule() {
         if (atoms() != declared_)
             fail_record("this molecule does not have the number of atoms that it declares");
         end_record(true);
@@ -32,7 +50,7 @@ private:
         }
         if (in_item_) return comments_.read_value(line, fields_);
         // The name line may be blank. All other blank lines are skipped.
-        if (state_ == name) return void(state_ = counts);
+        if (state_ == name) return add_name(line), void(state_ = counts);
         if (line.empty() || (is_blank(line.back()) && trimmed(line).empty())) return;
         if (has_comments_) comments_.clear(), has_comments_ = false;
         if (first == '@' && state_ != counts) {
@@ -44,6 +62,7 @@ private:
                                                   : other;
         } else if (state_ == bond_lines) {
             bond_lines_.add(line);
+            --bonds_left_;
         } else if (state_ == atom_lines) {
             if (join_continuation(line, '\\')) read_atom(line);
         } else if (state_ == comment_section) {
@@ -51,12 +70,13 @@ private:
         } else if (state_ == counts) {
             if ((declared_ = parse_count(take_field(line))) < 0)
                 fail("expected the number of atoms");
+            bonds_left_ = parse_count(take_field(line));
             state_ = other;
         }
     }
 
     void begin_molecule() {
-        end_input();
+        end_molecule();
         begin_record();
         std::swap(notes_, comments_);
         comments_.clear();
@@ -70,6 +90,7 @@ private:
     // lines of the value without a mark.
     void read_comment(Line line) {
         in_item_ |= starts_with(line, "##########\t");
+        if (!has_comments_) comments_start_ = text_.size();
         has_comments_ = true;
         size_t colon = line.find(':');
         if (colon == Line::npos) return comments_.begin_item("");
@@ -121,7 +142,9 @@ private:
     }
 
     State state_ = outside;
-    int64_t declared_ = 0;
+    int64_t declared_ = 0, bonds_left_ = 0;
+    // Where the comments for the next molecule start in `text_`.
+    size_t comments_start_ = 0;
     // What the comments since the last line of data say, for the next molecule.
     Annotations comments_;
     bool has_comments_ = false, in_item_ = false;

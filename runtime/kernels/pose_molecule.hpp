@@ -57,6 +57,10 @@ inline Element element_of(Line type, Line name) {
         if (Element element = common_element(type[0], type.size() > 1 ? type[1] : ' ');
             element != Element::unknown)
             return element;
+    // Reactive docking numbers the types near the reacting atom, as in A2 and H5.
+    if (Element element = common_element(type[0], ' ');
+        element != Element::unknown && type.size() == 2 && is_digit(type[1]))
+        return element;
     if (type == "W") return Element::tungsten;
     if (is_any({"Cl", "Br", "I"})) return Element::other;
     // Where a macrocycle is opened, CG0 is a real carbon and G0 stands in for the one across.
@@ -75,7 +79,8 @@ inline Element element_of(Line type, Line name) {
 
 struct Atom {
     Point position;
-    Label serial, name;
+    // The type is as the file gives it, and empty if the file gives none.
+    Label serial, name, type;
     uint32_t residue;
     Element element;
 };
@@ -158,6 +163,7 @@ struct Molecule {
     bool has_doubtful_atoms = false;
     // Whether the format marks the record as one of a series, or must give a ligand a torsion tree.
     bool is_model = false, needs_tree = false;
+    bool has_autodock_types = false;
 
     // Appends an atom to the last residue. The caller fills in the rest.
     Atom& add_atom() {
@@ -166,7 +172,9 @@ struct Molecule {
         return atom;
     }
 
+    // The type must lie in a padded line.
     __attribute__((noinline)) void set_element(Atom& atom, Line type) {
+        atom.type = type.empty() ? Label() : Label(type);
         atom.element = element_of(type, atom.name.text());
         has_doubtful_atoms |= atom.element >= Element::pseudo;
     }
@@ -174,7 +182,7 @@ struct Molecule {
     void clear() {
         atoms.clear();
         residues.clear();
-        has_doubtful_atoms = is_model = needs_tree = false;
+        has_doubtful_atoms = is_model = needs_tree = has_autodock_types = false;
     }
 };
 

@@ -1,31 +1,16 @@
 // The base class of the parsers of docking poses. A parser collects each record of its format as a
-// Molecule and its Annotations. The LigandFinder picks out the ligands, and `add_row` makes each
-// into a row. Nothing here needs the GIL.
+// Molecule and its Annotations. The LigandFinder picks out the ligands, and each becomes a
+// row of PoseRows. Nothing here needs the GIL.
 #pragma once
 
 #include <optional>
 #include <utility>
 
 #include "pose_ligands.hpp"
+#include "pose_names.hpp"
+#include "pose_rows.hpp"
 
 namespace mrgraph {
-
-// Returns the least-squares slopes of y on x, z on y and z on x. An undefined slope is not finite.
-inline Point slopes_of(const Atom* first, const Atom* last) {
-    double sum_x = 0, sum_y = 0, sum_z = 0, xx = 0, yy = 0, xy = 0, yz = 0, xz = 0;
-    for (const Atom* atom = first; atom != last; ++atom) {
-        // Coordinates are taken relative to the first atom, so that equal ones cancel exactly.
-        const Point &at = atom->position, &origin = first->position;
-        double x = at[0] - origin[0], y = at[1] - origin[1], z = at[2] - origin[2];
-        sum_x += x, sum_y += y, sum_z += z;
-        xx += x * x, yy += y * y, xy += x * y, yz += y * z, xz += x * z;
-    }
-    // Both variances are scaled by n^2, like the covariances that they divide.
-    double n = last - first;
-    double variance_x = n * xx - sum_x * sum_x, variance_y = n * yy - sum_y * sum_y;
-    return {(n * xy - sum_x * sum_y) / variance_x, (n * yz - sum_y * sum_z) / variance_y,
-            (n * xz - sum_x * sum_z) / variance_x};
-}
 
 constexpr auto newlines = [](ByteVector bytes) { return bytes == '\n'; };
 
@@ -70,9 +55,15 @@ public:
 
     // Whether the input starts where its file does, and ends where its file does.
     bool starts_file = true, ends_file = true;
-    // The three slopes and the energy of each finished pose.
-    std::array<std::vector<double>, 4> columns;
-    // Held while the parser is fed and its columns are read.
+    // Whether it is also an error if the file ends after a whole pose, but was evidently cut there.
+    bool checks_ending = false;
+    // The name of a ligand that the file does not name.
+    std::string default_name;
+    // Where finished poses go. This must be set before the parser is fed.
+    PoseRows* rows = nullptr;
+    // Whether a record had atoms but no ligand, as a file of flexible side chains does.
+    bool has_other_molecules = false;
+    // Held while the parser is fed.
     ObjectMutex mutex;
 
 protected:
@@ -137,10 +128,23 @@ protected:
         atom.element = type.empty() ? Element::unknown : common_element(type[0], type.data()[1]);
         // Tripos's types for the models of water end in ".spc" and ".t3p".
         bool may_be_water = type.size() == 5 && type[2] >= 's';
-        if (atom.element == Element::unknown || may_be_water) molecule_.set_element(atom, type);
+        if (atom.element == Element::unknown || may_be_water)
+            return molecule_.set_element(atom, type);
+        atom.type = Label(type);
     }
 
     void begin_record() { record_offset_ = line_offset_; }
+
+    // Adds a line to the text of the current record.
+    void keep_text(Line line) {
+        if (rows->wanted.text) text_.append(line).push_back('\n');
+    }
+
+    // Takes a title as the name of the record's next ligand.
+    void add_name(Line title) {
+        if (!rows->wanted.ligand) return;
+        if (Line name = name_in_title(title); !name.empty()) names_.emplace_back(name);
+    }
 
     // Adds a row for each ligand in the record. An SDF or MOL2 file may begin with the receptor.
     void end_record(bool may_skip_receptor = false) {
@@ -150,17 +154,17 @@ protected:
         std::vector<Atom>& atoms = molecule_.atoms;
         bool is_first = std::exchange(starts_file, false);
         if (atoms.empty() || (LigandFinder::is_plain(molecule_, notes_) && is_connected())) {
-            add_row(atoms.data(), atoms.data() + atoms.size(), notes_.energy());
-        } else if (const char* reason = finder_.find(molecule_, notes_, bonded_atoms())) {
+            add_row(0, atoms.size(), name_of(0, 1), notes_.energy());
+            return clear_record();
+        }
+        set_pseudo_atoms_aside();
+        if (const char* reason = finder_.find(molecule_, notes_, bonded_atoms())) {
             if (reason != LigandFinder::receptor || !is_first || !may_skip_receptor ||
                 notes_.is_scored())
                 fail_record(reason);
             leading_receptor_ = {record_offset_, reason};
         } else {
-            size_t start = 0;
-            for (size_t end : finder_.ends)
-                add_row(atoms.data() + std::exchange(start, end), atoms.data() + end,
-                        notes_.energy());
+            add_ligands();
         }
         clear_record();
     }
@@ -168,14 +172,17 @@ protected:
     void clear_record() {
         molecule_.clear();
         notes_.clear();
+        names_.clear();
+        text_.clear();
         bond_lines_.flush();
         bond_lines_.text.clear();
     }
 
-    void add_row(const Atom* first, const Atom* last, double energy) {
-        Point slopes = slopes_of(first, last);
-        for (size_t axis = 0; axis < 3; ++axis) columns[axis].push_back(slopes[axis]);
-        columns[3].push_back(energy);
+    // Adds a row for a range of the record's atoms.
+    void add_row(size_t start, size_t end, Line name, double energy, size_t pseudo_atoms = 0) {
+        const Atom* atoms = molecule_.atoms.data();
+        rows->add({atoms + start, atoms + end, pseudo_atoms, molecule_.has_autodock_types, energy,
+                   name, text_});
     }
 
     int64_t atoms() const { return molecule_.atoms.size(); }
@@ -188,8 +195,46 @@ protected:
     Annotations notes_;
     SavedLines bond_lines_;
     FieldParser fields_;
+    // The record's lines, and the names that they give. Each is empty unless it is wanted.
+    std::string text_;
+    std::vector<std::string> names_;
+    bool is_log_ = false;
 
 private:
+    // Returns the name of one of a record's ligands. Those that share a name are numbered.
+    Line name_of(size_t ligand, size_t ligands) {
+        const std::string& first = names_.empty() ? default_name : names_[0];
+        if (!ligand || !rows->wanted.ligand) return first;
+        if (names_.size() == ligands && names_[ligand] != first) return names_[ligand];
+        return numbered_name_ = first + "#" + std::to_string(ligand + 1);
+    }
+
+    // Copies the pseudo-atoms of a log's torsion tree, if they are wanted. The finder drops them.
+    void set_pseudo_atoms_aside() {
+        pseudo_atoms_.clear();
+        if (!is_log_ || !rows->wanted.pseudo_atoms) return;
+        for (const Atom& atom : molecule_.atoms) {
+            const Residue& residue = molecule_.residues[atom.residue];
+            bool is_pseudo = atom.element == Element::pseudo || atom.element == Element::tungsten;
+            if (is_pseudo && residue.tree && !residue.is_flexible) pseudo_atoms_.push_back(atom);
+        }
+    }
+
+    // Adds a row for each ligand that the finder has found.
+    void add_ligands() {
+        const std::vector<size_t>& ends = finder_.ends;
+        std::vector<Atom>& atoms = molecule_.atoms;
+        has_other_molecules |= ends.empty();
+        if (ends.size() == 1) {
+            atoms.resize(ends[0]);
+            atoms.insert(atoms.end(), pseudo_atoms_.begin(), pseudo_atoms_.end());
+            return add_row(0, atoms.size(), name_of(0, 1), notes_.energy(), pseudo_atoms_.size());
+        }
+        for (size_t ligand = 0; ligand < ends.size(); ++ligand)
+            add_row(ligand ? ends[ligand - 1] : 0, ends[ligand], name_of(ligand, ends.size()),
+                    notes_.energy());
+    }
+
     // The poses of a ligand have the same bonds, so these are parsed only when they change.
     Fragments& bonded_atoms() {
         const std::vector<Atom>& atoms = molecule_.atoms;
@@ -224,7 +269,8 @@ private:
     Fragments bonded_;
     std::array<uint64_t, 3> bonded_key_ = {};
     std::vector<Bond> bonds_;
-    std::string unfinished_, joined_, last_lines_, parsed_lines_;
+    std::vector<Atom> pseudo_atoms_;
+    std::string unfinished_, joined_, last_lines_, parsed_lines_, numbered_name_;
     size_t line_offset_ = 0, record_offset_ = 0, parsed_size_ = 0;
 };
 

@@ -9,12 +9,18 @@ namespace mrgraph {
 
 class PdbParser final : public PoseParser {
 public:
-    // Only the lines that start with `prefix` are read.
-    PdbParser(Line prefix, bool is_pdbqt) : prefix_(prefix), is_pdbqt_(is_pdbqt) {}
+    PdbParser(bool is_pdbqt, bool is_log) : is_pdbqt_(is_pdbqt) { is_log_ = is_log; }
 
     void feed(std::string_view text) override {
-        for_each_line(text, [this](Line line) {
-            if (prefix_.empty() || starts_with(line, prefix_)) read(line.substr(prefix_.size()));
+        const bool reads_summary = rows->wanted.ligand || checks_ending;
+        for_each_line(text, [this, reads_summary](Line line) {
+            if (is_log_) {
+                constexpr Line prefix = "DOCKED: ";
+                if (!starts_with(line, prefix)) return reads_summary ? log_.read(line) : void();
+                line.remove_prefix(prefix.size());
+            }
+            keep_text(line);
+            read(line);
         });
     }
 
@@ -23,6 +29,8 @@ private:
         if (in_model_) fail_record("this MODEL has no ENDMDL; is the file cut short?");
         if (in_tree_) fail_record("this ligand has no TORSDOF; is the file cut short?");
         close();
+        if (checks_ending && !starts_file && log_.is_cut_short())
+            fail("the log ends before its last run; is the file cut short?");
     }
 
     void read(Line line) {
@@ -31,6 +39,7 @@ private:
             if (!in_residue_ || !has_tree_) read_atom(line);
         } else if (starts_with(line, "REMARK") || starts_with(line, "USER")) {
             if (!notes_.is_scored()) notes_.read_remark(line, fields_);
+            if (rows->wanted.ligand && !in_residue_) read_name(line);
         } else if (starts_with(line, "BRANCH") || starts_with(line, "ENDBRANCH")) {
             return;
         } else if (starts_with(line, "CONECT")) {
@@ -38,6 +47,14 @@ private:
         } else {
             read_structure(line);
         }
+    }
+
+    // Open Babel writes "REMARK  Name = ...", which Vina and AutoDock copy to each model.
+    void read_name(Line line) {
+        take_field(line);
+        line = trimmed(line);
+        if (starts_with(line, "Name") && starts_with(trimmed(line.substr(4)), "="))
+            add_name(after(line, "="));
     }
 
     void read_structure(Line line) {
@@ -53,7 +70,11 @@ private:
                     fail("atoms stand before this MODEL; a file must hold only the ligand");
             reset();
             begin_record();
+            keep_text(line);
             in_model_ = true;
+        } else if (starts_with(line, "COMPND")) {
+            // The entries of the Protein Data Bank have a list of "KEY: value;" here.
+            if (names_.empty() && line.find(": ") == Line::npos) add_name(line.substr(6));
         } else if (starts_with(line, "BEGIN_RES")) {
             in_residue_ = true, in_run_ = false;
             ++trees_;
@@ -88,6 +109,7 @@ private:
         // PDBQT's type starts in column 78, where PDB's one-letter elements are too.
         if (end == 54 && line.size() >= 78 && line[76] == ' ') {
             atom.element = common_element(line[77], line.data()[78]);
+            atom.type = Label(Line(&line[77], 1 + is_letter(line.data()[78])));
             if (atom.element != Element::unknown) return;
         }
         molecule_.set_element(atom, type_in(line.substr(end)));
@@ -142,8 +164,12 @@ private:
 
     void close() {
         molecule_.is_model = in_model_, molecule_.needs_tree = is_pdbqt_;
-        notes_.from_autodock |= is_pdbqt_ || has_tree_;
-        if (in_model_ || atoms()) end_record();
+        notes_.from_autodock |= molecule_.has_autodock_types = is_pdbqt_ || has_tree_;
+        if (in_model_ || atoms()) {
+            if (!log_.name.empty()) names_.assign(1, log_.name);
+            end_record();
+            log_.end_model();
+        }
         reset();
     }
 
@@ -154,7 +180,7 @@ private:
         first_locations_.clear();
     }
 
-    Line prefix_;
+    LogSummary log_;
     bool is_pdbqt_;
     bool in_model_ = false, in_tree_ = false, has_tree_ = false, in_residue_ = false;
     // Whether the next atom belongs to the last residue, if it has the same bytes as `run_`.

@@ -8,14 +8,24 @@ namespace mrgraph {
 class SdfParser final : public PoseParser {
 public:
     void feed(std::string_view text) override {
-        for_each_line(text,
-                      [this](Line line) { starts_with(line, "$$$$") ? end_input() : read(line); });
+        for_each_line(text, [this](Line line) {
+            keep_text(line);
+            starts_with(line, "$$$$") ? end_molecule() : read(line);
+        });
     }
 
 private:
     enum State { header, atoms_2000, counts_3000, atoms_3000, first_bond, bonds, rest, data };
 
+    // A lone molfile needs no "$$$$". Nor does a last molecule whose score is evidently whole.
     void end_input() override {
+        bool is_whole = !in_item_ && (notes_.is_scored() || (starts_file && !has_items_));
+        if (checks_ending && ends_file && state_ == data && !is_whole)
+            fail_record("this molecule has no '$$$$'; is the file cut short?");
+        end_molecule();
+    }
+
+    void end_molecule() {
         if (state_ == data) {
             end_record(true);
         } else if (state_ != header) {
@@ -25,7 +35,8 @@ private:
         }
         state_ = header;
         header_lines_ = 0;
-        has_text_ = false;
+        has_text_ = has_items_ = in_item_ = false;
+        text_.clear(), names_.clear();
     }
 
     void read(Line line) {
@@ -58,6 +69,7 @@ private:
             return;
         case data:
             if (starts_with(line, "M  END")) fail("no '$$$$' came before this molecule");
+            if (checks_ending) has_items_ |= in_item_ = !trimmed(line).empty();
             notes_.read_data_line(line, fields_);
         }
     }
@@ -65,7 +77,7 @@ private:
     // The counts line is the fourth line. A version tag (V2000 or V3000) identifies it even if
     // blank lines were lost or added.
     void read_header(Line line) {
-        if (!header_lines_++) begin_record();
+        if (!header_lines_++) begin_record(), add_name(line);
         has_text_ = has_text_ || !trimmed(line).empty();
         if (line.size() < 6 || !is_digit(trimmed(line.substr(0, 3)).data()[0])) return;
         bool is_aligned = line.size() >= 39 && line[33] == ' ' && line[34] == 'V';
@@ -74,6 +86,8 @@ private:
         declared_ = parse_count(line.substr(0, 3));
         bonds_left_ = parse_count(line.substr(3, 3));
         if (declared_ < 0 || bonds_left_ < 0) return;
+        // With fewer than three lines before this one, the blank line of the title was lost.
+        if (header_lines_ < 4) names_.clear();
         molecule_.residues.emplace_back();
         bonds_3000_ = 0;
         state_ = version == "3000" ? counts_3000 : declared_ ? atoms_2000 : first_bond;
@@ -86,6 +100,7 @@ private:
         if (atoms() == declared_) state_ = first_bond;
         if (line.size() > end + 1) {
             atom.element = common_element(line[end + 1], line.data()[end + 2]);
+            atom.type = Label(Line(&line[end + 1], 1));
             if (atom.element != Element::unknown && line[end] == ' ') return;
         }
         line.remove_prefix(end);
@@ -128,7 +143,7 @@ private:
     State state_ = header;
     size_t header_lines_ = 0;
     int64_t declared_ = 0, bonds_left_ = 0, bonds_3000_ = 0;
-    bool has_text_ = false;
+    bool has_text_ = false, has_items_ = false, in_item_ = false;
 };
 
 }  // namespace mrgraph

@@ -63,6 +63,9 @@ class Operator(Generic[OpT]):
         """Yields the remaining output once all input has arrived. A source yields its data here."""
         return ()
 
+    def progress(self) -> float | None:
+        """Returns the fraction of its output that is done, if known. Any thread may call this."""
+
     def result(self) -> Any:
         """Returns a sink's result to the user's script, after the run has succeeded."""
 

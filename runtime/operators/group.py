@@ -71,11 +71,12 @@ class ReduceTable(_Grouping[physical.ReduceTable]):
     def finish(self) -> Iterator[Batch]:
         fn, schema = self.op.fn, self.op.schema
         results = GroupResults(schema, self.env.batch_bytes)
+        constant_columns = () if self.op.batched else self.op.by
         deadline = perf_counter() + MAX_BATCH_SECONDS
         for groups in self._groups(self.op.by):
             is_tracked = self.op.format == "numpy" and tracked.any_in(groups.sides[0].rows)
             for group in self._user_batches(groups.sides[0]):
-                results.add(tracked.call(fn, group, self.op.by) if is_tracked else fn(group))
+                results.add(tracked.call(fn, group, constant_columns) if is_tracked else fn(group))
                 if results.is_full or perf_counter() > deadline:
                     yield from results.drain()
                     deadline = perf_counter() + MAX_BATCH_SECONDS
@@ -90,6 +91,8 @@ class ReduceTable(_Grouping[physical.ReduceTable]):
         Where possible, all groups are converted in one call, and each is a view of its row range.
         """
         rows, row_ranges = side.rows, pairwise(side.bounds)
+        if self.op.batched:
+            return iter([tables.to_user(rows, self.op.format)])
         if self.op.format == "arrow":
             all_rows = tables.to_arrow(rows)
             return (all_rows.slice(start, stop - start) for start, stop in row_ranges)

@@ -1,6 +1,5 @@
 """The operators that read a source. Each rank reads its own ranges of the source's splits."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,6 +13,7 @@ from mrgraph.data.batch import ITEM, KEY, VALUE, Batch, Coalescer
 from mrgraph.ir import scan as logical
 from mrgraph.ir.scan import ScanRequest, Source, SplitRange
 from mrgraph.lowering.rules import scan as physical
+from mrgraph.runtime.io.sources.paths import storable_path
 from mrgraph.runtime.io.sources.stamps import ChangeDetector
 from mrgraph.runtime.io.splits import balanced_ranges, partitioned_ranges
 from mrgraph.runtime.operators.statistics_reader import StatisticsReader
@@ -46,7 +46,8 @@ class _SourceOperator(StatisticsReader[physical.SourceOp]):
 
     @cached_property
     def request(self) -> ScanRequest:
-        return ScanRequest(self.op.scan, self.env.settings.block, self.env.batch_bytes)
+        settings = self.env.settings
+        return ScanRequest(self.op.scan, settings.block, self.env.batch_bytes, settings.spill_dir)
 
     @cached_property
     def parts(self) -> list[SplitRange]:
@@ -126,6 +127,15 @@ class Scan(_SourceOperator):
 
     # The range that is being read, if there is one.
     _open_part: SplitRange | None = None
+    # The weights of this rank's finished ranges, and of all its ranges.
+    _weight_read = _total_weight = 0.0
+
+    def progress(self) -> float | None:
+        if not self.source.reports_progress:
+            return None
+        part = self._open_part
+        weight = self._weight_read + (_weight_of(part) * self.request.progress if part else 0)
+        return weight / self._total_weight if self._total_weight else 0.0
 
     def finish(self) -> Iterator[Batch]:
         batches = self._read_all()
@@ -157,6 +167,8 @@ class Scan(_SourceOperator):
         small = min(self.source.small_split_weight, block)
         group: list[SplitRange] = []
         weight = 0
+        if self.source.reports_progress:
+            self._total_weight = sum(map(_weight_of, self.parts))
         for part in self.parts:
             is_small = 0 < part.split.weight <= small and part.is_whole
             if group and (not is_small or weight + part.split.weight > block):
@@ -166,10 +178,11 @@ class Scan(_SourceOperator):
                 group.append(part)
                 weight += part.split.weight
                 continue
-            self._open_part = part
+            self._open_part, self.request.progress = part, 0.0
             with self.reading(part):
                 yield from self._read(part)
             self._open_part = None
+            self._weight_read += _weight_of(part)
         if group:
             yield from self._read_together(group)
 
@@ -181,7 +194,7 @@ class Scan(_SourceOperator):
             for part in parts:
                 self.check_unchanged(part)
         path_column, position_column = self.op.scan.added_columns()
-        paths = columns.pack([_storable(part.path) for part in parts if path_column])
+        paths = columns.pack([storable_path(part.path) for part in parts if path_column])
         part_of_row = np.repeat(np.arange(len(parts), dtype=np.uint32), counts)
         first_rows, start = np.cumsum(counts) - counts, 0
         for piece in batch.pieces(_MAX_BLOCKS_PER_BATCH * self.request.block) if batch.rows else ():
@@ -202,7 +215,11 @@ class Scan(_SourceOperator):
             position = (
                 sum(self.earlier_statistics(len(self.op.inputs) - 1, part)) if has_counts else 0
             )
-        path = _storable(part.path)
+        if self.source.adds_own_columns:
+            self.request.first_position = position
+            yield from self.source.read(self.aligned(part), self.request)
+            return
+        path = storable_path(part.path)
         max_bytes = _MAX_BLOCKS_PER_BATCH * self.request.block
         for batch in self.source.read(self.aligned(part), self.request):
             for piece in [batch] if self.source.sizes_own_batches else batch.pieces(max_bytes):
@@ -233,6 +250,5 @@ class Scan(_SourceOperator):
         return Batch.of_records(list(zip(*fields, strict=True)))
 
 
-def _storable(path: str) -> str:
-    """Replaces the bytes of a file name that are not valid UTF-8, which a column cannot hold."""
-    return os.fsencode(path).decode(errors="replace")
+def _weight_of(part: SplitRange) -> float:
+    return part.split.weight * (part.stop - part.start) / (part.split.stop - part.split.start)

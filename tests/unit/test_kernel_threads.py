@@ -63,6 +63,12 @@ def updated(kernel, states, *arguments):
 
 
 @cache
+def parsed_poses(text):
+    rows = poses.Rows(["x", "coordinates"])
+    poses.parser_for("pdb").parse(text, rows)
+    return [rows.take()[name] for name in ("x", "coordinates")]
+
+
 def calls(rows):
     """Maps each kernel's name to a function that calls it, and releases the GIL nowhere else."""
     integers = np.arange(rows) * 7919 % 1000
@@ -97,7 +103,7 @@ def calls(rows):
         "join": lambda: lines.join([strings], lines.Style.quoted, ","),
         "numbers": lambda: numbers.parse(numeric, wanted, ".", b"#"),
         "octree": lambda: octree.keys(floats, floats, floats, [0.1] * 3, [99.0] * 3, 9),
-        "poses": lambda: poses.parser_for("pdb").parse(pdb),
+        "poses": lambda: parsed_poses(pdb),
         "words": lambda: text.split_words(strings),
         "utf8": lambda: text.valid_utf8_length(block),
         "count records": lambda: text.count_records(block, b"\n", 1),
@@ -169,7 +175,7 @@ def test_errors_raised_without_the_gil_reach_the_caller():
     with pytest.raises(TypeError, match="cast"):
         lines.join([array(pa.date32(), groups)], lines.Style.unquoted, ",")
     good = ATOM * (LONG // 16)
-    assert poses.parser_for("pdb").parse(good + b"ATOM\n")[1][0] == len(good)
+    assert poses.parser_for("pdb").parse(good + b"ATOM\n", poses.Rows(["x"]))[0] == len(good)
 
 
 def test_concurrent_calls_give_the_same_results():
@@ -193,7 +199,8 @@ def test_calls_on_one_object_run_one_at_a_time():
         assert (index.find([keys], fallback) == groups).all()
         heap.store(own, strings)
         assert array(pa.string(), *heap.take(own)).equals(strings)
-        assert len(parser.parse((ATOM + b"END\n") * 5000)[0][0]) == 5000
+        found = poses.Rows(["x"])
+        assert parser.parse((ATOM + b"END\n") * 5000, found) is None and len(found) == 5000
         return groups
 
     with ThreadPoolExecutor(4) as pool:

@@ -2,37 +2,89 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import pyarrow as pa
+
 from mrgraph.api.bag_and_table import Table
 from mrgraph.api.readers.common import (
     Paths,
+    checked_names,
     checked_paths,
     decoding_options,
     scan_node,
 )
-from mrgraph.runtime.io.sources.poses import POSE_FORMATS, PosesSource
+from mrgraph.ir.expr import col
+from mrgraph.runtime.io.sources.paths import check_exists
+from mrgraph.runtime.io.sources.pose_batches import COLUMN_TYPES, ERROR
+from mrgraph.runtime.io.sources.pose_formats import POSE_FORMATS
+from mrgraph.runtime.io.sources.poses import PosesSource
+
+_COLUMNS = (*COLUMN_TYPES, "file", "position")
 
 
 def read_poses(
     paths: Paths,
     *,
+    columns: Sequence[str] | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
+    pseudo_atoms: bool = False,
     include_path: bool | str = False,
     include_position: bool | str = False,
+    include_error: bool = False,
 ) -> Table:
     """Returns a Table with one row for each pose in the output files of docking programs.
 
-    The columns are `x`, `y`, `z` and `energy`. The first three are the least-squares slopes, over
-    the ligand's atoms, of y on x, z on y and z on x. An undefined slope is null, and so is an
-    energy that the file does not give. Waters, pseudo-atoms and flexible side chains are left out.
+    The default columns are `x`, `y`, `z` and `energy`. The first three are the least-squares
+    slopes, over the ligand's atoms, of y on x, z on y and z on x. An undefined slope is null, and
+    so is an energy that the file does not give. `columns` may also name `ligand`, `file`,
+    `position`, `heavy_atoms`, `formula`, `types`, `coordinates`, `text` and `poses_in_file`.
+
+    Waters, pseudo-atoms and flexible side chains are left out. With `pseudo_atoms`, those of the
+    first two that are in the torsion tree of an AutoDock log stay in `types` and `coordinates`.
     Ligands that were docked together get a row each, and a receptor is an error.
 
     `format` is "pdbqt", "dlg", "pdb", "sdf", "mol2" or "rows". By default it is inferred from each
-    file's name.
+    file's name. A tar archive stands for the pose files in it.
+
+    With `include_error`, a file that cannot be read gives a row with the cause in the column
+    `error`, and files of no pose format are passed over.
     """
     if format is not None and format not in POSE_FORMATS:
         raise ValueError(f"format must be one of {POSE_FORMATS}, not {format!r}")
+    names = ("x", "y", "z", "energy") if columns is None else checked_names(columns)
+    if unknown := [name for name in names if name not in _COLUMNS]:
+        raise ValueError(f"poses have no column {unknown[0]!r}; there are {', '.join(_COLUMNS)}")
+    fields = [(name, COLUMN_TYPES[name]) for name in names if name in COLUMN_TYPES]
     source = PosesSource(
-        paths=checked_paths(paths), format=format, **decoding_options(encoding, "strict")
-    ).infer_schema()
-    return Table(scan_node("read_poses", source, include_path, include_position))
+        paths=checked_paths(paths, check_exists) if include_error else checked_paths(paths),
+        schema=pa.schema(fields + [(ERROR, pa.string())] * bool(include_error)),
+        format=format,
+        pseudo_atoms=bool(pseudo_atoms),
+        keeps_errors=bool(include_error),
+        **decoding_options(encoding, "strict"),
+    )
+    source.check_first_format()
+    # The scan adds each of these once, under its name in `columns` if it has one.
+    path = "file" if "file" in names else include_path
+    position = "position" if "position" in names else include_position
+    table = Table(scan_node("read_poses", source, path, position))
+
+    outputs = {name: name for name in names}
+    for default, option, scanned in (
+        ("path", include_path, path),
+        ("position", include_position, position),
+        (ERROR, bool(include_error), True),
+    ):
+        if option:
+            name, origin = (
+                text if isinstance(text, str) else default for text in (option, scanned)
+            )
+            if outputs.setdefault(name, origin) != origin:
+                raise ValueError(
+                    f"there is a column {name!r} already; pass include_{default}='NAME'"
+                )
+    if list(outputs) == table.columns:
+        return table
+    return table.select(**{name: col(origin) for name, origin in outputs.items()})

@@ -8,6 +8,7 @@ half along x, y and z. The cube includes its faces, and a point on a midpoint is
 from __future__ import annotations
 
 import math
+import operator
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,6 +20,10 @@ import mrgraph as mr
 from mrgraph.errors import Message, Option
 
 AXES = ("x", "y", "z")
+POSE_BOUNDS = (-10.0, 10.0)
+DEFAULT_DEPTH = 15
+# Each grid adds a key to every point. A moved grid's key has one more digit, and 21 digits fit.
+_MAX_SHIFTS, _MAX_SHIFTED_DEPTH = 64, 20
 
 
 class Cube(NamedTuple):
@@ -65,9 +70,59 @@ class Cube(NamedTuple):
         return low, high
 
 
+class Grid(NamedTuple):
+    """The cells of a cube, or those cells moved along the cube's diagonal.
+
+    A moved grid must still cover the cube, so its `root` is twice as wide, and it has one extra
+    level at the top. Its `depth`, and the levels of its keys, count from that root.
+    """
+
+    # The name of the column with the keys. Checkpoints store it.
+    column: str
+    cube: Cube
+    root: Cube
+    depth: int
+    # How far the grid is moved, as a fraction of the cube's side.
+    shift: float
+
+    @property
+    def extra_levels(self) -> int:
+        return int(self.shift > 0)
+
+    def key(self, level: int | None = None) -> mr.Expr:
+        """Returns an expression for a point's key, which is null if it is not in the cube."""
+        key = self.root.key(self.depth if level is None else level)
+        return mr.where(self.cube.key(0).is_null(), None, key) if self.shift else key
+
+
+def checked_shifts(shifts: int) -> int:
+    if not 1 <= operator.index(shifts) <= _MAX_SHIFTS:
+        raise ValueError(
+            Message(Option("shifts"), f" must be from 1 to {_MAX_SHIFTS}, not {shifts}")
+        )
+    return operator.index(shifts)
+
+
+def grids(cube: Cube, depth: int, shifts: int) -> list[Grid]:
+    """Returns the cube's own grid, and `shifts - 1` moved ones.
+
+    They are moved by multiples of the side divided by an odd number. Halving the cells never turns
+    such a shift into a whole number of cells, so the grids' boundaries stay apart at every level.
+    """
+    if checked_shifts(shifts) > 1 and depth > _MAX_SHIFTED_DEPTH:
+        limit = f" must be at most {_MAX_SHIFTED_DEPTH} with "
+        raise ValueError(Message(Option("depth"), limit, Option("shifts"), f", not {depth}"))
+    all_grids = [Grid("key", cube, cube, depth, 0.0)]
+    for number in range(1, shifts):
+        shift, sides = number / (shifts | 1), list(zip(*cube, strict=True))
+        low, high = ([a + (shift + end) * (b - a) for a, b in sides] for end in (-1, 1))
+        all_grids.append(Grid(f"key {number}", cube, Cube(low, high), depth + 1, shift))
+    return all_grids
+
+
 def format_key(key: int, level: int) -> str:
-    """Returns a key as `level` octal digits. The root's key is the empty string."""
-    return f"{key:0{level}o}" if level else ""
+    """Returns a key's last `level` octal digits. The root's key is the empty string."""
+    return f"{key % 8**level:0{level}o}" if level else ""
 
 
 def resolve_cube(points: mr.Table, cube: Cube | None, depth: int) -> tuple[Cube, mr.Table]:

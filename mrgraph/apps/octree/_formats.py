@@ -17,6 +17,12 @@ _OTHER_SUFFIXES = {
 }
 _SUFFIXES = "|".join([*FORMATS, *_OTHER_SUFFIXES])
 _EXTENSION = re.compile(rf"\.({_SUFFIXES})(\.(gz|bgz|bz2|zst|lz4))?$", re.IGNORECASE)
+_ARCHIVE = re.compile(r"\.(tar(\.\w+)?|tgz|tbz2?|tzst)$", re.IGNORECASE)
+
+
+def is_archive(path: str) -> bool:
+    """Tests for the name of a tar archive, which is taken to hold poses."""
+    return bool(_ARCHIVE.search(path))
 
 
 def format_of(path: str) -> str | None:

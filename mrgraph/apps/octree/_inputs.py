@@ -9,7 +9,7 @@ from typing import Any
 
 import mrgraph as mr
 from mrgraph.apps.octree._cube import AXES
-from mrgraph.apps.octree._formats import FORMATS, POSE_FORMATS, format_of
+from mrgraph.apps.octree._formats import FORMATS, POSE_FORMATS, format_of, is_archive
 from mrgraph.errors import Message, Option
 
 _TEXT_OPTIONS = ("decimal", "thousands", "skip_rows", "skip_footer", "encoding")
@@ -48,7 +48,7 @@ class Inputs:
         self._paths_by_format = (
             {runs[0][0]: list(paths)} if len(runs) == 1 else _group_by_format(runs)
         )
-        is_pose_format = {format in POSE_FORMATS for format in self._paths_by_format}
+        is_pose_format = {format in (*POSE_FORMATS, "tar") for format in self._paths_by_format}
         if len(is_pose_format) > 1:
             formats = ", ".join(self._paths_by_format)
             raise ValueError(f"poses and points cannot be clustered together: {formats}")
@@ -57,6 +57,8 @@ class Inputs:
     def _format_of(self, path: str) -> str:
         if format := self.dialect.format or format_of(path):
             return format
+        if is_archive(path):
+            return "tar"
         raise mr.InputError(
             Message(
                 f"cannot infer the format of {path} from its name; leave the file out, or pass ",
@@ -66,7 +68,7 @@ class Inputs:
         )
 
     def points(self, *, with_member_columns: bool = False) -> mr.Table:
-        """Returns a Table with the columns `x`, `y` and `z`.
+        """Returns a Table with the columns `x`, `y` and `z`, and for poses also `formula`.
 
         `with_member_columns` adds `file`, `position` and `energy`, which `--members` writes.
         """
@@ -79,14 +81,18 @@ class Inputs:
     def _read(self, format: str, paths: list[str], with_member_columns: bool) -> mr.Table:
         """Reads the files of one format, with the columns that `points` returns."""
         # The leading spaces make a clash with a file's own column names unlikely.
-        include_options = (
+        include_options: Any = (
             {"include_path": " file", "include_position": " position"}
             if with_member_columns
             else {}
         )
-        if format in POSE_FORMATS:
+        if self.are_poses:
             table = mr.read_poses(
-                paths, format=format, encoding=self.dialect.encoding, **include_options
+                paths,
+                columns=[*AXES, "energy", "formula"],
+                format=None if format == "tar" else format,
+                encoding=self.dialect.encoding,
+                **include_options,
             )
             axes: Sequence[str] = AXES
         elif format == "csv" or (format in ("xyz", "txt") and self.dialect.delimiter):
@@ -96,6 +102,8 @@ class Inputs:
         else:
             table, axes = self._read_binary(format, paths, include_options)
         selected = {axis: mr.col(name).cast(float) for axis, name in zip(AXES, axes, strict=True)}
+        if self.are_poses:
+            selected["formula"] = mr.col("formula")
         if with_member_columns:
             energy = _find_column("energy", table.columns or ())
             selected |= {"file": mr.col(" file"), "position": mr.col(" position")}

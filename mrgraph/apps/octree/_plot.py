@@ -34,7 +34,8 @@ def plot(search: Search, clusters: Clusters, labels: Sequence[str], noun: str, f
         return
     from matplotlib.figure import Figure
 
-    low, high = search.cube.corners(sample["key"].to_numpy(), search.depth)
+    grid = search.grids[0]
+    low, high = grid.root.corners(sample["key"].to_numpy(), grid.depth)
     points = low / 2 + high / 2
     cells = np.array([(cell.low, cell.high) for cell in clusters.cells[:_MAX_CELLS]])
     figure = Figure(figsize=(13, 4.9), layout="constrained")

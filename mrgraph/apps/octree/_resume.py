@@ -28,7 +28,9 @@ _MANIFEST, _DRAFT, _KEYS = "job.json", "job.json.draft", "keys"
 class Checkpoint:
     """A checkpoint folder, and a description of the current job to compare its manifest with."""
 
-    def __init__(self, folder: str, inputs: Inputs, bounds: Cube | None, depth: int) -> None:
+    def __init__(
+        self, folder: str, inputs: Inputs, bounds: Cube | None, depth: int, shifts: int
+    ) -> None:
         """Collective. Records the options, and each input file's size and modification time."""
         self.folder = Path(folder)
         job = {
@@ -36,6 +38,7 @@ class Checkpoint:
             "files": on_one_rank(lambda: [_file_signature(file) for file in inputs.files]),
             "bounds": bounds,
             "depth": depth,
+            "shifts": shifts,
             **dataclasses.asdict(inputs.dialect),
         }
         # The round trip turns tuples into lists, so that the job can equal a stored one.
@@ -63,7 +66,7 @@ class Checkpoint:
             stored = json.loads((self.folder / _MANIFEST).read_bytes())
             cube = Cube(*stored["cube"])
             # A manifest may lack an option, which then had its default.
-            job = dataclasses.asdict(Dialect()) | dict(stored["job"])
+            job = dataclasses.asdict(Dialect()) | {"shifts": 1} | dict(stored["job"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise self._unusable_error(
                 "is neither empty nor a checkpoint of this command"

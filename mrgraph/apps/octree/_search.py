@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import mrgraph as mr
-from mrgraph.apps.octree._cube import Cube, format_key
+from mrgraph.apps.octree._cube import Grid, format_key
 from mrgraph.errors import Message, Option
 
 # Filtering by the dense cells sends their keys to every rank, so it is done only if they are few.
@@ -52,7 +53,8 @@ class Clusters(_AttributeDict):
     """The result of a clustering: the dense cells at `level`, by descending count and then by key.
 
     `points` is the number of points, not including the `skipped` ones. `min_count` is the number of
-    points that made a cell dense.
+    points that made a cell dense. If several grids were tried, `shift` says how far the chosen one
+    is moved along each axis, as a fraction of the cube's side.
     """
 
     points: int
@@ -118,15 +120,23 @@ class _Level(NamedTuple):
 
 
 class Search:
-    """A search over a Table whose `key` has `depth` digits, or is null for a skipped point."""
+    """A search of one or more grids, over a Table with a column of keys for each.
 
-    def __init__(self, keys: mr.Table, cube: Cube, depth: int) -> None:
-        self.keys, self.cube, self.depth = keys, cube, depth
-        self._first_pass = self._points().counted_at((depth + 1) // 2)
+    A key is null for a skipped point. After `run`, `grid` is the one with the deepest dense cell,
+    and `cell_keys` has the keys of the result's cells in that grid.
+    """
 
-    def _points(self) -> _Level:
-        valid_keys = self.keys.select("key").filter(~mr.col("key").is_null())
-        return _Level(valid_keys, self.depth, is_counted=False)
+    def __init__(self, keys: mr.Table, grids: Sequence[Grid]) -> None:
+        self.keys, self.grids = keys, grids
+        self.grid, self.cell_keys = grids[0], list[int]()
+        self._first_pass = self._first_pass_of(grids[0])
+
+    def _points(self, grid: Grid) -> _Level:
+        keys = self.keys.select(key=mr.col(grid.column))
+        return _Level(keys.filter(~mr.col("key").is_null()), grid.depth, is_counted=False)
+
+    def _first_pass_of(self, grid: Grid) -> _Level:
+        return self._points(grid).counted_at((grid.depth + 1) // 2)
 
     def draw(self, file: str) -> None:
         """Draws the plan of the first pass, which also computes the keys."""
@@ -138,27 +148,42 @@ class Search:
         row_count, totals = mr.compute(self.keys.count(), counts.aggregate(points=mr.sum("count")))
         points = totals["points"] or 0
         min_count = threshold.min_count_for(points)
-        if points < min_count:
-            level, cells = 0, []
-        elif dense := self._deepest_dense_level(
-            self._first_pass._replace(rows=counts), points, min_count
-        ):
-            level, cells = dense.level, self._sorted_cells(dense)
-        else:
-            level, cells = 0, self._build_cells([0], [points], 0)
-        skipped = row_count - points
-        return Clusters(
-            points=points, skipped=skipped, min_count=min_count, level=level, cells=cells
+        level, cells = 0, [(0, points)] if points >= min_count else []
+        for grid in self.grids if cells else ():
+            # A moved grid can win only at the best level so far or deeper, so it starts there.
+            start = level + grid.extra_levels
+            first_pass = (
+                self._points(grid).counted_at(start).persisted()
+                if grid.shift
+                else self._first_pass._replace(rows=counts)
+            )
+            floor = start - 1 if grid.shift else 0
+            if dense := self._deepest_dense_level(grid, first_pass, floor, points, min_count):
+                found = dense.level - grid.extra_levels, _sorted_cells(dense)
+                if (found[0], found[1][0][1]) > (level, cells[0][1]):
+                    self.grid, (level, cells) = grid, found
+        self.cell_keys = [key for key, _ in cells]
+        clusters = Clusters(
+            points=points,
+            skipped=row_count - points,
+            min_count=min_count,
+            level=level,
+            cells=self._build_cells(cells, level),
         )
+        if len(self.grids) > 1:
+            clusters["shift"] = self.grid.shift
+        return clusters
 
-    def _deepest_dense_level(self, counts: _Level, points: int, min_count: int) -> _Level | None:
+    def _deepest_dense_level(
+        self, grid: Grid, counts: _Level, floor: int, points: int, min_count: int
+    ) -> _Level | None:
         """Collective. Returns the dense cells of the deepest level that has any.
 
-        `counts` is the result of the first pass. The result is None if no examined level has a
-        dense cell. Only level 0 then remains, and the caller already knows its count.
+        `counts` is the result of the first pass. The result is None if no level deeper than `floor`
+        has a dense cell.
         """
-        # Level `low` is known to have a dense cell, and level `high` to have none.
-        low, high, source, deepest = 0, self.depth + 1, self._points(), None
+        # The answer is level `low` or deeper, and level `high` is known to have no dense cell.
+        low, high, source, deepest = floor, grid.depth + 1, self._points(grid), None
         while True:
             dense = counts._replace(rows=counts.rows.filter(mr.col("count") >= min_count))
             totals = dense.rows.aggregate(cells=mr.count(), points=mr.sum("count")).compute()
@@ -172,20 +197,20 @@ class Search:
                 source, points = source.within(dense), totals["points"]
             counts = source.counted_at((low + high) // 2).persisted()
 
-    def _sorted_cells(self, dense: _Level) -> list[Cell]:
-        """Collective. Gathers the dense cells, sorted by descending count and then by key."""
-        table = dense.rows.compute()
-        cells = self._build_cells(_integers(table["key"]), _integers(table["count"]), dense.level)
-        return sorted(cells, key=lambda cell: (-cell["count"], cell["key"]))
-
-    def _build_cells(self, keys: list[int], counts: list[int], level: int) -> list[Cell]:
-        lows, highs = self.cube.corners(np.array(keys, np.int64), level)
+    def _build_cells(self, cells: list[tuple[int, int]], level: int) -> list[Cell]:
+        keys = np.array(self.cell_keys, np.int64)
+        lows, highs = self.grid.root.corners(keys, level + self.grid.extra_levels)
         return [
             Cell(key=format_key(key, level), count=count, low=low, high=high)
-            for key, count, low, high in zip(
-                keys, counts, lows.tolist(), highs.tolist(), strict=True
-            )
+            for (key, count), low, high in zip(cells, lows.tolist(), highs.tolist(), strict=True)
         ]
+
+
+def _sorted_cells(dense: _Level) -> list[tuple[int, int]]:
+    """Collective. Gathers the cells' keys and counts, by descending count and then by key."""
+    table = dense.rows.compute()
+    cells = zip(_integers(table["key"]), _integers(table["count"]), strict=True)
+    return sorted(cells, key=lambda cell: (-cell[1], cell[0]))
 
 
 def _integers(column: Any) -> list[int]:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         calibrate as calibrate,
         doctor as doctor,
         octree as octree,
+        screen as screen,
         wordcount as wordcount,
     )
 else:

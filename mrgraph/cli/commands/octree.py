@@ -8,20 +8,26 @@ import argparse
 import dataclasses
 import json
 import os
-from decimal import Decimal
 
 import mrgraph as mr
-from mrgraph.apps.octree._cube import AXES, Cube, resolve_cube
+from mrgraph.apps.octree._cube import (
+    AXES,
+    DEFAULT_DEPTH,
+    POSE_BOUNDS,
+    Cube,
+    checked_shifts,
+    grids,
+    resolve_cube,
+)
 from mrgraph.apps.octree._formats import FORMATS
 from mrgraph.apps.octree._inputs import Dialect, Inputs
 from mrgraph.apps.octree._plot import plot
 from mrgraph.apps.octree._resume import Checkpoint
 from mrgraph.apps.octree._search import Clusters, Search, Threshold
 from mrgraph.cli.messages import print_notice
-from mrgraph.cli.options import at_least, encoding, output_file
+from mrgraph.cli.options import at_least, encoding, fraction, output_file
 from mrgraph.errors import Message, Option
 
-_POSE_BOUNDS = (-10.0, 10.0)
 _SLOPE_LABELS = ("slope of y on x", "slope of z on y", "slope of z on x")
 _MAX_CELLS_LISTED = 20
 
@@ -53,8 +59,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--depth",
         type=int,
-        default=15,
+        default=DEFAULT_DEPTH,
         help="the maximum depth of the tree, up to 21 (default: 15)",
+    )
+    add(
+        "--shifts",
+        metavar="N",
+        type=at_least(1),
+        default=1,
+        help="try this many grids, so that no boundary splits a cluster (default: 1)",
     )
     add(
         "--checkpoint",
@@ -126,12 +139,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--plan", metavar="FILE", type=output_file, help="draw the plan of the search's first pass")
 
 
-def fraction(text: str) -> Decimal:
-    """Parses a number as a Decimal, so that it is not rounded."""
-    float(text)  # Raises the ValueError that argparse expects. Decimal raises another type.
-    return Decimal(text)
-
-
 def _delimiter(text: str) -> str:
     """Returns the delimiter, with a backslash and a `t` standing for a tab."""
     return "\t" if text == r"\t" else text
@@ -147,6 +154,7 @@ def _image_file(path: str) -> str:
 def run(args: argparse.Namespace) -> None:
     """Collective. Finds the dense cells, and writes the requested outputs."""
     threshold = Threshold.of(args.density, args.min_count)
+    checked_shifts(args.shifts)
     if args.members and os.path.lexists(args.members) and not args.overwrite:
         raise ValueError(
             Message(f"{args.members} exists; pass ", Option("overwrite", True), " to replace it")
@@ -158,11 +166,12 @@ def run(args: argparse.Namespace) -> None:
         search.draw(args.plan)
     clusters = search.run(threshold)
     noun = "poses" if inputs.are_poses else "points"
+    _warn_about_molecules(search)
     _warn_about_skipped(search, clusters, inputs.are_poses)
     if args.members:
         from mrgraph.apps.octree._members import members  # Deferred, because it imports Arrow.
 
-        member_table = members(inputs.points(with_member_columns=True), search.cube, clusters)
+        member_table = members(inputs.points(with_member_columns=True), search, clusters)
         member_table.to_csv(args.members, overwrite=args.overwrite)
     if args.plot:
         plot(search, clusters, _SLOPE_LABELS if inputs.are_poses else AXES, noun, args.plot)
@@ -172,28 +181,45 @@ def run(args: argparse.Namespace) -> None:
 
 def _build_search(inputs: Inputs, args: argparse.Namespace) -> Search:
     """Collective. Returns a search over the points' keys, from the checkpoint if there is one."""
-    bounds = Cube.of(args.bounds or (_POSE_BOUNDS if inputs.are_poses else None))
+    bounds = Cube.of(args.bounds or (POSE_BOUNDS if inputs.are_poses else None))
     if args.checkpoint:
-        checkpoint = Checkpoint(args.checkpoint, inputs, bounds, args.depth)
+        checkpoint = Checkpoint(args.checkpoint, inputs, bounds, args.depth, args.shifts)
         if stored := checkpoint.load():
             _notify_on_rank_0(f"resuming from {args.checkpoint}")
             cube, keys = stored
-            return Search(keys, cube, args.depth)
+            return Search(keys, grids(cube, args.depth, args.shifts))
     cube, points = resolve_cube(inputs.points(), bounds, args.depth)
-    columns = {"key": cube.key(args.depth)}
+    all_grids = grids(cube, args.depth, args.shifts)
+    columns = {grid.column: grid.key() for grid in all_grids}
     if inputs.are_poses:
         x, y, z = (mr.col(axis).is_null() for axis in AXES)
         # This column marks the poses that have an undefined slope. Checkpoints store its name.
         columns["slopeless"] = x | y | z
+        columns["formula"] = mr.col("formula")
     keys = points.select(**columns)
-    return Search(checkpoint.store(cube, keys) if args.checkpoint else keys, cube, args.depth)
+    return Search(checkpoint.store(cube, keys) if args.checkpoint else keys, all_grids)
+
+
+def _warn_about_molecules(search: Search) -> None:
+    """Collective. Warns if the poses differ in their heavy atoms."""
+    # Points have no formula, and nor has a checkpoint from before it was stored.
+    if "formula" not in (search.keys.columns or ()):
+        return
+    with_atoms = search.keys.filter(mr.col("formula") != "")
+    found = with_atoms.aggregate(first=mr.min("formula"), last=mr.max("formula")).compute()
+    if found["first"] != found["last"]:
+        _notify_on_rank_0(
+            "warning: the poses are not all of one molecule: some have the heavy atoms"
+            f" {found['first']}, and others {found['last']}. To cluster each ligand by itself,"
+            " use `mrgraph screen`"
+        )
 
 
 def _warn_about_skipped(search: Search, clusters: Clusters, are_poses: bool) -> None:
     """Collective. Warns how many points or poses were skipped, and why."""
     of_total = f"of {clusters.points + clusters.skipped:,}"
     if clusters.skipped and not are_poses:
-        reason = f"outside {search.cube}, missing or not finite"
+        reason = f"outside {search.grid.cube}, missing or not finite"
         _notify_on_rank_0(f"warning: skipped {clusters.skipped:,} {of_total} points: {reason}")
     elif clusters.skipped:
         undefined = search.keys.filter(mr.col("slopeless")).count().compute()
@@ -204,7 +230,7 @@ def _warn_about_skipped(search: Search, clusters: Clusters, are_poses: bool) -> 
         if out_of_bounds := clusters.skipped - undefined:
             _notify_on_rank_0(
                 f"warning: skipped {out_of_bounds:,} {of_total} poses:"
-                f" a slope is outside {search.cube}"
+                f" a slope is outside {search.grid.cube}"
             )
 
 
@@ -221,6 +247,8 @@ def _format_summary(clusters: Clusters, noun: str) -> str:
         f"level: {clusters.level}",
         f"dense cells: {len(clusters.cells):,}",
     ]
+    if "shift" in clusters:
+        lines.insert(3, f"grid moved by: {clusters.shift:.3g} of the cube's side")
     rows = [("key", "count", "low", "high")] if clusters.cells else []
     for cell in clusters.cells[:_MAX_CELLS_LISTED]:
         low, high = (" ".join(f"{v:.9g}" for v in corner) for corner in (cell.low, cell.high))

@@ -15,22 +15,24 @@ import re
 import shutil
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mrgraph.errors import Message, Option, message_of
 
 # A hidden name includes this much of the output's name, so that the whole fits in 255 bytes.
 _MAX_NAME_CHARACTERS = 40
-# The files that an overwrite may delete: those that mrgraph writes or file browsers leave behind.
-_OUTPUT_FILE = re.compile(r"part-\d.*|_checkpoint\.json|\.DS_Store|Thumbs\.db")
+# An overwrite may delete only what the output's kind of job writes, or file browsers leave behind.
+# A folder's name is matched with a slash at its end.
+_PART_FILES = re.compile(r"part-\d[^/]*|_checkpoint\.json")
+_BROWSER_FILES = (".DS_Store", "Thumbs.db")
 # The errors of a rename whose destination is a folder with files in it.
 _NAME_IS_TAKEN = (errno.ENOTEMPTY, errno.EEXIST)
 # An attempt to publish fails only when another job has published, so this many is ample.
 _MAX_ATTEMPTS = 1000
 
 
-def check_target(path: str, overwrite: bool) -> None:
+def check_target(path: str, overwrite: bool, contents: re.Pattern[str] = _PART_FILES) -> None:
     """Raises unless an output may be written to `path`, whose symbolic links must be resolved."""
     target = Path(path)
     if target.exists():
@@ -40,7 +42,7 @@ def check_target(path: str, overwrite: bool) -> None:
                 Message("The output exists; pass ", Option("overwrite", True), " to replace it"),
                 path,
             )
-        if reason := _reason_not_to_overwrite(target):
+        if reason := _reason_not_to_overwrite(target, contents):
             raise FileExistsError(
                 errno.EEXIST,
                 Message(
@@ -57,7 +59,7 @@ def check_target(path: str, overwrite: bool) -> None:
         raise PermissionError(errno.EACCES, f"Cannot create a folder in {parent}", path)
 
 
-def _reason_not_to_overwrite(target: Path) -> str | None:
+def _reason_not_to_overwrite(target: Path, contents: re.Pattern[str]) -> str | None:
     """Returns why an existing path must not be overwritten, or None if it looks like an output."""
     try:
         entries = sorted(os.scandir(target), key=lambda entry: entry.name)
@@ -70,10 +72,20 @@ def _reason_not_to_overwrite(target: Path) -> str | None:
             return f"is or contains the {name} folder"
     if os.path.ismount(target):
         return "is a mount point"
-    for entry in entries:
-        if entry.is_dir() or not _OUTPUT_FILE.fullmatch(entry.name):
-            return f"contains {entry.name!r}, which is not an output file"
+    for name in _names_below(entries):
+        if not contents.fullmatch(name) and os.path.basename(name) not in _BROWSER_FILES:
+            return f"contains {name.rstrip(os.sep)!r}, which is not an output file"
     return None
+
+
+def _names_below(entries: Iterable[os.DirEntry[str]]) -> Iterator[str]:
+    """Yields the entries' names. That of a folder ends in a slash, and its contents follow it."""
+    for entry in entries:
+        name = entry.name + os.sep * entry.is_dir()
+        yield name
+        if entry.is_dir(follow_symlinks=False):
+            with contextlib.suppress(FileNotFoundError):
+                yield from (name + inner for inner in _names_below(list(os.scandir(entry))))
 
 
 @contextlib.contextmanager
@@ -99,8 +111,8 @@ class OutputFolder:
     Every rank derives the same hidden names from the path and the run's id.
     """
 
-    def __init__(self, path: str, run_id: str) -> None:
-        self.path = path
+    def __init__(self, path: str, run_id: str, contents: re.Pattern[str] = _PART_FILES) -> None:
+        self.path, self._contents = path, contents
         parent, name = os.path.split(path)
         tag = f"{run_id}{zlib.crc32(os.fsencode(name)):08x}"
         self._hidden_prefix = os.path.join(parent, f".{name[:_MAX_NAME_CHARACTERS]}.{tag}")
@@ -115,6 +127,11 @@ class OutputFolder:
         os.makedirs(self.staged, exist_ok=True)
         return os.path.join(self.staged, name)
 
+    def flush_if_replacing(self) -> None:
+        """Flushes the staged files, so that a crash cannot leave empty ones for an old output."""
+        for file in Path(self.staged).rglob("*") if os.path.exists(self.path) else ():
+            flush_to_disk(str(file))
+
     def publish(self, overwrite: bool) -> None:
         """Moves any previous output to the backup, and renames the staging folder to the output.
 
@@ -123,7 +140,7 @@ class OutputFolder:
         """
         self._descriptor = os.open(self.staged, os.O_RDONLY)
         for _ in range(_MAX_ATTEMPTS):
-            check_target(self.path, overwrite)
+            check_target(self.path, overwrite, self._contents)
             if overwrite:
                 self._back_up()
             if self._take_name(self.staged):

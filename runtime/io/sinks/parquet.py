@@ -36,6 +36,9 @@ class ParquetSink(Sink):
 
     suffix = ".parquet"
 
+    def __init__(self, row_group_size: int | None = None) -> None:
+        self.row_group_size = row_group_size
+
     def check_schema(self, schema: pa.Schema) -> None:
         """Raises TypeError if Parquet cannot hold a column's type."""
         stored = tables.user_schema(schema)
@@ -58,13 +61,22 @@ class ParquetSink(Sink):
     def write(self, batch: Batch) -> None:
         if not self._writer:
             self._open_writer(batch.schema)
+        start, size = 0, self.row_group_size
+        while size and (room := size - self._buffered_rows) < batch.rows - start:
+            self._buffer(batch.slice(start, start + room))
+            start += room
+        self._buffer(batch.slice(start, batch.rows) if start else batch)
+
+    def _buffer(self, batch: Batch) -> None:
+        """Adds rows to the current row group, and writes the group if it is full."""
         self._buffered.append(tables.to_arrow(batch))
         self._buffered_rows += batch.rows
         self._reservation.resize(self._reservation.size + batch.nbytes + batch.overhead)
         # The footer describes every column of every row group, so wide groups must not be short.
         min_bytes = max(_MIN_GROUP_BYTES, _MIN_GROUP_OVERHEADS * batch.overhead)
         memory_limit = max(min(self._reservation.allowance // 2, _MAX_GROUP_BYTES), min_bytes)
-        if self._buffered_rows >= _MAX_GROUP_ROWS or self._reservation.size >= memory_limit:
+        max_rows = self.row_group_size or _MAX_GROUP_ROWS
+        if self._buffered_rows >= max_rows or self._reservation.size >= memory_limit:
             self._write_row_group()
 
     def _open_writer(self, schema: pa.Schema) -> None:
@@ -83,7 +95,7 @@ class ParquetSink(Sink):
     def _write_row_group(self) -> None:
         assert self._writer
         if self._buffered_rows:
-            self._writer.write_table(pa.Table.from_batches(self._buffered))
+            self._writer.write_table(pa.Table.from_batches(self._buffered), self.row_group_size)
         self._buffered, self._buffered_rows = [], 0
         self._reservation.resize(0)
 

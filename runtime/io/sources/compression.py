@@ -1,11 +1,13 @@
 """Decompresses text files, by the extensions of their names."""
 
+import contextlib
 import os
-import zlib
+import re
 from collections.abc import Iterator
 from typing import IO, Any
 
 import pyarrow as pa
+from zlib_ng import zlib_ng
 
 from mrgraph.errors import InputError
 
@@ -18,34 +20,58 @@ except ImportError:  # Python can be built without it.
     _PADDED_CODECS = ("gzip",)
 
 _CODECS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_UNSUPPORTED_ARCHIVES = (".xz", ".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".xlsx")
+UNSUPPORTED_ARCHIVES = (".xz", ".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".xlsx")
+_TAR = re.compile(r"\.(tar(\.gz|\.bgz|\.bz2|\.zst|\.lz4)?|tgz|tbz2?|tzst)\Z", re.IGNORECASE)
+_SHORT_TAR_CODECS = {"tgz": "gzip", "tbz": "bz2", "tbz2": "bz2", "tzst": "zstd"}
 # The end of each member copies the unused input, and the members of a BGZF file are this small.
 _INPUT_BYTES = 1 << 16
 # These window bits make zlib accept a gzip header or its own.
-_ANY_HEADER = 32 + zlib.MAX_WBITS
+_ANY_HEADER = 32 + zlib_ng.MAX_WBITS
+# The library's type stubs declare this class as an instance.
+_ZLIB_ERROR: Any = zlib_ng.error
 
 
 def compression_of(path: str) -> str | None:
     """Returns the Arrow codec for a file's extension, or None. Raises for unsupported archives."""
-    if path.lower().endswith(_UNSUPPORTED_ARCHIVES):
+    if path.lower().endswith(UNSUPPORTED_ARCHIVES):
         raise InputError(
             f"{path} must be unpacked first; the supported extensions are {', '.join(_CODECS)}"
         )
     return _CODECS.get(os.path.splitext(path)[1].lower())
 
 
-def decompressed_chunks(path: str, codec: str, size: int) -> Iterator[bytes]:
-    """Yields a compressed file's data, in non-empty chunks of at most `size` bytes."""
+def is_tar(path: str) -> bool:
+    """Returns whether a file's name is that of a tar archive, perhaps a compressed one."""
+    return _TAR.search(path[-9:]) is not None
+
+
+def archive_codec(path: str) -> str | None:
+    """Returns the Arrow codec of a tar archive or any other file, or None if it has none."""
+    suffix = os.path.splitext(path)[1].lower()
+    return _CODECS.get(suffix) or _SHORT_TAR_CODECS.get(suffix[1:])
+
+
+def decompressed_chunks(
+    path: str, codec: str, size: int, opened: IO[bytes] | None = None
+) -> Iterator[bytes]:
+    """Yields a compressed file's data, in non-empty chunks of at most `size` bytes.
+
+    If the file is `opened` already, `path` only names it in errors.
+    """
     is_padded = codec in _PADDED_CODECS
-    with open(path, "rb", buffering=0) if is_padded else pa.OSFile(path) as file:
+    with contextlib.nullcontext(opened) if opened else _open(path, is_padded) as file:
         try:
             if is_padded:
                 yield from _joined(_decompress_members(file, codec, size), size)
             else:
                 with pa.CompressedInputStream(file, codec) as stream:
                     yield from iter(lambda: stream.read(size), b"")
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, _ZLIB_ERROR) as error:
             raise InputError(f"{path} is truncated, damaged or not {codec}: {error}") from None
+
+
+def _open(path: str, is_for_python: bool) -> Any:
+    return open(path, "rb", buffering=0) if is_for_python else pa.OSFile(path)
 
 
 def _decompress_members(file: IO[bytes], codec: str, size: int) -> Iterator[bytes]:
@@ -71,7 +97,8 @@ def _decompress_members(file: IO[bytes], codec: str, size: int) -> Iterator[byte
 
 
 def _decompressor(codec: str) -> Any:
-    return zlib.decompressobj(_ANY_HEADER) if codec == "gzip" else bz2.BZ2Decompressor()
+    # zlib-ng has zlib's interface, and twice its speed.
+    return zlib_ng.decompressobj(_ANY_HEADER) if codec == "gzip" else bz2.BZ2Decompressor()
 
 
 def _joined(pieces: Iterator[bytes], size: int) -> Iterator[bytes]:

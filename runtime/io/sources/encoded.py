@@ -20,7 +20,7 @@ from mrgraph.runtime.io.sources.stream import ANY_LINE_ENDING, LoneCr, TextStrea
 
 # In these encodings an ASCII byte always means that character, so a file can be cut undecoded.
 _SPLITTABLE_ENCODINGS = re.compile(r"utf-8|ascii|iso8859-\d+|cp125\d|cp437|cp850|mac-roman|koi8-.")
-_TYPICAL_COMPRESSION_RATIO = 4
+TYPICAL_COMPRESSION_RATIO = 4
 
 
 @frozen
@@ -60,7 +60,7 @@ class EncodedSource(FileSource):
         splits = []
         for path in files:
             size, codec = request.file_sizes[path], compression_of(path)
-            weight = size * _TYPICAL_COMPRESSION_RATIO if codec else size
+            weight = size * TYPICAL_COMPRESSION_RATIO if codec else size
             if size:
                 splits.append(Split(path, 0, size, weight, 1 if splittable and not codec else size))
         total = sum(split.weight for split in splits)

@@ -1,165 +1,172 @@
-"""Reads files of molecular docking poses, for `read_poses`.
+"""The source of `read_poses`, which lists files of docking poses and divides them among ranks.
 
-A pose is one placement of a molecule. The kernel reduces it to three slopes, which become the
-columns x, y and z, and to its energy.
+A pose is one placement of a molecule. `pose_reader.py` reads the files.
 """
 
-import codecs
-import mmap
+import contextlib
+import copy
+import functools
 import os
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import chain
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from mrgraph._kernels import poses as kernel
 from mrgraph.data.batch import Batch
-from mrgraph.data.columns import from_numbers
-from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import frozen
-from mrgraph.ir.scan import Listing, ScanRequest, SplitRange
-from mrgraph.runtime.io.sources.compression import compression_of
-from mrgraph.runtime.io.sources.encoded import EncodedSource
-from mrgraph.runtime.io.sources.paths import expand_paths
-from mrgraph.runtime.io.sources.stream import Block, LoneCr, TextStream
+from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
+from mrgraph.runtime.io.sources.compression import (
+    UNSUPPORTED_ARCHIVES,
+    archive_codec,
+    compression_of,
+    is_tar,
+)
+from mrgraph.runtime.io.sources.encoded import TYPICAL_COMPRESSION_RATIO, EncodedSource
+from mrgraph.runtime.io.sources.file_groups import FileGroup, grouped_splits, listed_files
+from mrgraph.runtime.io.sources.pose_formats import next_record_start, split_name
+from mrgraph.runtime.io.sources.pose_reader import (
+    NOT_A_RESULT,
+    SMALL_FILE_BYTES,
+    FileRange,
+    PoseReader,
+    ReadOptions,
+)
+from mrgraph.runtime.io.sources.stream import LoneCr
 
-POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
-# Other suffixes that programs give to the same formats.
-_OTHER_SUFFIXES = {
-    "ent": "pdb",
-    "dok": "pdb",
-    "sd": "sdf",
-    "mol": "sdf",
-    "mdl": "sdf",
-    "ml2": "mol2",
-    "sy2": "mol2",
-}
-_COLUMNS = ("x", "y", "z", "energy")
 _TYPICAL_LINES_PER_POSE = 50
-
-_PDB_END = rb"END(?:MDL.*|[ \t]*\r?)\n"
-# A file may be cut at the end of a match of its format's pattern, where the parser is back in its
-# initial state.
-_BOUNDARIES = {
-    "pdb": rb"\n" + _PDB_END,
-    "pdbqt": rb"\n" + _PDB_END,
-    "dlg": rb"\nDOCKED: " + _PDB_END,
-    "sdf": rb"\n\$\$\$\$.*\n",
-    "mol2": rb"\n(?=@<TRIPOS>MOLECULE)",
-    "rows": rb"\n",
-}
+_TYPICAL_POSE_BYTES = 3000
+# The bytes of each pose in memory, for the columns that have more than 8.
+_TYPICAL_COLUMN_BYTES = {"ligand": 20, "types": 170, "coordinates": 720, "text": 3000}
 
 
 @frozen
 class PosesSource(EncodedSource):
-    """Yields one row for each pose. The files may have different formats."""
+    """Yields one row for each pose. The files may have different formats.
+
+    If it `keeps_errors`, a split's details are a FileGroup. Otherwise each file is one split.
+    """
 
     # One of POSE_FORMATS, or None to infer each file's format from its extension.
     format: str | None = None
+    pseudo_atoms: bool = False
+    keeps_errors: bool = False
+
+    uses_predicate = adds_own_columns = reports_progress = True
 
     @property
     def lone_cr(self) -> LoneCr:
         return "auto"
 
-    def infer_schema(self) -> Self:
-        """Returns the source with its columns. Raises if the first file's format is unknown."""
-        self.format_of(next(expand_paths(self.paths)))
-        return self.with_schema(pa.schema([(name, pa.float64()) for name in _COLUMNS]))
+    @functools.cached_property
+    def _options(self) -> ReadOptions:
+        return ReadOptions(
+            self.format, self.encoding, self.pseudo_atoms, self.keeps_errors, self._is_splittable
+        )
 
-    def format_of(self, path: str) -> str:
-        """Returns a file's format. Raises if neither `format` nor the extension gives one."""
-        name = os.path.splitext(path)[0] if compression_of(path) else path
-        suffix = os.path.splitext(name)[1][1:].lower()
-        pose_format = self.format or _OTHER_SUFFIXES.get(suffix, suffix)
-        if pose_format not in POSE_FORMATS:
-            raise InputError(
-                Message(f"cannot infer the format of {path} from its name; pass ", Option("format"))
-            )
-        return pose_format
+    def check_first_format(self) -> None:
+        """Raises if the first path is a file of no known format."""
+        path = self.paths[0]
+        if not self.keeps_errors and os.path.isfile(path) and not is_tar(path):
+            self._options.format_of(path)
+
+    def list_splits(self, request: ScanRequest) -> Listing:
+        if not self.keeps_errors:
+            return super().list_splits(request)
+        unknown = f"{NOT_A_RESULT}its suffix is not that of a pose format"
+        files = listed_files(self.paths, self._options.may_have_poses, unknown)
+        split_of = functools.partial(self._split_of, request=request)
+        splits = tuple(grouped_splits(files, split_of, SMALL_FILE_BYTES, self.split_overhead))
+        return _listing(splits, _TYPICAL_POSE_BYTES, request, bounded=False)
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
-        listing = super().list_files(files, request)
-        one_line_per_pose = set(map(self.format_of, files)) == {"rows"}
-        rows = listing.rows / (1 if one_line_per_pose else _TYPICAL_LINES_PER_POSE)
-        return listing._replace(rows=rows, bytes=rows * 8 * len(request.schema))
+        sizes = request.file_sizes
+        # This raises for a file that cannot be read in any way.
+        formats = {self._format_of(path) for path in files if not is_tar(path)}
+        splits = tuple(self._split_of(path, sizes[path], request) for path in files if sizes[path])
+        line_bytes = self._estimate_record_bytes([s for s in splits[:1] if not is_tar(s.path)])
+        pose_bytes = line_bytes * (1 if formats == {"rows"} else _TYPICAL_LINES_PER_POSE)
+        return _listing(splits, pose_bytes, request, all(s.weight == s.stop for s in splits))
 
-    def open_head(self, path: str) -> TextStream:
-        # AutoDock's logs contain stray bytes that are not valid UTF-8.
-        return replace(super().open_head(path), validate=False)
+    def _format_of(self, path: str) -> str:
+        compression_of(path)
+        return self._options.format_of(path)
+
+    def _split_of(self, path: str, size: int, request: ScanRequest) -> Split:
+        if archive_codec(path):
+            return Split(path, 0, size, size * TYPICAL_COMPRESSION_RATIO, granularity=size)
+        if is_tar(path):
+            return Split(path, 0, size, size)
+        names, format = request.schema.names, self.format or split_name(path)[1]
+        # A log's first lines name its ligand, and declare how many runs it has.
+        is_whole = format == "dlg" and (self.keeps_errors or "ligand" in names)
+        is_whole |= size <= SMALL_FILE_BYTES and "poses_in_file" in names
+        is_whole |= not self._is_splittable or path.lower().endswith(UNSUPPORTED_ARCHIVES)
+        return Split(path, 0, size, size, granularity=size if is_whole else 1)
+
+    def align(self, part: SplitRange, earlier: Sequence[Any], own: Any) -> SplitRange:
+        if not _is_range_of_poses(part):
+            return part
+        # Reading the range will give the error of a file that cannot be opened or has been emptied.
+        with contextlib.suppress(*((OSError, ValueError) if self.keeps_errors else ())):
+            return super().align(part, earlier, own)
+        return part
 
     def _next_record_start(self, part: SplitRange, position: int) -> int:
-        pose_format = self.format_of(part.path)
-        with (
-            open(part.path, "rb") as file,
-            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text,
-        ):
-            match = re.compile(_BOUNDARIES[pose_format]).search(text, position)
-            if match is None:
-                return part.split.stop
-            return _before_comments(text, match.end()) if pose_format == "mol2" else match.end()
+        start = next_record_start(part.path, self._options.format_of(part.path), position)
+        return part.split.stop if start is None else start
+
+    def count(self, part: SplitRange, request: ScanRequest) -> int:
+        # The files of a group or an archive are read whole, so each numbers its own poses.
+        if not _is_range_of_poses(part):
+            return 0
+        no_columns = copy.copy(request)
+        no_columns.schema, no_columns.state = pa.schema([]), None
+        no_columns.path_column = no_columns.position_column = None
+        return super().count(part, no_columns)
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
-        is_empty = True
-        for batch in self._parse(self.open(part, request), request, part.stop == part.split.stop):
-            is_empty = False
-            yield batch
-        # A range may have no poses, but a file must have some. The first range checks this.
-        whole_file = self._parse(self.open_head(part.path), request, ends_file=True)
-        if is_empty and not part.start and next(whole_file, None) is None:
-            raise InputError(
-                Message(
-                    f"{part.path} contains no poses in the {self.format_of(part.path)} format;"
-                    " leave it out if it is a receptor's file or a failed run's, or check ",
-                    Option("format"),
-                    " and ",
-                    Option("encoding"),
-                )
-            )
+        reader = request.state = request.state or PoseReader(self._options, request)
+        group: FileGroup | None = part.split.details
+        if group and not group.counts_bytes:
+            files = group.files()[part.start : part.stop]
+            for done, file in enumerate(files):
+                request.progress = done / len(files)
+                has_changed = functools.partial(group.has_changed, file)
+                if file.problem:
+                    yield from reader.add_error(file.path, file.problem)
+                else:
+                    whole = FileRange(file.path, file.size, has_changed=has_changed)
+                    yield from reader.read(whole, lambda _: None)
+        elif part.start < part.stop:
+            yield from self._read_range(reader, part, request)
+        yield from reader.flush()
 
-    def _parse(self, stream: TextStream, request: ScanRequest, ends_file: bool) -> Iterator[Batch]:
-        parser = kernel.parser_for(self.format_of(stream.path), not stream.start, ends_file)
-        # The final empty block tells the parser that the input has ended.
-        for text, offset in chain(stream.blocks(), [Block(b"", 0)]):
-            stream.reject_lone_cr(Block(text, offset))
-            columns, error = parser.parse(text if text[-1:] in b"\n" else text + b"\n")
-            if error:
-                raise stream.error(*error)
-            if rows := len(columns[0]):
-                by_name = dict(zip(_COLUMNS, columns, strict=True))
-                yield Batch(
-                    {name: _non_finite_to_null(by_name[name]) for name in request.schema.names},
-                    rows,
-                )
+    def _read_range(
+        self, reader: PoseReader, part: SplitRange, request: ScanRequest
+    ) -> Iterator[Batch]:
+        group, size = part.split.details, part.split.stop
+        # The progress in a compressed file of poses is in bytes of text, which are estimated.
+        length = part.split.weight if part.is_whole and not is_tar(part.path) else 0
+        length = length or part.stop - part.start
 
+        def on_progress(bytes_read: float) -> None:
+            request.progress = min(bytes_read / length, 1)
 
-def _before_comments(text: mmap.mmap, position: int) -> int:
-    """Moves a cut in a MOL2 file back over the comments and blank lines before a molecule.
-
-    These comments contain the molecule's score, so they must be in the same range as the molecule.
-    """
-    # After a comment in Open Babel's style, all lines up to the molecule belong to the comments.
-    section = text.rfind(b"\n@", 0, position - 1)
-    if section < 0 and text[:4].removeprefix(codecs.BOM_UTF8)[:1] != b"@":
-        return 0
-    position = text.find(b"\n##########\t", max(section, 0), position) + 1 or position
-    while position:
-        start = text.rfind(b"\n", 0, position - 1) + 1
-        line = text[start:position].removeprefix(codecs.BOM_UTF8)
-        if line.strip() and not line.startswith(b"#"):
-            break
-        position = start
-    return position
+        stop = None if part.stop == size else part.stop
+        has_changed = group and functools.partial(group.has_changed, group.files()[0])
+        file = FileRange(part.path, size, part.start, stop, request.first_position, has_changed)
+        return reader.read(file, on_progress)
 
 
-def _non_finite_to_null(values: NDArray[Any]) -> pa.Array:
-    """Converts floats to an Arrow array in which NaN and infinite values are null."""
-    finite = np.isfinite(values)
-    if finite.all():
-        return from_numbers(values)
-    buffers = [pa.py_buffer(np.packbits(finite, bitorder="little")), pa.py_buffer(values)]
-    return pa.Array.from_buffers(pa.float64(), len(values), buffers)
+def _is_range_of_poses(part: SplitRange) -> bool:
+    """Tests whether a range's offsets are the bytes of one file that is no archive."""
+    group = part.split.details
+    return (not group or group.counts_bytes) and not is_tar(part.path)
+
+
+def _listing(
+    splits: tuple[Split, ...], pose_bytes: float, request: ScanRequest, bounded: bool
+) -> Listing:
+    rows = sum(split.weight for split in splits) / pose_bytes
+    row_bytes = sum(_TYPICAL_COLUMN_BYTES.get(name, 8) for name in request.schema.names)
+    return Listing(splits, rows, rows * row_bytes, bounded)

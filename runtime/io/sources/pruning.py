@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from mrgraph.functions.values import Mask
-from mrgraph.ir.expr import Call, Expr
+from mrgraph.ir.expr import Call, Col, Expr
+from mrgraph.ir.expr_analysis import conjuncts
 from mrgraph.ir.node import post_order
 
 _CONNECTIVES = {"&": operator.and_, "|": operator.or_}
@@ -31,3 +32,14 @@ def may_pass(predicate: Expr, count: int, test: Callable[[Expr], Mask | None]) -
             mask = test(part)
             masks[part] = np.ones(count, bool) if mask is None else mask
     return masks[predicate]
+
+
+def allowed_values(predicate: Expr | None, column: str | None) -> frozenset[str] | None:
+    """Returns the texts to which the predicate confines a column by `isin`, or None for any."""
+    for term in conjuncts(predicate) if predicate is not None else ():
+        if isinstance(term, Call) and term.function == "isin":
+            argument = term.arguments[0]
+            are_texts = all(isinstance(option, str) for option in term.options)
+            if isinstance(argument, Col) and argument.name == column and are_texts:
+                return frozenset(term.options)
+    return None

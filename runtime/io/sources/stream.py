@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Literal, NamedTuple, TypeAlias
+from typing import IO, Literal, NamedTuple, TypeAlias
 
 from mrgraph._kernels import text as kernel
 from mrgraph.errors import InputError, Message, Option, PythonOnly
@@ -130,6 +130,8 @@ class TextStream:
     # Whether to read past `stop` to the end of a line. A log may have been listed in the middle of
     # a line that its writer has completed since.
     finishes_line: bool = False
+    # Opens a member of an archive, which is always read whole. `path` then only names it.
+    open_member: Callable[[], IO[bytes]] | None = None
 
     @cached_property
     def cr_ends_line(self) -> bool:
@@ -139,7 +141,9 @@ class TextStream:
         has_cr = False
         # Invalid bytes are left for the reader of their range to report.
         errors = "replace" if self._needs_decoding else "strict"
-        whole = TextStream(self.path, self.encoding, errors, _SEARCH_BYTES)
+        whole = TextStream(
+            self.path, self.encoding, errors, _SEARCH_BYTES, open_member=self.open_member
+        )
         for chunk in whole._utf8_chunks():
             if b"\n" in chunk:
                 return False
@@ -304,6 +308,13 @@ class TextStream:
         """Yields the range's bytes in chunks, decompressed but not decoded."""
         block = min(self.block, _MAX_BLOCK_BYTES)
         codec = compression_of(self.path)
+        if self.open_member:
+            with self.open_member() as member:
+                if codec:
+                    yield from decompressed_chunks(self.path, codec, block, member)
+                else:
+                    yield from iter(lambda: member.read(block), b"")
+            return
         if codec:
             yield from decompressed_chunks(self.path, codec, block)
             return

@@ -1,0 +1,202 @@
+"""Clusters the poses of all the ligands in a batch at once.
+
+The poses are put in order by ligand and then by energy. A *place* is an index into that order, so
+a ligand's best pose has its first place, and its clusters' leaders come in the order of their
+numbers.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import mrgraph as mr
+from mrgraph._kernels import rmsd as kernel
+from mrgraph.apps.screen import _dense_cells
+from mrgraph.apps.screen._arrays import (
+    Floats,
+    Integers,
+    run_bounds,
+    run_numbers,
+    sorted_codes,
+    take,
+    to_arrow,
+    to_numpy,
+)
+from mrgraph.apps.screen._options import Options
+
+_LEADER = pa.struct(
+    {"file": pa.string(), "position": pa.int64(), "energy": pa.float64(), "size": pa.int64()}
+)
+# The result has a row for each pose. Only a ligand's best pose has values from `poses` on. A ligand
+# that cannot be clustered has just one row, with the `reason`.
+SCHEMA = pa.schema(
+    {"ligand": pa.string(), "file": pa.string(), "position": pa.int64(), "energy": pa.float64()}
+    | {"heavy_atoms": pa.int64(), "cluster": pa.int64(), "rmsd": pa.float64()}
+    | {"reason": pa.string(), "poses": pa.int64(), "clusters": pa.int64()}
+    | {"cluster_size": pa.int64(), "largest_size": pa.int64(), "largest_energy": pa.float64()}
+    | {"largest_position": pa.int64(), "leaders": pa.list_(_LEADER)}
+)
+_PACKED_FIELDS = {"composition": pa.string(), "atoms": pa.large_binary(), "is_usable": pa.uint8()}
+
+
+def packed_schema(schema: Any) -> pa.Schema:
+    """Returns the columns that `pack_atoms` gives for these."""
+    kept = [field for field in schema if field.name not in ("types", "coordinates")]
+    return pa.schema([*kept, *_PACKED_FIELDS.items()])
+
+
+def pack_atoms(poses: pa.RecordBatch) -> pa.RecordBatch:
+    """Replaces the lists of types and coordinates by the flat columns that the kernel takes."""
+    atom_offsets = to_numpy(poses["types"].offsets, np.int32)
+    atom_offsets = atom_offsets - atom_offsets[0]
+    coordinates = to_numpy(poses["coordinates"].flatten().flatten(), np.float64)
+    offsets, text, atoms, is_usable = kernel.pack(
+        atom_offsets, poses["types"].flatten(), coordinates
+    )
+    byte_offsets = atom_offsets.astype(np.int64) * 3 * atoms.itemsize
+    packed = poses.drop_columns(["types", "coordinates"])
+    for name, buffers in ("composition", (offsets, text)), ("atoms", (byte_offsets, atoms)):
+        parts = [None, *map(pa.py_buffer, buffers)]
+        column = pa.Array.from_buffers(_PACKED_FIELDS[name], len(poses), parts)
+        packed = packed.append_column(name, column)
+    return packed.append_column("is_usable", to_arrow(is_usable.view(np.uint8)))
+
+
+def cluster_files(options: Options, poses: pa.RecordBatch) -> dict[str, pa.Array]:
+    """Clusters a batch of whole files, each with its poses in order."""
+    # An archive may have two files of one name, so a file is told by its first pose.
+    files = np.cumsum(to_numpy(poses["position"], np.int64) == 0)
+    return _cluster(poses, files << 32 | sorted_codes(poses["ligand"]), files, options)
+
+
+def cluster_groups(options: Options, poses: pa.RecordBatch) -> dict[str, pa.Array]:
+    """Clusters a batch of whole ligands, with their poses in any order."""
+    files = sorted_codes(poses["file"])
+    ligands = np.zeros_like(files) if options.pool == "all" else sorted_codes(poses["ligand"])
+    return _cluster(poses, ligands if options.pool else files << 32 | ligands, files, options)
+
+
+def _cluster(
+    poses: pa.RecordBatch, ligands: Integers, files: Integers, options: Options
+) -> dict[str, pa.Array]:
+    """Clusters the poses that have equal numbers in `ligands`. `files` breaks ties in energy."""
+    energies = to_numpy(poses["energy"], np.float64, np.nan)
+    order = np.lexsort((to_numpy(poses["position"], np.int64), files, energies, ligands))
+    bounds = run_bounds(ligands[order])
+    reasons = _reasons_to_skip(poses, order, bounds)
+    if reasons:
+        if options.strict:
+            row, reason = min(reasons.items())
+            raise mr.InputError(f"{poses['file'][row].as_py()}: {reason}")
+        order = order[~np.isin(ligands[order], ligands[list(reasons)])]
+        bounds = run_bounds(ligands[order])
+
+    atoms = poses["composition"], poses["atoms"], order, bounds
+    if options.threshold:
+        leaders = _dense_cells.leaders(poses, order, bounds, options.threshold, options.shifts)
+        distances = kernel.distances(*atoms, leaders)
+    else:
+        leaders, distances = kernel.cluster(*atoms, options.tolerance)
+    return _describe(poses, order, bounds, leaders, distances, reasons)
+
+
+def _reasons_to_skip(poses: pa.RecordBatch, order: Integers, bounds: Integers) -> dict[int, str]:
+    """Returns why each ligand cannot be clustered, if so, by the row of the pose at fault."""
+
+    def value(name: str, row: int) -> Any:
+        return poses[name][row].as_py()
+
+    faults = kernel.mismatches(poses["composition"], poses["atoms"], order, bounds)
+    unusable = np.flatnonzero(to_numpy(poses["is_usable"], np.uint8)[order] == 0)
+    ligands, first = np.unique(np.searchsorted(bounds, unusable, "right") - 1, return_index=True)
+    faults[ligands] = unusable[first]
+    reasons = {}
+    for ligand in np.flatnonzero(faults >= 0):
+        row, best = int(order[faults[ligand]]), int(order[bounds[ligand]])
+        pose = f"the pose at position {value('position', row)}"
+        if value("is_usable", row):
+            other_file = f" of {value('file', best)}" * (value("file", best) != value("file", row))
+            fault = (
+                f"its poses do not have the same atoms: {pose} has {value('composition', row)},"
+                f" but that at {value('position', best)}{other_file}"
+                f" has {value('composition', best)}"
+            )
+        elif value("composition", row):
+            fault = f"{pose} has a coordinate that is not finite, or is beyond 1e9"
+        else:
+            fault = f"{pose} has no atoms"
+        reasons[row] = f"the ligand {value('ligand', row)} is left out, because {fault}"
+    return reasons
+
+
+def _describe(
+    poses: pa.RecordBatch,
+    order: Integers,
+    bounds: Integers,
+    leaders: Integers,
+    distances: Floats,
+    reasons: dict[int, str],
+) -> dict[str, Any]:
+    """Returns the columns of SCHEMA, with the rows in their order in `poses`.
+
+    `leaders` has the place of each pose's leader, or -1 for a pose that is in no cluster.
+    """
+
+    # Each array below has a last item for "none", which an index of -1 picks.
+    def or_none(values: Any, none: Any = -1) -> Any:
+        return np.append(values, none)
+
+    firsts, ligand_at = bounds[:-1], run_numbers(bounds)
+    # The clusters of all ligands are numbered together at first.
+    leader_places = np.flatnonzero(leaders == np.arange(len(order)))
+    cluster_bounds = np.searchsorted(leader_places, bounds)
+    cluster_at = or_none(np.cumsum(leaders == np.arange(len(order))) - 1)[leaders]
+    sizes = np.bincount(cluster_at[cluster_at >= 0], minlength=len(leader_places))
+    # A stable sort leaves the better of two clusters of one size first.
+    by_size = np.lexsort((-sizes, ligand_at[leader_places]))
+    largest = np.where(np.diff(cluster_bounds) > 0, or_none(by_size)[cluster_bounds[:-1]], -1)
+
+    place_of_row = np.full(len(poses), -1)
+    place_of_row[order] = np.arange(len(order))
+    reason_of_row = np.full(len(poses), -1)
+    reason_of_row[list(reasons)] = np.arange(len(reasons))
+    rows = np.flatnonzero((place_of_row >= 0) | (reason_of_row >= 0))
+    places = place_of_row[rows]
+    ligands = or_none(ligand_at)[places]
+    is_best = (places >= 0) & (or_none(firsts)[ligands] == places)
+    best_of = to_arrow(ligands, is_best)
+
+    def for_best(values: Integers) -> pa.Array:
+        return to_arrow(values, values >= 0).take(best_of)
+
+    def of_largest(name: str) -> pa.Array:
+        return take(poses[name], or_none(leader_rows)[largest], largest >= 0).take(best_of)
+
+    leader_rows = order[leader_places]
+    described = [take(poses[name], leader_rows) for name in ("file", "position", "energy")]
+    leader_lists = pa.ListArray.from_arrays(
+        to_arrow(cluster_bounds.astype(np.int32)),
+        pa.StructArray.from_arrays([*described, to_arrow(sizes)], fields=list(_LEADER)),
+    )
+    clusters = or_none(cluster_at)[places]
+    texts = pa.array(list(reasons.values()), pa.string()) if reasons else pa.nulls(0, pa.string())
+    kept = poses.select(["file", "position", "energy", "heavy_atoms"])
+    if len(rows) < len(poses):
+        kept = kept.take(to_arrow(rows))
+    return dict(zip(kept.column_names, kept.columns, strict=True)) | {
+        # Pooled poses take the name of the best.
+        "ligand": take(poses["ligand"], or_none(order[firsts], 0)[ligands]),
+        "cluster": to_arrow(clusters - cluster_bounds[ligands] + 1, clusters >= 0),
+        "rmsd": to_arrow(or_none(distances, np.nan)[places]),
+        "reason": take(texts, reason_of_row[rows], places < 0),
+        "poses": for_best(np.diff(bounds)),
+        "clusters": for_best(np.diff(cluster_bounds)),
+        "cluster_size": for_best(or_none(sizes)[cluster_at[firsts]]),
+        "largest_size": for_best(or_none(sizes)[largest]),
+        "largest_energy": of_largest("energy"),
+        "largest_position": of_largest("position"),
+        "leaders": leader_lists.take(best_of),
+    }

@@ -1,0 +1,141 @@
+"""Builds the graph of a screen.
+
+Most results are small files, whose poses arrive in one batch and are clustered where they were
+read. The poses of a large file, and all poses if they are pooled, are first shuffled by ligand.
+"""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import mrgraph as mr
+from mrgraph import col
+from mrgraph.apps.screen import _clustering, _dense_cells
+from mrgraph.apps.screen._options import Options
+
+POSE_COLUMNS = ["ligand", "file", "position", "energy", "cluster", "rmsd"]
+LIGAND_COLUMNS = [
+    *("ligand", "file", "poses", "heavy_atoms", "clusters"),
+    *("energy", "efficiency", "position", "cluster_size"),
+    *("largest_size", "largest_energy", "largest_position"),
+]
+# A null energy sorts last.
+RANKING = ["energy", "ligand", "file", "position"]
+SKIPPED_ORDER = ["file", "reason"]
+# `read_poses` starts the error of a receptor or a note with these words.
+NOT_A_RESULT = "is not a docking result"
+
+_READ_COLUMNS = ["ligand", "file", "position", "energy", "heavy_atoms", "poses_in_file"]
+_KEYS_BY_POOL = {None: ["file", "ligand"], "name": ["ligand"], "all": ["pool"]}
+
+
+class Graph(NamedTuple):
+    """The lazy results of a screen. Only the poses are in a defined order."""
+
+    # Besides LIGAND_COLUMNS, this has `leaders`, which describes each cluster.
+    ligands: mr.Table
+    # The poses are these Tables, one after the other. Writing them apart needs no shuffle.
+    poses: list[mr.Table]
+    skipped: mr.Table
+
+
+def build_graph(
+    paths: Any, options: Options, format: str | None, encoding: str, exclude: str | None = None
+) -> Graph:
+    """Returns the graph. Files below the folder `exclude` are ignored."""
+    slopes = ["x", "y", "z"] if options.threshold else []
+    rows = mr.read_poses(
+        paths,
+        columns=[*_READ_COLUMNS, "types", "coordinates", *slopes],
+        format=format,
+        encoding=encoding,
+        pseudo_atoms=True,
+        include_error=True,
+    )
+    if exclude:
+        rows = rows.map_batches(partial(_outside, exclude), format="arrow", schema=rows.schema)
+    is_in_large_file = col("poses_in_file").is_null()
+    errors = rows.filter(~col("error").is_null())
+    errors = errors.select("file", "position", is_large=is_in_large_file, reason=col("error"))
+    errors = _checked(errors, options)
+    # Several ranks may each find an error in one large file, and may have read poses from it too.
+    bad_files = errors.filter(col("is_large")).reduce(
+        "file", _first_error, format="arrow", schema={"file": str, "reason": str}
+    )
+
+    keys = _dense_cells.key_columns(options.shifts) if options.threshold else {}
+    poses = rows.filter(col("error").is_null())
+    poses = poses.select(*_READ_COLUMNS, "types", "coordinates", **keys)
+    schema = _clustering.packed_schema(poses.schema)
+    poses = poses.map_batches(_clustering.pack_atoms, format="arrow", schema=schema)
+
+    parts, pose_parts = [], []
+    if not options.pool:
+        in_place = poses.filter(~is_in_large_file).map_batches(
+            partial(_clustering.cluster_files, options), format="arrow", schema=_clustering.SCHEMA
+        )
+        parts.append(in_place)
+        pose_parts.append(_poses_of(in_place))
+        poses = poses.filter(is_in_large_file)
+    poses = poses.merge(bad_files.select("file"), "file", "anti", strategy="broadcast")
+    shuffled = (poses.assign(pool=0) if options.pool == "all" else poses).reduce(
+        _KEYS_BY_POOL[options.pool],
+        partial(_clustering.cluster_groups, options),
+        format="arrow",
+        schema=_clustering.SCHEMA,
+        batched=True,
+    )
+    parts.append(shuffled)
+    pose_parts.append(_poses_of(shuffled).sort(["file", "position"]))
+
+    refused = [part.filter(~col("reason").is_null()).select(SKIPPED_ORDER) for part in parts]
+    unread = [errors.filter(~col("is_large")).select(SKIPPED_ORDER), bad_files]
+    return Graph(
+        mr.concat([_ligands_of(part) for part in parts]),
+        pose_parts,
+        mr.concat([*unread, *refused]),
+    )
+
+
+def _poses_of(clustered: mr.Table) -> mr.Table:
+    return clustered.filter(col("reason").is_null()).select(POSE_COLUMNS)
+
+
+def _ligands_of(clustered: mr.Table) -> mr.Table:
+    efficiency = mr.where(col("heavy_atoms") > 0, col("energy") / col("heavy_atoms"), None)
+    best_poses = clustered.filter(~col("poses").is_null())
+    return best_poses.assign(efficiency=efficiency).select(*LIGAND_COLUMNS, "leaders")
+
+
+def _first_error(errors: pa.RecordBatch) -> pa.RecordBatch:
+    first = errors.sort_by([("position", "ascending"), ("reason", "ascending")]).slice(0, 1)
+    return first.select(SKIPPED_ORDER)
+
+
+def _checked(errors: mr.Table, options: Options) -> mr.Table:
+    """Returns the errors. If the screen is strict, that of a docking result is raised."""
+
+    def check(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for error in batch.to_pylist():
+            if not error["reason"].startswith(NOT_A_RESULT):
+                raise mr.InputError(f"{error['file']}: {error['reason']}")
+        return batch
+
+    if not options.strict:
+        return errors
+    return errors.map_batches(check, format="arrow", schema=errors.schema)
+
+
+def _outside(folder: str, rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Returns the rows of the files that are not below a folder, whose path has no links."""
+    files = pc.unique(rows["file"])
+    folders = {os.path.dirname(file) for file in files.to_pylist()}
+    for inside in folders:
+        if os.path.join(os.path.realpath(inside), "").startswith(os.path.join(folder, "")):
+            rows = rows.filter(pc.invert(pc.starts_with(rows["file"], os.path.join(inside, ""))))
+    return rows

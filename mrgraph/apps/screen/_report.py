@@ -1,0 +1,6 @@
+def energy_histogram(*a):
+    pass
+
+
+def page(*a):
+    return ""

@@ -1,0 +1,221 @@
+"""Reads pose files and archives of them into batches, on one rank."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import IO, NamedTuple
+
+from mrgraph._kernels import poses as kernel
+from mrgraph.data.batch import Batch
+from mrgraph.errors import InputError, Message, Option
+from mrgraph.ir.scan import ScanRequest
+from mrgraph.runtime.io.sources import tar
+from mrgraph.runtime.io.sources.compression import is_tar
+from mrgraph.runtime.io.sources.paths import storable_path
+from mrgraph.runtime.io.sources.pose_batches import PoseBatcher
+from mrgraph.runtime.io.sources.pose_formats import split_name
+from mrgraph.runtime.io.sources.pruning import allowed_values
+from mrgraph.runtime.io.sources.stream import Block, TextStream
+
+# A file with up to this much text is *small*: all its poses go into one batch. This is not a
+# setting, because results must not depend on settings.
+SMALL_FILE_BYTES = 4 << 20
+# The start of the error of a file that is in order, but was never meant to hold poses.
+NOT_A_RESULT = "is not a docking result: "
+_UNREADABLE_ARCHIVES = (".zip", ".7z", ".tar.xz", ".txz")
+_IS_LINK = "is a link within an archive; unpack the archive to read it"
+
+
+class ReadOptions(NamedTuple):
+    """The options of `read_poses` that do not select columns."""
+
+    format: str | None
+    encoding: str
+    pseudo_atoms: bool
+    # Whether a bad file gives a row with its error. If not, the error is raised.
+    keeps_errors: bool
+    # Whether to read to the end of a file's last line, even if that is past its listed size.
+    finishes_line: bool
+
+    def format_of(self, path: str) -> str:
+        """Returns a file's format. Raises if neither `format` nor the extension gives one."""
+        if path.lower().endswith(_UNREADABLE_ARCHIVES) or is_tar(path):
+            raise InputError(f"{path} must be unpacked first")
+        if format := self.format or split_name(path)[1]:
+            return format
+        raise InputError(
+            Message(f"cannot infer the format of {path} from its name; pass ", Option("format"))
+        )
+
+    def may_have_poses(self, path: str) -> bool:
+        """Tests by its name whether a file is one of poses, or an archive."""
+        is_named_so = self.format or split_name(path)[1] or is_tar(path)
+        return bool(is_named_so) or path.lower().endswith(_UNREADABLE_ARCHIVES)
+
+
+class FileRange(NamedTuple):
+    """The bytes of a file from `start` to `stop`. The range that ends the file has no `stop`."""
+
+    path: str
+    size: int
+    start: int = 0
+    stop: int | None = None
+    # The position in the file of the range's first pose.
+    first_position: int = 0
+    # Tests, once the range has been read, whether the file has changed since it was listed.
+    has_changed: Callable[[], bool] | None = None
+    # Opens the file, if it is a member of an archive.
+    open_member: Callable[[], IO[bytes]] | None = None
+
+
+class PoseReader:
+    """Parses files, and yields a batch whenever enough rows have gathered."""
+
+    def __init__(self, options: ReadOptions, request: ScanRequest) -> None:
+        self._options, self._request = options, request
+        self._batcher = PoseBatcher(request, options.pseudo_atoms)
+        self._wanted_paths = allowed_values(request.predicate, request.path_column)
+
+    def read(self, file: FileRange, on_progress: Callable[[float], None]) -> Iterator[Batch]:
+        """Reads a file of poses or an archive. `on_progress` gets the bytes read of the range."""
+        if is_tar(file.path):
+            yield from self._read_archive(file, on_progress)
+        elif self._is_wanted(file.path):
+            yield from self._read_poses(file, on_progress)
+
+    def add_error(self, path: str, problem: str) -> Iterator[Batch]:
+        """Adds the row of a file that gives no poses at all."""
+        self._batcher.add_error(path, 0, True, problem)
+        return self._full_batch()
+
+    def flush(self) -> Iterator[Batch]:
+        if len(self._batcher.rows):
+            yield self._batcher.take()
+
+    def _full_batch(self) -> Iterator[Batch]:
+        if self._batcher.rows.nbytes >= self._request.batch_bytes:
+            yield from self.flush()
+
+    def _is_wanted(self, path: str) -> bool:
+        return self._wanted_paths is None or storable_path(path) in self._wanted_paths
+
+    def _read_poses(self, file: FileRange, on_progress: Callable[[float], None]) -> Iterator[Batch]:
+        batcher, path, position = self._batcher, file.path, file.first_position
+        is_small = file.size <= SMALL_FILE_BYTES and not file.start and file.stop is None
+        try:
+            for text_bytes in self._parse(file, batcher.rows):
+                is_small = is_small and text_bytes <= SMALL_FILE_BYTES
+                if not is_small:
+                    on_progress(text_bytes)
+                    position += batcher.assign(path, position, False)
+                    yield from self._full_batch()
+            # A range may have no poses, but a file must have some. The first range checks this.
+            if not (file.start or position or batcher.unassigned_rows):
+                self._check_has_poses(file)
+            _check_unchanged(file)
+            batcher.assign(path, position, is_small)
+        except (InputError, OSError) as error:
+            if not self._options.keeps_errors:
+                raise
+            batcher.add_error(path, position, is_small, _describe(error, file))
+        yield from self._full_batch()
+
+    def _parse(self, file: FileRange, rows: kernel.Rows) -> Iterator[int]:
+        """Adds the poses of a range to `rows`. Yields the bytes of text so far, block by block."""
+        options, stream = self._options, self._stream(file)
+        self._parser = parser = kernel.parser_for(
+            options.format_of(file.path),
+            not file.start,
+            file.stop is None,
+            options.keeps_errors,
+            storable_path(split_name(file.path)[0]),
+        )
+        # The final empty block tells the parser that the input has ended.
+        for block in chain(stream.blocks(), [Block(b"", 0)]):
+            stream.reject_lone_cr(block)
+            text = block.text
+            if error := parser.parse(text if text[-1:] in b"\n" else text + b"\n", rows):
+                raise stream.error(*error)
+            if text:
+                yield block.offset + len(text)
+
+    def _stream(self, file: FileRange) -> TextStream:
+        # AutoDock's logs contain stray bytes that are not valid UTF-8.
+        return TextStream(
+            file.path,
+            self._options.encoding,
+            "strict",
+            self._request.block,
+            start=file.start,
+            stop=file.size if file.stop is None else file.stop,
+            validate=False,
+            lone_cr="auto",
+            finishes_line=file.stop is None and self._options.finishes_line,
+            open_member=file.open_member,
+        )
+
+    def _check_has_poses(self, file: FileRange) -> None:
+        """Raises unless a pose follows the first range of a file, which has none itself."""
+        if file.stop is not None:
+            rows = kernel.Rows([])
+            if any(len(rows) for _ in self._parse(file._replace(stop=None), rows)) or len(rows):
+                return
+        format = self._options.format_of(file.path)
+        if not self._options.keeps_errors:
+            raise InputError(
+                Message(
+                    f"{file.path} contains no poses in the {format} format;"
+                    " leave it out if it is a receptor's file or a failed run's, or check ",
+                    Option("format"),
+                    " and ",
+                    Option("encoding"),
+                )
+            )
+        if self._parser.has_other_molecules:
+            raise InputError(f"{NOT_A_RESULT}it has only side chains or waters")
+        raise InputError(f"has no poses in the {format} format; did its docking run fail?")
+
+    def _read_archive(
+        self, file: FileRange, on_progress: Callable[[float], None]
+    ) -> Iterator[Batch]:
+        has_pose_files = False
+
+        def wants(path: str) -> bool:
+            nonlocal has_pose_files
+            has_pose_files |= (may_have_poses := self._options.may_have_poses(path))
+            return may_have_poses and self._is_wanted(path)
+
+        found = tar.members(file.path, file.start, file.stop, wants, self._request.spill_dir)
+        try:
+            for member in found:
+                if member.open and member.size:
+                    inside = FileRange(member.path, member.size, open_member=member.open)
+                    yield from self._read_poses(inside, lambda _: None)
+                elif self._options.keeps_errors:
+                    yield from self.add_error(member.path, "is empty" if member.open else _IS_LINK)
+                elif not member.open:
+                    raise InputError(f"{member.path} {_IS_LINK}")
+                on_progress(member.position - file.start)
+            # The last range has seen every header.
+            if file.stop is None:
+                _check_unchanged(file)
+                if not has_pose_files:
+                    raise InputError(f"{file.path} {NOT_A_RESULT}it holds no pose files")
+        except (InputError, OSError) as error:
+            if not self._options.keeps_errors:
+                raise
+            yield from self.add_error(file.path, _describe(error, file))
+
+
+def _check_unchanged(file: FileRange) -> None:
+    if file.has_changed and file.has_changed():
+        raise InputError("changed while the job was running")
+
+
+def _describe(error: InputError | OSError, file: FileRange) -> str:
+    """Returns an error's text without the file's path, which has a column of its own."""
+    if isinstance(error, OSError):
+        return f"cannot be read: {error.strerror or error}"
+    text = str(error).removeprefix(file.path).lstrip(", ")
+    return NOT_A_RESULT + text if "looks like a receptor" in text else text
