@@ -10,6 +10,8 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB kernel_sources CONFIGURE_DEPENDS runtime/kernels/*.cpp)
 nanobind_add_module(_kernels NOMINSIZE ${kernel_sources})
 target_compile_features(_kernels PRIVATE cxx_std_17)
+find_package(Threads REQUIRED)
+target_link_libraries(_kernels PRIVATE Threads::Threads)
 target_compile_options(_kernels PRIVATE -Wall -Wextra -ffp-contract=off)
 
 option(MRGRAPH_SANITIZE "Build with AddressSanitizer and UBSan, for fuzzing" OFF)

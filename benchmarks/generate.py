@@ -3,17 +3,20 @@
 python generate.py words   OUT.txt   --count 100000000 --vocabulary 1000000
 python generate.py english OUT.txt   --count 100000000 --vocabulary 1000000
 python generate.py points  OUT.txt   --count 16777216     (or OUT.npy)
-python generate.py poses   OUT.pdbqt --count 1000000
+python generate.py poses   OUT.pdbqt --count 1000000     (or clustered-poses)
+python generate.py logs    OUT       --count 10000 --originals FOLDER
 """
 
 import argparse
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
+from zlib_ng import gzip_ng
 
 WORDS_PER_BLOCK = 1 << 21
 LETTERS = np.frombuffer(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", np.uint8)
@@ -30,6 +33,9 @@ LONGEST_WORD = 40
 ATOMS = 20
 POSES_PER_BLOCK = 1 << 14
 CLUSTER_FRACTION = 0.05
+CLUSTERS = 3000
+ATOM_TYPES = ["C", "C", "A", "A", "A", "N", "OA", "HD"]
+LOGS_PER_FOLDER = 1000
 
 
 def weighted_draws(
@@ -98,28 +104,66 @@ def poses(out: Path, count: int, rng: np.random.Generator) -> None:
 
     Most poses are rotated at random. One in 20 has nearly the same rotation, which makes a cluster.
     """
+    ligand, cluster_rotation = random_ligand(rng), rng.normal(size=4)
+
+    def place(size: int) -> tuple[NDArray, NDArray]:
+        in_cluster = rng.random(size) < CLUSTER_FRACTION
+        rotations = rng.normal(size=(size, 4))
+        rotations[in_cluster] = cluster_rotation + 0.01 * rotations[in_cluster]
+        placed = rotate(ligand, rotations) + rng.normal(15, 3, (size, 1, 3))
+        return placed, rng.normal(-6, 1, size) - 3 * in_cluster
+
+    write_poses(out, count, ["C"] * ATOMS, place)
+
+
+def clustered_poses(out: Path, count: int, rng: np.random.Generator) -> None:
+    """Writes poses that lie close around 3,000 random ones, which overlap in one pocket."""
+    centres = rotate(random_ligand(rng), rng.normal(size=(CLUSTERS, 4)))
+    centres += rng.normal(15, 4, (CLUSTERS, 1, 3))
+
+    def place(size: int) -> tuple[NDArray, NDArray]:
+        placed = rng.choice(centres, size) + rng.normal(0, 0.3, (size, ATOMS, 3))
+        return placed, rng.normal(-6, 1, size)
+
+    write_poses(out, count, rng.choice(ATOM_TYPES, ATOMS).tolist(), place)
+
+
+def random_ligand(rng: np.random.Generator) -> NDArray[np.float64]:
     ligand = np.cumsum(rng.normal([0.7, 0.2, 0.1], 0.8, (ATOMS, 3)), axis=0)
-    ligand -= ligand.mean(axis=0)
-    cluster_rotation = rng.normal(size=4)
+    return ligand - ligand.mean(axis=0)
+
+
+def write_poses(
+    out: Path, count: int, types: list[str], place: Callable[[int], tuple[NDArray, NDArray]]
+) -> None:
+    """Writes poses in Vina's format. `place` gives the atoms and energies of a number of them."""
     head = "MODEL 00000000\nREMARK VINA RESULT:   00000000      0.000      0.000\nROOT\n"
     atoms = [
-        f"ATOM  {atom + 1:5}  C   LIG L   1    {'0' * 24}  1.00  0.00     0.038 C \n"
-        for atom in range(ATOMS)
+        f"ATOM  {serial:5}  C   LIG L   1    {'0' * 24}  1.00  0.00     0.038 {type:2}\n"
+        for serial, type in enumerate(types, 1)
     ]
     template = np.frombuffer(f"{head}{''.join(atoms)}ENDROOT\nTORSDOF 0\nENDMDL\n".encode(), "u1")
     coordinates = len(head) + len(atoms[0]) * np.arange(ATOMS)[:, None] + np.arange(30, 54)
     with out.open("wb") as file:
         for start in range(0, count, POSES_PER_BLOCK):
             size = min(POSES_PER_BLOCK, count - start)
-            in_cluster = rng.random(size) < CLUSTER_FRACTION
-            rotations = rng.normal(size=(size, 4))
-            rotations[in_cluster] = cluster_rotation + 0.01 * rotations[in_cluster]
-            placed = rotate(ligand, rotations) + rng.normal(15, 3, (size, 1, 3))
+            placed, energies = place(size)
             block = np.tile(template, (size, 1))
             block[:, 6:14] = format_numbers(np.arange(start, start + size) + 1, decimals=0)
-            block[:, 37:45] = format_numbers(rng.normal(-6, 1, size) - 3 * in_cluster, decimals=3)
+            block[:, 37:45] = format_numbers(energies, decimals=3)
             block[:, coordinates] = format_numbers(placed, decimals=3).reshape(size, ATOMS, 24)
             file.write(block.tobytes())
+
+
+def logs(out: Path, count: int, originals: Path) -> None:
+    """Writes a screen of gzipped logs. Each is a copy of a real one, with a new ligand's name."""
+    texts = [gzip_ng.decompress(path.read_bytes()) for path in sorted(originals.glob("*.dlg.gz"))]
+    old_name = re.compile(rb"^(Ligand (?:name|file): +)[^.\s]+", re.MULTILINE)
+    for number in range(count):
+        name, folder = f"L{number:07}", out / f"{number // LOGS_PER_FOLDER:04}"
+        folder.mkdir(parents=True, exist_ok=True)
+        text = old_name.sub(rb"\g<1>" + name.encode(), texts[number % len(texts)], count=2)
+        (folder / f"{name}.dlg.gz").write_bytes(gzip_ng.compress(text, 6, mtime=0))
 
 
 def rotate(atoms: NDArray[np.float64], quaternions: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -146,17 +190,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("kind", choices=["words", "english", "points", "poses"])
+    by_count = {"points": points, "poses": poses, "clustered-poses": clustered_poses}
+    parser.add_argument("kind", choices=["words", "english", "logs", *by_count])
     parser.add_argument("out", type=Path)
     parser.add_argument("--count", type=int, required=True)
     parser.add_argument("--vocabulary", type=int, default=1_000_000)
+    parser.add_argument("--originals", type=Path)
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     rng = np.random.default_rng(args.seed)
     if args.kind in ("words", "english"):
         (words if args.kind == "words" else english)(args.out, args.count, args.vocabulary, rng)
+    elif args.kind == "logs":
+        logs(args.out, args.count, args.originals)
     else:
-        (points if args.kind == "points" else poses)(args.out, args.count, rng)
+        by_count[args.kind](args.out, args.count, rng)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ HERE = Path(__file__).resolve().parent
 FOLDER = Path(os.environ.get("BENCH_DATA") or HERE.parent / "build" / "bench" / "data").resolve()
 # A scale below 1 shrinks the inputs, which is useful for testing the benchmarks.
 SCALE = float(os.environ.get("BENCH_SCALE", 1))
+# A folder of gzipped AutoDock-GPU logs, of which a large screen is made.
+LOGS = Path(os.environ.get("BENCH_LOGS") or HERE.parents[1] / "shared/data/screen/autodock-gpu")
 
 
 def words(vocabulary, count=100_000_000, kind="words"):
@@ -25,6 +27,20 @@ def points(suffix, count=1 << 24):
 def poses(count=1_000_000):
     count = int(count * SCALE)
     return _generate(f"poses-{count}.pdbqt", "poses", "--count", count)
+
+
+def clustered_poses(count=1_000_000):
+    count = int(count * SCALE)
+    return _generate(f"clustered-poses-{count}.pdbqt", "clustered-poses", "--count", count)
+
+
+def has_logs():
+    return any(LOGS.glob("*.dlg.gz"))
+
+
+def logs(count):
+    count = max(1, int(count * SCALE))
+    return _generate(f"logs-{count}", "logs", "--count", count, "--originals", LOGS)
 
 
 def tpch(scale=5):

@@ -23,12 +23,15 @@ from typing import NamedTuple
 
 import duckdb
 import inputs
+import screen
 from installs import WORKING_TREE, compile_bytecode, install_baseline, verify
 from processes import measure, print_table, python_command
 
 SCRIPTS = Path(__file__).resolve().parent / "jobs"
 DASK_GRAPH_JOBS = ("small", "array")
 RANKS = 2
+# This job has a table of its own, with no baseline.
+SCREEN = "screen"
 MRGRAPH, ONE_RANK = WORKING_TREE.name, "mrgraph on 1 rank"
 
 
@@ -186,7 +189,7 @@ def parse_options(known):
     chart = inputs.FOLDER.parent / "ratios.svg"
     add("--chart", type=Path, default=chart, metavar="FILE", help="draw the peers' ratios in FILE")
     options = parser.parse_intermixed_args()
-    if unknown := set(options.jobs) - known.keys():
+    if unknown := set(options.jobs) - set(known):
         parser.error(f"there is no job called {unknown.pop()}")
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -195,7 +198,7 @@ def parse_options(known):
 
 def main():
     known = all_benchmarks()
-    options = parse_options(known)
+    options = parse_options([*known, SCREEN])
     baseline = install_baseline(options.baseline) if options.baseline else None
     installs = [WORKING_TREE, baseline] if baseline else [WORKING_TREE]
     for install in installs:
@@ -203,10 +206,14 @@ def main():
     verify(installs)
 
     inputs.FOLDER.mkdir(parents=True, exist_ok=True)
-    chosen = {name: known[name] for name in options.jobs or known}
+    chosen = {name: known[name] for name in options.jobs or known if name != SCREEN}
     with_peers, peer_ratios = not options.no_peers, {}
     rows = table_rows(chosen, baseline, with_peers, options.repeats, peer_ratios)
-    print_table(column_titles(baseline, with_peers), rows)
+    if chosen:
+        print_table(column_titles(baseline, with_peers), rows)
+    if SCREEN in options.jobs or not options.jobs:
+        print()
+        screen.main(options.repeats)
     if peer_ratios:
         draw_chart(peer_ratios, options.chart)
         print(f"\nThe chart is in {options.chart}.")

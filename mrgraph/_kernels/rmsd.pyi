@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 def pack(
     atom_offsets: NDArray[np.int32], types: pa.Array, coordinates: NDArray[np.float64], /
-) -> tuple[NDArray[np.int32], bytes, NDArray[np.float64], NDArray[np.bool_]]:
+) -> tuple[NDArray[np.int32], bytes, NDArray[np.int32], NDArray[np.bool_]]:
     """Sorts the atoms of each pose by type.
 
-    Returns the offsets and text of the compositions, such as "6 A, 1 HD", the sorted coordinates,
-    and whether each pose can be clustered. That needs atoms, at finite and sensible positions.
+    Returns the offsets and text of the compositions, such as "6 A, 1 HD", the packed poses, and
+    whether each can be clustered. That needs atoms, at finite and sensible positions. A packed pose
+    has three numbers for each atom, and three more.
     """
 
 def mismatches(
@@ -29,11 +30,13 @@ def cluster(
     rows: NDArray[np.int64],
     bounds: NDArray[np.int64],
     tolerance: float,
+    threads: int,
     /,
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Returns the place of each pose's leader, and the distance to it.
 
-    A pose joins the first leader that is nearer than the tolerance, or else becomes a leader.
+    A pose joins the first leader that is nearer than the tolerance, or else becomes a leader. Only a
+    ligand with very many poses uses several of the `threads`. The result does not depend on them.
     """
 
 def distances(

@@ -1,8 +1,11 @@
 """Concatenates a stream of columns without holding the pieces and the result at the same time.
 
-Each buffer of the result is a `bytearray`. A large one grows by remapping its pages, not by a copy.
+A large buffer of the result grows by remapping its pages, not by a copy.
 """
 
+import contextlib
+import mmap
+import sys
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,34 @@ _LIST_OFFSETS: dict[int, Any] = {
     pa.list_(pa.null()).id: np.int32,
     pa.large_list(pa.null()).id: np.int64,
 }
+
+
+class _GrowingBuffer:
+    """Bytes that are appended to. Many of them are put in huge pages, which are faster to get."""
+
+    _MAX_HEAP_BYTES = 8 << 20
+
+    def __init__(self) -> None:
+        self._bytes: bytearray | mmap.mmap = bytearray()
+
+    def append(self, values: Any) -> None:
+        data = memoryview(values)
+        if isinstance(self._bytes, bytearray):
+            if len(self._bytes) + data.nbytes <= self._MAX_HEAP_BYTES or sys.platform != "linux":
+                self._bytes += data
+                return
+            start, self._bytes = self._bytes, mmap.mmap(-1, self._MAX_HEAP_BYTES, mmap.MAP_PRIVATE)
+            with contextlib.suppress(OSError):  # The system may have no huge pages.
+                self._bytes.madvise(mmap.MADV_HUGEPAGE)
+            self._bytes.write(start)
+        # Pages take no memory until they are written to.
+        if (end := self._bytes.tell() + data.nbytes) > len(self._bytes):
+            self._bytes.resize((end * 5 // 4 // self._MAX_HEAP_BYTES + 1) * self._MAX_HEAP_BYTES)
+        self._bytes.write(data)
+
+    def finish(self) -> pa.Buffer:
+        size = len(self._bytes) if isinstance(self._bytes, bytearray) else self._bytes.tell()
+        return pa.py_buffer(self._bytes).slice(0, size)
 
 
 class ColumnBuilder:
@@ -52,9 +83,10 @@ class _ArrayBuilder:
         self._rows = 0
         # The first row, the length and the validity bits of each piece that has nulls.
         self._validity: list[tuple[int, int, Any]] = []
-        self._data = bytearray()
+        self._data = _GrowingBuffer()
         self._offset_type = _TEXT_OFFSETS.get(type.id) or _LIST_OFFSETS.get(type.id)
-        self._offsets = bytearray(np.zeros(1, self._offset_type or np.int32))
+        self._offsets = _GrowingBuffer()
+        self._offsets.append(np.zeros(1, self._offset_type or np.int32))
         self._end = 0
         self._is_fixed_width = (
             (pa.types.is_primitive(type) and not pa.types.is_boolean(type))
@@ -88,14 +120,14 @@ class _ArrayBuilder:
         self._rows += rows
         if self._is_fixed_width:
             width = self.type.byte_width
-            self._data += memoryview(buffers[1] or b"")[start * width : (start + rows) * width]
+            self._data.append(memoryview(buffers[1] or b"")[start * width : (start + rows) * width])
         elif self._offset_type:
             offsets = np.frombuffer(buffers[1], self._offset_type, start + rows + 1)[start:]
             first, last = self._append_offsets(offsets)
             if self._children:
                 self._children[0].append(array.values[first:last])
             elif last > first:
-                self._data += memoryview(buffers[2])[first:last]
+                self._data.append(memoryview(buffers[2])[first:last])
         elif pa.types.is_fixed_size_list(self.type):
             size = self.type.list_size
             self._children[0].append(array.values[start * size : (start + rows) * size])
@@ -111,20 +143,20 @@ class _ArrayBuilder:
                 f"one group has more data in a column of type {self.type} than that type can hold."
                 " Cast the column to its large form, such as large_string"
             )
-        self._offsets += memoryview(offsets[1:] + (self._end - first))
+        self._offsets.append(offsets[1:] + (self._end - first))
         self._end += last - first
         return first, last
 
     def finish(self) -> pa.Array:
         if self._is_rare:
             return pa.concat_arrays(self._pieces) if self._pieces else pa.nulls(0, self.type)
-        buffers: list[Any] = [self._offsets] if self._offset_type else []
+        buffers = [self._offsets] if self._offset_type else []
         if not self._children:
             buffers.append(self._data)
         return pa.Array.from_buffers(
             self.type,
             self._rows,
-            [self._validity_bitmap(), *map(pa.py_buffer, buffers)],
+            [self._validity_bitmap(), *(buffer.finish() for buffer in buffers)],
             children=[child.finish() for child in self._children] or None,
         )
 

@@ -27,11 +27,12 @@ private:
 
     // Leaves in `text_` only the comments that precede the next molecule.
     void end_molecule() {
-        size_t end = has_comments_ ? std::min(comments_start_, text_.size()) : text_.size();
-        std::string comments = text_.substr(end);
-        text_.resize(end);
+        size_t end = text_end_, cut = has_comments_ ? std::min(comments_start_, end) : end;
+        size_t kept = text_.size() - std::min(end - cut, text_.size());
+        std::string comments = text_.substr(kept);
+        text_.resize(kept), text_end_ = cut;
         if (state_ != outside) add_molecule();
-        text_ = comments;
+        text_ = comments, text_start_ = cut, text_end_ = end;
     }
 
     void add_molecule() {
@@ -90,7 +91,7 @@ private:
     // lines of the value without a mark.
     void read_comment(Line line) {
         in_item_ |= starts_with(line, "##########\t");
-        if (!has_comments_) comments_start_ = text_.size();
+        if (!has_comments_) comments_start_ = text_end_;
         has_comments_ = true;
         size_t colon = line.find(':');
         if (colon == Line::npos) return comments_.begin_item("");
@@ -143,7 +144,7 @@ private:
 
     State state_ = outside;
     int64_t declared_ = 0, bonds_left_ = 0;
-    // Where the comments for the next molecule start in `text_`.
+    // Where the comments for the next molecule start in all the text fed so far.
     size_t comments_start_ = 0;
     // What the comments since the last line of data say, for the next molecule.
     Annotations comments_;

@@ -135,10 +135,14 @@ protected:
 
     void begin_record() { record_offset_ = line_offset_; }
 
-    // Adds a line to the text of the current record.
-    void keep_text(Line line) {
+    // Adds the current line, of which `skipped` bytes were cut off, to the text of the record.
+    void keep_text(Line line, size_t skipped = 0) {
+        if (text_start_ == text_end_) text_start_ = line_offset_;
+        text_end_ = line_offset_ + skipped + line.size() + 1;
         if (rows->wanted.text) text_.append(line).push_back('\n');
     }
+
+    void clear_text() { text_.clear(), text_start_ = text_end_ = 0; }
 
     // Takes a title as the name of the record's next ligand.
     void add_name(Line title) {
@@ -173,7 +177,7 @@ protected:
         molecule_.clear();
         notes_.clear();
         names_.clear();
-        text_.clear();
+        clear_text();
         bond_lines_.flush();
         bond_lines_.text.clear();
     }
@@ -182,7 +186,7 @@ protected:
     void add_row(size_t start, size_t end, Line name, double energy, size_t pseudo_atoms = 0) {
         const Atom* atoms = molecule_.atoms.data();
         rows->add({atoms + start, atoms + end, pseudo_atoms, molecule_.has_autodock_types, energy,
-                   name, text_});
+                   name, text_, int64_t(text_start_), int64_t(text_end_)});
     }
 
     int64_t atoms() const { return molecule_.atoms.size(); }
@@ -198,6 +202,8 @@ protected:
     // The record's lines, and the names that they give. Each is empty unless it is wanted.
     std::string text_;
     std::vector<std::string> names_;
+    // Where those lines start and end in all the text fed so far.
+    size_t text_start_ = 0, text_end_ = 0;
     bool is_log_ = false;
 
 private:

@@ -15,16 +15,19 @@ public:
         const bool reads_summary = rows->wanted.ligand || checks_ending;
         for_each_line(text, [this, reads_summary](Line line) {
             if (is_log_) {
-                constexpr Line prefix = "DOCKED: ";
-                if (!starts_with(line, prefix)) return reads_summary ? log_.read(line) : void();
-                line.remove_prefix(prefix.size());
+                if (!starts_with(line, log_prefix)) return reads_summary ? log_.read(line) : void();
+                line.remove_prefix(log_prefix.size());
             }
-            keep_text(line);
+            keep_line(line);
             read(line);
         });
     }
 
 private:
+    static constexpr Line log_prefix = "DOCKED: ";
+
+    void keep_line(Line line) { keep_text(line, is_log_ ? log_prefix.size() : 0); }
+
     void end_input() override {
         if (in_model_) fail_record("this MODEL has no ENDMDL; is the file cut short?");
         if (in_tree_) fail_record("this ligand has no TORSDOF; is the file cut short?");
@@ -70,7 +73,7 @@ private:
                     fail("atoms stand before this MODEL; a file must hold only the ligand");
             reset();
             begin_record();
-            keep_text(line);
+            keep_line(line);
             in_model_ = true;
         } else if (starts_with(line, "COMPND")) {
             // The entries of the Protein Data Bank have a list of "KEY: value;" here.

@@ -30,6 +30,8 @@ struct Pose {
     bool has_autodock_types = false;
     double energy = missing;
     Line name, text;
+    // Where the record starts and ends in all the text that the parser was given.
+    int64_t start = 0, end = 0;
 };
 
 // A column of strings. The offsets wrap around beyond 4 GiB, so the size is checked before use.
@@ -52,7 +54,7 @@ struct Strings {
 class PoseRows {
 public:
     struct Wanted {
-        bool slopes, energy, ligand, heavy_atoms, formula, types, coordinates, text;
+        bool slopes, energy, ligand, heavy_atoms, formula, types, coordinates, text, range;
         // Whether the types and coordinates of a log's poses include its pseudo-atoms.
         bool pseudo_atoms;
     };
@@ -68,6 +70,7 @@ public:
         if (wanted.energy) energies.push_back(pose.energy);
         if (wanted.ligand) names.add(pose.name);
         if (wanted.text) texts.add(pose.text);
+        if (wanted.range) offsets.push_back(pose.start), lengths.push_back(pose.end - pose.start);
         if (wanted.heavy_atoms || wanted.formula || wanted.types)
             last_types_.update(pose.first, pose.last, pose.has_autodock_types);
         if (wanted.heavy_atoms) heavy_atoms.push_back(last_types_.heavy_atoms);
@@ -85,6 +88,7 @@ public:
         size_ = std::min(size_, count);
         for (std::vector<double>& values : slopes) shorten(values, count);
         shorten(energies, count), shorten(heavy_atoms, count), shorten(atom_offsets, count + 1);
+        shorten(offsets, count), shorten(lengths, count);
         names.truncate(count), formulas.truncate(count), texts.truncate(count);
         types.truncate(atom_offsets.back()), shorten(coordinates, atom_offsets.back());
     }
@@ -100,7 +104,7 @@ public:
     const Wanted wanted;
     std::array<std::vector<double>, 3> slopes;
     std::vector<double> energies;
-    std::vector<int64_t> heavy_atoms;
+    std::vector<int64_t> heavy_atoms, offsets, lengths;
     Strings names, formulas, texts;
     // A row's types and coordinates lie between two of these offsets.
     std::vector<uint32_t> atom_offsets = {0};

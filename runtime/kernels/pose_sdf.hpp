@@ -36,7 +36,7 @@ private:
         state_ = header;
         header_lines_ = 0;
         has_text_ = has_items_ = in_item_ = false;
-        text_.clear(), names_.clear();
+        clear_text(), names_.clear();
     }
 
     void read(Line line) {

@@ -29,7 +29,7 @@ private:
 
     void read(Line line) {
         constexpr auto layout = "expected a name, x y z for each atom, an energy and an RMSD";
-        text_.clear();
+        clear_text();
         keep_text(line);
         Line name = take_field(line);
         if (name.empty() || name[0] == '#') return;
@@ -87,7 +87,8 @@ void make_rows(PoseRows* rows, const std::vector<std::string>& columns, bool pse
     auto has = [&](const char* name) { return std::count(columns.begin(), columns.end(), name); };
     new (rows) PoseRows({has("x") || has("y") || has("z"), has("energy") > 0, has("ligand") > 0,
                          has("heavy_atoms") > 0, has("formula") > 0, has("types") > 0,
-                         has("coordinates") > 0, has("text") > 0, pseudo_atoms});
+                         has("coordinates") > 0, has("text") > 0,
+                         has("offset") || has("length"), pseudo_atoms});
 }
 
 // Copies a vector or a string to a NumPy array of `T`.
@@ -111,6 +112,8 @@ nb::dict take(PoseRows& rows) {
         columns[std::array{"x", "y", "z"}[axis]] = copy_of<double>(rows.slopes[axis]);
     columns["energy"] = copy_of<double>(rows.energies);
     columns["heavy_atoms"] = copy_of<int64_t>(rows.heavy_atoms);
+    columns["offset"] = copy_of<int64_t>(rows.offsets);
+    columns["length"] = copy_of<int64_t>(rows.lengths);
     columns["ligand"] = buffers_of(rows.names);
     columns["formula"] = buffers_of(rows.formulas);
     columns["text"] = buffers_of(rows.texts);

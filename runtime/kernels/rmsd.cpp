@@ -2,21 +2,19 @@
 //
 // `pack` first sorts each pose's atoms by type, and describes them by a *composition* such as
 // "6 A, 2 C, 1 HD". Pseudo-atoms come last, after a semicolon.
-#include "rmsd.hpp"
-
 #include <charconv>
-#include <numeric>
 #include <string>
 
 #include "arrow_view.hpp"
+#include "rmsd_clustering.hpp"
 
 namespace mrgraph {
 namespace {
 
 using Text = std::string_view;
 
-// Larger coordinates are no positions, and their squares could overflow.
-constexpr double max_coordinate = 1e9;
+// A pose beyond these limits would overflow its packed numbers.
+constexpr double max_coordinate = 1e9, max_extent = 2000;
 
 bool is_pseudo_type(Text type) {
     return type == "W" || (type.substr(0, 1) == "G" && type.find_first_not_of("G0123456789") > 9);
@@ -62,6 +60,23 @@ private:
     std::vector<std::tuple<bool, Text, uint32_t>> keys_;
 };
 
+// Writes the numbers of a PackedPose. Returns false if there is no atom, or one is beyond a limit.
+bool pack_pose(const double* coordinates, const std::vector<uint32_t>& order, int32_t* numbers) {
+    std::fill_n(numbers, PackedPose::numbers_for(order.size()), 0);
+    if (order.empty()) return false;
+    for (size_t axis = 0; axis < 3; ++axis) {
+        if (!(std::abs(coordinates[axis]) <= max_coordinate)) return false;
+        numbers[axis] = coordinates[axis];
+    }
+    for (size_t at = 0; at < order.size(); ++at)
+        for (size_t axis = 0; axis < 3; ++axis) {
+            double offset = coordinates[3 * size_t(order[at]) + axis] - numbers[axis];
+            if (!(std::abs(offset) <= max_extent)) return false;
+            numbers[3 * (at + 1) + axis] = offset * steps_per_unit + std::copysign(0.5, offset);
+        }
+    return true;
+}
+
 nb::tuple pack(In<int32_t> atom_offsets, nb::handle type_array, In<double> coordinates) {
     ArrowView types(type_array);
     const int32_t* starts = atom_offsets.data();
@@ -69,25 +84,21 @@ nb::tuple pack(In<int32_t> atom_offsets, nb::handle type_array, In<double> coord
     if (types.format() != "u" || coordinates.size() != 3 * atoms || !atom_offsets.size() ||
         starts[0] || size_t(starts[poses]) != atoms || !std::is_sorted(starts, starts + poses + 1))
         throw nb::value_error("the types and coordinates do not match their offsets");
-    Out<double> packed = allocate<double>(3 * atoms);
+    Out<int32_t> packed = allocate<int32_t>(3 * (atoms + poses));
     Out<int32_t> offsets = allocate<int32_t>(poses + 1);
     Out<bool> is_usable = allocate<bool>(poses);
     std::string compositions;
     {
         GilRelease released(cost::simple(3 * atoms));
         AtomOrder sorted;
-        double* next = packed.data();
+        int32_t* next = packed.data();
         offsets.data()[0] = 0;
         for (size_t pose = 0; pose < poses; ++pose) {
             sorted.update(types, starts[pose], starts[pose + 1] - starts[pose]);
             offsets.data()[pose + 1] = compositions.append(sorted.composition).size();
-            bool is_in_range = true;
-            for (uint32_t atom : sorted.order)
-                for (size_t axis = 0; axis < 3; ++axis) {
-                    *next = coordinates.data()[3 * size_t(starts[pose] + atom) + axis];
-                    is_in_range &= std::abs(*next++) <= max_coordinate;
-                }
-            is_usable.data()[pose] = is_in_range && !sorted.order.empty();
+            const double* first = coordinates.data() + 3 * size_t(starts[pose]);
+            is_usable.data()[pose] = pack_pose(first, sorted.order, next);
+            next += PackedPose::numbers_for(sorted.order.size());
         }
     }
     if (compositions.size() > INT32_MAX) throw nb::value_error("the batch is too large");
@@ -108,86 +119,6 @@ TypeEnds type_ends(Text composition) {
     if (ends.empty()) throw nb::value_error("a pose has no atoms");
     return ends;
 }
-
-// Finds the leader of each pose of a ligand. The poses are numbered in the order of their energies.
-class Clustering {
-public:
-    // The results are written to `leaders` and `squared_sums`, at each pose's number.
-    void run(const std::vector<const Coordinate*>& poses, const TypeEnds& ends, double tolerance,
-             int64_t* leaders, double* squared_sums) {
-        poses_ = &poses, leaders_ = leaders, squared_sums_ = squared_sums;
-        // The limit is never zero, so equal poses are always near.
-        limit_ = std::clamp(tolerance * tolerance * ends.back(), 1e-200, 1e200);
-        ruler_.set_types(ends);
-        block_.clear(), block_poses_.clear();
-        if (poses.size() >= min_poses_for_bounds) return run_in_blocks(ends);
-        for (size_t pose = 0; pose < poses.size(); ++pose) join_or_lead(pose);
-    }
-
-private:
-    static constexpr size_t min_poses_for_bounds = 512;
-
-    // The first poses that have no cluster give a block of new leaders, and all later poses are
-    // then tried against that block. Blocks come in order, so a pose meets its first match first.
-    void run_in_blocks(const TypeEnds& ends) {
-        const std::vector<const Coordinate*>& poses = *poses_;
-        std::vector<uint32_t> waiting(poses.size());
-        std::iota(waiting.begin(), waiting.end(), 0);
-        // The later poses can be tried in any order, and that of their memory is the fastest.
-        std::sort(waiting.begin(), waiting.end(),
-                  [&](uint32_t a, uint32_t b) { return std::less()(poses[a], poses[b]); });
-        std::vector<const Coordinate*> in_memory_order;
-        for (uint32_t pose : waiting) in_memory_order.push_back(poses[pose]);
-        LowerBounds bounds(in_memory_order, ends, limit_);
-        const std::vector<uint32_t> numbers = waiting;
-        std::iota(waiting.begin(), waiting.end(), 0);
-        std::vector<bool> is_done(poses.size());
-
-        for (size_t next = 0; !waiting.empty();) {
-            block_.clear(), block_poses_.clear();
-            // A block that is slow to fill is used as it is, since it will take many poses.
-            size_t tries = waiting.size() / 32 + 4 * LowerBounds::block;
-            for (; next < poses.size() && tries && block_.size() < LowerBounds::block; ++next)
-                if (!is_done[next]) join_or_lead(next), is_done[next] = true, --tries;
-            bounds.set_leaders(block_poses_);
-            size_t kept = 0;
-            for (uint32_t place : waiting) {
-                uint32_t pose = numbers[place];
-                if (pose < next) continue;
-                Mask candidates = bounds.candidates(place);
-                if (candidates) ruler_.set_pose(in_memory_order[place]);
-                while (candidates && !try_to_join(pose, __builtin_ctzll(candidates)))
-                    candidates &= candidates - 1;
-                candidates ? void(is_done[pose] = true) : void(waiting[kept++] = place);
-            }
-            waiting.resize(kept);
-        }
-    }
-
-    void join_or_lead(size_t pose) {
-        ruler_.set_pose((*poses_)[pose]);
-        for (size_t leader = 0; leader < block_.size(); ++leader)
-            if (try_to_join(pose, leader)) return;
-        block_.push_back(pose), block_poses_.push_back((*poses_)[pose]);
-        leaders_[pose] = pose, squared_sums_[pose] = 0;
-    }
-
-    // The ruler must have the pose.
-    bool try_to_join(size_t pose, size_t leader) {
-        double sum = ruler_.squared_sum(block_poses_[leader], limit_);
-        if (sum < limit_) leaders_[pose] = block_[leader], squared_sums_[pose] = sum;
-        return sum < limit_;
-    }
-
-    const std::vector<const Coordinate*>* poses_ = nullptr;
-    int64_t* leaders_ = nullptr;
-    double* squared_sums_ = nullptr;
-    double limit_ = 0;
-    Ruler ruler_;
-    // The numbers and the coordinates of the leaders that poses are now tried against.
-    std::vector<size_t> block_;
-    std::vector<const Coordinate*> block_poses_;
-};
 
 // Packed poses, of which `rows[bounds[i] : bounds[i + 1]]` are those of ligand i.
 class Ligands {
@@ -226,13 +157,17 @@ public:
         poses.clear();
         for (size_t at = start(ligand); at < start(ligand + 1); ++at) {
             Text bytes = atoms_.text<int64_t>(rows_.data()[at]);
-            if (bytes.size() < 3 * sizeof(double) * ends.back())
+            if (bytes.size() < sizeof(int32_t) * PackedPose::numbers_for(ends.back()))
                 throw nb::value_error("the poses of a ligand must have the same atoms");
-            poses.push_back(reinterpret_cast<const Coordinate*>(bytes.data()));
+            poses.emplace_back(bytes.data());
         }
     }
 
-    std::vector<const Coordinate*> poses;
+    double rmsd(double squared_sum) const {
+        return std::sqrt(squared_sum / ends.back()) / steps_per_unit;
+    }
+
+    Poses poses;
     TypeEnds ends;
 
 private:
@@ -255,27 +190,28 @@ Out<int64_t> mismatches(nb::handle compositions, nb::handle atoms, In<int64_t> r
     return places;
 }
 
-MRGRAPH_MULTIVERSION void cluster_all(Ligands& ligands, double tolerance, int64_t* leaders,
-                                      double* distances) {
-    Clustering clustering;
+MRGRAPH_MULTIVERSION void cluster_all(Ligands& ligands, double tolerance, size_t threads,
+                                      int64_t* leaders, double* distances) {
+    Clustering clustering(threads);
     for (size_t ligand = 0; ligand < ligands.size(); ++ligand) {
         size_t start = ligands.start(ligand);
         ligands.select(ligand);
-        clustering.run(ligands.poses, ligands.ends, tolerance, leaders + start, distances + start);
+        clustering.run(ligands.poses, ligands.ends, tolerance * steps_per_unit, leaders + start,
+                       distances + start);
         for (size_t at = start; at < ligands.start(ligand + 1); ++at)
-            leaders[at] += start, distances[at] = std::sqrt(distances[at] / ligands.ends.back());
+            leaders[at] += start, distances[at] = ligands.rmsd(distances[at]);
     }
 }
 
 nb::tuple cluster(nb::handle compositions, nb::handle atoms, In<int64_t> rows, In<int64_t> bounds,
-                  double tolerance) {
+                  double tolerance, size_t threads) {
     if (!(tolerance > 0)) throw nb::value_error("the tolerance must be above 0");
     Ligands ligands(compositions, atoms, rows, bounds);
     Out<int64_t> leaders = allocate<int64_t>(rows.size());
     Out<double> distances = allocate<double>(rows.size());
     {
         GilRelease released(cost::heavy(32 * rows.size()));
-        cluster_all(ligands, tolerance, leaders.data(), distances.data());
+        cluster_all(ligands, tolerance, threads, leaders.data(), distances.data());
     }
     return nb::make_tuple(leaders, distances);
 }
@@ -288,6 +224,7 @@ Out<double> distances(nb::handle compositions, nb::handle atoms, In<int64_t> row
     {
         GilRelease released(cost::heavy(32 * rows.size()));
         Ruler ruler;
+        std::vector<double> coordinates;
         for (size_t ligand = 0; ligand < ligands.size(); ++ligand) {
             size_t start = ligands.start(ligand);
             ligands.select(ligand);
@@ -297,8 +234,9 @@ Out<double> distances(nb::handle compositions, nb::handle atoms, In<int64_t> row
                 double& distance = result.data()[start + pose] = NAN;
                 if (leader >= ligands.poses.size()) continue;
                 ruler.set_pose(ligands.poses[pose]);
-                double sum = ruler.squared_sum(ligands.poses[leader], INFINITY);
-                distance = std::sqrt(sum / ligands.ends.back());
+                coordinates.clear();
+                ligands.poses[leader].unpack(ligands.ends.back(), coordinates);
+                distance = ligands.rmsd(ruler.squared_sum(coordinates.data(), INFINITY));
             }
         }
     }

@@ -72,7 +72,8 @@ class Concat(Operator[physical.Concat]):
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         if not self.op.in_order:
             return [batch]
-        self._spools[port].add(batch)
+        if batch.rows or not self._spools[port].batch_count:
+            self._spools[port].add(batch)
         return ()
 
     def finish(self) -> Iterator[Batch]:

@@ -163,7 +163,9 @@ class Buffer(Operator[physical.Buffer]):
         self._spool = Spool(env.budget)
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
-        self._spool.add(batch)
+        # One empty batch carries the types. A filter may give any number of them.
+        if batch.rows or not self._spool.batch_count:
+            self._spool.add(batch)
         return ()
 
     def finish(self) -> Iterable[Batch]:

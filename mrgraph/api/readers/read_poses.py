@@ -39,7 +39,8 @@ def read_poses(
     The default columns are `x`, `y`, `z` and `energy`. The first three are the least-squares
     slopes, over the ligand's atoms, of y on x, z on y and z on x. An undefined slope is null, and
     so is an energy that the file does not give. `columns` may also name `ligand`, `file`,
-    `position`, `heavy_atoms`, `formula`, `types`, `coordinates`, `text` and `poses_in_file`.
+    `position`, `heavy_atoms`, `formula`, `types`, `coordinates`, `text`, `offset`, `length` and
+    `poses_in_file`.
 
     Waters, pseudo-atoms and flexible side chains are left out. With `pseudo_atoms`, those of the
     first two that are in the torsion tree of an AutoDock log stay in `types` and `coordinates`.

@@ -54,7 +54,7 @@ def screen(
     options = Options.of(method, tolerance, pool, density, min_count, shifts, strict)
     graph = build_graph(paths, options, format, encoding)
     return Screen(
-        graph.ligands.select(LIGAND_COLUMNS).sort(RANKING),
+        mr.concat(graph.ligands).select(LIGAND_COLUMNS).sort(RANKING),
         graph.poses[0] if len(graph.poses) == 1 else mr.concat(graph.poses),
         graph.skipped.sort(SKIPPED_ORDER),
     )

@@ -1,7 +1,7 @@
 """Writes the leaders of the best ligands' clusters, as files that a viewer opens.
 
-Keeping the text of every pose would take several times the memory, so the few files that have
-these poses are read again.
+Keeping the text of every pose would take several times the memory, so these poses are read again.
+One with an offset is cut straight out of its file. For the others, their files are parsed again.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from pathlib import Path
 import pyarrow as pa
 
 import mrgraph as mr
+from mrgraph import col
 from mrgraph.apps.octree._formats import format_of
 from mrgraph.apps.octree._resume import on_one_rank
 from mrgraph.apps.screen._summary import Hit
@@ -23,7 +24,8 @@ _MAX_NAME_BYTES = 100
 _MIN_RANK_DIGITS = 3
 # The lines that open or close a model.
 _MODEL_MARK = re.compile(r"^(?:MODEL|ENDMDL|END *$).*\n", re.MULTILINE)
-_WANTED = {"file": str, "position": int, "name": str, "cluster": int}
+_LOG_LINE = re.compile(r"^DOCKED: (.*\n)", re.MULTILINE)
+_WANTED = {"name": str, "cluster": int, "file": str, "position": int, "energy": float}
 
 
 def file_names(hits: Sequence[Hit], format: str | None) -> list[list[str]]:
@@ -38,33 +40,67 @@ def file_names(hits: Sequence[Hit], format: str | None) -> list[list[str]]:
     return names
 
 
-def write_best(hits: Sequence[Hit], folder: Path, format: str | None, encoding: str) -> None:
-    """Collective. Writes a file for each of the hits into a folder that exists."""
+def write_best(
+    hits: Sequence[Hit], folder: Path, format: str | None, encoding: str, started_at: float
+) -> None:
+    """Collective. Writes a file for each of the hits into a folder that exists.
+
+    An offset is not trusted if its file was written to after the time `started_at`.
+    """
     wanted = [
-        (pose["file"], pose["position"], name, cluster)
+        {"offset": None} | pose | {"name": name, "cluster": cluster}
         for hit, names in zip(hits, file_names(hits, format), strict=True)
         for cluster, (pose, name) in enumerate(zip(_shown_poses(hit), names, strict=True))
     ]
-    if not wanted:
-        return
-    files = sorted({file for file, *_ in wanted})
+    files = sorted({pose["file"] for pose in wanted if pose["offset"] is not None})
+    unchanged = on_one_rank(lambda: {file for file in files if _is_older(file, started_at)})
+    located, others = [], []
+    for pose in wanted:
+        (located if pose["offset"] is not None and pose["file"] in unchanged else others).append(
+            pose
+        )
+
+    cut_out = mr.from_sequence(located).map(partial(_cut_out, format))
+    texts = cut_out.to_table(schema={"name": str, "cluster": int, "text": str})
+    if others:
+        texts = mr.concat([texts, _parsed_again(others, format, encoding)])
+    written = texts.reduce(
+        "name", partial(_write_file, folder), format="arrow", schema={"poses": int}
+    )
+    if (written.aggregate(poses=mr.sum("poses")).compute()["poses"] or 0) != len(wanted):
+        raise mr.InputError("the files of the best ligands changed while the job was running")
+
+
+def _is_older(file: str, time: float) -> bool:
+    return os.path.isfile(file) and os.stat(file).st_ctime < time
+
+
+def _cut_out(format: str | None, pose: Hit) -> tuple[str, int, str]:
+    with open(pose["file"], "rb") as file:
+        file.seek(pose["offset"])
+        text = file.read(pose["length"]).decode(errors="backslashreplace").removesuffix("\n") + "\n"
+    if (format or format_of(pose["file"])) == "dlg":
+        text = "".join(_LOG_LINE.findall(text))
+    return pose["name"], pose["cluster"], text
+
+
+def _parsed_again(wanted: list[Hit], format: str | None, encoding: str) -> mr.Table:
+    """Collective. Returns the `name`, `cluster` and `text` of those poses that are still there."""
+    files = sorted({pose["file"] for pose in wanted})
     poses = mr.read_poses(
         on_one_rank(lambda: _containers(files)),
-        columns=["file", "position", "text"],
+        columns=["file", "position", "energy", "text"],
         format=format,
         encoding=encoding,
         include_error=True,
     )
-    texts = poses.filter(mr.col("file").isin(files)).merge(
-        mr.from_sequence(wanted).to_table(schema=_WANTED),
-        ["file", "position"],
-        strategy="broadcast",
+    rows = mr.from_sequence([tuple(pose[name] for name in _WANTED) for pose in wanted])
+    found = poses.filter(col("file").isin(files) & col("error").is_null()).merge(
+        rows.to_table(schema=_WANTED), ["file", "position"], strategy="broadcast"
     )
-    written = texts.filter(mr.col("error").is_null()).reduce(
-        "name", partial(_write_file, folder), format="arrow", schema={"poses": int}
-    )
-    if written.aggregate(poses=mr.sum("poses")).compute()["poses"] != len(wanted):
-        raise mr.InputError("the files of the best ligands changed while the job was running")
+    energy, expected = col("energy"), col("energy_right")
+    is_same = mr.where(expected.is_null(), energy.is_null(), energy == expected)
+    return found.filter(is_same).select("name", "cluster", "text")
 
 
 def _shown_poses(hit: Hit) -> list[Hit]:

@@ -7,6 +7,7 @@ numbers.
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ from mrgraph.apps.screen._arrays import (
 from mrgraph.apps.screen._options import Options
 
 _LEADER = pa.struct(
-    {"file": pa.string(), "position": pa.int64(), "energy": pa.float64(), "size": pa.int64()}
+    {"file": pa.string(), "position": pa.int64(), "energy": pa.float64()}
+    | {"offset": pa.int64(), "length": pa.int64(), "size": pa.int64()}
 )
 # The result has a row for each pose. Only a ligand's best pose has values from `poses` on. A ligand
 # that cannot be clustered has just one row, with the `reason`.
@@ -39,16 +41,18 @@ SCHEMA = pa.schema(
     | {"cluster_size": pa.int64(), "largest_size": pa.int64(), "largest_energy": pa.float64()}
     | {"largest_position": pa.int64(), "leaders": pa.list_(_LEADER)}
 )
+_MAX_THREADS = 8
+_LISTS = ("types", "coordinates")
 _PACKED_FIELDS = {"composition": pa.string(), "atoms": pa.large_binary(), "is_usable": pa.uint8()}
 
 
 def packed_schema(schema: Any) -> pa.Schema:
     """Returns the columns that `pack_atoms` gives for these."""
-    kept = [field for field in schema if field.name not in ("types", "coordinates")]
+    kept = [field for field in schema if field.name not in _LISTS]
     return pa.schema([*kept, *_PACKED_FIELDS.items()])
 
 
-def pack_atoms(poses: pa.RecordBatch) -> pa.RecordBatch:
+def pack_atoms(poses: pa.RecordBatch) -> dict[str, pa.Array]:
     """Replaces the lists of types and coordinates by the flat columns that the kernel takes."""
     atom_offsets = to_numpy(poses["types"].offsets, np.int32)
     atom_offsets = atom_offsets - atom_offsets[0]
@@ -56,13 +60,12 @@ def pack_atoms(poses: pa.RecordBatch) -> pa.RecordBatch:
     offsets, text, atoms, is_usable = kernel.pack(
         atom_offsets, poses["types"].flatten(), coordinates
     )
-    byte_offsets = atom_offsets.astype(np.int64) * 3 * atoms.itemsize
-    packed = poses.drop_columns(["types", "coordinates"])
+    byte_offsets = (atom_offsets + np.arange(len(atom_offsets))) * 3 * atoms.itemsize
+    packed = {name: poses[name] for name in poses.column_names if name not in _LISTS}
     for name, buffers in ("composition", (offsets, text)), ("atoms", (byte_offsets, atoms)):
         parts = [None, *map(pa.py_buffer, buffers)]
-        column = pa.Array.from_buffers(_PACKED_FIELDS[name], len(poses), parts)
-        packed = packed.append_column(name, column)
-    return packed.append_column("is_usable", to_arrow(is_usable.view(np.uint8)))
+        packed[name] = pa.Array.from_buffers(_PACKED_FIELDS[name], len(poses), parts)
+    return packed | {"is_usable": to_arrow(is_usable.view(np.uint8))}
 
 
 def cluster_files(options: Options, poses: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -99,8 +102,13 @@ def _cluster(
         leaders = _dense_cells.leaders(poses, order, bounds, options.threshold, options.shifts)
         distances = kernel.distances(*atoms, leaders)
     else:
-        leaders, distances = kernel.cluster(*atoms, options.tolerance)
+        leaders, distances = kernel.cluster(*atoms, options.tolerance, _threads())
     return _describe(poses, order, bounds, leaders, distances, reasons)
+
+
+def _threads() -> int:
+    """Returns the threads for a ligand with very many poses. Other ranks mostly wait for it."""
+    return min(len(os.sched_getaffinity(0)), _MAX_THREADS)
 
 
 def _reasons_to_skip(poses: pa.RecordBatch, order: Integers, bounds: Integers) -> dict[int, str]:
@@ -125,7 +133,7 @@ def _reasons_to_skip(poses: pa.RecordBatch, order: Integers, bounds: Integers) -
                 f" has {value('composition', best)}"
             )
         elif value("composition", row):
-            fault = f"{pose} has a coordinate that is not finite, or is beyond 1e9"
+            fault = f"{pose} is not finite, is over 2000 across, or lies beyond 1e9"
         else:
             fault = f"{pose} has no atoms"
         reasons[row] = f"the ligand {value('ligand', row)} is left out, because {fault}"
@@ -176,7 +184,7 @@ def _describe(
         return take(poses[name], or_none(leader_rows)[largest], largest >= 0).take(best_of)
 
     leader_rows = order[leader_places]
-    described = [take(poses[name], leader_rows) for name in ("file", "position", "energy")]
+    described = [take(poses[name], leader_rows) for name in _LEADER.names[:-1]]
     leader_lists = pa.ListArray.from_arrays(
         to_arrow(cluster_bounds.astype(np.int32)),
         pa.StructArray.from_arrays([*described, to_arrow(sizes)], fields=list(_LEADER)),

@@ -30,16 +30,21 @@ SKIPPED_ORDER = ["file", "reason"]
 # `read_poses` starts the error of a receptor or a note with these words.
 NOT_A_RESULT = "is not a docking result"
 
-_READ_COLUMNS = ["ligand", "file", "position", "energy", "heavy_atoms", "poses_in_file"]
+_READ_COLUMNS = [
+    *("ligand", "file", "position", "energy", "heavy_atoms"),
+    *("offset", "length", "poses_in_file"),
+]
 _KEYS_BY_POOL = {None: ["file", "ligand"], "name": ["ligand"], "all": ["pool"]}
 
 
 class Graph(NamedTuple):
-    """The lazy results of a screen. Only the poses are in a defined order."""
+    """The lazy results of a screen. Only the poses are in a defined order.
 
-    # Besides LIGAND_COLUMNS, this has `leaders`, which describes each cluster.
-    ligands: mr.Table
-    # The poses are these Tables, one after the other. Writing them apart needs no shuffle.
+    A list stands for its Tables one after the other. Writing them apart needs no shuffle.
+    """
+
+    # Besides LIGAND_COLUMNS, these have `leaders`, which describes each cluster.
+    ligands: list[mr.Table]
     poses: list[mr.Table]
     skipped: mr.Table
 
@@ -96,7 +101,7 @@ def build_graph(
     refused = [part.filter(~col("reason").is_null()).select(SKIPPED_ORDER) for part in parts]
     unread = [errors.filter(~col("is_large")).select(SKIPPED_ORDER), bad_files]
     return Graph(
-        mr.concat([_ligands_of(part) for part in parts]),
+        [_ligands_of(part) for part in parts],
         pose_parts,
         mr.concat([*unread, *refused]),
     )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 import shutil
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -44,12 +45,12 @@ def write_results(
     graph: Graph, folder: Path, options: Options, top: int, format: str | None, encoding: str
 ) -> Summary:
     """Collective. Fills an empty folder. Raises InputError if there is no ligand."""
-    scratch = folder / "scratch"
+    scratch, started_at = folder / "scratch", time.time()
     summary = _run(graph, scratch, max(top, HITS_PRINTED))
     skipped = mr.read_parquet(scratch / "skipped")
     if not summary.ligands:
         raise mr.InputError(_why_nothing(skipped, summary))
-    ligands = mr.read_parquet(scratch / "ligands")
+    ligands = mr.read_parquet([scratch / f"ligands-{n}" for n in range(len(graph.ligands))])
     with mr.Context(memory=_RANKING_MEMORY, spill_dir=scratch):
         ranked = ligands.sort(RANKING)
         scored = ranked.select("energy", "efficiency").filter(~col("energy").is_null())
@@ -62,7 +63,7 @@ def write_results(
 
     hits = summary.hits[:top]
     on_one_rank(lambda: (folder / "best").mkdir())
-    write_best(hits, folder / "best", format, encoding)
+    write_best(hits, folder / "best", format, encoding, started_at)
 
     def assemble() -> None:
         _join_csv(scratch / "ligands.csv", folder / "ligands.csv", LIGAND_COLUMNS)
@@ -79,11 +80,13 @@ def write_results(
 def _run(graph: Graph, scratch: Path, top: int) -> Summary:
     """Collective. Reads and clusters the poses, and writes each Table in no particular order."""
     tables = {f"poses-{number}": part for number, part in enumerate(graph.poses)}
-    tables |= {"ligands": graph.ligands.select(LIGAND_COLUMNS), "skipped": graph.skipped}
+    for number, part in enumerate(graph.ligands):
+        tables[f"ligands-{number}"] = part.select(LIGAND_COLUMNS)
+    tables["skipped"], all_ligands = graph.skipped, mr.concat(graph.ligands)
     is_other = col("reason").str.startswith(NOT_A_RESULT)
     hits, ligands, skipped, other_files, *rest = mr.compute(
-        graph.ligands.topk(top, RANKING, descending=False),
-        graph.ligands.aggregate(rows=mr.count(), scored=mr.count("energy"), poses=mr.sum("poses")),
+        all_ligands.topk(top, RANKING, descending=False),
+        all_ligands.aggregate(rows=mr.count(), scored=mr.count("energy"), poses=mr.sum("poses")),
         graph.skipped.filter(~is_other).count(),
         graph.skipped.filter(is_other).count(),
         *(part.filter(col("energy").is_null()).count() for part in graph.poses),

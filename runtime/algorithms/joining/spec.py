@@ -176,7 +176,8 @@ class JoinSpec:
             return
         empty_side = Batch.empty(self.schemas[1 - side]) if self.schemas else Batch({VALUE: []})
         null_padding = np.full(len(rows), columns.NO_ROW, np.uint32)
-        yield self.output_rows(by_side(side, (batch, rows), (empty_side, null_padding)), side)
+        selection = batch, None if len(rows) == batch.rows else rows
+        yield self.output_rows(by_side(side, selection, (empty_side, null_padding)), side)
 
     def _table(
         self, outputs: Sequence[Output], selections: Sequence[Selection], unpadded_side: int

@@ -21,6 +21,8 @@ COLUMN_TYPES = dict.fromkeys(("x", "y", "z", "energy"), pa.float64()) | {
     "types": pa.list_(pa.string()),
     "coordinates": pa.list_(_POINT),
     "text": pa.string(),
+    "offset": pa.int64(),
+    "length": pa.int64(),
     "poses_in_file": pa.int64(),
 }
 ERROR = "error"
@@ -34,6 +36,8 @@ class _Run(NamedTuple):
     rows: int
     # The number of poses in the file if these are all of them, and otherwise -1.
     poses_in_file: int
+    # Where in the file the parser's text starts, or -1 unless that text is the file's own bytes.
+    start: int = -1
     # A run with an error is one row that stands for no pose.
     error: str | None = None
 
@@ -53,10 +57,11 @@ class PoseBatcher:
         """The number of rows that have been parsed since the last call of `assign`."""
         return len(self.rows) - self._rows_in_runs
 
-    def assign(self, path: str, first_position: int, is_whole_file: bool) -> int:
+    def assign(self, path: str, first_position: int, is_whole_file: bool, start: int) -> int:
         """Says which file the latest rows came from, and returns their number."""
         if rows := self.unassigned_rows:
-            self._runs.append(_Run(path, first_position, rows, rows if is_whole_file else -1))
+            poses_in_file = rows if is_whole_file else -1
+            self._runs.append(_Run(path, first_position, rows, poses_in_file, start))
             self._rows_in_runs += rows
         return rows
 
@@ -64,7 +69,8 @@ class PoseBatcher:
         """Replaces the unassigned rows by one that has only a file's error."""
         self.rows.truncate(self._rows_in_runs)
         self.rows.add_blank()
-        self._runs.append(_Run(path, position, 1, 0 if is_whole_file else -1, storable_path(error)))
+        poses_in_file = 0 if is_whole_file else -1
+        self._runs.append(_Run(path, position, 1, poses_in_file, error=storable_path(error)))
         self._rows_in_runs += 1
 
     def take(self) -> Batch:
@@ -88,6 +94,10 @@ class PoseBatcher:
             elif name == "poses_in_file":
                 poses = np.repeat([run.poses_in_file for run in runs], counts)
                 named[name] = _only(columns.from_numbers(poses), poses >= 0)
+            elif name in ("offset", "length"):
+                starts = np.repeat([run.start for run in runs], counts)
+                values = buffers[name] + starts if name == "offset" else buffers[name]
+                named[name] = _only(columns.from_numbers(values), starts >= 0)
             else:
                 named[name] = _parsed_column(name, buffers, is_pose)
         if self._path_column:

@@ -11,7 +11,7 @@ from mrgraph.data.batch import Batch
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.scan import ScanRequest
 from mrgraph.runtime.io.sources import tar
-from mrgraph.runtime.io.sources.compression import is_tar
+from mrgraph.runtime.io.sources.compression import compression_of, is_tar
 from mrgraph.runtime.io.sources.paths import storable_path
 from mrgraph.runtime.io.sources.pose_batches import PoseBatcher
 from mrgraph.runtime.io.sources.pose_formats import split_name
@@ -76,6 +76,9 @@ class PoseReader:
         self._options, self._request = options, request
         self._batcher = PoseBatcher(request, options.pseudo_atoms)
         self._wanted_paths = allowed_values(request.predicate, request.path_column)
+        # The latest parser, and where in its file its text starts, if it gets the file's own bytes.
+        self._parser: kernel.Parser
+        self._text_start = -1
 
     def read(self, file: FileRange, on_progress: Callable[[float], None]) -> Iterator[Batch]:
         """Reads a file of poses or an archive. `on_progress` gets the bytes read of the range."""
@@ -108,13 +111,13 @@ class PoseReader:
                 is_small = is_small and text_bytes <= SMALL_FILE_BYTES
                 if not is_small:
                     on_progress(text_bytes)
-                    position += batcher.assign(path, position, False)
+                    position += batcher.assign(path, position, False, self._text_start)
                     yield from self._full_batch()
             # A range may have no poses, but a file must have some. The first range checks this.
             if not (file.start or position or batcher.unassigned_rows):
                 self._check_has_poses(file)
             _check_unchanged(file)
-            batcher.assign(path, position, is_small)
+            batcher.assign(path, position, is_small, self._text_start)
         except (InputError, OSError) as error:
             if not self._options.keeps_errors:
                 raise
@@ -124,6 +127,10 @@ class PoseReader:
     def _parse(self, file: FileRange, rows: kernel.Rows) -> Iterator[int]:
         """Adds the poses of a range to `rows`. Yields the bytes of text so far, block by block."""
         options, stream = self._options, self._stream(file)
+        is_plain = (
+            not (file.open_member or compression_of(file.path)) and stream.encoding == "utf-8"
+        )
+        self._text_start = file.start if is_plain else -1
         self._parser = parser = kernel.parser_for(
             options.format_of(file.path),
             not file.start,
@@ -133,7 +140,9 @@ class PoseReader:
         )
         # The final empty block tells the parser that the input has ended.
         for block in chain(stream.blocks(), [Block(b"", 0)]):
-            stream.reject_lone_cr(block)
+            # The stream folds CRLF wherever it finds a CR, so unedited text has none.
+            if self._text_start < 0:
+                stream.reject_lone_cr(block)
             text = block.text
             if error := parser.parse(text if text[-1:] in b"\n" else text + b"\n", rows):
                 raise stream.error(*error)
@@ -153,7 +162,11 @@ class PoseReader:
             lone_cr="auto",
             finishes_line=file.stop is None and self._options.finishes_line,
             open_member=file.open_member,
+            on_edit=self._forget_text_start,
         )
+
+    def _forget_text_start(self) -> None:
+        self._text_start = -1
 
     def _check_has_poses(self, file: FileRange) -> None:
         """Raises unless a pose follows the first range of a file, which has none itself."""

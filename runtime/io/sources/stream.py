@@ -132,6 +132,8 @@ class TextStream:
     finishes_line: bool = False
     # Opens a member of an archive, which is always read whole. `path` then only names it.
     open_member: Callable[[], IO[bytes]] | None = None
+    # This is called whenever a BOM is removed or CRLF is folded, before that text is yielded.
+    on_edit: Callable[[], None] = lambda: None
 
     @cached_property
     def cr_ends_line(self) -> bool:
@@ -269,8 +271,10 @@ class TextStream:
     def chunks(self) -> Iterator[bytes]:
         """Yields the stream's text in chunks, which are not validated. None ends within a CRLF."""
         chunks = self._utf8_chunks()
-        for chunk in _with_whole_crlf(_without_bom(chunks) if self.start == 0 else chunks):
+        chunks = _without_bom(chunks, self.on_edit) if self.start == 0 else chunks
+        for chunk in _with_whole_crlf(chunks):
             if self.fold_crlf and b"\r" in chunk:
+                self.on_edit()
                 chunk = kernel.crlf_to_lf(chunk)
                 # One LF settles "auto" without a look at the rest of the file.
                 if not (self.lone_cr == "auto" and b"\n" in chunk) and self.cr_ends_line:
@@ -341,12 +345,14 @@ class TextStream:
                     yield chunk
 
 
-def _without_bom(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _without_bom(chunks: Iterator[bytes], on_bom: Callable[[], None]) -> Iterator[bytes]:
     head = b""
     for chunk in chunks:
         head += chunk
         if len(head) >= len(codecs.BOM_UTF8):
             break
+    if head.startswith(codecs.BOM_UTF8):
+        on_bom()
     yield head.removeprefix(codecs.BOM_UTF8)
     yield from chunks
 
