@@ -12,7 +12,8 @@ SLURM_PACKAGES := slurmctld slurmd slurm-client libpmix2
 .PHONY: demo test test-dask test-slurm lint fuzz bench package-check clean
 
 demo: $(VENV)/with-draw
-	$(BIN)/mpiexec -n 2 $(BIN)/python examples/demo.py build/demo
+	$(BIN)/python examples/demo.py build/demo/docked
+	$(BIN)/mrgraph screen build/demo/docked --output build/demo/hits --overwrite -n 2
 
 # Tests start many processes. With PYTHONDONTWRITEBYTECODE set, each would compile the sources anew.
 test: $(VENV)/with-test

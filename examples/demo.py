@@ -1,97 +1,68 @@
-"""Generates docking poses with a planted cluster, finds the cluster, and draws the plan.
+"""Makes up the results of a small virtual screen, for `mrgraph screen` to analyse.
+
+Each ligand gets a file in AutoDock Vina's format. Three are made to bind: most of their poses
+agree, at a low energy. As in a real folder, one file is cut off and one is empty.
 
 Usage:
-    mpiexec -n 2 python examples/demo.py OUT_DIR
+    python examples/demo.py FOLDER
+    mrgraph screen FOLDER --output hits -n 2
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import mrgraph as mr
-from mrgraph.apps.octree import cluster
 
-POSE_COUNT = 20_000
-PLANTED_EVERY = 20
-DENSITY = 0.01
-BOUNDS = (-10, 10)
-# The coordinates of the ligand's 12 atoms, which form a random chain.
-LIGAND = np.cumsum(np.random.default_rng(1).normal([0.7, 0.2, 0.1], 0.8, (12, 3)), axis=0)
-# The orientation of the planted poses, as a quaternion.
-PLANTED_ROTATION = np.array([0.9, 0.1, -0.3, 0.3])
+LIGANDS, POSES = 500, 20
+BINDERS = (42, 137, 404)
+CUT_OFF, EMPTY = 7, 300
+ATOM_TYPES = ["C", "C", "A", "A", "A", "N", "OA", "HD"]
 
 
-def rotate_ligand(quaternion: np.ndarray) -> np.ndarray:
-    """Returns the ligand's coordinates after the rotation that a quaternion describes."""
-    w, *axis = quaternion / np.linalg.norm(quaternion)
-    cross_matrix = np.cross(np.eye(3), axis)
-    return LIGAND @ (np.eye(3) + 2 * w * cross_matrix + 2 * cross_matrix @ cross_matrix).T
+def placed_at_random(shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns a ligand's coordinates, turned at random and moved somewhere in the pocket."""
+    rotation = np.linalg.qr(rng.normal(size=(3, 3))).Q
+    return shape @ (rotation * np.linalg.det(rotation)) + rng.normal(15, 2, 3)
 
 
-def pose_text(number: int) -> str:
-    """Returns one pose in AutoDock Vina's PDBQT format.
-
-    Most poses have a random orientation. The planted ones have nearly the same orientation, and a
-    lower energy.
-    """
-    rng = np.random.default_rng(number)
-    rotation, energy = rng.normal(size=4), rng.normal(-6, 0.7)
-    if number % PLANTED_EVERY == 0:
-        rotation, energy = PLANTED_ROTATION + 0.005 * rotation, energy - 3
-    coordinates = rotate_ligand(rotation) + rng.normal(15, 3, 3)
-    atoms = (
-        f"ATOM  {serial:5}  C   LIG L   1    {x:8.3f}{y:8.3f}{z:8.3f}  1.00  0.00     0.000 C\n"
-        for serial, (x, y, z) in enumerate(coordinates.tolist(), 1)
-    )
-    return f"MODEL {number + 1}\nREMARK VINA RESULT: {energy:9.3f} 0 0\n{''.join(atoms)}ENDMDL"
+def model(number: int, name: str, energy: float, types: list[str], atoms: np.ndarray) -> str:
+    """Returns one pose as a model of a PDBQT file."""
+    lines = [f"MODEL {number}", f"REMARK VINA RESULT: {energy:9.3f} 0 0", f"REMARK  Name = {name}"]
+    lines.append("ROOT")
+    for serial, (type, (x, y, z)) in enumerate(zip(types, atoms.tolist(), strict=True), 1):
+        start = f"ATOM  {serial:5}  {type[0].replace('A', 'C')}   UNL     1    "
+        lines.append(f"{start}{x:8.3f}{y:8.3f}{z:8.3f}  1.00  0.00     0.000 {type}")
+    return "\n".join([*lines, "ENDROOT", "TORSDOF 0", "ENDMDL", ""])
 
 
-def print_once(text: str) -> None:
-    """Prints on rank 0 only, so that the text appears once."""
+def write_ligand(folder: Path, ligand: int) -> None:
+    rng, is_binder = np.random.default_rng(ligand), ligand in BINDERS
+    name = f"{'binder' if is_binder else 'decoy'}-{ligand:03}"
+    types = rng.choice(ATOM_TYPES, rng.integers(12, 30)).tolist()
+    # The ligand is a random chain, with bonds of 1.5 angstroms.
+    bonds = rng.normal([0.8, 0, 0], 0.7, (len(types), 3))
+    shape = np.cumsum(1.5 * bonds / np.linalg.norm(bonds, axis=1, keepdims=True), axis=0)
+    modes = [placed_at_random(shape - shape.mean(axis=0), rng) for _ in range(8)]
+    energies = rng.normal(-2.5 - 0.12 * len(types), 0.6, len(modes))
+    if is_binder:
+        energies[0] = rng.normal(-10, 0.5)
+    models = []
+    for number in range(1, POSES + 1):
+        mode = 0 if is_binder and rng.random() < 0.7 else rng.integers(len(modes))
+        atoms = modes[mode] + rng.normal(0, 0.3, 3)
+        models.append(model(number, name, energies[mode] + rng.exponential(0.2), types, atoms))
+    length = {CUT_OFF: len(models[0]) * 5 // 2, EMPTY: 0}.get(ligand)
+    (folder / f"{name}_out.pdbqt").write_text("".join(models)[:length])
+
+
+def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    mr.from_sequence(range(LIGANDS)).map(partial(write_ligand, folder)).count().compute()
     if mr.rank() == 0:
-        print(text, flush=True)
-
-
-def main(out_dir: Path) -> None:
-    out_dir.mkdir(parents=True, exist_ok=True)
-    poses_dir = out_dir / "poses"
-    lines = mr.from_sequence(range(POSE_COUNT)).map(pose_text).flat_map(str.splitlines)
-    lines.to_text(poses_dir, overwrite=True)
-    print_once(f"Wrote {POSE_COUNT:,} poses to {poses_dir}; one in {PLANTED_EVERY} is planted.")
-
-    poses = mr.read_poses(poses_dir, format="pdbqt")
-    clusters = cluster(poses, density=DENSITY, bounds=BOUNDS)
-    print_once(
-        f"On {mr.size()} ranks, the deepest level with {clusters.min_count} poses in a cell:"
-    )
-    for cell in clusters.cells:
-        print_once(f"  level {clusters.level}, cell {cell.key}: {cell.count} poses")
-
-    # The cell with the most poses should lie at the slopes of the planted orientation.
-    x, y, z = rotate_ligand(PLANTED_ROTATION).T
-    planted = np.array([np.polyfit(a, b, 1)[0] for a, b in ((x, y), (y, z), (x, z))])
-    low, high = np.array(clusters.cells[0].low), np.array(clusters.cells[0].high)
-    print_once(f"Slopes planted: {planted.round(3)}; found: {((low + high) / 2).round(3)}")
-    if (abs(planted - (low + high) / 2) > high - low).any():
-        sys.exit("The fullest cell is not at the planted cluster.")
-
-    # A second job compares the mean energy in that cell with the mean over all poses.
-    key = mr.octree_key("x", "y", "z", bounds=BOUNDS, depth=clusters.level)
-    counts = poses.assign(cell=key).combine("cell", poses=mr.count(), energy=mr.mean("energy"))
-    densest = counts.topk(1, "poses")
-    overall = poses.aggregate(energy=mr.mean("energy"))
-    cell_stats, overall_stats = mr.compute(densest, overall)
-    cell_energy = cell_stats["energy"][0].as_py()
-    print_once(f"Mean energy there: {cell_energy:.1f}; of all: {overall_stats['energy']:.1f}")
-
-    plan = out_dir / "plan.svg"
-    try:
-        mr.visualize(densest, overall, file=plan)
-    except mr.MrgraphError:  # Graphviz is not installed, and a .dot file does not need it.
-        mr.visualize(densest, overall, file=(plan := plan.with_suffix(".dot")))
-    print_once(f"The plan of that last job is in {plan}. For a picture of the poses, run:")
-    print_once(f"  mrgraph octree {poses_dir} --format pdbqt --density {DENSITY} --plot poses.png")
+        print(f"Wrote {LIGANDS} made-up docking results to {folder}. {len(BINDERS)} ligands bind.")
 
 
 if __name__ == "__main__":

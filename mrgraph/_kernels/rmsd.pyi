@@ -35,8 +35,8 @@ def cluster(
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Returns the place of each pose's leader, and the distance to it.
 
-    A pose joins the first leader that is nearer than the tolerance, or else becomes a leader. Only a
-    ligand with very many poses uses several of the `threads`. The result does not depend on them.
+    A pose joins the first leader that is nearer than the tolerance, or else becomes a leader. Only
+    a ligand with very many poses uses several of the `threads`, which do not affect the result.
     """
 
 def distances(

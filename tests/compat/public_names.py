@@ -8,7 +8,7 @@ import importlib
 import inspect
 import json
 
-MODULES = ["mrgraph", "mrgraph.apps.octree"]
+MODULES = ["mrgraph", "mrgraph.apps.octree", "mrgraph.apps.screen"]
 # Users get these from calls, and never construct them.
 NOT_CONSTRUCTED = {"Bag", "Delayed", "Expr", "Run", "Table"}
 
@@ -32,6 +32,7 @@ def samples():
     """An object of each public class, and of each class that only a call gives."""
     import mrgraph as mr
     from mrgraph.apps.octree import cluster
+    from mrgraph.apps.screen import Screen
 
     bag, table = mr.from_sequence([(1, 2)]), mr.from_table({axis: [0.5] for axis in "xyz"})
     found = cluster(table, min_count=1)
@@ -60,6 +61,7 @@ def samples():
         "mrgraph.TaskError": failure,
         "mrgraph.apps.octree.Cell": found.cells[0],
         "mrgraph.apps.octree.Clusters": found,
+        "mrgraph.apps.screen.Screen": Screen(table, table, table),
         "mrgraph.broadcast()": mr.broadcast(1),
     }
 

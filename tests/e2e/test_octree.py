@@ -1,4 +1,4 @@
-"""The octree command, example and demo, as users run them."""
+"""The octree command and examples, as users run them."""
 
 import json
 import os
@@ -17,6 +17,7 @@ from octree_cases import (
     read_members,
 )
 from poses import key_of, plain_octree
+from screens import FORMATS, ligand, text_of, write_tar
 
 from harness import ROOT, run
 
@@ -132,8 +133,8 @@ def test_example(files):
     assert "centre: {:.4f} {:.4f} {:.4f}".format(*np.mean(inside, axis=0)) in out
 
 
-def test_demo(tmp_path):
-    out = run([ROOT / "examples/demo.py", tmp_path], ranks=2).stdout
+def test_the_example_of_a_planted_cluster(tmp_path):
+    out = run([ROOT / "examples/planted_cluster.py", tmp_path], ranks=2).stdout
     energies = re.search(r"Mean energy there: (\S+); of all: (\S+)", out).groups()
     assert list(map(float, energies)) == pytest.approx([-9, -6.15], abs=0.15)
     assert "read_poses" in next(tmp_path.glob("plan.*")).read_text()
@@ -144,3 +145,15 @@ def test_the_planted_cluster_in_generated_poses_is_found(tmp_path):
     found = answer(tmp_path / "a.pdbqt", "--density", 0.01, "--members", tmp_path / "members")
     energies = [float(row["energy"]) for row in read_members(tmp_path / "members")]
     assert found["points"] + found["skipped"] == 2000 and np.mean(energies) < -8.5
+
+
+def test_poses_of_several_molecules_draw_a_warning(tmp_path):
+    texts = {f"a.{format}": text_of(format, ligand("a", 3)) for format in FORMATS}
+    one = write_tar(tmp_path / "one.tar", texts)
+    assert "one molecule" not in command(one, "--min-count", 2)[2]
+    (tmp_path / "b.sdf").write_text(text_of("sdf", ligand("b", 1, atoms=7)))
+    for _ in range(2):
+        status, _, warned = command(
+            one, tmp_path / "b.sdf", "--min-count", 2, "--checkpoint", tmp_path / "keys"
+        )
+        assert status == 0 and "not all of one molecule" in warned and "mrgraph screen" in warned

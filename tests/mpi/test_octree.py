@@ -5,12 +5,15 @@ import math
 import random
 import warnings
 
+import numpy as np
+import pytest
 from octree_cases import (
     ANSWER,
     OPTIONS,
     POINTS,
     POSES,
     answer,
+    command,
     files as files,
     make_points,
     read_members,
@@ -99,3 +102,47 @@ def test_members(files, tmp_path):
             (row["key"], row["file"], int(row["position"]), json.loads(row["energy"] or "null"))
             for row in read_members(tmp_path / str(end))
         ]
+
+
+@on_ranks(1, 3)
+@pytest.mark.parametrize("centre", [(0, 0, 0), (1, 0.37, -2), (-4, 4, 0)])
+def test_shifts_find_a_cluster_on_a_boundary_whole(centre):
+    rng = np.random.default_rng(0)
+    planted = (centre + rng.uniform(-1e-3, 1e-3, (40, 3))).clip(-4, 4)
+    points = table_of(np.concatenate([planted, rng.uniform(-4, 4, (300, 3))]).tolist())
+    plain, moved = (cluster(points, min_count=40, bounds=(-4, 4), shifts=n) for n in (1, 3))
+    (cell,) = moved.cells
+    assert plain.level < 3 and "shift" not in plain
+    assert moved.level == len(cell.key) > 8 and moved.shift > 0 and moved.points == 340
+    assert cell.count == 40 and ((cell.low < planted) & (planted <= cell.high)).all()
+    assert np.subtract(cell.high, cell.low) == pytest.approx(8 / 2**moved.level)
+
+
+@on_ranks(2)
+@pytest.mark.parametrize("min_count", [1, 2, 14, 90, 200, 201])
+def test_shifts_keep_the_grid_with_the_deepest_and_then_the_fullest_cell(min_count):
+    inside, results = [point for point in POINTS if max(map(abs, point)) <= 4], []
+    for shift in 0, 0.2, 0.4, 0.6:
+        bounds = (-12 + 8 * shift, 4 + 8 * shift) if shift else (-4, 4)
+        found = plain_octree(inside, bounds, 9 + bool(shift), min_count=min_count)
+        counts = [cell["count"] for cell in found["cells"]]
+        results.append((found["level"] - bool(shift), counts[:1], -shift, counts))
+    level, _, shift, counts = max(results)
+    points = table_of(inside)
+    found = cluster(points, min_count=min_count, bounds=(-4, 4), depth=9, shifts=4)
+    assert (found.level, found.shift, [cell.count for cell in found.cells]) == (
+        level,
+        -shift,
+        counts,
+    )
+
+
+@on_ranks(3)
+def test_shifts_with_members_and_a_checkpoint(files, tmp_path):
+    words = files / "points.xyz", *OPTIONS, "--checkpoint", tmp_path / "keys"
+    found = answer(*words, "--shifts", 5, "--members", tmp_path / "members")
+    assert found["shift"] and answer(*words, "--shifts", 5) == found
+    keys = [row["key"] for row in read_members(tmp_path / "members")]
+    assert keys == [cell["key"] for cell in found["cells"] for _ in range(cell["count"])]
+    assert "a different value of --shifts" in command(*words)[2]
+    assert "--depth must be at most 20" in command(*words[:-2], "--shifts", 2, "--depth", 21)[2]

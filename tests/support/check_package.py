@@ -41,6 +41,9 @@ def check(source, folder):
     assert (alone["level"], alone["cells"][0]["count"]) == (15, 3), alone
     run(*pip, "mpich")
     assert json.loads(run(*job, "-n", "3")) == alone
+    (folder / "a.rows").write_text("pose_1 0 0 0 1 2 3 -7.5 0\n")
+    assert "-7.50" in run(command, "screen", "a.rows", "--output", "hits", "-n", "3")
+    assert "<style>" in (folder / "hits" / "report.html").read_text()
     print(f"{source}: installs, and runs with MPI and without, on Python {sys.version.split()[0]}")
 
 

@@ -26,6 +26,7 @@ from mrgraph._kernels import (
     numbers,
     octree,
     poses,
+    rmsd,
     sorted_runs,
     text,
     thrift,
@@ -148,8 +149,37 @@ def fuzz_poses(rng):
     written = rng.choice(list(WRITERS))
     data = pose_text(written, make_poses(3, rng.randrange(99))).encode()
     parser = poses.parser_for(written.partition(".")[2].lower())
-    if not parser.parse(exact_size_buffer(damaged(rng, data) + b"\n"))[1]:
-        parser.parse(b"")
+    rows = random_pose_rows(rng)
+    if not parser.parse(exact_size_buffer(damaged(rng, data) + b"\n"), rows):
+        parser.parse(b"", rows)
+    rows.take()
+
+
+def random_pose_rows(rng):
+    names = ["x", "energy", "ligand", "formula", "types", "coordinates", "text", "offset"]
+    return poses.Rows(rng.sample(names, rng.randrange(len(names) + 1)), rng.random() < 0.5)
+
+
+def fuzz_rmsd(rng):
+    generator = np.random.default_rng(rng.randrange(1 << 32))
+    count, atoms = rng.choice([1, 5, 40, 700]), rng.choice([1, 3, 9])
+    names = rng.choices(["C", "OA", "G0", "W"], k=atoms) * count
+    spread = rng.choice([0, 1e-7, 1, 30, 900])
+    points = generator.normal(0, spread, (count, atoms, 3)) + rng.choice([0, 9e8])
+    points += generator.normal(0, rng.choice([0, 3, 1e7]), (count, 1, 3))
+    points[rng.randrange(count), 0, 0] += rng.choice(FLOATS)
+    offsets = np.arange(count + 1, dtype=np.int32) * atoms
+    starts, text, packed, _ = rmsd.pack(offsets, columns.pack(names), points.ravel())
+    ends = np.arange(count + 1) * 12 * (atoms + 1)
+    ligands = (
+        columns.from_buffers(pa.string(), count, starts, text),
+        columns.from_buffers(pa.large_binary(), count, ends, packed),
+        generator.permutation(count),
+        np.unique([0, rng.choice([0, 1]), count]),
+    )
+    assert (rmsd.mismatches(*ligands) == -1).all()
+    leaders, distances = rmsd.cluster(*ligands, rng.choice([1e-300, 0.1, 2, 1e300]), 2)
+    assert (rmsd.distances(*ligands, leaders) == distances).all()
 
 
 def fuzz_pose_records(rng):
@@ -162,13 +192,18 @@ def fuzz_pose_records(rng):
         start = lines[at][:cut]
         changed = [start, start + other[cut // 2 : -1], damaged(rng, lines[at][:-1])]
         lines[at] = rng.choice([b"", other, *(line + b"\n" for line in changed)])
-    parser = poses.parser_for(suffix, rng.random() < 0.5, rng.random() < 0.5)
+    parser = poses.parser_for(suffix, *(rng.random() < 0.5 for _ in range(3)))
+    rows = random_pose_rows(rng)
     # A parser must also survive the calls that follow an error.
     while lines:
         count = rng.choice([1, 2, 9, 999])
-        parser.parse(exact_size_buffer(b"".join(lines[:count])))
+        parser.parse(exact_size_buffer(b"".join(lines[:count])), rows)
         del lines[:count]
-    parser.parse(b"")
+        if rng.random() < 0.1:
+            rows.truncate(rng.randrange(3))
+            rows.add_blank()
+    parser.parse(b"", rows)
+    rows.take()
 
 
 @functools.cache

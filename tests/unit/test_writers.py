@@ -128,3 +128,13 @@ def test_a_folder_of_other_files_is_never_replaced(tmp_path):
     with pytest.raises(FileExistsError, match=r"contains 'thesis\.docx'"):
         mr.from_sequence([1]).to_text(tmp_path, overwrite=True)
     assert os.listdir(tmp_path) == ["thesis.docx"]
+
+
+def test_row_groups_have_the_size_that_is_asked_for(tmp_path):
+    table = mr.from_table({"x": list(range(25))})
+    table.to_parquet(tmp_path / "out", row_group_size=10)
+    file = pq.ParquetFile(next((tmp_path / "out").iterdir()))
+    assert [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)] == [10, 10, 5]
+    assert file.read().equals(table.compute())
+    with pytest.raises(ValueError, match="row_group_size must be 1 or more"):
+        table.to_parquet(tmp_path / "other", row_group_size=0)

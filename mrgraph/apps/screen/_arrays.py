@@ -43,6 +43,12 @@ def sorted_codes(texts: pa.Array) -> Integers:
     return codes
 
 
+def sort_order(*keys: NDArray[Any]) -> Integers:
+    """Returns the order that sorts by the keys, of which the first counts most. NaN is last."""
+    varied = [key for key in keys if not (key == key[0]).all()] or keys[:1]
+    return np.lexsort(varied[::-1])
+
+
 def run_bounds(*keys: NDArray[Any]) -> Integers:
     """Returns where each run of equal keys starts, followed by the number of keys."""
     is_bound = np.zeros(len(keys[0]) + 1, bool)

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
 import pyarrow as pa
@@ -47,19 +48,18 @@ def write_best(
 
     An offset is not trusted if its file was written to after the time `started_at`.
     """
-    wanted = [
+    wanted: list[Hit] = [
         {"offset": None} | pose | {"name": name, "cluster": cluster}
         for hit, names in zip(hits, file_names(hits, format), strict=True)
         for cluster, (pose, name) in enumerate(zip(_shown_poses(hit), names, strict=True))
     ]
     files = sorted({pose["file"] for pose in wanted if pose["offset"] is not None})
     unchanged = on_one_rank(lambda: {file for file in files if _is_older(file, started_at)})
-    located, others = [], []
-    for pose in wanted:
-        (located if pose["offset"] is not None and pose["file"] in unchanged else others).append(
-            pose
-        )
 
+    def is_located(pose: Hit) -> bool:
+        return pose["offset"] is not None and pose["file"] in unchanged
+
+    located, others = list(filter(is_located, wanted)), list(filterfalse(is_located, wanted))
     cut_out = mr.from_sequence(located).map(partial(_cut_out, format))
     texts = cut_out.to_table(schema={"name": str, "cluster": int, "text": str})
     if others:

@@ -21,6 +21,7 @@ from mrgraph.apps.screen._arrays import (
     Integers,
     run_bounds,
     run_numbers,
+    sort_order,
     sorted_codes,
     take,
     to_arrow,
@@ -87,7 +88,7 @@ def _cluster(
 ) -> dict[str, pa.Array]:
     """Clusters the poses that have equal numbers in `ligands`. `files` breaks ties in energy."""
     energies = to_numpy(poses["energy"], np.float64, np.nan)
-    order = np.lexsort((to_numpy(poses["position"], np.int64), files, energies, ligands))
+    order = sort_order(ligands, energies, files, to_numpy(poses["position"], np.int64))
     bounds = run_bounds(ligands[order])
     reasons = _reasons_to_skip(poses, order, bounds)
     if reasons:

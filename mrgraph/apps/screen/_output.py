@@ -33,8 +33,9 @@ OUTPUT_FILES = re.compile(
 )
 HITS_PRINTED = 10
 
-_ROWS_PER_GROUP = 1 << 15
-_RANKING_MEMORY = "32MB"
+# A rank holds a row group of each output. Ligands come in much smaller batches than poses do.
+_POSES_PER_GROUP, _LIGANDS_PER_GROUP = 1 << 15, 1 << 12
+_RANKING_MEMORY = "8MB"
 _PLOTTED_LIGANDS = 2000
 # A spreadsheet runs a cell that starts with one of these signs. In some languages, a semicolon
 # starts a cell too.
@@ -79,26 +80,30 @@ def write_results(
 
 def _run(graph: Graph, scratch: Path, top: int) -> Summary:
     """Collective. Reads and clusters the poses, and writes each Table in no particular order."""
-    tables = {f"poses-{number}": part for number, part in enumerate(graph.poses)}
-    for number, part in enumerate(graph.ligands):
-        tables[f"ligands-{number}"] = part.select(LIGAND_COLUMNS)
-    tables["skipped"], all_ligands = graph.skipped, mr.concat(graph.ligands)
+
+    def write(table: mr.Table, name: str, group_rows: int) -> Any:
+        return table.to_parquet(scratch / name, row_group_size=group_rows, compute=False)
+
+    writes = [write(graph.skipped, "skipped", _LIGANDS_PER_GROUP)]
+    for number, (poses, ligands) in enumerate(zip(graph.poses, graph.ligands, strict=True)):
+        writes.append(write(poses, f"poses-{number}", _POSES_PER_GROUP))
+        writes.append(
+            write(ligands.select(LIGAND_COLUMNS), f"ligands-{number}", _LIGANDS_PER_GROUP)
+        )
+    all_ligands = mr.concat(graph.ligands)
     is_other = col("reason").str.startswith(NOT_A_RESULT)
-    hits, ligands, skipped, other_files, *rest = mr.compute(
+    hits, totals, skipped, other_files, *rest = mr.compute(
         all_ligands.topk(top, RANKING, descending=False),
         all_ligands.aggregate(rows=mr.count(), scored=mr.count("energy"), poses=mr.sum("poses")),
         graph.skipped.filter(~is_other).count(),
         graph.skipped.filter(is_other).count(),
         *(part.filter(col("energy").is_null()).count() for part in graph.poses),
-        *(
-            table.to_parquet(scratch / name, row_group_size=_ROWS_PER_GROUP, compute=False)
-            for name, table in tables.items()
-        ),
+        *writes,
     )
     return Summary(
-        ligands=ligands["rows"],
-        poses=ligands["poses"] or 0,
-        ligands_without_energy=ligands["rows"] - ligands["scored"],
+        ligands=totals["rows"],
+        poses=totals["poses"] or 0,
+        ligands_without_energy=totals["rows"] - totals["scored"],
         poses_without_energy=sum(rest[: len(graph.poses)]),
         skipped=skipped,
         other_files=other_files,

@@ -18,7 +18,7 @@ from mrgraph.apps.screen._output import HITS_PRINTED, OUTPUT_FILES, write_result
 from mrgraph.apps.screen._summary import Summary
 from mrgraph.cli.messages import print_notice
 from mrgraph.cli.options import at_least, encoding, fraction
-from mrgraph.report.units import counted, printable
+from mrgraph.report.units import printable
 from mrgraph.runtime.io.sinks.folder import OutputFolder, check_target, output_error_context
 
 _MAX_NAME_CHARACTERS = 40
@@ -153,7 +153,7 @@ def _warn(summary: Summary, output: str) -> None:
         )
     if summary.poses_without_energy:
         print_notice(
-            f"warning: no energy was found for {counted(summary.poses_without_energy, 'pose')}."
+            f"warning: no energy was found for {summary.poses_without_energy:,} of the poses."
             f" They are ranked last, and so are ligands that have only such poses"
             f" ({summary.ligands_without_energy:,})"
         )
@@ -161,27 +161,33 @@ def _warn(summary: Summary, output: str) -> None:
 
 def _format_summary(summary: Summary, output: str) -> str:
     """Returns the totals and a table of the best ligands, as text."""
-    rows = [("rank", "ligand", "energy", "efficiency", "poses", "clusters", "in best cluster")]
+    rows = [["rank", "ligand", "energy", "efficiency", "poses", "clusters", "in best", "file"]]
     for rank, hit in enumerate(summary.hits[:HITS_PRINTED], 1):
-        name, energy, efficiency = printable(hit["ligand"]), hit["energy"], hit["efficiency"]
+        energy, efficiency = hit["energy"], hit["efficiency"]
         rows.append(
-            (
+            [
                 str(rank),
-                name if len(name) <= _MAX_NAME_CHARACTERS else f"{name[:_MAX_NAME_CHARACTERS]}...",
+                _shortened(hit["ligand"]),
                 "no energy" if energy is None else f"{energy:.2f}",
                 "" if efficiency is None else f"{efficiency:.3f}",
                 *(f"{hit[name] or 0:,}" for name in ("poses", "clusters", "cluster_size")),
-            )
+                _shortened(os.path.basename(hit["file"])),
+            ]
         )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = [
         "  ".join(
-            text.ljust(width) if column == 1 else text.rjust(width)
-            for column, (text, width) in enumerate(zip(row, widths, strict=True))
-        )
+            text.ljust(width) if title in ("ligand", "file") else text.rjust(width)
+            for title, text, width in zip(rows[0], row, widths, strict=True)
+        ).rstrip()
         for row in rows
     ]
-    totals = f"{counted(summary.ligands, 'ligand')}, {counted(summary.poses, 'pose')}"
+    totals = f"Ligands: {summary.ligands:,}. Poses: {summary.poses:,}"
     return "\n".join(
         [*table, "", f"{totals}. The results are in {output}; start with report.html."]
     )
+
+
+def _shortened(name: str) -> str:
+    text = printable(name)
+    return text if len(text) <= _MAX_NAME_CHARACTERS else f"{text[:_MAX_NAME_CHARACTERS]}..."

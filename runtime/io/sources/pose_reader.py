@@ -23,6 +23,8 @@ from mrgraph.runtime.io.sources.stream import Block, TextStream
 SMALL_FILE_BYTES = 4 << 20
 # The start of the error of a file that is in order, but was never meant to hold poses.
 NOT_A_RESULT = "is not a docking result: "
+# A pose with its atoms is a wide row. Batches of the usual size would have too few of them.
+_BATCH_SIZES = 3
 _UNREADABLE_ARCHIVES = (".zip", ".7z", ".tar.xz", ".txz")
 _IS_LINK = "is a link within an archive; unpack the archive to read it"
 
@@ -97,7 +99,7 @@ class PoseReader:
             yield self._batcher.take()
 
     def _full_batch(self) -> Iterator[Batch]:
-        if self._batcher.rows.nbytes >= self._request.batch_bytes:
+        if self._batcher.rows.nbytes >= _BATCH_SIZES * self._request.batch_bytes:
             yield from self.flush()
 
     def _is_wanted(self, path: str) -> bool:
