@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+# The message of the error for a record that is a receptor.
+receptor_error: str
+
 class Rows:
     """The poses that parsers have found. Only the named columns of `read_poses` are filled."""
 

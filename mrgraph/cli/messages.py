@@ -19,7 +19,7 @@ from mrgraph.errors import (
 
 def print_notice(message: str) -> None:
     """Prints a message to standard error, after the program's name."""
-    print(f"mrgraph: {message}", file=sys.stderr, flush=True)
+    print(f"mrgraph: {message}\n", end="", file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager

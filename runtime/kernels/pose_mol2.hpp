@@ -11,7 +11,7 @@ public:
     void feed(std::string_view text) override {
         for_each_line(text, [this](Line line) {
             read(line);
-            keep_text(line);
+            if (rows->wanted.text || rows->wanted.range) keep_line(line);
         });
     }
 
@@ -25,14 +25,28 @@ private:
         end_molecule();
     }
 
+    // A record's text has no blank line at either end, since a file may be cut anywhere among them.
+    void keep_line(Line line) {
+        bool is_blank_line = trimmed(line).empty();
+        if (is_blank_line && text_start_ == text_end_) return;
+        keep_text(line);
+        if (is_blank_line) return;
+        if (!has_comments_) return data_end_ = text_end_, comments_start_.reset();
+        if (!comments_start_) comments_start_ = text_end_ - line.size() - 1;
+    }
+
     // Leaves in `text_` only the comments that precede the next molecule.
     void end_molecule() {
-        size_t end = text_end_, cut = has_comments_ ? std::min(comments_start_, end) : end;
-        size_t kept = text_.size() - std::min(end - cut, text_.size());
-        std::string comments = text_.substr(kept);
-        text_.resize(kept), text_end_ = cut;
-        if (state_ != outside) add_molecule();
-        text_ = comments, text_start_ = cut, text_end_ = end;
+        size_t end = text_end_, next_start = comments_start_.value_or(end);
+        auto place = [&](size_t offset) {
+            return text_.size() - std::min(end - offset, text_.size());
+        };
+        std::string comments = text_.substr(place(next_start));
+        if (state_ != outside) {
+            text_.resize(place(data_end_)), text_end_ = data_end_;
+            add_molecule();
+        }
+        text_ = comments, text_start_ = next_start, text_end_ = end;
     }
 
     void add_molecule() {
@@ -91,7 +105,6 @@ private:
     // lines of the value without a mark.
     void read_comment(Line line) {
         in_item_ |= starts_with(line, "##########\t");
-        if (!has_comments_) comments_start_ = text_end_;
         has_comments_ = true;
         size_t colon = line.find(':');
         if (colon == Line::npos) return comments_.begin_item("");
@@ -144,8 +157,10 @@ private:
 
     State state_ = outside;
     int64_t declared_ = 0, bonds_left_ = 0;
-    // Where the comments for the next molecule start in all the text fed so far.
-    size_t comments_start_ = 0;
+    // Where the molecule's last line of data ends, and where the comments after it start, if there
+    // are any. Both count all the text fed so far.
+    size_t data_end_ = 0;
+    std::optional<size_t> comments_start_;
     // What the comments since the last line of data say, for the next molecule.
     Annotations comments_;
     bool has_comments_ = false, in_item_ = false;

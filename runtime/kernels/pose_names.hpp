@@ -43,8 +43,10 @@ public:
             if (starts_with(line, "DPF> ga_run ")) declare_runs(line.substr(12));
             return;
         case 'N':
-            if (starts_with(line, "Number of runs:")) declare_runs(after(line, ":"));
-            return;
+            if (!starts_with(line, "Number of runs:")) return;
+            // This line begins another log.
+            has_short_log_ |= runs_left_ > 0;
+            return declare_runs(after(line, ":"));
         case 'R':
         case ' ':
         case '\t':
@@ -56,8 +58,8 @@ public:
 
     void end_model() { --runs_left_, name_rank_ = no_rank; }
 
-    // Whether the log has fewer runs than it declares, and does not have its closing lines.
-    bool is_cut_short() const { return runs_left_ > 0; }
+    // Whether a log has fewer runs than it declares, and does not have its closing lines.
+    bool is_cut_short() const { return has_short_log_ || runs_left_ > 0; }
 
     std::string name;
 
@@ -79,6 +81,7 @@ private:
 
     int name_rank_ = no_rank;
     int64_t runs_left_ = 0;
+    bool has_short_log_ = false;
 };
 
 }  // namespace mrgraph

@@ -33,7 +33,7 @@ private:
         if (in_tree_) fail_record("this ligand has no TORSDOF; is the file cut short?");
         close();
         if (checks_ending && !starts_file && log_.is_cut_short())
-            fail("the log ends before its last run; is the file cut short?");
+            fail("a log ends before its last run; did it fail, or is the file cut short?");
     }
 
     void read(Line line) {

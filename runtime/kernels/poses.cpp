@@ -136,6 +136,7 @@ auto locking(Action action) {
 }  // namespace
 
 MRGRAPH_SUBMODULE(poses, module) {
+    module.attr("receptor_error") = LigandFinder::receptor;
     nb::class_<PoseRows>(module, "Rows")
         .def("__init__", make_rows, nb::arg("columns"), nb::arg("pseudo_atoms") = false)
         .def("__len__", locking(&PoseRows::size))

@@ -118,6 +118,9 @@ def test_only_an_earlier_screen_is_overwritten(tmp_path):
     assert "pass --overwrite" in command(*arguments)[2]
     # The earlier output lies among the inputs, and its poses are not read.
     assert command(*arguments, "--overwrite")[0] == 0 and len(read_csv(out / "ligands.csv")) == 1
+    for name, source in ("second", tmp_path), ("third", out / "best"):
+        assert command(source, "-o", tmp_path / name)[0] == 0
+        assert len(read_csv(tmp_path / name / "ligands.csv")) == 1
     mine = write(out, "best/my notes.txt", "keep this")
     assert "contains 'best/my notes.txt'" in command(*arguments, "--overwrite")[2]
     assert mine.exists()

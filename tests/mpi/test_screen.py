@@ -85,7 +85,7 @@ def test_pooling_all_poses_makes_one_ligand(campaign):
     assert len(chosen) == 2 and tuples(ligands) == plain_screen(chosen, "all")[0]
     assert_poses_equal(poses, plain_screen(chosen, "all")[1])
     ligands, poses, skipped = mr.compute(*screen(folder / "run0", pool="all"))
-    assert (len(ligands), len(poses), len(skipped)) == (0, 0, 1)
+    assert (len(ligands), len(poses), len(skipped)) == (0, 0, 5)
 
 
 @on_ranks(3)
@@ -99,8 +99,9 @@ def test_small_files_are_clustered_where_they_are_read(campaign):
 @on_ranks(3)
 def test_a_strict_screen_raises(campaign):
     for name, message in ("cut.pdbqt", "cut.pdbqt: line"), ("two.sdf", "two.sdf: the ligand V"):
-        with pytest.raises(mr.InputError, match=message):
-            screen(campaign[0] / "bad" / name, strict=True).ligands.compute()
+        for table in screen(campaign[0] / "bad" / name, strict=True):
+            with pytest.raises(mr.InputError, match=message):
+                table.count().compute()
 
 
 @pytest.fixture(scope="module", params=["--top=30", "--method=octree --shifts=3 --pool=name"])

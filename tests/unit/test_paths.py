@@ -47,6 +47,7 @@ def test_links_to_folders_give_each_file_once(tmp_path, files):
     assert files("data/latest/*.t") == "data/latest/a.t"
     assert files("beside.t", "beside.t") == "beside.t beside.t"
     assert files("data/x/../beside.t") == files("data/x/../b*.t") == "beside.t"
+    assert checked_paths("data/x/../") == checked_paths("data/x/..") == (str(tmp_path),)
 
 
 def test_a_pipe_in_a_folder_is_refused(tmp_path, files):

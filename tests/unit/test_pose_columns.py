@@ -45,6 +45,7 @@ def test_every_column_on_any_number_of_ranks(tmp_path, format):
     names = ["ligand", "heavy_atoms", "types", "coordinates", "text", "offset", "length"]
     for way in ways(400):
         rows = read(path, *names, "file", "position", way=way)
+        assert rows == read(path, *names, "file", "position")
         assert [row["position"] for row in rows] == list(range(5))
         for row, pose in zip(rows, POSES, strict=True):
             assert (row["ligand"], row["file"], row["heavy_atoms"]) == ("aspirin", str(path), 6)
@@ -169,6 +170,31 @@ def test_an_archive_that_is_cut_anywhere_is_an_error_once(tmp_path):
     assert "not gzip" in errors(write(tmp_path, "s.tgz", gzip.compress(data)[:-4]))["s.tgz"]
 
 
+def test_no_member_is_read_from_compressed_data_that_fails_its_checksum(tmp_path):
+    members = {f"{n}.pdbqt": TEXT * 100 for n in range(4)}
+    packed = gzip.compress(write_tar(tmp_path / "whole", members).read_bytes(), compresslevel=0)
+    path = write(tmp_path, "s.tgz", packed.replace(b"RESULT: -", b"RESULT: +", 1))
+    (row,) = read(path, "x", include_error=True)
+    assert "incorrect data check" in row["error"]
+    *poses, last = read(write(tmp_path, "s.tgz", packed[:-30_000]), "x", include_error=True)
+    assert len(poses) >= 1000 and "truncated" in last["error"]
+
+
+def test_archives_may_be_joined_and_the_later_of_two_members_counts(tmp_path):
+    first = write_tar(tmp_path / "1", {"a.pdbqt": TEXT[:-9], "_b.pdbqt": TEXT}).read_bytes()
+    second = write_tar(tmp_path / "2", {"./a.pdbqt": TEXT * 2}).read_bytes()
+    for path in (
+        write(tmp_path, "s.tar", first + second + b"\0"),
+        write(tmp_path, "s.tgz", gzip.compress(first) + gzip.compress(second)),
+    ):
+        for way in ways(80):
+            files = column(path, "file", way=way)
+            assert files == [f"{path}/_b.pdbqt"] * 5 + [f"{path}/a.pdbqt"] * 10
+    assert (
+        "expected a header" in errors(write(tmp_path, "s.tar", bytes(512) + first[512:]))["s.tar"]
+    )
+
+
 def test_an_error_in_a_member_names_the_member_and_the_line(tmp_path):
     path = write_tar(tmp_path / "s.tar.gz", {"in/a.pdbqt": TEXT[:-7], "e.sdf": ""}, "w:gz")
     line = TEXT[: TEXT.rindex("MODEL")].count("\n") + 1
@@ -185,7 +211,7 @@ def test_an_error_in_a_member_names_the_member_and_the_line(tmp_path):
 
 def test_each_bad_file_gives_one_row_and_other_files_none(tmp_path):
     contents = {
-        "good.pdbqt": TEXT,
+        "_good.pdbqt": TEXT,
         "cut.pdbqt": TEXT[:-20],
         "cut.sdf.gz": gzip.compress(text_of("sdf", POSES).encode())[:-30],
         "empty.dlg": "",
@@ -194,6 +220,10 @@ def test_each_bad_file_gives_one_row_and_other_files_none(tmp_path):
         "packed.dlg.xz": "xz",
         "receptor.pdbqt": docked.typed_lines(docked.peptide(60)),
         "flexible.pdbqt": docked.flexible(docked.side_chain()),
+        "joined.dlg": text_of("dlg", POSES).partition("DOCKED")[0] + text_of("dlg", POSES),
+        "late receptor.pdbqt": TEXT + docked.typed_lines(docked.peptide(60)),
+        "misnamed.sdf": gzip.compress(TEXT.encode()),
+        "wide.pdbqt": TEXT.encode("utf-16"),
         "notes.txt": "notes",
         "receptor.C.map": "0.1",
     }
@@ -209,10 +239,14 @@ def test_each_bad_file_gives_one_row_and_other_files_none(tmp_path):
         "empty.dlg": "is empty",
         "failed.dlg": "has no poses in the dlg format",
         "flexible.pdbqt": "is not a docking result",
+        "joined.dlg": "line 73: a log ends before its last run",
+        "late receptor.pdbqt": "line 66: this looks like a receptor",
+        "misnamed.sdf": "is compressed with gzip",
         "packed.dlg.xz": "must be unpacked",
         "packed.zip": "must be unpacked",
         "pipe.sdf": "is not a regular file",
         "receptor.pdbqt": "is not a docking result",
+        "wide.pdbqt": "is in UTF-16",
     }
     for way in (1, 1 << 20), (3, 50), (20, 7):
         rows = read(tmp_path, "types", "poses_in_file", "file", way=way, include_error=True)
@@ -221,7 +255,7 @@ def test_each_bad_file_gives_one_row_and_other_files_none(tmp_path):
         assert [os.path.basename(row["file"]) for row in bad] == list(starts)
         for row, start in zip(bad, starts.values(), strict=True):
             assert row["error"].startswith(start) and row["types"] is None
-    twice = [tmp_path / "good.pdbqt", tmp_path / "g*", tmp_path / "empty folder"]
+    twice = [tmp_path / "_good.pdbqt", tmp_path / "_g*", tmp_path / "empty folder"]
     assert len(read(twice, "x", include_error=True)) == 5
     assert errors(tmp_path / "notes.txt")["notes.txt"].startswith("is not a docking result")
     with pytest.raises(FileNotFoundError):
@@ -280,4 +314,6 @@ def test_calling_a_reader_does_not_look_at_every_file(tmp_path, monkeypatch, pat
         monkeypatch.setattr(os, name, counting)
     for include_error in False, True:
         mr.read_poses(files if pattern is None else tmp_path / pattern, include_error=include_error)
-    assert len(looked_at) < (120 if pattern is None else 20)
+    assert len(looked_at) < 20
+    with pytest.raises(FileNotFoundError):
+        mr.read_poses([*files, tmp_path / "0/missing.pdbqt"])

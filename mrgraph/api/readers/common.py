@@ -10,23 +10,21 @@ from typing import Any, Literal, TypeAlias
 
 from mrgraph.ir.node import caller_origin
 from mrgraph.ir.scan import Scan, Source
-from mrgraph.runtime.io.sources.paths import absolute_pattern, check_has_files
+from mrgraph.runtime.io.sources.paths import absolute_pattern, check_has_files, not_plain_files
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
 Errors: TypeAlias = Literal["strict", "replace", "ignore", "backslashreplace"]
 
 _ERROR_HANDLERS = ("strict", "replace", "ignore", "backslashreplace")
-# Every rank calls a reader, so the call checks only this many paths. Rank 0 checks all in the run.
-_MAX_CHECKED_PATHS = 100
 
 
 def checked_paths(paths: Paths, check: Callable[[str], None] = check_has_files) -> tuple[str, ...]:
-    """Returns the paths in absolute form. Raises if one of the first matches no file."""
+    """Returns the paths in absolute form. Raises if one of them matches no file."""
     items = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     if not items or "" in items:
         raise ValueError(f"expected one or more paths, not {paths!r}")
     absolute_paths = tuple(absolute_pattern(os.fsdecode(path)) for path in items)
-    for path in absolute_paths[:_MAX_CHECKED_PATHS]:
+    for path in not_plain_files(absolute_paths):
         check(path)
     return absolute_paths
 

@@ -116,6 +116,8 @@ def grids(cube: Cube, depth: int, shifts: int) -> list[Grid]:
     for number in range(1, shifts):
         shift, sides = number / (shifts | 1), list(zip(*cube, strict=True))
         low, high = ([a + (shift + end) * (b - a) for a, b in sides] for end in (-1, 1))
+        if not np.isfinite([low, high]).all():
+            raise ValueError(Message(f"the cube {cube} is too large for ", Option("shifts")))
         all_grids.append(Grid(f"key {number}", cube, Cube(low, high), depth + 1, shift))
     return all_grids
 

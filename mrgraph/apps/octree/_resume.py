@@ -10,16 +10,14 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import mrgraph as mr
+from mrgraph.apps._one_rank import on_one_rank
 from mrgraph.apps.octree._cube import Cube
 from mrgraph.apps.octree._inputs import Dialect, Inputs
 from mrgraph.errors import Message, Option
-
-T = TypeVar("T")
 
 _VERSION = 1
 _MANIFEST, _DRAFT, _KEYS = "job.json", "job.json.draft", "keys"
@@ -90,12 +88,6 @@ class Checkpoint:
         return mr.InputError(
             Message(f"{self.folder} ", reason, "; pass another folder to ", Option("checkpoint"))
         )
-
-
-def on_one_rank(action: Callable[[], T]) -> T:
-    """Collective. Calls `action` on one rank. All ranks get its result or raise its error."""
-    result: T = mr.from_sequence([None]).map(lambda _: action()).compute()[0]
-    return result
 
 
 def _file_signature(path: str) -> tuple[str, int, int]:

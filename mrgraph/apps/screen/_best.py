@@ -17,8 +17,8 @@ import pyarrow as pa
 
 import mrgraph as mr
 from mrgraph import col
+from mrgraph.apps._one_rank import on_one_rank
 from mrgraph.apps.octree._formats import format_of
-from mrgraph.apps.octree._resume import on_one_rank
 from mrgraph.apps.screen._summary import Hit
 
 _MAX_NAME_BYTES = 100

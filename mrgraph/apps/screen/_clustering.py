@@ -34,7 +34,7 @@ _LEADER = pa.struct(
     | {"offset": pa.int64(), "length": pa.int64(), "size": pa.int64()}
 )
 # The result has a row for each pose. Only a ligand's best pose has values from `poses` on. A ligand
-# that cannot be clustered has just one row, with the `reason`.
+# that cannot be clustered has just a row for each of its files, with the `reason`.
 SCHEMA = pa.schema(
     {"ligand": pa.string(), "file": pa.string(), "position": pa.int64(), "energy": pa.float64()}
     | {"heavy_atoms": pa.int64(), "cluster": pa.int64(), "rmsd": pa.float64()}
@@ -90,7 +90,7 @@ def _cluster(
     energies = to_numpy(poses["energy"], np.float64, np.nan)
     order = sort_order(ligands, energies, files, to_numpy(poses["position"], np.int64))
     bounds = run_bounds(ligands[order])
-    reasons = _reasons_to_skip(poses, order, bounds)
+    reasons = _reasons_to_skip(poses, order, bounds, files)
     if reasons:
         if options.strict:
             row, reason = min(reasons.items())
@@ -112,32 +112,39 @@ def _threads() -> int:
     return min(len(os.sched_getaffinity(0)), _MAX_THREADS)
 
 
-def _reasons_to_skip(poses: pa.RecordBatch, order: Integers, bounds: Integers) -> dict[int, str]:
-    """Returns why each ligand cannot be clustered, if so, by the row of the pose at fault."""
+def _reasons_to_skip(
+    poses: pa.RecordBatch, order: Integers, bounds: Integers, files: Integers
+) -> dict[int, str]:
+    """Returns why each ligand cannot be clustered, if so, by a row from each of its files."""
 
     def value(name: str, row: int) -> Any:
         return poses[name][row].as_py()
+
+    def describe(row: int, with_file: bool) -> str:
+        place = f"the pose at position {value('position', row)}"
+        return f"{place} of {value('file', row)}" if with_file else place
 
     faults = kernel.mismatches(poses["composition"], poses["atoms"], order, bounds)
     unusable = np.flatnonzero(to_numpy(poses["is_usable"], np.uint8)[order] == 0)
     ligands, first = np.unique(np.searchsorted(bounds, unusable, "right") - 1, return_index=True)
     faults[ligands] = unusable[first]
-    reasons = {}
+    reasons: dict[int, str] = {}
     for ligand in np.flatnonzero(faults >= 0):
         row, best = int(order[faults[ligand]]), int(order[bounds[ligand]])
-        pose = f"the pose at position {value('position', row)}"
+        rows = order[bounds[ligand] : bounds[ligand + 1]]
+        row_of_each_file = rows[np.unique(files[rows], return_index=True)[1]].tolist()
+        pose = describe(row, is_pooled := len(row_of_each_file) > 1)
         if value("is_usable", row):
-            other_file = f" of {value('file', best)}" * (value("file", best) != value("file", row))
             fault = (
                 f"its poses do not have the same atoms: {pose} has {value('composition', row)},"
-                f" but that at {value('position', best)}{other_file}"
-                f" has {value('composition', best)}"
+                f" but {describe(best, is_pooled)} has {value('composition', best)}"
             )
         elif value("composition", row):
             fault = f"{pose} is not finite, is over 2000 across, or lies beyond 1e9"
         else:
             fault = f"{pose} has no atoms"
-        reasons[row] = f"the ligand {value('ligand', row)} is left out, because {fault}"
+        reason = f"the ligand {value('ligand', best)} is left out, because {fault}"
+        reasons |= dict.fromkeys(row_of_each_file, reason)
     return reasons
 
 

@@ -7,6 +7,7 @@ read. The poses of a large file, and all poses if they are pooled, are first shu
 from __future__ import annotations
 
 import os
+import re
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -49,10 +50,8 @@ class Graph(NamedTuple):
     skipped: mr.Table
 
 
-def build_graph(
-    paths: Any, options: Options, format: str | None, encoding: str, exclude: str | None = None
-) -> Graph:
-    """Returns the graph. Files below the folder `exclude` are ignored."""
+def build_graph(paths: Any, options: Options, format: str | None, encoding: str) -> Graph:
+    paths = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     slopes = ["x", "y", "z"] if options.threshold else []
     rows = mr.read_poses(
         paths,
@@ -62,16 +61,23 @@ def build_graph(
         pseudo_atoms=True,
         include_error=True,
     )
-    if exclude:
-        rows = rows.map_batches(partial(_outside, exclude), format="arrow", schema=rows.schema)
+    inputs = (os.path.abspath(os.path.expanduser(os.fsdecode(path))) for path in paths)
+    named = sorted({folder for path in inputs for folder in _best_folders(path)})
+    rows = rows.map_batches(partial(_without_outputs, named), format="arrow", schema=rows.schema)
     is_in_large_file = col("poses_in_file").is_null()
     errors = rows.filter(~col("error").is_null())
     errors = errors.select("file", "position", is_large=is_in_large_file, reason=col("error"))
-    errors = _checked(errors, options)
     # Several ranks may each find an error in one large file, and may have read poses from it too.
     bad_files = errors.filter(col("is_large")).reduce(
         "file", _first_error, format="arrow", schema={"file": str, "reason": str}
     )
+    unread = [errors.filter(~col("is_large")).select(SKIPPED_ORDER), bad_files]
+    if options.strict:
+        unread = [
+            t.map_batches(_raise_for_results, format="arrow", schema=t.schema) for t in unread
+        ]
+        # Every result must depend on this check, and they all depend on the bad files.
+        bad_files = mr.concat(unread)
 
     keys = _dense_cells.key_columns(options.shifts) if options.threshold else {}
     poses = rows.filter(col("error").is_null())
@@ -99,7 +105,6 @@ def build_graph(
     pose_parts.append(_poses_of(shuffled).sort(["file", "position"]))
 
     refused = [part.filter(~col("reason").is_null()).select(SKIPPED_ORDER) for part in parts]
-    unread = [errors.filter(~col("is_large")).select(SKIPPED_ORDER), bad_files]
     return Graph(
         [_ligands_of(part) for part in parts],
         pose_parts,
@@ -122,25 +127,24 @@ def _first_error(errors: pa.RecordBatch) -> pa.RecordBatch:
     return first.select(SKIPPED_ORDER)
 
 
-def _checked(errors: mr.Table, options: Options) -> mr.Table:
-    """Returns the errors. If the screen is strict, that of a docking result is raised."""
-
-    def check(batch: pa.RecordBatch) -> pa.RecordBatch:
-        for error in batch.to_pylist():
-            if not error["reason"].startswith(NOT_A_RESULT):
-                raise mr.InputError(f"{error['file']}: {error['reason']}")
-        return batch
-
-    if not options.strict:
-        return errors
-    return errors.map_batches(check, format="arrow", schema=errors.schema)
+def _raise_for_results(errors: pa.RecordBatch) -> pa.RecordBatch:
+    """Raises the first error that is a docking result's. Returns the errors if there is none."""
+    for error in errors.to_pylist():
+        if not error["reason"].startswith(NOT_A_RESULT):
+            raise mr.InputError(f"{error['file']}: {error['reason']}")
+    return errors
 
 
-def _outside(folder: str, rows: pa.RecordBatch) -> pa.RecordBatch:
-    """Returns the rows of the files that are not below a folder, whose path has no links."""
-    files = pc.unique(rows["file"])
-    folders = {os.path.dirname(file) for file in files.to_pylist()}
-    for inside in folders:
-        if os.path.join(os.path.realpath(inside), "").startswith(os.path.join(folder, "")):
-            rows = rows.filter(pc.invert(pc.starts_with(rows["file"], os.path.join(inside, ""))))
+def _best_folders(path: str) -> list[str]:
+    """Returns each start of the path that is a folder named `best`, with a slash at its end."""
+    return [f"{path}/"[: match.end() + 1] for match in re.finditer(r"/best(?=/|$)", path)]
+
+
+def _without_outputs(named: list[str], rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Leaves out the `best` folders of earlier screens, except those that an input names."""
+    files = rows["file"].filter(pc.match_substring(rows["file"], "/best/"))
+    for folder in {f for file in pc.unique(files).to_pylist() for f in _best_folders(file)}:
+        beside = (os.path.join(folder, os.pardir, name) for name in ("ligands.csv", "skipped.csv"))
+        if folder not in named and all(map(os.path.isfile, beside)):
+            rows = rows.filter(pc.invert(pc.starts_with(rows["file"], folder)))
     return rows

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 import mrgraph as mr
 from mrgraph import col
-from mrgraph.apps.octree._resume import on_one_rank
+from mrgraph.apps._one_rank import on_one_rank
 from mrgraph.apps.screen import _report
 from mrgraph.apps.screen._best import file_names, write_best
 from mrgraph.apps.screen._graph import LIGAND_COLUMNS, NOT_A_RESULT, RANKING, SKIPPED_ORDER, Graph

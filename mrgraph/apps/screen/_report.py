@@ -21,7 +21,7 @@ from mrgraph.apps.screen._charts import (
     scatter_chart,
 )
 from mrgraph.apps.screen._options import Options
-from mrgraph.apps.screen._summary import Hit, Summary
+from mrgraph.apps.screen._summary import Hit, Summary, format_energy
 
 _BINS = 50
 _MAX_HITS_LISTED = 500
@@ -62,7 +62,7 @@ def page(
     totals = {
         "ligands": f"{summary.ligands:,}",
         "poses": f"{summary.poses:,}",
-        "best energy": "none" if best is None else f"{best:.2f}",
+        "best energy": "none" if best is None else format_energy(best),
         "skipped": f"{summary.skipped:,}",
     }
     cards = "".join(f"<div><dt>{name}</dt><dd>{text}</dd></div>" for name, text in totals.items())
@@ -111,11 +111,8 @@ def _notices(summary: Summary) -> list[str]:
             f"{summary.skipped:,} of the files or ligands had to be skipped."
             ' <a href="skipped.csv">skipped.csv</a> says why.'
         )
-    if summary.poses_without_energy:
-        notices.append(
-            f"{summary.poses_without_energy:,} of the poses have no energy, and are ranked last."
-            f" So are the ligands that have only such poses ({summary.ligands_without_energy:,})."
-        )
+    if missing := summary.missing_energies():
+        notices.append(f"{missing}.")
     return notices
 
 
@@ -150,8 +147,8 @@ def _hit_row(rank: int, hit: Hit, files: Sequence[str]) -> str:
     cells = [
         str(rank),
         f"{name}<br>{source}",
-        "no energy" if hit["energy"] is None else f"{hit['energy']:.2f}",
-        "" if hit["efficiency"] is None else f"{hit['efficiency']:.3f}",
+        "no energy" if hit["energy"] is None else format_energy(hit["energy"]),
+        "" if hit["efficiency"] is None else format_energy(hit["efficiency"], 3),
         *(f"{hit[count] or 0:,}" for count in ("poses", "clusters", "cluster_size")),
         clusters_chart(scored, hit["poses"]) if scored else "",
     ]

@@ -202,7 +202,7 @@ def _build_search(inputs: Inputs, args: argparse.Namespace) -> Search:
 
 def _warn_about_molecules(search: Search) -> None:
     """Collective. Warns if the poses differ in their heavy atoms."""
-    # Points have no formula, and nor has a checkpoint from before it was stored.
+    # Points have no formula, and a checkpoint may lack it.
     if "formula" not in (search.keys.columns or ()):
         return
     with_atoms = search.keys.filter(mr.col("formula") != "")

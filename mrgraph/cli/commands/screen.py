@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import mrgraph as mr
+from mrgraph.apps._one_rank import on_one_rank
 from mrgraph.apps.octree._formats import POSE_FORMATS
-from mrgraph.apps.octree._resume import on_one_rank
 from mrgraph.apps.screen._graph import build_graph
 from mrgraph.apps.screen._options import METHODS, POOLS, Options
 from mrgraph.apps.screen._output import HITS_PRINTED, OUTPUT_FILES, write_results
-from mrgraph.apps.screen._summary import Summary
+from mrgraph.apps.screen._summary import Summary, format_energy
 from mrgraph.cli.messages import print_notice
 from mrgraph.cli.options import at_least, encoding, fraction
 from mrgraph.report.units import printable
@@ -101,21 +101,21 @@ def run(args: argparse.Namespace) -> None:
     )
     if not args.output:
         raise ValueError("--output needs the name of a folder")
-    output, replaces = on_one_rank(lambda: _checked_output(args.output, args.overwrite))
-    # The output that is to be replaced may lie among the inputs, and has pose files.
-    graph = build_graph(args.inputs, options, args.format, args.encoding, output * replaces)
+    output = on_one_rank(lambda: _checked_output(args.output, args.overwrite))
+    graph = build_graph(args.inputs, options, args.format, args.encoding)
     with _staged(output, args.overwrite) as folder:
         summary = write_results(graph, folder, options, args.top, args.format, args.encoding)
     if mr.rank() == 0:
+        # One write keeps the table in one piece, though a launcher merges it with the warnings.
+        print(_format_summary(summary, args.output) + "\n", end="", flush=True)
         _warn(summary, args.output)
-        print(_format_summary(summary, args.output))
 
 
-def _checked_output(path: str, overwrite: bool) -> tuple[str, bool]:
-    """Returns the real path of the output, and whether it exists. Raises if it may not be used."""
+def _checked_output(path: str, overwrite: bool) -> str:
+    """Returns the real path of the output. Raises if it may not be used."""
     path = os.path.realpath(os.path.expanduser(path))
     check_target(path, overwrite, OUTPUT_FILES)
-    return path, os.path.exists(path)
+    return path
 
 
 @contextlib.contextmanager
@@ -151,12 +151,8 @@ def _warn(summary: Summary, output: str) -> None:
         print_notice(
             f"warning: skipped {summary.skipped:,} of the files or ligands; {listing} says why"
         )
-    if summary.poses_without_energy:
-        print_notice(
-            f"warning: no energy was found for {summary.poses_without_energy:,} of the poses."
-            f" They are ranked last, and so are ligands that have only such poses"
-            f" ({summary.ligands_without_energy:,})"
-        )
+    if missing := summary.missing_energies():
+        print_notice(f"warning: {missing}")
 
 
 def _format_summary(summary: Summary, output: str) -> str:
@@ -168,8 +164,8 @@ def _format_summary(summary: Summary, output: str) -> str:
             [
                 str(rank),
                 _shortened(hit["ligand"]),
-                "no energy" if energy is None else f"{energy:.2f}",
-                "" if efficiency is None else f"{efficiency:.3f}",
+                "no energy" if energy is None else format_energy(energy),
+                "" if efficiency is None else format_energy(efficiency, 3),
                 *(f"{hit[name] or 0:,}" for name in ("poses", "clusters", "cluster_size")),
                 _shortened(os.path.basename(hit["file"])),
             ]

@@ -70,6 +70,14 @@ def decompressed_chunks(
             raise InputError(f"{path} is truncated, damaged or not {codec}: {error}") from None
 
 
+def is_cut_short(error: InputError) -> bool:
+    """Tests whether an error of `decompressed_chunks` says only that the file ends too early."""
+    # Arrow has no exception class for that, and says it in these words.
+    return isinstance(error.__context__, EOFError) or "Truncated compressed" in str(
+        error.__context__
+    )
+
+
 def _open(path: str, is_for_python: bool) -> Any:
     return open(path, "rb", buffering=0) if is_for_python else pa.OSFile(path)
 

@@ -1,5 +1,6 @@
 """Expands the files, folders and glob patterns that a user passes to a reader into files."""
 
+import contextlib
 import errno
 import fnmatch
 import functools
@@ -9,6 +10,7 @@ import itertools
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from mrgraph.errors import InputError
 
 # Matches a special character that `glob.escape` has made literal.
 _ESCAPED = re.compile(r"\[([*?[])\]")
+_MIN_PATHS_TO_LIST = 100
 
 
 class _Entry(NamedTuple):
@@ -54,6 +57,21 @@ def expand_paths(paths: Iterable[str]) -> Iterator[str]:
         yield from files_once
 
 
+def not_plain_files(paths: Sequence[str]) -> list[str]:
+    """Returns the paths without those that are known to be files, to save a `stat` for each.
+
+    A folder is listed if many of the paths lie in it.
+    """
+    counts = Counter(map(os.path.dirname, paths))
+    unknown = dict.fromkeys(paths)
+    for folder in (folder for folder, count in counts.items() if count >= _MIN_PATHS_TO_LIST):
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_file(follow_symlinks=False):
+                    unknown.pop(entry.path, None)
+    return list(unknown)
+
+
 def check_has_files(path: str) -> None:
     """Raises as `expand_paths` would if a path has no files, but lists only up to the first one."""
     matches = _matches(path, in_order=False)
@@ -70,6 +88,7 @@ def check_exists(path: str) -> None:
 def find_files(paths: Sequence[str], on_error: Callable[[str, OSError], None]) -> Iterator[str]:
     """Yields what `expand_paths` does, but each file only once, even if two paths lead to it.
 
+    The caller picks files by their suffixes, so a file's name may start with `_`, as for a pattern.
     A folder that cannot be listed is passed to `on_error`. An empty one is no error, and nor is a
     pipe or a device. It raises only if nothing matches a path.
     """
@@ -85,7 +104,7 @@ def find_files(paths: Sequence[str], on_error: Callable[[str, OSError], None]) -
         match = None
         for match in _matches(path):
             if os.path.isdir(match):
-                yield from (e.path for e in _walk(match, list_folder) if not e.is_folder)
+                yield from (e.path for e in _walk(match, list_folder, ".") if not e.is_folder)
             else:
                 yield match
         if match is None:
@@ -138,7 +157,7 @@ def _normalized(path: str) -> str:
     simple = os.path.normpath(path)
     if os.pardir in path.split(os.sep) and os.path.realpath(simple) != os.path.realpath(path):
         start, parent, rest = f"{path}{os.sep}".rpartition(f"{os.sep}{os.pardir}{os.sep}")
-        return os.path.normpath(os.path.join(os.path.realpath(start + parent), rest))
+        return os.path.normpath(os.path.join(os.path.realpath(start + parent), rest.lstrip(os.sep)))
     return simple
 
 
@@ -200,8 +219,8 @@ def _entries_if_readable(folder: str) -> Iterator[_Entry]:
         pass
 
 
-def _walk(root: str, list_folder: _ListFolder) -> Iterator[_Entry]:
-    """Yields the data files and folders below a folder, and each folder once."""
+def _walk(root: str, list_folder: _ListFolder, hidden_starts: str = "._") -> Iterator[_Entry]:
+    """Yields the data folders below a folder, each once, and the files that are not hidden."""
     real_root = os.path.realpath(root)
     visited = {real_root}
 
@@ -213,10 +232,9 @@ def _walk(root: str, list_folder: _ListFolder) -> Iterator[_Entry]:
     def below(folder: str, real_folder: str) -> Iterator[_Entry]:
         for entry in list_folder(folder):
             name, path, is_folder, _, is_link = entry
-            if not is_data(name, is_folder):
-                continue
-            if not is_folder:
+            if not is_folder and name[0] not in hidden_starts:
                 yield entry
+            if not (is_folder and is_data(name, True)):
                 continue
             real = os.path.realpath(path) if is_link else os.path.join(real_folder, name)
             if real not in visited and not (is_link and is_detour(real)):
@@ -238,14 +256,13 @@ def _matches(path: str, in_order: bool = True) -> Iterator[str]:
     *folder_patterns, last = path.split(os.sep)
     folders: Iterable[str] = [os.sep if os.path.isabs(path) else os.curdir]
     for pattern in folder_patterns:
-        step = functools.partial(_step, pattern=pattern, only_folders=True, in_order=in_order)
+        step = functools.partial(_step, pattern=pattern, are_folders=True, in_order=in_order)
         folders = itertools.chain.from_iterable(map(step, set(folders) if in_order else folders))
     is_recursive = "**" in folder_patterns or last == "**"
 
     def matches_in(folder: str) -> Iterator[str]:
-        matches = map(_normalized, _step(folder, last, False, in_order))
-        # A recursive glob has already searched these folders, and chosen among their files.
-        return itertools.filterfalse(os.path.isdir, matches) if is_recursive else matches
+        # A recursive glob has already searched the folders, and chosen among their files.
+        return map(_normalized, _step(folder, last, False if is_recursive else None, in_order))
 
     if not in_order:
         yield from itertools.chain.from_iterable(map(matches_in, folders))
@@ -260,24 +277,29 @@ def _matches(path: str, in_order: bool = True) -> Iterator[str]:
     yield from sorted(waiting)
 
 
-def _step(folder: str, pattern: str, only_folders: bool, in_order: bool) -> Iterator[str]:
-    """Yields the paths in a folder that one component of a glob matches."""
+def _step(folder: str, pattern: str, are_folders: bool | None, in_order: bool) -> Iterator[str]:
+    """Yields the paths in a folder that one component of a glob matches.
+
+    `are_folders` asks for only folders, or only files. None allows both.
+    """
     if not _has_wildcard(pattern):
-        if os.path.lexists(path := os.path.join(folder, _ESCAPED.sub(r"\1", pattern))):
+        path = os.path.join(folder, _ESCAPED.sub(r"\1", pattern))
+        if os.path.lexists(path) and not (are_folders is False and os.path.isdir(path)):
             yield path
     elif pattern == "**":
 
         def list_folder(folder: str) -> Iterable[_Entry]:
-            entries = (e for e in _entries_if_readable(folder) if e.is_folder or not only_folders)
+            entries = (e for e in _entries_if_readable(folder) if e.is_folder or not are_folders)
             # Of two links to one folder, the first by name is followed.
             return sorted(entries) if in_order else entries
 
-        yield folder
-        yield from (entry.path for entry in _walk(folder, list_folder))
+        if are_folders:
+            yield folder
+        yield from (e.path for e in _walk(folder, list_folder) if e.is_folder == are_folders)
     else:
         for entry in _entries_if_readable(folder):
             if (
-                (entry.is_folder or not only_folders)
+                are_folders in (None, entry.is_folder)
                 and _is_match(entry.name, entry.is_folder, pattern)
                 and not _is_alias(entry, folder, pattern)
             ):

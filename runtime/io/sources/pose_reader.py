@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
+import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -11,7 +14,7 @@ from mrgraph.data.batch import Batch
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.scan import ScanRequest
 from mrgraph.runtime.io.sources import tar
-from mrgraph.runtime.io.sources.compression import compression_of, is_tar
+from mrgraph.runtime.io.sources.compression import archive_codec, compression_of, is_tar
 from mrgraph.runtime.io.sources.paths import storable_path
 from mrgraph.runtime.io.sources.pose_batches import PoseBatcher
 from mrgraph.runtime.io.sources.pose_formats import split_name
@@ -123,7 +126,8 @@ class PoseReader:
         except (InputError, OSError) as error:
             if not self._options.keeps_errors:
                 raise
-            batcher.add_error(path, position, is_small, _describe(error, file))
+            cause = self._options.encoding == "utf-8" and _mistaken_form(file)
+            batcher.add_error(path, position, is_small, cause or _describe(error, file))
         yield from self._full_batch()
 
     def _parse(self, file: FileRange, rows: kernel.Rows) -> Iterator[int]:
@@ -140,14 +144,20 @@ class PoseReader:
             options.keeps_errors,
             storable_path(split_name(file.path)[0]),
         )
+        has_given_poses = False
         # The final empty block tells the parser that the input has ended.
         for block in chain(stream.blocks(), [Block(b"", 0)]):
             # The stream folds CRLF wherever it finds a CR, so unedited text has none.
             if self._text_start < 0:
                 stream.reject_lone_cr(block)
-            text = block.text
+            text, rows_before = block.text, len(rows)
             if error := parser.parse(text if text[-1:] in b"\n" else text + b"\n", rows):
+                # A file that has given poses is a result, even if it also has a receptor.
+                is_first = not file.start and len(rows) == rows_before and not has_given_poses
+                if options.keeps_errors and is_first and error[1] == kernel.receptor_error:
+                    raise InputError(NOT_A_RESULT + error[1])
                 raise stream.error(*error)
+            has_given_poses |= len(rows) > rows_before
             if text:
                 yield block.offset + len(text)
 
@@ -220,7 +230,9 @@ class PoseReader:
         except (InputError, OSError) as error:
             if not self._options.keeps_errors:
                 raise
-            yield from self.add_error(file.path, _describe(error, file))
+            # Each range of a large archive may find an error, like those of any large file.
+            is_small = file.size <= SMALL_FILE_BYTES
+            self._batcher.add_error(file.path, 0, is_small, _describe(error, file))
 
 
 def _check_unchanged(file: FileRange) -> None:
@@ -232,5 +244,18 @@ def _describe(error: InputError | OSError, file: FileRange) -> str:
     """Returns an error's text without the file's path, which has a column of its own."""
     if isinstance(error, OSError):
         return f"cannot be read: {error.strerror or error}"
-    text = str(error).removeprefix(file.path).lstrip(", ")
-    return NOT_A_RESULT + text if "looks like a receptor" in text else text
+    return str(error).removeprefix(file.path).lstrip(", ")
+
+
+def _mistaken_form(file: FileRange) -> str | None:
+    """Returns why a file that was read as plain UTF-8 cannot be that, if its start shows it."""
+    with (
+        contextlib.suppress(OSError),
+        (file.open_member or partial(open, file.path, "rb"))() as data,
+    ):
+        start = data.read(2)
+        if start == b"\x1f\x8b" and not archive_codec(file.path):
+            return "is compressed with gzip, but its name does not end in .gz"
+        if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return "is in UTF-16; save it as UTF-8, or name that encoding"
+    return None

@@ -6,7 +6,6 @@ A pose is one placement of a molecule. `pose_reader.py` reads the files.
 import contextlib
 import copy
 import functools
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,6 +22,7 @@ from mrgraph.runtime.io.sources.compression import (
 )
 from mrgraph.runtime.io.sources.encoded import TYPICAL_COMPRESSION_RATIO, EncodedSource
 from mrgraph.runtime.io.sources.file_groups import FileGroup, grouped_splits, listed_files
+from mrgraph.runtime.io.sources.paths import expand_paths
 from mrgraph.runtime.io.sources.pose_formats import next_record_start, split_name
 from mrgraph.runtime.io.sources.pose_reader import (
     NOT_A_RESULT,
@@ -64,10 +64,9 @@ class PosesSource(EncodedSource):
         )
 
     def check_first_format(self) -> None:
-        """Raises if the first path is a file of no known format."""
-        path = self.paths[0]
-        if not self.keeps_errors and os.path.isfile(path) and not is_tar(path):
-            self._options.format_of(path)
+        """Raises if the first file has no known format."""
+        if not self.keeps_errors and not is_tar(path := next(expand_paths(self.paths))):
+            self._format_of(path)
 
     def list_splits(self, request: ScanRequest) -> Listing:
         if not self.keeps_errors:

@@ -1,11 +1,11 @@
-"""Reads the members of a tar archive in one pass, without unpacking the archive."""
+"""Reads the members of a tar archive without unpacking it."""
 
 from __future__ import annotations
 
+import array
 import contextlib
 import functools
 import io
-import os
 import posixpath
 import shutil
 import tarfile
@@ -13,8 +13,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple, Self
 
+import numpy as np
+
 from mrgraph.errors import InputError
-from mrgraph.runtime.io.sources.compression import archive_codec, decompressed_chunks
+from mrgraph.runtime.io.sources.compression import archive_codec, decompressed_chunks, is_cut_short
 from mrgraph.runtime.io.sources.paths import is_data
 
 _CHUNK_BYTES = 1 << 18
@@ -38,13 +40,35 @@ class _CheckedHeader(tarfile.TarInfo):
     """Raises for a damaged or missing header, which `tarfile` takes for the end of the archive."""
 
     @classmethod
-    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+    def fromtarfile(cls, archive: Any) -> Self:
+        follows_zeros, archive.is_in_zeros = archive.is_in_zeros, False
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
-            if type(error).__name__ == "EOFHeaderError":
+            # These classes are not public. The first stands for a block of zeros.
+            archive.is_in_zeros = type(error).__name__ == "EOFHeaderError"
+            is_at_end = type(error).__name__ in ("EmptyHeaderError", "TruncatedHeaderError")
+            if archive.is_in_zeros or (is_at_end and follows_zeros):
                 raise
             raise tarfile.ReadError(f"expected a header at byte {archive.offset:,}") from None
+
+
+class _Archive(tarfile.TarFile):
+    """Reads on after the zeros that end an archive, since `cat` may have appended another."""
+
+    tarinfo = _CheckedHeader
+    ignore_zeros = True
+    is_in_zeros = False
+
+    def files(self, path: str) -> Iterator[tuple[str, tarfile.TarInfo]]:
+        """Yields the path and header of each file and link that is not hidden."""
+        while header := self.next():
+            # Otherwise the archive would keep every header.
+            self.members.clear()  # type: ignore[attr-defined]
+            *folders, name = posixpath.normpath(f"/{header.name}").lstrip("/").split("/")
+            is_visible = not name.startswith(".") and all(is_data(f, True) for f in folders)
+            if is_visible and (header.isfile() or header.islnk() or header.issym()):
+                yield "/".join([path, *folders, name]), header
 
 
 class _ChunkReader:
@@ -75,40 +99,50 @@ def members(
     """Yields the wanted files whose headers start in a range of the archive. None is its end.
 
     Only an uncompressed archive may have a range. The headers before the range are read too, since
-    nothing else shows where a header starts. `wants` sees them all, except for hidden names.
-    Damage raises InputError in the range of the damaged member, or in the last range.
+    nothing else shows where a header starts. `wants` sees their paths as well.
+
+    Damaged compressed data raises InputError at once. If the archive is only cut short, or has a
+    bad header, the members before that place come first, and only the last range raises.
     """
-    offset = 0
+    replaced = _replaced_files(path)
     with open(path, "rb") as file:
-        codec = archive_codec(path)
-        chunks = decompressed_chunks(path, codec, _CHUNK_BYTES, file) if codec else iter(())
-        stream: Any = _ChunkReader(chunks) if codec else file
         try:
-            archive = tarfile.TarFile(fileobj=stream, tarinfo=_CheckedHeader)
-            while header := archive.next():
-                # Otherwise the archive would keep every header.
-                archive.members.clear()  # type: ignore[attr-defined]
+            archive = _Archive(fileobj=_decompressed(path, file))
+            for number, (member, header) in enumerate(archive.files(path)):
                 if stop is not None and header.offset >= stop:
                     return
-                if (member := _path_of(path, header)) and wants(member) and header.offset >= start:
+                if wants(member) and header.offset >= start and number not in replaced:
                     with _opener(archive, header, spill_dir) as open_member:
                         yield Member(member, header.size, open_member, file.tell())
-                offset = archive.offset
         except tarfile.TarError as error:
-            if start <= offset and (stop is None or offset < stop):
+            if stop is None:
                 raise InputError(f"{path} is truncated, damaged or not tar: {error}") from None
-        # The checksum of the compressed data comes last.
-        for _ in chunks:
-            pass
 
 
-def _path_of(archive: str, header: tarfile.TarInfo) -> str | None:
-    """Returns the path of a file or a link, or None for a hidden one and for anything else."""
-    if not (header.isfile() or header.islnk() or header.issym()):
-        return None
-    *folders, name = posixpath.normpath(f"/{header.name}").lstrip("/").split("/")
-    is_visible = is_data(name, False) and all(is_data(folder, True) for folder in folders)
-    return os.path.join(archive, *folders, name) if is_visible else None
+def _decompressed(path: str, file: IO[bytes]) -> Any:
+    codec = archive_codec(path)
+    return _ChunkReader(decompressed_chunks(path, codec, _CHUNK_BYTES, file)) if codec else file
+
+
+def _replaced_files(path: str) -> set[int]:
+    """Returns the numbers of the files that a later one of the same name replaces, as tar has it.
+
+    This pass also reaches the checksum at the end of compressed data, without which no member can
+    be trusted.
+    """
+    hashes = array.array("q")
+    with open(path, "rb") as file:
+        stream = _decompressed(path, file)
+        try:
+            with contextlib.suppress(tarfile.TarError):
+                hashes.extend(hash(member) for member, _ in _Archive(fileobj=stream).files(path))
+            while stream is not file and stream.read(_CHUNK_BYTES):
+                pass
+        except InputError as error:
+            if not is_cut_short(error):
+                raise
+    order = np.argsort(hashes, kind="stable")
+    return set(order[:-1][np.diff(np.asarray(hashes)[order]) == 0].tolist())
 
 
 @contextlib.contextmanager
