@@ -205,7 +205,7 @@ def _warn_about_molecules(search: Search) -> None:
     # Points have no formula, and a checkpoint may lack it.
     if "formula" not in (search.keys.columns or ()):
         return
-    with_atoms = search.keys.filter(mr.col("formula") != "")
+    with_atoms = search.keys.select("formula").distinct().filter(mr.col("formula") != "")
     found = with_atoms.aggregate(first=mr.min("formula"), last=mr.max("formula")).compute()
     if found["first"] != found["last"]:
         _notify_on_rank_0(

@@ -293,7 +293,8 @@ def _step(folder: str, pattern: str, are_folders: bool | None, in_order: bool) -
             # Of two links to one folder, the first by name is followed.
             return sorted(entries) if in_order else entries
 
-        if are_folders:
+        # The pattern also matches no name at all, and what precedes it may be a file.
+        if are_folders or not os.path.isdir(folder):
             yield folder
         yield from (e.path for e in _walk(folder, list_folder) if e.is_folder == are_folders)
     else:
