@@ -129,7 +129,7 @@ public:
 
     size_t rows() const { return cells_.size(); }
 
-    // Starts a block of one or more leaders. `fill` must then be called for each row that is needed.
+    // Starts a block of one or more leaders. Each row that is needed must then be filled.
     void set_leaders(const Poses& leaders) {
         const CellGrid::Index& shape = grid_.shape;
         gaps_per_atom_ = shape[0] + shape[1] + shape[2];

@@ -16,6 +16,7 @@ from screens import FORMATS, ligand, text_of, write_tar
 import mrgraph as mr
 from mrgraph.runtime.io.sources import tar
 from mrgraph.runtime.io.sources.poses import PosesSource
+from mrgraph.runtime.operators.scan import Scan
 
 POSES = ligand("aspirin", 5)
 TEXT = text_of("pdbqt", POSES)
@@ -299,6 +300,23 @@ def test_a_small_file_is_never_divided_among_batches(tmp_path):
             rows = batch.to_arrow().to_pylist()
             assert not rows or rows[0]["position"] == 0
             assert not rows or rows[-1]["position"] + 1 == rows[-1]["poses_in_file"]
+
+
+@pytest.mark.parametrize("include_error", [False, True])
+def test_progress_follows_the_files_that_have_been_read(tmp_path, monkeypatch, include_error):
+    for number in range(20):
+        write(tmp_path, f"{number}.pdbqt.gz", gzip.compress(TEXT.encode()))
+    scans, fractions, finish = [], [], Scan.finish
+    monkeypatch.setattr(Scan, "finish", lambda scan: scans.append(scan) or finish(scan))
+
+    def note_progress(batch):
+        fractions.append(scans[0].progress())
+        return batch
+
+    poses = mr.read_poses(tmp_path, columns=["text"], include_error=include_error)
+    with mr.Context(memory="64KB", block=100):
+        assert poses.map_batches(note_progress, format="arrow").count().compute() == 100
+    assert fractions == pytest.approx([number / 20 for number in range(20)], abs=0.06)
 
 
 @pytest.mark.parametrize("pattern", ["", "*/*.pdbqt", "**/*.pdbqt", None])

@@ -152,3 +152,11 @@ def test_options_of_the_other_method_are_refused(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             screen(tmp_path, **options)
+
+
+@pytest.mark.parametrize(("count", "memory"), [(500, "200KB"), (70_000, None)])
+def test_a_small_file_stays_whole_however_many_batches_it_would_fill(tmp_path, count, memory):
+    write(tmp_path, "a.rows", "".join(f"p {n % 3 * 5} 0 0 {n} 0\n" for n in range(count)))
+    with mr.Context(memory=memory):
+        ligands = screen(tmp_path).ligands.compute()
+    assert ligands.select(["poses", "clusters"]).to_pylist() == [{"poses": count, "clusters": 3}]

@@ -69,10 +69,15 @@ def pack_atoms(poses: pa.RecordBatch) -> dict[str, pa.Array]:
     return packed | {"is_usable": to_arrow(is_usable.view(np.uint8))}
 
 
+def no_rows() -> dict[str, pa.Array]:
+    return {field.name: pa.nulls(0, field.type) for field in SCHEMA}
+
+
 def cluster_files(options: Options, poses: pa.RecordBatch) -> dict[str, pa.Array]:
     """Clusters a batch of whole files, each with its poses in order."""
-    # An archive may have two files of one name, so a file is told by its first pose.
+    # Two names that are not UTF-8 may look alike, so a file is told by its first pose.
     files = np.cumsum(to_numpy(poses["position"], np.int64) == 0)
+    assert (np.bincount(files)[files] == to_numpy(poses["poses_in_file"], np.int64)).all()
     return _cluster(poses, files << 32 | sorted_codes(poses["ligand"]), files, options)
 
 

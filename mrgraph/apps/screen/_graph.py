@@ -7,16 +7,15 @@ read. The poses of a large file, and all poses if they are pooled, are first shu
 from __future__ import annotations
 
 import os
-import re
 from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import mrgraph as mr
 from mrgraph import col
 from mrgraph.apps.screen import _clustering, _dense_cells
+from mrgraph.apps.screen._earlier_outputs import named_folders, without_outputs
 from mrgraph.apps.screen._options import Options
 
 POSE_COLUMNS = ["ligand", "file", "position", "energy", "cluster", "rmsd"]
@@ -61,12 +60,12 @@ def build_graph(paths: Any, options: Options, format: str | None, encoding: str)
         pseudo_atoms=True,
         include_error=True,
     )
-    inputs = (os.path.abspath(os.path.expanduser(os.fsdecode(path))) for path in paths)
-    named = sorted({folder for path in inputs for folder in _best_folders(path)})
-    rows = rows.map_batches(partial(_without_outputs, named), format="arrow", schema=rows.schema)
-    is_in_large_file = col("poses_in_file").is_null()
+    named, is_in_large_file = named_folders(paths), col("poses_in_file").is_null()
     errors = rows.filter(~col("error").is_null())
     errors = errors.select("file", "position", is_large=is_in_large_file, reason=col("error"))
+    errors = errors.map_batches(
+        partial(without_outputs, named), format="arrow", schema=errors.schema
+    )
     # Several ranks may each find an error in one large file, and may have read poses from it too.
     bad_files = errors.filter(col("is_large")).reduce(
         "file", _first_error, format="arrow", schema={"file": str, "reason": str}
@@ -74,7 +73,8 @@ def build_graph(paths: Any, options: Options, format: str | None, encoding: str)
     unread = [errors.filter(~col("is_large")).select(SKIPPED_ORDER), bad_files]
     if options.strict:
         unread = [
-            t.map_batches(_raise_for_results, format="arrow", schema=t.schema) for t in unread
+            table.map_batches(_raise_for_results, format="arrow", schema=table.schema)
+            for table in unread
         ]
         # Every result must depend on this check, and they all depend on the bad files.
         bad_files = mr.concat(unread)
@@ -82,17 +82,17 @@ def build_graph(paths: Any, options: Options, format: str | None, encoding: str)
     keys = _dense_cells.key_columns(options.shifts) if options.threshold else {}
     poses = rows.filter(col("error").is_null())
     poses = poses.select(*_READ_COLUMNS, "types", "coordinates", **keys)
-    schema = _clustering.packed_schema(poses.schema)
-    poses = poses.map_batches(_clustering.pack_atoms, format="arrow", schema=schema)
-
     parts, pose_parts = [], []
     if not options.pool:
+        # Only the first function after the reader sees whole files, since its result may be cut.
         in_place = poses.filter(~is_in_large_file).map_batches(
-            partial(_clustering.cluster_files, options), format="arrow", schema=_clustering.SCHEMA
+            partial(_cluster_in_place, named, options), format="arrow", schema=_clustering.SCHEMA
         )
         parts.append(in_place)
         pose_parts.append(_poses_of(in_place))
         poses = poses.filter(is_in_large_file)
+    schema = _clustering.packed_schema(poses.schema)
+    poses = poses.map_batches(partial(_pack, named), format="arrow", schema=schema)
     poses = poses.merge(bad_files.select("file"), "file", "anti", strategy="broadcast")
     shuffled = (poses.assign(pool=0) if options.pool == "all" else poses).reduce(
         _KEYS_BY_POOL[options.pool],
@@ -105,11 +105,17 @@ def build_graph(paths: Any, options: Options, format: str | None, encoding: str)
     pose_parts.append(_poses_of(shuffled).sort(["file", "position"]))
 
     refused = [part.filter(~col("reason").is_null()).select(SKIPPED_ORDER) for part in parts]
-    return Graph(
-        [_ligands_of(part) for part in parts],
-        pose_parts,
-        mr.concat([*unread, *refused]),
-    )
+    return Graph(list(map(_ligands_of, parts)), pose_parts, mr.concat([*unread, *refused]))
+
+
+def _pack(named: list[str], poses: pa.RecordBatch) -> dict[str, pa.Array]:
+    return _clustering.pack_atoms(without_outputs(named, poses))
+
+
+def _cluster_in_place(named: list[str], options: Options, poses: pa.RecordBatch) -> Any:
+    packed = _pack(named, poses)
+    batch = pa.RecordBatch.from_arrays(list(packed.values()), list(packed))
+    return _clustering.cluster_files(options, batch) if len(batch) else _clustering.no_rows()
 
 
 def _poses_of(clustered: mr.Table) -> mr.Table:
@@ -133,18 +139,3 @@ def _raise_for_results(errors: pa.RecordBatch) -> pa.RecordBatch:
         if not error["reason"].startswith(NOT_A_RESULT):
             raise mr.InputError(f"{error['file']}: {error['reason']}")
     return errors
-
-
-def _best_folders(path: str) -> list[str]:
-    """Returns each start of the path that is a folder named `best`, with a slash at its end."""
-    return [f"{path}/"[: match.end() + 1] for match in re.finditer(r"/best(?=/|$)", path)]
-
-
-def _without_outputs(named: list[str], rows: pa.RecordBatch) -> pa.RecordBatch:
-    """Leaves out the `best` folders of earlier screens, except those that an input names."""
-    files = rows["file"].filter(pc.match_substring(rows["file"], "/best/"))
-    for folder in {f for file in pc.unique(files).to_pylist() for f in _best_folders(file)}:
-        beside = (os.path.join(folder, os.pardir, name) for name in ("ligands.csv", "skipped.csv"))
-        if folder not in named and all(map(os.path.isfile, beside)):
-            rows = rows.filter(pc.invert(pc.starts_with(rows["file"], folder)))
-    return rows
