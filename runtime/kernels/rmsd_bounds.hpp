@@ -127,6 +127,7 @@ public:
         });
     }
 
+    const CellGrid& grid() const { return grid_; }
     size_t rows() const { return cells_.size(); }
 
     // Starts a block of one or more leaders. Each row that is needed must then be filled.

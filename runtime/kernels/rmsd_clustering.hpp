@@ -142,7 +142,7 @@ private:
 
     void run_in_blocks(const Poses& poses, const TypeEnds& ends) {
         LowerBounds bounds(poses, ends, block_.limit);
-        std::vector<WaitingPoses> shares = divide(poses, ends);
+        std::vector<WaitingPoses> shares = divide(poses, ends, bounds.grid());
         in_parallel(shares.size(), [&](size_t share) { shares[share].find_rows(bounds); });
         std::fill_n(block_.leaders, poses.size(), -1);
         for (size_t next = 0, waiting = poses.size(); waiting;) {
@@ -167,19 +167,40 @@ private:
         }
     }
 
-    // Divides the poses, in about the order of their memory, in which they are read the fastest.
-    std::vector<WaitingPoses> divide(const Poses& poses, const TypeEnds& ends) const {
-        uintptr_t low = UINTPTR_MAX, high = 0;
-        for (PackedPose pose : poses)
-            low = std::min(low, pose.address()), high = std::max(high, pose.address());
-        size_t count = poses.size(), span = (high - low) / count + 1;
-        auto slot = [&](size_t pose) { return (poses[pose].address() - low) / span; };
-        std::vector<uint32_t> starts(count + 1);
-        for (size_t pose = 0; pose < count; ++pose) ++starts[slot(pose) + 1];
+    // Returns the atom of a pose that is farthest from one of its atoms.
+    size_t farthest_atom(PackedPose pose, size_t from) const {
+        std::pair<double, size_t> farthest;
+        for (size_t atom = 0; atom < block_.atoms; ++atom) {
+            auto gap = [&](size_t axis) {
+                return pose.coordinate(atom, axis) - pose.coordinate(from, axis);
+            };
+            farthest = std::max(farthest, {std::hypot(gap(0), gap(1), gap(2)), atom});
+        }
+        return farthest.second;
+    }
+
+    // Divides the poses, with similar ones adjacent, so that they find the table's rows in the
+    // cache. Poses are similar if both ends of the ligand lie in the same regions of the grid.
+    std::vector<WaitingPoses> divide(const Poses& poses, const TypeEnds& ends,
+                                     const CellGrid& grid) const {
+        const size_t count = poses.size(), one_end = farthest_atom(poses[0], 0);
+        const size_t other_end = farthest_atom(poses[0], one_end);
+        const uint32_t bits_per_axis = count < min_poses_per_thread ? 1 : 3;
+        std::vector<uint32_t> regions(count), starts((1 << 6 * bits_per_axis) + 1);
+        for (size_t pose = 0; pose < count; ++pose) {
+            if (pose + 8 < count) poses[pose + 8].prefetch(block_.atoms);
+            for (size_t atom : {one_end, other_end}) {
+                CellGrid::Index index = grid.index_of(poses[pose], atom);
+                for (size_t axis = 0; axis < 3; ++axis)
+                    regions[pose] = regions[pose] << bits_per_axis |
+                                    (index[axis] << bits_per_axis) / grid.shape[axis];
+            }
+            ++starts[regions[pose] + 1];
+        }
         std::partial_sum(starts.begin(), starts.end(), starts.begin());
         std::vector<WaitingPoses::Pose> sorted(count);
         for (uint32_t pose = 0; pose < count; ++pose)
-            sorted[starts[slot(pose)]++] = {poses[pose], pose};
+            sorted[starts[regions[pose]]++] = {poses[pose], pose};
 
         std::vector<WaitingPoses> shares;
         size_t threads = std::clamp<size_t>(count / min_poses_per_thread, 1, max_threads_);

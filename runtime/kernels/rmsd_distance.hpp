@@ -39,8 +39,6 @@ public:
         __builtin_prefetch(numbers_ + numbers_for(atoms) - 1);
     }
 
-    uintptr_t address() const { return reinterpret_cast<uintptr_t>(numbers_); }
-
 private:
     using Number __attribute__((aligned(1), may_alias)) = int32_t;
 
