@@ -1,4 +1,4 @@
-"""Argument types that several commands share. Each one validates a value for argparse."""
+"""The options that several commands share, and the argument types that validate their values."""
 
 import argparse
 import os
@@ -30,6 +30,17 @@ def output_file(path: str) -> str:
     if not os.path.isdir(folder := os.path.dirname(path) or "."):
         raise argparse.ArgumentTypeError(f"there is no folder {folder!r}")
     return path
+
+
+def add_encoding(add: Callable[..., argparse.Action]) -> None:
+    """Adds --encoding, given the `add_argument` of a parser or a group."""
+    add(
+        "--encoding",
+        metavar="NAME",
+        type=encoding,
+        default="utf-8",
+        help="the encoding of the files (default: utf-8)",
+    )
 
 
 def encoding(name: str) -> str:

@@ -129,14 +129,11 @@ class Search:
     def __init__(self, keys: mr.Table, grids: Sequence[Grid]) -> None:
         self.keys, self.grids = keys, grids
         self.grid, self.cell_keys = grids[0], list[int]()
-        self._first_pass = self._first_pass_of(grids[0])
+        self._first_pass = self._points(self.grid).counted_at((self.grid.depth + 1) // 2)
 
     def _points(self, grid: Grid) -> _Level:
         keys = self.keys.select(key=mr.col(grid.column))
         return _Level(keys.filter(~mr.col("key").is_null()), grid.depth, is_counted=False)
-
-    def _first_pass_of(self, grid: Grid) -> _Level:
-        return self._points(grid).counted_at((grid.depth + 1) // 2)
 
     def draw(self, file: str) -> None:
         """Draws the plan of the first pass, which also computes the keys."""
@@ -150,18 +147,15 @@ class Search:
         min_count = threshold.min_count_for(points)
         level, cells = 0, [(0, points)] if points >= min_count else []
         for grid in self.grids if cells else ():
-            # A moved grid can win only at the best level so far or deeper, so it starts there.
-            start = level + grid.extra_levels
-            first_pass = (
-                self._points(grid).counted_at(start).persisted()
-                if grid.shift
-                else self._first_pass._replace(rows=counts)
-            )
-            floor = start - 1 if grid.shift else 0
-            if dense := self._deepest_dense_level(grid, first_pass, floor, points, min_count):
-                found = dense.level - grid.extra_levels, _sorted_cells(dense)
-                if (found[0], found[1][0][1]) > (level, cells[0][1]):
-                    self.grid, (level, cells) = grid, found
+            if grid.shift:
+                # A moved grid can win only at the best level so far or deeper, so it starts there.
+                first_pass = self._points(grid).counted_at(level + grid.extra_levels).persisted()
+            else:
+                first_pass = self._first_pass._replace(rows=counts)
+            if dense := self._deepest_dense_level(grid, first_pass, level, points, min_count):
+                found_level, found = dense.level - grid.extra_levels, _sorted_cells(dense)
+                if (found_level, found[0][1]) > (level, cells[0][1]):
+                    self.grid, level, cells = grid, found_level, found
         self.cell_keys = [key for key, _ in cells]
         clusters = Clusters(
             points=points,
@@ -198,7 +192,7 @@ class Search:
             counts = source.counted_at((low + high) // 2).persisted()
 
     def _build_cells(self, cells: list[tuple[int, int]], level: int) -> list[Cell]:
-        keys = np.array(self.cell_keys, np.int64)
+        keys = np.array([key for key, _ in cells], np.int64)
         lows, highs = self.grid.root.corners(keys, level + self.grid.extra_levels)
         return [
             Cell(key=format_key(key, level), count=count, low=low, high=high)

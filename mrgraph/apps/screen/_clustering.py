@@ -172,9 +172,10 @@ def _describe(
 
     firsts, ligand_at = bounds[:-1], run_numbers(bounds)
     # The clusters of all ligands are numbered together at first.
-    leader_places = np.flatnonzero(leaders == np.arange(len(order)))
+    is_leader = leaders == np.arange(len(order))
+    leader_places = np.flatnonzero(is_leader)
     cluster_bounds = np.searchsorted(leader_places, bounds)
-    cluster_at = or_none(np.cumsum(leaders == np.arange(len(order))) - 1)[leaders]
+    cluster_at = or_none(np.cumsum(is_leader) - 1)[leaders]
     sizes = np.bincount(cluster_at[cluster_at >= 0], minlength=len(leader_places))
     # A stable sort leaves the better of two clusters of one size first.
     by_size = np.lexsort((-sizes, ligand_at[leader_places]))

@@ -25,7 +25,7 @@ from mrgraph.apps.octree._plot import plot
 from mrgraph.apps.octree._resume import Checkpoint
 from mrgraph.apps.octree._search import Clusters, Search, Threshold
 from mrgraph.cli.messages import print_notice
-from mrgraph.cli.options import at_least, encoding, fraction, output_file
+from mrgraph.cli.options import add_encoding, at_least, fraction, output_file
 from mrgraph.errors import Message, Option
 
 _SLOPE_LABELS = ("slope of y on x", "slope of z on y", "slope of z on x")
@@ -123,13 +123,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="text that marks a missing value in CSV files; may be repeated",
     )
-    add(
-        "--encoding",
-        metavar="NAME",
-        type=encoding,
-        default="utf-8",
-        help="the encoding of the files (default: utf-8)",
-    )
+    add_encoding(add)
 
     add = parser.add_argument_group("results").add_argument
     add("--json", action="store_true", help="print the result as JSON, with every dense cell")

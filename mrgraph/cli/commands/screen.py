@@ -17,7 +17,7 @@ from mrgraph.apps.screen._options import METHODS, POOLS, Options
 from mrgraph.apps.screen._output import HITS_PRINTED, OUTPUT_FILES, write_results
 from mrgraph.apps.screen._summary import Summary, format_energy
 from mrgraph.cli.messages import print_notice
-from mrgraph.cli.options import at_least, encoding, fraction
+from mrgraph.cli.options import add_encoding, at_least, fraction
 from mrgraph.report.units import printable
 from mrgraph.runtime.io.sinks.folder import OutputFolder, check_target, output_error_context
 
@@ -79,13 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="F",
         help=f"one of {', '.join(POSE_FORMATS)} (default: from each file's extension)",
     )
-    add(
-        "--encoding",
-        metavar="NAME",
-        type=encoding,
-        default="utf-8",
-        help="the encoding of the files (default: utf-8)",
-    )
+    add_encoding(add)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -8,7 +8,7 @@ import argparse
 import sys
 
 import mrgraph as mr
-from mrgraph.cli.options import at_least, encoding
+from mrgraph.cli.options import add_encoding, at_least
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,13 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", metavar="DIR", help="write all counts to this new folder, unsorted")
     add("--overwrite", action="store_true", help="replace an existing --output folder")
     add("--top", metavar="N", type=at_least(0), help="print the N most frequent words")
-    add(
-        "--encoding",
-        metavar="NAME",
-        type=encoding,
-        default="utf-8",
-        help="the encoding of the files (default: utf-8)",
-    )
+    add_encoding(add)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mrgraph._kernels import poses as kernel
 from mrgraph.data import columns
 from mrgraph.data.batch import Batch
+from mrgraph.functions.values import bitmap, from_numpy
 from mrgraph.ir.scan import ScanRequest
 from mrgraph.runtime.io.sources.paths import storable_path
 
@@ -93,11 +94,11 @@ class PoseBatcher:
                 named[name] = _only(errors, np.zeros(rows, bool) if is_pose is None else ~is_pose)
             elif name == "poses_in_file":
                 poses = np.repeat([run.poses_in_file for run in runs], counts)
-                named[name] = _only(columns.from_numbers(poses), poses >= 0)
+                named[name] = from_numpy(poses, _unless_all(poses >= 0))
             elif name in ("offset", "length"):
                 starts = np.repeat([run.start for run in runs], counts)
                 values = buffers[name] + starts if name == "offset" else buffers[name]
-                named[name] = _only(columns.from_numbers(values), starts >= 0)
+                named[name] = from_numpy(values, _unless_all(starts >= 0))
             else:
                 named[name] = _parsed_column(name, buffers, is_pose)
         if self._path_column:
@@ -115,9 +116,9 @@ def _parsed_column(
     type, values = COLUMN_TYPES[name], buffers[name]
     if type == pa.float64():
         # The row of an error has no finite value.
-        return _only(columns.from_numbers(values), np.isfinite(values))
+        return from_numpy(values, _unless_all(np.isfinite(values)))
     if type == pa.int64():
-        return _only(columns.from_numbers(values), is_pose)
+        return from_numpy(values, is_pose)
     if type == pa.string():
         return _only(_valid_strings(*values), is_pose)
     if name == "types":
@@ -126,7 +127,7 @@ def _parsed_column(
         numbers = columns.from_numbers(values)
         atoms = pa.Array.from_buffers(_POINT, len(values) // 3, [None], children=[numbers])
     offsets = buffers["atom_offsets"]
-    lists = [_bitmap(is_pose), pa.py_buffer(offsets)]
+    lists = [bitmap(is_pose), pa.py_buffer(offsets)]
     return pa.Array.from_buffers(type, len(offsets) - 1, lists, children=[atoms])
 
 
@@ -139,14 +140,12 @@ def _valid_strings(offsets: NDArray[np.int32], data: NDArray[np.uint8]) -> pa.Ar
     return columns.pack([value.decode(errors="backslashreplace") for value in values])
 
 
-def _bitmap(is_valid: NDArray[np.bool_] | None) -> pa.Buffer | None:
-    if is_valid is None or is_valid.all():
-        return None
-    return pa.py_buffer(np.packbits(is_valid, bitorder="little"))
+def _unless_all(is_valid: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+    """Returns None if all values are valid, so that their array needs no bitmap."""
+    return None if is_valid.all() else is_valid
 
 
-def _only(array: pa.Array, is_valid: NDArray[np.bool_] | None) -> pa.Array:
-    """Returns a flat array without nulls, with those values made null that are not valid."""
-    if (bitmap := _bitmap(is_valid)) is None:
-        return array
-    return pa.Array.from_buffers(array.type, len(array), [bitmap, *array.buffers()[1:]])
+def _only(strings: pa.Array, is_valid: NDArray[np.bool_] | None) -> pa.Array:
+    """Returns strings without nulls, with those made null that are not valid."""
+    buffers = [bitmap(is_valid), *strings.buffers()[1:]]
+    return pa.Array.from_buffers(strings.type, len(strings), buffers)

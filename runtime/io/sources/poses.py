@@ -145,8 +145,8 @@ class PosesSource(EncodedSource):
     ) -> Iterator[Batch]:
         group, size = part.split.details, part.split.stop
         # The progress in a compressed file of poses is in bytes of text, which are estimated.
-        length = part.split.weight if part.is_whole and not is_tar(part.path) else 0
-        length = length or part.stop - part.start
+        is_whole_text = part.is_whole and not is_tar(part.path)
+        length = part.split.weight if is_whole_text else part.stop - part.start
 
         def on_progress(bytes_read: float) -> None:
             request.progress = min(bytes_read / length, 1)
