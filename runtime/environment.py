@@ -1,11 +1,12 @@
 """The information about a run that operators and algorithms have access to."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
 from mrgraph.lowering.physical.op import Op
+from mrgraph.runtime.function_status import FunctionStatus
 from mrgraph.runtime.memory.budget import Budget
 from mrgraph.settings import Settings
 
@@ -33,6 +34,9 @@ class Environment:
     serial_numbers: Iterator[int] = field(default_factory=count)
     # State that an operator leaves for operators of later supersteps.
     shared: dict[Op, Any] = field(default_factory=dict)
+    # The status of each of the user's functions. Operators add theirs when they are constructed,
+    # so the order is the same on all ranks.
+    functions: dict[Hashable, FunctionStatus] = field(default_factory=dict)
 
     @property
     def batch_bytes(self) -> int:
