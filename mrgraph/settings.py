@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     spill_dir: str | None = None
     timeout: float | None = None
     progress: bool | None = None
+    compile: Literal["auto", "always", "off"] = "auto"
 
 
 def send_buffer(settings: Settings, hosts: Sequence[int], memory: int) -> int:
@@ -63,6 +64,12 @@ def _parse_combiner(mode: str) -> str:
     return mode
 
 
+def _parse_compile(mode: str) -> str:
+    if mode not in ("auto", "always", "off"):
+        raise ValueError("expected 'auto', 'always' or 'off'")
+    return mode
+
+
 def _parse_seconds(seconds: float | str) -> float:
     if not float(seconds) > 0:
         raise ValueError("expected a positive number of seconds")
@@ -84,6 +91,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "spill_dir": os.path.abspath,
     "timeout": _parse_seconds,
     "progress": _parse_boolean,
+    "compile": _parse_compile,
 }
 
 

@@ -39,6 +39,7 @@ class Context:
         spill_dir: str | os.PathLike[str] | None = None,
         timeout: float | None = None,
         progress: bool | None = None,
+        compile: Literal["auto", "always", "off"] | None = None,
     ) -> None:
         settings = resolve_settings(
             memory=memory,
@@ -49,6 +50,7 @@ class Context:
             spill_dir=spill_dir,
             timeout=timeout,
             progress=progress,
+            compile=compile,
         )
         self._engine = _make_engine(ranks, comm, settings)
         open_engines.append(self._engine)
