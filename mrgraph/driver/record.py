@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mrgraph.driver.record_file import read_history, to_json
 from mrgraph.report.units import counted, duration, size
+from mrgraph.runtime.execution.function_measures import FunctionMeasure
 from mrgraph.runtime.execution.history import History
 from mrgraph.runtime.launch.launcher import current_launch
 
@@ -71,6 +72,15 @@ class Run:
         for (_, name), count in self._entry.measures.counts.items():
             counts[name] += count
         return counts
+
+    @property
+    def functions(self) -> list[FunctionMeasure]:
+        """The user's functions in the plan's order, and whether each was compiled.
+
+        An entry has `name`, `file`, `line`, `compiled` (on any rank), `reason` (why not, or None)
+        and `fallbacks` (the records that the interpreter redid, on all ranks).
+        """
+        return list(self._entry.measures.functions)
 
     def rows_by_rank(self, kind: str) -> list[tuple[list[int], list[int]]]:
         """Returns (rows in, rows out) by rank, for each operator of a kind such as "Exchange".

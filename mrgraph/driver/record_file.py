@@ -17,6 +17,7 @@ from mrgraph.errors import InputError
 from mrgraph.lowering.cost.model import StepCost
 from mrgraph.lowering.physical.op import GridLink
 from mrgraph.lowering.physical.outline import Outline, Vertex
+from mrgraph.runtime.execution.function_measures import FunctionMeasure
 from mrgraph.runtime.execution.history import Entry, History, RunTotals
 from mrgraph.runtime.execution.measures import (
     OPERATOR_FIELDS,
@@ -86,6 +87,7 @@ def _entry_json(entry: Entry) -> Json:
             for number, cost in enumerate(entry.outline.costs)
         ],
         "operators": operators,
+        "functions": [function._asdict() for function in measures.functions],
     }
 
 
@@ -152,6 +154,15 @@ def _parse_link(link: Json, input_count: int) -> GridLink:
     return GridLink(str(link["name"]), maps, ports, axes, shape)
 
 
+def _parse_function(function: Json) -> FunctionMeasure:
+    name, file = str(function["name"]), str(function["file"])
+    line, fallbacks = int(function["line"]), int(function["fallbacks"])
+    compiled, reason = function["compiled"], function["reason"]
+    if not isinstance(compiled, bool) or not isinstance(reason, str | None) or fallbacks < 0:
+        raise ValueError(f"the status of the function {name!r:.80} is invalid")
+    return FunctionMeasure(name, file, line, compiled, reason, fallbacks)
+
+
 def _parse_entry(plan: Json, ranks: int) -> Entry:
     supersteps, operators = plan["supersteps"], plan["operators"]
     outline = Outline(
@@ -171,6 +182,8 @@ def _parse_entry(plan: Json, ranks: int) -> Entry:
         _parse_table(operators, OPERATOR_FIELDS, ranks),
         counts,
         notes,
+        # The files of release 0.1.0 do not have this key.
+        tuple(map(_parse_function, plan.get("functions", []))),
     )
     runs, first, last = (int(plan[name]) for name in ("runs", "first_run", "last_run"))
     return Entry(str(plan["operation"]), str(plan["place"]), outline, measures, runs, first, last)

@@ -26,6 +26,10 @@ _OPERATORS_CAPTION = (
     "Time is the maximum over the ranks. Skew is the largest number of rows on any rank, divided"
     " by the mean."
 )
+_FUNCTIONS_CAPTION = (
+    "A function counts as compiled if any rank compiled it. The interpreter redoes each record that"
+    " compiled code cannot handle."
+)
 _NO_PICTURE = (
     f"A plan is drawn here if it has at most {MAX_INLINE_VERTICES} operators, and if Graphviz is"
     " installed: pip install 'mrgraph[draw]'"
@@ -111,6 +115,12 @@ def _plan_section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
         tag("p", _OPERATORS_CAPTION),
         tag("div", _operator_table(entry, remarks), class_="wide"),
     ]
+    if entry.measures.functions:
+        parts += [
+            tag("h3", "Functions"),
+            tag("p", _FUNCTIONS_CAPTION),
+            tag("div", _function_table(entry), class_="wide"),
+        ]
     if picture := inline_svg(entry.outline, _annotations(entry, columns, remarks)):
         parts += [tag("h3", "Plan"), tag("div", picture, class_="plan")]
     else:
@@ -166,6 +176,23 @@ def _operator_table(entry: Entry, remarks: dict[int, list[str]]) -> Markup:
         )
     header = ["step", "", "operator", "inputs", "rows in", "rows out", "bytes out", "time", "skew"]
     return table(header, rows, class_="operators")
+
+
+def _function_table(entry: Entry) -> Markup:
+    rows = []
+    for function in entry.measures.functions:
+        # A built-in function has no file.
+        place = f"{os.path.basename(function.file)}:{function.line}" if function.file else ""
+        why_not = f"no: {function.reason}" if function.reason else "no"
+        rows.append(
+            [
+                function.name,
+                tag("span", place, title=function.file),
+                "yes" if function.compiled else why_not,
+                number(function.fallbacks),
+            ]
+        )
+    return table(["function", "place", "compiled", "records redone"], rows, class_="functions")
 
 
 def _remarks(entry: Entry) -> dict[int, list[str]]:

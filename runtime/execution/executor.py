@@ -22,6 +22,7 @@ from mrgraph.lowering.physical.plan import Plan
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.execution.dataflow import Dataflow, Task, fraction_done
 from mrgraph.runtime.execution.failure import Failure
+from mrgraph.runtime.execution.function_measures import pack_functions
 from mrgraph.runtime.execution.measures import (
     RankMeasure,
     SuperstepMeasure,
@@ -226,6 +227,7 @@ class Executor:
             pack_operators(task.measure for task in tasks),
             {(t.number, name): n for t in tasks for name, n in t.operator.counts.items()},
             {(t.number, name): note for t in tasks for name, note in t.operator.notes.items()},
+            pack_functions(self._env.functions.values(), self._env.rank),
         )
         reports = self._transport.allgather(pickle.dumps((failure, schemas, measure)))
         failures, all_schemas, measures = zip(*map(pickle.loads, reports), strict=True)

@@ -18,6 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrgraph.ir.node import Origin
+from mrgraph.runtime.execution.function_measures import (
+    FunctionMeasure,
+    RankFunctions,
+    functions_of_ranks,
+    merge_functions,
+)
 
 FloatArray = NDArray[np.float64]
 
@@ -65,6 +71,7 @@ class RankMeasure(NamedTuple):
     # Both are keyed by operator number and name.
     counts: Mapping[tuple[int, str], int]
     notes: Mapping[tuple[int, str], str | tuple[Origin, str]]
+    functions: RankFunctions
 
 
 def pack_supersteps(measures: Iterable[SuperstepMeasure]) -> bytes:
@@ -87,6 +94,8 @@ class Measures(NamedTuple):
     counts: Counter[tuple[int, str]]
     # The number of ranks that made each run-time choice, keyed by operator number, name and value.
     notes: Counter[tuple[int, str, str]]
+    # The user's functions, in the plan's order.
+    functions: tuple[FunctionMeasure, ...]
     # The distinct warnings, each with its operator's origin. Saved run records omit them.
     warnings: tuple[tuple[Origin, str], ...] = ()
 
@@ -108,6 +117,7 @@ class Measures(NamedTuple):
             _unpack([rank.operators for rank in ranks], OPERATOR_FIELDS),
             counts,
             notes,
+            functions_of_ranks([rank.functions for rank in ranks]),
             tuple(dict.fromkeys(warnings.values())),
         )
 
@@ -122,6 +132,7 @@ class Measures(NamedTuple):
             _merge_fields(self.operators, later.operators),
             self.counts + later.counts,
             later.notes,
+            merge_functions(self.functions, later.functions),
             later.warnings,
         )
 

@@ -3,9 +3,11 @@
 import re
 
 from drawn_jobs import page_of, sums, text_of
+from function_statuses import run_with
 
 import mrgraph as mr
 from harness import on_ranks
+from mrgraph.runtime.function_status import FunctionStatus
 
 
 @on_ranks(1, 3)
@@ -42,3 +44,22 @@ def test_rank_0_reports_all_rounds_with_a_row_for_each_rank(tmp_path):
         assert [row.partition(":")[0] for row in rows] == ["rank 0", "rank 1", "rank 2"]
         assert f"{count} rows, " in text_of(section.find("div[@class='plan']"))
         assert re.search(r"predicted .*s, measured", text_of(section.find("summary")))
+
+
+@on_ranks(3)
+def test_the_ranks_statuses_of_a_function_are_combined():
+    rank = mr.rank()
+    reason = f"reason {rank}"
+    with mr.Context():
+        record = run_with(
+            FunctionStatus("f", "job.py", 1, rank > 0, None if rank else reason, 10 * rank),
+            FunctionStatus("g", "job.py", 2, reason=reason, is_refused=rank > 0),
+            FunctionStatus("h", "job.py", 3, reason=reason),
+            FunctionStatus("i", "job.py", 4, rank == 2, reason, is_refused=rank < 2),
+        )
+    assert [(f.name, f.compiled, f.reason, f.fallbacks) for f in record.functions] == [
+        ("f", True, None, 30),
+        ("g", False, "reason 1", 0),
+        ("h", False, "reason 0", 0),
+        ("i", True, None, 0),
+    ]
