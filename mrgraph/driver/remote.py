@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from mrgraph.data import wire
 from mrgraph.driver import serve, shipping
+from mrgraph.driver.cell_sources import Sources
 from mrgraph.driver.engine import Engine
 from mrgraph.driver.handle import Broadcast
 from mrgraph.driver.warn import warn
@@ -32,6 +34,8 @@ from mrgraph.settings import Settings
 T = TypeVar("T")
 
 _object_ids = itertools.count(1)
+# The sources of notebook cells that each group of ranks already has.
+_sent_sources: weakref.WeakKeyDictionary[StartedRanks, Sources] = weakref.WeakKeyDictionary()
 
 
 class _RemoteRef:
@@ -70,7 +74,7 @@ class RemoteEngine(Engine):
         super().__init__(planning_transport, settings)
         self._ranks = StartedRanks(ranks, f"import {serve.__name__} as rank; rank.main()")
         self._close = weakref.finalize(self, self._ranks.close, "it was closed")
-        _call(self._ranks, serve.configure, settings)
+        _call(self._ranks, serve.configure, settings, sys.orig_argv)
 
     def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
         list_records = functools.cache(_list_records)
@@ -110,11 +114,15 @@ def _call(ranks: StartedRanks, *request: Any, read_only: bool = False) -> Any:
 
     Returns rank 0's result, or raises the error of the lowest rank that failed.
     """
-    bodies = ranks.call(shipping.pack(request, functools.partial(_reduce_remote, ranks)))
+    sent_sources = _sent_sources.setdefault(ranks, {})
+    pieces, sources = shipping.pack(request, functools.partial(_reduce_remote, ranks), sent_sources)
+    bodies = ranks.call(pieces)
     replies = [wire.decode_value(body.toreadonly() if read_only else body) for body in bodies]
     for reply in replies:
         if reply.pickled_error:
             raise unpickle_error(reply.pickled_error)
+    # A request that failed or was cancelled may not have been unpacked on every rank.
+    sent_sources.update(sources)
     return replies[0].value
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from mrgraph.data import wire
 from mrgraph.driver import shipping
+from mrgraph.driver.cell_sources import adopt_command_line
 from mrgraph.driver.current import connect_engine, current_engine, open_engines
 from mrgraph.driver.handle import Broadcast
 from mrgraph.driver.warn import MrgraphWarning
@@ -112,8 +113,9 @@ def main() -> None:
     _Server(sys.argv[1]).serve()
 
 
-def configure(settings: Settings) -> None:
+def configure(settings: Settings, command_line: list[str]) -> None:
     """Opens a context with the client's settings, for all later requests."""
+    adopt_command_line(command_line)
     engine = connect_engine(None, settings)
     engine.compares_graphs = False
     open_engines.append(engine)

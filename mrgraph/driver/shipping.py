@@ -1,7 +1,8 @@
 """Serializes the requests that a process sends to the ranks of `Context(ranks=)`.
 
 Functions and local classes are pickled by value. Objects that the ranks already store, such as
-persisted handles and broadcast values, are sent as ids.
+persisted handles and broadcast values, are sent as ids. The source of a function that has no file
+travels with it.
 """
 
 import dataclasses
@@ -10,17 +11,19 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import cloudpickle
 
 from mrgraph.data import local_classes, pickling, wire
+from mrgraph.driver.cell_sources import Sources, adopt_sources, find_sources
 from mrgraph.ir.expr import Expr
 from mrgraph.ir.node import post_order
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles remote objects as references, and records the classes that it pickles by value."""
+    """Pickles remote objects as references, and records the classes and code that it copies."""
 
     def __init__(self, file: io.BytesIO, reduce_remote: Callable[[Any], Any]) -> None:
         self.out_of_band: list[memoryview] = []
@@ -29,21 +32,33 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         )
         self._reduce_remote = reduce_remote
         self.copied_classes: list[type] = []
+        self.copied_code: list[CodeType] = []
 
     def reducer_override(self, value: Any) -> Any:
         if reduced := self._reduce_remote(value):
             return reduced
+        if isinstance(value, CodeType):
+            self.copied_code.append(value)
+            return _rebuild_code, (*self.dispatch_table[CodeType](value), value.co_filename)
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented:
             self.copied_classes.append(value)
         return reduced
 
 
-def pack(request: tuple[Any, ...], reduce_remote: Callable[[Any], Any]) -> list[memoryview]:
+def _rebuild_code(make: Callable[..., CodeType], arguments: tuple[Any, ...], file: str) -> CodeType:
+    """Restores the file name, which cloudpickle may drop. The source is found by that name."""
+    return make(*arguments).replace(co_filename=file)
+
+
+def pack(
+    request: tuple[Any, ...], reduce_remote: Callable[[Any], Any], sent_sources: Sources
+) -> tuple[list[memoryview], Sources]:
     """Serializes a request, along with this process's working folder and module path.
 
     `reduce_remote` returns a `__reduce__` value for an object that the ranks already store, and
-    None for any other object.
+    None for any other object. `sent_sources` has the sources that the ranks already have. Returns
+    the message, and the sources that it adds to those.
     """
     file = io.BytesIO()
     pickler = _Pickler(file, reduce_remote)
@@ -55,15 +70,16 @@ def pack(request: tuple[Any, ...], reduce_remote: Callable[[Any], Any]) -> list[
             " Create such an object inside the function that uses it"
         ) from error
     pickler.dump(list(map(local_classes.for_shipping, pickler.copied_classes)))
-    return wire.join(
-        [pickle.dumps((os.getcwd(), sys.path)), file.getbuffer(), *pickler.out_of_band]
-    )
+    sources = find_sources(pickler.copied_code, sent_sources)
+    header = pickle.dumps((os.getcwd(), sys.path, sources))
+    return wire.join([header, file.getbuffer(), *pickler.out_of_band]), sources
 
 
 def unpack(body: memoryview) -> tuple[Any, ...]:
-    """Deserializes a request, after adopting the sender's working folder and module path."""
-    search_paths, pickles, *out_of_band = wire.split(body)
-    folder, sys.path[:] = pickle.loads(search_paths)
+    """Deserializes a request, after adopting the sender's folder, module path and sources."""
+    header, pickles, *out_of_band = wire.split(body)
+    folder, sys.path[:], sources = pickle.loads(header)
+    adopt_sources(sources)
     os.chdir(folder)
     unpickler = pickle.Unpickler(io.BytesIO(pickles), buffers=out_of_band)
     request: tuple[Any, ...] = unpickler.load()[1]
