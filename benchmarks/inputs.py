@@ -50,6 +50,12 @@ def tpch(scale=5):
     return _create_once(f"tpch-{scale:g}", command)
 
 
+def python_jobs(scale=0.5):
+    scale *= SCALE
+    command = [sys.executable, HERE / "jobs" / "python_inputs.py", "--scale", f"{scale:g}"]
+    return _create_once(f"python-{scale:g}", command)
+
+
 def _generate(name, *arguments):
     return _create_once(name, [sys.executable, HERE / "generate.py", *map(str, arguments)])
 

@@ -7,6 +7,9 @@ shows their median.
 
 With --baseline, another git revision of mrgraph takes turns too. It runs the same job scripts as
 the working tree. A negative change in time means that the working tree is faster.
+
+The job "python" times ordinary Python functions, in tables of their own and with no baseline. Its
+parts are "everyday", "science", "lambdas-against-kernels" and "overhead".
 """
 
 import argparse
@@ -23,6 +26,7 @@ from typing import NamedTuple
 
 import duckdb
 import inputs
+import python_functions
 import screen
 from installs import WORKING_TREE, compile_bytecode, install_baseline, verify
 from processes import measure, print_table, python_command
@@ -186,19 +190,37 @@ def parse_options(known):
     add("--baseline", metavar="REVISION", help="compare the working tree with this git revision")
     add("--no-peers", action="store_true", help="leave out the peers and the run on 1 rank")
     add("--repeats", type=int, default=5, metavar="N", help="time N rounds (default: 5)")
+    add(
+        "--contenders",
+        type=lambda names: names.split(","),
+        metavar="A,B",
+        help="run the everyday and science jobs only on these, out of"
+        f" {', '.join(python_functions.CONTENDERS)}",
+    )
+    add(
+        "--slow-repeats",
+        type=int,
+        default=1,
+        metavar="N",
+        help="time N rounds of those contenders other than mrgraph (default: 1)",
+    )
     chart = inputs.FOLDER.parent / "ratios.svg"
     add("--chart", type=Path, default=chart, metavar="FILE", help="draw the peers' ratios in FILE")
     options = parser.parse_intermixed_args()
     if unknown := set(options.jobs) - set(known):
         parser.error(f"there is no job called {unknown.pop()}")
-    if options.repeats < 1:
-        parser.error("--repeats must be at least 1")
+    if min(options.repeats, options.slow_repeats) < 1:
+        parser.error("--repeats and --slow-repeats must be at least 1")
+    if options.contenders is None:
+        options.contenders = ["mrgraph"] if options.no_peers else python_functions.CONTENDERS
+    if unknown := set(options.contenders) - set(python_functions.CONTENDERS):
+        parser.error(f"there is no contender called {unknown.pop()}")
     return options
 
 
 def main():
     known = all_benchmarks()
-    options = parse_options([*known, SCREEN])
+    options = parse_options([*known, SCREEN, *python_functions.GROUPS, *python_functions.JOBS])
     baseline = install_baseline(options.baseline) if options.baseline else None
     installs = [WORKING_TREE, baseline] if baseline else [WORKING_TREE]
     for install in installs:
@@ -206,7 +228,7 @@ def main():
     verify(installs)
 
     inputs.FOLDER.mkdir(parents=True, exist_ok=True)
-    chosen = {name: known[name] for name in options.jobs or known if name != SCREEN}
+    chosen = {name: known[name] for name in options.jobs or known if name in known}
     with_peers, peer_ratios = not options.no_peers, {}
     rows = table_rows(chosen, baseline, with_peers, options.repeats, peer_ratios)
     if chosen:
@@ -214,6 +236,9 @@ def main():
     if SCREEN in options.jobs or not options.jobs:
         print()
         screen.main(options.repeats)
+    python_functions.main(
+        options.jobs or ["python"], options.contenders, options.repeats, options.slow_repeats
+    )
     if peer_ratios:
         draw_chart(peer_ratios, options.chart)
         print(f"\nThe chart is in {options.chart}.")

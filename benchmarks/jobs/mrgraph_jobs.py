@@ -22,6 +22,10 @@ def lambda_pairs(source, out):
     return words.map(lambda word: (word, 1)).combine(lambda a, b: a + b).count().compute()
 
 
+def word_kernels(source, out):
+    return mr.read_text(source).flat_map(str.split).frequencies().count().compute()
+
+
 def join(source, out):
     items, orders = (mr.read_parquet(f"{source}/{name}.parquet") for name in ("lineitem", "orders"))
     joined = items.merge(orders, left_on="l_orderkey", right_on="o_orderkey")
