@@ -1,10 +1,11 @@
 """The information about a run that operators and algorithms have access to."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from mrgraph.ir.node import Node
 from mrgraph.lowering.physical.op import Op
 from mrgraph.runtime.function_status import FunctionStatus
 from mrgraph.runtime.memory.budget import Budget
@@ -27,6 +28,10 @@ class Environment:
     hosts: tuple[int, ...] = (0,)
     # The ids of the users' partitioners that must give a key the same owner on every rank.
     required_partitioners: frozenset[int] = frozenset()
+    # The sinks of the logical graph.
+    graph: Sequence[Node] = ()
+    # Estimates the fraction of an operator's input that has been read, or gives None.
+    fraction_read: Callable[[Op], float | None] = lambda op: None
     # The operators that chose at run time not to keep the partitioning that the plan expects.
     broke_partitioning: set[Op] = field(default_factory=set)
     # A counter. Operators are constructed in the plan's order, so a number that a constructor draws
@@ -37,6 +42,8 @@ class Environment:
     # The status of each of the user's functions. Operators add theirs when they are constructed,
     # so the order is the same on all ranks.
     functions: dict[Hashable, FunctionStatus] = field(default_factory=dict)
+    # The seconds that the interpreter is expected to take for each set of functions so far.
+    expected_seconds: dict[Hashable, float] = field(default_factory=dict)
 
     @property
     def batch_bytes(self) -> int:

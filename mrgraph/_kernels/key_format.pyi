@@ -11,6 +11,7 @@ NAIVE: bytes
 AWARE: bytes
 TIME: bytes
 DURATION: bytes
+TUPLE: bytes
 SET: bytes
 INSTANCE: bytes
 

@@ -120,6 +120,15 @@ class Batch:
         """Returns the batch with each list converted to an Arrow array, where that is lossless."""
         return Batch({name: columns.pack(c) for name, c in self.columns.items()}, self.rows)
 
+    def without_tuple_columns(self) -> Batch:
+        """Returns the batch with each tuple column converted to a list."""
+        lists = {
+            name: columns.to_list(column)
+            for name in (ITEM, KEY, VALUE)
+            if columns.holds_tuples(column := self.columns.get(name, []))
+        }
+        return Batch(self.columns | lists, self.rows) if lists else self
+
     def records(self) -> list[Any]:
         """Returns the records of a Bag's batch as Python objects."""
         if ITEM in self.columns:

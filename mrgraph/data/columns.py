@@ -2,6 +2,9 @@
 
 A column that is an Arrow array is called native. Nothing here calls `pyarrow.array`, because it
 changes the types of values and imports pandas.
+
+A *tuple column* is a struct array whose values are tuples, with a field for each item. Compiled
+functions make them, and only operators that ask for them get them.
 """
 
 from collections.abc import Sequence
@@ -22,6 +25,7 @@ Rows: TypeAlias = NDArray[np.uint32]
 NO_ROW = 0xFFFFFFFF
 
 _STRING = pa.string().id
+_TUPLE_FIELD = "mrgraph tuple item "
 _BYTE_WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
 # The kernels also use the system allocator, so they and Arrow can reuse each other's freed memory.
 _MEMORY_POOL = pa.system_memory_pool()
@@ -63,9 +67,38 @@ def pack(column: Column) -> Column:
     return from_buffers(pa.type_for_alias(packed[0]), len(column), *packed[1:])
 
 
+def pack_like(values: list[Any], model: Column) -> Column:
+    """Like `pack`, but tuples become a tuple column if `model` is one."""
+    if not holds_tuples(model) or set(map(type, values)) != {tuple}:
+        return pack(values)
+    models = tuple_items(model)
+    if set(map(len, values)) != {len(models)}:
+        return values
+    items = [pack_like(list(i), m) for i, m in zip(zip(*values, strict=True), models, strict=True)]
+    return values if any(isinstance(item, list) for item in items) else tuple_column(items)
+
+
+def tuple_column(items: Sequence[pa.Array]) -> pa.Array:
+    return pa.StructArray.from_arrays(items, [f"{_TUPLE_FIELD}{n}" for n in range(len(items))])
+
+
+def holds_tuples(column: Column) -> bool:
+    return (
+        isinstance(column, pa.StructArray)
+        and column.type.num_fields > 0
+        and column.type.field(0).name.startswith(_TUPLE_FIELD)
+    )
+
+
+def tuple_items(column: pa.Array) -> list[pa.Array]:
+    return [column.field(number) for number in range(column.type.num_fields)]
+
+
 def to_list(column: Column) -> list[Any]:
     if isinstance(column, list):
         return column
+    if holds_tuples(column):
+        return list(zip(*map(to_list, tuple_items(column)), strict=True))
     values = kernel.unpack(column)
     return readable(column).to_pylist() if values is None else values
 
@@ -81,6 +114,8 @@ def take(column: Column, rows: Rows) -> Column:
         return kernel.take_objects(column, rows)
     if not len(rows):
         return pa.nulls(0, column.type)
+    if holds_tuples(column):
+        return tuple_column([take(item, rows) for item in tuple_items(column)])
     buffers = kernel.take_native(column, rows)
     if buffers is not None:
         return from_buffers(column.type, len(rows), *buffers)
@@ -112,6 +147,8 @@ def size_of(column: Column) -> int:
     # Computing the size from the width is much faster than Arrow's `nbytes`.
     if width := _BYTE_WIDTHS.get(type.id):
         return int(width) * len(column)
+    if holds_tuples(column):
+        return sum(map(size_of, tuple_items(column)))
     # Arrow's `nbytes` crashes on an empty union that has no buffers.
     if type.id == _STRING or not nested.contains(type, pa.types.is_union):
         try:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from mrgraph._kernels import key_buckets, key_format, key_index, key_order
 from mrgraph.data import nested
 from mrgraph.data.batch import Batch
-from mrgraph.data.columns import Column, Rows, from_buffers
+from mrgraph.data.columns import Column, Rows, from_buffers, holds_tuples, tuple_items
 from mrgraph.data.key_fallback import encode_fallback
 
 # The kernels read decimal arrays only if they have one of these scales.
@@ -135,7 +135,17 @@ def _descending_flags(keys: Sequence[Column], descending: Sequence[bool]) -> lis
 
 
 def _kernel_columns(keys: Sequence[Column]) -> list[Column]:
-    return [column if isinstance(column, list) else _kernel_column(column) for column in keys]
+    """A tuple column becomes its items, between the bytes that start and end a tuple's encoding.
+
+    So tuple columns can be hashed and indexed, but not sorted.
+    """
+    flat: list[Column] = []
+    for column in keys:
+        if holds_tuples(column):
+            flat += [key_format.TUPLE[0], *_kernel_columns(tuple_items(column)), 0]
+        else:
+            flat.append(column if isinstance(column, list) else _kernel_column(column))
+    return flat
 
 
 def _kernel_column(array: pa.Array) -> Column:

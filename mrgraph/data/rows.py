@@ -11,26 +11,26 @@ from mrgraph.data.python_values import to_values
 
 
 @functools.cache
-def _row_class(names: tuple[str, ...]) -> Any:
+def row_class(names: tuple[str, ...]) -> Any:
     """Returns the named tuple class for these columns.
 
     Its instances are unpickled as instances of the receiving process's class for the same columns.
     """
-    row_class: Any = namedtuple("Row", names, rename=True)  # type: ignore[misc]
-    setattr(row_class, "__reduce__", lambda self: (_make_row, (names, tuple(self))))  # noqa: B010
+    cls: Any = namedtuple("Row", names, rename=True)  # type: ignore[misc]
+    setattr(cls, "__reduce__", lambda self: (_make_row, (names, tuple(self))))  # noqa: B010
     # A column name that is not an identifier cannot name a field, but `_asdict` preserves it.
-    setattr(row_class, "_asdict", lambda self: dict(zip(names, self, strict=True)))  # noqa: B010
-    return row_class
+    setattr(cls, "_asdict", lambda self: dict(zip(names, self, strict=True)))  # noqa: B010
+    return cls
 
 
 # Pickles stored in checkpoints name this function, so it must keep its name and its module.
 def _make_row(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return tuple.__new__(_row_class(names), values)
+    return tuple.__new__(row_class(names), values)
 
 
 def named_tuples(batch: Batch) -> list[Any]:
     """Returns the rows of a Table's batch as named tuples."""
-    make_row = functools.partial(tuple.__new__, _row_class(tuple(batch.columns)))
+    make_row = functools.partial(tuple.__new__, row_class(tuple(batch.columns)))
     values = (to_values(name, column) for name, column in batch.columns.items())
     return list(map(make_row, zip(*values, strict=True)))
 

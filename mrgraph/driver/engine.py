@@ -220,6 +220,7 @@ class Engine:
             run_id,
             context.hosts,
             plan.required_partitioners(),
+            sinks,
         )
         return plan, env
 

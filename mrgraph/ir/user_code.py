@@ -5,7 +5,7 @@ import functools
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, MethodType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 # A longer container is taken to be data, and is not searched.
@@ -26,6 +26,23 @@ def calls_hash(function: Any) -> bool:
     return False
 
 
+def refers_to_any(functions: Iterable[Any], targets: Iterable[Any]) -> bool:
+    """Returns whether any of the functions leads to one of these very objects."""
+    wanted, seen, values = set(map(id, targets)), set[int](), list(functions)
+    for _ in range(MAX_SEARCHED_DEPTH):
+        new = {id(value): value for value in values if id(value) not in seen}
+        if not wanted.isdisjoint(new):
+            return True
+        seen |= new.keys()
+        values = [member for value in new.values() for member in members_of(value)]
+        for value in new.values():
+            if type(value) is BuiltinMethodType:
+                values.append(value.__self__)
+            elif type(value) is ModuleType and is_users_module(value.__name__):
+                values += vars(value).values()
+    return False
+
+
 def members_of(value: Any) -> Iterable[Any]:
     """Returns the objects that `value` refers to, except for the internals of libraries."""
     cls = type(value)
@@ -37,10 +54,12 @@ def members_of(value: Any) -> Iterable[Any]:
     if cls is MethodType:
         return value.__func__, value.__self__
     if cls is FunctionType:
-        return _captured_by(value) if _is_users(value.__module__) else ()
+        return _captured_by(value) if is_users_module(value.__module__) else ()
     if issubclass(cls, type):
-        return [*vars(value).values(), *value.__bases__] if _is_users(value.__module__) else ()
-    if not _is_users(cls.__module__):
+        return (
+            [*vars(value).values(), *value.__bases__] if is_users_module(value.__module__) else ()
+        )
+    if not is_users_module(cls.__module__):
         return ()
     return [*getattr(value, "__dict__", {}).values(), *vars(cls).values()]
 
@@ -74,7 +93,7 @@ def _loads_hash(code: CodeType) -> bool:
 
 
 @functools.cache
-def _is_users(module: str | None) -> bool:
+def is_users_module(module: str | None) -> bool:
     """Returns whether a module is the script or lies beside it, as opposed to being installed."""
     if module == "__main__":
         return True

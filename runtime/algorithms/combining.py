@@ -5,17 +5,17 @@ either states or final results.
 """
 
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import count, takewhile
+from typing import Any
 
 import numpy as np
 
 from mrgraph.data.batch import BATCH_ROWS, Batch, Coalescer, column_overhead
 from mrgraph.data.columns import Column
 from mrgraph.data.keys import KeyIndex, split_found
-from mrgraph.functions.accumulators.base import RowGroups
-from mrgraph.functions.accumulators.folds import FoldFrom
-from mrgraph.ir.aggregates import Builtin
+from mrgraph.functions.accumulators.base import Accumulator, RowGroups
+from mrgraph.ir.aggregates import Aggregation, Builtin, FoldFrom
 from mrgraph.ir.combine import Aggregates
 
 # New keys are concatenated into batches of about this size.
@@ -40,12 +40,14 @@ class AggregationTable:
     `groups` and `rows` count the groups and the rows that were added since it was last drained.
     """
 
-    def __init__(self, keys: tuple[str, ...] | None, aggregates: Aggregates, garbage: int) -> None:
-        """Creates an empty table. If `keys` is None, all columns are keys.
-
-        `garbage` is the number of unused bytes that a value heap may have before it is compacted.
-        """
-        self._keys, self._aggregates, self._garbage = keys, aggregates, garbage
+    def __init__(
+        self,
+        keys: tuple[str, ...] | None,
+        aggregates: Aggregates,
+        new_accumulator: Callable[[Aggregation], Accumulator],
+    ) -> None:
+        """Creates an empty table. If `keys` is None, all columns are keys."""
+        self._keys, self._aggregates, self._new_accumulator = keys, aggregates, new_accumulator
         self._index = KeyIndex()
         # An empty batch with the types of the key columns.
         self._empty_keys: Batch | None = None
@@ -64,10 +66,10 @@ class AggregationTable:
         self.groups = self.rows = self._key_bytes = 0
         self._key_chunks: deque[Batch] = deque()
         self._new_keys = Coalescer(_KEY_CHUNK_BYTES)
-        self._accumulators = {n: a.accumulator(self._garbage) for n, a in self._aggregates}
-        first = next(iter(self._accumulators.values()), None)
-        is_alone = len(self._accumulators) == 1
-        self._lone_fold = first if is_alone and isinstance(first, FoldFrom) else None
+        self._accumulators = {n: self._new_accumulator(a) for n, a in self._aggregates}
+        is_fold_from = [isinstance(a, FoldFrom) for _, a in self._aggregates] == [True]
+        # The only accumulator, if it can stop in the middle of a batch.
+        self._lone_fold: Any = next(iter(self._accumulators.values())) if is_fold_from else None
 
     @property
     def batch_overhead(self) -> int:

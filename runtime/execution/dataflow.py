@@ -19,12 +19,14 @@ from mrgraph.lowering.physical.exchange import Buffer
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.physical.plan import Plan
 from mrgraph.lowering.physical.schedule import streaming_ports
+from mrgraph.lowering.rules.results import Head
+from mrgraph.lowering.rules.scan import Scan
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.execution.measures import OperatorMeasure
 from mrgraph.runtime.execution.registry import OPERATORS
 from mrgraph.runtime.execution.type_requests import TypeRequests
 from mrgraph.runtime.operators.base import Operator
-from mrgraph.runtime.operators.errors import with_origin
+from mrgraph.runtime.operator_error import with_origin
 from mrgraph.runtime.operators.exchange import Exchange
 from mrgraph.runtime.transport.base import Channel, Transport
 
@@ -70,6 +72,8 @@ class Task:
         self.measure.rows_in += batch.rows
         self.measure.bytes_in += batch.sampled_nbytes
         if not self.operator.needs_no_input:
+            if not self.operator.takes_tuple_columns:
+                batch = batch.without_tuple_columns()
             yield from self.call(self.operator.push, port, batch)
         if self.operator.needs_no_input:
             self._stop_sources()
@@ -135,12 +139,34 @@ class Dataflow:
             for port, source in enumerate(self._plan.inputs[op]):
                 task.sources.append(self.tasks[source])
                 self.tasks[source].consumers.append((task, port))
+        for task in self._tasks_by_number:
+            consumers = (consumer.operator for consumer, _ in task.consumers)
+            task.operator.feeds_tuple_columns = all(c.takes_tuple_columns for c in consumers)
+        self._env.fraction_read = self._fraction_read
+
+    def _fraction_read(self, op: Op) -> float | None:
+        """Estimates how much of the source of an operator's pipeline has been read.
+
+        It is unknown if the source's size is a guess, or if a limit may end the pipeline early.
+        """
+        source = self.tasks[op]
+        following = [source]
+        for task in following:
+            if isinstance(task.op, Head):
+                return None
+            following += [c for c, port in task.consumers if port in streaming_ports(c.op)]
+        while ports := streaming_ports(source.op):
+            source = source.sources[next(iter(ports))]
+        if isinstance(source.op, Buffer) or not source.sources or isinstance(source.op, Scan):
+            return fraction_done([source], self._env.ranks)
+        return source.operator.progress()
 
     def close(self) -> None:
         """Breaks the cycles of references, which would keep data until a garbage collection."""
         for task in self.tasks.values():
             task.consumers.clear()
             del task.operator
+        self._env.fraction_read = lambda op: None
         del self._type_requests  # Its channel delivers to this object.
 
     def finish(self, op: Op, channel: Channel) -> None:

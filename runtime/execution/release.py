@@ -3,7 +3,7 @@
 import contextlib
 import traceback
 
-from mrgraph.runtime.operators.errors import OperatorError
+from mrgraph.runtime.operator_error import OperatorError
 
 
 def release_frames(*errors: BaseException | None) -> None:

@@ -13,6 +13,10 @@ KeyColumn::KeyColumn(nb::handle column, nb::handle fallback)
         size_ = PyList_GET_SIZE(column.ptr());
         return;
     }
+    if (PyLong_Check(column.ptr())) {
+        kind_ = Kind::marker, tag_ = nb::cast<uint8_t>(column);
+        return;
+    }
     const ArrowView& view = view_.emplace(column);
     size_ = view.size();
     has_nulls_ = view.has_nulls();
@@ -71,6 +75,7 @@ void KeyColumn::encode(size_t row, KeyWriter& out) const {
         case Kind::objects:
             return out.object(checked(Py_XNewRef(PyList_GetItem(column_.ptr(), row))).ptr(),
                               fallback_);
+        case Kind::marker: return out.byte(tag_);
         case Kind::null: return out.byte(tag::null);
         case Kind::boolean:
         case Kind::integer:
@@ -120,6 +125,8 @@ bool KeyColumn::with_short_encoder(bool last, Visit visit) const {
             // The last column's terminating zero need not fit, because trailing zeros are implied.
             return ShortKey{uint64_t(tag::text) << 56 | shifted >> 8, size + framing};
         });
+    } else if (kind_ == Kind::marker) {
+        visit([key = ShortKey{uint64_t(tag_) << 56, !last || tag_}](size_t) { return key; });
     } else if (kind_ == Kind::date && scale_ == 1) {
         visit([&](size_t row) {
             ShortKey days = short_integer(at<int32_t>(row));
@@ -141,8 +148,10 @@ KeyColumns::KeyColumns(const nb::list& columns, nb::handle fallback) {
     columns_.reserve(columns.size());
     for (nb::handle column : columns) columns_.emplace_back(column, fallback);
     if (columns_.empty()) throw nb::value_error("a key needs at least one column");
+    for (const KeyColumn& column : columns_) rows_ = std::max(rows_, column.size());
     for (const KeyColumn& column : columns_)
-        if (column.size() != rows()) throw nb::value_error("key columns differ in length");
+        if (column.size() != rows() && column.kind() != KeyColumn::Kind::marker)
+            throw nb::value_error("key columns differ in length");
     if (rows() >= no_row) throw nb::value_error("a batch must have under 2^32 - 1 rows");
 }
 

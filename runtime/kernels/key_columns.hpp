@@ -14,11 +14,13 @@ inline uint64_t fold_multiply(uint64_t a, uint64_t b) {
     return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
-// One key column, which is an Arrow array or a list of Python objects.
+// One key column, which is an Arrow array or a list of Python objects. It may also be an int, which
+// stands for that byte in every row's encoding, and marks the start or the end of a tuple.
 class KeyColumn {
 public:
     enum class Kind {
         objects,
+        marker,
         null,
         boolean,
         integer,
@@ -130,7 +132,7 @@ class KeyColumns {
 public:
     KeyColumns(const nb::list& columns, nb::handle fallback);
 
-    size_t rows() const { return columns_[0].size(); }
+    size_t rows() const { return rows_; }
     const std::vector<KeyColumn>& columns() const { return columns_; }
 
     // The estimated time of one pass over the keys, for GilRelease. It is 0 if a column is a list.
@@ -152,6 +154,7 @@ private:
     void fingerprint(size_t start, Fingerprints& chunk) const;
 
     std::vector<KeyColumn> columns_;
+    size_t rows_ = 0;
 };
 
 }  // namespace mrgraph

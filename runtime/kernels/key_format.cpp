@@ -148,7 +148,7 @@ MRGRAPH_SUBMODULE(key_format, module) {
     for (auto [name, value] : {std::pair{"HUGE", tag::huge}, {"COMPLEX", tag::complex},
                                {"DATE", tag::date}, {"NAIVE", tag::naive}, {"AWARE", tag::aware},
                                {"TIME", tag::time}, {"DURATION", tag::duration}, {"SET", tag::set},
-                               {"INSTANCE", tag::instance}})
+                               {"TUPLE", tag::tuple}, {"INSTANCE", tag::instance}})
         module.attr(name) = nb::bytes(&value, 1);
 }
 

@@ -23,6 +23,9 @@ class Operator(Generic[OpT]):
     streaming port.
     """
 
+    # Whether its input may have tuple columns. Any other operator gets them as lists of tuples.
+    takes_tuple_columns = False
+
     def __init__(self, op: OpT, env: Environment) -> None:
         self.op = op
         self.env = env
@@ -39,6 +42,8 @@ class Operator(Generic[OpT]):
         # An operator sets this when it wants no more input. Its sources then stop early if they
         # can.
         self.needs_no_input = False
+        # Whether all its consumers take tuple columns. This is set after construction.
+        self.feeds_tuple_columns = False
 
     def warn(self, topic: str, message: str) -> None:
         """Asks for a warning when the run has succeeded.

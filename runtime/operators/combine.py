@@ -17,6 +17,7 @@ from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.algorithms.combining import BYTES_PER_GROUP, AggregationTable
 from mrgraph.runtime.algorithms.shuffling import owner_ranks, scatter
 from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.jit.tiered_fold import Accumulators
 from mrgraph.runtime.memory.budget import MemoryReservation, Spool
 from mrgraph.runtime.operators.base import Operator
 
@@ -66,8 +67,11 @@ class Combiner(Operator[physical.Combiner]):
     keys pass through, until `_MissRateMonitor` finds that refilling it would be better.
     """
 
+    takes_tuple_columns = True
+
     def __init__(self, op: physical.Combiner, env: Environment) -> None:
         super().__init__(op, env)
+        self._accumulators = Accumulators(op, env)
         self._table: AggregationTable | None = None
         self._reservation = MemoryReservation(env.budget)
         self._aggregate_names = [name for name, _ in op.aggregates]
@@ -83,7 +87,7 @@ class Combiner(Operator[physical.Combiner]):
         op = self.op
         batch = batch if self._input_columns is None else batch.select(self._input_columns)
         if self._table is None:
-            self._table = AggregationTable(op.keys, op.aggregates, self.env.settings.garbage)
+            self._table = AggregationTable(op.keys, op.aggregates, self._accumulators.new)
             if op.tabular and op.keys != ():
                 # The exchange sends the column types of its first batch to all ranks.
                 yield batch.slice(0, 0)
@@ -156,6 +160,7 @@ class Combiner(Operator[physical.Combiner]):
 
     def close(self) -> None:
         self._table = None
+        self._accumulators.close()
         self._reservation.release()
 
 
@@ -166,8 +171,13 @@ class Combine(Operator[physical.Combine]):
     each partition in turn, and splits it again with a new salt if it still does not fit.
     """
 
+    takes_tuple_columns = True
+
     def __init__(self, op: physical.Combine, env: Environment) -> None:
         super().__init__(op, env)
+        self._accumulators = Accumulators(op, env)
+        # The fraction of the results that has been yielded, if it is known.
+        self._progress: float | None = None
         self._reservation = MemoryReservation(env.budget)
         # For each port, the names of the aggregates that its rows feed.
         self._aggregates_by_port = [
@@ -182,7 +192,7 @@ class Combine(Operator[physical.Combine]):
 
     def _start(self, salt: int = 1, fan_out: int | None = None) -> None:
         """Starts an empty table, which spills into `fan_out` partitions by a hash with `salt`."""
-        self._table = AggregationTable(self.op.keys, self.op.aggregates, self.env.settings.garbage)
+        self._table = AggregationTable(self.op.keys, self.op.aggregates, self._accumulators.new)
         self._salt, self._fan_out = salt, fan_out
         self._splitter: partitions.Splitter | None = None
 
@@ -233,9 +243,15 @@ class Combine(Operator[physical.Combine]):
             for states in partitions.coalesced(part, self.env.batch_bytes):
                 self._add(states, ())
 
+    def progress(self) -> float | None:
+        return self._progress
+
     def _results(self) -> Iterator[Batch]:
-        op = self.op
+        op, groups, done = self.op, self._table.groups, 0
         for batch in self._table.drain(self.env.batch_bytes, final=op.final, will_refill=False):
+            done += batch.rows
+            # After a spill, the table has only one partition of the groups.
+            self._progress = done / groups if groups and self._salt == 1 else None
             if op.tabular and op.final and op.keys != () and batch.schema is None:
                 # A user's aggregate returns Python objects, but a Table needs Arrow columns.
                 batch = tables.from_user(batch.columns)
@@ -243,4 +259,5 @@ class Combine(Operator[physical.Combine]):
 
     def close(self) -> None:
         self._start()
+        self._accumulators.close()
         self._reservation.release()

@@ -33,6 +33,8 @@ _MAX_SHARED_BYTES = 1 << 29
 class Exchange(Operator[physical.Exchange]):
     """Addresses outgoing batches in `push` and `finish`, and takes incoming ones in `receive`."""
 
+    takes_tuple_columns = True
+
     def __init__(self, op: physical.Exchange, env: Environment) -> None:
         super().__init__(op, env)
         self._outgoing = shuffle_coalescer(env)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+import itertools
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from mrgraph.runtime.algorithms.evaluation import evaluate, filtered
 from mrgraph.runtime.algorithms.inferred_types import InferredTypes
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.operators.base import Operator
-from mrgraph.runtime.operators.errors import with_origin
+from mrgraph.runtime.jit.tiered_chain import TieredChain, compilable_runs
+from mrgraph.runtime.operator_error import with_origin
 
 Transform = Callable[[Batch], Iterable[Batch]]
 
@@ -40,7 +41,12 @@ class Map(Operator[physical.Map]):
             if isinstance(step, logical.ApplyBatches) and step.schema is None
         ]
         self.inferred_types = [InferredTypes(env.budget) for _ in self._inferring_steps]
-        self._transforms = [self._compile(index, step) for index, step in enumerate(op.steps)]
+        self._transforms = [self._transform(index, step) for index, step in enumerate(op.steps)]
+        # The runs of steps that may be compiled together, by the position of their first step.
+        self._chains = {
+            steps.start: TieredChain(op, steps, list(self._transforms), env)
+            for steps in compilable_runs(op.steps, 0, len(op.steps))
+        }
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         return self._run(0, batch)
@@ -62,6 +68,8 @@ class Map(Operator[physical.Map]):
 
     def close(self) -> None:
         self._transforms.clear()
+        for chain in self._chains.values():
+            chain.close()
         for types in self.inferred_types:
             types.close()
 
@@ -70,15 +78,22 @@ class Map(Operator[physical.Map]):
         if index == len(self._transforms):
             yield batch
             return
+        outputs: Iterable[Batch]
         try:
-            for output in self._transforms[index](batch):
-                yield from self._run(index + 1, output)
+            if chain := self._chains.get(index):
+                following = chain.steps.stop
+                is_last = following == len(self._transforms)
+                outputs = chain.run(batch, splits_tuples=is_last and self.feeds_tuple_columns)
+            else:
+                following, outputs = index + 1, self._transforms[index](batch)
+            for output in outputs:
+                yield from self._run(following, output)
         except GeneratorExit:
             raise
         except BaseException as error:
             raise with_origin(self.op.steps[index].origin, error) from None
 
-    def _compile(self, index: int, step: logical.Step) -> Transform:
+    def _transform(self, index: int, step: logical.Step) -> Transform:
         """Returns the transform for `step`, which is at position `index` in this map."""
         sizer = BatchSizer(self.env.batch_bytes)
         next_step = next(iter(self.op.steps[index + 1 : index + 2]), None)
@@ -170,7 +185,7 @@ class MapPartitions(Operator[physical.MapPartitions]):
     """Calls a user's function on an iterator over this rank's records, and batches its output."""
 
     def pull(self, batches: Iterator[Batch]) -> Iterable[Batch]:
-        records = self.op.fn(chain.from_iterable(batch.records() for batch in batches))
+        records = self.op.fn(itertools.chain.from_iterable(batch.records() for batch in batches))
         return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(records))
 
 
@@ -191,7 +206,9 @@ def _apply_to_pairs(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -
 
 
 def _flat_apply(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> Iterable[Batch]:
-    return map(Batch.of_records, sizer.drain(chain.from_iterable(fn(r) for r in batch.records())))
+    return map(
+        Batch.of_records, sizer.drain(itertools.chain.from_iterable(fn(r) for r in batch.records()))
+    )
 
 
 def _split_words(batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:

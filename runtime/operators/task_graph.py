@@ -20,7 +20,7 @@ from mrgraph.runtime.dask.preparing import is_local_store
 from mrgraph.runtime.dask.values import TaskValues
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.operators.base import Operator
-from mrgraph.runtime.operators.errors import with_origin
+from mrgraph.runtime.operator_error import with_origin
 from mrgraph.settings import Settings
 
 # The column names. A batch has task numbers, and either those tasks' calls or their values. In the

@@ -44,7 +44,7 @@ class ExtremeFold(Accumulator):
     def add(self, rows: RowGroups, values: Any) -> None:
         if not len(values):
             return
-        if self._key or isinstance(values, list):
+        if self._key or isinstance(values, list) or columns.holds_tuples(values):
             self._find_leading_objects(rows, columns.to_list(values))
         elif values.type == pa.float64() and not values.null_count:
             values = self._without_nan(rows, values)

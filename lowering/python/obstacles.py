@@ -1,0 +1,145 @@
+"""Finds why a function cannot be compiled, as far as that shows without the types of records.
+
+It looks at every branch, so a side effect counts even if no record has yet reached it.
+"""
+
+import ast
+import functools
+from collections.abc import Iterator
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import Any
+
+from mrgraph.lowering.python import classes
+from mrgraph.lowering.python.captures import OPERATOR_CLASSES, is_passed_as_data
+from mrgraph.lowering.python.errors import Unsupported
+from mrgraph.lowering.python.library import handler_for
+from mrgraph.lowering.python.naming import is_library, place_of, qualified_name
+from mrgraph.lowering.python.source import Definition, definition_of
+from mrgraph.lowering.python.syntax import first_unsupported
+from mrgraph.lowering.python.variables import captured
+
+_UNKNOWN: Any = object()
+_CHANGING_METHODS = {
+    *("add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove"),
+    *("reverse", "setdefault", "sort", "update"),
+}
+
+
+def first_obstacle(function: Any) -> Unsupported | None:
+    try:
+        _Search().check(function)
+    except Unsupported as error:
+        return error
+    return None
+
+
+class _Search:
+    def __init__(self) -> None:
+        self._seen: list[FunctionType] = []
+
+    def check(self, function: Any) -> None:
+        cls = type(function)
+        if handler_for(function) or cls in OPERATOR_CLASSES:
+            return
+        if cls is FunctionType:
+            self._check_function(function)
+        elif cls in (MethodType, functools.partial):
+            self.check(function.__func__ if cls is MethodType else function.func)
+        elif (
+            cls in (BuiltinMethodType, MethodWrapperType)
+            and function.__self__ is not None
+            and is_passed_as_data(owner := function.__self__)
+        ):
+            if function.__name__ in _CHANGING_METHODS:
+                raise Unsupported(f"changes a {type(owner).__name__} that it has not made")
+            self.check(classes.class_attribute(type(owner), function.__name__))
+        elif not isinstance(function, type) and isinstance(
+            method := classes.class_attribute(cls, "__call__"), FunctionType
+        ):
+            self.check(method)
+        elif not (
+            cls is type
+            and (classes.is_named_tuple(function) or classes.has_generated_constructor(function))
+        ):
+            raise Unsupported(f"calls {qualified_name(function)}")
+
+    def _check_function(self, function: FunctionType) -> None:
+        if function in self._seen:
+            return
+        self._seen.append(function)
+        line = function.__code__.co_firstlineno
+        try:
+            definition = definition_of(function)
+            if found := first_unsupported(definition):
+                action, line = found
+                raise Unsupported(action)
+            local = _local_names(definition)
+            for node in sorted(
+                _evaluated_nodes(definition), key=lambda n: (n.lineno, n.col_offset)
+            ):
+                line = node.lineno
+                self._check_node(node, function, local)
+        except Unsupported as error:
+            if is_library(function, self._seen[0]):
+                raise Unsupported(f"calls {qualified_name(function)}") from None
+            error.place = error.place or place_of(function, line, self._seen[0])
+            raise
+
+    def _check_node(self, node: ast.expr, function: FunctionType, local: set[str]) -> None:
+        def resolved(node: ast.expr) -> Any:
+            if isinstance(node, ast.Name) and node.id not in local:
+                try:
+                    return captured(node.id, function)
+                except (KeyError, ValueError):
+                    raise Unsupported(f"uses {node.id}, which is not defined") from None
+            if isinstance(node, ast.Attribute) and isinstance(
+                module := resolved(node.value), ModuleType
+            ):
+                return vars(module).get(node.attr, _UNKNOWN)
+            return _UNKNOWN
+
+        changed = None
+        if isinstance(node, ast.Call) and (callee := resolved(node.func)) is not _UNKNOWN:
+            self.check(callee)
+        elif isinstance(node, ast.Call) and isinstance(method := node.func, ast.Attribute):
+            owner = resolved(method.value)
+            if isinstance(owner, list | dict | set) and method.attr in _CHANGING_METHODS:
+                changed = method.value
+            elif owner is not _UNKNOWN and not isinstance(owner, type):
+                member = classes.class_attribute(type(owner), method.attr)
+                if callable(member) and not isinstance(member, FunctionType | staticmethod):
+                    self.check(member)
+        elif isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            changed = node.value if resolved(node.value) is not _UNKNOWN else None
+        if changed:
+            raise Unsupported(f"changes {ast.unparse(changed)}, which is outside the function")
+
+
+def _local_names(definition: Definition) -> set[str]:
+    """Returns the names that the function, or anything nested in it, binds."""
+    names = set()
+    for node in ast.walk(definition):
+        match node:
+            case (
+                ast.Name(id=name, ctx=ast.Store())
+                | ast.arg(arg=name)
+                | ast.ExceptHandler(name=str(name))
+            ):
+                names.add(name)
+            case ast.FunctionDef(name=name) if node is not definition:
+                names.add(name)
+    return names
+
+
+def _evaluated_nodes(definition: Definition) -> Iterator[ast.expr]:
+    """Yields the expressions of a body, except those that only make an exception."""
+    body = definition.body
+    waiting: list[ast.AST] = [*body] if isinstance(body, list) else [body]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ast.Call | ast.Subscript | ast.Attribute):
+            yield node
+        if isinstance(node, ast.Assert):
+            waiting.append(node.test)
+        elif not isinstance(node, ast.Raise | ast.arg):
+            waiting += ast.iter_child_nodes(node)

@@ -1,0 +1,92 @@
+"""Emits the output of a chain as columns: of words, of text, or of Python objects."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mrgraph.lowering.python.builder import COLUMNS, ROW_LIMIT, ROWS
+from mrgraph.lowering.python.emitter import Emitter
+from mrgraph.lowering.python.value_types import (
+    BOOL,
+    BYTES,
+    FLOAT,
+    INT,
+    NONE,
+    STR,
+    Tuple,
+    Type,
+    Union,
+    Value,
+)
+
+_SCALARS: dict[Type, str] = {
+    INT: "int",
+    FLOAT: "float",
+    STR: "str",
+    BYTES: "bytes",
+    BOOL: "bool",
+    NONE: "none",
+}
+
+
+class Shape(NamedTuple):
+    """How values lie in columns. The kind is that of a scalar, or "object", "tuple" or "choice".
+
+    A choice's own column says which of its children holds each value.
+    """
+
+    kind: str
+    column: int
+    children: tuple[Shape, ...] = ()
+
+
+def _is_flat(type: Type, splits_tuples: bool) -> bool:
+    if isinstance(type, Union) or (isinstance(type, Tuple) and type.cls is tuple and splits_tuples):
+        return bool(type.children) and all(
+            _is_flat(child, splits_tuples) for child in type.children
+        )
+    return type in _SCALARS
+
+
+def shape_of(type: Type, splits_tuples: bool, columns: list[str]) -> Shape:
+    """Returns the shape for a type, and appends the kinds of its columns, as `OutputColumn` has them."""
+    column = len(columns)
+    if not _is_flat(type, splits_tuples):
+        columns.append("o")
+        return Shape("object", column)
+    if type in _SCALARS:
+        columns += {0: "", 1: "w", 2: "t"}[len(type.parts)]
+        return Shape(_SCALARS[type], column)
+    columns += "w" if isinstance(type, Union) else ""
+    children = tuple(shape_of(child, splits_tuples, columns) for child in type.children)
+    return Shape("choice" if isinstance(type, Union) else "tuple", column, children)
+
+
+def emit_row(e: Emitter, values: list[Value], shapes: list[Shape]) -> None:
+    row = e.load_word("%context", ROWS)
+    for value, shape in zip(values, shapes, strict=True):
+        _write(e, value, shape, row, "true")
+    rows = e.op(f"add i64 {row}, 1")
+    e.store_word(rows, "%context", ROWS)
+
+    def pause() -> None:
+        e.call("output_full")
+
+    has_room = e.compare("slt", rows, e.load_word("%context", ROW_LIMIT))
+    e.choose(has_room, lambda: None, pause, is_likely=True)
+
+
+def _write(e: Emitter, value: Value, shape: Shape, row: str, is_chosen: str) -> None:
+    """Writes a value. An alternative that is not chosen still fills its row, with anything."""
+    if shape.kind == "object":
+        e.check_boxable(value.type)
+        e.call("output_object", shape.column, e.types.number(value.type), e.spill([value]))
+    elif shape.kind in ("str", "bytes"):
+        parts = zip(value.type.parts, value.parts, e.constant("").parts, strict=True)
+        e.call("output_text", shape.column, *(e.select(is_chosen, *part) for part in parts))
+    elif shape.kind not in ("none", "tuple"):
+        column = e.load_word(e.load_word("%context", COLUMNS, "ptr"), shape.column, "ptr")
+        e.store_word(value.operand, column, row, value.type.parts[0])
+    for number, child in enumerate(shape.children):
+        holds = e.compare("eq", value.operand, number) if shape.kind == "choice" else "true"
+        _write(e, value.items[number], child, row, e.select(is_chosen, "i1", holds, "false"))

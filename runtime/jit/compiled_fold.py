@@ -1,0 +1,216 @@
+"""Runs a combiner's function as machine code, on states that are rows of 64-bit words."""
+
+import copy
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from mrgraph.data import columns
+from mrgraph.data.columns import Column
+from mrgraph.functions.accumulators.base import RowGroups, StateArray
+from mrgraph.lowering.python.folds import compile_fold
+from mrgraph.lowering.python.outputs import shape_of
+from mrgraph.lowering.python.value_types import NEVER, Type
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.function_status import FunctionStatus
+from mrgraph.runtime.jit import executables
+from mrgraph.runtime.jit.executables import BoundProgram, Pause
+from mrgraph.runtime.jit.inputs import Reading
+from mrgraph.runtime.jit.results import column_of
+from mrgraph.runtime.jit.tiers import NotCompiled, Profile
+
+_SAMPLE_ROWS = 256
+_MAX_COMPILATIONS = 5
+# The interpreter takes over once this many rows, and this share of them, have fallen back.
+_MIN_FALLBACKS, _MAX_FALLBACK_SHARE = 1000, 1 / 50
+
+
+def _layout(type: Type) -> Hashable:
+    """Returns a value that is equal for types whose words mean the same."""
+    return type.cls, tuple(map(_layout, type.children))
+
+
+class NativeStates:
+    """The states of a table's groups. The program that made them can turn them into objects."""
+
+    def __init__(self, bound: BoundProgram) -> None:
+        self.type = bound.program.outputs.state
+        self.layout, self.width = _layout(self.type), len(self.type.parts)
+        self._runner, self._type_number = bound.runner, bound.program.type_numbers[self.type]
+        self._shape = shape_of(self.type, True, [])
+        self.words = StateArray(np.uint64, [0] * self.width)
+        self.count = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self.words.nbytes
+
+    def store(self, start: int, states: list[Any]) -> bool:
+        """Sets the states of some groups. Returns false, and sets none, if one does not fit."""
+        words = np.zeros(len(states) * self.width, np.uint64)
+        if not self._runner.unbox_rows(states, self._type_number, words):
+            return False
+        self.words.flat(start + len(states), start)[:] = words
+        self.count = max(self.count, start + len(states))
+        return True
+
+    def objects(self, start: int, stop: int) -> list[Any]:
+        return self._runner.box_rows(self.words.flat(stop, start), self._type_number, stop - start)
+
+    def column(self, start: int, stop: int) -> Column:
+        if self._shape.kind == "object":
+            return self.objects(start, stop)
+        buffers = self.words.flat(stop, start).reshape(-1, self.width).T.copy()
+        return column_of(self._shape, list(buffers), stop - start)
+
+
+class CompiledFold:
+    """The methods that choose a program raise NotCompiled if the function cannot be compiled."""
+
+    def __init__(
+        self, functions: list[Any], status: FunctionStatus, profile: Profile, env: Environment
+    ) -> None:
+        self._functions, self._status, self._profile, self._env = functions, status, profile, env
+        # Until this is true, only the programs of earlier runs and other operators are used.
+        self.may_compile = False
+        self._bound: BoundProgram | None = None
+        self._tried: Any = None
+        self._samples: list[Any] = []
+        self._compilations = self._rows = self._fallbacks = 0
+        self._has_misfit = self._has_failed = False
+        self._reading: tuple[Any, Reading] | None = None
+
+    @property
+    def may_choose(self) -> bool:
+        """Whether another search for a program could find one."""
+        return self.may_compile or self._tried is not self._profile.executables
+
+    def takes(self, states: NativeStates | None, values: Column) -> bool:
+        """Returns whether the present program can fold these values into these states."""
+        if self._has_failed:
+            raise NotCompiled("too many of its values had to be redone by the interpreter")
+        bound = self._bound
+        if not bound or not states or self._has_misfit:
+            return False
+        is_alike = _layout(bound.program.outputs.state) == states.layout
+        return is_alike and self._read(values).fits and bound.refresh()
+
+    def native_states(
+        self, states: list[Any], values: Column, earlier: NativeStates | None
+    ) -> NativeStates | None:
+        """Chooses a program for these states and values, and returns the states in its form."""
+        rows = np.linspace(0, len(values) - 1, min(len(values), _SAMPLE_ROWS)).astype(np.uint32)
+        samples = columns.to_list(columns.take(values, rows))
+        if not self.choose(states, samples, earlier):
+            self._tried = self._profile.executables
+            return None
+        assert self._bound
+        native = NativeStates(self._bound)
+        if not native.store(0, states):
+            raise NotCompiled("has an integer of more than 64 bits in its state")
+        return native
+
+    def choose(self, states: list[Any], values: list[Any], earlier: NativeStates | None) -> bool:
+        """Finds or compiles a program, and returns whether there is one."""
+
+        def accepts(bound: BoundProgram) -> bool:
+            program = bound.program
+            return bound.fits(values, program.input_type) and bound.fits(
+                states, program.outputs.state
+            )
+
+        def is_alike(bound: BoundProgram) -> bool:
+            return bool(earlier and _layout(bound.program.outputs.state) == earlier.layout)
+
+        def cached(test: Any) -> BoundProgram | None:
+            return executables.cached(self._profile, self._functions, self._env, test)
+
+        if self._bound:
+            self._bound.close()
+        self._reading, self._has_misfit = None, False
+        self._bound = cached(lambda bound: (not earlier or is_alike(bound)) and accepts(bound))
+        if not self._bound and self.may_compile:
+            self._compile(states, values, earlier.type if earlier else NEVER)
+            assert self._bound
+            if not self._bound.fits(values[:1], self._bound.program.input_type):
+                raise NotCompiled("gets integers of more than 64 bits")
+        if self._bound:
+            self._status.compiled, self._status.reason = True, None
+        return bool(self._bound)
+
+    def _compile(self, states: list[Any], values: list[Any], earlier: Type) -> None:
+        self._compilations += 1
+        if self._compilations > _MAX_COMPILATIONS:
+            raise NotCompiled("the types of its values keep changing")
+        executables.check_functions(self._functions[:2])
+        self._samples += values
+        executable = executables.compiled(
+            lambda: compile_fold(self._functions, self._samples, states, earlier), self._profile
+        )
+        self._bound = executables.bound(executable, self._functions, self._env)
+
+    def close(self) -> None:
+        if self._bound:
+            self._bound.close()
+        self._bound, self._reading, self._samples = None, None, []
+
+    def _read(self, values: Column) -> Reading:
+        assert self._bound
+        if not self._reading or self._reading[0] is not values:
+            self._reading = values, Reading(self._bound.program, values)
+        return self._reading[1]
+
+    def fold(
+        self, states: NativeStates, rows: RowGroups, values: Column, row: int
+    ) -> tuple[int, tuple[int, Any] | None]:
+        """Folds the rows from `row` on, and returns where it stopped.
+
+        It stops at a value that it cannot read, or after a result that the states cannot hold. It
+        then also returns that group and result.
+        """
+        assert self._bound
+        bound, reading, self._reading = self._bound, self._read(values), None
+        runner = bound.runner
+        self._rows += len(values) - row
+        runner.start(reading.leaves, reading.record, len(values))
+        try:
+            while row < len(values):
+                runner.fold(
+                    states.words.flat(rows.group_count),
+                    states.width,
+                    rows.groups,
+                    states.count,
+                    row,
+                )
+                while (pause := bound.resume()) is Pause.BETWEEN_RECORDS:
+                    pass
+                states.count, row = runner.group_count, runner.row
+                if pause is Pause.FINISHED:
+                    break
+                if runner.was_reading:
+                    self._has_misfit = True
+                    return row, None
+                self._status.fallbacks += 1
+                self._fallbacks += 1
+                is_frequent = self._fallbacks > max(
+                    _MIN_FALLBACKS, _MAX_FALLBACK_SHARE * self._rows
+                )
+                # Only the interpreter's accumulator knows what `min` and `max` make of NaN.
+                if is_frequent or any(self._functions[0] is extreme for extreme in (min, max)):
+                    self._has_failed = True
+                    return row, None
+                group = int(rows.groups[row])
+                result = self._redo(states, group, columns.to_list(values[row : row + 1])[0])
+                row += 1
+                if not states.store(group, [result]):
+                    return row, (group, result)
+            return row, None
+        finally:
+            runner.finish()
+
+    def _redo(self, states: NativeStates, group: int, value: Any) -> Any:
+        function, _, *initial = self._functions
+        if group == states.count:
+            return function(copy.deepcopy(initial[0]), value) if initial else value
+        return function(states.objects(group, group + 1)[0], value)

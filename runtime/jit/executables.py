@@ -1,0 +1,173 @@
+"""Compiles programs, keeps them for later runs, and binds them to a run's captured values."""
+
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrgraph._kernels import jit as kernel
+from mrgraph.ir.identity import functions_of
+from mrgraph.ir.node import post_order
+from mrgraph.ir.scan import Scan
+from mrgraph.ir.user_code import refers_to_any
+from mrgraph.lazy_imports import gc_paused
+from mrgraph.lowering.python.errors import Unsupported
+from mrgraph.lowering.python.obstacles import first_obstacle
+from mrgraph.lowering.python.programs import Program
+from mrgraph.lowering.python.value_types import Type
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.jit.tiers import NotCompiled, Profile
+from mrgraph.runtime.memory.budget import MemoryReservation
+
+# The numbers are those in `kernels/jit_runner.cpp`.
+Pause = IntEnum("Pause", "FINISHED BETWEEN_RECORDS OUTPUT_FULL WITHIN_RECORD FELL_BACK", start=0)
+
+_MAX_EXECUTABLES = 8
+_MAX_BATCH_ROWS = 1 << 15
+# A record whose values outgrow its part of the arena falls back.
+_MIN_RECORD_BYTES, _MAX_RECORD_BYTES = 1 << 18, 1 << 26
+# Captured values of up to this size are copied again for every batch, in case they have changed.
+_SMALL_CAPTURE_BYTES = 1 << 14
+# Compiled recursion falls back this far short of Python's limit, for the frames of the engine.
+_SPARE_FRAMES = 150
+
+
+class Executable(NamedTuple):
+    program: Program
+    machine_code: Any
+
+
+def check_functions(functions: Sequence[Any]) -> None:
+    """Raises NotCompiled for an obstacle that shows without any record. None is no function."""
+    if not importlib.util.find_spec("llvmlite"):
+        raise NotCompiled("llvmlite is not installed")
+    for position, function in enumerate(functions):
+        if function is not None and (obstacle := first_obstacle(function)):
+            raise NotCompiled(str(obstacle), position)
+
+
+def compiled(make_program: Callable[[], Program], profile: Profile) -> Executable:
+    """Returns new machine code, which later runs can use too, or raises NotCompiled."""
+    profile.seconds = 0.0
+    with gc_paused():
+        try:
+            program = make_program()
+        except Unsupported as error:
+            raise NotCompiled(str(error), error.step) from None
+        try:
+            from mrgraph.runtime.jit.machine_code import machine_code
+        except (ImportError, OSError) as error:
+            raise NotCompiled(f"llvmlite cannot be loaded: {error}") from None
+    executable = Executable(program, machine_code(program.code))
+    profile.executables = [executable, *profile.executables][:_MAX_EXECUTABLES]
+    return executable
+
+
+class BoundProgram:
+    """An executable with this run's captured values, and the runner that holds a copy of them."""
+
+    def __init__(self, executable: Executable, functions: Sequence[Any], env: Environment) -> None:
+        self.program, self._executable = executable.program, executable
+        self._functions, self._env = functions, env
+        self._reservation = MemoryReservation(env.budget)
+        self._record_bytes = min(max(env.budget.memory // 16, _MIN_RECORD_BYTES), _MAX_RECORD_BYTES)
+        self._capture_room = 1 << 20
+        self._captured: list[tuple[Any, int]] | None = None
+        self._may_change = True
+        self.runner = self._new_runner()
+
+    def _new_runner(self) -> kernel.Runner:
+        program, batch_bytes = self.program, self._env.batch_bytes
+        kinds = "".join(program.outputs.kinds)
+        depth, frame = _SPARE_FRAMES, sys._getframe()
+        while frame := frame.f_back:  # type: ignore[assignment]
+            depth += 1
+        return kernel.Runner(
+            self._executable.machine_code.address,
+            program.descriptors,
+            program.constants,
+            kinds,
+            self._capture_room + self._record_bytes,
+            max(1, min(_MAX_BATCH_ROWS, batch_bytes // (8 * len(kinds) or 1))),
+            batch_bytes,
+            (sys.getrecursionlimit() - depth) // program.frames_per_call,
+        )
+
+    def refresh(self) -> bool:
+        """Copies the captured values if they may have changed. Returns whether the code fits them."""
+        values = self.program.bindings.read(self._functions)
+        if values is None:
+            return False
+        sizes = [len(v) if type(v) in (list, dict, set) else 0 for v in values]
+        if self._captured is not None and not self._may_change:
+            pairs = zip(self._captured, values, sizes, strict=True)
+            if all(old is value and old_size == size for (old, old_size), value, size in pairs):
+                return True
+        self._captured = None
+        while (
+            size := self.runner.capture(values, self.program.captured_types, self._record_bytes)
+        ) < -1:
+            if self._capture_room >= self._reservation.allowance:
+                raise NotCompiled("its captured values do not fit in the memory budget")
+            self._capture_room = min(16 * self._capture_room, self._reservation.allowance)
+            self.runner = self._new_runner()
+        if size < 0:
+            return False
+        self._reservation.resize(size if size > _SMALL_CAPTURE_BYTES else 0)
+        self._captured = list(zip(values, sizes, strict=True))
+        self._may_change = size <= _SMALL_CAPTURE_BYTES or self._is_shared(values)
+        return True
+
+    def _is_shared(self, values: list[Any]) -> bool:
+        """Returns whether a function of the run that may have side effects can reach the values."""
+        nodes = [node for node in post_order(self._env.graph) if not isinstance(node, Scan)]
+        containers = [
+            value
+            for value in values
+            if type(value) not in (int, float, bool, str, bytes, type(None))
+        ]
+        own = set(map(id, self._functions))
+        own.update(key[0] for key, status in self._env.functions.items() if status.compiled)  # type: ignore[index]
+        others = (f for node in nodes for f in functions_of(node) if id(f) not in own)
+        return refers_to_any(others, containers)
+
+    def fits(self, values: list[Any], type: Type) -> bool:
+        words = np.empty(len(values) * len(type.parts), np.uint64)
+        return self.runner.unbox_rows(values, self.program.type_numbers[type], words)
+
+    def resume(self) -> Pause:
+        """Runs until there is something to do. Python handles signals and threads meanwhile."""
+        while (pause := self.runner.resume()) == Pause.WITHIN_RECORD:
+            pass
+        return Pause(pause)
+
+    def close(self) -> None:
+        self._reservation.release()
+
+
+def bound(executable: Executable, functions: Sequence[Any], env: Environment) -> BoundProgram:
+    """Binds an executable that has just been made for these functions."""
+    program = BoundProgram(executable, functions, env)
+    if not program.refresh():
+        raise NotCompiled(
+            "captures an integer of more than 64 bits, or a value that keeps changing"
+        )
+    return program
+
+
+def cached(
+    profile: Profile,
+    functions: Sequence[Any],
+    env: Environment,
+    accepts: Callable[[BoundProgram], bool],
+) -> BoundProgram | None:
+    """Returns a program of an earlier run that fits these functions, and that `accepts` takes."""
+    for executable in profile.executables:
+        program = BoundProgram(executable, functions, env)
+        if program.refresh() and accepts(program):
+            return program
+        program.close()
+    return None

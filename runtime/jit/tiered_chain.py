@@ -1,0 +1,215 @@
+"""Runs consecutive steps of a map in the interpreter, and as machine code once they are hot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from time import perf_counter
+from typing import Any
+
+from mrgraph.data.batch import BATCH_ROWS, Batch
+from mrgraph.ir import map as logical
+from mrgraph.lowering.rules import map as physical
+from mrgraph.runtime import jit
+from mrgraph.runtime.algorithms.batch_sizer import MAX_BATCH_SECONDS
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.jit.tiers import NotCompiled, Tier, refuse, status_of
+from mrgraph.runtime.operator_error import with_origin
+
+Transform = Callable[[Batch], Iterable[Batch]]
+
+_FUNCTION_STEPS = (
+    *(logical.Apply, logical.StarApply, logical.FlatApply, logical.FilterRecords),
+    *(logical.ApplyValues, logical.KeyBy),
+)
+_FOLLOWING_STEPS = (*_FUNCTION_STEPS, logical.SplitWords, logical.AsPairs)
+_LAST_STEPS = (logical.AsItems, logical.AsKeys)
+_SAMPLE_ROWS = 64
+# If compiled code has gained nothing on some rows, the interpreter takes this many times as many.
+_BACK_OFF_FACTOR = 64
+
+
+def compilable_runs(steps: Sequence[logical.Step], start: int, stop: int) -> Iterator[range]:
+    """Yields the longest runs of steps that could be compiled together, within a range of them."""
+    position = start
+    while position < stop:
+        if not isinstance(steps[position], _FUNCTION_STEPS):
+            position += 1
+            continue
+        first = position - (position > start and isinstance(steps[position - 1], logical.ToBag))
+        while position < stop and isinstance(steps[position], _FOLLOWING_STEPS):
+            position += 1
+        position += position < stop and isinstance(steps[position], _LAST_STEPS)
+        yield range(first, position)
+
+
+class TieredChain:
+    """If one function cannot be compiled, the steps before it and after it become chains."""
+
+    def __init__(
+        self, op: physical.Map, steps: range, transforms: Sequence[Transform], env: Environment
+    ) -> None:
+        """`steps` are positions in the map, and `transforms` interpret each of the map's steps."""
+        self.steps, self._op, self._transforms, self._env = steps, op, transforms, env
+        self._own = own = op.steps[steps.start : steps.stop]
+        self._statuses = {
+            position: status_of(step.fn, step.origin, env)
+            for position, step in enumerate(own)
+            if isinstance(step, logical.FunctionStep)
+        }
+        functions = [getattr(step, "fn", None) for step in own]
+        self._tier = Tier(tuple(map(type, own)), functions, op, env)
+        self._compiled: jit.compiled_chain.CompiledChain | None = None
+        # Once the decision against compiling these steps together has been made, this has the
+        # shorter chains that remain, by the positions of their first steps.
+        self._parts: dict[int, TieredChain] | None = {} if env.settings.compile == "off" else None
+        self._has_tried_cache = False
+        # Some of the first results of each step.
+        self._results: dict[int, list[Any]] = {}
+        self._interpreted_rows, self._compiled_rows = 1, 256
+        self._rows_to_interpret = self._rows_backed_off = self._rows_compiled = self._losses = 0
+
+    def run(self, batch: Batch, splits_tuples: bool) -> Iterator[Batch]:
+        """Yields the output for a batch. With `splits_tuples`, it may have tuple columns."""
+        self._tier.rows_received += batch.rows
+        start = 0
+        while self._parts is None and start < batch.rows:
+            rest = batch.slice(start, batch.rows) if start else batch
+            if self._rows_to_interpret <= 0:
+                self._choose_tier(rest, splits_tuples)
+            if self._compiled and self._rows_to_interpret <= 0:
+                piece = _first_rows(rest, self._compiled_rows)
+                yield from self._run_compiled(self._compiled, piece)
+            elif self._parts is None:
+                piece = _first_rows(rest, self._interpreted_rows)
+                yield from self._run_measured(piece)
+            else:
+                break
+            start += piece.rows
+        if start < batch.rows or not batch.rows:
+            rest = batch.slice(start, batch.rows) if start else batch
+            yield from self._interpret(self.steps.start, rest, splits_tuples)
+
+    def close(self) -> None:
+        for part in (self._parts or {}).values():
+            part.close()
+        if self._compiled:
+            self._compiled.close()
+        self._compiled, self._transforms, self._results = None, (), {}
+
+    def _choose_tier(self, batch: Batch, splits_tuples: bool) -> None:
+        try:
+            if not self._compiled:
+                is_hot = self._tier.is_hot()
+                if not is_hot and (self._has_tried_cache or not self._tier.profile.executables):
+                    return
+                self._has_tried_cache = True
+                self._compiled = jit.compiled_chain.CompiledChain(
+                    self._own, self._statuses, self._tier.profile, splits_tuples, self._env
+                )
+                if not self._compiled.start(batch, self._results, may_compile=is_hot):
+                    self._compiled = None
+                    return
+                self._results = {}
+            else:
+                self._compiled.adapt(batch)
+        except NotCompiled as error:
+            self._split(error)
+
+    def _split(self, error: NotCompiled) -> None:
+        if self._compiled:
+            self._compiled.close()
+        self._compiled, self._parts, self._results = None, {}, {}
+        for position, status in self._statuses.items():
+            if error.step in (None, position):
+                refuse(status, error.reason)
+        if error.step is None:
+            return
+        refused, steps = self.steps[error.step], self._op.steps
+        for start, stop in ((self.steps.start, refused), (refused + 1, self.steps.stop)):
+            for run in compilable_runs(steps, start, stop):
+                self._parts[run.start] = TieredChain(self._op, run, self._transforms, self._env)
+
+    def _interpret(self, index: int, batch: Batch, splits_tuples: bool = False) -> Iterator[Batch]:
+        """Applies the steps from `index` on, and tags an error with the origin of its step."""
+        if index == self.steps.stop:
+            yield batch
+            return
+        try:
+            if self._parts and (part := self._parts.get(index)):
+                following = part.steps.stop
+                outputs: Iterable[Batch] = part.run(
+                    batch, splits_tuples and following == self.steps.stop
+                )
+            else:
+                following, outputs = index + 1, self._transforms[index](batch)
+            for output in outputs:
+                if self._parts is None and not self._compiled:
+                    self._sample(index - self.steps.start, output)
+                yield from self._interpret(following, output, splits_tuples)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            raise with_origin(self._op.steps[index].origin, error) from None
+
+    def _sample(self, position: int, output: Batch) -> None:
+        """Keeps small tuples that a function has given, from which the compiler learns lengths."""
+        kept = self._results.setdefault(position, [])
+        is_small = output.sampled_nbytes < 4096 * output.rows
+        if position in self._statuses and len(kept) < _SAMPLE_ROWS and is_small:
+            kept += _first_rows(output, _SAMPLE_ROWS).records()
+
+    def _run_measured(self, piece: Batch) -> Iterator[Batch]:
+        """Interprets a piece. Pieces are kept short, so that the tier can change between them."""
+        stopwatch = _Stopwatch()
+        yield from stopwatch.timed(self._interpret(self.steps.start, piece))
+        self._tier.record(piece.rows, stopwatch.seconds)
+        self._rows_to_interpret -= piece.rows
+        fitting = int(piece.rows * MAX_BATCH_SECONDS / max(stopwatch.seconds, 1e-6))
+        self._interpreted_rows = max(1, min(fitting, 8 * self._interpreted_rows, BATCH_ROWS))
+        if self._rows_to_interpret > 0:
+            self._interpreted_rows = self._rows_to_interpret
+
+    def _run_compiled(
+        self, compiled: jit.compiled_chain.CompiledChain, piece: Batch
+    ) -> Iterator[Batch]:
+        """Runs a piece as machine code, and backs off if the interpreter would have been faster."""
+        stopwatch, fallbacks = _Stopwatch(), compiled.fallbacks
+        yield from stopwatch.timed(compiled.run(piece))
+        self._rows_compiled += piece.rows
+        self._compiled_rows = min(8 * self._compiled_rows, 4 * BATCH_ROWS)
+        reason = None
+        if self._env.settings.compile == "auto" and not compiled.may_adapt:
+            limit = (self._tier.seconds_per_row or 1.0) * piece.rows
+            if 2 * (compiled.fallbacks - fallbacks) > piece.rows:
+                reason = "most of its records had to be redone by the interpreter"
+            elif stopwatch.seconds > limit + MAX_BATCH_SECONDS / 4:
+                reason = "it is no faster when compiled"
+        self._losses = self._losses + 1 if reason else 0
+        if self._losses > 1:
+            self._rows_to_interpret = max(_BACK_OFF_FACTOR * 256, 2 * self._rows_backed_off)
+            self._rows_backed_off += self._rows_to_interpret
+            self._compiled_rows = 256
+        for status in self._statuses.values():
+            if self._losses > 1 and reason and self._rows_backed_off > self._rows_compiled:
+                refuse(status, reason)
+            elif not reason or not status.is_refused:
+                status.compiled, status.reason, status.is_refused = True, None, False
+
+
+class _Stopwatch:
+    """Times an iterator, without the time that its consumer takes."""
+
+    seconds = 0.0
+
+    def timed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        start = perf_counter()
+        for batch in batches:
+            self.seconds += perf_counter() - start
+            yield batch
+            del batch
+            start = perf_counter()
+        self.seconds += perf_counter() - start
+
+
+def _first_rows(batch: Batch, count: int) -> Batch:
+    return batch if batch.rows <= count else batch.slice(0, count)

@@ -1,0 +1,112 @@
+"""Decides when functions are *hot*: when compiling them is likely to save more than it costs."""
+
+import functools
+import sys
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+from mrgraph.ir.node import Origin, function_name
+from mrgraph.lowering.physical.op import Op
+from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.function_status import FunctionStatus
+
+# LLVM is loaded only if the interpreter would take this long for all the functions of a run.
+_SECONDS_TO_LOAD = 1.0
+# Functions are compiled only if they would take this long themselves.
+_SECONDS_TO_COMPILE = 0.15
+# The time still to come is estimated only from a measurement of at least this length.
+_SECONDS_TO_MEASURE = 0.015
+_MAX_PROFILES = 256
+_REASONS = {
+    "auto": "ran too briefly to repay compiling",
+    "always": "got no records",
+    "off": 'the setting compile is "off"',
+}
+
+
+class NotCompiled(Exception):
+    """The reason why functions stay in the interpreter.
+
+    `step` is the position of the one that is responsible, or None if they all are.
+    """
+
+    def __init__(self, reason: str, step: int | None = None) -> None:
+        self.reason, self.step = reason, step
+
+
+class Profile:
+    """What the runs of this process have learned about some functions."""
+
+    def __init__(self) -> None:
+        # The time in the interpreter since they were last compiled.
+        self.seconds = 0.0
+        # Their machine code for various types, latest first.
+        self.executables: list[Any] = []
+
+
+_profiles: OrderedDict[Hashable, Profile] = OrderedDict()
+
+
+def _innermost(function: Any) -> Any:
+    while type(function) in (functools.partial, MethodType):
+        function = function.func if type(function) is functools.partial else function.__func__
+    return function
+
+
+def _profile_key(function: Any) -> Hashable:
+    """Returns a key that a function shares with its like in other runs, and that holds no data."""
+    function = _innermost(function)
+    if type(function) is FunctionType:
+        return function.__code__
+    return type(function).__name__, function_name(function)
+
+
+def status_of(function: Any, origin: Origin, env: Environment) -> FunctionStatus:
+    """Returns the entry of a user's function in the run's record, which is added if it is new."""
+    inner = _innermost(function)
+    code = inner.__code__ if type(inner) is FunctionType else None
+    file, line = (code.co_filename, code.co_firstlineno) if code else (origin.file, origin.line)
+    status = FunctionStatus(function_name(inner), file, line, reason=_REASONS[env.settings.compile])
+    return env.functions.setdefault((id(function), origin), status)
+
+
+def refuse(status: FunctionStatus, reason: str) -> None:
+    status.compiled, status.reason, status.is_refused = False, reason, True
+
+
+class Tier:
+    """Measures functions that one operator runs together in the interpreter."""
+
+    def __init__(self, kind: Hashable, functions: Sequence[Any], op: Op, env: Environment) -> None:
+        self._op, self._env = op, env
+        key = kind, tuple(map(_profile_key, functions))
+        self.profile = _profiles[key] = _profiles.pop(key, None) or Profile()
+        if len(_profiles) > _MAX_PROFILES:
+            _profiles.popitem(last=False)
+        # The rows that have arrived, and the rows and seconds of the interpreter in this run.
+        self.rows_received = self._rows = 0
+        self._seconds = 0.0
+
+    @property
+    def seconds_per_row(self) -> float | None:
+        return self._seconds / self._rows if self._seconds >= _SECONDS_TO_MEASURE else None
+
+    def record(self, rows: int, seconds: float) -> None:
+        self._rows += rows
+        self._seconds += seconds
+        self.profile.seconds += seconds
+
+    def is_hot(self) -> bool:
+        if self._env.settings.compile == "always":
+            return True
+        expected = self.profile.seconds
+        if seconds_per_row := self.seconds_per_row:
+            fraction = self._env.fraction_read(self._op) or 1.0
+            expected += (self.rows_received / fraction - self._rows) * seconds_per_row
+        all_expected = self._env.expected_seconds
+        all_expected[self.profile] = expected
+        is_loaded = "llvmlite.binding" in sys.modules
+        is_worth_loading = is_loaded or sum(all_expected.values()) >= _SECONDS_TO_LOAD
+        return expected >= _SECONDS_TO_COMPILE and is_worth_loading
