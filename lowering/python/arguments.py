@@ -1,9 +1,9 @@
 """Matches a call's arguments to a function's parameters."""
 
 import ast
-import dataclasses
 import functools
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
 from typing import NamedTuple
@@ -11,10 +11,12 @@ from typing import NamedTuple
 from mrgraph.lowering.python import iteration, records, sequences
 from mrgraph.lowering.python.emitter import Emitter, Keywords
 from mrgraph.lowering.python.errors import Unsupported
-from mrgraph.lowering.python.value_types import Lazy, Static, Value, tuple_of
+from mrgraph.lowering.python.library import handler_for
+from mrgraph.lowering.python.math_functions import hypot_of_items
+from mrgraph.lowering.python.value_types import Lazy, Static, Value, lazy, tuple_of
 
-# A starred sequence of unknown length is tried at this many lengths. Any other falls back.
-_MAX_LENGTHS = 4
+# A starred sequence of unknown length is tried at this many more lengths than one, at the most.
+_MAX_LENGTHS = 6
 
 
 class Parameters(NamedTuple):
@@ -65,7 +67,8 @@ def bind(
             raise Unsupported(f"calls a function without its argument {name}")
         bound[name] = value
     if parameters.star:
-        bound[parameters.star] = tuple_of(list(extra))
+        is_rest = len(extra) == 1 and extra[0].type.cls == "rest"
+        bound[parameters.star] = extra[0].items[0] if is_rest else tuple_of(list(extra))
     if parameters.double_star:
         bound[parameters.double_star] = records.new_dict(e, others)
     return bound
@@ -81,32 +84,23 @@ def keywords_in(e: Emitter, mapping: Value) -> Keywords:
     e.refuse("passes a {} as keywords", mapping)
 
 
-def _likely_counts(callee: Value) -> range:
-    """Guesses the numbers of positional arguments that a callable takes."""
-    type, most, optional = callee.type, None, 0
+def _counts(callee: Value) -> tuple[int, int, bool] | None:
+    """Returns a callable's positional parameters, its defaults, and whether it has `*args`."""
+    type = callee.type
     if isinstance(type, Lazy) and type.cls == "closure":
         node = type.detail[0].args
-        most = None if node.vararg else len(node.posonlyargs + node.args)
-        optional = len(node.defaults)
-    elif isinstance(type, Lazy) and type.cls == "method":
-        counts = _likely_counts(callee.items[0])
-        return range(max(counts.start - 1, 0), counts.stop)
-    elif isinstance(type, Static):
-        function = type.object
-        is_class = hasattr(function, "_fields") or dataclasses.is_dataclass(function)
-        if is_class and type.cls is object.__class__:
-            function = function.__new__ if issubclass(function, tuple) else function.__init__
-        if (
-            isinstance(function, FunctionType)
-            and not function.__code__.co_flags & inspect.CO_VARARGS
-        ):
-            most, optional = (
-                function.__code__.co_argcount - is_class,
-                len(function.__defaults__ or ()),
-            )
-    if most is None:
-        return range(1, 1 + 2 * _MAX_LENGTHS)
-    return range(most - min(optional, _MAX_LENGTHS - 1), most + 1)
+        return len(node.posonlyargs + node.args), len(node.defaults), bool(node.vararg)
+    if isinstance(type, Lazy) and type.cls == "method" and (counts := _counts(callee.items[0])):
+        return max(counts[0] - 1, 0), counts[1], counts[2]
+    function = (handler_for(type.object) or type.object) if isinstance(type, Static) else None
+    is_class = inspect.isclass(function)
+    if is_class:
+        function = function.__new__ if issubclass(function, tuple) else function.__init__
+    if not isinstance(function, FunctionType):
+        return None
+    code = function.__code__
+    has_star = bool(code.co_flags & inspect.CO_VARARGS)
+    return code.co_argcount - is_class, len(function.__defaults__ or ()), has_star
 
 
 def call_with_sequence(e: Emitter, callee: Value, arguments: Value, keywords: Keywords) -> Value:
@@ -115,26 +109,45 @@ def call_with_sequence(e: Emitter, callee: Value, arguments: Value, keywords: Ke
     def emit(callee: Value, arguments: Value) -> Value:
         if iteration.has_static_items(arguments):
             return e.call_value(callee, iteration.static_items(e, arguments), keywords)
-        items = arguments if sequences.is_indexable(arguments) else iteration.to_list(e, arguments)
-        length, done, errors = sequences.length(e, items), e.join(), []
-
-        def call(count: int) -> None:
-            values = [sequences.item_at(e, items, str(position)) for position in range(count)]
-            try:
-                with e.at(count):
-                    e.jump(done, e.call_value(callee, values, keywords))
-            except Unsupported as error:
-                errors.append(error)
-                e.fall_back()
-
-        def try_counts() -> None:
-            for count in _likely_counts(callee):
-                e.choose(e.compare("eq", length, count), functools.partial(call, count))
-            e.fall_back()
-
-        e.run_into(done, try_counts)
-        if errors and not done.edges:
-            raise errors[0]
-        return e.land(done)
+        items = iteration.to_tuple(e, arguments)
+        if isinstance(callee.type, Static) and callee.type.object is math.hypot and not keywords:
+            return hypot_of_items(e, items)
+        most, optional, has_star = _counts(callee) or (_MAX_LENGTHS, _MAX_LENGTHS, False)
+        if has_star:
+            e.require(e.compare("sge", sequences.length(e, items), most))
+            first = [sequences.item_at(e, items, str(position)) for position in range(most)]
+            rest = (
+                sequences.sliced(e, items, e.constant(most), *[e.constant(None)] * 2)
+                if most
+                else items
+            )
+            return e.call_value(callee, [*first, lazy("rest", rest)], keywords)
+        counts = range(most - min(optional, _MAX_LENGTHS), most + 1)
+        return _call_for_each_count(e, callee, items, keywords, counts)
 
     return e.dispatch_all([callee, arguments], emit)
+
+
+def _call_for_each_count(
+    e: Emitter, callee: Value, items: Value, keywords: Keywords, counts: range
+) -> Value:
+    length, done, errors = sequences.length(e, items), e.join(), []
+
+    def call(count: int) -> None:
+        values = [sequences.item_at(e, items, str(position)) for position in range(count)]
+        try:
+            with e.at(count):
+                e.jump(done, e.call_value(callee, values, keywords))
+        except Unsupported as error:
+            errors.append(error)
+            e.fall_back()
+
+    def try_counts() -> None:
+        for count in counts:
+            e.choose(e.compare("eq", length, count), functools.partial(call, count))
+        e.fall_back()
+
+    e.run_into(done, try_counts)
+    if errors and not done.edges:
+        raise errors[-1]
+    return e.land(done)

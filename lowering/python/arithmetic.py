@@ -180,7 +180,7 @@ def _int_binary(e: Emitter, function: Operator, x: str, y: str) -> Value:
             return integer(e.op(f"ashr i64 {x}, {bits}"))
         shifted = e.op(f"shl i64 {x}, {bits}")
         e.require(e.compare("eq", e.op(f"ashr i64 {shifted}, {bits}"), x))
-        e.require(e.compare("slt", y, 64))
+        e.require(e.select(e.compare("eq", x, 0), "i1", "true", e.compare("slt", y, 64)))
         return integer(shifted)
     if function not in _INT_FUNCTIONS:
         e.refuse(f"applies {function.__name__} to an int")

@@ -27,7 +27,7 @@ from mrgraph.lowering.python.arithmetic import (
 from mrgraph.lowering.python.builder import UNKNOWN
 from mrgraph.lowering.python.emitter import Emitter, boolean, integer
 from mrgraph.lowering.python.handlers import ask_python
-from mrgraph.lowering.python.prelude import dicts, iterables, sets
+from mrgraph.lowering.python.prelude import dicts, iterables
 from mrgraph.lowering.python.value_types import (
     BYTES,
     FLOAT,
@@ -148,28 +148,6 @@ def last_item(e: Emitter, mapping: Value) -> Value:
     return tables.entry_at(e, mapping, position, "items")
 
 
-def new_set(cls: type, e: Emitter, iterable: Value | None = None, /) -> Value:
-    if iterable and iterable.type.cls is cls is frozenset:
-        return iterable
-    if iterable and e.hints.keeps_set_order and isinstance(iterable.type, Table):
-        return operations.exact_set(e, cls, iterable, cls=cls)
-    items = e.apply(sets.collected, iterable) if iterable else tables.new_table(e, set)
-    return tables.as_frozenset(e, items) if cls is frozenset else items
-
-
-def set_method(
-    method: Any, function: Callable[..., Any], e: Emitter, items: Value, /, *others: Value
-) -> Value:
-    """Emits a method that makes a new set."""
-    if e.hints.keeps_set_order:
-        return operations.exact_set(e, method, items, *others)
-    result = items if others else e.apply(sets.collected, items)
-    for position, other in enumerate(others):
-        with e.at(position):
-            result = e.apply(function, result, other)
-    return tables.as_frozenset(e, result) if items.type.cls is frozenset else result
-
-
 def class_of(e: Emitter, value: Value, /) -> Value:
     cls = range if sequences.is_range(value) else value.type.cls
     if not isinstance(cls, type):
@@ -244,6 +222,10 @@ def new_reversed(e: Emitter, sequence: Value, /) -> Value:
     if isinstance(sequence.type, Tuple):
         identity = e.constant(iterables.identity)
         return new_map(e, identity, tuple_of(sequence.items[::-1]))
+    if sequence.type.cls is dict:
+        sequence = view("keys", e, sequence)
+    if isinstance(sequence.type, Lazy) and sequence.type.cls == "view":
+        return iteration.started(e, view(f"reversed {sequence.type.detail}", e, sequence.items[0]))
     if not sequences.is_indexable(sequence):
         e.refuse("reverses a {}", sequence)
     return e.apply(iterables.backward, sequence, operations.length(e, sequence))

@@ -15,6 +15,7 @@ from mrgraph.lowering.python import (
     iteration,
     operations,
     records,
+    sequences,
 )
 from mrgraph.lowering.python.arguments import Parameters
 from mrgraph.lowering.python.captures import OPERATOR_CLASSES, Capture, is_passed_as_data
@@ -24,7 +25,7 @@ from mrgraph.lowering.python.frames import Consumer
 from mrgraph.lowering.python.handlers import Native
 from mrgraph.lowering.python.library import handler_for
 from mrgraph.lowering.python.naming import qualified_name
-from mrgraph.lowering.python.value_types import MISSING, Lazy, Static, Value, lazy, tuple_of
+from mrgraph.lowering.python.value_types import MISSING, Lazy, Static, Type, Value, lazy, tuple_of
 
 
 class FunctionEmitter(Emitter):
@@ -41,6 +42,9 @@ class FunctionEmitter(Emitter):
                 consume(item)
 
         iteration.iterate(self, iterable, in_consumers_frame, inlining.resume)
+
+    def as_sequence(self, value: Value, type: Type) -> Value:
+        return sequences.new_list(self, value.items, type)
 
     def truth(self, value: Value) -> str:
         return operations.truth(self, value)

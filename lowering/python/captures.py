@@ -85,6 +85,8 @@ class Bindings(NamedTuple):
     # The number of a parent, or None for the run's functions, and how to read a child from it.
     steps: tuple[tuple[int | None, Callable[[Any], Any]], ...]
     guards: tuple[tuple[int, Hashable], ...]
+    # Pairs of steps that must give the very same object.
+    identical: tuple[tuple[int, int], ...]
     # The numbers of the steps that give data, in the order of their words.
     data: tuple[int, ...]
 
@@ -99,6 +101,8 @@ class Bindings(NamedTuple):
                 return None
             if number in guards and fingerprint(values[-1]) != guards[number]:
                 return None
+        if any(values[first] is not values[second] for first, second in self.identical):
+            return None
         return [values[number] for number in self.data]
 
 
@@ -109,6 +113,7 @@ class Captures:
         self._steps: list[tuple[int | None, Callable[[Any], Any]]] = []
         self._guards: dict[int, Hashable] = {}
         self._fixed: dict[tuple[int, bool], Capture] = {}
+        self._identical: set[tuple[int, int]] = set()
         self._root = Capture(functions)
         self.data: list[Capture] = []
         self._words = 0
@@ -139,6 +144,9 @@ class Captures:
         if capture.number is not None and capture.number not in self._guards:
             self._guards[capture.number] = fingerprint(capture.value)
 
+    def guard_identical(self, first: Capture, second: Capture) -> None:
+        self._identical.add((self._number(first), self._number(second)))
+
     def add_data(self, capture: Capture, type: Type) -> None:
         self._number(capture)
         capture.layout = type, self._words
@@ -147,7 +155,9 @@ class Captures:
 
     def bindings(self) -> Bindings:
         data = tuple(map(self._number, self.data))
-        return Bindings(tuple(self._steps), tuple(self._guards.items()), data)
+        return Bindings(
+            tuple(self._steps), tuple(self._guards.items()), tuple(self._identical), data
+        )
 
     def _number(self, capture: Capture) -> int:
         if capture.number is None:

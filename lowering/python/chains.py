@@ -14,6 +14,7 @@ from mrgraph.lowering.python.frames import Consumer, Frame
 from mrgraph.lowering.python.outputs import emit_row, shape_of
 from mrgraph.lowering.python.programs import Outputs, Program, make_program
 from mrgraph.lowering.python.value_types import (
+    NEVER,
     Sequence as SequenceType,
     Tuple,
     Value,
@@ -41,6 +42,8 @@ def compile_chain(
 
     def emit(e: Emitter, record: Value, outputs: Outputs) -> None:
         outputs.splits_tuples = splits_tuples
+        # These shapes stay if no record can reach the end.
+        outputs.shapes = {name: shape_of(NEVER, False, outputs.kinds) for name in names}
         _Chain(e, steps, names, results, splits_tuples, outputs).run(0, record)
 
     return make_program([getattr(step, "fn", None) for step in steps], samples, emit)

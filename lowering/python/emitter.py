@@ -37,6 +37,8 @@ from mrgraph.lowering.python.value_types import (
 )
 
 Keywords = dict[str, Value]
+# The exceptions that `call_python` in `kernels/jit_objects.cpp` reports, numbered from 1.
+_REPORTED_EXCEPTIONS = (ValueError, OverflowError, ZeroDivisionError)
 
 
 def integer(operand: str | int) -> Value:
@@ -59,7 +61,7 @@ class Emitter(Flow):
         self.constants: list[Any] = []
         self._captures_by_parts: dict[tuple[str, ...], Capture] = {}
         # The names of the LLVM functions of recursive functions, and the depth of the current one.
-        self.outlined: dict[Hashable, str] = {}
+        self.outlined: dict[Hashable, tuple[str, Capture]] = {}
         self.depth = "0"
         # The most frames of the user's code that a recursive call has been made from.
         self.max_frames = 1
@@ -203,7 +205,7 @@ class Emitter(Flow):
         if table.cls is dict or not table.cells[0].root.is_unordered:
             return
         if self.hints.keeps_set_order:
-            raise Unsupported("depends on the order of a set that was not built by adding items")
+            raise Unsupported("depends on the order of a set of constants")
         self.hints.keeps_set_order = True
         raise Restart
 
@@ -250,7 +252,10 @@ class Emitter(Flow):
         self.allocations += 1
         if isinstance(result, Container):
             self.keep_memory()  # The arena's size then limits the objects that are kept alive.
-        self.throw_unless(self.compare("eq", failed, 0), ValueError)
+        for number, exception in enumerate(_REPORTED_EXCEPTIONS, 1):
+            if handler := self.frame.handler_of(exception):
+                self.jump_if(self.compare("eq", failed, number), handler)
+        self.require(self.compare("eq", failed, 0))
         return self.load(result, output)
 
     def one_shot(self, kind: str, *items: Value, detail: Any = None) -> Value:

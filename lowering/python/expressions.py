@@ -136,15 +136,19 @@ def subscript(e: Emitter, container: Value, index: Value) -> Value:
 
 
 def store_subscript(e: Emitter, container: Value, index: Value, value: Value) -> None:
-    if index.type.cls != "slice":
+    if index.type.cls == "slice":
+        change_slice(e, lists.assign_slice, container, *index.items, value)
+    else:
         operations.set_item(e, container, index, value)
-        return
-    start, stop, step = index.items
 
+
+def change_slice(
+    e: Emitter, function: Callable[..., None], container: Value, *values: Value
+) -> None:
     def emit(items: Value) -> None:
-        if items.type.cls is not list or step.type is not NONE:
-            e.refuse("assigns to a slice of a {}, or to one with a step", items)
-        e.apply(lists.assign_slice, items, start, stop, value)
+        if items.type.cls is not list:
+            e.refuse("changes a slice of a {}", items)
+        e.apply(function, items, *values)
 
     e.dispatch(container, emit)
 
@@ -305,13 +309,14 @@ def _sequence(e: Emitter, nodes: Sequence[ast.expr], is_tuple: bool) -> Value:
 
 def _set(e: Emitter, node: ast.Set) -> Value:
     values = [evaluate(e, n.value if isinstance(n, ast.Starred) else n) for n in node.elts]
-    items = tables.new_table(e, set)
+    if any(isinstance(inner, ast.Name) for inner in ast.walk(node)):
+        items = e.apply(set)
+    else:  # CPython makes a set of constants ahead of time, in an order of its own.
+        items = tables.new_table(e, set)
+        tables.type_of(items).cells[0].lose_order()
     for item, value in zip(node.elts, values, strict=True):
         with e.at(item):
             e.apply(set.update if isinstance(item, ast.Starred) else set.add, items, value)
-    # CPython makes a set of constants ahead of time, and copies it.
-    if not any(isinstance(inner, ast.Name) for inner in ast.walk(node)):
-        tables.lose_order(e, items)
     return items
 
 
@@ -340,7 +345,7 @@ def _comprehension(e: Emitter, node: Comprehension) -> Value:
         return e.one_shot("genexpr", source, detail=(node, frame))
     if isinstance(node, ast.ListComp):
         return iteration.to_list(e, e.one_shot("genexpr", source, detail=(node, frame)))
-    table = tables.new_table(e, dict if isinstance(node, ast.DictComp) else set)
+    table = e.apply(dict if isinstance(node, ast.DictComp) else set)
 
     def add(item: Value) -> None:
         tables.put(e, table, *(item.items if isinstance(node, ast.DictComp) else [item]))

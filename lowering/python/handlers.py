@@ -6,7 +6,7 @@ An entry is a function of the prelude, which is inlined, or a `Native`, which em
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from mrgraph.lowering.python.emitter import Emitter, Keywords
 from mrgraph.lowering.python.errors import Unsupported
@@ -15,12 +15,12 @@ from mrgraph.lowering.python.value_types import Type, Value
 _signature_of = functools.cache(inspect.signature)
 
 
-class Native(NamedTuple):
+class Native:
     """`emit(e, *arguments, **keywords)` has the signature of the function that it stands for."""
 
-    emit: Callable[..., Value | None]
-    # If this is true, `emit` is called once for each combination of its arguments' types.
-    splits_unions: bool = True
+    def __init__(self, emit: Callable[..., Value | None], splits_unions: bool = True) -> None:
+        """With `splits_unions`, `emit` is called for each combination of its arguments' types."""
+        self.emit, self.splits_unions = emit, splits_unions
 
     def call(self, e: Emitter, name: str, arguments: Sequence[Value], keywords: Keywords) -> Value:
         try:

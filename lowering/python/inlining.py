@@ -10,7 +10,7 @@ from mrgraph.lowering.python.arguments import Parameters
 from mrgraph.lowering.python.captures import Capture
 from mrgraph.lowering.python.emitter import Emitter, Keywords
 from mrgraph.lowering.python.errors import Restart, Unsupported
-from mrgraph.lowering.python.frames import Consumer, Frame
+from mrgraph.lowering.python.frames import Consumer, Frame, Variable
 from mrgraph.lowering.python.naming import is_library, qualified_name
 from mrgraph.lowering.python.source import Definition, definition_of, scope_of
 from mrgraph.lowering.python.syntax import first_unsupported
@@ -141,48 +141,46 @@ def _outermost(frame: Frame) -> Definition:
     return frame.definition
 
 
+def _enclosing_variables(e: Emitter, function: Function) -> dict[Variable, Value]:
+    """Returns the variables of the enclosing frames that a nested function mentions."""
+    definition, parent = function.definition, function.parent
+    if not parent:
+        return {}
+    if any(isinstance(node, ast.Nonlocal) for node in ast.walk(_outermost(parent))):
+        raise Unsupported("is recursive, and is nested in a function with a nonlocal variable")
+    mentioned = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
+    names = sorted(mentioned - scope_of(definition).names)
+    keys = [(owner, name) for name in names if (owner := parent.owner_of(name))]
+    return {key: e.variables[key] for key in keys if key in e.variables}
+
+
 def _call_outlined(e: Emitter, function: Function, bound: Keywords) -> Value:
     """Calls a recursive function. The variables that it reads from around it are passed to it."""
-    definition, parent = function.definition, function.parent
-    if parent and any(isinstance(node, ast.Nonlocal) for node in ast.walk(_outermost(parent))):
-        raise Unsupported(
-            "is recursive, and is nested with a function that has a nonlocal variable"
-        )
-    mentioned = sorted({node.id for node in ast.walk(definition) if isinstance(node, ast.Name)})
-    keys = [(parent.owner_of(name), name) for name in mentioned if parent]
-    outer = {
-        key: e.variables[key]
-        for key in keys
-        if key in e.variables and key[1] not in scope_of(definition).names
-    }
+    definition, outer = function.definition, _enclosing_variables(e, function)
     passed = {key: value for key, value in outer.items() if value.parts}
-    values = [*bound.values(), *passed.values()]
-    names = [*bound, *(name for _, name in passed)]
-    cells = [e.hints.cell(definition, name) for name in names]
-    packed, result = (
-        tuple_of(list(map(e.for_cell, cells, values))),
-        e.hints.cell(definition, "return"),
-    )
-    key = function, tuple(names)
+    named = bound | {name: value for (_, name), value in passed.items()}
+    packed = tuple_of([e.for_cell(e.hints.cell(definition, n), v) for n, v in named.items()])
+    result = e.hints.cell(definition, "return")
+    fixed = tuple(value.type.key for value in outer.values() if not value.parts)
+    key = definition, function.capture.value, function.parent, tuple(named), fixed
+
+    def emit_body() -> None:
+        e.call("enter_recursion", e.depth)
+        given = e.load(packed.type, "%arguments").items
+        e.variables = outer | dict(zip(passed, given[len(bound) :], strict=True))
+        value = _inline(e, function, dict(zip(bound, given, strict=False)))
+        e.store(e.for_cell(result, value), "%result")
+
     if key not in e.outlined:
-        e.outlined[key] = f"@recursive{len(e.outlined)}"
-
-        def emit_body() -> None:
-            e.call("enter_recursion", e.depth)
-            given = e.load(packed.type, "%arguments").items
-            e.variables = outer | dict(zip(passed, given[len(bound) :], strict=True))
-            value = _inline(e, function, dict(zip(bound, given, strict=False)))
-            e.store(e.for_cell(result, value), "%result")
-
-        e.outline(e.outlined[key], definition, emit_body)
-    e.max_frames = max(
-        e.max_frames, sum(not (f.function and f.function.is_constant) for f in _callers(e)) - 1
-    )
+        e.outlined[key] = f"@recursive{len(e.outlined)}", function.capture
+        e.outline(e.outlined[key][0], definition, emit_body)
+    name, first_capture = e.outlined[key]
+    e.captures.guard_identical(first_capture, function.capture)
+    frames = sum(not (frame.function and frame.function.is_constant) for frame in _callers(e))
+    e.max_frames = max(e.max_frames, frames - 1)
     result_type = result.type
     output, depth = e.stack_words(len(result_type.parts)), e.op(f"add i64 {e.depth}, 1")
-    e.do(
-        f"call void {e.outlined[key]}(ptr %context, ptr {e.spill([packed])}, ptr {output}, i64 {depth})"
-    )
+    e.do(f"call void {name}(ptr %context, ptr {e.spill([packed])}, ptr {output}, i64 {depth})")
     e.allocations += 1
     e.keep_memory()
     return e.fall_back() if result_type is NEVER else e.load(result_type, output)

@@ -17,7 +17,8 @@ from mrgraph.lowering.python import (
 )
 from mrgraph.lowering.python.emitter import Emitter, boolean, integer
 from mrgraph.lowering.python.handlers import Handler, Native, by_python
-from mrgraph.lowering.python.prelude import dicts, intrinsics, iterables, lists, numeric, sets
+from mrgraph.lowering.python.prelude import dicts, intrinsics, iterables, lists, numeric
+from mrgraph.lowering.python.set_methods import SET_METHODS
 from mrgraph.lowering.python.text_methods import TEXT_METHODS
 from mrgraph.lowering.python.value_types import MISSING, NUMBERS, STR, Static, Value
 
@@ -51,7 +52,6 @@ _BUILTINS: dict[Any, Handler] = {
     filter: Native(functions.new_filter),
     float: Native(functions.new_float),
     format: Native(lambda e, value, spec=None, /: formatting.formatted(e, value, spec)),
-    frozenset: Native(partial(functions.new_set, frozenset)),
     int: Native(functions.new_int),
     isinstance: Native(functions.is_instance),
     iter: Native(iteration.new_iterator),
@@ -67,7 +67,6 @@ _BUILTINS: dict[Any, Handler] = {
     repr: Native(lambda e, value, /: formatting.to_repr(e, value)),
     reversed: Native(functions.new_reversed),
     round: numeric.rounded,
-    set: Native(partial(functions.new_set, set)),
     sorted: iterables.sorted_list,
     str: Native(functions.new_str),
     sum: iterables.total,
@@ -101,7 +100,6 @@ _OPERATORS: dict[Any, Handler] = {
     operator.not_: Native(lambda e, value, /: boolean(e.negate(e.truth(value)))),
     operator.truth: Native(lambda e, value, /: boolean(e.truth(value))),
 }
-_NEW_SETS = ("union", "intersection", "difference", "symmetric_difference")
 _CONTAINER_METHODS: dict[Any, Handler] = {
     **{getattr(cls, n): getattr(lists, n) for cls in (list, tuple) for n in ("index", "count")},
     **{
@@ -116,24 +114,6 @@ _CONTAINER_METHODS: dict[Any, Handler] = {
     dict.fromkeys: dicts.from_keys,
     dict.get: Native(functions.dict_get, splits_unions=False),
     dict.update: Native(functions.update_dict, splits_unions=False),
-    **{
-        getattr(cls, name): Native(
-            partial(functions.set_method, getattr(cls, name), getattr(sets, name, None))
-        )
-        for cls in (set, frozenset)
-        for name in (*_NEW_SETS, "copy")
-    },
-    **{
-        getattr(cls, name): getattr(sets, name)
-        for cls in (set, frozenset)
-        for name in ("issubset", "issuperset", "isdisjoint")
-    },
-    **{getattr(set, f"{name}_update"): getattr(sets, f"{name}_update") for name in _NEW_SETS[1:]},
-    set.add: Native(lambda e, items, item, /: tables.put(e, items, item), splits_unions=False),
-    set.clear: Native(tables.clear),
-    set.discard: sets.discard_item,
-    set.remove: sets.remove,
-    set.update: sets.update,
     **{
         vars(cls)["__contains__"]: _OPERATORS[operator.contains]
         for cls in (list, tuple, dict, set, frozenset, str)
@@ -152,7 +132,7 @@ _INTRINSICS: dict[Any, Handler] = {
     intrinsics.move: Native(sequences.move),
     intrinsics.native: Native(math_functions.call_native),
     intrinsics.shrink: Native(sequences.shrink),
-    intrinsics.sort_by: Native(sequences.sort_by),
+    intrinsics.sort_by: Native(operations.sort_by),
     intrinsics.to_float: Native(
         lambda e, number: arithmetic.floating(arithmetic.to_float(e, number))
     ),
@@ -162,6 +142,7 @@ _LIBRARY = (
     _BUILTINS
     | _OPERATORS
     | _CONTAINER_METHODS
+    | SET_METHODS
     | TEXT_METHODS
     | math_functions.MATH_FUNCTIONS
     | _INTRINSICS

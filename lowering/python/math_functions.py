@@ -76,10 +76,17 @@ def _dist(e: Emitter, first: Value, second: Value, /) -> Value:
         with e.at("first"):
             first = iteration.to_list(e, first)
         second = iteration.to_list(e, second)
-    gaps = e.apply(numeric.differences, first, second)
-    items = e.load_word(gaps.operand, sequences.ITEMS, "ptr")
-    (result,) = e.call("math_norm", items, sequences.length(e, gaps))
-    return _checked(e, result, _hypot_of_list, gaps)
+    return _norm(e, e.apply(numeric.differences, first, second))
+
+
+def hypot_of_items(e: Emitter, numbers: Value) -> Value:
+    return _norm(e, e.apply(numeric.as_floats, numbers))
+
+
+def _norm(e: Emitter, coordinates: Value) -> Value:
+    items = e.load_word(coordinates.operand, sequences.ITEMS, "ptr")
+    (result,) = e.call("math_norm", items, sequences.length(e, coordinates))
+    return _checked(e, result, _hypot_of_list, coordinates)
 
 
 def _hypot_of_list(coordinates: list[float]) -> float:

@@ -3,6 +3,7 @@
 import dataclasses
 import operator
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from mrgraph.lowering.python import (
@@ -31,28 +32,30 @@ from mrgraph.lowering.python.value_types import (
     Static,
     Table,
     Tuple,
+    Union,
     Value,
     tuple_of,
+    types_within,
 )
 
 IN_PLACE: dict[Operator, Operator] = {
     getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name)
     for name in "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor matmul".split()  # noqa: SIM905
 }
-_SET_FUNCTIONS: dict[Operator, Callable[..., Any]] = {
-    operator.and_: sets.intersection,
-    operator.or_: sets.union,
-    operator.sub: sets.difference,
-    operator.xor: sets.symmetric_difference,
+_SET_METHODS: dict[Operator, str] = {
+    operator.and_: "intersection",
+    operator.or_: "union",
+    operator.sub: "difference",
+    operator.xor: "symmetric_difference",
 }
 _CHANGING_FUNCTIONS: dict[tuple[type, Operator], Callable[..., Any]] = {
     (list, operator.iadd): lists.extend,
     (list, operator.imul): lists.repeat_in_place,
     (dict, operator.ior): dicts.update,
-    (set, operator.ior): sets.update,
-    (set, operator.iand): sets.intersection_update,
-    (set, operator.isub): sets.difference_update,
-    (set, operator.ixor): sets.symmetric_difference_update,
+    (set, operator.ior): set.update,
+    (set, operator.iand): set.intersection_update,
+    (set, operator.isub): set.difference_update,
+    (set, operator.ixor): set.symmetric_difference_update,
 }
 
 
@@ -121,6 +124,9 @@ def _binary(e: Emitter, function: Operator, left: Value, right: Value) -> Value:
     ):
         e.apply(changing, left, right)
         return left
+    for candidate in dict.fromkeys([function, IN_PLACE.get(function, function)]):
+        if result := _own_method(e, candidate, left, right):
+            return result
     function = IN_PLACE.get(function, function)
     if first == second == "number":
         return arithmetic.binary(e, function, left, right)
@@ -136,11 +142,8 @@ def _binary(e: Emitter, function: Operator, left: Value, right: Value) -> Value:
         if first in (list, tuple):
             items = e.apply(lists.concatenated, left, right)
             return items if first is list else sequences.as_tuple(e, items)
-    if first is second is set and function in _SET_FUNCTIONS:
-        if e.hints.keeps_set_order:
-            return exact_set(e, function, left, right)
-        result = e.apply(_SET_FUNCTIONS[function], left, right)
-        return tables.as_frozenset(e, result) if left.type.cls is frozenset else result
+    if first is second is set and function in _SET_METHODS:
+        return e.apply(getattr(left.type.cls, _SET_METHODS[function]), left, right)
     if first is second is dict and function is operator.or_:
         return e.apply(dicts.merged, left, right)
     if function is operator.or_ and all(_is_class_or_none(value) for value in (left, right)):
@@ -154,21 +157,6 @@ def _is_class_or_none(value: Value) -> bool:
 
 def _class_of(e: Emitter, value: Value) -> Any:
     return value.type.object if isinstance(value.type, Static) else None
-
-
-def exact_set(
-    e: Emitter, function: Callable[..., Any], *operands: Value, cls: type | None = None
-) -> Value:
-    """Lets CPython make a set, so that it has CPython's order. The code cannot change the result."""
-    cell = e.cell("exact")
-    for operand in operands:
-        if not isinstance(operand.type, Table | Sequence | Tuple):
-            e.refuse("depends on the order of a set that is made from a {}", operand)
-        for type in operand.type.children[: 1 if isinstance(operand.type, Table) else None]:
-            cell.widen(type)
-    result = Table(cls or operands[0].type.cls, [cell], is_borrowed=True)
-    result.key = (cell, result.cls)
-    return e.call_python(function, result, *operands)
 
 
 def _repeated(e: Emitter, value: Value, times: Value) -> Value:
@@ -199,8 +187,11 @@ def _comparison(e: Emitter, function: Operator, left: Value, right: Value) -> Va
         return e.apply(lists.compare, e.constant(function), left, right)
     if first is second is set and not is_equality:
         return e.apply(sets.compare, e.constant(function), left, right)
+    if result := _own_method(e, function, left, right):
+        return result
     if first == second and isinstance(left.type, Record) and first is not dict:
-        return _compare_instances(e, function, left, right)
+        name = "__eq__" if is_equality else f"__{function.__name__}__"
+        return _comparison(e, function, *(_compared_fields(e, name, v) for v in (left, right)))
     if left.type.cls is right.type.cls is type and is_equality:
         equal = boolean(_class_of(e, left) is _class_of(e, right)).operand
     elif not is_equality or not all(map(_has_plain_equality, (left, right))):
@@ -223,22 +214,41 @@ def _has_plain_equality(value: Value) -> bool:
     return family(value) is not None and not is_numpy(value)
 
 
-def _compare_instances(e: Emitter, function: Operator, left: Value, right: Value) -> Value:
-    cls = left.type.cls
-    name = "__eq__" if function is operator.ne else f"__{function.__name__}__"
+def _own_method(e: Emitter, function: Operator, left: Value, right: Value) -> Value | None:
+    """Calls an operator that a user's dataclass defines, unless the right side could override it."""
+    cls, name = left.type.cls, f"__{function.__name__.rstrip('_')}__"
+    method = classes.class_attribute(cls, name) if isinstance(left.type, Record) else None
+    is_plain = right.type.cls is cls or isinstance(right.type, Atom)
+    if not (isinstance(method, FunctionType) and is_plain) or classes.is_generated(method):
+        return None
+    found = e.read(e.captures.of_class(cls), name, lambda c: classes.class_attribute(c, name))
+    return e.call_value(found, [left, right], {})
+
+
+def _compared_fields(e: Emitter, name: str, instance: Value) -> Value:
+    """Returns the tuple that a dataclass's generated method of this name compares."""
+    cls = instance.type.cls
     owner = next(base for base in cls.__mro__ if name in vars(base))
     if not classes.is_generated(vars(owner)[name]) or cls.__ne__ is not object.__ne__:
-        e.refuse("compares two of {} by the class's own rule", left)
+        e.refuse("compares a {} by the class's own rule", instance)
     names = [field.name for field in dataclasses.fields(owner) if field.compare]
-    fields = ([records.get_field(e, v, n, e.fall_back) for n in names] for v in (left, right))
-    first, second = map(tuple_of, fields)
-    if any(
-        is_numpy(Value(type))
-        for item in first.items + second.items
-        for type in item.type.alternatives
-    ):
-        e.refuse("compares two of {} that hold NumPy numbers", left)
-    return _comparison(e, function, first, second)
+    fields = tuple_of([records.get_field(e, instance, name, e.fall_back) for name in names])
+    if any(is_numpy(Value(type)) for type in types_within(fields.type)):
+        e.refuse("compares a {} that holds NumPy numbers", instance)
+    return fields
+
+
+def sort_by(e: Emitter, items: Value, keys: Value, reverse: Value) -> None:
+    """Sorts a list by another one. An instance of an ordered dataclass counts as its fields."""
+    (type,) = keys.type.children
+    if isinstance(type, Record):
+        fields = sequences.new_list(e)
+        e.iterate(keys, lambda key: sequences.append(e, fields, _compared_fields(e, "__lt__", key)))
+        keys = fields
+    for inner in types_within(keys.type):
+        if not isinstance(inner, Atom | Tuple | Sequence | Union):
+            e.refuse(f"sorts by a {inner}")
+    sequences.sort_by(e, items, keys, reverse)
 
 
 def is_same(e: Emitter, left: Value, right: Value) -> Value:

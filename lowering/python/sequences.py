@@ -206,6 +206,8 @@ def sliced(e: Emitter, value: Value, start: Value, stop: Value, step: Value) -> 
         bounds = [e.specialize(bound) for bound in (start, stop, step)]
         if all(b is None or isinstance(b, int) for b in bounds) and bounds[2] != 0:
             return tuple_of(value.items[slice(*bounds)])
+    elif is_range(value):
+        return e.apply(lists.sliced_range, value, start, stop, step)
     elif not isinstance(value.type, Sequence):
         e.refuse("slices a {}", value)
     items = e.apply(lists.sliced, value, start, stop, step)

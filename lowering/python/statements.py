@@ -17,7 +17,8 @@ from mrgraph.lowering.python.emitter import Emitter
 from mrgraph.lowering.python.errors import Unsupported
 from mrgraph.lowering.python.expressions import assign, evaluate, require_truth
 from mrgraph.lowering.python.frames import Join
-from mrgraph.lowering.python.value_types import MISSING, NONE, Static, Value, tuple_of
+from mrgraph.lowering.python.prelude import lists
+from mrgraph.lowering.python.value_types import MISSING, NONE, Static, Value
 
 _IN_PLACE = {plain: in_place for in_place, plain in operations.IN_PLACE.items()}
 
@@ -101,7 +102,7 @@ def _delete(e: Emitter, target: ast.expr) -> None:
         container, index = evaluate(e, target.value), expressions.index_of(e, target.slice)
         with e.at(target):
             if index.type.cls == "slice":
-                expressions.store_subscript(e, container, index, tuple_of([]))
+                expressions.change_slice(e, lists.delete_slice, container, *index.items)
             else:
                 operations.delete_item(e, container, index)
     else:

@@ -9,11 +9,13 @@ from mrgraph.lowering.python.frames import Consumer
 from mrgraph.lowering.python.sequences import ORIGINAL, SIZE
 from mrgraph.lowering.python.value_types import (
     NEVER,
+    NONE,
     STR,
     Atom,
     Sequence,
     Table,
     Tuple,
+    Type,
     Union,
     Value,
     tuple_of,
@@ -41,10 +43,6 @@ def as_frozenset(e: Emitter, items: Value) -> Value:
     return Value(Table(frozenset, type_of(items).cells, is_borrowed=False), items.parts)
 
 
-def original(e: Emitter, table: Value) -> str:
-    return e.load_word(table.operand, ORIGINAL, "ptr")
-
-
 def version(e: Emitter, table: Value) -> str:
     return e.load_word(table.operand, _VERSION)
 
@@ -53,15 +51,34 @@ def _stride(table: Value) -> int:
     return _HEADER_WORDS + sum(len(type.parts) for type in table.type.children)
 
 
+def check_key(e: Emitter, key: Type) -> None:
+    for type in types_within(key):
+        if not isinstance(type, Atom | Tuple | Union) and type.cls is not tuple:
+            e.refuse(f"uses a {type} in a key")
+
+
+def _change_twin(e: Emitter, method: Callable[..., None], table: Value, *arguments: Value) -> None:
+    """Makes a change to a set's twin in CPython too, if it has one. See `set_methods.py`."""
+    is_unordered = type_of(table).cells[0].root.is_unordered
+    if e.hints.keeps_set_order and table.type.cls is set and not is_unordered:
+        e.call_python(method, NONE, table, *arguments)
+
+
+def overwrite(e: Emitter, table: Value, source: Value) -> None:
+    """Gives a table the contents of a new one."""
+    changed = e.op(f"add i64 {version(e, table)}, 1")
+    words = f"[{_TABLE_WORDS} x i64]"
+    e.do(f"store {words} {e.op(f'load {words}, ptr {source.operand}')}, ptr {table.operand}")
+    e.store_word(changed, table.operand, _VERSION)
+
+
 def _identity(e: Emitter, key: Value) -> tuple[str, ...]:
     """Returns two words that are the same for keys that are equal. See `kernels/jit_tables.cpp`."""
     if key.type is STR:
         return key.operand, e.op(f"and i64 {key.parts[1]}, -2")
     if kind_of(key) in ("b", "i"):
         return "null", to_int(e, key)
-    for type in types_within(key.type):
-        if not isinstance(type, Atom | Tuple | Union) and type.cls is not tuple:
-            e.refuse(f"uses a {type} in a key")
+    check_key(e, key.type)
     return e.call("table_identity", e.types.number(key.type), e.spill([key]))
 
 
@@ -100,6 +117,7 @@ def put(e: Emitter, table: Value, key: Value, value: Value | None = None, /) -> 
     if value:
         e.store(value, entry, _HEADER_WORDS + len(key.parts))
     e.keep_memory(table)
+    _change_twin(e, set.add, table, key)
 
 
 def discard(e: Emitter, table: Value, key: Value) -> Value:
@@ -112,16 +130,18 @@ def discard(e: Emitter, table: Value, key: Value) -> Value:
         e.call("table_remove", table.operand, entry)
 
     e.choose(is_found, remove)
+    _change_twin(e, set.discard, table, key)
     return boolean(is_found)
 
 
 def clear(e: Emitter, table: Value) -> None:
     e.check_changeable(table)
     e.call("table_clear", table.operand)
+    _change_twin(e, set.clear, table)
 
 
 def lose_order(e: Emitter, table: Value) -> None:
-    if table.type.cls is not dict:
+    if table.type.cls is not dict and not e.hints.keeps_set_order:
         type_of(table).cells[0].lose_order()
 
 
@@ -136,26 +156,29 @@ def entry_at(e: Emitter, table: Value, position: str, view: str) -> Value:
 def for_each_entry(
     e: Emitter, table: Value, view: str, first_version: str, consume: Consumer
 ) -> None:
-    """Iterates over a view, or over "members": the items of a set, in any order."""
-    type, source = type_of(table), table
+    """Iterates over a view, whose name may start with "reversed ".
+
+    The view "members" has the items of a set in any order.
+    """
+    type, ordered = type_of(table), None
     if view == "keys" and type.cls is not dict and not type.is_borrowed:
         # Only CPython knows the order of a set.
-        source = e.call_python(list, Sequence(list, type.cells, is_borrowed=True), table)
-    counter, done = e.stack_words(1), e.join()
+        ordered = e.call_python(list, Sequence(list, type.cells, is_borrowed=True), table)
+    counter, done, size = e.stack_words(1), e.join(), e.load_word(table.operand, SIZE)
     e.store_word(0, counter)
 
     def iteration() -> None:
         if not type.is_borrowed:
             e.require(e.compare("eq", version(e, table), first_version))
         position = e.load_word(counter)
-        e.jump_if(e.compare("sge", position, e.load_word(source.operand, SIZE)), done)
-        e.store_word(e.op(f"add i64 {position}, 1"), counter)
-        is_copy = source is not table
-        consume(
-            sequences.item_at(e, source, position)
-            if is_copy
-            else entry_at(e, table, position, view)
-        )
+        e.jump_if(e.compare("sge", position, size), done)
+        e.store_word(following := e.op(f"add i64 {position}, 1"), counter)
+        if view.startswith("reversed "):
+            position = e.op(f"sub i64 {size}, {following}")
+        if ordered:
+            consume(sequences.item_at(e, ordered, position))
+        else:
+            consume(entry_at(e, table, position, view.removeprefix("reversed ")))
 
     e.loop(iteration)
     e.land(done)

@@ -84,6 +84,11 @@ class Tuple(Compound):
 class Lazy(Compound):
     """A function, an iterator, a range or a view. Only the compiler knows how to use its items."""
 
+    def __init__(self, cls: Any, items: tuple[Type, ...], detail: Any = None) -> None:
+        super().__init__(cls, items, detail)
+        if cls in ("view", "entries", "cursor", "method"):  # Their items must not become unions.
+            self.key = (self.key, *(item.key for item in items))
+
 
 class Union(Type):
     """One of several types: the number of the alternative that holds, then the parts of them all."""

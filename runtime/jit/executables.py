@@ -153,7 +153,7 @@ def bound(executable: Executable, functions: Sequence[Any], env: Environment) ->
     program = BoundProgram(executable, functions, env)
     if not program.refresh():
         raise NotCompiled(
-            "captures an integer of more than 64 bits, or a value that keeps changing"
+            "captures an integer of more than 64 bits, or text that is not Unicode"
         )
     return program
 

@@ -29,7 +29,8 @@ class FoldFunction:
     def __init__(self, functions: list[Any], op: Combining, env: Environment) -> None:
         """`functions` is as `compile_fold` takes it."""
         self.functions, self.env = functions, env
-        self.status = status_of(functions[1] or functions[0], op.origin, env)
+        is_users = functions[1] or op.origin.verb not in ("min", "max")
+        self.status = status_of(functions[1] or functions[0], op.origin, env, is_listed=is_users)
         self.tier = Tier(("fold", len(functions)), functions[:2], op, env)
         self.is_refused = env.settings.compile == "off"
         self._compiled: jit.compiled_fold.CompiledFold | None = None

@@ -63,13 +63,15 @@ def _profile_key(function: Any) -> Hashable:
     return type(function).__name__, function_name(function)
 
 
-def status_of(function: Any, origin: Origin, env: Environment) -> FunctionStatus:
+def status_of(
+    function: Any, origin: Origin, env: Environment, is_listed: bool = True
+) -> FunctionStatus:
     """Returns the entry of a user's function in the run's record, which is added if it is new."""
     inner = _innermost(function)
     code = inner.__code__ if type(inner) is FunctionType else None
     file, line = (code.co_filename, code.co_firstlineno) if code else (origin.file, origin.line)
     status = FunctionStatus(function_name(inner), file, line, reason=_REASONS[env.settings.compile])
-    return env.functions.setdefault((id(function), origin), status)
+    return env.functions.setdefault((id(function), origin), status) if is_listed else status
 
 
 def refuse(status: FunctionStatus, reason: str) -> None:

@@ -30,7 +30,7 @@ bool unbox_str(Context* context, PyObject* object, Word* out) {
                           PyUnicode_GET_LENGTH(object), false, out);
     Py_ssize_t size;
     const char* data = PyUnicode_AsUTF8AndSize(object, &size);
-    if (!data) fall_back(context);  // UTF-8 cannot encode a lone surrogate.
+    if (!data) return PyErr_Clear(), false;  // UTF-8 cannot encode a lone surrogate.
     return unbox_text(context, data, size, true, out);
 }
 
@@ -182,7 +182,7 @@ PyObject* as_class(const Type& type, PyObject* number) {
     return scalar;
 }
 
-// Calls a function that has no side effects. Returns 1 if it raises ValueError, and otherwise 0.
+// Calls a function that has no side effects. Returns 0, or the number of the exception that it raises.
 int64_t call_python(Context* context, int64_t function, int64_t arguments_type,
                     const Word* arguments, int64_t result_type, Word* result) {
     ObjectContext& objects = ObjectContext::of(context);
@@ -191,7 +191,9 @@ int64_t call_python(Context* context, int64_t function, int64_t arguments_type,
     PyObject* object =
         PyObject_Call(PyTuple_GET_ITEM(objects.constants.ptr(), function), boxed, nullptr);
     Py_DECREF(boxed);
-    if (!object && PyErr_Occurred() == PyExc_ValueError) return PyErr_Clear(), 1;
+    PyObject* reported[] = {PyExc_ValueError, PyExc_OverflowError, PyExc_ZeroDivisionError};
+    for (int number = 0; !object && number < 3; ++number)
+        if (PyErr_Occurred() == reported[number]) return PyErr_Clear(), number + 1;
     adopt(context, object);
     const Py_ssize_t held = PyList_GET_SIZE(objects.held.ptr());
     if (!unbox(context, objects.types[result_type], object, result)) fall_back(context);

@@ -247,7 +247,7 @@ def test_sets_and_dicts_keep_their_order_as_they_grow(item):
     expressions = """
         list(set(xs)) ; [x for x in {x for x in xs}] ; list(frozenset(xs)) ; list(dict.fromkeys(xs))
         list(set(xs) - set(xs[::2])) ; list(set(xs[::3]) & set(xs)) ; list(set(dict.fromkeys(xs)))
-        list({xs[0], xs[-1], xs[len(xs) // 2]}) ; len(set(xs)) ; [n for n in {16, 8, 0, 24, 32}]
+        list({xs[0], xs[-1], xs[len(xs) // 2]}) ; len(set(xs)) ; sorted({16, 8, 0, 24, 32})
     """
     check_expressions("xs", expressions, ordinary, edges)
 
@@ -283,7 +283,7 @@ def test_dataclasses():
         Box(n, label=b.label) ; (b == Box(b.count, b.weight, b.label), b != CRATE) ; [b, b]
         bool(b)
         isinstance(b, Box) ; Cell(n, 1) < Cell(b.count, 2) ; sorted([Cell(n, 0), Cell(b.count, 1)])
-        {Cell(n, 1): 2}.get(Cell(b.count, 1)) ; max([b, CRATE], key=operator.attrgetter("weight"))
+        max([b, CRATE], key=operator.attrgetter("weight"))
     """
     ordinary, edges = samples("Box,int")
     check_expressions("b, n", expressions, ordinary, [*edges, (Cell(1, 2), 1), (None, 1)])

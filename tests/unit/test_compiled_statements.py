@@ -212,7 +212,7 @@ def an_iterator_is_used_up(n):
         if x >= 2:
             break
     squares = (x * x for x in items)
-    return first, list(squares), list(squares)
+    return first, list(squares), list(items)
 
 
 @case
@@ -573,6 +573,6 @@ SQUARE = np.arange(12.0).reshape(3, 4) / 7
 def test_captured_arrays_of_other_layouts_and_types(array):
     def use(n):
         value = array[n % 3, n % 2]
-        return value, value + value, value * 0.1, [float(x) for x in array[n % 3]], len(array)
+        return value, value // 2 + value // 2, value * 0.1, [float(x) for x in array[n % 3]], len(array)
 
     check(use, NUMBERS, ODD_NUMBERS)

@@ -109,7 +109,7 @@ FOLDS = {
     "add_int": ("int", lambda a, b: a + b),
     "add_float": ("float", lambda a, b: a + b),
     "add_bool": ("bool", lambda a, b: a + b),
-    "operator": ("float", operator.add),
+    "operator": ("float", operator.mul),
     "max_int": ("int", max),
     "min_float": ("float", min),
     "max_pair": ("pair", max),

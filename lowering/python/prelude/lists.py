@@ -41,15 +41,39 @@ def sliced(sequence: Any, start: Any, stop: Any, step: Any) -> Any:
     return [sequence[position] for position in slice_range(len(sequence), start, stop, step)]
 
 
-def assign_slice(items: Any, start: Any, stop: Any, iterable: Any) -> None:
+def sliced_range(numbers: Any, start: Any, stop: Any, step: Any) -> Any:
+    positions = slice_range(len(numbers), start, stop, step)
+    first, stride = numbers.start, numbers.step
+    return range(
+        first + positions.start * stride, first + positions.stop * stride, positions.step * stride
+    )
+
+
+def assign_slice(items: Any, start: Any, stop: Any, step: Any, iterable: Any) -> None:
     length = len(items)
+    positions = slice_range(length, start, stop, step)
     replacement = list(iterable)
     if len(items) != length:
         fall_back()
-    positions = slice_range(length, start, stop, None)
-    replacement += items[positions.start + len(positions) :]
-    shrink(items, positions.start)
-    items += replacement
+    if step is None or step == 1:
+        replacement += items[positions.start + len(positions) :]
+        shrink(items, positions.start)
+        items += replacement
+    elif len(positions) == len(replacement):
+        for position, item in zip(positions, replacement):  # noqa: B905
+            items[position] = item
+    else:
+        raise ValueError
+
+
+def delete_slice(items: Any, start: Any, stop: Any, step: Any) -> None:
+    positions = slice_range(len(items), start, stop, step)
+    kept = 0
+    for position, item in enumerate(items):
+        if position not in positions:
+            items[kept] = item
+            kept += 1
+    shrink(items, kept)
 
 
 def first_items(iterable: Any, limit: int) -> Any:

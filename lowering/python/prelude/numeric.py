@@ -214,3 +214,7 @@ def differences(first: Any, second: Any) -> Any:
     if len(first) != len(second):
         raise ValueError
     return [to_float(a) - to_float(b) for a, b in zip(first, second)]  # noqa: B905
+
+
+def as_floats(numbers: Any) -> Any:
+    return [to_float(number) for number in numbers]

@@ -18,17 +18,16 @@ def collected(iterable: Any) -> Any:
     return items
 
 
-def update(items: Any, /, *iterables: Any) -> None:
-    for iterable in iterables:
-        if isinstance(iterable, set | frozenset | dict):  # CPython makes room for them all at once.
-            lose_order(items)
-        for item in in_any_order(iterable):
-            items.add(item)
+def update(items: Any, iterable: Any, /) -> None:
+    if isinstance(iterable, set | frozenset | dict):  # CPython makes room for them all at once.
+        lose_order(items)
+    for item in in_any_order(iterable):
+        items.add(item)
 
 
-def union(first: Any, /, *others: Any) -> Any:
+def union(first: Any, second: Any, /) -> Any:
     items = collected(first)
-    update(items, *others)
+    update(items, second)
     return items
 
 
