@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mrgraph.lowering.python.builder import COLUMNS, ROW_LIMIT, ROWS
 from mrgraph.lowering.python.emitter import Emitter
+from mrgraph.lowering.python.texts import size_of
 from mrgraph.lowering.python.value_types import (
     BOOL,
     BYTES,
@@ -19,6 +20,9 @@ from mrgraph.lowering.python.value_types import (
     Value,
 )
 
+# The words of `ColumnBuffers` in `kernels/jit_context.hpp`, and its `short_text`.
+_VALUES, _BYTES, _ROOM, _BUFFER_WORDS = range(4)
+_SHORT_TEXT = 32
 _SCALARS: dict[Type, str] = {
     INT: "int",
     FLOAT: "float",
@@ -83,10 +87,34 @@ def _write(e: Emitter, value: Value, shape: Shape, row: str, is_chosen: str) -> 
         e.call("output_object", shape.column, e.types.number(value.type), e.spill([value]))
     elif shape.kind in ("str", "bytes"):
         parts = zip(value.type.parts, value.parts, e.constant("").parts, strict=True)
-        e.call("output_text", shape.column, *(e.select(is_chosen, *part) for part in parts))
+        _write_text(e, Value(STR, tuple(e.select(is_chosen, *p) for p in parts)), shape.column, row)
     elif shape.kind not in ("none", "tuple"):
-        column = e.load_word(e.load_word("%context", COLUMNS, "ptr"), shape.column, "ptr")
-        e.store_word(value.operand, column, row, value.type.parts[0])
+        e.store_word(value.operand, _buffer(e, shape.column, _VALUES), row, value.type.parts[0])
     for number, child in enumerate(shape.children):
         holds = e.compare("eq", value.operand, number) if shape.kind == "choice" else "true"
         _write(e, value.items[number], child, row, e.select(is_chosen, "i1", holds, "false"))
+
+
+def _buffer(e: Emitter, column: int, field: int) -> str:
+    columns = e.load_word("%context", COLUMNS, "ptr")
+    return e.load_word(columns, _BUFFER_WORDS * column + field, "i64" if field == _ROOM else "ptr")
+
+
+def _write_text(e: Emitter, text: Value, column: int, row: str) -> None:
+    offset = e.op(f"getelementptr i32, ptr {_buffer(e, column, _VALUES)}, i64 {row}")
+    start, size = e.op(f"zext i32 {e.op(f'load i32, ptr {offset}')} to i64"), size_of(e, text)
+    end = e.op(f"add i64 {start}, {size}")
+
+    def copy() -> None:
+        vector = e.op(f"load <{_SHORT_TEXT} x i8>, ptr {text.operand}, align 1")
+        target = e.op(f"getelementptr i8, ptr {_buffer(e, column, _BYTES)}, i64 {start}")
+        e.do(f"store <{_SHORT_TEXT} x i8> {vector}, ptr {target}, align 1")
+        following = e.op(f"getelementptr i32, ptr {offset}, i64 1")
+        e.do(f"store i32 {e.op(f'trunc i64 {end} to i32')}, ptr {following}")
+
+    def append() -> None:
+        e.call("output_text", column, *text.parts)
+
+    has_room = e.compare("sle", end, _buffer(e, column, _ROOM))
+    is_short = e.compare("ule", size, _SHORT_TEXT)
+    e.choose(e.op(f"and i1 {is_short}, {has_room}"), copy, append, is_likely=True)

@@ -29,6 +29,7 @@ from mrgraph.ir.merge import How, Strategy
 from mrgraph.ir.node import Node, Origin, Partitioner, caller_origin
 from mrgraph.ir.results import CollectLocal
 from mrgraph.ir.sort import Sort, TopK
+from mrgraph.lazy_imports import gc_paused
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -53,7 +54,8 @@ class Bag(Collection[list[T]], Generic[T]):
         return f"<Bag from {self._node.origin.verb}>"
 
     def _value(self, result: list[Batch]) -> list[T]:
-        return list(chain.from_iterable(batch.records() for batch in result))
+        with gc_paused():
+            return list(chain.from_iterable(batch.records() for batch in result))
 
     def _map_with(
         self, step: type[steps.FunctionStep], verb: str, fn: Callable[..., Any]

@@ -86,7 +86,9 @@ class Batch:
         )
 
     def select(self, names: Iterable[str]) -> Batch:
-        return Batch({name: self[name] for name in names}, self.rows)
+        batch = Batch({name: self[name] for name in names}, self.rows)
+        batch._nbytes = self._nbytes if len(batch.columns) == len(self.columns) else None
+        return batch
 
     def take(self, rows: Rows) -> Batch:
         """Returns the rows at the given indices, with nulls for each NO_ROW."""

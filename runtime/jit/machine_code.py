@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -40,8 +41,8 @@ class MachineCode:
             target, options = _target()
             machine = target.create_target_machine(opt=1, jit=True, **options)
             # A context of its own is freed with the module, where the global one would only grow.
-            self._context = llvm.create_context()
-            module = llvm.parse_assembly(code, self._context)
+            context = llvm.create_context()
+            module = llvm.parse_assembly(code, context)
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
             passes = llvm.create_new_module_pass_manager()
@@ -50,13 +51,16 @@ class MachineCode:
             passes.run(
                 module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1))
             )
-            self._engine = llvm.create_mcjit_compiler(module, machine)
-            self._engine.finalize_object()
-            self.address: int = self._engine.get_function_address(ENTRY)
+            engine = llvm.create_mcjit_compiler(module, machine)
+            engine.finalize_object()
+            self.address: int = engine.get_function_address(ENTRY)
+        weakref.finalize(self, _free, engine, context).atexit = False
 
-    def __del__(self) -> None:
-        if engine := getattr(self, "_engine", None):
-            engine.close()  # The engine's module must go before its context.
+
+def _free(engine: Any, context: Any) -> None:
+    """The engine's module must go before its context, and a garbage collection keeps no order."""
+    engine.close()
+    context.close()
 
 
 @functools.lru_cache(maxsize=64)

@@ -24,6 +24,8 @@ _FUNCTION_STEPS = (
 _FOLLOWING_STEPS = (*_FUNCTION_STEPS, logical.SplitWords, logical.AsPairs)
 _LAST_STEPS = (logical.AsItems, logical.AsKeys)
 _SAMPLE_ROWS = 64
+# This is a few times what compiling a chain takes.
+_SECONDS_TO_COMPILE = 0.15
 # If compiled code has gained nothing on some rows, the interpreter takes this many times as many.
 _BACK_OFF_FACTOR = 64
 
@@ -57,7 +59,7 @@ class TieredChain:
             if isinstance(step, logical.FunctionStep)
         }
         functions = [getattr(step, "fn", None) for step in own]
-        self._tier = Tier(tuple(map(type, own)), functions, op, env)
+        self._tier = Tier(tuple(map(type, own)), functions, op, env, _SECONDS_TO_COMPILE)
         self._compiled: jit.compiled_chain.CompiledChain | None = None
         # Once the decision against compiling these steps together has been made, this has the
         # shorter chains that remain, by the positions of their first steps.

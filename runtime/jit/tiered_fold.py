@@ -19,6 +19,8 @@ from mrgraph.runtime import jit
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.jit.tiers import NotCompiled, Tier, refuse, status_of
 
+# This is a few times what compiling a fold takes.
+_SECONDS_TO_COMPILE = 0.04
 # The types of values for which a kernel does the work of `min` and `max`.
 _KERNEL_TYPES = (pa.int64(), pa.float64(), pa.string(), pa.binary())
 
@@ -31,7 +33,7 @@ class FoldFunction:
         self.functions, self.env = functions, env
         is_users = functions[1] or op.origin.verb not in ("min", "max")
         self.status = status_of(functions[1] or functions[0], op.origin, env, is_listed=is_users)
-        self.tier = Tier(("fold", len(functions)), functions[:2], op, env)
+        self.tier = Tier(("fold", len(functions)), functions[:2], op, env, _SECONDS_TO_COMPILE)
         self.is_refused = env.settings.compile == "off"
         self._compiled: jit.compiled_fold.CompiledFold | None = None
 

@@ -14,10 +14,6 @@ from mrgraph.runtime.function_status import FunctionStatus
 
 # LLVM is loaded only if the interpreter would take this long for all the functions of a run.
 _SECONDS_TO_LOAD = 1.0
-# Functions are compiled only if they would take this long themselves.
-_SECONDS_TO_COMPILE = 0.15
-# The time still to come is estimated only from a measurement of at least this length.
-_SECONDS_TO_MEASURE = 0.015
 _MAX_PROFILES = 256
 _REASONS = {
     "auto": "ran too briefly to repay compiling",
@@ -81,8 +77,9 @@ def refuse(status: FunctionStatus, reason: str) -> None:
 class Tier:
     """Measures functions that one operator runs together in the interpreter."""
 
-    def __init__(self, kind: Hashable, functions: Sequence[Any], op: Op, env: Environment) -> None:
-        self._op, self._env = op, env
+    def __init__(self, kind: Hashable, functions: Sequence[Any], op: Op, env: Environment, min_seconds: float) -> None:
+        """The functions are compiled only if they would take `min_seconds` themselves."""
+        self._op, self._env, self._min_seconds = op, env, min_seconds
         key = kind, tuple(map(_profile_key, functions))
         self.profile = _profiles[key] = _profiles.pop(key, None) or Profile()
         if len(_profiles) > _MAX_PROFILES:
@@ -93,7 +90,8 @@ class Tier:
 
     @property
     def seconds_per_row(self) -> float | None:
-        return self._seconds / self._rows if self._seconds >= _SECONDS_TO_MEASURE else None
+        """The interpreter's pace, once it has run for long enough to tell."""
+        return self._seconds / self._rows if self._seconds >= self._min_seconds / 10 else None
 
     def record(self, rows: int, seconds: float) -> None:
         self._rows += rows
@@ -111,4 +109,4 @@ class Tier:
         all_expected[self.profile] = expected
         is_loaded = "llvmlite.binding" in sys.modules
         is_worth_loading = is_loaded or sum(all_expected.values()) >= _SECONDS_TO_LOAD
-        return expected >= _SECONDS_TO_COMPILE and is_worth_loading
+        return expected >= self._min_seconds and is_worth_loading

@@ -20,14 +20,25 @@ using Word = uint64_t;
 // writable. So short text can be scanned and copied in whole vectors.
 constexpr size_t padding = 64;
 
+// Where compiled code writes a column of output. Text that is short, and that ends within the first
+// `room` bytes, is copied as a whole vector. Any other is left to `output_text`.
+struct ColumnBuffers {
+    static constexpr size_t short_text = 32;
+
+    // The column's words, or the 32-bit offsets of its text.
+    void* values;
+    uint8_t* bytes;
+    int64_t room;
+};
+
 // Compiled code reads and writes these fields, at the offsets in `lowering/python/builder.py`.
 struct Context {
     // The arena's free space. `top` is a multiple of 8.
     char *top, *limit;
     const Word* captured;
-    // The rows of output so far, the number at which the output is full, and each column's words.
+    // The rows of output so far, the number at which the output is full, and its columns.
     int64_t rows, row_limit;
-    Word** columns;
+    ColumnBuffers* columns;
     // The number of the function that is running, or -1 while the record is read.
     int64_t step;
 };

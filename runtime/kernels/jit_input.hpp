@@ -32,6 +32,9 @@ public:
             offsets_ = view.values<int32_t>(), bytes_ = view.bytes(), bytes_size_ = offsets_[rows];
     }
 
+    bool is_plain() const { return words_ && !has_nulls_ && tag_offset_ < 0; }
+    void read_plain(size_t row, Word* record) const { record[offset_] = words_[row]; }
+
     // Returns false if the value does not have the column's type. It may fall back.
     bool read(Context* context, size_t row, Word* record) const {
         if (tag_offset_ >= 0 || has_nulls_) {

@@ -15,14 +15,18 @@ public:
         if (kind == 't') offsets_.reset(new int32_t[max_rows + 1]), offsets_[0] = 0;
     }
 
-    Word* words() const { return words_.get(); }
+    ColumnBuffers buffers(size_t max_bytes) const {
+        if (kind_ != 't') return {words_.get(), nullptr, 0};
+        int64_t room = int64_t(capacity_) - ColumnBuffers::short_text;
+        return {offsets_.get(), bytes_.get(), std::min<int64_t>(room, max_bytes)};
+    }
 
-    // Returns the bytes of text in the column, or 0 if it cannot take this value.
+    // Returns one more than the bytes of text in the column, or 0 if it cannot take this value.
     size_t append_text(size_t row, Text text) {
         size_t start = offsets_[row], end = start + text.size();
-        if (end + short_copy > capacity_ && !grow(end + short_copy)) return 0;
-        std::memcpy(bytes_.get() + start, text.data, short_copy);
-        if (text.size() > short_copy) std::memcpy(bytes_.get() + start, text.data, text.size());
+        size_t needed = end + ColumnBuffers::short_text;
+        if (needed > capacity_ && !grow(needed)) return 0;
+        std::memcpy(bytes_.get() + start, text.data, text.size());
         offsets_[row + 1] = end;
         return end + 1;
     }
@@ -49,7 +53,7 @@ public:
     }
 
 private:
-    static constexpr size_t short_copy = 32, max_kept_bytes = size_t(4) << 20;
+    static constexpr size_t max_kept_bytes = size_t(4) << 20;
 
     template <class T>
     static nb::object copy_of(const T* values, size_t count) {

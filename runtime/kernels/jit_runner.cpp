@@ -44,8 +44,8 @@ public:
         constants = std::move(objects);
         // A record that begins in a batch has as many rows again before it must be split.
         for (; *outputs; ++outputs)
-            output_words_.push_back(outputs_.emplace_back(*outputs, 2 * batch_rows).words());
-        columns = output_words_.data();
+            buffers_.push_back(outputs_.emplace_back(*outputs, 2 * batch_rows).buffers(0));
+        columns = buffers_.data();
         top = record_start_ = high_water_ = arena_.begin() + padding;
         limit = arena_.end() - padding;
     }
@@ -107,7 +107,10 @@ public:
     // Returns the number of rows, the columns, and the records that fell back since the last call.
     nb::tuple take_output() {
         nb::list taken;
-        for (OutputColumn& column : outputs_) taken.append(column.take(rows));
+        for (size_t column = 0; column < outputs_.size(); ++column) {
+            taken.append(outputs_[column].take(rows));
+            buffers_[column] = outputs_[column].buffers(batch_bytes_);
+        }
         record_outputs_taken_ += rows - record_first_output_;
         record_first_output_ = boxed_bytes = 0;
         return nb::make_tuple(std::exchange(rows, 0), taken, std::exchange(fallbacks_, nb::list()));
@@ -169,6 +172,7 @@ public:
 
     void append_text(size_t column, Text text) {
         size_t bytes = outputs_[column].append_text(rows, text);
+        buffers_[column] = outputs_[column].buffers(batch_bytes_);
         if (!bytes) leave_record();
         limit_batch(bytes);
     }
@@ -216,7 +220,7 @@ private:
     }
 
     // Reading the clock takes as long as a simple record.
-    bool is_time_up(size_t interval) { return row_ % interval == 0 && Clock::now() > deadline_; }
+    bool is_time_up() { return row_ % 64 == 0 && Clock::now() > deadline_; }
 
     void run_chain() {
         if (_setjmp(jump_)) {
@@ -230,7 +234,7 @@ private:
 
     __attribute__((noinline)) void chain_loop() {
         for (; row_ < row_count_; ++row_) {
-            if (size_t(rows) >= batch_rows_ || is_batch_full_ || is_time_up(64))
+            if (size_t(rows) >= batch_rows_ || is_batch_full_ || is_time_up())
                 pause(Pause::between_records);
             record_first_output_ = rows, record_outputs_taken_ = 0;
             read_record();
@@ -250,24 +254,37 @@ private:
 
     void run_fold() {
         if (_setjmp(jump_)) return void(pause_ = clear_error() ? Pause::fell_back : Pause::failed);
-        fold_loop();
+        auto is_plain = [](const InputColumn& column) { return column.is_plain(); };
+        std::all_of(inputs_.begin(), inputs_.end(), is_plain) ? fold_loop<true>() : fold_loop<false>();
         pause_ = Pause::finished;
     }
 
+    // With `are_plain`, every column is just words.
+    template <bool are_plain>
     __attribute__((noinline)) void fold_loop() {
-        constexpr size_t prefetch_distance = 16;
+        constexpr size_t prefetch_distance = 32, rows_per_step = 1024;
         const Row* groups = groups_.data();
-        const size_t width = state_width_, capacity = states_.size() / width;
-        Word* states = states_.data();
-        for (; row_ < row_count_; ++row_) {
-            if (is_time_up(1024)) pause(Pause::between_records);
-            if (row_ + prefetch_distance < row_count_)
-                __builtin_prefetch(states + groups[row_ + prefetch_distance] * width);
-            size_t group = groups[row_];
-            if (group > group_count_ || group >= capacity) leave_record();
-            read_record();
-            entry_(this, record_.data(), states + group * width, group == group_count_);
-            group_count_ += group == group_count_;
+        const size_t width = state_width_, capacity = states_.size() / width, count = row_count_;
+        const InputColumn *first = inputs_.data(), *last = first + inputs_.size();
+        Word *states = states_.data(), *record = record_.data();
+        const Entry entry = entry_;
+        while (row_ < count) {
+            if (Clock::now() > deadline_) pause(Pause::between_records);
+            start_record();
+            size_t known = group_count_;
+            for (size_t row = row_, stop = std::min(row + rows_per_step, count); row < stop; row_ = ++row) {
+                __builtin_prefetch(states + groups[std::min(row + prefetch_distance, count - 1)] * width);
+                size_t group = groups[row];
+                if (group > known || group >= capacity) leave_record();
+                if constexpr (are_plain) {
+                    top = record_start_;
+                    for (auto column = first; column < last; ++column) column->read_plain(row, record);
+                } else {
+                    read_record();
+                }
+                entry(this, record, states + group * width, group == known);
+                group_count_ = known += group == known;
+            }
         }
     }
 
@@ -289,7 +306,7 @@ private:
     size_t row_ = 0, row_count_ = 0;
 
     std::vector<OutputColumn> outputs_;
-    std::vector<Word*> output_words_;
+    std::vector<ColumnBuffers> buffers_;
     nb::list fallbacks_;
     size_t record_first_output_ = 0, record_outputs_taken_ = 0;
     bool is_batch_full_ = false;

@@ -200,14 +200,38 @@ MRGRAPH_MULTIVERSION static void encode_short_keys(const std::vector<KeyColumn>&
     }
 }
 
+static uint64_t mixed(uint64_t hash, uint64_t word) {
+    return fold_multiply(hash ^ word, 0xA0761D6478BD642F) + 0xE7037ED1A0B428DB;
+}
+
+// Encodes and fingerprints a key that is one long text, a word at a time. Returns false if the text
+// is short, or lies too near the end of its buffer for that.
+static bool fingerprint_text(const KeyColumn& column, size_t start, Fingerprints& chunk, size_t row) {
+    std::string_view text = column.bytes(start + row);
+    if (text.size() < 8 || text.size() >> 31 || column.bytes_end() - text.end() < 8) return false;
+    // The last word has the bytes that are left, and zeros. A word of only zeros is left out.
+    const size_t words = text.size() / 8 + 1, last_bytes = text.size() % 8 + 1;
+    chunk.starts[row] = chunk.encodings.size(), chunk.sizes[row] = 8 * words;
+    uint8_t* out = chunk.encodings.extend(8 * words);
+    uint64_t hash = 8 * words, word = (load(text.data()) + one_per_byte) << 8 | tag::text;
+    for (size_t at = 8; at < 8 * words; at += 8) {
+        std::memcpy(out + at - 8, &word, 8);
+        hash = mixed(hash, word);
+        word = load(text.data() + at - 1) + one_per_byte;
+    }
+    word &= ~uint64_t(0) >> (64 - 8 * last_bytes);
+    std::memcpy(out + 8 * words - 8, &word, 8);
+    chunk.words[row] = Fingerprints::long_prefix | mixed(hash, word);
+    return true;
+}
+
 // Computes a row's fingerprint from its encoding, ignoring trailing words that are all zeros.
 static void fingerprint_encoding(Fingerprints& chunk, size_t row) {
     const uint8_t* bytes = chunk.encodings.data() + chunk.starts[row];
     size_t size = chunk.sizes[row];
     while (size > 8 && load(bytes + size - 8) == 0) size -= 8;
     uint64_t hash = chunk.sizes[row] = size;
-    for (size_t at = 0; at < size; at += 8)
-        hash = fold_multiply(hash ^ load(bytes + at), 0xA0761D6478BD642F) + 0xE7037ED1A0B428DB;
+    for (size_t at = 0; at < size; at += 8) hash = mixed(hash, load(bytes + at));
     chunk.words[row] = size == 8 ? big_endian(load(bytes)) : Fingerprints::long_prefix | hash;
 }
 
@@ -227,6 +251,13 @@ __attribute__((flatten)) void KeyColumns::fingerprint(size_t start, Fingerprints
     }
     KeyWriter& out = chunk.encodings;
     out.truncate(0);
+    if (const KeyColumn& column = columns_[0];
+        columns_.size() == 1 && column.kind() == KeyColumn::Kind::text && !column.has_nulls()) {
+        size_t others = 0;
+        for (size_t next = 0; next < pending_count; ++next)
+            if (!fingerprint_text(column, start, chunk, pending[next])) pending[others++] = pending[next];
+        pending_count = others;
+    }
     for (size_t next = 0; next < pending_count; ++next) {
         size_t row = pending[next], from = chunk.starts[row] = out.size();
         for (const KeyColumn& column : columns_) column.encode(start + row, out);

@@ -96,6 +96,13 @@ public:
         size_ += size;
     }
 
+    // Returns the place of `size` more bytes, which the caller writes.
+    uint8_t* extend(size_t size) {
+        uint8_t* place = ensure_capacity(size);
+        size_ += size;
+        return place;
+    }
+
     void raw(std::string_view bytes) {
         std::memcpy(ensure_capacity(bytes.size()), bytes.data(), bytes.size());
         size_ += bytes.size();

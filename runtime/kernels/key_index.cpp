@@ -142,12 +142,14 @@ private:
         return ++bucket == table_.as<Bucket>() + buckets_ ? table_.as<Bucket>() : bucket;
     }
 
-    // A branch-free pass resolves most rows in their home buckets. A second pass prefetches what
-    // the other rows need, and a third resolves them in row order.
+    // A branch-free pass resolves most short keys in their home buckets. A second pass prefetches
+    // what the other rows need, and a third compares the long keys that were found at home. The
+    // last resolves what is left, in row order.
     template <bool inserts, class OnInsert>
     void look_up(const Fingerprints& chunk, Row* groups, OnInsert on_insert) {
-        uint16_t pending[Fingerprints::capacity];
-        size_t pending_count = probe_home_buckets(chunk, groups, pending), unresolved = 0;
+        uint16_t pending[Fingerprints::capacity], at_home[Fingerprints::capacity];
+        size_t pending_count = probe_home_buckets(chunk, groups, pending);
+        size_t unresolved = 0, at_home_count = 0;
         for (size_t next = 0; next < pending_count; ++next) {
             size_t row = pending[next];
             uint64_t word = chunk.words[row];
@@ -158,9 +160,19 @@ private:
                 inserts ? bucket->count == Bucket::slots : bucket->overflow & overflow_bit(hash);
             const void* wanted[] = {bucket + probes_next, arena_.as<uint64_t>() + groups[row]};
             prefetch_l2(wanted[matches_home]);
-            groups[row] = no_row;
-            pending[unresolved] = row;
-            unresolved += inserts | matches_home | probes_next;
+            groups[row] |= -Row(!matches_home);
+            at_home[at_home_count] = pending[unresolved] = row;
+            at_home_count += matches_home;
+            unresolved += !matches_home & (inserts | probes_next);
+        }
+        for (size_t next = 0; next < at_home_count; ++next) {
+            size_t row = at_home[next];
+            if (entry_equals(groups[row], chunk.encoding(row))) {
+                groups[row] = Row(arena_.as<uint64_t>()[groups[row]]);
+            } else {  // Two keys have one fingerprint.
+                pending[unresolved++] = row;
+                std::sort(pending, pending + unresolved);
+            }
         }
         for (size_t next = 0; next < unresolved; ++next) {
             size_t row = pending[next];
@@ -221,9 +233,12 @@ private:
     bool entry_equals(uint32_t offset, std::string_view encoding) const {
         const uint64_t* entry = arena_.as<uint64_t>() + offset;
         if (*entry++ >> 32 != encoding.size()) return false;
-        for (size_t at = 0; at < encoding.size(); at += 8)
-            if (*entry++ != load(encoding.data() + at)) return false;
-        return true;
+        // A long key has at least two words.
+        uint64_t differences = entry[0] ^ load(encoding.data());
+        differences |= entry[1] ^ load(encoding.data() + 8);
+        for (size_t at = 16; at < encoding.size(); at += 8)
+            differences |= entry[at / 8] ^ load(encoding.data() + at);
+        return !differences;
     }
 
     void insert_slot(uint64_t word, uint32_t value, uint32_t hash) {
