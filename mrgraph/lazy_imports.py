@@ -11,7 +11,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def gc_paused() -> Iterator[None]:
-    """Pauses the garbage collector during work such as an import, which makes many objects but no garbage."""
+    """Pauses the garbage collector during work that makes many objects but no garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

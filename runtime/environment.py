@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from mrgraph.ir.node import Node
+from mrgraph.ir.node import Node, Origin
 from mrgraph.lowering.physical.op import Op
 from mrgraph.runtime.function_status import FunctionStatus
 from mrgraph.runtime.memory.budget import Budget
@@ -39,9 +39,9 @@ class Environment:
     serial_numbers: Iterator[int] = field(default_factory=count)
     # State that an operator leaves for operators of later supersteps.
     shared: dict[Op, Any] = field(default_factory=dict)
-    # The status of each of the user's functions. Operators add theirs when they are constructed,
-    # so the order is the same on all ranks.
-    functions: dict[Hashable, FunctionStatus] = field(default_factory=dict)
+    # The status of each of the user's functions, by its id and origin. Operators add theirs when
+    # they are constructed, so the order is the same on all ranks.
+    functions: dict[tuple[int, Origin], FunctionStatus] = field(default_factory=dict)
     # The seconds that the interpreter is expected to take for each set of functions so far.
     expected_seconds: dict[Hashable, float] = field(default_factory=dict)
 

@@ -5,3 +5,12 @@ for the common case. Wherever a record leaves that case, the code *falls back*: 
 redoes the whole record. That is always right, because only functions without side effects are
 compiled. `programs.py` is the entry point, and `runtime/jit` runs the result.
 """
+
+from typing import TYPE_CHECKING
+
+from mrgraph.lazy_imports import submodule_loader
+
+if TYPE_CHECKING:
+    from mrgraph.lowering.python import obstacles as obstacles
+else:
+    __getattr__ = submodule_loader(__name__)

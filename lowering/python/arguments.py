@@ -6,7 +6,7 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mrgraph.lowering.python import iteration, records, sequences
 from mrgraph.lowering.python.emitter import Emitter, Keywords
@@ -92,7 +92,7 @@ def _counts(callee: Value) -> tuple[int, int, bool] | None:
         return len(node.posonlyargs + node.args), len(node.defaults), bool(node.vararg)
     if isinstance(type, Lazy) and type.cls == "method" and (counts := _counts(callee.items[0])):
         return max(counts[0] - 1, 0), counts[1], counts[2]
-    function = (handler_for(type.object) or type.object) if isinstance(type, Static) else None
+    function: Any = (handler_for(type.object) or type.object) if isinstance(type, Static) else None
     is_class = inspect.isclass(function)
     if is_class:
         function = function.__new__ if issubclass(function, tuple) else function.__init__

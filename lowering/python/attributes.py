@@ -60,10 +60,9 @@ def _get_attribute(e: Emitter, owner: Value, name: str) -> Value:
             return found
     elif not isinstance(type, Record) or cls is dict:
         e.refuse(f"uses {cls.__name__}.{name}")
-    elif name in cls.__dataclass_fields__ and name in type.names:
-        return records.get_field(e, owner, name, e.fall_back)
-    elif type.is_borrowed and (
-        isinstance(member, MemberDescriptorType) or not hasattr(member, "__get__")
+    elif (name in cls.__dataclass_fields__ and name in type.names) or (
+        type.is_borrowed
+        and (isinstance(member, MemberDescriptorType) or not hasattr(member, "__get__"))
     ):
         return records.get_field(e, owner, name, e.fall_back)
     return _of_class(e, e.captures.of_class(cls), name, owner)
@@ -72,7 +71,7 @@ def _get_attribute(e: Emitter, owner: Value, name: str) -> Value:
 def _of_named_tuple(e: Emitter, owner: Value, name: str, member: Any) -> Value | None:
     cls = owner.type.cls
     if name in cls._fields:
-        return owner.items[cls._fields.index(name)]
+        return owner.items[int(cls._fields.index(name))]
     if getattr(member, "__module__", None) != "collections" or name not in _NAMED_TUPLE_METHODS:
         return None
     return lazy("method", e.constant(_NAMED_TUPLE_METHODS[name]), owner)

@@ -138,7 +138,7 @@ class Builder:
 
         The context is passed to a function that takes it.
         """
-        result, *parameters = library_functions()[name][1]
+        result, *parameters = list(library_functions()[name][1])
         if parameters[:1] == ["c"]:
             operands = ("%context", *operands)
             self.allocations += result in "tp"

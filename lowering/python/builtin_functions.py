@@ -4,7 +4,6 @@ import abc
 import functools
 from collections.abc import Callable
 from types import UnionType
-from typing import Any
 
 from mrgraph.lowering.python import (
     formatting,
@@ -36,7 +35,6 @@ from mrgraph.lowering.python.value_types import (
     STR,
     Lazy,
     Static,
-    Table,
     Tuple,
     Type,
     Value,
@@ -163,7 +161,7 @@ def classes_in(e: Emitter, value: Value) -> tuple[type, ...]:
     found = named.__args__ if isinstance(named, UnionType) else (named,)
     if not all(type(cls) in (type, abc.ABCMeta) for cls in found):
         e.refuse("tests against something other than a plain class")
-    return found  # type: ignore[return-value]
+    return found
 
 
 def is_instance(e: Emitter, value: Value, classes: Value, /) -> Value:

@@ -31,7 +31,7 @@ def is_passed_as_data(value: Any) -> bool:
     return cls in _DATA_CLASSES or (classes.is_named_tuple(cls) and not cls.__dictoffset__)
 
 
-def fingerprint(value: Any) -> Hashable:
+def fingerprint(value: Any) -> object:
     """Returns all that compiled code assumes of an object, apart from its further captures."""
     cls = type(value)
     if cls in (bool, int, str, bytes, float):
@@ -84,7 +84,7 @@ class Bindings(NamedTuple):
 
     # The number of a parent, or None for the run's functions, and how to read a child from it.
     steps: tuple[tuple[int | None, Callable[[Any], Any]], ...]
-    guards: tuple[tuple[int, Hashable], ...]
+    guards: tuple[tuple[int, object], ...]
     # Pairs of steps that must give the very same object.
     identical: tuple[tuple[int, int], ...]
     # The numbers of the steps that give data, in the order of their words.
@@ -111,7 +111,7 @@ class Captures:
 
     def __init__(self, functions: Sequence[Any]) -> None:
         self._steps: list[tuple[int | None, Callable[[Any], Any]]] = []
-        self._guards: dict[int, Hashable] = {}
+        self._guards: dict[int, object] = {}
         self._fixed: dict[tuple[int, bool], Capture] = {}
         self._identical: set[tuple[int, int]] = set()
         self._root = Capture(functions)

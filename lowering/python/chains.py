@@ -23,7 +23,7 @@ from mrgraph.lowering.python.value_types import (
     tuple_of,
 )
 
-# A tuple is taken to have one length if this many samples agree, and it has at most this many items.
+# A tuple is taken to have one length if this many samples agree, and it is no longer than this.
 _MIN_SAMPLES, _MAX_FIXED_LENGTH = 16, 16
 
 
@@ -139,7 +139,7 @@ class _Chain:
             e.jump_if(e.negate(e.truth(self._call(position, value))), done)
             return value
 
-        e.run_into(done, lambda: consume(e.dispatch(record, test)) and None)  # type: ignore[arg-type,return-value]
+        e.run_into(done, lambda: consume(e.dispatch(record, test)))
         e.land(done)
 
     def _function(self, position: int) -> Value:

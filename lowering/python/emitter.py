@@ -82,7 +82,7 @@ class Emitter(Flow):
         """Emits a call of a built-in function, or of one from the prelude."""
         return self.call_value(self.constant(function), arguments, {})
 
-    def define(self, header: str, step: int, emit: Callable[[], object]) -> None:
+    def define(self, header: str, step: int, emit: Callable[[], None]) -> None:
         """Emits a function of LLVM, which shares no variable, loop or handler with any other."""
         saved = self.variables, self.open_loops, self.fuel, self.frame
         outer = self.begin_function()
@@ -91,13 +91,13 @@ class Emitter(Flow):
         self.frame.step = step
         self.start_fuel()
         done = self.join()
-        self.run_into(done, lambda: emit() and None)  # type: ignore[arg-type,return-value]
+        self.run_into(done, emit)
         for self.block, _, _ in done.edges:
             self.close("ret void")
         self.end_function(header, outer)
         self.variables, self.open_loops, self.fuel, self.frame = saved
 
-    def outline(self, name: str, key: Hashable, emit: Callable[[], object]) -> None:
+    def outline(self, name: str, key: Hashable, emit: Callable[[], None]) -> None:
         """Defines a recursive function. Its exceptions fall back."""
         saved, self.site, self.depth = (self.site, self.depth), self.hints.root.child(key), "%depth"
         header = f"internal void {name}(ptr %context, ptr %arguments, ptr %result, i64 %depth)"

@@ -2,7 +2,7 @@
 
 
 class Unsupported(Exception):
-    """The function does something outside the subset. The message says what, as in "calls print"."""
+    """The function leaves the subset. The message says how, as in "calls print"."""
 
     def __init__(self, action: str, place: str = "") -> None:
         self.action, self.place = action, place

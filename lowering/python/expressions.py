@@ -10,6 +10,7 @@ from mrgraph.lowering.python import (
     arguments,
     arithmetic,
     attributes,
+    comparisons,
     formatting,
     iteration,
     operations,
@@ -212,6 +213,10 @@ def _test_each_type(e: Emitter, test: ast.expr, wanted: bool, otherwise: Join) -
         holds = e.truth(evaluate(e, test))
         e.jump_if(e.negate(holds) if wanted else holds, otherwise)
 
+    def emit_narrowed(name: str, value: Value) -> None:
+        variables.store(e, name, value)
+        emit()
+
     match test:
         case (
             ast.Name(id=name)
@@ -223,7 +228,7 @@ def _test_each_type(e: Emitter, test: ast.expr, wanted: bool, otherwise: Join) -
             and (value := e.variables.get((owner, name)))
             and isinstance(value.type, Union)
         ):
-            e.dispatch(value, lambda found: variables.store(e, name, found) or emit())  # type: ignore[func-returns-value]
+            e.dispatch(value, functools.partial(emit_narrowed, name))
         case _:
             emit()
 
@@ -276,10 +281,10 @@ def _searched(e: Emitter, node: ast.expr) -> Value:
 
 def _compare_pair(e: Emitter, op: ast.cmpop, left: Value, right: Value) -> Value:
     if type(op) in _COMPARISONS:
-        return operations.comparison(e, _COMPARISONS[type(op)], left, right)
+        return comparisons.comparison(e, _COMPARISONS[type(op)], left, right)
     is_identity = isinstance(op, ast.Is | ast.IsNot)
     result = (
-        operations.is_identical(e, left, right)
+        comparisons.is_identical(e, left, right)
         if is_identity
         else operations.contains(e, right, left)
     )

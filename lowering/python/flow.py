@@ -21,6 +21,7 @@ from mrgraph.lowering.python.value_types import (
     NONE,
     Compound,
     Lazy,
+    Sequence as SequenceType,
     Type,
     Union,
     Value,
@@ -260,7 +261,7 @@ class Flow(Builder):
                     return Value(type, tuple(ZEROS[part] for part in type.parts))
                 return Value(type, self.dispatch(value, lambda v: self.convert(v, type)).parts)
             if value.type.key not in keys:
-                sequence = next(t for t in type.alternatives if t.key[1:] == (tuple,))  # type: ignore[index]
+                sequence = next(t for t in type.alternatives if t.key == (SequenceType, tuple))
                 sources = [self.as_sequence(value, sequence)]
         numbers = [keys.index(source.type.key) for source in sources]
         tag = str(numbers[0])

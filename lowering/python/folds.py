@@ -10,8 +10,9 @@ from mrgraph.lowering.python.errors import Unsupported
 from mrgraph.lowering.python.prelude import iterables
 from mrgraph.lowering.python.programs import Outputs, Program, make_program
 from mrgraph.lowering.python.value_types import (
-    NONE,
-    Number,
+    BYTES,
+    STR,
+    Atom,
     Sequence as SequenceType,
     Tuple,
     Type,
@@ -60,9 +61,10 @@ def compile_fold(
 
 
 def _checked(type: Type) -> Type:
+    """A state that is just text is refused, since joining texts is quicker in the interpreter."""
     for inner in types_within(type):
-        if not isinstance(inner, Number | Tuple | Union) and inner is not NONE:
-            raise Unsupported(f"has a {inner} in its state, which may hold only numbers and tuples")
+        if not isinstance(inner, Atom | Tuple | Union) or type in (STR, BYTES):
+            raise Unsupported(f"has a {inner} as its state or in it, and not numbers or a tuple")
     return type
 
 

@@ -14,7 +14,7 @@ from mrgraph.lowering.python.source import Definition
 from mrgraph.lowering.python.value_types import Value
 
 Variable: TypeAlias = "tuple[Frame, str]"
-Consumer: TypeAlias = Callable[[Value], object]
+Consumer: TypeAlias = Callable[[Value], Value | None]
 
 
 class Join:

@@ -20,7 +20,7 @@ _MAX_CALL_DEPTH = 40
 
 
 class Function(NamedTuple):
-    """A definition, the function object that has its globals, and the frame that it is nested in."""
+    """A definition, the function object that has its globals, and the enclosing frame."""
 
     definition: Definition
     capture: Capture

@@ -78,7 +78,7 @@ def _pull(e: Emitter, cursor: Value, done: Join, may_resume: bool = True) -> Val
 
 
 def static_length(value: Value) -> int | None:
-    """Returns the number of items, if their consumer is emitted once for each, one after another."""
+    """Returns the number of items, if their consumer is emitted once for each in turn."""
     type = value.type
     if isinstance(type, Tuple):
         is_unrolled = (
@@ -112,7 +112,8 @@ def iterate(e: Emitter, iterable: Value, consume: Consumer, resume: Callable[...
         if kind == "entries":
             tables.for_each_entry(e, items[0], value.type.detail, items[1].operand, consume)
         elif kind == "map":
-            e.iterate(items[0], lambda item: consume(_mapped(e, items[1], item, value.type.detail)))  # type: ignore[attr-defined]
+            is_starred = value.type.detail
+            e.iterate(items[0], lambda item: consume(_mapped(e, items[1], item, is_starred)))
         elif kind == "enumerate":
             _enumerate(e, items[0], items[1], consume)
         elif kind == "zip":
@@ -218,7 +219,11 @@ def _zip(e: Emitter, sources: Values[Value], consume: Consumer) -> None:
         consume(tuple_of([*earlier, item, *map(pull, range(driver + 1, len(sources)))]))
         pull_earlier()
 
-    e.run_into(done, lambda: pull_earlier() or e.iterate(sources[driver], emit))  # type: ignore[func-returns-value]
+    def drive() -> None:
+        pull_earlier()
+        e.iterate(sources[driver], emit)
+
+    e.run_into(done, drive)
     e.land(done)
     for name in names:
         e.variables.pop((frame, name), None)

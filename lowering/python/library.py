@@ -8,6 +8,7 @@ from typing import Any
 from mrgraph.lowering.python import (
     arithmetic,
     builtin_functions as functions,
+    comparisons,
     formatting,
     iteration,
     math_functions,
@@ -81,7 +82,7 @@ _OPERATORS: dict[Any, Handler] = {
         f: _operator(operations.binary, f)
         for f in (*operations.IN_PLACE, *operations.IN_PLACE.values())
     },
-    **{f: _operator(operations.comparison, f) for f in arithmetic.PREDICATES},
+    **{f: _operator(comparisons.comparison, f) for f in arithmetic.PREDICATES},
     **{f: _unary(f) for f in (operator.neg, operator.pos, operator.invert)},
     operator.abs: _unary(abs),
     operator.inv: _unary(operator.invert),
@@ -93,9 +94,9 @@ _OPERATORS: dict[Any, Handler] = {
     operator.contains: Native(lambda e, a, b, /: operations.contains(e, a, b), False),
     operator.getitem: Native(lambda e, a, b, /: operations.get_item(e, a, b), False),
     operator.index: Native(lambda e, value, /: integer(arithmetic.to_index(e, value))),
-    operator.is_: Native(lambda e, a, b, /: operations.is_identical(e, a, b)),
+    operator.is_: Native(lambda e, a, b, /: comparisons.is_identical(e, a, b)),
     operator.is_not: Native(
-        lambda e, a, b, /: boolean(e.negate(operations.is_identical(e, a, b).operand))
+        lambda e, a, b, /: boolean(e.negate(comparisons.is_identical(e, a, b).operand))
     ),
     operator.not_: Native(lambda e, value, /: boolean(e.negate(e.truth(value)))),
     operator.truth: Native(lambda e, value, /: boolean(e.truth(value))),
@@ -126,13 +127,13 @@ _INTRINSICS: dict[Any, Handler] = {
     intrinsics.exact: Native(math_functions.call_exact),
     intrinsics.fall_back: Native(Emitter.fall_back),
     intrinsics.in_any_order: Native(functions.in_any_order),
-    intrinsics.is_same: Native(operations.is_same),
+    intrinsics.is_same: Native(comparisons.is_same),
     intrinsics.last_item: Native(functions.as_table(functions.last_item)),
     intrinsics.lose_order: Native(tables.lose_order),
     intrinsics.move: Native(sequences.move),
     intrinsics.native: Native(math_functions.call_native),
     intrinsics.shrink: Native(sequences.shrink),
-    intrinsics.sort_by: Native(operations.sort_by),
+    intrinsics.sort_by: Native(comparisons.sort_by),
     intrinsics.to_float: Native(
         lambda e, number: arithmetic.floating(arithmetic.to_float(e, number))
     ),

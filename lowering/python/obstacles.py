@@ -5,10 +5,15 @@ It looks at every branch, so a side effect counts even if no record has yet reac
 
 import ast
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
+from mrgraph.ir.combine import Combine, CombineAll
+from mrgraph.ir.identity import functions_of
+from mrgraph.ir.map import COMPILED_STEPS, Map
+from mrgraph.ir.node import Node, Origin, post_order
+from mrgraph.ir.sort import Sort
 from mrgraph.lowering.python import classes
 from mrgraph.lowering.python.captures import OPERATOR_CLASSES, is_passed_as_data
 from mrgraph.lowering.python.errors import Unsupported
@@ -31,6 +36,24 @@ def first_obstacle(function: Any) -> Unsupported | None:
     except Unsupported as error:
         return error
     return None
+
+
+def obstacles_in(sinks: Sequence[Node]) -> Iterator[tuple[Origin, Any, Unsupported]]:
+    """Yields each function that the compiler would be given but cannot take, with the reason."""
+    for node in post_order(sinks):
+        found: list[tuple[Origin, Any]] = []
+        if isinstance(node, Map):
+            found = [(s.origin, s.fn) for s in node.steps if isinstance(s, COMPILED_STEPS)]
+        elif isinstance(node, Sort) and node.key:
+            found = [(node.origin, node.key)]
+        elif isinstance(node, Combine | CombineAll) and not node.tabular:
+            found = [(node.origin, function) for function in reversed(functions_of(node))]
+        for origin, function in found:
+            is_compiled = function is not getattr(node, "partitioner", None) or isinstance(
+                node, Map
+            )
+            if is_compiled and (obstacle := first_obstacle(function)):
+                yield origin, function, obstacle
 
 
 class _Search:

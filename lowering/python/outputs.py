@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mrgraph.data import tuple_classes
 from mrgraph.lowering.python.builder import COLUMNS, ROW_LIMIT, ROWS
 from mrgraph.lowering.python.emitter import Emitter
 from mrgraph.lowering.python.texts import size_of
@@ -42,10 +43,13 @@ class Shape(NamedTuple):
     kind: str
     column: int
     children: tuple[Shape, ...] = ()
+    cls: type = tuple
 
 
 def _is_flat(type: Type, splits_tuples: bool) -> bool:
-    if isinstance(type, Union) or (isinstance(type, Tuple) and type.cls is tuple and splits_tuples):
+    if isinstance(type, Union) or (
+        isinstance(type, Tuple) and splits_tuples and tuple_classes.name_of(type.cls)
+    ):
         return bool(type.children) and all(
             _is_flat(child, splits_tuples) for child in type.children
         )
@@ -53,7 +57,7 @@ def _is_flat(type: Type, splits_tuples: bool) -> bool:
 
 
 def shape_of(type: Type, splits_tuples: bool, columns: list[str]) -> Shape:
-    """Returns the shape for a type, and appends the kinds of its columns, as `OutputColumn` has them."""
+    """Returns a type's shape, and appends the kind of each of its `OutputColumn`s."""
     column = len(columns)
     if not _is_flat(type, splits_tuples):
         columns.append("o")
@@ -63,7 +67,9 @@ def shape_of(type: Type, splits_tuples: bool, columns: list[str]) -> Shape:
         return Shape(_SCALARS[type], column)
     columns += "w" if isinstance(type, Union) else ""
     children = tuple(shape_of(child, splits_tuples, columns) for child in type.children)
-    return Shape("choice" if isinstance(type, Union) else "tuple", column, children)
+    if isinstance(type, Union):
+        return Shape("choice", column, children)
+    return Shape("tuple", column, children, type.cls)
 
 
 def emit_row(e: Emitter, values: list[Value], shapes: list[Shape]) -> None:

@@ -1,4 +1,4 @@
-"""Emits the basic operations on lists, tuples, ranges and NumPy arrays. The prelude has the rest."""
+"""Emits the basic operations on lists, tuples, ranges and NumPy arrays."""
 
 import functools
 from collections.abc import Sequence as Values
@@ -186,7 +186,7 @@ def get_item(e: Emitter, value: Value, index: Value) -> Value:
         if (constant := e.known(index) if is_uniform else e.specialize(index)) is not UNKNOWN:
             if not -len(type.items) <= constant < len(type.items):
                 e.throw(IndexError)
-            return value.items[constant]
+            return value.items[int(constant)]
     return item_at(e, value, texts.checked_position(e, position, length(e, value)))
 
 

@@ -110,9 +110,13 @@ def _delete(e: Emitter, target: ast.expr) -> None:
 
 
 def _loop(e: Emitter, node: ast.For | ast.While) -> None:
-    frame, done = e.frame, e.join()
+    frame, done, ended = e.frame, e.join(), e.join()
 
-    def body() -> None:
+    def body(item: Value | None = None) -> None:
+        if isinstance(node, ast.While):
+            require_truth(e, node.test, True, ended)
+        elif item:
+            assign(e, node.target, item)
         following = e.join()
         frame.loops.append((done, following))
         try:
@@ -123,10 +127,9 @@ def _loop(e: Emitter, node: ast.For | ast.While) -> None:
 
     def emit() -> None:
         if isinstance(node, ast.For):
-            e.iterate(evaluate(e, node.iter), lambda item: assign(e, node.target, item) or body())  # type: ignore[func-returns-value]
+            e.iterate(evaluate(e, node.iter), body)
         else:
-            ended = e.join()
-            e.loop(lambda: require_truth(e, node.test, True, ended) or body())  # type: ignore[func-returns-value]
+            e.loop(body)
             e.land(ended)
         execute(e, node.orelse)
 

@@ -6,7 +6,7 @@ from mrgraph.lowering.python import sequences
 from mrgraph.lowering.python.arithmetic import kind_of, to_int
 from mrgraph.lowering.python.emitter import Emitter, boolean
 from mrgraph.lowering.python.frames import Consumer
-from mrgraph.lowering.python.sequences import ORIGINAL, SIZE
+from mrgraph.lowering.python.sequences import SIZE
 from mrgraph.lowering.python.value_types import (
     NEVER,
     NONE,

@@ -141,9 +141,11 @@ def _has_affix(name: str, e: Emitter, text: Value, affixes: Value, /, *bounds: V
     def try_affix(affix: Value) -> None:
         e.jump_if(_matches_affix(e, name, text, affix), found, boolean(True))
 
-    e.run_into(
-        found, lambda: e.iterate(affixes, lambda v: e.dispatch(v, try_affix)) or boolean(False)
-    )  # type: ignore[func-returns-value]
+    def try_all() -> Value:
+        e.iterate(affixes, lambda affix: e.dispatch(affix, try_affix))
+        return boolean(False)
+
+    e.run_into(found, try_all)
     return e.land(found)
 
 

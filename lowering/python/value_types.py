@@ -7,7 +7,7 @@ copy of a Python object, which is a record or a captured value.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -91,7 +91,7 @@ class Lazy(Compound):
 
 
 class Union(Type):
-    """One of several types: the number of the alternative that holds, then the parts of them all."""
+    """One of several types: the number of the one that holds, then the parts of them all."""
 
     cls = "value of varying type"
 
@@ -266,7 +266,7 @@ def _compound(kind: type[Compound], cls: Any, items: Any, detail: Any = None) ->
     return Value(type, tuple(chain.from_iterable(item.parts for item in items)))
 
 
-def tuple_of(items: list[Value] | tuple[Value, ...], cls: type = tuple) -> Value:
+def tuple_of(items: Collection[Value], cls: type = tuple) -> Value:
     return _compound(Tuple, cls, items)
 
 
@@ -299,7 +299,7 @@ def joined(first: Type, second: Type) -> Type:
 
 
 def widened(first: Type, second: Type) -> Type:
-    """Like `joined`, but tuples of many lengths become one sequence, so that a loop's types settle."""
+    """Like `joined`, but tuples of many lengths become one sequence, so that loops settle."""
     type = joined(first, second)
     if type is first:
         return first

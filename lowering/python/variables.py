@@ -1,7 +1,6 @@
 """Reads and assigns variables, and makes the frames that hold them."""
 
 import functools
-from types import FunctionType
 from typing import Any
 
 from mrgraph.lowering.python.captures import Capture
@@ -24,7 +23,7 @@ def new_frame(
     return frame
 
 
-def captured(name: str, function: FunctionType) -> Any:
+def captured(name: str, function: Any) -> Any:
     """Returns a variable of a function's closure, or a global. Raises KeyError or ValueError."""
     free = function.__code__.co_freevars
     if name in free and function.__closure__:

@@ -37,7 +37,14 @@ class Runner:
         """Starts on a batch. `record` has the words of a row that no column sets."""
 
     def fold(
-        self, states: _Words, width: int, groups: NDArray[np.uint32], known: int, row: int, /
+        self,
+        states: _Words,
+        type: int,
+        text: _Words,
+        groups: NDArray[np.uint32],
+        known: int,
+        row: int,
+        /,
     ) -> None:
         """Makes `resume` fold the rows from `row` on into `states`, of which `known` are in use."""
 
@@ -50,8 +57,11 @@ class Runner:
     def finish(self) -> None:
         """Drops the batch, and frees the memory that its records have used."""
 
-    def unbox_rows(self, values: list[Any], type: int, words: _Words, /) -> bool:
-        """Converts objects to words. Returns false if one of them does not have the type."""
+    def unbox_rows(self, values: list[Any], type: int, words: _Words, text: _Words, /) -> bool:
+        """Converts objects to words. Returns false if one of them does not have the type.
+
+        Their text is copied to `text`, unless that is empty.
+        """
 
     def box_rows(self, words: _Words, type: int, count: int, /) -> list[Any]:
         """Converts words without pointers to objects."""
@@ -63,6 +73,10 @@ class Runner:
     @property
     def was_reading(self) -> bool:
         """Whether that row fell back because it does not have the type of the records."""
+
+    @property
+    def is_text_full(self) -> bool:
+        """Whether the last call stopped because the states' text has no more room."""
 
     @property
     def group_count(self) -> int:

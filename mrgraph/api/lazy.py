@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar
 
 from mrgraph.api.dask_scheduler import sink_for
 from mrgraph.driver.current import current_engine
-from mrgraph.ir.node import Node, Origin, caller_origin
+from mrgraph.ir.node import Node, Origin, caller_origin, function_name
+from mrgraph.lowering import python
 from mrgraph.lowering.physical.outline import Outline, outline_graph
-from mrgraph.report.text import outline_text
+from mrgraph.report.text import obstacles_text, outline_text
 
 if TYPE_CHECKING:
     import graphviz
@@ -150,7 +151,12 @@ def explain(*items: Lazy[Any], stage: Stage = "physical", ranks: int | None = No
     `stage` is `"logical"`, `"optimized"` or `"physical"`. With `ranks`, the plan is made for that
     number of ranks.
     """
-    return outline_text(_outline(items, "explain", stage, ranks))
+    text = outline_text(_outline(items, "explain", stage, ranks))
+    nodes = [item._node for item in items if isinstance(item, Lazy) and stage == "physical"]
+    return text + obstacles_text(
+        (origin, function_name(function), str(obstacle))
+        for origin, function, obstacle in python.obstacles.obstacles_in(nodes)
+    )
 
 
 def visualize(

@@ -7,6 +7,7 @@ A *tuple column* is a struct array whose values are tuples, with a field for eac
 functions make them, and only operators that ask for them get them.
 """
 
+import functools
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any, TypeAlias
@@ -16,7 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph._kernels import columns as kernel
-from mrgraph.data import nested
+from mrgraph.data import nested, tuple_classes
 from mrgraph.data.sizes import list_size, object_size as object_size
 
 Column: TypeAlias = "pa.Array | list[Any]"
@@ -25,7 +26,7 @@ Rows: TypeAlias = NDArray[np.uint32]
 NO_ROW = 0xFFFFFFFF
 
 _STRING = pa.string().id
-_TUPLE_FIELD = "mrgraph tuple item "
+_TUPLE_FIELD = "mrgraph tuple of the class "
 _BYTE_WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
 # The kernels also use the system allocator, so they and Arrow can reuse each other's freed memory.
 _MEMORY_POOL = pa.system_memory_pool()
@@ -69,17 +70,19 @@ def pack(column: Column) -> Column:
 
 def pack_like(values: list[Any], model: Column) -> Column:
     """Like `pack`, but tuples become a tuple column if `model` is one."""
-    if not holds_tuples(model) or set(map(type, values)) != {tuple}:
+    if not holds_tuples(model) or set(map(type, values)) != {cls := tuple_class(model)}:
         return pack(values)
     models = tuple_items(model)
     if set(map(len, values)) != {len(models)}:
         return values
     items = [pack_like(list(i), m) for i, m in zip(zip(*values, strict=True), models, strict=True)]
-    return values if any(isinstance(item, list) for item in items) else tuple_column(items)
+    return values if any(isinstance(item, list) for item in items) else tuple_column(items, cls)
 
 
-def tuple_column(items: Sequence[pa.Array]) -> pa.Array:
-    return pa.StructArray.from_arrays(items, [f"{_TUPLE_FIELD}{n}" for n in range(len(items))])
+def tuple_column(items: Sequence[pa.Array], cls: type) -> pa.Array:
+    """The class must have a `tuple_classes.name_of`. The first field's name holds it."""
+    names = [f"{_TUPLE_FIELD}{tuple_classes.name_of(cls)}", *map(str, range(1, len(items)))]
+    return pa.StructArray.from_arrays(items, names)
 
 
 def holds_tuples(column: Column) -> bool:
@@ -90,15 +93,25 @@ def holds_tuples(column: Column) -> bool:
     )
 
 
+def tuple_class(column: pa.Array) -> Any:
+    return tuple_classes.named(column.type.field(0).name.removeprefix(_TUPLE_FIELD))
+
+
 def tuple_items(column: pa.Array) -> list[pa.Array]:
     return [column.field(number) for number in range(column.type.num_fields)]
+
+
+def zipped(items: Sequence[Column], cls: type) -> list[Any]:
+    """Returns a tuple or a named tuple for each row of the columns."""
+    tuples = zip(*map(to_list, items), strict=True)
+    return list(tuples if cls is tuple else map(functools.partial(tuple.__new__, cls), tuples))
 
 
 def to_list(column: Column) -> list[Any]:
     if isinstance(column, list):
         return column
     if holds_tuples(column):
-        return list(zip(*map(to_list, tuple_items(column)), strict=True))
+        return zipped(tuple_items(column), tuple_class(column))
     values = kernel.unpack(column)
     return readable(column).to_pylist() if values is None else values
 
@@ -115,7 +128,7 @@ def take(column: Column, rows: Rows) -> Column:
     if not len(rows):
         return pa.nulls(0, column.type)
     if holds_tuples(column):
-        return tuple_column([take(item, rows) for item in tuple_items(column)])
+        return tuple_column([take(item, rows) for item in tuple_items(column)], tuple_class(column))
     buffers = kernel.take_native(column, rows)
     if buffers is not None:
         return from_buffers(column.type, len(rows), *buffers)

@@ -1,31 +1,13 @@
 """Converts between the records of a Bag and the rows of a Table."""
 
 import functools
-from collections import namedtuple
 from collections.abc import Mapping
 from typing import Any
 
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
 from mrgraph.data.columns import Column
 from mrgraph.data.python_values import to_values
-
-
-@functools.cache
-def row_class(names: tuple[str, ...]) -> Any:
-    """Returns the named tuple class for these columns.
-
-    Its instances are unpickled as instances of the receiving process's class for the same columns.
-    """
-    cls: Any = namedtuple("Row", names, rename=True)  # type: ignore[misc]
-    setattr(cls, "__reduce__", lambda self: (_make_row, (names, tuple(self))))  # noqa: B010
-    # A column name that is not an identifier cannot name a field, but `_asdict` preserves it.
-    setattr(cls, "_asdict", lambda self: dict(zip(names, self, strict=True)))  # noqa: B010
-    return cls
-
-
-# Pickles stored in checkpoints name this function, so it must keep its name and its module.
-def _make_row(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return tuple.__new__(row_class(names), values)
+from mrgraph.data.tuple_classes import _make_row as _make_row, row_class
 
 
 def named_tuples(batch: Batch) -> list[Any]:

@@ -114,6 +114,10 @@ class KeyBy(FunctionStep):
         return f"key by {function_name(self.fn)}"
 
 
+# The steps whose functions take one record, and may be compiled.
+COMPILED_STEPS = (Apply, StarApply, FlatApply, FilterRecords, ApplyValues, KeyBy)
+
+
 class SplitWords(Step):
     """Does the work of `flat_map(str.split)` in a native kernel."""
 

@@ -1,5 +1,8 @@
 """Formats the outline of a logical graph or a physical plan as text, for `explain`."""
 
+from collections.abc import Iterable
+
+from mrgraph.ir.node import Origin
 from mrgraph.lowering.cost.model import StepCost
 from mrgraph.lowering.physical.outline import Outline
 from mrgraph.report.units import counted, duration, printable, size
@@ -27,3 +30,10 @@ def outline_text(outline: Outline) -> str:
         lines.append(f"{f'#{number}':>{width}} {first}{sources}")
         lines += [f"{'|':>{width}} {line}" for line in rest]
     return "\n".join(lines)
+
+
+def obstacles_text(obstacles: Iterable[tuple[Origin, str, str]]) -> str:
+    """Returns a paragraph for the end of a plan, from the name and reason of each function."""
+    lines = (f"  {origin.verb} {name}: {reason}" for origin, name, reason in obstacles)
+    listed = "\n".join(dict.fromkeys(map(printable, lines)))
+    return f"\n\nfunctions that cannot be compiled:\n{listed}" if listed else ""

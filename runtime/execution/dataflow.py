@@ -25,8 +25,8 @@ from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.execution.measures import OperatorMeasure
 from mrgraph.runtime.execution.registry import OPERATORS
 from mrgraph.runtime.execution.type_requests import TypeRequests
-from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operator_error import with_origin
+from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.exchange import Exchange
 from mrgraph.runtime.transport.base import Channel, Transport
 

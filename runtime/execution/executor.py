@@ -33,8 +33,8 @@ from mrgraph.runtime.execution.release import release_frames
 from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.memory.gc_threshold import raised_gc_threshold
 from mrgraph.runtime.memory.usage import PeakMemory
-from mrgraph.runtime.operators.base import Committer
 from mrgraph.runtime.operator_error import OperatorError, with_origin
+from mrgraph.runtime.operators.base import Committer
 from mrgraph.runtime.transport.base import Channel, PeerFailed, Transport
 
 _SECONDS_BETWEEN_SAMPLES = 0.05

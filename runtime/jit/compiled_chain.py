@@ -1,4 +1,4 @@
-"""Runs the steps of a chain as machine code, and compiles them again if the records' types change."""
+"""Runs a chain as machine code, and compiles it again if the records' types change."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.function_status import FunctionStatus
 from mrgraph.runtime.jit import executables
 from mrgraph.runtime.jit.executables import BoundProgram, Pause
-from mrgraph.runtime.jit.inputs import Reading, objects_of, source_of
+from mrgraph.runtime.jit.inputs import Reading, objects_of, sample_rows, source_of
 from mrgraph.runtime.jit.redo import Fallback, spliced
 from mrgraph.runtime.jit.results import column_of
 from mrgraph.runtime.jit.tiers import NotCompiled, Profile
@@ -99,12 +99,7 @@ class CompiledChain:
 
     def _add_samples(self, batch: Batch) -> None:
         count = min(_SAMPLE_ROWS, _SAMPLE_BYTES * batch.rows // max(batch.sampled_nbytes, 1) + 1)
-        rows = [np.linspace(0, batch.rows - 1, min(count, batch.rows))]
-        for column in batch.columns.values():
-            if not isinstance(column, list) and 0 < column.null_count < batch.rows:
-                is_null = column.is_null().to_numpy(zero_copy_only=False)
-                rows.append(np.array([is_null.argmax(), is_null.argmin()]))
-        self._samples += self._records(batch.take(np.concatenate(rows).astype(np.uint32)))
+        self._samples += self._records(batch.take(sample_rows(list(batch.columns.values()), count)))
 
     def _compile(self, results: Mapping[int, list[Any]]) -> None:
         executables.check_functions(self._functions)

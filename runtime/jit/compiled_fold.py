@@ -1,68 +1,25 @@
-"""Runs a combiner's function as machine code, on states that are rows of 64-bit words."""
+"""Runs a combiner's function as machine code."""
 
 import copy
-from collections.abc import Hashable
 from typing import Any
-
-import numpy as np
 
 from mrgraph.data import columns
 from mrgraph.data.columns import Column
-from mrgraph.functions.accumulators.base import RowGroups, StateArray
+from mrgraph.functions.accumulators.base import RowGroups
 from mrgraph.lowering.python.folds import compile_fold
-from mrgraph.lowering.python.outputs import shape_of
 from mrgraph.lowering.python.value_types import NEVER, Type
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.function_status import FunctionStatus
 from mrgraph.runtime.jit import executables
 from mrgraph.runtime.jit.executables import BoundProgram, Pause
-from mrgraph.runtime.jit.inputs import Reading
-from mrgraph.runtime.jit.results import column_of
+from mrgraph.runtime.jit.inputs import Reading, sample_rows
+from mrgraph.runtime.jit.native_states import NativeStates as NativeStates, layout_of
 from mrgraph.runtime.jit.tiers import NotCompiled, Profile
 
 _SAMPLE_ROWS = 256
 _MAX_COMPILATIONS = 5
 # The interpreter takes over once this many rows, and this share of them, have fallen back.
 _MIN_FALLBACKS, _MAX_FALLBACK_SHARE = 1000, 1 / 50
-
-
-def _layout(type: Type) -> Hashable:
-    """Returns a value that is equal for types whose words mean the same."""
-    return type.cls, tuple(map(_layout, type.children))
-
-
-class NativeStates:
-    """The states of a table's groups. The program that made them can turn them into objects."""
-
-    def __init__(self, bound: BoundProgram) -> None:
-        self.type = bound.program.outputs.state
-        self.layout, self.width = _layout(self.type), len(self.type.parts)
-        self._runner, self._type_number = bound.runner, bound.program.type_numbers[self.type]
-        self._shape = shape_of(self.type, True, [])
-        self.words = StateArray(np.uint64, [0] * self.width)
-        self.count = 0
-
-    @property
-    def nbytes(self) -> int:
-        return self.words.nbytes
-
-    def store(self, start: int, states: list[Any]) -> bool:
-        """Sets the states of some groups. Returns false, and sets none, if one does not fit."""
-        words = np.zeros(len(states) * self.width, np.uint64)
-        if not self._runner.unbox_rows(states, self._type_number, words):
-            return False
-        self.words.flat(start + len(states), start)[:] = words
-        self.count = max(self.count, start + len(states))
-        return True
-
-    def objects(self, start: int, stop: int) -> list[Any]:
-        return self._runner.box_rows(self.words.flat(stop, start), self._type_number, stop - start)
-
-    def column(self, start: int, stop: int) -> Column:
-        if self._shape.kind == "object":
-            return self.objects(start, stop)
-        buffers = self.words.flat(stop, start).reshape(-1, self.width).T.copy()
-        return column_of(self._shape, list(buffers), stop - start)
 
 
 class CompiledFold:
@@ -72,7 +29,7 @@ class CompiledFold:
         self, functions: list[Any], status: FunctionStatus, profile: Profile, env: Environment
     ) -> None:
         self._functions, self._status, self._profile, self._env = functions, status, profile, env
-        # Until this is true, only the programs of earlier runs and other operators are used.
+        # Until this is true, only the programs of earlier Runs and other operators are used.
         self.may_compile = False
         self._bound: BoundProgram | None = None
         self._tried: Any = None
@@ -93,15 +50,14 @@ class CompiledFold:
         bound = self._bound
         if not bound or not states or self._has_misfit:
             return False
-        is_alike = _layout(bound.program.outputs.state) == states.layout
+        is_alike = layout_of(bound.program.outputs.state) == states.layout
         return is_alike and self._read(values).fits and bound.refresh()
 
     def native_states(
         self, states: list[Any], values: Column, earlier: NativeStates | None
     ) -> NativeStates | None:
         """Chooses a program for these states and values, and returns the states in its form."""
-        rows = np.linspace(0, len(values) - 1, min(len(values), _SAMPLE_ROWS)).astype(np.uint32)
-        samples = columns.to_list(columns.take(values, rows))
+        samples = columns.to_list(columns.take(values, sample_rows([values], _SAMPLE_ROWS)))
         if not self.choose(states, samples, earlier):
             self._tried = self._profile.executables
             return None
@@ -121,7 +77,7 @@ class CompiledFold:
             )
 
         def is_alike(bound: BoundProgram) -> bool:
-            return bool(earlier and _layout(bound.program.outputs.state) == earlier.layout)
+            return bool(earlier and layout_of(bound.program.outputs.state) == earlier.layout)
 
         def cached(test: Any) -> BoundProgram | None:
             return executables.cached(self._profile, self._functions, self._env, test)
@@ -171,14 +127,15 @@ class CompiledFold:
         """
         assert self._bound
         bound, reading, self._reading = self._bound, self._read(values), None
-        runner = bound.runner
+        runner, full_at = bound.runner, -1
         self._rows += len(values) - row
         runner.start(reading.leaves, reading.record, len(values))
         try:
             while row < len(values):
                 runner.fold(
                     states.words.flat(rows.group_count),
-                    states.width,
+                    states.type_number,
+                    states.text,
                     rows.groups,
                     states.count,
                     row,
@@ -188,6 +145,10 @@ class CompiledFold:
                 states.count, row = runner.group_count, runner.row
                 if pause is Pause.FINISHED:
                     break
+                if runner.is_text_full:
+                    states.make_room(must_grow=row == full_at)
+                    full_at = row
+                    continue
                 if runner.was_reading:
                     self._has_misfit = True
                     return row, None

@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from mrgraph.runtime.memory.budget import MemoryReservation
 # The numbers are those in `kernels/jit_runner.cpp`.
 Pause = IntEnum("Pause", "FINISHED BETWEEN_RECORDS OUTPUT_FULL WITHIN_RECORD FELL_BACK", start=0)
 
+COMPILER_FAULT = "the compiler failed"
 _MAX_EXECUTABLES = 8
 _MAX_BATCH_ROWS = 1 << 15
 # A record whose values outgrow its part of the arena falls back.
@@ -55,13 +57,23 @@ def compiled(make_program: Callable[[], Program], profile: Profile) -> Executabl
     with gc_paused():
         try:
             program = make_program()
+            from mrgraph.runtime.jit.machine_code import machine_code
+
+            executable = Executable(program, machine_code(program.code))
         except Unsupported as error:
             raise NotCompiled(str(error), error.step) from None
-        try:
-            from mrgraph.runtime.jit.machine_code import machine_code
         except (ImportError, OSError) as error:
             raise NotCompiled(f"llvmlite cannot be loaded: {error}") from None
-    executable = Executable(program, machine_code(program.code))
+        except (
+            AssertionError,
+            AttributeError,
+            LookupError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            # A fault in the compiler must not cost the user a job that the interpreter can run.
+            raise NotCompiled(f"{COMPILER_FAULT}: {error!r:.200}") from None
     profile.executables = [executable, *profile.executables][:_MAX_EXECUTABLES]
     return executable
 
@@ -82,9 +94,7 @@ class BoundProgram:
     def _new_runner(self) -> kernel.Runner:
         program, batch_bytes = self.program, self._env.batch_bytes
         kinds = "".join(program.outputs.kinds)
-        depth, frame = _SPARE_FRAMES, sys._getframe()
-        while frame := frame.f_back:  # type: ignore[assignment]
-            depth += 1
+        depth = _SPARE_FRAMES + sum(1 for _ in traceback.walk_stack(None))
         return kernel.Runner(
             self._executable.machine_code.address,
             program.descriptors,
@@ -97,7 +107,7 @@ class BoundProgram:
         )
 
     def refresh(self) -> bool:
-        """Copies the captured values if they may have changed. Returns whether the code fits them."""
+        """Copies the captured values if they may have changed. Returns whether the code fits."""
         values = self.program.bindings.read(self._functions)
         if values is None:
             return False
@@ -130,13 +140,13 @@ class BoundProgram:
             if type(value) not in (int, float, bool, str, bytes, type(None))
         ]
         own = set(map(id, self._functions))
-        own.update(key[0] for key, status in self._env.functions.items() if status.compiled)  # type: ignore[index]
+        own.update(key for (key, _), status in self._env.functions.items() if status.compiled)
         others = (f for node in nodes for f in functions_of(node) if id(f) not in own)
         return refers_to_any(others, containers)
 
     def fits(self, values: list[Any], type: Type) -> bool:
         words = np.empty(len(values) * len(type.parts), np.uint64)
-        return self.runner.unbox_rows(values, self.program.type_numbers[type], words)
+        return self.runner.unbox_rows(values, self.program.type_numbers[type], words, words[:0])
 
     def resume(self) -> Pause:
         """Runs until there is something to do. Python handles signals and threads meanwhile."""
@@ -152,9 +162,7 @@ def bound(executable: Executable, functions: Sequence[Any], env: Environment) ->
     """Binds an executable that has just been made for these functions."""
     program = BoundProgram(executable, functions, env)
     if not program.refresh():
-        raise NotCompiled(
-            "captures an integer of more than 64 bits, or text that is not Unicode"
-        )
+        raise NotCompiled("captures an integer of more than 64 bits, or text that is not Unicode")
     return program
 
 

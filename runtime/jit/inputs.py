@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.data import columns, rows
+from mrgraph.data import columns, tuple_classes
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
-from mrgraph.data.columns import Column
+from mrgraph.data.columns import Column, Rows
 from mrgraph.data.python_values import to_values
+from mrgraph.functions.values import present_rows
 from mrgraph.lowering.python import value_types as types
 from mrgraph.lowering.python.programs import Program
 from mrgraph.lowering.python.value_types import Type
@@ -29,7 +30,7 @@ _ARROW_TYPES: dict[int, Type] = {
 class Leaf(NamedTuple):
     """One column, and the type and position of its words.
 
-    If it has a `tag_offset`, that word is set to the first tag for a value or to the second for null.
+    If it has a `tag_offset`, that word is set to `value_tag` or `null_tag` for each row.
     """
 
     column: Column
@@ -55,7 +56,7 @@ Source = Records | Any
 def source_of(batch: Batch, is_table: bool) -> Source:
     if is_table:
         names = tuple(batch.columns)
-        return Records(rows.row_class(names), list(batch.columns.values()), names)
+        return Records(tuple_classes.row_class(names), list(batch.columns.values()), names)
     return batch[ITEM] if ITEM in batch.columns else Records(tuple, [batch[KEY], batch[VALUE]])
 
 
@@ -63,8 +64,21 @@ def objects_of(source: Source, name: str | None = None) -> list[Any]:
     """Returns the values as the interpreter would get them."""
     if not isinstance(source, Records):
         return columns.to_list(source) if name is None else to_values(name, source)
-    items = map(objects_of, source.items, source.names or [None] * len(source.items))
-    return [tuple.__new__(source.cls, values) for values in zip(*items, strict=True)]
+    names: Sequence[str | None] = source.names or [None] * len(source.items)
+    return columns.zipped(list(map(objects_of, source.items, names)), source.cls)
+
+
+def sample_rows(all_columns: Sequence[Column], count: int) -> Rows:
+    """Returns evenly spaced rows, and a null and a value of each column that has both."""
+    waiting, length = list(all_columns), len(all_columns[0])
+    rows = np.linspace(0, length - 1, min(count, length)).tolist()
+    for column in waiting:
+        if columns.holds_tuples(column):
+            waiting += columns.tuple_items(column)
+        elif not isinstance(column, list) and 0 < column.null_count < length:
+            is_present = present_rows(column)
+            rows += [is_present.argmax(), is_present.argmin()]
+    return np.array(rows, np.uint32)
 
 
 class Reading:
@@ -83,7 +97,7 @@ class Reading:
         if width and self._program.used_words.isdisjoint(range(offset, offset + width)) and name:
             return
         if not isinstance(source, Records) and columns.holds_tuples(source):
-            source = Records(tuple, columns.tuple_items(source))
+            source = Records(columns.tuple_class(source), columns.tuple_items(source))
         if isinstance(source, Records):
             key: Any = source.cls, len(source.items), None
         else:

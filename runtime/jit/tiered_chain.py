@@ -17,11 +17,7 @@ from mrgraph.runtime.operator_error import with_origin
 
 Transform = Callable[[Batch], Iterable[Batch]]
 
-_FUNCTION_STEPS = (
-    *(logical.Apply, logical.StarApply, logical.FlatApply, logical.FilterRecords),
-    *(logical.ApplyValues, logical.KeyBy),
-)
-_FOLLOWING_STEPS = (*_FUNCTION_STEPS, logical.SplitWords, logical.AsPairs)
+_FOLLOWING_STEPS = (*logical.COMPILED_STEPS, logical.SplitWords, logical.AsPairs)
 _LAST_STEPS = (logical.AsItems, logical.AsKeys)
 _SAMPLE_ROWS = 64
 # This is a few times what compiling a chain takes.
@@ -34,7 +30,7 @@ def compilable_runs(steps: Sequence[logical.Step], start: int, stop: int) -> Ite
     """Yields the longest runs of steps that could be compiled together, within a range of them."""
     position = start
     while position < stop:
-        if not isinstance(steps[position], _FUNCTION_STEPS):
+        if not isinstance(steps[position], logical.COMPILED_STEPS):
             position += 1
             continue
         first = position - (position > start and isinstance(steps[position - 1], logical.ToBag))

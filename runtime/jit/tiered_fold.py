@@ -85,7 +85,7 @@ class Accumulators:
 
 
 class TieredFold(Accumulator):
-    """Keeps the states in the interpreter's accumulator or in native form, and moves them across."""
+    """Keeps the states in the interpreter's accumulator or in native form, as needed."""
 
     def __init__(
         self, aggregate: Aggregation, garbage: int, adding: FoldFunction, merging: FoldFunction

@@ -77,11 +77,13 @@ def refuse(status: FunctionStatus, reason: str) -> None:
 class Tier:
     """Measures functions that one operator runs together in the interpreter."""
 
-    def __init__(self, kind: Hashable, functions: Sequence[Any], op: Op, env: Environment, min_seconds: float) -> None:
+    def __init__(
+        self, kind: Hashable, functions: Sequence[Any], op: Op, env: Environment, min_seconds: float
+    ) -> None:
         """The functions are compiled only if they would take `min_seconds` themselves."""
         self._op, self._env, self._min_seconds = op, env, min_seconds
         key = kind, tuple(map(_profile_key, functions))
-        self.profile = _profiles[key] = _profiles.pop(key, None) or Profile()
+        self.profile = _profiles[key] = _profiles.pop(key, Profile())
         if len(_profiles) > _MAX_PROFILES:
             _profiles.popitem(last=False)
         # The rows that have arrived, and the rows and seconds of the interpreter in this run.

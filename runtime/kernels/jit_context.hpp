@@ -94,7 +94,8 @@ struct List {
 struct Export {
     template <class Result, class... Parameters>
     Export(const char* name, Result (*function)(Parameters...)) {
-        add(name, reinterpret_cast<uintptr_t>(function), {letter<Result>(), letter<Parameters>()...});
+        add(name, reinterpret_cast<uintptr_t>(function),
+            {letter<Result>(), letter<Parameters>()...});
     }
 
 private:
@@ -102,11 +103,16 @@ private:
 
     template <class T>
     static constexpr char letter() {
-        if constexpr (std::is_void_v<T>) return 'v';
-        else if constexpr (std::is_same_v<T, Context*>) return 'c';
-        else if constexpr (std::is_same_v<T, int64_t>) return 'i';
-        else if constexpr (std::is_same_v<T, double>) return 'd';
-        else if constexpr (std::is_same_v<T, Text>) return 't';
+        if constexpr (std::is_void_v<T>)
+            return 'v';
+        else if constexpr (std::is_same_v<T, Context*>)
+            return 'c';
+        else if constexpr (std::is_same_v<T, int64_t>)
+            return 'i';
+        else if constexpr (std::is_same_v<T, double>)
+            return 'd';
+        else if constexpr (std::is_same_v<T, Text>)
+            return 't';
         else {
             static_assert(std::is_pointer_v<T>, "compiled code cannot pass this type");
             return 'p';

@@ -60,7 +60,8 @@ private:
             std::copy_n(data, size, copy);
             data = copy;
         }
-        out[0] = Word(data), out[1] = Text::of(data, size, format_ == 'u' && !is_ascii(data, size)).meta;
+        out[0] = Word(data),
+        out[1] = Text::of(data, size, format_ == 'u' && !is_ascii(data, size)).meta;
     }
 
     static bool is_ascii(const char* data, size_t size) {

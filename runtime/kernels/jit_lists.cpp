@@ -11,7 +11,8 @@ namespace {
 void list_grow(Context* context, List* list, int64_t width) {
     int64_t capacity = std::max<int64_t>(16, 2 * list->capacity);
     if (capacity >> 31) fall_back(context);
-    if (list->items && reinterpret_cast<char*>(list->items + list->capacity * width) == context->top) {
+    if (list->items &&
+        reinterpret_cast<char*>(list->items + list->capacity * width) == context->top) {
         allocate<Word>(context, (capacity - list->capacity) * width);
     } else {
         Word* items = allocate<Word>(context, capacity * width);
@@ -40,7 +41,8 @@ bool is_number(Kind kind) { return kind >= Kind::boolean && kind <= Kind::real; 
 // Falls back unless the number is exactly a double that has a place in the order.
 double as_double(Context* context, const Type& type, Word word) {
     double value = type.kind == Kind::real ? bit_cast<double>(word) : double(int64_t(word));
-    if (type.kind == Kind::real ? std::isnan(value) : std::fabs(value) >= 0x1p53) fall_back(context);
+    if (type.kind == Kind::real ? std::isnan(value) : std::fabs(value) >= 0x1p53)
+        fall_back(context);
     return value;
 }
 
@@ -53,7 +55,9 @@ struct Items {
         size = list.size, this->words = list.items;
     }
 
-    const Type* type_at(size_t at) const { return type->children[type->kind == Kind::tuple ? at : 0]; }
+    const Type* type_at(size_t at) const {
+        return type->children[type->kind == Kind::tuple ? at : 0];
+    }
 
     const Type* type;
     const Word* words;
@@ -69,7 +73,8 @@ int compare(Context* context, const Type* a, const Word* a_words, const Type* b,
         if (!a->cls.is(b->cls)) fall_back(context);
         if (a->kind != Kind::real && b->kind != Kind::real)
             return sign_of_difference<int64_t>(*a_words, *b_words);
-        return sign_of_difference(as_double(context, *a, *a_words), as_double(context, *b, *b_words));
+        return sign_of_difference(as_double(context, *a, *a_words),
+                                  as_double(context, *b, *b_words));
     }
     if (a->kind == b->kind && (a->kind == Kind::text || a->kind == Kind::bytes))
         return Text{reinterpret_cast<const char*>(*a_words), int64_t(a_words[1])}.view().compare(
@@ -78,7 +83,8 @@ int compare(Context* context, const Type* a, const Word* a_words, const Type* b,
     auto is_sequence = [](const Type* type) {
         return type->kind == Kind::tuple || type->kind == Kind::sequence;
     };
-    if (!is_sequence(a) || !is_sequence(b) || (a->type() == &PyList_Type) != (b->type() == &PyList_Type))
+    if (!is_sequence(a) || !is_sequence(b) ||
+        (a->type() == &PyList_Type) != (b->type() == &PyList_Type))
         fall_back(context);
     Items left(a, a_words), right(b, b_words);
     for (size_t at = 0; at < std::min(left.size, right.size); ++at) {
@@ -133,7 +139,9 @@ void list_sort(Context* context, List* list, int64_t width, const List* keys, in
         sort([](const Word* a, const Word* b) { return int64_t(*a) < int64_t(*b); });
     } else if (type.kind == Kind::real) {
         for (size_t at = 0; at < size; ++at) as_double(context, type, keys->items[at]);
-        sort([](const Word* a, const Word* b) { return bit_cast<double>(*a) < bit_cast<double>(*b); });
+        sort([](const Word* a, const Word* b) {
+            return bit_cast<double>(*a) < bit_cast<double>(*b);
+        });
     } else {
         sort([&](const Word* a, const Word* b) {
             return compare(context, &type, a, &type, b, false) < 0;

@@ -11,20 +11,41 @@
 namespace mrgraph::jit {
 namespace {
 
-#define EXPORT_UNARY(name) static const Export export_##name("math_" #name, +[](double x) { return std::name(x); })
-#define EXPORT_BINARY(name) \
-    static const Export export_##name("math_" #name, +[](double x, double y) { return std::name(x, y); })
+#define EXPORT_UNARY(name) \
+    static const Export export_##name("math_" #name, +[](double x) { return std::name(x); })
+#define EXPORT_BINARY(name)            \
+    static const Export export_##name( \
+        "math_" #name, +[](double x, double y) { return std::name(x, y); })
 
-EXPORT_UNARY(acos); EXPORT_UNARY(acosh); EXPORT_UNARY(asin); EXPORT_UNARY(asinh);
-EXPORT_UNARY(atan); EXPORT_UNARY(atanh); EXPORT_UNARY(cbrt); EXPORT_UNARY(cos);
-EXPORT_UNARY(cosh); EXPORT_UNARY(erf); EXPORT_UNARY(erfc); EXPORT_UNARY(exp);
-EXPORT_UNARY(exp2); EXPORT_UNARY(expm1); EXPORT_UNARY(log); EXPORT_UNARY(log10);
-EXPORT_UNARY(log1p); EXPORT_UNARY(log2); EXPORT_UNARY(sin); EXPORT_UNARY(sinh);
-EXPORT_UNARY(tan); EXPORT_UNARY(tanh);
-EXPORT_BINARY(atan2); EXPORT_BINARY(fmod); EXPORT_BINARY(pow);
+EXPORT_UNARY(acos);
+EXPORT_UNARY(acosh);
+EXPORT_UNARY(asin);
+EXPORT_UNARY(asinh);
+EXPORT_UNARY(atan);
+EXPORT_UNARY(atanh);
+EXPORT_UNARY(cbrt);
+EXPORT_UNARY(cos);
+EXPORT_UNARY(cosh);
+EXPORT_UNARY(erf);
+EXPORT_UNARY(erfc);
+EXPORT_UNARY(exp);
+EXPORT_UNARY(exp2);
+EXPORT_UNARY(expm1);
+EXPORT_UNARY(log);
+EXPORT_UNARY(log10);
+EXPORT_UNARY(log1p);
+EXPORT_UNARY(log2);
+EXPORT_UNARY(sin);
+EXPORT_UNARY(sinh);
+EXPORT_UNARY(tan);
+EXPORT_UNARY(tanh);
+EXPORT_BINARY(atan2);
+EXPORT_BINARY(fmod);
+EXPORT_BINARY(pow);
 
 // Returns the correctly rounded length of a vector, which is what `math.hypot` gives unless the
-// length lies very near the middle between two doubles. Then, or at an extreme size, it returns NaN.
+// length lies very near the middle between two doubles. Then, or at an extreme size, it returns
+// NaN.
 double math_norm(const double* coordinates, int64_t count) {
     long double squares = 0;
     for (int64_t at = 0; at < count; ++at)

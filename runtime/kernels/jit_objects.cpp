@@ -65,7 +65,8 @@ bool unbox_table(Context* context, const Type& type, PyObject* object, Word* out
     if (PyDict_Check(object)) {
         PyObject *key, *value;
         for (Py_ssize_t position = 0; PyDict_Next(object, &position, &key, &value);)
-            if (Word* words = insert(key); !words || !unbox(context, *type.children[1], value, words))
+            if (Word* words = insert(key);
+                !words || !unbox(context, *type.children[1], value, words))
                 return false;
     } else {
         PyObject* keys = adopt(context, PySequence_Tuple(object));
@@ -133,7 +134,7 @@ PyObject* box_sequence(Context* context, const Type& type, const List& list, boo
 // Adding a set's items in their order of insertion gives it the order that Python would have.
 PyObject* box_table(Context* context, const Type& type, const Table& table, bool shares) {
     const bool is_dict = type.type() == &PyDict_Type;
-    PyObject* result = is_dict                       ? PyDict_New()
+    PyObject* result = is_dict                      ? PyDict_New()
                        : type.type() == &PySet_Type ? PySet_New(nullptr)
                                                     : PyFrozenSet_New(nullptr);
     for (int64_t at = 0; result && at < table.size; ++at) {
@@ -152,8 +153,8 @@ PyObject* box_table(Context* context, const Type& type, const Table& table, bool
 
 PyObject* box_record(Context* context, const Type& type, const Word* words, bool shares) {
     const bool is_dict = type.type() == &PyDict_Type;
-    PyObject* result = is_dict ? PyDict_New()
-                               : PyObject_CallMethod(type.cls.ptr(), "__new__", "O", type.type());
+    PyObject* result =
+        is_dict ? PyDict_New() : PyObject_CallMethod(type.cls.ptr(), "__new__", "O", type.type());
     for (size_t at = 0; result && at < type.children.size(); words += type.children[at++]->width) {
         const Type* field = type.children[at];
         const Word* field_words = words;
@@ -182,7 +183,8 @@ PyObject* as_class(const Type& type, PyObject* number) {
     return scalar;
 }
 
-// Calls a function that has no side effects. Returns 0, or the number of the exception that it raises.
+// Calls a function that has no side effects. Returns 0, or the number of the exception that it
+// raises.
 int64_t call_python(Context* context, int64_t function, int64_t arguments_type,
                     const Word* arguments, int64_t result_type, Word* result) {
     ObjectContext& objects = ObjectContext::of(context);
@@ -229,7 +231,8 @@ bool unbox(Context* context, const Type& type, PyObject* object, Word* out) {
             return !overflow;
         }
         case Kind::real:
-            return has_class(PyFloat_Type) && (*out = bit_cast<Word>(PyFloat_AsDouble(object)), true);
+            return has_class(PyFloat_Type) &&
+                   (*out = bit_cast<Word>(PyFloat_AsDouble(object)), true);
         case Kind::text: return PyUnicode_CheckExact(object) && unbox_str(context, object, out);
         case Kind::bytes:
             return PyBytes_CheckExact(object) && unbox_text(context, PyBytes_AS_STRING(object),
@@ -275,7 +278,8 @@ PyObject* box(Context* context, const Type& declared, const Word* words, bool sh
             });
             if (!items || type.type() == &PyTuple_Type) return items;
             PyObject* arguments = Py_BuildValue("(N)", items);
-            PyObject* named = arguments ? PyTuple_Type.tp_new(type.type(), arguments, nullptr) : nullptr;
+            PyObject* named =
+                arguments ? PyTuple_Type.tp_new(type.type(), arguments, nullptr) : nullptr;
             Py_XDECREF(arguments);
             return named;
         }

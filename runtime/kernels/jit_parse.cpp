@@ -163,8 +163,11 @@ __attribute__((noinline)) int64_t parse_any_float(Context* context, Text text, d
 
 int64_t text_to_int(Context* context, const char* s, int64_t s_meta, int64_t base, int64_t* out) {
     Text text{s, s_meta};
-    size_t negative = *s == '-', count = text.size() - negative;
-    const char *first = s + negative, *end = s + text.size();
+    const char* end = s + text.size();
+    // A field of fixed width has spaces in front.
+    if (*s == ' ') s += first_bit(~sign_bits(load(s) == ' '));
+    size_t negative = *s == '-', count = end - s - negative;
+    const char* first = s + negative;
     if (base != 10 || count - 1 >= vector_size ||
         first_bit(~sign_bits(ascii_digits(load(first)))) < count)
         return parse_any_int(context, text, base, out);

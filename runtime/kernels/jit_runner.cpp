@@ -9,6 +9,7 @@
 #include "jit_fiber.hpp"
 #include "jit_input.hpp"
 #include "jit_output.hpp"
+#include "jit_state_text.hpp"
 
 namespace mrgraph::jit {
 namespace {
@@ -36,8 +37,11 @@ public:
         types.resize(descriptors.size());
         for (size_t number = 0; number < types.size(); ++number) {
             nb::object descriptor = descriptors[number];
-            Type& type = types[number] = {Kind(nb::cast<int>(descriptor[0])), nb::cast<size_t>(descriptor[1]),
-                      descriptor[2], descriptor[3], {}};
+            Type& type = types[number] = {Kind(nb::cast<int>(descriptor[0])),
+                                          nb::cast<size_t>(descriptor[1]),
+                                          descriptor[2],
+                                          descriptor[3],
+                                          {}};
             for (nb::handle child : descriptor[4])
                 type.children.push_back(&types.at(nb::cast<size_t>(child)));
         }
@@ -79,7 +83,8 @@ public:
     // Starts on a batch. `record` has the words of a row that no column sets.
     void start(const nb::list& leaves, In<Word> record, size_t row_count) {
         inputs_.clear();
-        for (nb::handle leaf : leaves) inputs_.emplace_back(*this, nb::cast<nb::tuple>(leaf), row_count);
+        for (nb::handle leaf : leaves)
+            inputs_.emplace_back(*this, nb::cast<nb::tuple>(leaf), row_count);
         record_.assign(record.data(), record.data() + record.size());
         row_ = 0, row_count_ = row_count, rows = 0, states_ = {};
         record_first_output_ = record_outputs_taken_ = 0;
@@ -88,11 +93,14 @@ public:
         fiber_.restart([](void* self) { static_cast<Runner*>(self)->run_chain(); }, this);
     }
 
-    // Folds the rows of the batch from `row` on into `states`, which has `width` words for each
-    // group, and of which `known` are in use. The fold ends at a row that falls back.
-    void fold(InOut<Word> states, size_t width, In<Row> groups, size_t known, size_t row) {
+    // Folds the rows of the batch from `row` on into `states`, of which `known` are in use. The
+    // fold ends at a row that falls back.
+    void fold(InOut<Word> states, size_t type, InOut<Word> text, In<Row> groups, size_t known,
+              size_t row) {
         if (groups.size() != row_count_) throw nb::value_error("expected a group for each row");
-        states_ = states, state_width_ = width, groups_ = groups, group_count_ = known, row_ = row;
+        states_ = states, state_type_ = &types.at(type), state_text_ = StateText(text);
+        groups_ = groups, group_count_ = known, row_ = row, is_text_full_ = false;
+        new_state_.resize(state_type_->width);
         fiber_.restart([](void* self) { static_cast<Runner*>(self)->run_fold(); }, this);
     }
 
@@ -119,18 +127,22 @@ public:
     // Drops the batch, and returns to the system the memory that a large record has used.
     void finish() {
         inputs_.clear(), held.clear();
-        states_ = {}, groups_ = {};
+        states_ = {}, groups_ = {}, state_text_ = {};
         char* kept = record_start_ + batch_bytes_;
         if (std::exchange(high_water_, record_start_) > kept) arena_.release_from(kept);
     }
 
     size_t row() const { return row_; }
     bool was_reading() const { return step < 0; }
+    bool is_text_full() const { return is_text_full_; }
     size_t group_count() const { return group_count_; }
 
-    // Converts objects to rows of words. Returns false if one of them does not have the type. Any
-    // pointers in the words are invalid.
-    bool unbox_rows(const nb::list& values, size_t type_number, InOut<Word> words) {
+    // Converts objects to rows of words. Returns false if one of them does not have the type. Only
+    // text that `text` has room for outlasts the call.
+    bool unbox_rows(const nb::list& values, size_t type_number, InOut<Word> words,
+                    InOut<Word> text) {
+        StateText kept(text);
+        is_text_full_ = false;
         const Type& type = types.at(type_number);
         if (words.size() != values.size() * type.width) throw nb::value_error("wrong size");
         return attempt([&] {
@@ -138,6 +150,7 @@ public:
                 start_record();
                 Word* out = words.data() + at * type.width;
                 if (!unbox(this, type, PyList_GET_ITEM(values.ptr(), at), out)) return false;
+                if (kept && (is_text_full_ = !kept.keep(&type, out))) return false;
             }
             return true;
         });
@@ -200,9 +213,9 @@ private:
     // The interpreter meets these errors again when it redoes the record. Any other one comes from
     // a signal handler, and must not be lost.
     static bool clear_error() {
-        for (PyObject* kind : {PyExc_ValueError, PyExc_TypeError, PyExc_ArithmeticError,
-                               PyExc_LookupError, PyExc_AttributeError, PyExc_MemoryError,
-                               PyExc_RecursionError, PyExc_BufferError})
+        for (PyObject* kind :
+             {PyExc_ValueError, PyExc_TypeError, PyExc_ArithmeticError, PyExc_LookupError,
+              PyExc_AttributeError, PyExc_MemoryError, PyExc_RecursionError, PyExc_BufferError})
             if (PyErr_ExceptionMatches(kind)) PyErr_Clear();
         return !PyErr_Occurred();
     }
@@ -255,7 +268,8 @@ private:
     void run_fold() {
         if (_setjmp(jump_)) return void(pause_ = clear_error() ? Pause::fell_back : Pause::failed);
         auto is_plain = [](const InputColumn& column) { return column.is_plain(); };
-        std::all_of(inputs_.begin(), inputs_.end(), is_plain) ? fold_loop<true>() : fold_loop<false>();
+        bool are_plain = !state_text_ && std::all_of(inputs_.begin(), inputs_.end(), is_plain);
+        are_plain ? fold_loop<true>() : fold_loop<false>();
         pause_ = Pause::finished;
     }
 
@@ -264,7 +278,8 @@ private:
     __attribute__((noinline)) void fold_loop() {
         constexpr size_t prefetch_distance = 32, rows_per_step = 1024;
         const Row* groups = groups_.data();
-        const size_t width = state_width_, capacity = states_.size() / width, count = row_count_;
+        const size_t width = state_type_->width, count = row_count_;
+        const size_t capacity = width ? states_.size() / width : SIZE_MAX;
         const InputColumn *first = inputs_.data(), *last = first + inputs_.size();
         Word *states = states_.data(), *record = record_.data();
         const Entry entry = entry_;
@@ -272,20 +287,34 @@ private:
             if (Clock::now() > deadline_) pause(Pause::between_records);
             start_record();
             size_t known = group_count_;
-            for (size_t row = row_, stop = std::min(row + rows_per_step, count); row < stop; row_ = ++row) {
-                __builtin_prefetch(states + groups[std::min(row + prefetch_distance, count - 1)] * width);
+            for (size_t row = row_, stop = std::min(row + rows_per_step, count); row < stop;
+                 row_ = ++row) {
+                __builtin_prefetch(states +
+                                   groups[std::min(row + prefetch_distance, count - 1)] * width);
                 size_t group = groups[row];
                 if (group > known || group >= capacity) leave_record();
                 if constexpr (are_plain) {
                     top = record_start_;
-                    for (auto column = first; column < last; ++column) column->read_plain(row, record);
+                    for (auto column = first; column < last; ++column)
+                        column->read_plain(row, record);
                 } else {
                     read_record();
                 }
-                entry(this, record, states + group * width, group == known);
+                if (!are_plain && state_text_)
+                    fold_with_text(states + group * width, group == known);
+                else
+                    entry(this, record, states + group * width, group == known);
                 group_count_ = known += group == known;
             }
         }
+    }
+
+    // The state is replaced only once its new text has been kept.
+    void fold_with_text(Word* state, bool is_new) {
+        std::copy_n(state, new_state_.size(), new_state_.data());
+        entry_(this, record_.data(), new_state_.data(), is_new);
+        if ((is_text_full_ = !state_text_.keep(state_type_, new_state_.data()))) leave_record();
+        std::copy(new_state_.begin(), new_state_.end(), state);
     }
 
     Entry entry_;
@@ -313,11 +342,17 @@ private:
 
     InOut<Word> states_;
     In<Row> groups_;
-    size_t state_width_ = 0, group_count_ = 0;
+    StateText state_text_;
+    const Type* state_type_ = nullptr;
+    std::vector<Word> new_state_;
+    size_t group_count_ = 0;
+    bool is_text_full_ = false;
 };
 
 void poll(Context* context) { Runner::of(context).poll(); }
-void enter_recursion(Context* context, int64_t depth) { Runner::of(context).enter_recursion(depth); }
+void enter_recursion(Context* context, int64_t depth) {
+    Runner::of(context).enter_recursion(depth);
+}
 void output_full(Context* context) { Runner::of(context).pause(Pause::output_full); }
 
 void output_text(Context* context, int64_t column, const char* data, int64_t meta) {
@@ -379,6 +414,7 @@ MRGRAPH_SUBMODULE(jit, module) {
         .def("unbox_rows", &Runner::unbox_rows)
         .def("box_rows", &Runner::box_rows)
         .def_prop_ro("was_reading", &Runner::was_reading)
+        .def_prop_ro("is_text_full", &Runner::is_text_full)
         .def_prop_ro("row", &Runner::row)
         .def_prop_ro("group_count", &Runner::group_count);
 }

@@ -46,7 +46,8 @@ Word* find(const Table* table, uint64_t hash, Text identity) {
         return nullptr;
     }
     for (size_t slot = hash; uint32_t number = table->slots[slot & table->mask]; ++slot)
-        if (Word* entry = table->items + (number - 1) * table->stride; matches(entry, hash, identity))
+        if (Word* entry = table->items + (number - 1) * table->stride;
+            matches(entry, hash, identity))
             return entry;
     return nullptr;
 }

@@ -206,7 +206,8 @@ static uint64_t mixed(uint64_t hash, uint64_t word) {
 
 // Encodes and fingerprints a key that is one long text, a word at a time. Returns false if the text
 // is short, or lies too near the end of its buffer for that.
-static bool fingerprint_text(const KeyColumn& column, size_t start, Fingerprints& chunk, size_t row) {
+static bool fingerprint_text(const KeyColumn& column, size_t start, Fingerprints& chunk,
+                             size_t row) {
     std::string_view text = column.bytes(start + row);
     if (text.size() < 8 || text.size() >> 31 || column.bytes_end() - text.end() < 8) return false;
     // The last word has the bytes that are left, and zeros. A word of only zeros is left out.
@@ -255,7 +256,8 @@ __attribute__((flatten)) void KeyColumns::fingerprint(size_t start, Fingerprints
         columns_.size() == 1 && column.kind() == KeyColumn::Kind::text && !column.has_nulls()) {
         size_t others = 0;
         for (size_t next = 0; next < pending_count; ++next)
-            if (!fingerprint_text(column, start, chunk, pending[next])) pending[others++] = pending[next];
+            if (!fingerprint_text(column, start, chunk, pending[next]))
+                pending[others++] = pending[next];
         pending_count = others;
     }
     for (size_t next = 0; next < pending_count; ++next) {

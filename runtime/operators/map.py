@@ -1,8 +1,8 @@
 """Runs maps. Each step of a map becomes a *transform*: a function from one batch to batches."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
-import itertools
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,9 @@ from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
 from mrgraph.runtime.algorithms.evaluation import evaluate, filtered
 from mrgraph.runtime.algorithms.inferred_types import InferredTypes
 from mrgraph.runtime.environment import Environment
-from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.jit.tiered_chain import TieredChain, compilable_runs
 from mrgraph.runtime.operator_error import with_origin
+from mrgraph.runtime.operators.base import Operator
 
 Transform = Callable[[Batch], Iterable[Batch]]
 

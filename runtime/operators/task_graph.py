@@ -19,8 +19,8 @@ from mrgraph.runtime.dask.numbering import Call, number_tasks
 from mrgraph.runtime.dask.preparing import is_local_store
 from mrgraph.runtime.dask.values import TaskValues
 from mrgraph.runtime.environment import Environment
-from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operator_error import with_origin
+from mrgraph.runtime.operators.base import Operator
 from mrgraph.settings import Settings
 
 # The column names. A batch has task numbers, and either those tasks' calls or their values. In the

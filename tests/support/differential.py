@@ -20,6 +20,7 @@ import captured_values
 import numpy as np
 
 import mrgraph as mr
+from mrgraph.runtime.jit.executables import COMPILER_FAULT
 
 MAPPING_VERBS = ("map", "starmap", "flat_map", "filter", "map_values")
 _KEYED_VERBS = ("combine", "foldby", "groupby")
@@ -236,6 +237,9 @@ def _check_results(steps, records):
     except mr.TaskError as error:
         raise Mismatch("the job raised", ..., "no error", error.__cause__) from error
     outcome = Outcome(list(mr.last_run().functions), len(records))
+    for function in outcome.functions:
+        if COMPILER_FAULT in (function.reason or ""):
+            raise Mismatch("the compiler failed", ..., "no fault", function.reason)
     if verb in _KEYED_VERBS:
         got = _align_groups(expected, got, _keys(steps, records))
     for position, (wanted, found) in enumerate(itertools.zip_longest(expected, got, fillvalue=...)):

@@ -573,6 +573,12 @@ SQUARE = np.arange(12.0).reshape(3, 4) / 7
 def test_captured_arrays_of_other_layouts_and_types(array):
     def use(n):
         value = array[n % 3, n % 2]
-        return value, value // 2 + value // 2, value * 0.1, [float(x) for x in array[n % 3]], len(array)
+        return (
+            value,
+            value - value + value,
+            value * 0.1,
+            [float(x) for x in array[n % 3]],
+            len(array),
+        )
 
     check(use, NUMBERS, ODD_NUMBERS)

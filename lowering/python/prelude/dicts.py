@@ -51,7 +51,7 @@ def popitem(mapping: Any, /) -> Any:
 def equal(first: Any, second: Any) -> Any:
     if len(first) != len(second):
         return False
-    for key, value in first.items():  # noqa: SIM110
+    for key, value in first.items():
         if key not in second or not is_same(value, second[key]):
             return False
     return True

@@ -15,7 +15,7 @@ from mrgraph.lowering.python.prelude.intrinsics import (
     unbound,
 )
 
-# From 3.12 on, `sum` carries the rounding errors of floats. From 3.14 on, of integers among them too.
+# From 3.12 on, `sum` carries the rounding errors of floats. From 3.14 on, of integers too.
 _COMPENSATES_FLOATS = sys.version_info >= (3, 12)
 _COMPENSATES_INTEGERS = sys.version_info >= (3, 14)
 
@@ -158,7 +158,7 @@ def backward(sequence: Any, length: int) -> Any:
 
 
 def keep_extreme(extreme: Any, key: Any, state: Any, value: Any) -> Any:
-    """Folds with `min` or `max`. A state of NaN needs the care that the interpreter's fold takes."""
+    """Folds with `min` or `max`. Only the interpreter's accumulator can handle a state of NaN."""
     state_key = state if key is None else key(state)
     if not is_same(state_key, state_key):
         fall_back()

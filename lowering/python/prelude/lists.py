@@ -88,7 +88,7 @@ def first_items(iterable: Any, limit: int) -> Any:
 def concatenated(first: Any, second: Any) -> Any:
     items = list(first)
     for item in second:
-        items.append(item)  # noqa: PERF402
+        items.append(item)
     return items
 
 

@@ -32,7 +32,7 @@ def union(first: Any, second: Any, /) -> Any:
 
 
 def intersection(first: Any, second: Any, /) -> Any:
-    items = set()
+    items: Any = set()
     lose_order(items)
     if isinstance(second, set | frozenset) and len(second) > len(first):
         first, second = second, first
