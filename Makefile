@@ -7,9 +7,11 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
 KERNELS := CMakeLists.txt $(wildcard runtime/kernels/*)
+PYTHON_VERSIONS ?= 3.12 3.13
+COMPILER_TESTS := $(wildcard tests/*/test_compil*.py)
 SLURM_PACKAGES := slurmctld slurmd slurm-client libpmix2
 
-.PHONY: demo test test-dask test-slurm lint fuzz bench package-check clean
+.PHONY: demo test test-pythons test-dask test-slurm lint fuzz bench package-check clean
 
 demo: $(VENV)/with-draw
 	$(BIN)/python examples/demo.py build/demo/docked
@@ -19,6 +21,14 @@ demo: $(VENV)/with-draw
 test: $(VENV)/with-test
 	$(BIN)/python -m compileall -q mrgraph lowering runtime
 	$(BIN)/python -m pytest $(TESTS)
+
+# Syntax trees, `sum` and Unicode differ between versions. A version that is not installed is skipped.
+test-pythons:
+	for version in $(PYTHON_VERSIONS); do \
+		python=$$(PYENV_VERSION=$$version python$$version -c 'import sys; print(sys.executable)'); \
+		if [ -z "$$python" ]; then echo "Python $$version is not installed"; continue; fi; \
+		$(MAKE) test PYTHON=$$python VENV=.venv-$$version TESTS='$(COMPILER_TESTS)' || exit; \
+	done
 
 # This runs Dask's own tests on mr.dask_get. SUITES takes suite names and pytest's options.
 test-dask: $(VENV)/with-test
@@ -36,13 +46,17 @@ lint: $(VENV)/with-lint
 	$(BIN)/mypy
 	PYTHONPATH=$$(echo $(BIN)/../lib/python*/site-packages) $(BIN)/python -S $(BIN)/lint-imports
 
-# The sanitizers' runtime must load before Python. FUZZ takes a seed and a number of rounds.
+# The sanitizers' runtime must load before Python.
+SANITIZED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc .venv-fuzz/bin/python
+
+# FUZZ takes a seed and a number of rounds.
 fuzz:
 	$(PYTHON) -m venv .venv-fuzz
 	.venv-fuzz/bin/python -m pip install --quiet . -C build-dir=build/fuzz \
 		-C cmake.define.MRGRAPH_SANITIZE=ON -C cmake.build-type=RelWithDebInfo -C install.strip=false
-	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc .venv-fuzz/bin/python tests/support/fuzz_kernels.py $(FUZZ)
+	$(SANITIZED) tests/support/fuzz_kernels.py $(FUZZ)
+	$(SANITIZED) tests/support/fuzz_compiler.py $(FUZZ)
 
 # JOBS takes job names and options. BASELINE takes a git revision to compare with the working tree.
 bench: $(VENV)/with-bench

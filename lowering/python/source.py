@@ -8,6 +8,7 @@ import ast
 import copy
 import functools
 import inspect
+import itertools
 import linecache
 import sys
 import warnings
@@ -56,8 +57,9 @@ def _source_texts(function: FunctionType) -> Iterator[str]:
         yield _text_of(linecache.getlines(file, function.__globals__))
     if lookup := getattr(linecache, "_getlines_from_code", None):  # The REPL of Python 3.13.
         yield _text_of(lookup(function.__code__))
-    if file == "<string>" and sys.argv[:1] == ["-c"]:
-        yield from sys.orig_argv[-len(sys.argv) :][:1]
+    if file == "<string>":  # This may be the program of `python -c`.
+        pairs = itertools.pairwise(sys.orig_argv)
+        yield from (text for flag, text in pairs if flag[:1] == "-" and flag[-1:] == "c")
 
 
 def _text_of(lines: list[str]) -> str:

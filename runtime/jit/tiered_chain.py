@@ -19,7 +19,7 @@ Transform = Callable[[Batch], Iterable[Batch]]
 
 _FOLLOWING_STEPS = (*logical.COMPILED_STEPS, logical.SplitWords, logical.AsPairs)
 _LAST_STEPS = (logical.AsItems, logical.AsKeys)
-_SAMPLE_ROWS = 64
+_SAMPLE_ROWS, _MAX_SAMPLE_BYTES = 64, 4096
 # This is a few times what compiling a chain takes.
 _SECONDS_TO_COMPILE = 0.15
 # If compiled code has gained nothing on some rows, the interpreter takes this many times as many.
@@ -108,6 +108,8 @@ class TieredChain:
                     self._compiled = None
                     return
                 self._results = {}
+                for status in self._statuses.values():
+                    status.compiled, status.reason = True, None
             else:
                 self._compiled.adapt(batch)
         except NotCompiled as error:
@@ -152,8 +154,8 @@ class TieredChain:
     def _sample(self, position: int, output: Batch) -> None:
         """Keeps small tuples that a function has given, from which the compiler learns lengths."""
         kept = self._results.setdefault(position, [])
-        is_small = output.sampled_nbytes < 4096 * output.rows
-        if position in self._statuses and len(kept) < _SAMPLE_ROWS and is_small:
+        is_wanted = position in self._statuses and len(kept) < _SAMPLE_ROWS
+        if is_wanted and output.sampled_nbytes < _MAX_SAMPLE_BYTES * output.rows:
             kept += _first_rows(output, _SAMPLE_ROWS).records()
 
     def _run_measured(self, piece: Batch) -> Iterator[Batch]:
