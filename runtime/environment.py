@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from mrgraph.ir.node import Node, Origin
+from mrgraph.ir.node import Origin
 from mrgraph.lowering.physical.op import Op
 from mrgraph.runtime.function_status import FunctionStatus
 from mrgraph.runtime.memory.budget import Budget
@@ -28,8 +28,8 @@ class Environment:
     hosts: tuple[int, ...] = (0,)
     # The ids of the users' partitioners that must give a key the same owner on every rank.
     required_partitioners: frozenset[int] = frozenset()
-    # The sinks of the logical graph.
-    graph: Sequence[Node] = ()
+    # The operators of the current superstep.
+    running: Sequence[Op] = ()
     # Estimates the fraction of an operator's input that has been read, or gives None.
     fraction_read: Callable[[Op], float | None] = lambda op: None
     # The operators that chose at run time not to keep the partitioning that the plan expects.

@@ -17,3 +17,5 @@ class FunctionStatus:
     fallbacks: int = 0
     # Whether the reason is a real obstacle, and not merely too little work to repay compiling.
     is_refused: bool = False
+    # Whether its machine code shows that it changes nothing, even for a record that falls back.
+    is_pure: bool = False

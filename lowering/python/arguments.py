@@ -4,6 +4,7 @@ import ast
 import functools
 import inspect
 import math
+import operator
 from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -67,21 +68,38 @@ def bind(
             raise Unsupported(f"calls a function without its argument {name}")
         bound[name] = value
     if parameters.star:
-        is_rest = len(extra) == 1 and extra[0].type.cls == "rest"
-        bound[parameters.star] = extra[0].items[0] if is_rest else tuple_of(list(extra))
+        *first, last = extra or [tuple_of([])]
+        if last.type.cls != "rest":
+            bound[parameters.star] = tuple_of(extra)
+        else:  # This stands for any number of arguments.
+            (rest,) = last.items
+            bound[parameters.star] = e.apply(operator.add, tuple_of(first), rest) if first else rest
     if parameters.double_star:
         bound[parameters.double_star] = records.new_dict(e, others)
     return bound
 
 
-def keywords_in(e: Emitter, mapping: Value) -> Keywords:
+def keywords_in(e: Emitter, mapping: Value, callee: Value) -> Keywords:
     """Returns the arguments that `**mapping` gives."""
-    if records.is_dict(mapping) and not (type := records.type_of(mapping)).is_borrowed:
-        return {name: records.get_field(e, mapping, name, e.fall_back) for name in type.names}
+    if records.is_dict(mapping) and not (record := records.type_of(mapping)).is_borrowed:
+        return {name: records.get_field(e, mapping, name, e.fall_back) for name in record.names}
+    if records.is_dict(mapping) and _ignores_order_of_keywords(callee):
+        names = list(e.inference.samples[records.type_of(mapping)][0])
+        if all(type(name) is str for name in names):
+            e.require(e.compare("eq", records.size_of_original(e, mapping), len(names)))
+            return {name: records.get_field(e, mapping, name, e.fall_back) for name in names}
     if mapping.type.cls is dict and not any(type.alternatives for type in mapping.type.children):
         e.require(e.negate(e.truth(mapping)))
         return {}
     e.refuse("passes a {} as keywords", mapping)
+
+
+def _ignores_order_of_keywords(callee: Value) -> bool:
+    type = (callee.items[0] if callee.type.cls == "method" else callee).type
+    function = type.object if isinstance(type, Static) else None
+    if isinstance(function, FunctionType):
+        return not function.__code__.co_flags & inspect.CO_VARKEYWORDS
+    return function is str.format or (inspect.isclass(function) and not handler_for(function))
 
 
 def _counts(callee: Value) -> tuple[int, int, bool] | None:

@@ -38,7 +38,9 @@ def get_attribute(e: Emitter, owner: Value, name: str) -> Value:
 def _get_attribute(e: Emitter, owner: Value, name: str) -> Value:
     type, cls = owner.type, owner.type.cls
     if isinstance(type, Static):
-        return _of_static(e, owner, type.capture, name)
+        value = _of_static(e, owner, type.capture, name)
+        e.reads_attributes |= bool(e.capture_of(value))
+        return value
     if type is NONE and not hasattr(None, name):
         e.throw(AttributeError)
     if isinstance(type, Array) and name in ("shape", "ndim", "size"):
@@ -51,7 +53,7 @@ def _get_attribute(e: Emitter, owner: Value, name: str) -> Value:
     if isinstance(type, Lazy | Opaque):
         e.refuse(f"uses {name} of a {{}}", owner)
     member = classes.class_attribute(cls, name, _ABSENT)
-    if handler_for(member):
+    if handler_for(member) and issubclass(cls, getattr(member, "__objclass__", ())):
         return lazy("method", e.constant(member), owner)
     if isinstance(type, Tuple) and cls is not tuple:
         if member is vars(cls.__mro__[-3]).get(name) and (
@@ -62,10 +64,16 @@ def _get_attribute(e: Emitter, owner: Value, name: str) -> Value:
         e.refuse(f"uses {cls.__name__}.{name}")
     elif (name in cls.__dataclass_fields__ and name in type.names) or (
         type.is_borrowed
-        and (isinstance(member, MemberDescriptorType) or not hasattr(member, "__get__"))
+        and (
+            isinstance(member, MemberDescriptorType)
+            or not hasattr(member, "__get__")
+            or any(_is_stored(name, sample) for sample in e.inference.samples[type])
+        )
     ):
         return records.get_field(e, owner, name, e.fall_back)
-    return _of_class(e, e.captures.of_class(cls), name, owner)
+    value = _of_class(e, e.captures.of_class(cls), name, owner)
+    e.reads_attributes |= bool(e.capture_of(value))
+    return value
 
 
 def _of_named_tuple(e: Emitter, owner: Value, name: str, member: Any) -> Value | None:
@@ -131,6 +139,8 @@ def special_method(e: Emitter, instance: Value, name: str) -> Value:
 
 def _of_static(e: Emitter, owner: Value, capture: Capture, name: str) -> Value:
     target = capture.value
+    if type(target) is dict and name == "get":
+        return lazy("method", e.constant(dict.get), owner)
     if isinstance(target, ModuleType) and name in vars(target):
         # The constants of these modules may be written into the code.
         is_fixed = target in (math, string) and not callable(vars(target)[name])

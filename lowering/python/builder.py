@@ -52,7 +52,7 @@ class Builder:
         self._allocas: list[str] = []
         self.block = Block("")
         # The number of emitted operations that may take memory from the arena.
-        self.allocations = 0
+        self.allocations = self.library_calls = 0
 
     def begin_function(self) -> tuple[list[Block], list[str], Block]:
         """Starts a function, and returns what `end_function` needs to go back to the last one."""
@@ -142,6 +142,7 @@ class Builder:
         if parameters[:1] == ["c"]:
             operands = ("%context", *operands)
             self.allocations += result in "tp"
+            self.library_calls += name != "poll"
         result_type, types = _LLVM_TYPES[result], [_LLVM_TYPES[p] for p in parameters]
         traits = " noreturn cold" if name == "fall_back" else ""
         symbol = f"{result_type} @mrgraph.{name}"

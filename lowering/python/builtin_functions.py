@@ -197,7 +197,7 @@ def character_of(e: Emitter, code: Value, /) -> Value:
 
 def new_map(e: Emitter, function: Value, first: Value, /, *others: Value) -> Value:
     source = new_zip(e, first, *others) if others else iteration.started(e, first)
-    return e.one_shot("map", source, function, detail=bool(others))
+    return iteration.new_map(e, function, source, is_starred=bool(others))
 
 
 def new_zip(e: Emitter, /, *sources: Value, strict: Value | None = None) -> Value:

@@ -25,7 +25,16 @@ from mrgraph.lowering.python.frames import Consumer
 from mrgraph.lowering.python.handlers import Native
 from mrgraph.lowering.python.library import handler_for
 from mrgraph.lowering.python.naming import qualified_name
-from mrgraph.lowering.python.value_types import MISSING, Lazy, Static, Type, Value, lazy, tuple_of
+from mrgraph.lowering.python.value_types import (
+    MISSING,
+    Lazy,
+    Opaque,
+    Static,
+    Type,
+    Value,
+    lazy,
+    tuple_of,
+)
 
 
 class FunctionEmitter(Emitter):
@@ -149,7 +158,9 @@ def _call_library(e: Emitter, function: Any, values: Sequence[Value], keywords: 
         return emit(*values)
 
     def emit_method(receiver: Value) -> Value:
-        if not (isinstance(receiver.type.cls, type) and issubclass(receiver.type.cls, owner)):
+        cls = None if isinstance(receiver.type, Opaque) else receiver.type.cls
+        is_table = function is dict.get or not isinstance(receiver.type, Static)
+        if not (isinstance(cls, type) and issubclass(cls, owner) and is_table):
             e.refuse(f"calls {name} on a {{}}", receiver)
         return emit(receiver, *values[1:])
 
@@ -160,6 +171,7 @@ def _fields(
     e: Emitter, cls: Capture, method: str, values: Sequence[Value], keywords: Keywords
 ) -> Keywords:
     """Returns the arguments of a generated constructor, in the order of its parameters."""
+    e.captures.guard_class(cls.value)
     constructor = e.captures.child(cls, method, operator.attrgetter(method))
     e.captures.guard(constructor)
     parameters = Parameters.of_constructor(constructor.value.__code__)

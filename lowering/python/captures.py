@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType, UnionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +19,24 @@ from mrgraph.lowering.python import classes
 from mrgraph.lowering.python.value_types import NUMBERS, Type
 
 _DATA_CLASSES = {*NUMBERS, str, bytes, type(None), list, dict, set, frozenset, np.ndarray}
+_MAX_FUNCTIONS = 32
 OPERATOR_CLASSES = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
+
+
+def _holds_functions(value: Any, depth: int) -> bool:
+    """Tests for a short tuple, list or dict with functions in it, which may be nested."""
+    cls = type(value)
+    if cls not in (tuple, list, dict) or len(value) > _MAX_FUNCTIONS or depth > 2:
+        return callable(value)
+    if cls is dict and not all(type(key) in (str, int) for key in value):
+        return False
+    return any(_holds_functions(v, depth + 1) for v in (value.values() if cls is dict else value))
 
 
 def is_passed_as_data(value: Any) -> bool:
     cls = type(value)
-    if cls is tuple:
-        return not any(map(callable, value[:16]))
+    if cls in (tuple, list, dict):
+        return not _holds_functions(value, depth=0)
     if classes.is_plain_dataclass(cls):
         return not any(map(callable, [value, *getattr(value, "__dict__", {}).values()]))
     return cls in _DATA_CLASSES or (classes.is_named_tuple(cls) and not cls.__dictoffset__)
@@ -35,13 +46,15 @@ def fingerprint(value: Any) -> object:
     """Returns all that compiled code assumes of an object, apart from its further captures."""
     cls = type(value)
     if cls in (bool, int, str, bytes, float):
-        return cls, repr(value)
+        return cls, value.hex() if cls is float else value
     if cls is FunctionType:
         return value.__code__, len(value.__defaults__ or ()), tuple(value.__kwdefaults__ or ())
     if cls is functools.partial:
         return cls, len(value.args), tuple(value.keywords)
-    if cls is tuple:
-        return cls, len(value)
+    if cls in (tuple, list, dict):
+        return cls, tuple(value) if cls is dict else len(value)
+    if cls is UnionType:
+        return cls, value.__args__
     if cls in OPERATOR_CLASSES:
         return cls, repr(value)
     if cls is MethodType or not (
@@ -52,6 +65,12 @@ def fingerprint(value: Any) -> object:
     if cls is range or (owner is not None and is_passed_as_data(owner)):
         return cls, type(owner), getattr(value, "__name__", None)
     return _Identity(value)
+
+
+def _members_of(cls: type) -> str:
+    bases = (vars(base) for base in cls.__mro__ if base.__module__ != "builtins")
+    members = ((name, type(member)) for base in bases for name, member in base.items())
+    return repr([(name, kind) for name, kind in members if hasattr(kind, "__get__")])
 
 
 class _Identity:
@@ -143,6 +162,10 @@ class Captures:
     def guard(self, capture: Capture) -> None:
         if capture.number is not None and capture.number not in self._guards:
             self._guards[capture.number] = fingerprint(capture.value)
+
+    def guard_class(self, cls: type) -> None:
+        """Guards which attributes a user's class has, and of what kinds they are."""
+        self.guard(self.child(self.of_class(cls), "members", _members_of))
 
     def guard_identical(self, first: Capture, second: Capture) -> None:
         self._identical.add((self._number(first), self._number(second)))

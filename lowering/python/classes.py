@@ -30,6 +30,10 @@ def is_named_tuple(cls: type) -> bool:
     )
 
 
+def has_own_repr(named_tuple: type) -> bool:
+    return getattr(named_tuple.__repr__, "__module__", "collections") != "collections"
+
+
 def is_plain_dataclass(cls: Any) -> bool:
     """Tests for a dataclass whose instances only store their fields."""
     if type(cls) is not type or not dataclasses.is_dataclass(cls):
@@ -48,7 +52,10 @@ def is_plain_dataclass(cls: Any) -> bool:
 
 
 def has_generated_constructor(cls: Any) -> bool:
-    return is_plain_dataclass(cls) and is_generated(cls.__init__)
+    if not is_plain_dataclass(cls):
+        return False
+    owner = next(base for base in cls.__mro__ if "__dataclass_fields__" in vars(base))
+    return is_generated(cls.__init__) and cls.__init__ is vars(owner).get("__init__")
 
 
 def has_plain_attributes(cls: Any) -> bool:

@@ -51,7 +51,8 @@ def _comparison(e: Emitter, function: Operator, left: Value, right: Value) -> Va
     if first == second and isinstance(left.type, Record) and first is not dict:
         name = "__eq__" if is_equality else f"__{function.__name__}__"
         return _comparison(e, function, *(_compared_fields(e, name, v) for v in (left, right)))
-    if left.type.cls is right.type.cls is type and is_equality:
+    are_static = isinstance(left.type, Static) and isinstance(right.type, Static)
+    if are_static and left.type.cls is right.type.cls is type and is_equality:
         equal = boolean(static_object(left) is static_object(right)).operand
     elif not is_equality or not all(map(_has_plain_equality, (left, right))):
         e.refuse("compares a {} with a {}", left, right)
@@ -103,7 +104,13 @@ def is_same(e: Emitter, left: Value, right: Value) -> Value:
     """Compares two items as containers do. They take an object, even NaN, to equal itself."""
     if kind_of(left) == "f":
         e.require(e.op(f"fcmp ord double {left.operand}, 0.0"))
-    return boolean(truth(e, _comparison(e, operator.eq, left, right)))
+
+    def is_equal() -> Value:
+        return boolean(truth(e, _comparison(e, operator.eq, left, right)))
+
+    if not isinstance(left.type, Record) or left.type.cls is dict:
+        return is_equal()
+    return e.choose(is_identical(e, left, right).operand, lambda: boolean(True), is_equal)
 
 
 def is_identical(e: Emitter, left: Value, right: Value) -> Value:

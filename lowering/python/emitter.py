@@ -8,10 +8,11 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
+from mrgraph.lowering.python import classes
 from mrgraph.lowering.python.builder import CAPTURED, LIMIT, TOP, UNKNOWN
 from mrgraph.lowering.python.captures import Capture, Captures, is_passed_as_data
 from mrgraph.lowering.python.descriptors import TypeNumbers
-from mrgraph.lowering.python.errors import Restart, Unsupported
+from mrgraph.lowering.python.errors import Restart, SideEffect, Unsupported
 from mrgraph.lowering.python.flow import Flow
 from mrgraph.lowering.python.frames import Consumer, Frame
 from mrgraph.lowering.python.hints import Hints
@@ -22,6 +23,7 @@ from mrgraph.lowering.python.value_types import (
     NONE,
     POINTER,
     Array,
+    Atom,
     Cell,
     Container,
     Lazy,
@@ -29,6 +31,7 @@ from mrgraph.lowering.python.value_types import (
     Record,
     Static,
     Table,
+    Tuple,
     Type,
     Value,
     is_data,
@@ -59,10 +62,14 @@ class Emitter(Flow):
         self.types = TypeNumbers()
         # The functions of CPython that the code calls.
         self.constants: list[Any] = []
-        self._captures_by_parts: dict[tuple[str, ...], Capture] = {}
+        self._captures_by_value: dict[Value, Capture] = {}
         # The names of the LLVM functions of recursive functions, and the depth of the current one.
         self.outlined: dict[Hashable, tuple[str, Capture]] = {}
         self.depth = "0"
+        # The definitions of the users' functions that have been inlined.
+        self.definitions: set[Any] = set()
+        # Whether the code reads an attribute of a captured instance, class or module as data.
+        self.reads_attributes = False
         # The most frames of the user's code that a recursive call has been made from.
         self.max_frames = 1
 
@@ -128,6 +135,7 @@ class Emitter(Flow):
         if capture.is_constant and (literal := self.literal(value)):
             return literal
         if value is NotImplemented or (type(value) is int and not self.literal(value)):
+            self.captures.guard(capture)
             self.fall_back()
         is_short = type(value) is tuple and len(value) <= 16
         if is_passed_as_data(value) and not (capture.is_constant and is_short):
@@ -151,12 +159,12 @@ class Emitter(Flow):
         value = self.load(
             capture.layout[0], self.load_word("%context", CAPTURED, "ptr"), capture.layout[1]
         )
-        self._captures_by_parts[value.parts] = capture
+        self._captures_by_value[value] = capture
         return value
 
     def capture_of(self, value: Value) -> Capture | None:
         """Returns the capture that a value was read from, if it was."""
-        return self._captures_by_parts.get(value.parts) if value.parts else None
+        return self._captures_by_value.get(value) if value.parts else None
 
     def specialize(self, value: Value) -> Any:
         """Like `known`, but a captured integer or text counts too, and is then guarded."""
@@ -191,8 +199,11 @@ class Emitter(Flow):
         return self.convert(value, cell.type)
 
     def check_changeable(self, container: Value) -> None:
-        if not isinstance(container.type, Container) or container.type.is_borrowed:
-            self.refuse("changes a {} that it has not made", container)
+        type = container.type
+        if isinstance(type, Atom | Tuple | Lazy):
+            self.refuse("changes a {}", container)
+        if not isinstance(type, Container) or type.is_borrowed:
+            raise SideEffect(f"changes a {type} that it has not made")
 
     def make_dynamic(self, record: Record) -> NoReturn:
         """Starts again with a hash table for a dict, whose keys turn out not to be constant."""
@@ -223,6 +234,7 @@ class Emitter(Flow):
         if for_call and isinstance(type, Record) and type.is_borrowed and type.cls is dict:
             self.make_dynamic(type)
         is_instance = isinstance(type, Record) and type.cls is not dict
+        is_instance |= isinstance(type, Tuple) and classes.has_own_repr(type.cls)
         if for_call and (is_instance or isinstance(type, Opaque | Array)):
             raise Unsupported(f"formats or converts a {type}")
         if isinstance(type, Table):

@@ -13,6 +13,10 @@ class Unsupported(Exception):
         return f"{self.action}, {self.place}" if self.place else self.action
 
 
+class SideEffect(Unsupported):
+    """The function changes an object that it has not made, even if only for some types."""
+
+
 class Unreachable(Exception):
     """The code that is being emitted has jumped elsewhere or has fallen back."""
 

@@ -117,10 +117,22 @@ def _evaluate(e: Emitter, node: ast.expr) -> Value:
         case ast.NamedExpr():
             assign(e, node.target, value := evaluate(e, node.value))
             return value
-        case ast.Yield() if e.frame.on_yield:
-            e.frame.on_yield(evaluate(e, node.value) if node.value else Value(NONE))
+        case ast.Yield():
+            consumer_of(e)(evaluate(e, node.value) if node.value else Value(NONE))
             return Value(NONE)
     raise Unsupported(f"uses the syntax {type(node).__name__}")
+
+
+def consumer_of(e: Emitter) -> Consumer:
+    """Returns what takes a generator's items. A consumer that stops early never closes it."""
+    frame = e.frame
+    may_stop_early = frame.caller and frame.caller.function
+    if may_stop_early and any(
+        issubclass(GeneratorExit, caught) for caught, join in frame.handlers if join
+    ):
+        raise Unsupported("yields under a handler of all exceptions: catch Exception instead")
+    assert frame.on_yield
+    return frame.on_yield
 
 
 def index_of(e: Emitter, node: ast.expr) -> Value:
@@ -406,12 +418,14 @@ def _call(e: Emitter, node: ast.Call) -> Value:
     callee = evaluate(e, node.func)
     if not any(isinstance(argument, ast.Starred) for argument in node.args):
         positional = tuple_of([evaluate(e, argument) for argument in node.args])
+    elif len(node.args) == 1 and isinstance(starred := node.args[0], ast.Starred):
+        positional = evaluate(e, starred.value)  # Its items are taken after the keywords.
     else:
         positional = _sequence(e, node.args, is_tuple=True)
     keywords: dict[str, Value] = {}
     for keyword in node.keywords:
         value = evaluate(e, keyword.value)
-        given = {keyword.arg: value} if keyword.arg else arguments.keywords_in(e, value)
+        given = {keyword.arg: value} if keyword.arg else arguments.keywords_in(e, value, callee)
         if keywords.keys() & given.keys():
             e.fall_back()
         keywords |= given

@@ -13,7 +13,7 @@ from itertools import count
 from typing import Any, NoReturn
 
 from mrgraph.lowering.python.builder import TOP, ZEROS, Block, Builder
-from mrgraph.lowering.python.errors import Unreachable, Unsupported
+from mrgraph.lowering.python.errors import SideEffect, Unreachable, Unsupported
 from mrgraph.lowering.python.frames import Frame, Join, Variable
 from mrgraph.lowering.python.hints import Hints, Site
 from mrgraph.lowering.python.value_types import (
@@ -30,8 +30,9 @@ from mrgraph.lowering.python.value_types import (
     widened,
 )
 
-# A loop looks at the clock after this many iterations.
-_ITERATIONS_PER_POLL = 512
+# A loop looks at the clock after this many iterations. One that calls the library, which may take
+# long on a long text, counts as several.
+_ITERATIONS_PER_POLL, _ITERATIONS_PER_CALL = 512, 16
 _MAX_LOOP_ATTEMPTS = 16
 
 
@@ -52,6 +53,8 @@ class Flow(Builder):
         self.variables: dict[Variable, Value] = {}
         # Code that cannot be compiled falls back for now, as wider types may yet make it valid.
         self.errors: list[Unsupported] = []
+        # The keys of the sites whose code has been emitted to its end.
+        self.completed: set[Hashable] = set()
         self.serial_numbers = count()
         self.open_loops: list[_Loop] = []
         # For each new container, the loops that were open when it was made.
@@ -75,6 +78,7 @@ class Flow(Builder):
         self.site, self.frame = self.site.child(key), frame or self.frame
         try:
             yield
+            self.completed.add(key)
         except Unsupported as error:
             self.frame.blame(error)
             raise
@@ -219,7 +223,7 @@ class Flow(Builder):
         ]
         labels = " ".join(f"i64 {number}, label %{block.label}" for number, _, block in cases)
         self.close(f"switch i64 {tag}, label %fall_back [{labels}]")
-        errors = []
+        errors: list[Unsupported] = []
         for _, alternative, self.block in cases:
             self.variables = dict(variables)
             try:
@@ -228,7 +232,7 @@ class Flow(Builder):
             except Unreachable:
                 pass
             except Unsupported as error:
-                errors.append(error)
+                (self.errors if isinstance(error, SideEffect) else errors).append(error)
         if errors and not join.edges:
             raise errors[0]
         return self.land(join)
@@ -314,6 +318,7 @@ class Flow(Builder):
                 carried[hint] = _carried_type(carried[hint], value.type)
                 initial[key] = self.convert(value, carried[hint])
         mark, allocations = self.load_word("%context", TOP, "ptr"), self.allocations
+        calls = self.library_calls
         labels, header = [self.block.label], self.new_block()
         self.close(f"br label %{header.label}")
         self.block = self.new_block()
@@ -343,7 +348,7 @@ class Flow(Builder):
             rows.append([self.convert(final[key], value.type) for key, value in initial.items()])
             if self.allocations > allocations and not loop.keeps_memory:
                 self.store_word(mark, "%context", TOP, "ptr")
-            self._poll()
+            self._poll(_ITERATIONS_PER_CALL if self.library_calls > calls else 1)
             labels.append(self.block.label)
             self.close(f"br label %{header.label}")
         for key, *values in zip(initial, *rows, strict=True):
@@ -353,8 +358,8 @@ class Flow(Builder):
                 header.lines.insert(0, f"{name} = {_phi_text(part, words, labels)}")
         return True
 
-    def _poll(self) -> None:
-        fuel = self.op(f"sub i64 {self.load_word(self.fuel)}, 1")
+    def _poll(self, iterations: int) -> None:
+        fuel = self.op(f"sub i64 {self.load_word(self.fuel)}, {iterations}")
         self.store_word(fuel, self.fuel)
 
         def poll() -> None:
@@ -362,7 +367,7 @@ class Flow(Builder):
             self.store_word(_ITERATIONS_PER_POLL, self.fuel)
 
         self.variables = {}
-        self.choose(self.compare("ne", fuel, 0), lambda: None, poll, is_likely=True)
+        self.choose(self.compare("sgt", fuel, 0), lambda: None, poll, is_likely=True)
 
     def keep_memory(self, container: Value | None = None) -> None:
         """Notes that a container may now point to new memory, which the loops around must keep.

@@ -41,7 +41,7 @@ class Inference:
     def __init__(self, dynamic_dicts: set[Hashable]) -> None:
         self._dynamic_dicts = dynamic_dicts
         # The objects that each record type came from. A field's type is found when it is needed.
-        self._objects: dict[Record, list[Any]] = {}
+        self.samples: dict[Record, list[Any]] = {}
 
     def type_of(self, objects: list[Any], place: tuple[Hashable, ...]) -> Type:
         """Returns a type that holds all the objects, except for integers past 64 bits."""
@@ -59,7 +59,7 @@ class Inference:
     def field(self, record: Record, name: str) -> int:
         """Returns the position of a borrowed record's field, which is added if it is new."""
         if name not in record.names:
-            objects = self._objects[record]
+            objects = self.samples[record]
             place: Any = record.borrowed_from
             if record.cls is dict:
                 values = [value[name] for value in objects if name in value]
@@ -93,7 +93,7 @@ class Inference:
             return [Table(cls, cells, is_borrowed=True)]
         if cls is dict or classes.is_plain_dataclass(cls):
             record = Record(cls, [], [], borrowed_from=place)
-            self._objects[record] = objects
+            self.samples[record] = objects
             return [record]
         if cls is np.ndarray:
             shapes = dict.fromkeys((array.dtype, array.ndim) for array in objects)

@@ -122,9 +122,11 @@ def _inline(
         frame.definition, frame.on_yield = definition, on_yield
         e.variables.update(((frame, name), value) for name, value in bound.items())
         with e.at("body", frame):
-            if not function.capture.is_constant and (found := first_unsupported(definition)):
-                action, frame.line = found
-                raise Unsupported(action)
+            if not (function.capture.is_constant or function.parent):
+                e.definitions.add(definition)
+                if found := first_unsupported(definition):
+                    action, frame.line = found
+                    raise Unsupported(action)
             if isinstance(definition, ast.Lambda):
                 e.run_into(frame.result, lambda: expressions.evaluate(e, definition.body))
             else:
@@ -142,23 +144,30 @@ def _outermost(frame: Frame) -> Definition:
 
 
 def _enclosing_variables(e: Emitter, function: Function) -> dict[Variable, Value]:
-    """Returns the variables of the enclosing frames that a nested function mentions."""
+    """Returns the variables of the enclosing frames that a nested function can reach."""
     definition, parent = function.definition, function.parent
     if not parent:
         return {}
     if any(isinstance(node, ast.Nonlocal) for node in ast.walk(_outermost(parent))):
         raise Unsupported("is recursive, and is nested in a function with a nonlocal variable")
-    mentioned = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
-    names = sorted(mentioned - scope_of(definition).names)
-    keys = [(owner, name) for name in names if (owner := parent.owner_of(name))]
-    return {key: e.variables[key] for key in keys if key in e.variables}
+    found: dict[Variable, Value] = {}
+    closures = [(definition, parent)]
+    for inner, scope in closures:
+        mentioned = {node.id for node in ast.walk(inner) if isinstance(node, ast.Name)}
+        for name in sorted(mentioned - scope_of(inner).names):
+            owner = scope.owner_of(name)
+            if owner and (owner, name) not in found and (value := e.variables.get((owner, name))):
+                found[owner, name] = value
+                if isinstance(value.type, Lazy) and value.type.cls == "closure":
+                    closures.append(value.type.detail)
+    return found
 
 
 def _call_outlined(e: Emitter, function: Function, bound: Keywords) -> Value:
     """Calls a recursive function. The variables that it reads from around it are passed to it."""
     definition, outer = function.definition, _enclosing_variables(e, function)
     passed = {key: value for key, value in outer.items() if value.parts}
-    named = bound | {name: value for (_, name), value in passed.items()}
+    named = bound | {f"{n} {key[1]}": value for n, (key, value) in enumerate(passed.items())}
     packed = tuple_of([e.for_cell(e.hints.cell(definition, n), v) for n, v in named.items()])
     result = e.hints.cell(definition, "return")
     fixed = tuple(value.type.key for value in outer.values() if not value.parts)

@@ -1,14 +1,15 @@
 """Emits iteration. A consumer's code is placed inside the loop of whatever yields the items.
 
 An iterator is a `Lazy` value that emits nothing until it is consumed. It can be consumed once: a
-second use falls back. Only a *cursor*, which `iter` makes of a sequence, can be taken up again.
+second use falls back. Only a *cursor*, which `iter` makes of a sequence, an iterator over a dict,
+and a `map` of either, can be taken up again.
 """
 
 import functools
 from collections.abc import Callable, Sequence as Values
 from typing import Any
 
-from mrgraph.lowering.python import records, sequences, tables, texts
+from mrgraph.lowering.python import function_tables, records, sequences, tables, texts
 from mrgraph.lowering.python.builder import MAX_INT
 from mrgraph.lowering.python.emitter import Emitter, integer
 from mrgraph.lowering.python.frames import Consumer, Join
@@ -17,6 +18,7 @@ from mrgraph.lowering.python.value_types import (
     POINTER,
     STR,
     Lazy,
+    Sequence,
     Table,
     Tuple,
     Value,
@@ -38,7 +40,7 @@ def started(e: Emitter, iterable: Value) -> Value:
     """Does what `iter` must do at once: it checks the type, and notes the state of a table."""
 
     def start(value: Value) -> Value:
-        view = "keys"
+        view, value = "keys", function_tables.as_tuple(e, value)
         if isinstance(value.type, Lazy) and value.type.cls == "view":
             view, value = value.type.detail, value.items[0]
         if records.is_dict(value):
@@ -57,6 +59,24 @@ def new_iterator(e: Emitter, iterable: Value, /) -> Value:
     return e.dispatch(started(e, iterable), lambda v: v if is_iterator(v) else _cursor(e, v))
 
 
+def new_map(e: Emitter, function: Value, source: Value, is_starred: bool) -> Value:
+    def emit(source: Value) -> Value:
+        if isinstance(source.type, Sequence):
+            source = _cursor(e, source)
+        return e.one_shot("map", source, function, detail=is_starred)
+
+    return e.dispatch(source, emit)
+
+
+def is_resumable(iterator: Value) -> bool:
+    type = iterator.type
+    if type.cls == "map":
+        return is_resumable(iterator.items[1])
+    if type.cls == "entries":
+        return iterator.items[1].type.cls is dict
+    return bool(type.cls == "cursor")
+
+
 def _cursor(e: Emitter, sequence: Value) -> Value:
     position = e.stack_words(1)
     e.store_word(0, position)
@@ -64,7 +84,16 @@ def _cursor(e: Emitter, sequence: Value) -> Value:
 
 
 def _pull(e: Emitter, cursor: Value, done: Join, may_resume: bool = True) -> Value:
-    """Returns a cursor's next item, or jumps to `done`."""
+    """Returns the next item of a resumable iterator, or jumps to `done`."""
+    assert isinstance(cursor.type, Lazy)
+    if cursor.type.cls == "map":
+        _, source, function = cursor.items
+        return _mapped(e, function, _pull(e, source, done), cursor.type.detail)
+    if cursor.type.cls == "entries":
+        counter, table, version = cursor.items
+        return tables.next_entry(
+            e, table, cursor.type.detail, version.operand, counter.operand, done
+        )
     counter, sequence = cursor.items
     position = e.load_word(counter.operand)
     has_item = e.compare("slt", position, sequences.length(e, sequence))
@@ -103,14 +132,14 @@ def iterate(e: Emitter, iterable: Value, consume: Consumer, resume: Callable[...
 
     def emit(value: Value) -> None:
         kind = value.type.cls
-        if not is_iterator(value) or kind == "cursor":
+        if not is_iterator(value) or is_resumable(value):
             return _for_each_item(e, value, consume)
         flag, *items = value.items
         e.require(e.compare("eq", e.load_word(flag.operand), 0))
         e.store_word(1, flag.operand)
         assert isinstance(value.type, Lazy)
         if kind == "entries":
-            tables.for_each_entry(e, items[0], value.type.detail, items[1].operand, consume)
+            tables.for_each_member(e, items[0], value.type.detail, items[1].operand, consume)
         elif kind == "map":
             is_starred = value.type.detail
             e.iterate(items[0], lambda item: consume(_mapped(e, items[1], item, is_starred)))
@@ -198,9 +227,9 @@ def _zip(e: Emitter, sources: Values[Value], consume: Consumer) -> None:
             with e.at(position):
                 consume(tuple_of(items))
         return
-    drivers = [n for n, v in enumerate(sources) if is_iterator(v) and v.type.cls != "cursor"]
+    drivers = [n for n, v in enumerate(sources) if is_iterator(v) and not is_resumable(v)]
     if len(drivers) > 1:
-        e.refuse("zips several iterators: make all but one of them lists")
+        e.refuse("zips several generators: make all but one of them lists")
     drivers += [n for n, source in enumerate(sources) if static_length(source) is not None]
     driver = drivers[0] if drivers else 0
     cursors = [v if is_iterator(v) or n == driver else _cursor(e, v) for n, v in enumerate(sources)]
@@ -221,7 +250,8 @@ def _zip(e: Emitter, sources: Values[Value], consume: Consumer) -> None:
 
     def drive() -> None:
         pull_earlier()
-        e.iterate(sources[driver], emit)
+        with e.at("zipped"):  # A zip within it must have other variables.
+            e.iterate(sources[driver], emit)
 
     e.run_into(done, drive)
     e.land(done)
@@ -235,7 +265,7 @@ def next_item(e: Emitter, iterator: Value, default: Value | None = None, /) -> V
     found = e.join()
 
     def search() -> Value:
-        if iterator.type.cls == "cursor":
+        if is_resumable(iterator):
             done = e.join()
             e.run_into(found, lambda: _pull(e, iterator, done))
             e.land(done)

@@ -16,18 +16,21 @@ from mrgraph.ir.node import Node, Origin, post_order
 from mrgraph.ir.sort import Sort
 from mrgraph.lowering.python import classes
 from mrgraph.lowering.python.captures import OPERATOR_CLASSES, is_passed_as_data
+from mrgraph.lowering.python.effects import (
+    CHANGING_METHODS,
+    evaluated_nodes,
+    local_names,
+    possible_effects,
+)
 from mrgraph.lowering.python.errors import Unsupported
 from mrgraph.lowering.python.library import handler_for
 from mrgraph.lowering.python.naming import is_library, place_of, qualified_name
-from mrgraph.lowering.python.source import Definition, definition_of
+from mrgraph.lowering.python.operations import IN_PLACE
+from mrgraph.lowering.python.source import definition_of
 from mrgraph.lowering.python.syntax import first_unsupported
 from mrgraph.lowering.python.variables import captured
 
 _UNKNOWN: Any = object()
-_CHANGING_METHODS = {
-    *("add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove"),
-    *("reverse", "setdefault", "sort", "update"),
-}
 
 
 def first_obstacle(function: Any) -> Unsupported | None:
@@ -36,6 +39,28 @@ def first_obstacle(function: Any) -> Unsupported | None:
     except Unsupported as error:
         return error
     return None
+
+
+def changes_nothing(function: Any) -> bool:
+    """Returns whether a function, with all that it calls, has no syntax for changing an object."""
+    search = _Search()
+    try:
+        search.check(function)
+        return not _changes_its_argument(function) and all(
+            isinstance(node, ast.Call)
+            and (callee := _resolved(owner, local, node.func)) is not _UNKNOWN
+            and not _changes_its_argument(callee)
+            and callee not in (map, filter, functools.reduce, functools.partial)
+            for node, owner, local in search.effects
+        )
+    except Unsupported:
+        return False
+
+
+def _changes_its_argument(function: Any) -> bool:
+    if type(function) is BuiltinMethodType:
+        return function in IN_PLACE
+    return getattr(function, "__name__", "") in CHANGING_METHODS
 
 
 def obstacles_in(sinks: Sequence[Node]) -> Iterator[tuple[Origin, Any, Unsupported]]:
@@ -59,6 +84,8 @@ def obstacles_in(sinks: Sequence[Node]) -> Iterator[tuple[Origin, Any, Unsupport
 class _Search:
     def __init__(self) -> None:
         self._seen: list[FunctionType] = []
+        # The syntax that might change an object, with its function and that one's local names.
+        self.effects: list[tuple[ast.AST, FunctionType, set[str]]] = []
 
     def check(self, function: Any) -> None:
         cls = type(function)
@@ -73,7 +100,7 @@ class _Search:
             and function.__self__ is not None
             and is_passed_as_data(owner := function.__self__)
         ):
-            if function.__name__ in _CHANGING_METHODS:
+            if function.__name__ in CHANGING_METHODS:
                 raise Unsupported(f"changes a {type(owner).__name__} that it has not made")
             self.check(classes.class_attribute(type(owner), function.__name__))
         elif not isinstance(function, type) and isinstance(
@@ -96,10 +123,10 @@ class _Search:
             if found := first_unsupported(definition):
                 action, line = found
                 raise Unsupported(action)
-            local = _local_names(definition)
-            for node in sorted(
-                _evaluated_nodes(definition), key=lambda n: (n.lineno, n.col_offset)
-            ):
+            local = local_names(definition)
+            nodes = [node for node in evaluated_nodes(definition) if isinstance(node, ast.expr)]
+            self.effects += [(node, function, local) for node in possible_effects(definition)]
+            for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
                 line = node.lineno
                 self._check_node(node, function, local)
         except Unsupported as error:
@@ -109,24 +136,13 @@ class _Search:
             raise
 
     def _check_node(self, node: ast.expr, function: FunctionType, local: set[str]) -> None:
-        def resolved(node: ast.expr) -> Any:
-            if isinstance(node, ast.Name) and node.id not in local:
-                try:
-                    return captured(node.id, function)
-                except (KeyError, ValueError):
-                    raise Unsupported(f"uses {node.id}, which is not defined") from None
-            if isinstance(node, ast.Attribute) and isinstance(
-                module := resolved(node.value), ModuleType
-            ):
-                return vars(module).get(node.attr, _UNKNOWN)
-            return _UNKNOWN
-
+        resolved = functools.partial(_resolved, function, local)
         changed = None
         if isinstance(node, ast.Call) and (callee := resolved(node.func)) is not _UNKNOWN:
             self.check(callee)
         elif isinstance(node, ast.Call) and isinstance(method := node.func, ast.Attribute):
             owner = resolved(method.value)
-            if isinstance(owner, list | dict | set) and method.attr in _CHANGING_METHODS:
+            if isinstance(owner, list | dict | set) and method.attr in CHANGING_METHODS:
                 changed = method.value
             elif owner is not _UNKNOWN and not isinstance(owner, type):
                 member = classes.class_attribute(type(owner), method.attr)
@@ -138,31 +154,14 @@ class _Search:
             raise Unsupported(f"changes {ast.unparse(changed)}, which is outside the function")
 
 
-def _local_names(definition: Definition) -> set[str]:
-    """Returns the names that the function, or anything nested in it, binds."""
-    names = set()
-    for node in ast.walk(definition):
-        match node:
-            case (
-                ast.Name(id=name, ctx=ast.Store())
-                | ast.arg(arg=name)
-                | ast.ExceptHandler(name=str(name))
-            ):
-                names.add(name)
-            case ast.FunctionDef(name=name) if node is not definition:
-                names.add(name)
-    return names
-
-
-def _evaluated_nodes(definition: Definition) -> Iterator[ast.expr]:
-    """Yields the expressions of a body, except those that only make an exception."""
-    body = definition.body
-    waiting: list[ast.AST] = [*body] if isinstance(body, list) else [body]
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, ast.Call | ast.Subscript | ast.Attribute):
-            yield node
-        if isinstance(node, ast.Assert):
-            waiting.append(node.test)
-        elif not isinstance(node, ast.Raise | ast.arg):
-            waiting += ast.iter_child_nodes(node)
+def _resolved(function: FunctionType, local: set[str], node: ast.expr) -> Any:
+    """Returns the value of a captured name or of a module's attribute, or else `_UNKNOWN`."""
+    if isinstance(node, ast.Name) and node.id not in local:
+        try:
+            return captured(node.id, function)
+        except (KeyError, ValueError):
+            raise Unsupported(f"uses {node.id}, which is not defined") from None
+    if isinstance(node, ast.Attribute):
+        module = _resolved(function, local, node.value)
+        return vars(module).get(node.attr, _UNKNOWN) if isinstance(module, ModuleType) else _UNKNOWN
+    return _UNKNOWN

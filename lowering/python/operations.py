@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, UnionType
 from typing import Any
 
 from mrgraph.lowering.python import (
     arithmetic,
     classes,
     formatting,
+    function_tables,
     iteration,
     records,
     sequences,
@@ -89,11 +90,10 @@ def truth(e: Emitter, value: Value) -> str:
 
 
 def length(e: Emitter, value: Value, /) -> Value:
-    if value.type.cls == "view":
-        value = value.items[0]
+    value = value.items[0] if value.type.cls == "view" else function_tables.as_tuple(e, value)
     if records.is_dict(value):
         type = records.type_of(value)
-        return e.make_dynamic(type) if type.is_borrowed else integer(len(type.names))
+        return integer(records.size_of_original(e, value) if type.is_borrowed else len(type.names))
     if not (sequences.is_indexable(value) or isinstance(value.type, Table)):
         e.refuse("takes the length or the truth of a {}", value)
     return integer(sequences.length(e, value))
@@ -147,7 +147,8 @@ def _binary(e: Emitter, function: Operator, left: Value, right: Value) -> Value:
 
 
 def _is_class_or_none(value: Value) -> bool:
-    return value.type is NONE or value.type.cls in (type, type(int | str))
+    is_static = isinstance(value.type, Static)
+    return value.type is NONE or (is_static and value.type.cls in (type, UnionType))
 
 
 def static_object(value: Value) -> Any:
@@ -208,7 +209,8 @@ def _text_contains(e: Emitter, text: Value, part: Value) -> Value:
 
 def get_item(e: Emitter, container: Value, key: Value) -> Value:
     def emit(container: Value) -> Value:
-        if family(container) is dict:
+        container = function_tables.as_tuple(e, container)
+        if family(container) is dict or function_tables.is_dict(container):
             return lookup(e, container, key, lambda: e.throw(KeyError))
         if not sequences.is_indexable(container):
             e.refuse("indexes a {}", container)
@@ -218,6 +220,8 @@ def get_item(e: Emitter, container: Value, key: Value) -> Value:
 
 
 def lookup(e: Emitter, mapping: Value, key: Value, if_missing: Callable[[], Value]) -> Value:
+    if function_tables.is_dict(mapping):
+        return function_tables.lookup(e, mapping, key, if_missing)
     if isinstance(mapping.type, Table):
         return tables.get(e, mapping, key, if_missing)
     return records.get_field(e, mapping, records.key_name(e, mapping, key), if_missing)

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from mrgraph.lowering.python.calls import FunctionEmitter
 from mrgraph.lowering.python.captures import Bindings, Captures
 from mrgraph.lowering.python.descriptors import Descriptor
+from mrgraph.lowering.python.effects import possible_effects
 from mrgraph.lowering.python.emitter import Emitter
 from mrgraph.lowering.python.errors import Restart, Unsupported
 from mrgraph.lowering.python.hints import Hints
 from mrgraph.lowering.python.inference import Inference
 from mrgraph.lowering.python.outputs import Shape
-from mrgraph.lowering.python.value_types import NEVER, Tuple, Type, Union, Value
+from mrgraph.lowering.python.value_types import NEVER, Record, Tuple, Type, Union, Value
 
 ENTRY = "run"
 _MAX_PASSES = 24
@@ -48,6 +49,9 @@ class Program(NamedTuple):
     outputs: Outputs
     # The most frames that the interpreter would use for one level of recursion.
     frames_per_call: int
+    # Whether a record that falls back could reach a side effect that the code never does.
+    may_have_effects: bool
+    reads_attributes: bool
 
 
 def make_program(
@@ -88,11 +92,15 @@ def _settle(
     captured_types = [
         e.types.number(capture.layout[0]) for capture in captures.data if capture.layout
     ]
+    descriptors = e.types.descriptors()
+    for type in e.types.numbers:
+        if isinstance(type, Tuple | Record) and type.cls not in (tuple, dict):
+            captures.guard_class(type.cls)
     code = e.module()
     uses = Counter(re.findall(r"%v\d+", code))
     return Program(
         code,
-        e.types.descriptors(),
+        descriptors,
         e.types.numbers,
         tuple(e.constants),
         captures.bindings(),
@@ -101,6 +109,8 @@ def _settle(
         frozenset(word for word, name in enumerate(record.parts) if uses[name] > 1),
         outputs,
         e.max_frames,
+        not all(e.completed.issuperset(possible_effects(found)) for found in e.definitions),
+        e.reads_attributes,
     )
 
 

@@ -78,3 +78,8 @@ def set_field(e: Emitter, record: Value, name: str, value: Value) -> None:
     e.store(value, record.operand, _offset(type, position))
     if "ptr" in value.type.parts:
         e.keep_memory(record)
+
+
+def size_of_original(e: Emitter, record: Value) -> str:
+    """Returns the length of a borrowed dict."""
+    return e.call("dict_size", e.load_word(record.operand, 0, "ptr"))[0]

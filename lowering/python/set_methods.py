@@ -27,6 +27,8 @@ def _by_python(
         if records.is_dict(operand):
             e.make_dynamic(records.type_of(operand))
         if not isinstance(operand.type, Table | Sequence):
+            if position:
+                _check_not_resumable(e, operand)
             with e.at(position), e.without_handlers():
                 operand = iteration.to_list(e, operand)
         cell.widen(operand.type.children[0])
@@ -44,15 +46,37 @@ def new_set(cls: type, e: Emitter, iterable: Value | None = None, /) -> Value:
     return tables.as_frozenset(e, items) if cls is frozenset else items
 
 
+def _apply(e: Emitter, name: str, position: int, items: Value, other: Value) -> Value:
+    """CPython may change the set, or stop reading, before an iterator ends or raises."""
+    if name.startswith("intersection"):
+        _check_not_resumable(e, other)
+    with e.at(position), e.without_handlers():
+        return e.apply(getattr(sets, name), items, other)
+
+
+def _check_not_resumable(e: Emitter, operand: Value) -> None:
+    if iteration.is_resumable(operand):
+        e.refuse("combines a set with an iterator: make that a list")
+
+
 def _combined(cls: type, name: str, e: Emitter, items: Value, /, *others: Value) -> Value:
     """Emits a method that makes a new set."""
     if e.hints.keeps_set_order:
+        if name == "difference":
+            others = tuple(map(_in_any_order, others))
         return _by_python(e, getattr(cls, name), cls, e.cell("member"), items, *others)
     result = items if others else e.apply(sets.collected, items)
     for position, other in enumerate(others):
-        with e.at(position):
-            result = e.apply(getattr(sets, name), result, other)
+        result = _apply(e, name, position, result, other)
     return tables.as_frozenset(e, result) if cls is frozenset else result
+
+
+def _in_any_order(operand: Value) -> Value:
+    """Marks a set of constants as one whose order does not matter to the result."""
+    type = operand.type
+    if not isinstance(type, Table) or not type.cells[0].root.is_unordered:
+        return operand
+    return Value(Table(type.cls, [Cell(type.cells[0].type)], is_borrowed=False), operand.parts)
 
 
 def _changed_by(name: str, items: set[Any], *others: Any) -> set[Any]:
@@ -68,11 +92,11 @@ def _update(name: str, e: Emitter, items: Value, /, *others: Value) -> None:
         tables.overwrite(e, items, _by_python(e, change, set, cell, items, *others))
         return
     for position, other in enumerate(others):
-        with e.at(position):
-            e.apply(getattr(sets, name), items, other)
+        _apply(e, name, position, items, other)
 
 
 def _pop(e: Emitter, items: Value, /) -> Value:
+    e.check_changeable(items)
     tables.lose_order(e, items)
     e.throw_unless(e.truth(items), KeyError)
     (type,) = items.type.children

@@ -4,6 +4,8 @@ A candidate is compiled again and must give the same bytecode. So neither an edi
 lambdas on one line can mislead the compiler.
 """
 
+import __future__
+
 import ast
 import copy
 import functools
@@ -69,12 +71,30 @@ def _text_of(lines: list[str]) -> str:
 @functools.lru_cache(maxsize=1024)
 def _matching_definition(text: str, code: CodeType) -> Definition | None:
     file, wanted = _parse(text), _normalized(code)
-    for definition in file.definitions.get(code.co_firstlineno, ()):
+    for found in file.definitions.get(code.co_firstlineno, ()):
+        definition = _mangled(found, code.co_qualname)
         # A notebook compiles each statement of a cell without the cell's imports.
         for imported in (file.imported, []):
-            if _compiled(definition, code.co_freevars, imported) == wanted:
+            if _compiled(definition, code, imported) == wanted:
                 return definition
     return None
+
+
+def _mangled(definition: Definition, qualified_name: str) -> Definition:
+    """Spells a method's private attributes, such as `self.__size`, as its class stores them."""
+    scopes = qualified_name.split(".")
+    owners = [name for name, inner in itertools.pairwise(scopes) if "<locals>" not in (name, inner)]
+    if not owners:
+        return definition
+    definition = copy.deepcopy(definition)
+    for node in ast.walk(definition):
+        if (
+            isinstance(node, ast.Attribute)
+            and node.attr.startswith("__")
+            and node.attr[-2:] != "__"
+        ):
+            node.attr = f"_{owners[-1].lstrip('_')}{node.attr}"
+    return definition
 
 
 @functools.lru_cache(maxsize=16)
@@ -103,10 +123,10 @@ def _parse(text: str) -> _File:
     return file
 
 
-def _compiled(definition: Definition, free: tuple[str, ...], imported: list[str]) -> Any:
+def _compiled(definition: Definition, model: CodeType, imported: list[str]) -> Any:
     """Compiles a definition inside a function that has its free variables, but runs nothing."""
     imports = "".join(f"import {name}\n" for name in imported if name != "*")
-    module: Any = ast.parse(f"{imports}def outer({', '.join(free)}): pass")
+    module: Any = ast.parse(f"{imports}def outer({', '.join(model.co_freevars)}): pass")
     bare = copy.copy(definition)
     bare.args = copy.copy(bare.args)
     bare.args.defaults, bare.args.kw_defaults = [], [None] * len(bare.args.kwonlyargs)
@@ -116,9 +136,10 @@ def _compiled(definition: Definition, free: tuple[str, ...], imported: list[str]
         bare.decorator_list, bare.name = [], "<function>"
         body = [bare]
     module.body[-1].body = body
+    flags = model.co_flags & __future__.annotations.compiler_flag
     try:
         with warnings.catch_warnings(action="ignore"):
-            code = compile(module, "", "exec", dont_inherit=True)
+            code = compile(module, "", "exec", flags, dont_inherit=True)
     except SyntaxError:
         return None
     for _ in range(2):

@@ -42,8 +42,8 @@ def _execute(e: Emitter, node: ast.stmt) -> None:
             expressions.branch(
                 e, node.test, lambda: execute(e, node.body), lambda: execute(e, node.orelse)
             )
-        case ast.Expr(value=ast.YieldFrom(value=source)) if e.frame.on_yield:
-            e.iterate(evaluate(e, source), e.frame.on_yield)
+        case ast.Expr(value=ast.YieldFrom(value=source)):
+            e.iterate(evaluate(e, source), expressions.consumer_of(e))
         case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.Expr(value=ast.Constant()):
             pass
         case ast.Expr():

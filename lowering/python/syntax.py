@@ -20,6 +20,12 @@ _REFUSED: dict[type, str] = {
 def first_unsupported(definition: Definition) -> tuple[str, int] | None:
     """Returns what the first such syntax does, and its line."""
     found: list[tuple[int, str]] = []
+    own = {
+        name
+        for node in ast.walk(definition)
+        if isinstance(node, Definition)
+        for name in scope_of(node).names
+    }
     stores = [
         n
         for n in ast.walk(definition)
@@ -27,13 +33,13 @@ def first_unsupported(definition: Definition) -> tuple[str, int] | None:
     ]
     for node in ast.walk(definition):
         if isinstance(node, ast.Global | ast.Nonlocal):
-            names = scope_of(definition).names
-            is_global = isinstance(node, ast.Global)
-            outside = [name for name in node.names if is_global or name not in names]
-            kind = "global" if is_global else "nonlocal"
+            kind = "global" if isinstance(node, ast.Global) else "nonlocal"
+            outside = set(node.names) - own
             found += [
                 (n.lineno, f"assigns to the {kind} {n.id}") for n in stores if n.id in outside
             ]
+            if kind == "global" and not own.isdisjoint(node.names):
+                found.append((node.lineno, "has a global and a local variable of one name"))
         elif isinstance(node, ast.stmt) and type(node) in _REFUSED:
             found.append((node.lineno, _REFUSED[type(node)]))
         elif isinstance(node, ast.Try) and node.finalbody:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from mrgraph.lowering.python import sequences
 from mrgraph.lowering.python.arithmetic import kind_of, to_int
 from mrgraph.lowering.python.emitter import Emitter, boolean
-from mrgraph.lowering.python.frames import Consumer
+from mrgraph.lowering.python.frames import Consumer, Join
 from mrgraph.lowering.python.sequences import SIZE
 from mrgraph.lowering.python.value_types import (
     NEVER,
@@ -153,32 +153,36 @@ def entry_at(e: Emitter, table: Value, position: str, view: str) -> Value:
     return _field(e, table, entry, int(view == "values"))
 
 
-def for_each_entry(
-    e: Emitter, table: Value, view: str, first_version: str, consume: Consumer
+def _next_position(e: Emitter, table: Value, first_version: str, counter: str, done: Join) -> str:
+    if not type_of(table).is_borrowed:
+        e.require(e.compare("eq", version(e, table), first_version))
+    position = e.load_word(counter)
+    e.jump_if(e.compare("sge", position, e.load_word(table.operand, SIZE)), done)
+    e.store_word(e.op(f"add i64 {position}, 1"), counter)
+    return position
+
+
+def next_entry(
+    e: Emitter, table: Value, view: str, first_version: str, counter: str, done: Join
+) -> Value:
+    """Returns a view's next item, or jumps to `done`. Its name may start with "reversed "."""
+    position = _next_position(e, table, first_version, counter, done)
+    if view.startswith("reversed "):
+        last = e.op(f"sub i64 {e.load_word(table.operand, SIZE)}, 1")
+        position = e.op(f"sub i64 {last}, {position}")
+    return entry_at(e, table, position, view.removeprefix("reversed "))
+
+
+def for_each_member(
+    e: Emitter, items: Value, view: str, first_version: str, consume: Consumer
 ) -> None:
-    """Iterates over a view, whose name may start with "reversed ".
-
-    The view "members" has the items of a set in any order.
-    """
-    type, ordered = type_of(table), None
-    if view == "keys" and type.cls is not dict and not type.is_borrowed:
-        # Only CPython knows the order of a set.
-        ordered = e.call_python(list, Sequence(list, type.cells, is_borrowed=True), table)
-    counter, done, size = e.stack_words(1), e.join(), e.load_word(table.operand, SIZE)
+    """Iterates over a set. The view "members" has its items in any order."""
+    type, counter, done = type_of(items), e.stack_words(1), e.join()
     e.store_word(0, counter)
-
-    def iteration() -> None:
-        if not type.is_borrowed:
-            e.require(e.compare("eq", version(e, table), first_version))
-        position = e.load_word(counter)
-        e.jump_if(e.compare("sge", position, size), done)
-        e.store_word(following := e.op(f"add i64 {position}, 1"), counter)
-        if view.startswith("reversed "):
-            position = e.op(f"sub i64 {size}, {following}")
-        if ordered:
-            consume(sequences.item_at(e, ordered, position))
-        else:
-            consume(entry_at(e, table, position, view.removeprefix("reversed ")))
-
-    e.loop(iteration)
+    state = first_version, counter, done
+    if view == "members" or type.is_borrowed:
+        e.loop(lambda: consume(next_entry(e, items, view, *state)))
+    else:  # Only CPython knows the order of a set.
+        ordered = e.call_python(list, Sequence(list, type.cells, is_borrowed=True), items)
+        e.loop(lambda: consume(sequences.item_at(e, ordered, _next_position(e, items, *state))))
     e.land(done)

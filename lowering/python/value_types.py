@@ -88,6 +88,8 @@ class Lazy(Compound):
         super().__init__(cls, items, detail)
         if cls in ("view", "entries", "cursor", "method"):  # Their items must not become unions.
             self.key = (self.key, *(item.key for item in items))
+        elif cls == "map":
+            self.key = (self.key, items[1].key)
 
 
 class Union(Type):

@@ -33,7 +33,9 @@ class Runner:
         It returns -1 if one has another type, and -2 if less than `record_bytes` would be left.
         """
 
-    def start(self, leaves: list[Any], record: _Words, rows: int, /) -> None:
+    def start(
+        self, leaves: list[Any], record: _Words, rows: int, stops_at_fallback: bool, /
+    ) -> None:
         """Starts on a batch. `record` has the words of a row that no column sets."""
 
     def fold(
@@ -62,6 +64,9 @@ class Runner:
 
         Their text is copied to `text`, unless that is empty.
         """
+
+    def move_text(self, words: _Words, type: int, text: _Words, /) -> None:
+        """Moves the text of rows of words to another array, which must have room for it."""
 
     def box_rows(self, words: _Words, type: int, count: int, /) -> list[Any]:
         """Converts words without pointers to objects."""

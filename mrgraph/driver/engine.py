@@ -220,7 +220,6 @@ class Engine:
             run_id,
             context.hosts,
             plan.required_partitioners(),
-            sinks,
         )
         return plan, env
 

@@ -53,7 +53,10 @@ class _DescribingPickler(pickle.Pickler):
             # These are the state, so that a function that refers to itself is pickled only once.
             captured = (value.__closure__, value.__defaults__, value.__kwdefaults__)
             # The table has columns too, which tell the lambdas of one line apart.
-            place = (value.__code__.co_firstlineno, value.__code__.co_linetable)
+            code = value.__code__
+            # From Python 3.12 on, a lambda that only returns a constant has no columns.
+            constants = [c for c in code.co_consts if isinstance(c, int | float | str | bytes)]
+            place = (code.co_firstlineno, code.co_linetable, constants)
             return _description, (value.__module__, value.__qualname__, *place), captured
         if isinstance(value, types.BuiltinFunctionType):
             return NotImplemented

@@ -76,8 +76,8 @@ def sharing_key(node: Node) -> Hashable:
     return (node.inputs, *_flatten(node, id))
 
 
-def functions_of(node: Node) -> list[Any]:
-    """Returns the callable objects among a node's parameters."""
+def functions_of(node: object) -> list[Any]:
+    """Returns the callable objects among the parameters of a node or a physical operator."""
     return [value for value in _flatten(node, lambda value: value, Expr) if callable(value)]
 
 

@@ -5,7 +5,7 @@ import functools
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 # A longer container is taken to be data, and is not searched.
@@ -23,23 +23,6 @@ def calls_hash(function: Any) -> bool:
         new = {id(value): value for value in values if callable(value) and id(value) not in seen}
         seen |= new.keys()
         values = [member for value in new.values() for member in members_of(value)]
-    return False
-
-
-def refers_to_any(functions: Iterable[Any], targets: Iterable[Any]) -> bool:
-    """Returns whether any of the functions leads to one of these very objects."""
-    wanted, seen, values = set(map(id, targets)), set[int](), list(functions)
-    for _ in range(MAX_SEARCHED_DEPTH):
-        new = {id(value): value for value in values if id(value) not in seen}
-        if not wanted.isdisjoint(new):
-            return True
-        seen |= new.keys()
-        values = [member for value in new.values() for member in members_of(value)]
-        for value in new.values():
-            if type(value) is BuiltinMethodType:
-                values.append(value.__self__)
-            elif type(value) is ModuleType and is_users_module(value.__name__):
-                values += vars(value).values()
     return False
 
 

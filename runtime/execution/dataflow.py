@@ -181,16 +181,17 @@ class Dataflow:
         stack = [(task, self._remaining_output(task))]
         while stack:
             producer, batches = stack[-1]
-            batch = next(batches, None)
+            is_wanted = isinstance(producer.operator, Exchange) or not (
+                producer.operator.needs_no_input
+                and producer.consumers
+                and producer.consumers[0][0].operator.needs_no_input
+            )
+            # This is asked first, because the next batch of an endless generator may never come.
+            batch = next(batches, None) if is_wanted else None
             if batch is None:
                 stack.pop()
             elif isinstance(producer.operator, Exchange):
                 self._send(producer, batch, channel)
-            elif (
-                producer.operator.needs_no_input
-                and producer.consumers[0][0].operator.needs_no_input
-            ):
-                stack.pop()
             else:
                 producer.count_output(batch)
                 stack += [(c, c.push(port, batch)) for c, port in reversed(producer.consumers)]

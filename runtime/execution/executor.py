@@ -150,7 +150,7 @@ class Executor:
         previous_ops: Sequence[Any] = ()
         for superstep in self._plan.supersteps:
             start, spilled_before = perf_counter(), self._env.budget.bytes_spilled
-            self._peak_memory = PeakMemory()
+            self._peak_memory, self._env.running = PeakMemory(), superstep.ops
             buffer = min(
                 self._env.buffer, max(self._env.budget.memory // _BUDGET_PER_SEND_BUFFER, 1)
             )

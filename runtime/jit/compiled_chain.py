@@ -51,7 +51,9 @@ class CompiledChain:
         self._reading: tuple[Batch, Reading] | None = None
         self._samples: list[Any] = []
         self._compilations = self._rows = self._misfits = 0
-        self.fallbacks = 0
+        self._has_redone = False
+        # The records that have fallen back, and the rows of its batch that the last `run` took.
+        self.fallbacks = self.rows_taken = 0
 
     def start(self, batch: Batch, results: Mapping[int, list[Any]], may_compile: bool) -> bool:
         """Chooses a program for a batch's types. Returns whether there is one."""
@@ -76,7 +78,8 @@ class CompiledChain:
     def adapt(self, batch: Batch) -> None:
         """Makes sure that the program fits the captured values, and if possible the next batch."""
         assert self._bound
-        if not self._bound.refresh():
+        has_redone, self._has_redone = self._has_redone, False
+        if not self._bound.refresh(has_redone and self._bound.program.may_have_effects):
             if self._compilations >= _MAX_COMPILATIONS:
                 raise NotCompiled("the types of its captured values keep changing")
             self._compile({})
@@ -106,6 +109,7 @@ class CompiledChain:
         names = _output_names(self._steps)
         executable = executables.compiled(
             lambda: compile_chain(self._steps, names, self._samples, results, self._splits_tuples),
+            self._functions,
             self._profile,
         )
         is_same = self._bound and self._bound.program.code == executable.program.code
@@ -127,11 +131,14 @@ class CompiledChain:
         return self._reading[1]
 
     def run(self, batch: Batch) -> Iterator[Batch]:
+        """Yields the output. It stops after a redone record that may change a captured value."""
         assert self._bound
         bound, reading, self._reading = self._bound, self._read(batch), None
         shapes, pause = bound.program.outputs.shapes, Pause.BETWEEN_RECORDS
-        self._rows += batch.rows
-        bound.runner.start(reading.leaves, reading.record, batch.rows)
+        for status in self._statuses.values():
+            status.is_pure = not bound.program.may_have_effects
+        stops = bound.program.may_have_effects and bound.captures_mutable_values
+        bound.runner.start(reading.leaves, reading.record, batch.rows, stops)
         try:
             while pause is not Pause.FINISHED:
                 pause = bound.resume()
@@ -143,6 +150,8 @@ class CompiledChain:
                 else:
                     yield output
                 del output
+            self.rows_taken = bound.runner.row
+            self._rows += self.rows_taken
         finally:
             bound.runner.finish()
 
@@ -153,6 +162,7 @@ class CompiledChain:
         for fallback in fallbacks:
             self._statuses.get(fallback.step, first).fallbacks += 1
         self.fallbacks += len(fallbacks)
+        self._has_redone = True
         unread = [record for record, f in zip(records, fallbacks, strict=True) if f.step < 0]
         self._misfits += len(fallbacks if self._bound.program.outputs.speculates else unread)
         if (

@@ -18,6 +18,8 @@ from mrgraph.runtime.jit.tiers import NotCompiled, Profile
 
 _SAMPLE_ROWS = 256
 _MAX_COMPILATIONS = 5
+# A state's text is copied whenever it changes, where the interpreter may only refer to it.
+_MAX_TEXT_BYTES_PER_ROW = 2048
 # The interpreter takes over once this many rows, and this share of them, have fallen back.
 _MIN_FALLBACKS, _MAX_FALLBACK_SHARE = 1000, 1 / 50
 
@@ -35,7 +37,9 @@ class CompiledFold:
         self._tried: Any = None
         self._samples: list[Any] = []
         self._compilations = self._rows = self._fallbacks = 0
-        self._has_misfit = self._has_failed = False
+        self._has_misfit = False
+        # The reason why the interpreter must take over, once there is one.
+        self._failure = ""
         self._reading: tuple[Any, Reading] | None = None
 
     @property
@@ -45,8 +49,8 @@ class CompiledFold:
 
     def takes(self, states: NativeStates | None, values: Column) -> bool:
         """Returns whether the present program can fold these values into these states."""
-        if self._has_failed:
-            raise NotCompiled("too many of its values had to be redone by the interpreter")
+        if self._failure:
+            raise NotCompiled(self._failure)
         bound = self._bound
         if not bound or not states or self._has_misfit:
             return False
@@ -64,7 +68,7 @@ class CompiledFold:
         assert self._bound
         native = NativeStates(self._bound)
         if not native.store(0, states):
-            raise NotCompiled("has an integer of more than 64 bits in its state")
+            raise NotCompiled("has integers of more than 64 bits, or very large values, as states")
         return native
 
     def choose(self, states: list[Any], values: list[Any], earlier: NativeStates | None) -> bool:
@@ -90,7 +94,7 @@ class CompiledFold:
             self._compile(states, values, earlier.type if earlier else NEVER)
             assert self._bound
             if not self._bound.fits(values[:1], self._bound.program.input_type):
-                raise NotCompiled("gets integers of more than 64 bits")
+                raise NotCompiled("gets integers of more than 64 bits, or very large values")
         if self._bound:
             self._status.compiled, self._status.reason = True, None
         return bool(self._bound)
@@ -102,7 +106,9 @@ class CompiledFold:
         executables.check_functions(self._functions[:2])
         self._samples += values
         executable = executables.compiled(
-            lambda: compile_fold(self._functions, self._samples, states, earlier), self._profile
+            lambda: compile_fold(self._functions, self._samples, states, earlier),
+            self._functions,
+            self._profile,
         )
         self._bound = executables.bound(executable, self._functions, self._env)
 
@@ -128,8 +134,9 @@ class CompiledFold:
         assert self._bound
         bound, reading, self._reading = self._bound, self._read(values), None
         runner, full_at = bound.runner, -1
+        self._status.is_pure = not bound.program.may_have_effects
         self._rows += len(values) - row
-        runner.start(reading.leaves, reading.record, len(values))
+        runner.start(reading.leaves, reading.record, len(values), True)
         try:
             while row < len(values):
                 runner.fold(
@@ -148,6 +155,9 @@ class CompiledFold:
                 if runner.is_text_full:
                     states.make_room(must_grow=row == full_at)
                     full_at = row
+                    if states.moved_bytes > _MAX_TEXT_BYTES_PER_ROW * (self._rows + _MIN_FALLBACKS):
+                        self._failure = "it is no faster when compiled"
+                        return row, None
                     continue
                 if runner.was_reading:
                     self._has_misfit = True
@@ -159,13 +169,16 @@ class CompiledFold:
                 )
                 # Only the interpreter's accumulator knows what `min` and `max` make of NaN.
                 if is_frequent or any(self._functions[0] is extreme for extreme in (min, max)):
-                    self._has_failed = True
+                    self._failure = "too many of its values had to be redone by the interpreter"
                     return row, None
                 group = int(rows.groups[row])
                 result = self._redo(states, group, columns.to_list(values[row : row + 1])[0])
                 row += 1
                 if not states.store(group, [result]):
                     return row, (group, result)
+                if bound.program.may_have_effects and bound.captures_mutable_values:
+                    self._has_misfit = True  # The captured values are then read again.
+                    break
             return row, None
         finally:
             runner.finish()

@@ -1,24 +1,26 @@
 """Compiles programs, keeps them for later runs, and binds them to a run's captured values."""
 
 import importlib.util
+import operator
 import sys
 import traceback
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mrgraph._kernels import jit as kernel
 from mrgraph.ir.identity import functions_of
-from mrgraph.ir.node import post_order
-from mrgraph.ir.scan import Scan
-from mrgraph.ir.user_code import refers_to_any
 from mrgraph.lazy_imports import gc_paused
 from mrgraph.lowering.python.errors import Unsupported
-from mrgraph.lowering.python.obstacles import first_obstacle
+from mrgraph.lowering.python.naming import is_library
+from mrgraph.lowering.python.obstacles import changes_nothing, first_obstacle
 from mrgraph.lowering.python.programs import Program
 from mrgraph.lowering.python.value_types import Type
+from mrgraph.lowering.rules.scan import Scan
+from mrgraph.lowering.rules.sources import FromLocal
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.jit.tiers import NotCompiled, Profile
 from mrgraph.runtime.memory.budget import MemoryReservation
@@ -51,7 +53,9 @@ def check_functions(functions: Sequence[Any]) -> None:
             raise NotCompiled(str(obstacle), position)
 
 
-def compiled(make_program: Callable[[], Program], profile: Profile) -> Executable:
+def compiled(
+    make_program: Callable[[], Program], functions: Sequence[Any], profile: Profile
+) -> Executable:
     """Returns new machine code, which later runs can use too, or raises NotCompiled."""
     profile.seconds = 0.0
     with gc_paused():
@@ -61,6 +65,9 @@ def compiled(make_program: Callable[[], Program], profile: Profile) -> Executabl
 
             executable = Executable(program, machine_code(program.code))
         except Unsupported as error:
+            function = functions[error.step or 0]
+            if isinstance(function, FunctionType) and not is_library(function, function):
+                error.place = error.place or f"line {function.__code__.co_firstlineno}"
             raise NotCompiled(str(error), error.step) from None
         except (ImportError, OSError) as error:
             raise NotCompiled(f"llvmlite cannot be loaded: {error}") from None
@@ -87,8 +94,8 @@ class BoundProgram:
         self._reservation = MemoryReservation(env.budget)
         self._record_bytes = min(max(env.budget.memory // 16, _MIN_RECORD_BYTES), _MAX_RECORD_BYTES)
         self._capture_room = 1 << 20
-        self._captured: list[tuple[Any, int]] | None = None
-        self._may_change = True
+        self._captured: list[Any] | None = None
+        self._suspects: list[Any] | None = None
         self.runner = self._new_runner()
 
     def _new_runner(self) -> kernel.Runner:
@@ -106,15 +113,14 @@ class BoundProgram:
             (sys.getrecursionlimit() - depth) // program.frames_per_call,
         )
 
-    def refresh(self) -> bool:
+    def refresh(self, may_have_changed: bool = False) -> bool:
         """Copies the captured values if they may have changed. Returns whether the code fits."""
         values = self.program.bindings.read(self._functions)
         if values is None:
             return False
-        sizes = [len(v) if type(v) in (list, dict, set) else 0 for v in values]
-        if self._captured is not None and not self._may_change:
-            pairs = zip(self._captured, values, sizes, strict=True)
-            if all(old is value and old_size == size for (old, old_size), value, size in pairs):
+        if self._captured is not None and all(map(operator.is_, self._captured, values)):
+            is_small = not self._reservation.size
+            if not values or not (is_small or may_have_changed or self._may_be_changed()):
                 return True
         self._captured = None
         while (
@@ -127,22 +133,28 @@ class BoundProgram:
         if size < 0:
             return False
         self._reservation.resize(size if size > _SMALL_CAPTURE_BYTES else 0)
-        self._captured = list(zip(values, sizes, strict=True))
-        self._may_change = size <= _SMALL_CAPTURE_BYTES or self._is_shared(values)
+        self._captured = values
         return True
 
-    def _is_shared(self, values: list[Any]) -> bool:
-        """Returns whether a function of the run that may have side effects can reach the values."""
-        nodes = [node for node in post_order(self._env.graph) if not isinstance(node, Scan)]
-        containers = [
-            value
-            for value in values
-            if type(value) not in (int, float, bool, str, bytes, type(None))
-        ]
-        own = set(map(id, self._functions))
-        own.update(key for (key, _), status in self._env.functions.items() if status.compiled)
-        others = (f for node in nodes for f in functions_of(node) if id(f) not in own)
-        return refers_to_any(others, containers)
+    def _may_be_changed(self) -> bool:
+        """Returns whether any code runs between batches that is not known to change nothing."""
+        if self._suspects is None:
+            ops = [op for op in self._env.running if not isinstance(op, Scan)]
+            own = set(map(id, self._functions))
+            self._suspects = [op for op in ops if isinstance(op, FromLocal)] + [
+                function
+                for op in ops
+                for function in functions_of(op)
+                if id(function) not in own and not changes_nothing(function)
+            ]
+        pure = {key for (key, _), status in self._env.functions.items() if status.is_pure}
+        return not pure.issuperset(map(id, self._suspects))
+
+    @property
+    def captures_mutable_values(self) -> bool:
+        """Whether a side effect could change what the code reads: a container, or an attribute."""
+        is_immutable = all(type(v) in (int, float, bool, str, bytes) for v in self._captured or ())
+        return not is_immutable or self.program.reads_attributes
 
     def fits(self, values: list[Any], type: Type) -> bool:
         words = np.empty(len(values) * len(type.parts), np.uint64)

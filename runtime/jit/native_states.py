@@ -16,7 +16,7 @@ from mrgraph.runtime.jit.results import column_of
 # The readable bytes on either side of any text.
 _PADDING = 64
 # Replaced text may take this much, and 16 bytes a group, besides as much as the live text.
-_MIN_SPARE_BYTES = 1 << 14
+_MIN_SPARE_BYTES = 1 << 10
 
 
 def layout_of(type: Type) -> Hashable:
@@ -33,7 +33,8 @@ class NativeStates:
         self.layout, self.width = layout_of(self.type), len(self.type.parts)
         self._runner = bound.runner
         self.words = StateArray(np.uint64, [0] * self.width)
-        self.count = 0
+        self.count = self.moved_bytes = 0
+        self._text_offsets = [at for at, part in enumerate(self.type.parts) if part == "ptr"]
         self.text = (
             _text_array(_MIN_SPARE_BYTES) if "ptr" in self.type.parts else np.empty(0, np.uint64)
         )
@@ -55,12 +56,15 @@ class NativeStates:
 
     def make_room(self, must_grow: bool) -> None:
         """Moves the text that is still in use to a new array."""
-        states, limit = self.objects(0, self.count), int(self.text[1])
+        # Several states may point to one text, so the text can take more room once it is moved.
+        words, limit = self.words.flat(self.count), int(self.text[1])
+        sizes = (words[offset + 1 :: self.width] >> 1 for offset in self._text_offsets)
+        needed = sum(int(np.minimum(column, limit).sum()) for column in sizes)
         spare = _MIN_SPARE_BYTES + 16 * self.count + 2 * limit * must_grow
-        self.text = _text_array(2 * limit + spare)
-        if not self.store(0, states):
-            raise MemoryError("a combiner's state is too large to move")
-        self.text[1] = min(self.text[1], 2 * int(self.text[0]) + spare)
+        text = _text_array(_PADDING + 2 * needed + spare)
+        self._runner.move_text(words, self.type_number, text)
+        text[1] = min(text[1], 2 * int(text[0]) + spare)
+        self.text, self.moved_bytes = text, self.moved_bytes + limit
 
     def objects(self, start: int, stop: int) -> list[Any]:
         return self._runner.box_rows(self.words.flat(stop, start), self.type_number, stop - start)

@@ -29,6 +29,10 @@ class Fallback(NamedTuple):
 def _outputs(steps: Sequence[logical.Step], records: list[Any], sizer: BatchSizer) -> Iterator[Any]:
     """Yields what the steps make of a few records. Each step takes them all before the next."""
     for position, step in enumerate(steps, 1):
+        # The interpreter's own tier checks for pairs as a part of the `map` that makes them.
+        before = steps[max(position - 2, 0)]
+        is_fused = isinstance(step, logical.AsPairs) and isinstance(before, logical.Apply)
+        origin = before.origin if is_fused else step.origin
         try:
             if isinstance(step, logical.FlatApply | logical.SplitWords):
                 function = getattr(step, "fn", str.split)
@@ -42,7 +46,7 @@ def _outputs(steps: Sequence[logical.Step], records: list[Any], sizer: BatchSize
             replaced.__cause__ = error
             raise with_origin(step.origin, replaced) from None
         except Exception as error:
-            raise with_origin(step.origin, error) from None
+            raise with_origin(origin, error) from None
     yield from records
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.data import columns
+from mrgraph.data import columns, tuple_classes
 from mrgraph.data.columns import Column
 from mrgraph.functions.values import bitmap
 from mrgraph.lowering.python.outputs import Shape
@@ -28,7 +28,8 @@ def _assembled(shape: Shape, buffers: Sequence[Any], rows: int) -> Column:
         return pa.nulls(rows)
     if kind == "tuple":
         items = [_assembled(child, buffers, rows) for child in shape.children]
-        if any(isinstance(item, list) for item in items):
+        # A class loses its name if it is defined again, as in a notebook.
+        if any(isinstance(item, list) for item in items) or not tuple_classes.name_of(shape.cls):
             return columns.zipped(items, shape.cls)
         return columns.tuple_column(items, shape.cls)
     buffer = buffers[shape.column]

@@ -61,6 +61,7 @@ class TieredChain:
         # shorter chains that remain, by the positions of their first steps.
         self._parts: dict[int, TieredChain] | None = {} if env.settings.compile == "off" else None
         self._has_tried_cache = False
+        self._seconds_lost = 0.0
         # Some of the first results of each step.
         self._results: dict[int, list[Any]] = {}
         self._interpreted_rows, self._compiled_rows = 1, 256
@@ -73,16 +74,16 @@ class TieredChain:
         while self._parts is None and start < batch.rows:
             rest = batch.slice(start, batch.rows) if start else batch
             if self._rows_to_interpret <= 0:
+                began = perf_counter()
                 self._choose_tier(rest, splits_tuples)
             if self._compiled and self._rows_to_interpret <= 0:
                 piece = _first_rows(rest, self._compiled_rows)
-                yield from self._run_compiled(self._compiled, piece)
+                yield from self._run_compiled(self._compiled, piece, perf_counter() - began)
+                start += self._compiled.rows_taken
             elif self._parts is None:
                 piece = _first_rows(rest, self._interpreted_rows)
                 yield from self._run_measured(piece)
-            else:
-                break
-            start += piece.rows
+                start += piece.rows
         if start < batch.rows or not batch.rows:
             rest = batch.slice(start, batch.rows) if start else batch
             yield from self._interpret(self.steps.start, rest, splits_tuples)
@@ -170,19 +171,24 @@ class TieredChain:
             self._interpreted_rows = self._rows_to_interpret
 
     def _run_compiled(
-        self, compiled: jit.compiled_chain.CompiledChain, piece: Batch
+        self, compiled: jit.compiled_chain.CompiledChain, piece: Batch, seconds_preparing: float
     ) -> Iterator[Batch]:
         """Runs a piece as machine code, and backs off if the interpreter would have been faster."""
         stopwatch, fallbacks = _Stopwatch(), compiled.fallbacks
         yield from stopwatch.timed(compiled.run(piece))
-        self._rows_compiled += piece.rows
-        self._compiled_rows = min(8 * self._compiled_rows, 4 * BATCH_ROWS)
+        rows, seconds = compiled.rows_taken, stopwatch.seconds + seconds_preparing
+        self._rows_compiled += rows
+        # The rest of a piece that was cut short has been read in vain.
+        wanted = 2 * rows + 16 if rows < piece.rows else 8 * self._compiled_rows
+        self._compiled_rows = min(wanted, 4 * BATCH_ROWS)
         reason = None
         if self._env.settings.compile == "auto" and not compiled.may_adapt:
-            limit = (self._tier.seconds_per_row or 1.0) * piece.rows
-            if 2 * (compiled.fallbacks - fallbacks) > piece.rows:
+            # A loss is paid off by later gains, and only the last moments count.
+            loss = seconds - (self._tier.seconds_per_row or 1.0) * rows
+            self._seconds_lost = max(self._seconds_lost + min(loss, MAX_BATCH_SECONDS), 0.0)
+            if 2 * (compiled.fallbacks - fallbacks) > rows:
                 reason = "most of its records had to be redone by the interpreter"
-            elif stopwatch.seconds > limit + MAX_BATCH_SECONDS / 4:
+            elif loss > 0 and self._seconds_lost > 2 * MAX_BATCH_SECONDS:
                 reason = "it is no faster when compiled"
         self._losses = self._losses + 1 if reason else 0
         if self._losses > 1:

@@ -209,7 +209,7 @@ class TieredFold(Accumulator):
         else:
             column, *leading_nans = self._interpreted.states(0, self.group_count)
             if leading_nans:
-                return False
+                raise NotCompiled("has NaN among the values that it compares")
             states = columns.to_list(column)
         native = compiled.native_states(states, values[start:], self._native)
         if native:

@@ -14,6 +14,8 @@ from mrgraph.runtime.function_status import FunctionStatus
 
 # LLVM is loaded only if the interpreter would take this long for all the functions of a run.
 _SECONDS_TO_LOAD = 1.0
+# The first few records may be much slower than the others.
+_MIN_ROWS = 64
 _MAX_PROFILES = 256
 _REASONS = {
     "auto": "ran too briefly to repay compiling",
@@ -71,7 +73,7 @@ def status_of(
 
 
 def refuse(status: FunctionStatus, reason: str) -> None:
-    status.compiled, status.reason, status.is_refused = False, reason, True
+    status.compiled, status.reason, status.is_refused, status.is_pure = False, reason, True, False
 
 
 class Tier:
@@ -88,7 +90,7 @@ class Tier:
             _profiles.popitem(last=False)
         # The rows that have arrived, and the rows and seconds of the interpreter in this run.
         self.rows_received = self._rows = 0
-        self._seconds = 0.0
+        self._seconds = self._latest_seconds_per_row = 0.0
 
     @property
     def seconds_per_row(self) -> float | None:
@@ -98,13 +100,16 @@ class Tier:
     def record(self, rows: int, seconds: float) -> None:
         self._rows += rows
         self._seconds += seconds
+        self._latest_seconds_per_row = seconds / max(rows, 1)
         self.profile.seconds += seconds
 
     def is_hot(self) -> bool:
         if self._env.settings.compile == "always":
             return True
         expected = self.profile.seconds
-        if seconds_per_row := self.seconds_per_row:
+        is_measured = self._rows >= _MIN_ROWS or self._seconds >= _SECONDS_TO_LOAD / 4
+        if is_measured and self.seconds_per_row:
+            seconds_per_row = min(self.seconds_per_row, self._latest_seconds_per_row)
             fraction = self._env.fraction_read(self._op) or 1.0
             expected += (self.rows_received / fraction - self._rows) * seconds_per_row
         all_expected = self._env.expected_seconds

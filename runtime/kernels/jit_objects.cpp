@@ -173,6 +173,7 @@ PyObject* box_container(Context* context, PyObject*& original, bool shares, Make
     PyObject* result = make();
     if (!result || !shares) return result;
     if (PyList_Append(ObjectContext::of(context).held.ptr(), result)) Py_CLEAR(result);
+    ObjectContext::of(context).holds_output = true;
     return original = result;
 }
 
@@ -188,7 +189,9 @@ PyObject* as_class(const Type& type, PyObject* number) {
 int64_t call_python(Context* context, int64_t function, int64_t arguments_type,
                     const Word* arguments, int64_t result_type, Word* result) {
     ObjectContext& objects = ObjectContext::of(context);
+    const size_t unreleased = objects.unreleased_bytes, output = objects.boxed_bytes;
     PyObject* boxed = box(context, objects.types[arguments_type], arguments, false);
+    objects.unreleased_bytes = unreleased, objects.boxed_bytes = output;
     if (!boxed) fall_back(context);
     PyObject* object =
         PyObject_Call(PyTuple_GET_ITEM(objects.constants.ptr(), function), boxed, nullptr);
@@ -206,7 +209,10 @@ int64_t call_python(Context* context, int64_t function, int64_t arguments_type,
     return 0;
 }
 
+int64_t dict_size(PyObject* dict) { return PyDict_GET_SIZE(dict); }
+
 MRGRAPH_EXPORT(call_python);
+MRGRAPH_EXPORT(dict_size);
 
 }  // namespace
 
@@ -263,7 +269,11 @@ PyObject* box(Context* context, const Type& declared, const Word* words, bool sh
     const Type& type = *resolved;
     auto text = [&] { return Text{reinterpret_cast<const char*>(words[0]), int64_t(words[1])}; };
     bool is_text = type.kind == Kind::text || type.kind == Kind::bytes;
-    ObjectContext::of(context).boxed_bytes += 64 + (is_text ? text().size() : 0);
+    ObjectContext& objects = ObjectContext::of(context);
+    size_t bytes = 64 + (is_text ? text().size() : 0);
+    objects.boxed_bytes += bytes;
+    // Text that many values share becomes an object for each, which could take any amount of memory.
+    if ((objects.unreleased_bytes += bytes) > objects.max_unreleased_bytes) return PyErr_NoMemory();
     switch (type.kind) {
         case Kind::boolean: return as_class(type, PyBool_FromLong(*words));
         case Kind::integer: return as_class(type, PyLong_FromLongLong(*words));

@@ -76,12 +76,14 @@ public:
             return true;
         });
         captured_objects_ = std::exchange(held, nb::list());
+        max_unreleased_bytes = 2 * record_bytes;
         record_start_ = top, limit = top + record_bytes / 8 * 8;
         return fits ? top - arena_.begin() : is_other_type ? -1 : -2;
     }
 
     // Starts on a batch. `record` has the words of a row that no column sets.
-    void start(const nb::list& leaves, In<Word> record, size_t row_count) {
+    void start(const nb::list& leaves, In<Word> record, size_t row_count, bool stops_at_fallback) {
+        stops_at_fallback_ = stops_at_fallback;
         inputs_.clear();
         for (nb::handle leaf : leaves)
             inputs_.emplace_back(*this, nb::cast<nb::tuple>(leaf), row_count);
@@ -121,6 +123,7 @@ public:
         }
         record_outputs_taken_ += rows - record_first_output_;
         record_first_output_ = boxed_bytes = 0;
+        if (!holds_output) unreleased_bytes = 0;
         return nb::make_tuple(std::exchange(rows, 0), taken, std::exchange(fallbacks_, nb::list()));
     }
 
@@ -160,9 +163,19 @@ public:
         const Type& type = types.at(type_number);
         if (words.size() != count * type.width) throw nb::value_error("wrong size");
         nb::list values;
+        size_t max_bytes = std::exchange(max_unreleased_bytes, SIZE_MAX);
         for (size_t at = 0; at < count; ++at)
             values.append(checked(box(this, type, words.data() + at * type.width, false)));
+        max_unreleased_bytes = max_bytes;
         return values;
+    }
+
+    // Moves the text of rows of words to another array, which must have room for it.
+    void move_text(InOut<Word> words, size_t type_number, InOut<Word> text) {
+        const Type& type = types.at(type_number);
+        StateText kept(text);
+        for (size_t at = 0; kept && at + type.width <= words.size(); at += type.width)
+            if (!kept.keep(&type, words.data() + at)) throw nb::value_error("the array is full");
     }
 
     // The rest is called on the fiber.
@@ -174,7 +187,8 @@ public:
     void poll() {
         high_water_ = std::max(high_water_, top);
         if (Clock::now() < deadline_) return;
-        pause(Pause::within_record);
+        // Output that is ready is passed on, since it may be all that the job wants.
+        pause(rows || fallbacks_.size() ? Pause::output_full : Pause::within_record);
         is_batch_full_ = true;
     }
 
@@ -223,6 +237,7 @@ private:
     void start_record() {
         high_water_ = std::max(high_water_, top);
         top = record_start_, step = -1;
+        unreleased_bytes = 0, holds_output = false;
         if (PyList_GET_SIZE(held.ptr())) PyList_SetSlice(held.ptr(), 0, PY_SSIZE_T_MAX, nullptr);
     }
 
@@ -239,6 +254,7 @@ private:
         if (_setjmp(jump_)) {
             if (!clear_error() || !note_fallback()) return void(pause_ = Pause::failed);
             ++row_;
+            if (stops_at_fallback_) row_count_ = row_;
         }
         chain_loop();
         high_water_ = std::max(high_water_, top);
@@ -338,7 +354,7 @@ private:
     std::vector<ColumnBuffers> buffers_;
     nb::list fallbacks_;
     size_t record_first_output_ = 0, record_outputs_taken_ = 0;
-    bool is_batch_full_ = false;
+    bool is_batch_full_ = false, stops_at_fallback_ = false;
 
     InOut<Word> states_;
     In<Row> groups_;
@@ -412,6 +428,7 @@ MRGRAPH_SUBMODULE(jit, module) {
         .def("take_output", &Runner::take_output)
         .def("finish", &Runner::finish)
         .def("unbox_rows", &Runner::unbox_rows)
+        .def("move_text", &Runner::move_text)
         .def("box_rows", &Runner::box_rows)
         .def_prop_ro("was_reading", &Runner::was_reading)
         .def_prop_ro("is_text_full", &Runner::is_text_full)

@@ -59,8 +59,10 @@ struct ObjectContext : Context {
     nb::tuple constants;
     // Keeps alive the objects that the current record's values point to.
     nb::list held;
-    // A rough count of the bytes of the objects that have been made.
-    size_t boxed_bytes = 0;
+    // Rough counts of the bytes of the objects in this batch of output, and of those that the
+    // current record keeps alive. It keeps its earlier output too if `held` has any of that.
+    size_t boxed_bytes = 0, unreleased_bytes = 0, max_unreleased_bytes = SIZE_MAX;
+    bool holds_output = false;
 
     static ObjectContext& of(Context* context) { return *static_cast<ObjectContext*>(context); }
 };

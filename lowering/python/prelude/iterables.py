@@ -134,13 +134,26 @@ def largest(*arguments: Any, key: Any = None, default: Any = ABSENT) -> Any:
 
 
 def sort(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
-    sort_by(items, items if key is None else [key(item) for item in items], reverse)
+    if key is None:
+        sort_by(items, items, reverse)
+        return
+    # The list is empty while the keys are computed.
+    unsorted = list(items)
+    items.clear()
+    try:
+        keys = [key(item) for item in unsorted]
+    except BaseException:
+        fall_back()
+    if items:
+        fall_back()
+    items += unsorted
+    sort_by(items, keys, reverse)
 
 
 def sorted_list(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     # The items of a set all differ, so without a key no order among them is kept.
     items = list(in_any_order(iterable) if key is None else iterable)
-    sort(items, key=key, reverse=reverse)
+    sort_by(items, items if key is None else [key(item) for item in items], reverse)
     return items
 
 

@@ -136,8 +136,9 @@ def logarithm(x: Any) -> Any:
 def log(x: Any, *base: Any) -> Any:
     if not base:
         return logarithm(x)
-    (number,) = base
-    return logarithm(x) / logarithm(number)
+    if len(base) > 1:
+        fall_back()
+    return logarithm(x) / logarithm(base[0])
 
 
 def fabs(x: Any, /) -> Any:
