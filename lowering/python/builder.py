@@ -1,12 +1,13 @@
 """Writes LLVM IR as text, which needs no LLVM and is quicker than building llvmlite's objects."""
 
 import functools
+import math
 import struct
 from collections.abc import Sequence
 from typing import Any
 
 from mrgraph._kernels import jit
-from mrgraph.lowering.python.errors import Unsupported
+from mrgraph.lowering.python.errors import OutOfTime, Unsupported
 from mrgraph.lowering.python.value_types import BOOL, BYTES, FLOAT, INT, NONE, STR, Type, Value
 
 # The words of `Context` in `kernels/jit_context.hpp`.
@@ -14,8 +15,9 @@ TOP, LIMIT, CAPTURED, ROWS, ROW_LIMIT, COLUMNS, STEP = range(7)
 MIN_INT, MAX_INT = -(1 << 63), (1 << 63) - 1
 # The readable bytes on either side of any text.
 _PADDING = "[64 x i8]"
-# LLVM takes about a second for this many.
 _MAX_INSTRUCTIONS = 40_000
+# The time that all passes of the front end, and then LLVM, take for one instruction.
+_SECONDS_PER_INSTRUCTION = 1e-4
 _LLVM_TYPES = {"v": "void", "c": "ptr", "p": "ptr", "i": "i64", "d": "double", "t": "{ptr, i64}"}
 ZEROS = {"i1": "false", "i64": "0", "double": "0x0000000000000000", "ptr": "null"}
 # What `known` returns for a value that is not a constant.
@@ -44,6 +46,7 @@ class Builder:
 
     def __init__(self) -> None:
         self._count = 0
+        self.max_seconds = math.inf
         self._declarations: dict[str, str] = {}
         self._definitions: list[str] = []
         self._literals: dict[tuple[type, str | bytes], Value] = {}
@@ -86,6 +89,8 @@ class Builder:
         return f"%v{self._count}"
 
     def check_size(self) -> None:
+        if self._count * _SECONDS_PER_INSTRUCTION > self.max_seconds:
+            raise OutOfTime
         if self._count > _MAX_INSTRUCTIONS:
             raise Unsupported("is too large once its calls are inlined")
 

@@ -33,15 +33,17 @@ def compile_chain(
     samples: list[Any],
     results: Mapping[int, list[Any]],
     splits_tuples: bool,
+    max_seconds: float,
 ) -> Program:
     """Returns a program whose output has the columns `names`.
 
     `results` has samples of what some of the steps have given in the interpreter. With
-    `splits_tuples`, the items of tuples become columns too.
+    `splits_tuples`, the items of tuples become columns too. It raises OutOfTime if compiling
+    would take over `max_seconds`.
     """
 
     def emit(e: Emitter, record: Value, outputs: Outputs) -> None:
-        outputs.splits_tuples = splits_tuples
+        e.max_seconds, outputs.splits_tuples = max_seconds, splits_tuples
         # These shapes stay if no record can reach the end.
         outputs.shapes = {name: shape_of(NEVER, False, outputs.kinds) for name in names}
         _Chain(e, steps, names, results, splits_tuples, outputs).run(0, record)

@@ -23,3 +23,7 @@ class Unreachable(Exception):
 
 class Restart(Exception):
     """The layout of some values has changed, so all types must be found again."""
+
+
+class OutOfTime(Exception):
+    """Compiling would take longer than the caller allows."""

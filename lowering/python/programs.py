@@ -82,6 +82,8 @@ def _settle(
     for _ in range(_MAX_PASSES):
         e, outputs = FunctionEmitter(hints, captures, inference), Outputs()
         record = _emit_entry(e, input_type, emit, outputs)
+        if not e.errors:
+            e.check_size()
         if hints.end_pass():
             break
     else:

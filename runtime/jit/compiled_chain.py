@@ -1,5 +1,7 @@
 """Runs a chain as machine code, and compiles it again if the records' types change."""
 
+import contextlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
 from mrgraph.ir import map as logical
 from mrgraph.lowering.python.chains import compile_chain
+from mrgraph.lowering.python.errors import OutOfTime
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.function_status import FunctionStatus
 from mrgraph.runtime.jit import executables
@@ -55,8 +58,11 @@ class CompiledChain:
         # The records that have fallen back, and the rows of its batch that the last `run` took.
         self.fallbacks = self.rows_taken = 0
 
-    def start(self, batch: Batch, results: Mapping[int, list[Any]], may_compile: bool) -> bool:
-        """Chooses a program for a batch's types. Returns whether there is one."""
+    def start(self, batch: Batch, results: Mapping[int, list[Any]], max_seconds: float) -> bool:
+        """Chooses a program for a batch's types. Returns whether there is one.
+
+        It compiles one only if that takes at most `max_seconds`.
+        """
         self._add_samples(batch)
 
         def accepts(bound: BoundProgram) -> bool:
@@ -65,8 +71,9 @@ class CompiledChain:
             return is_alike and bound.fits(self._samples, program.input_type)
 
         self._bound = executables.cached(self._profile, self._functions, self._env, accepts)
-        if not self._bound and may_compile:
-            self._compile(results)
+        if not self._bound and max_seconds:
+            with contextlib.suppress(OutOfTime):
+                self._compile(results, max_seconds)
         return bool(self._bound)
 
     @property
@@ -104,11 +111,13 @@ class CompiledChain:
         count = min(_SAMPLE_ROWS, _SAMPLE_BYTES * batch.rows // max(batch.sampled_nbytes, 1) + 1)
         self._samples += self._records(batch.take(sample_rows(list(batch.columns.values()), count)))
 
-    def _compile(self, results: Mapping[int, list[Any]]) -> None:
+    def _compile(self, results: Mapping[int, list[Any]], max_seconds: float = math.inf) -> None:
         executables.check_functions(self._functions)
         names = _output_names(self._steps)
         executable = executables.compiled(
-            lambda: compile_chain(self._steps, names, self._samples, results, self._splits_tuples),
+            lambda: compile_chain(
+                self._steps, names, self._samples, results, self._splits_tuples, max_seconds
+            ),
             self._functions,
             self._profile,
         )

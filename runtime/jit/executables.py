@@ -14,7 +14,7 @@ import numpy as np
 from mrgraph._kernels import jit as kernel
 from mrgraph.ir.identity import functions_of
 from mrgraph.lazy_imports import gc_paused
-from mrgraph.lowering.python.errors import Unsupported
+from mrgraph.lowering.python.errors import OutOfTime, Unsupported
 from mrgraph.lowering.python.naming import is_library
 from mrgraph.lowering.python.obstacles import changes_nothing, first_obstacle
 from mrgraph.lowering.python.programs import Program
@@ -57,13 +57,16 @@ def compiled(
     make_program: Callable[[], Program], functions: Sequence[Any], profile: Profile
 ) -> Executable:
     """Returns new machine code, which later runs can use too, or raises NotCompiled."""
-    profile.seconds = 0.0
+    seconds, profile.seconds = profile.seconds, 0.0
     with gc_paused():
         try:
             program = make_program()
             from mrgraph.runtime.jit.machine_code import machine_code
 
             executable = Executable(program, machine_code(program.code))
+        except OutOfTime:
+            profile.seconds = seconds
+            raise
         except Unsupported as error:
             function = functions[error.step or 0]
             if isinstance(function, FunctionType) and not is_library(function, function):

@@ -105,8 +105,12 @@ class TieredChain:
                 self._compiled = jit.compiled_chain.CompiledChain(
                     self._own, self._statuses, self._tier.profile, splits_tuples, self._env
                 )
-                if not self._compiled.start(batch, self._results, may_compile=is_hot):
+                if not self._compiled.start(
+                    batch, self._results, self._tier.seconds_to_spare if is_hot else 0
+                ):
                     self._compiled = None
+                    if is_hot:
+                        self._tier.postpone()
                     return
                 self._results = {}
                 for status in self._statuses.values():

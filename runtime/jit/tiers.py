@@ -1,6 +1,7 @@
 """Decides when functions are *hot*: when compiling them is likely to save more than it costs."""
 
 import functools
+import math
 import sys
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
@@ -14,8 +15,8 @@ from mrgraph.runtime.function_status import FunctionStatus
 
 # LLVM is loaded only if the interpreter would take this long for all the functions of a run.
 _SECONDS_TO_LOAD = 1.0
-# The first few records may be much slower than the others.
-_MIN_ROWS = 64
+# A pace is steady after this many rows, if the latest took at least this share of the mean time.
+_MIN_ROWS, _STEADY_SHARE = 64, 0.6
 _MAX_PROFILES = 256
 _REASONS = {
     "auto": "ran too briefly to repay compiling",
@@ -91,6 +92,7 @@ class Tier:
         # The rows that have arrived, and the rows and seconds of the interpreter in this run.
         self.rows_received = self._rows = 0
         self._seconds = self._latest_seconds_per_row = 0.0
+        self._expected_seconds, self._hot_seconds = math.inf, min_seconds
 
     @property
     def seconds_per_row(self) -> float | None:
@@ -106,14 +108,27 @@ class Tier:
     def is_hot(self) -> bool:
         if self._env.settings.compile == "always":
             return True
-        expected = self.profile.seconds
-        is_measured = self._rows >= _MIN_ROWS or self._seconds >= _SECONDS_TO_LOAD / 4
-        if is_measured and self.seconds_per_row:
-            seconds_per_row = min(self.seconds_per_row, self._latest_seconds_per_row)
-            fraction = self._env.fraction_read(self._op) or 1.0
-            expected += (self.rows_received / fraction - self._rows) * seconds_per_row
+        self._expected_seconds = self.profile.seconds + self._seconds_to_come()
         all_expected = self._env.expected_seconds
-        all_expected[self.profile] = expected
+        all_expected[self.profile] = self._expected_seconds
         is_loaded = "llvmlite.binding" in sys.modules
         is_worth_loading = is_loaded or sum(all_expected.values()) >= _SECONDS_TO_LOAD
-        return expected >= self._min_seconds and is_worth_loading
+        return self._expected_seconds >= self._hot_seconds and is_worth_loading
+
+    @property
+    def seconds_to_spare(self) -> float:
+        """The time that compiling hot functions may take."""
+        return max(self._expected_seconds / 2, self._min_seconds)
+
+    def postpone(self) -> None:
+        """Waits for much more work, because the functions would take long to compile."""
+        self._hot_seconds = 3 * self._expected_seconds
+
+    def _seconds_to_come(self) -> float:
+        """The first records may be the slowest, so a pace counts only once it is steady."""
+        pace, latest = self.seconds_per_row, self._latest_seconds_per_row
+        is_steady = pace and self._rows >= _MIN_ROWS and latest >= _STEADY_SHARE * pace
+        if not pace or not (is_steady or self._seconds >= _SECONDS_TO_LOAD / 4):
+            return 0.0
+        fraction = self._env.fraction_read(self._op) or 1.0
+        return (self.rows_received / fraction - self._rows) * min(pace, latest)

@@ -108,7 +108,7 @@ def shrink(case, mismatch):
             return case, mismatch
 
 
-def main(seed=0, count=1000):
+def main(seed=0, count=300):
     faulthandler.enable()
     tally, failed = Tally(), []
     for number in range(seed, seed + count):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import mrgraph as mr
+from mrgraph.lowering.python import builder
 from mrgraph.runtime.jit import executables, tiers
 
 SCALE = 2
@@ -58,6 +59,17 @@ def test_only_work_that_would_take_long_is_hot(monkeypatch):
         assert (entry.compiled, entry.reason) == (False, "ran too briefly to repay compiling")
         assert mr.from_sequence(range(20_000)).map(lambda x: x - 2).sum().compute() == 199_950_000
         assert all_compiled()
+
+
+def test_a_function_that_takes_long_to_compile_waits_for_more_work(monkeypatch, compilations):
+    record = tiers.Tier.record
+    monkeypatch.setattr(tiers.Tier, "record", lambda tier, rows, _: record(tier, rows, rows * 1e-4))
+    monkeypatch.setattr(builder, "_SECONDS_PER_INSTRUCTION", 0.1)
+    with mr.Context(compile="auto"):
+        for count, is_compiled in (12_000, False), (3_000_000, True):
+            total = mr.from_sequence(range(count)).map(lambda x: abs(max(x, 0))).sum().compute()
+            assert total == count * (count - 1) // 2 and all_compiled() == is_compiled
+    assert len(compilations) == 1
 
 
 def test_k_means_compiles_once_for_all_its_rounds(always, compilations):
