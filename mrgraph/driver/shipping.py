@@ -72,7 +72,8 @@ def pack(
     pickler.dump(list(map(local_classes.for_shipping, pickler.copied_classes)))
     sources = find_sources(pickler.copied_code, sent_sources)
     header = pickle.dumps((os.getcwd(), sys.path, sources))
-    return wire.join([header, file.getbuffer(), *pickler.out_of_band]), sources
+    # Python 3.12 crashes if it collects a cycle that holds a view from `getbuffer`.
+    return wire.join([header, file.getvalue(), *pickler.out_of_band]), sources
 
 
 def unpack(body: memoryview) -> tuple[Any, ...]:
