@@ -23,6 +23,7 @@ _READING_METHODS = {
     for name in vars(cls)
     if not name.startswith("_") and name not in CHANGING_METHODS
 }
+_READING_FUNCTIONS = {"abs", "bool", "float", "int", "len", "max", "min", "range", "round", "str"}
 
 
 def evaluated_nodes(definition: Definition) -> Iterator[ast.AST]:
@@ -51,11 +52,13 @@ def local_names(definition: Definition) -> set[str]:
 
 @functools.lru_cache(maxsize=1024)
 def possible_effects(definition: Definition) -> tuple[ast.AST, ...]:
-    """Returns the stores, the augmented assignments, and all calls but those of reading methods."""
+    """Returns the stores, the augmented assignments, and the calls that may do more than read."""
     found: list[ast.AST] = []
     for node in evaluated_nodes(definition):
         match node:
             case ast.Call(func=ast.Attribute(attr=name)) if name in _READING_METHODS:
+                pass
+            case ast.Call(func=ast.Name(id=name), keywords=[]) if name in _READING_FUNCTIONS:
                 pass
             case ast.Call() | ast.AugAssign():
                 found.append(node)

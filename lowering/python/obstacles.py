@@ -33,11 +33,11 @@ from mrgraph.lowering.python.variables import captured
 _UNKNOWN: Any = object()
 
 
-def first_obstacle(function: Any) -> Unsupported | None:
+def first_obstacle(function: Any) -> str | None:
     try:
         _Search().check(function)
     except Unsupported as error:
-        return error
+        return str(error)
     return None
 
 
@@ -63,7 +63,7 @@ def _changes_its_argument(function: Any) -> bool:
     return getattr(function, "__name__", "") in CHANGING_METHODS
 
 
-def obstacles_in(sinks: Sequence[Node]) -> Iterator[tuple[Origin, Any, Unsupported]]:
+def obstacles_in(sinks: Sequence[Node]) -> Iterator[tuple[Origin, Any, str]]:
     """Yields each function that the compiler would be given but cannot take, with the reason."""
     for node in post_order(sinks):
         found: list[tuple[Origin, Any]] = []

@@ -154,7 +154,7 @@ def explain(*items: Lazy[Any], stage: Stage = "physical", ranks: int | None = No
     text = outline_text(_outline(items, "explain", stage, ranks))
     nodes = [item._node for item in items if isinstance(item, Lazy) and stage == "physical"]
     return text + obstacles_text(
-        (origin, function_name(function), str(obstacle))
+        (origin, function_name(function), obstacle)
         for origin, function, obstacle in python.obstacles.obstacles_in(nodes)
     )
 

@@ -1,5 +1,6 @@
 """Compiles programs, keeps them for later runs, and binds them to a run's captured values."""
 
+import gc
 import importlib.util
 import operator
 import sys
@@ -29,6 +30,14 @@ from mrgraph.runtime.memory.budget import MemoryReservation
 Pause = IntEnum("Pause", "FINISHED BETWEEN_RECORDS OUTPUT_FULL WITHIN_RECORD FELL_BACK", start=0)
 
 COMPILER_FAULT = "the compiler failed"
+_COMPILER_FAULTS = (
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 _MAX_EXECUTABLES = 8
 _MAX_BATCH_ROWS = 1 << 15
 # A record whose values outgrow its part of the arena falls back.
@@ -50,42 +59,46 @@ def check_functions(functions: Sequence[Any]) -> None:
         raise NotCompiled("llvmlite is not installed")
     for position, function in enumerate(functions):
         if function is not None and (obstacle := first_obstacle(function)):
-            raise NotCompiled(str(obstacle), position)
+            raise NotCompiled(obstacle, position)
 
 
 def compiled(
     make_program: Callable[[], Program], functions: Sequence[Any], profile: Profile
 ) -> Executable:
     """Returns new machine code, which later runs can use too, or raises NotCompiled."""
-    seconds, profile.seconds = profile.seconds, 0.0
     with gc_paused():
-        try:
-            program = make_program()
-            from mrgraph.runtime.jit.machine_code import machine_code
+        outcome = _try_compiling(make_program, functions)
+        # The compiler's objects form cycles, which refer to records and captured values.
+        gc.collect(0)
+    if outcome is not None:
+        profile.seconds = 0.0
+    if not isinstance(outcome, Executable):
+        raise NotCompiled(*outcome) if outcome else OutOfTime
+    profile.executables = [outcome, *profile.executables][:_MAX_EXECUTABLES]
+    return outcome
 
-            executable = Executable(program, machine_code(program.code))
-        except OutOfTime:
-            profile.seconds = seconds
-            raise
-        except Unsupported as error:
-            function = functions[error.step or 0]
-            if isinstance(function, FunctionType) and not is_library(function, function):
-                error.place = error.place or f"line {function.__code__.co_firstlineno}"
-            raise NotCompiled(str(error), error.step) from None
-        except (ImportError, OSError) as error:
-            raise NotCompiled(f"llvmlite cannot be loaded: {error}") from None
-        except (
-            AssertionError,
-            AttributeError,
-            LookupError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
-            # A fault in the compiler must not cost the user a job that the interpreter can run.
-            raise NotCompiled(f"{COMPILER_FAULT}: {error!r:.200}") from None
-    profile.executables = [executable, *profile.executables][:_MAX_EXECUTABLES]
-    return executable
+
+def _try_compiling(
+    make_program: Callable[[], Program], functions: Sequence[Any]
+) -> Executable | tuple[str, int | None] | None:
+    """Returns the executable, or the arguments of NotCompiled, or None if time has run out."""
+    try:
+        program = make_program()
+        from mrgraph.runtime.jit.machine_code import machine_code
+
+        return Executable(program, machine_code(program.code))
+    except OutOfTime:
+        return None
+    except Unsupported as error:
+        function = functions[error.step or 0]
+        if isinstance(function, FunctionType) and not is_library(function, function):
+            error.place = error.place or f"line {function.__code__.co_firstlineno}"
+        return str(error), error.step
+    except (ImportError, OSError) as error:
+        return f"llvmlite cannot be loaded: {error}", None
+    except _COMPILER_FAULTS as error:
+        # A fault in the compiler must not cost the user a job that the interpreter can run.
+        return f"{COMPILER_FAULT}: {error!r:.200}", None
 
 
 class BoundProgram:
