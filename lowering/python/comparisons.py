@@ -40,7 +40,7 @@ def _comparison(e: Emitter, function: Operator, left: Value, right: Value) -> Va
     if first == second == "number":
         return arithmetic.comparison(e, function, left, right)
     if first == second and texts.is_text(left) and not is_equality:
-        (order,) = e.call("text_compare", *left.parts, *right.parts)
+        order = texts.order(e, left, right).operand
         return boolean(e.compare(arithmetic.PREDICATES[function][0], order, 0))
     if first == second and first in (list, tuple) and not is_equality:
         return e.apply(lists.compare, e.constant(function), left, right)

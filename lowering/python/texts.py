@@ -9,6 +9,9 @@ from mrgraph.lowering.python.frames import Consumer
 from mrgraph.lowering.python.prelude import lists
 from mrgraph.lowering.python.value_types import BYTES, NONE, STR, Type, Value
 
+# Text of up to this size is searched for a byte without a call.
+_VECTOR_BYTES = 32
+
 
 def is_text(value: Value) -> bool:
     return value.type is STR or value.type is BYTES
@@ -142,8 +145,46 @@ def equal(e: Emitter, left: Value, right: Value) -> str:
     return e.compare("ne", e.call("text_equal", *left.parts, *right.parts)[0], 0)
 
 
+def order(e: Emitter, left: Value, right: Value) -> Value:
+    """Returns a negative integer, 0 or a positive one. The first 8 bytes usually decide."""
+    words = [e.op(f"load i64, ptr {text.operand}, align 1") for text in (left, right)]
+    differences = e.op(f"xor i64 {words[0]}, {words[1]}")
+    common = e.op(f"lshr i64 {e.intrinsic('cttz.i64', 'i64', f'i64 {differences}', 'i1 false')}, 3")
+    sizes = [f"i64 {size_of(e, text)}" for text in (left, right)]
+    shorter = e.intrinsic(
+        "umin.i64", "i64", f"i64 {e.intrinsic('umin.i64', 'i64', *sizes)}", "i64 8"
+    )
+    return e.choose(
+        e.compare("ult", common, shorter),
+        lambda: integer(e.op(f"sub i64 {byte_at(e, left, common)}, {byte_at(e, right, common)}")),
+        lambda: integer(e.call("text_compare", *left.parts, *right.parts)[0]),
+    )
+
+
+def _first_position(e: Emitter, text: Value, byte: int) -> str:
+    """Returns where a byte first occurs in a vector, which may reach into the padding."""
+    vector = f"<{_VECTOR_BYTES} x i8>"
+    loaded = e.op(f"load {vector}, ptr {text.operand}, align 1")
+    matches = e.op(f"icmp eq {vector} {loaded}, splat (i8 {byte - 256 * (byte > 127)})")
+    mask = e.op(f"bitcast <{_VECTOR_BYTES} x i1> {matches} to i{_VECTOR_BYTES}")
+    bits = f"i{_VECTOR_BYTES}"
+    return e.op(
+        f"zext {bits} {e.intrinsic(f'cttz.{bits}', bits, f'{bits} {mask}', 'i1 false')} to i64"
+    )
+
+
 def contains(e: Emitter, text: Value, part: Value) -> str:
-    return e.compare("ne", e.call("text_contains", *text.parts, *part.parts)[0], 0)
+    def search() -> Value:
+        return boolean(e.compare("ne", e.call("text_contains", *text.parts, *part.parts)[0], 0))
+
+    if len(wanted := short_literal(e, part) or b"") != 1:
+        return search().operand
+    size = size_of(e, text)
+    return e.choose(
+        e.compare("ule", size, _VECTOR_BYTES),
+        lambda: boolean(e.compare("ult", _first_position(e, text, wanted[0]), size)),
+        search,
+    ).operand
 
 
 def concatenated(e: Emitter, pieces: Sequence[Value], type: Type = STR) -> Value:

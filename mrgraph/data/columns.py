@@ -8,6 +8,7 @@ functions make them, and only operators that ask for them get them.
 """
 
 import functools
+import struct
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any, TypeAlias
@@ -26,6 +27,7 @@ Rows: TypeAlias = NDArray[np.uint32]
 NO_ROW = 0xFFFFFFFF
 
 _STRING = pa.string().id
+_OFFSET = struct.Struct("i")
 _TUPLE_FIELD = "mrgraph tuple of the class "
 _BYTE_WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
 # The kernels also use the system allocator, so they and Arrow can reuse each other's freed memory.
@@ -160,6 +162,12 @@ def size_of(column: Column) -> int:
     # Computing the size from the width is much faster than Arrow's `nbytes`.
     if width := _BYTE_WIDTHS.get(type.id):
         return int(width) * len(column)
+    if type.id == _STRING and len(column) and not column.null_count:
+        offsets, start = column.buffers()[1], 4 * column.offset
+        (first,), (last,) = (
+            _OFFSET.unpack_from(offsets, at) for at in (start, start + 4 * len(column))
+        )
+        return int(last - first + 4 * len(column))
     if holds_tuples(column):
         return sum(map(size_of, tuple_items(column)))
     # Arrow's `nbytes` crashes on an empty union that has no buffers.

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrgraph._kernels import jit as kernel
+from mrgraph.data.batch import BATCH_ROWS
 from mrgraph.ir.identity import functions_of
 from mrgraph.lazy_imports import gc_paused
 from mrgraph.lowering.python.errors import OutOfTime, Unsupported
@@ -39,7 +40,6 @@ _COMPILER_FAULTS = (
     ValueError,
 )
 _MAX_EXECUTABLES = 8
-_MAX_BATCH_ROWS = 1 << 15
 # A record whose values outgrow its part of the arena falls back.
 _MIN_RECORD_BYTES, _MAX_RECORD_BYTES = 1 << 18, 1 << 26
 # Captured values of up to this size are copied again for every batch, in case they have changed.
@@ -124,7 +124,7 @@ class BoundProgram:
             program.constants,
             kinds,
             self._capture_room + self._record_bytes,
-            max(1, min(_MAX_BATCH_ROWS, batch_bytes // (8 * len(kinds) or 1))),
+            max(1, min(BATCH_ROWS, batch_bytes // (8 * len(kinds) or 1))),
             batch_bytes,
             (sys.getrecursionlimit() - depth) // program.frames_per_call,
         )

@@ -41,7 +41,7 @@ class NativeStates:
 
     @property
     def nbytes(self) -> int:
-        return self.words.nbytes + 2 * int(self.text[1:2].sum())
+        return self.words.nbytes + (2 * int(self.text[1]) if self._text_offsets else 0)
 
     def store(self, start: int, states: list[Any]) -> bool:
         """Sets the states of some groups. Returns false, and sets none, if one does not fit."""

@@ -169,7 +169,9 @@ class TieredChain:
         yield from stopwatch.timed(self._interpret(self.steps.start, piece))
         self._tier.record(piece.rows, stopwatch.seconds)
         self._rows_to_interpret -= piece.rows
-        fitting = int(piece.rows * MAX_BATCH_SECONDS / max(stopwatch.seconds, 1e-6))
+        # Early pieces are shorter, so that the decision does not come late.
+        seconds = MAX_BATCH_SECONDS / (1 if self._tier.seconds_per_row else 3)
+        fitting = int(piece.rows * seconds / max(stopwatch.seconds, 1e-6))
         self._interpreted_rows = max(1, min(fitting, 8 * self._interpreted_rows, BATCH_ROWS))
         if self._rows_to_interpret > 0:
             self._interpreted_rows = self._rows_to_interpret

@@ -184,6 +184,7 @@ bool has_only_case(Text text) {
 
 }  // namespace
 
+MRGRAPH_MULTIVERSION
 Text text_lower(Context* context, const char* s, int64_t s_meta) {
     return change_case<lower>(context, s, s_meta);
 }
@@ -194,6 +195,7 @@ Text text_upper(Context* context, const char* s, int64_t s_meta) {
 }
 MRGRAPH_EXPORT(text_upper);
 
+MRGRAPH_MULTIVERSION
 Text text_title(Context* context, const char* s, int64_t s_meta) {
     return change_case<title>(context, s, s_meta);
 }

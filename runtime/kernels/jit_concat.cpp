@@ -48,6 +48,7 @@ Text text_repeat(Context* context, const char* s, int64_t s_meta, int64_t count)
 }
 MRGRAPH_EXPORT(text_repeat);
 
+MRGRAPH_MULTIVERSION
 Text text_join(Context* context, const char* separator, int64_t separator_meta, const Text* items,
                int64_t count) {
     if (count <= 1) return count == 1 ? items[0] : Text::of(separator, 0, false);

@@ -167,6 +167,7 @@ __attribute__((noinline)) double round_by_python(Context* context, double value,
 
 }  // namespace
 
+MRGRAPH_MULTIVERSION
 Text int_to_text(Context* context, int64_t value) {
     char* out = write_minus(reserve(context, number_capacity), value < 0);
     return commit_text(context, write_decimal(out, magnitude(value)), false);

@@ -161,6 +161,7 @@ __attribute__((noinline)) int64_t parse_any_float(Context* context, Text text, d
 
 }  // namespace
 
+MRGRAPH_MULTIVERSION
 int64_t text_to_int(Context* context, const char* s, int64_t s_meta, int64_t base, int64_t* out) {
     Text text{s, s_meta};
     const char* end = s + text.size();
@@ -181,6 +182,7 @@ int64_t text_to_int(Context* context, const char* s, int64_t s_meta, int64_t bas
 }
 MRGRAPH_EXPORT(text_to_int);
 
+MRGRAPH_MULTIVERSION
 int64_t text_to_float(Context* context, const char* s, int64_t s_meta, double* out) {
     Text text{s, s_meta};
     if (plain_decimal(s, s + text.size(), '.', *out)) return 1;

@@ -75,6 +75,7 @@ int64_t text_contains(Context*, const char* s, int64_t s_meta, const char* sub, 
 }
 MRGRAPH_EXPORT(text_contains);
 
+MRGRAPH_MULTIVERSION
 int64_t text_find(Context* context, const char* s, int64_t s_meta, const char* sub,
                   int64_t sub_meta, int64_t start, int64_t stop) {
     Text text{s, s_meta}, needle{sub, sub_meta};
@@ -113,6 +114,7 @@ int64_t text_count(Context* context, const char* s, int64_t s_meta, const char* 
 }
 MRGRAPH_EXPORT(text_count);
 
+MRGRAPH_MULTIVERSION
 Text text_replace(Context* context, const char* s, int64_t s_meta, const char* old,
                   int64_t old_meta, const char* with, int64_t with_meta, int64_t count) {
     Text text{s, s_meta}, needle{old, old_meta}, replacement{with, with_meta};

@@ -107,6 +107,7 @@ Text text_slice(Context* context, const char* s, int64_t s_meta, int64_t start, 
 }
 MRGRAPH_EXPORT(text_slice);
 
+MRGRAPH_MULTIVERSION
 Text text_stride(Context* context, const char* s, int64_t s_meta, int64_t start, int64_t count,
                  int64_t step) {
     if (count <= 0) return Text::of(s, 0, false);

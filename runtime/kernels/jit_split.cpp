@@ -116,6 +116,7 @@ constexpr size_t largest_multibyte_set = 1024;
 
 // In all of these, a negative `maxsplit` becomes a count too large to run out.
 
+MRGRAPH_MULTIVERSION
 List* text_split_words(Context* context, const char* s, int64_t s_meta, int64_t maxsplit) {
     Text text{s, s_meta};
     size_t size = text.size(), start = 0;
@@ -163,6 +164,7 @@ List* text_rsplit_words(Context* context, const char* s, int64_t s_meta, int64_t
 }
 MRGRAPH_EXPORT(text_rsplit_words);
 
+MRGRAPH_MULTIVERSION
 List* text_split(Context* context, const char* s, int64_t s_meta, const char* sep, int64_t sep_meta,
                  int64_t maxsplit) {
     Text text{s, s_meta}, separator{sep, sep_meta};

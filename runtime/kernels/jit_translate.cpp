@@ -47,6 +47,7 @@ bool leaves_alone(Context* context, PyObject* table, Py_UCS4 code) {
 
 }  // namespace
 
+MRGRAPH_MULTIVERSION
 Text text_translate(Context* context, const char* s, int64_t s_meta, const char* ascii_table,
                     PyObject* table) {
     Text text{s, s_meta};

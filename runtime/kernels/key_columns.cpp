@@ -70,12 +70,15 @@ void KeyColumn::parse_format(std::string_view format) {
 }
 
 void KeyColumn::encode(size_t row, KeyWriter& out) const {
+    // The commonest kinds avoid the jump table, whose target would alternate between columns.
+    if (kind_ == Kind::marker) return out.byte(tag_);
+    if (kind_ == Kind::text && !has_nulls_) return out.text(bytes(row), bytes_end_);
     if (is_null(row)) return out.byte(tag::null);
     switch (kind_) {
         case Kind::objects:
             return out.object(checked(Py_XNewRef(PyList_GetItem(column_.ptr(), row))).ptr(),
                               fallback_);
-        case Kind::marker: return out.byte(tag_);
+        case Kind::marker:
         case Kind::null: return out.byte(tag::null);
         case Kind::boolean:
         case Kind::integer:

@@ -143,27 +143,23 @@ private:
     }
 
     // A branch-free pass resolves most short keys in their home buckets. A second pass prefetches
-    // what the other rows need, and a third compares the long keys that were found at home. The
+    // for the rows that were not found there, and a third compares the long keys that were. The
     // last resolves what is left, in row order.
     template <bool inserts, class OnInsert>
     void look_up(const Fingerprints& chunk, Row* groups, OnInsert on_insert) {
         uint16_t pending[Fingerprints::capacity], at_home[Fingerprints::capacity];
-        size_t pending_count = probe_home_buckets(chunk, groups, pending);
-        size_t unresolved = 0, at_home_count = 0;
+        auto [pending_count, at_home_count] = probe_home_buckets(chunk, groups, pending, at_home);
+        size_t unresolved = 0;
         for (size_t next = 0; next < pending_count; ++next) {
             size_t row = pending[next];
-            uint64_t word = chunk.words[row];
-            uint32_t hash = hash_of(word);
+            uint32_t hash = hash_of(chunk.words[row]);
             const Bucket* bucket = home(hash);
-            bool matches_home = chunk.has_long && bucket->words[bucket->slot_for(word)] == word;
             bool probes_next =
                 inserts ? bucket->count == Bucket::slots : bucket->overflow & overflow_bit(hash);
-            const void* wanted[] = {bucket + probes_next, arena_.as<uint64_t>() + groups[row]};
-            prefetch_l2(wanted[matches_home]);
-            groups[row] |= -Row(!matches_home);
-            at_home[at_home_count] = pending[unresolved] = row;
-            at_home_count += matches_home;
-            unresolved += !matches_home & (inserts | probes_next);
+            prefetch_l2(bucket + probes_next);
+            groups[row] = no_row;
+            pending[unresolved] = row;
+            unresolved += inserts | probes_next;
         }
         for (size_t next = 0; next < at_home_count; ++next) {
             size_t row = at_home[next];
@@ -190,14 +186,15 @@ private:
         }
     }
 
-    // Looks up each row's fingerprint in its home bucket, and writes the slot's value. Lists in
-    // `pending` the rows that were not found there or have long keys, and returns their number.
-    MRGRAPH_MULTIVERSION size_t probe_home_buckets(const Fingerprints& chunk,
-                                                   Row* __restrict values,
-                                                   uint16_t* __restrict pending) const {
+    // Looks up each row's fingerprint in its home bucket, and writes the slot's value. Lists the
+    // rows that were not found there, and the long keys that were, and returns the two counts.
+    MRGRAPH_MULTIVERSION std::pair<size_t, size_t> probe_home_buckets(
+        const Fingerprints& chunk, Row* __restrict values, uint16_t* __restrict pending,
+        uint16_t* __restrict at_home) const {
+        const uint64_t* arena = arena_.as<uint64_t>();
         const Bucket* homes[Fingerprints::capacity + prefetch_distance];
         const size_t count = chunk.count;
-        size_t pending_count = 0;
+        size_t pending_count = 0, at_home_count = 0;
         for (size_t row = 0; row < count; ++row) homes[row] = home(hash_of(chunk.words[row]));
         std::fill_n(homes + count, prefetch_distance, home(0));
         for (size_t row = 0; row < prefetch_distance; ++row) prefetch_l2(homes[row]);
@@ -208,12 +205,17 @@ private:
                 uint32_t slot = homes[row]->slot_for(word);
                 values[row] = homes[row]->values[slot];
                 pending[pending_count] = row;
-                pending_count +=
-                    (homes[row]->words[slot] != word) | (has_long && chunk.is_long(word));
+                bool is_found = homes[row]->words[slot] == word;
+                pending_count += !is_found;
+                if (!has_long) continue;
+                bool needs_comparing = is_found & chunk.is_long(word);
+                prefetch_l2(arena + (values[row] & -Row(needs_comparing)));
+                at_home[at_home_count] = row;
+                at_home_count += needs_comparing;
             }
         };
         chunk.has_long ? probe(std::true_type()) : probe(std::false_type());
-        return pending_count;
+        return {pending_count, at_home_count};
     }
 
     Row search(const Fingerprints& chunk, size_t row, uint32_t hash) const {

@@ -13,7 +13,7 @@ from mrgraph.lowering.python.prelude.intrinsics import (
     to_float,
 )
 
-# The error of this library's `pow` is under 0.55 units in the last place.
+# The error of this library's `pow` is under 0.52 units in the last place, for moderate results.
 _HAS_GLIBC = "CS_GNU_LIBC_VERSION" in os.confstr_names
 
 
@@ -61,7 +61,7 @@ def float_pow(x: float, y: float) -> Any:
         # `pow` may round the other way, but only if the square is nearly halfway between floats.
         square = x * x
         error = exact("fma", x, x, -square)
-        if square + 1.12 * error == square and 1e-280 < square < 1e280:
+        if square + 1.04 * error == square and (1e-27 < square < 1e27 or x == 0.0):
             return square
     power = native("math_pow", x, y)
     return power if math.isfinite(power) else ask_python(float, operator.pow, x, y)
