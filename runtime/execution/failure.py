@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import pickle
 import traceback
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mrgraph.data import pickling
 from mrgraph.errors import InputError, InputTaskError, MrgraphError, TaskError
@@ -29,7 +29,7 @@ class Failure(NamedTuple):
         """Describes an exception. mrgraph's own errors get no traceback."""
         pickled = None
         with contextlib.suppress(Exception):
-            pickled = pickling.dumps(error)
+            pickled = _dumps(error)
         if isinstance(error, MrgraphError):
             return Failure(rank, origin, str(error), "", pickled)
         reason = "".join(traceback.format_exception_only(error)).strip()
@@ -52,7 +52,7 @@ def pickle_error(error: BaseException) -> bytes:
     pickles = []
     for exception in (error, error.__cause__):
         try:
-            pickles.append(pickling.dumps(exception))
+            pickles.append(_dumps(exception))
         except Exception:
             pickles.append(b"")
     return pickle.dumps(("".join(traceback.format_exception_only(error)).strip(), *pickles))
@@ -66,6 +66,24 @@ def unpickle_error(data: bytes) -> BaseException:
         error = pickle.loads(pickled)
         error.__cause__ = pickle.loads(cause)
     return error
+
+
+class _SelfReduced:
+    """Pickles as an exception's own method says, whatever is registered with `copyreg`."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self._error.__reduce__()
+
+
+def _dumps(error: BaseException | None) -> bytes:
+    # Importing dask.distributed registers tblib's reducer for all exceptions. It loses the fields
+    # of some built-in ones, such as UnicodeError, and fails on a very deep traceback.
+    if error is not None and type(error).__module__ == "builtins":
+        return pickling.dumps(_SelfReduced(error))
+    return pickling.dumps(error)
 
 
 def _format_traceback(rank: int, error: BaseException) -> str:

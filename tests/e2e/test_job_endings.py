@@ -133,3 +133,19 @@ def test_a_ranks_child_process_runs_alone():
         assert sizes == [1, 1]
     """
     assert run_script(script, 2, **MAY_FAIL).returncode == 0
+
+
+def test_a_cause_is_whole_whatever_reducer_a_library_has_registered():
+    script = """
+        import copyreg
+        import mrgraph as mr
+
+        copyreg.pickle(UnicodeDecodeError, lambda error: (ValueError, ()))
+        try:
+            mr.from_sequence([b"a", bytes([255])]).map(lambda data: data.decode()).compute()
+        except mr.TaskError as error:
+            assert error.__cause__.reason == "invalid start byte"
+        else:
+            raise AssertionError
+    """
+    run_script(script, 3)
