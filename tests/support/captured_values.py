@@ -65,7 +65,6 @@ def count_down(n):
 LIMIT = 7
 SCALE = 0.75
 VERBOSE = True
-NOTHING = None
 PREFIX = "the Fox"
 MAGIC = b"ab\x00c"
 PRIMES = (2, 3, 5, 7, 11)
@@ -77,7 +76,6 @@ CENTRES = [(0.0, 1.0), (2.5, -1.0), (-3.0, 0.25)]
 TRIANGLE = [[1], [1, 1], [1, 2, 1]]
 STOP_WORDS = {"the", "a", "of", "fox"}
 LUCKY = {8, 0, 16, 3, -1, 100}
-VOWELS = frozenset("aeiou")
 SCORES = {"a": 1, "the": -2, "fox": 30, "b": 0}
 RATES = {0: 0.5, 1: 1.25, 7: -2.0, -1: 0.1}
 ORIGIN = Point(0.5, -2.0, 3)

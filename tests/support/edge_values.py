@@ -11,6 +11,9 @@ EDGE_INTS = [
     *(sign * (2**bits + step) for bits in (53, 63) for step in (-1, 0, 1) for sign in (1, -1)),
     *(63, 64, 65, -64, 2**31, -(2**31), 2**32 + 1, 3037000500, 2**61 - 1, 2**62, 2**64, 10**30),
 ]
+# The arguments of functions that take one small integer.
+NUMBERS = [7, *range(-5, 30)]
+ODD_NUMBERS = [*EDGE_INTS, True, 2.0, None]
 FLOATS = [1.5, -2.25, 0.0, 1.0, -1.0, 0.1, 0.5, 2.5, 3.0, -0.7, 12.375, 99.99]
 EDGE_FLOATS = [
     *(-0.0, math.nan, math.inf, -math.inf, 5e-324, sys.float_info.min, sys.float_info.max, -1e308),
