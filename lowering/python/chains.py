@@ -46,7 +46,7 @@ def compile_chain(
         e.max_seconds, outputs.splits_tuples = max_seconds, splits_tuples
         # These shapes stay if no record can reach the end.
         outputs.shapes = {name: shape_of(NEVER, False, outputs.kinds) for name in names}
-        _Chain(e, steps, names, results, splits_tuples, outputs).run(0, record)
+        _Chain(e, steps, names, results, outputs).run(0, record)
 
     return make_program([getattr(step, "fn", None) for step in steps], samples, emit)
 
@@ -60,11 +60,10 @@ class _Chain:
         steps: Sequence[logical.Step],
         names: tuple[str, ...],
         results: Mapping[int, list[Any]],
-        splits_tuples: bool,
         outputs: Outputs,
     ) -> None:
         self._e, self._steps, self._names, self._results = e, steps, names, results
-        self._splits_tuples, self._outputs = splits_tuples, outputs
+        self._outputs = outputs
         self._functions = [n for n, s in enumerate(steps) if isinstance(s, logical.FunctionStep)]
 
     def run(self, position: int, record: Value) -> None:
@@ -179,7 +178,7 @@ class _Chain:
         values = [
             e.for_cell(e.hints.cell("output", n), v) for n, v in zip(names, values, strict=True)
         ]
-        splits = self._splits_tuples
+        splits = outputs.splits_tuples
         outputs.kinds = []
         outputs.shapes = {
             n: shape_of(v.type, splits, outputs.kinds) for n, v in zip(names, values, strict=True)

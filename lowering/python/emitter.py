@@ -1,7 +1,7 @@
 """The emitter, which all operations take. It adds captured values and calls of CPython to `Flow`.
 
-Operations on values and calls of functions need each other. So this class declares `call`,
-`iterate` and `truth`, and `compiler.py` supplies them.
+Operations on values and calls of functions need each other. So this class declares `call_value`,
+`iterate` and `truth`, and `calls.py` supplies them.
 """
 
 import operator

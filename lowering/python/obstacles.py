@@ -72,12 +72,10 @@ def obstacles_in(sinks: Sequence[Node]) -> Iterator[tuple[Origin, Any, str]]:
         elif isinstance(node, Sort) and node.key:
             found = [(node.origin, node.key)]
         elif isinstance(node, Combine | CombineAll) and not node.tabular:
-            found = [(node.origin, function) for function in reversed(functions_of(node))]
+            partitioner = getattr(node, "partitioner", None)
+            found = [(node.origin, f) for f in reversed(functions_of(node)) if f is not partitioner]
         for origin, function in found:
-            is_compiled = function is not getattr(node, "partitioner", None) or isinstance(
-                node, Map
-            )
-            if is_compiled and (obstacle := first_obstacle(function)):
+            if obstacle := first_obstacle(function):
                 yield origin, function, obstacle
 
 

@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from mrgraph.ir.user_code import interactive_lines
 from mrgraph.lowering.python.errors import Unsupported
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -57,8 +58,8 @@ def _source_texts(function: FunctionType) -> Iterator[str]:
         yield _text_of(lines)
         linecache.checkcache(file)
         yield _text_of(linecache.getlines(file, function.__globals__))
-    if lookup := getattr(linecache, "_getlines_from_code", None):  # The REPL of Python 3.13.
-        yield _text_of(lookup(function.__code__))
+    if lines := interactive_lines(function.__code__):
+        yield _text_of(lines)
     if file == "<string>":  # This may be the program of `python -c`.
         pairs = itertools.pairwise(sys.orig_argv)
         yield from (text for flag, text in pairs if flag[:1] == "-" and flag[-1:] == "c")

@@ -12,6 +12,7 @@ from mrgraph.lowering.python.handlers import Handler, Native, ask_python, by_pyt
 from mrgraph.lowering.python.value_types import (
     BOOL,
     BYTES,
+    INT,
     NONE,
     STR,
     Cell,
@@ -122,7 +123,7 @@ def _search(
 ) -> Value:
     if text.type is BYTES and part.type is not BYTES:
         bounds = [bound or Value(NONE) for bound in (start, stop)]
-        return e.call_python(getattr(bytes, name), integer(0).type, text, part, *bounds)
+        return e.call_python(getattr(bytes, name), INT, text, part, *bounds)
     function = "text_" + name.replace("index", "find")
     limits = texts.bound(e, start, 0), texts.bound(e, stop, MAX_INT)
     (found,) = e.call(function, *text.parts, *_like(e, text, part), *limits)
@@ -175,7 +176,7 @@ def _replace(
 def _join(e: Emitter, separator: Value, items: Value, /) -> Value:
     type = separator.type
     if not isinstance(items.type, Sequence) or items.type.children != (type,):
-        source, items = items, iteration.to_list(e, items)
+        items = iteration.to_list(e, items)
         if items.type.children != (type,):
             with e.at("checked"):
                 source, items = items, sequences.new_list(e)

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Iterable, Mapping
 from types import CodeType
 
+from mrgraph.ir.user_code import interactive_lines
+
 # The lines of each source, by the file name in its code objects.
 Sources = dict[str, list[str]]
 
@@ -22,16 +24,10 @@ def find_sources(codes: Iterable[CodeType], sent: Mapping[str, list[str]]) -> So
     sources = {}
     for name, code in {code.co_filename: code for code in codes}.items():
         if name != _SHARED_NAME and not os.path.exists(name):
-            lines = linecache.getlines(name) or _interactive_lines(code)
+            lines = linecache.getlines(name) or interactive_lines(code)
             if lines and lines != sent.get(name):
                 sources[name] = list(lines)
     return sources
-
-
-def _interactive_lines(code: CodeType) -> list[str]:
-    """Later releases of Python 3.13 keep the REPL's input by code object, and not by file name."""
-    lookup = getattr(linecache, "_getlines_from_code", None)
-    return list(lookup(code)) if lookup else []
 
 
 def adopt_sources(sources: Sources) -> None:

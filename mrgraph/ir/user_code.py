@@ -1,7 +1,8 @@
-"""Finds the objects that a user's function refers to, without calling it."""
+"""Inspects a user's function without calling it: what it refers to, and where it comes from."""
 
 import dis
 import functools
+import linecache
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,12 @@ def calls_hash(function: Any) -> bool:
         seen |= new.keys()
         values = [member for value in new.values() for member in members_of(value)]
     return False
+
+
+def interactive_lines(code: CodeType) -> list[str]:
+    """Later releases of Python 3.13 keep the REPL's input by code object, and not by file name."""
+    lookup = getattr(linecache, "_getlines_from_code", None)
+    return list(lookup(code)) if lookup else []
 
 
 def members_of(value: Any) -> Iterable[Any]:

@@ -1,7 +1,7 @@
 """Runs users' functions as machine code, once they have run long enough to repay compiling.
 
-The `tiered_` modules make that decision, and are all that a short job imports. The others load the
-compiler's front end, and `machine_code` alone loads LLVM.
+The `tiered_` modules make that decision. With `tiers` and `step_runs`, they are all that a short
+job imports. The others load the compiler's front end, and `machine_code` alone loads LLVM.
 """
 
 from typing import TYPE_CHECKING

@@ -35,9 +35,7 @@ class NativeStates:
         self.words = StateArray(np.uint64, [0] * self.width)
         self.count = self.moved_bytes = 0
         self._text_offsets = [at for at, part in enumerate(self.type.parts) if part == "ptr"]
-        self.text = (
-            _text_array(_MIN_SPARE_BYTES) if "ptr" in self.type.parts else np.empty(0, np.uint64)
-        )
+        self.text = _text_array(_MIN_SPARE_BYTES) if self._text_offsets else np.empty(0, np.uint64)
 
     @property
     def nbytes(self) -> int:
@@ -71,7 +69,7 @@ class NativeStates:
 
     def column(self, start: int, stop: int) -> Column:
         shape = shape_of(self.type, True, [])
-        if shape.kind == "object" or len(self.text):
+        if shape.kind == "object" or self._text_offsets:
             return columns.pack(self.objects(start, stop))
         buffers = self.words.flat(stop, start).reshape(stop - start, self.width).T.copy()
         return column_of(shape, list(buffers), stop - start)

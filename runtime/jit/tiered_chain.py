@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -12,10 +12,8 @@ from mrgraph.lowering.rules import map as physical
 from mrgraph.runtime import jit
 from mrgraph.runtime.algorithms.batch_sizer import MAX_BATCH_SECONDS
 from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.jit.step_runs import StepRun, Transform
 from mrgraph.runtime.jit.tiers import NotCompiled, Tier, refuse, status_of
-from mrgraph.runtime.operator_error import with_origin
-
-Transform = Callable[[Batch], Iterable[Batch]]
 
 _FOLLOWING_STEPS = (*logical.COMPILED_STEPS, logical.SplitWords, logical.AsPairs)
 _LAST_STEPS = (logical.AsItems, logical.AsKeys)
@@ -86,7 +84,7 @@ class TieredChain:
                 start += piece.rows
         if start < batch.rows or not batch.rows:
             rest = batch.slice(start, batch.rows) if start else batch
-            yield from self._interpret(self.steps.start, rest, splits_tuples)
+            yield from self._interpret(rest, splits_tuples)
 
     def close(self) -> None:
         for part in (self._parts or {}).values():
@@ -134,30 +132,15 @@ class TieredChain:
             for run in compilable_runs(steps, start, stop):
                 self._parts[run.start] = TieredChain(self._op, run, self._transforms, self._env)
 
-    def _interpret(self, index: int, batch: Batch, splits_tuples: bool = False) -> Iterator[Batch]:
-        """Applies the steps from `index` on, and tags an error with the origin of its step."""
-        if index == self.steps.stop:
-            yield batch
-            return
-        try:
-            if self._parts and (part := self._parts.get(index)):
-                following = part.steps.stop
-                outputs: Iterable[Batch] = part.run(
-                    batch, splits_tuples and following == self.steps.stop
-                )
-            else:
-                following, outputs = index + 1, self._transforms[index](batch)
-            for output in outputs:
-                if self._parts is None and not self._compiled:
-                    self._sample(index - self.steps.start, output)
-                yield from self._interpret(following, output, splits_tuples)
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            raise with_origin(self._op.steps[index].origin, error) from None
+    def _interpret(self, batch: Batch, splits_tuples: bool = False) -> Iterator[Batch]:
+        sample = self._sample if self._parts is None and not self._compiled else None
+        parts, stop = self._parts or {}, self.steps.stop
+        run = StepRun(self._op.steps, self._transforms, parts, stop, splits_tuples, sample)
+        return run.apply(self.steps.start, batch)
 
-    def _sample(self, position: int, output: Batch) -> None:
+    def _sample(self, index: int, output: Batch) -> None:
         """Keeps small tuples that a function has given, from which the compiler learns lengths."""
+        position = index - self.steps.start
         kept = self._results.setdefault(position, [])
         is_wanted = position in self._statuses and len(kept) < _SAMPLE_ROWS
         if is_wanted and output.sampled_nbytes < _MAX_SAMPLE_BYTES * output.rows:
@@ -166,7 +149,7 @@ class TieredChain:
     def _run_measured(self, piece: Batch) -> Iterator[Batch]:
         """Interprets a piece. Pieces are kept short, so that the tier can change between them."""
         stopwatch = _Stopwatch()
-        yield from stopwatch.timed(self._interpret(self.steps.start, piece))
+        yield from stopwatch.timed(self._interpret(piece))
         self._tier.record(piece.rows, stopwatch.seconds)
         self._rows_to_interpret -= piece.rows
         # Early pieces are shorter, so that the decision does not come late.

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "arrow_view.hpp"
-#include "byte_scan.hpp"
+#include "jit_text.hpp"
 #include "jit_types.hpp"
 
 namespace mrgraph::jit {
@@ -60,23 +60,8 @@ private:
             std::copy_n(data, size, copy);
             data = copy;
         }
-        out[0] = Word(data),
-        out[1] = Text::of(data, size, format_ == 'u' && !is_ascii(data, size)).meta;
-    }
-
-    static bool is_ascii(const char* data, size_t size) {
-        auto high_bits = [&](size_t at) {
-            Mask mask = 0;
-            for (size_t part = 0; part < block_size; part += sizeof(ByteVector)) {
-                ByteVector vector;
-                std::memcpy(&vector, data + at + part, sizeof vector);
-                mask |= sign_bits(vector) << part;
-            }
-            return mask;
-        };
-        Mask found = 0;
-        for (; size >= block_size; data += block_size, size -= block_size) found |= high_bits(0);
-        return !(found | (high_bits(0) & ((Mask(1) << size) - 1)));
+        bool is_multibyte = !is_ascii(Text::of(data, size, format_ == 'u'));
+        out[0] = Word(data), out[1] = Text::of(data, size, is_multibyte).meta;
     }
 
     Word read_narrow(size_t row) const {

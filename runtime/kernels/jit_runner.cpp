@@ -17,7 +17,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr auto time_slice = std::chrono::milliseconds(20);
 
-// The numbers are those of `Pause` in `runtime/jit/runner.py`.
+// The numbers are those of `Pause` in `runtime/jit/executables.py`.
 enum class Pause { finished, between_records, output_full, within_record, fell_back, failed };
 
 // `state` is a group's state in a fold, and `is_new` says that the group has none yet.
@@ -271,7 +271,7 @@ private:
         }
     }
 
-    // Drops the record's output, and notes `Fallback` of `runtime/jit/runner.py`.
+    // Drops the record's output, and notes `Fallback` of `runtime/jit/redo.py`.
     bool note_fallback() {
         rows = record_first_output_;
         for (OutputColumn& column : outputs_) column.truncate(rows);

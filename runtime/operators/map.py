@@ -18,11 +18,9 @@ from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
 from mrgraph.runtime.algorithms.evaluation import evaluate, filtered
 from mrgraph.runtime.algorithms.inferred_types import InferredTypes
 from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.jit.step_runs import StepRun, Transform
 from mrgraph.runtime.jit.tiered_chain import TieredChain, compilable_runs
-from mrgraph.runtime.operator_error import with_origin
 from mrgraph.runtime.operators.base import Operator
-
-Transform = Callable[[Batch], Iterable[Batch]]
 
 # Text is split in pieces of this size, so that each batch of words stays in the CPU cache.
 _SPLIT_BYTES = 1 << 18
@@ -74,24 +72,9 @@ class Map(Operator[physical.Map]):
             types.close()
 
     def _run(self, index: int, batch: Batch) -> Iterator[Batch]:
-        """Applies the steps from `index` on, and tags an error with the origin of its step."""
-        if index == len(self._transforms):
-            yield batch
-            return
-        outputs: Iterable[Batch]
-        try:
-            if chain := self._chains.get(index):
-                following = chain.steps.stop
-                is_last = following == len(self._transforms)
-                outputs = chain.run(batch, splits_tuples=is_last and self.feeds_tuple_columns)
-            else:
-                following, outputs = index + 1, self._transforms[index](batch)
-            for output in outputs:
-                yield from self._run(following, output)
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            raise with_origin(self.op.steps[index].origin, error) from None
+        steps = self.op.steps
+        run = StepRun(steps, self._transforms, self._chains, len(steps), self.feeds_tuple_columns)
+        return run.apply(index, batch)
 
     def _transform(self, index: int, step: logical.Step) -> Transform:
         """Returns the transform for `step`, which is at position `index` in this map."""
