@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from mrgraph.ir.node import Node
 from mrgraph.lowering.cost.machine import Machine
+from mrgraph.lowering.cost.samples import Sampled
 from mrgraph.settings import Settings, send_buffer
 
 
@@ -19,6 +20,8 @@ class PlanningContext(NamedTuple):
     machine: Machine = Machine()
     # The metadata, such as source statistics, that rank 0 collected for each `NodeWithMetadata`.
     metadata: Mapping[Node, Any] = {}
+    # What samples say about the scans that feed large merges, and about their filters.
+    samples: Mapping[Node, Sampled] = {}
 
     @property
     def ranks(self) -> int:

@@ -6,11 +6,18 @@ them, and imports each name when it is first used.
 
 from mrgraph.api.aggregates import (
     Aggregate as Aggregate,
+    corr as corr,
     count as count,
+    cov as cov,
     max as max,
+    max_by as max_by,
     mean as mean,
+    median as median,
     min as min,
+    min_by as min_by,
     nunique as nunique,
+    quantile as quantile,
+    std as std,
     sum as sum,
     var as var,
 )
@@ -64,3 +71,4 @@ from mrgraph.ir.expr import (
     octree_key as octree_key,
     where as where,
 )
+from mrgraph.ir.window_expr import row_number as row_number

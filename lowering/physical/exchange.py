@@ -34,8 +34,10 @@ class Exchange(StreamingOp):
     # If true, rows come out sorted by sending rank, and each rank's rows stay in the order in which
     # they were sent. Otherwise rows come out as they arrive.
     ordered: bool = False
-    # If true, the ranks of a host may share one copy of the received rows.
+    # If true, the ranks of a host may share one copy of the received rows, in any order.
     shared: bool = False
+    # If true, the received rows may have `NarrowIntegers`.
+    narrows: bool = False
     # If this is not empty, the rows are already on the right ranks, and they move only if one of
     # these operators broke the partitioning at run time.
     only_if_broken_by: frozenset[Op] = frozenset()

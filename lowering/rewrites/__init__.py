@@ -7,16 +7,21 @@ from collections.abc import Callable, Sequence
 
 from mrgraph.ir.node import Node
 from mrgraph.lowering.context import PlanningContext
+from mrgraph.lowering.rewrites.add_runtime_filters import add_runtime_filters
 from mrgraph.lowering.rewrites.attach_metadata import attach_metadata
+from mrgraph.lowering.rewrites.combine_before_joins import combine_before_joins
+from mrgraph.lowering.rewrites.estimate_merges import estimate_merges
 from mrgraph.lowering.rewrites.flatten_concats import flatten_concats
 from mrgraph.lowering.rewrites.fuse_maps import fuse_maps
 from mrgraph.lowering.rewrites.grid_cycles import grid_cycles
 from mrgraph.lowering.rewrites.order_joins import order_joins
+from mrgraph.lowering.rewrites.project_aggregate_inputs import project_aggregate_inputs
 from mrgraph.lowering.rewrites.prune_columns import prune_columns
 from mrgraph.lowering.rewrites.push_filters import push_filters
 from mrgraph.lowering.rewrites.relax_order import relax_order
 from mrgraph.lowering.rewrites.share_spaces import share_spaces
 from mrgraph.lowering.rewrites.share_subgraphs import share_subgraphs
+from mrgraph.lowering.rewrites.share_window_sorts import share_window_sorts
 from mrgraph.lowering.rewrites.use_kernels import use_kernels
 
 Rewrite = Callable[[Sequence[Node], PlanningContext], Sequence[Node]]
@@ -24,9 +29,11 @@ Rewrite = Callable[[Sequence[Node], PlanningContext], Sequence[Node]]
 # These run before any metadata is collected, because they decide what each source must read, and
 # therefore which statistics are needed.
 SIMPLIFICATIONS: tuple[Callable[[Sequence[Node]], Sequence[Node]], ...] = (
+    project_aggregate_inputs,
     share_subgraphs,
     flatten_concats,
     push_filters,
+    share_window_sorts,
     prune_columns,
 )
 # These need the planning context. Every Map has exactly one step until `fuse_maps` runs.
@@ -35,6 +42,9 @@ REWRITES: tuple[Rewrite, ...] = (
     share_spaces,
     grid_cycles,
     order_joins,
+    combine_before_joins,
+    estimate_merges,
+    add_runtime_filters,
     relax_order,
     use_kernels,
     fuse_maps,

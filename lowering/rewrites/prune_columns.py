@@ -4,14 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mrgraph.ir.arrange import Concat, Repartition, Sample
-from mrgraph.ir.combine import Combine, CombineAll
+from mrgraph.ir.asof import MergeAsof
+from mrgraph.ir.combine import Combine, CombineAll, PartialCombine
 from mrgraph.ir.expr_analysis import columns_of
+from mrgraph.ir.key_filter import KeyFilter, KeySet
 from mrgraph.ir.map import Filter, Map, Names, Project, mapped, selection
 from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, columns_by_node, transform
+from mrgraph.ir.reshaping import Explode
 from mrgraph.ir.scan import Scan
-from mrgraph.ir.sort import Sort
+from mrgraph.ir.sort import Sort, TopK
 from mrgraph.ir.sources import FromLocalTable
+from mrgraph.ir.window import Window, WindowAggregate
 
 # These nodes buffer or move whole rows, so a projection is inserted before them.
 _WHOLE_ROW_NODES = (Concat, Repartition, Sample, Sort)
@@ -78,6 +82,8 @@ def _narrow(node: Node, kept: Names) -> Node:
     match node:
         case Scan(source=source) if source.prunes_columns and kept != node.columns():
             return node.replace(keep=kept)
+        case Window() | WindowAggregate() | MergeAsof():
+            return node.narrowed(kept)
         case FromLocalTable(names=names) if kept != names:
             return node.replace(names=kept)
         case Merge(outputs=outputs) if outputs and len(kept) < len(outputs):
@@ -92,12 +98,16 @@ def _narrow(node: Node, kept: Names) -> Node:
 def _required_input_columns(node: Node, port: int, kept: Names) -> Iterable[str] | None:
     """Returns the columns that a node needs from one input to produce `kept`, or None for all."""
     match node:
-        case Merge():
+        case KeySet(keys=keys):
+            return keys
+        case Merge() | MergeAsof() | Window() | WindowAggregate():
             return node.required_columns(port)
         case Combine(tabular=True, keys=keys, aggregates=aggregates) if keys is not None:
-            return {*keys, *(a.column for _, a in aggregates if a.column is not None)}
+            return {*keys, *(name for _, a in aggregates for name in a.columns)}
+        case PartialCombine(keys=keys, aggregates=aggregates):
+            return {*keys, *(name for _, a in aggregates for name in a.columns)}
         case CombineAll(tabular=True, aggregates=aggregates):
-            return {a.column for _, a in aggregates if a.column is not None}
+            return {name for _, a in aggregates for name in a.columns}
         case _ if kept is None:
             return None
         case Map(steps=(Project(outputs=outputs, keeps_others=keeps_others),)):
@@ -105,7 +115,11 @@ def _required_input_columns(node: Node, port: int, kept: Names) -> Iterable[str]
             return passed_through.union(*(columns_of(expr) for _, expr in outputs))
         case Map(steps=(Filter(condition=condition),)):
             return {*kept, *columns_of(condition)}
-        case Sort(by=keys) | Repartition(keys=keys):
+        case Map(steps=(Explode(names=names),)):
+            return {*kept, *names}
+        case TopK(by=keys, per=per):
+            return {*kept, *keys, *per}
+        case Sort(by=keys) | Repartition(keys=keys) | KeyFilter(keys=keys):
             return {*kept, *keys}
         case Concat() | Sample():
             return kept

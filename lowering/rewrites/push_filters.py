@@ -3,27 +3,35 @@
 Each filter is split at its `&` operators into predicates, which move separately. Only predicates
 that cannot raise are moved, because any other might fail on a row that a merge or an earlier filter
 would have dropped. No predicate moves past a node that has more than one consumer.
+
+A predicate on a merge's key goes to both sides. One that reads both sides stays after the merge,
+and each side gets whatever the predicate implies about that side's own columns.
 """
 
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from mrgraph.ir.arrange import Concat, Repartition
-from mrgraph.ir.combine import Combine
-from mrgraph.ir.expr import Call, Col, Expr
-from mrgraph.ir.expr_analysis import columns_of, conjuncts, substitute
-from mrgraph.ir.map import Filter, Map, Project, mapped
-from mrgraph.ir.merge import LEFT, RIGHT, Merge
-from mrgraph.ir.node import Node, Origin, count_uses, transform
+import pyarrow as pa
+
+from mrgraph.ir.combine import Combine, PartialCombine
+from mrgraph.ir.expr import Call, Col, Expr, call
+from mrgraph.ir.expr_analysis import can_raise, columns_of, conjuncts, substitute
+from mrgraph.ir.map import Filter, Map, mapped
+from mrgraph.ir.merge import Merge
+from mrgraph.ir.node import Node, Origin, count_uses, post_order, transform
 from mrgraph.ir.scan import Scan
-from mrgraph.ir.sort import Sort, TopK
+from mrgraph.ir.window import Window, WindowAggregate
+from mrgraph.lowering.rewrites.lineage import Schemas, equal_key_columns, filterable_columns
 
 # This limit keeps planning time linear, however long a chain of filters is.
 _MAX_PUSHED_PREDICATES = 32
+_GROUPING = Combine | PartialCombine | Window | WindowAggregate
+# These functions give equal results for equal keys, such as 0.0 and -0.0.
+_COMPARING = frozenset(("==", "!=", "<", "<=", ">", ">=", "isin", "is_null", "&", "|", "invert"))
 
 
 class _Predicate(NamedTuple):
@@ -42,6 +50,7 @@ def push_filters(sinks: Sequence[Node]) -> Sequence[Node]:
     uses = count_uses(sinks)
     if not any(map(_filter_of, uses)):
         return sinks
+    schemas = Schemas()
     # The predicates that each of a node's consumers pushes towards the node.
     requested: dict[Node, list[list[_Predicate]]] = defaultdict(list)
     # The predicates that stop before each port of a node, and those that stop after the node.
@@ -49,7 +58,7 @@ def push_filters(sinks: Sequence[Node]) -> Sequence[Node]:
     filters_after: dict[Node, list[_Predicate]] = {}
     for node in reversed(uses):
         incoming = requested[node][0] if uses[node] == 1 and requested[node] else []
-        passed, filters_after[node] = _pass_through(node, incoming)
+        passed, filters_after[node] = _pass_through(node, incoming, schemas)
         filters_before[node] = []
         for source, predicates in zip(node.inputs, passed, strict=True):
             requested[source].append(predicates)
@@ -78,7 +87,7 @@ def _filter_of(node: Node) -> Filter | None:
 
 
 def _pass_through(
-    node: Node, predicates: list[_Predicate]
+    node: Node, predicates: list[_Predicate], schemas: Schemas
 ) -> tuple[list[list[_Predicate]], list[_Predicate]]:
     """Returns the predicates to push to each input, and those that must stay after the node."""
     if step := _filter_of(node):
@@ -86,52 +95,89 @@ def _pass_through(
         remaining: list[_Predicate] = []
         for condition in conjuncts(step.condition):
             below_limit = len(pushed) + len(predicates) < _MAX_PUSHED_PREDICATES
-            can_push = below_limit and _cannot_raise(condition)
+            can_push = below_limit and not can_raise(condition, lambda: schemas(node))
             (pushed if can_push else remaining).append(_Predicate(condition, step.origin))
         return [pushed + predicates], remaining
     passed: list[list[_Predicate]] = [[] for _ in node.inputs]
     remaining = []
     for predicate in predicates:
-        names = columns_of(predicate.condition)
-        equivalents_by_port = {
-            port: _input_equivalents(node, port, names) for port in range(len(node.inputs))
-        }
-        ports = [
-            port
-            for port, equivalents in equivalents_by_port.items()
-            if names and len(equivalents) == len(names)
-        ]
-        for port in ports:
-            condition = substitute(predicate.condition, equivalents_by_port[port])
-            passed[port].append(predicate._replace(condition=condition))
-        if not ports:
+        names, is_applied = columns_of(predicate.condition), False
+        if isinstance(node, _GROUPING) and _may_split_groups(predicate.condition, schemas(node)):
+            remaining.append(predicate)
+            continue
+        for port, requests in enumerate(passed):
+            columns = filterable_columns(node, port, names)
+            if names and len(columns) == len(names):
+                requests.append(
+                    predicate._replace(condition=_renamed(predicate.condition, columns))
+                )
+                is_applied = True
+            elif isinstance(node, Merge) and len(requests) < _MAX_PUSHED_PREDICATES:
+                columns = {**_equal_keys(node, port, names, schemas), **columns}
+                if (implied := _implied(predicate.condition, columns.keys())) is not None:
+                    requests.append(predicate._replace(condition=_renamed(implied, columns)))
+        if not is_applied:
             remaining.append(predicate)
     return passed, remaining
 
 
-def _input_equivalents(node: Node, port: int, names: frozenset[str]) -> Mapping[str, Expr]:
-    """Maps each of `names` that can be filtered before the node to its column in one input."""
-    unchanged = {name: Col(name=name) for name in names}
-    match node:
-        case Map(steps=(Project(outputs=outputs, keeps_others=keeps_others),)):
-            projected = (unchanged if keeps_others else {}) | dict(outputs)
-            return {name: projected[name] for name in names if isinstance(projected.get(name), Col)}
-        case Combine(tabular=True, keys=keys):
-            return {name: unchanged[name] for name in names if keys is None or name in keys}
-        case Merge(outputs=outputs) if outputs and not node.keeps_unmatched(LEFT + RIGHT - port):
-            return {n: Col(name=old) for n, side, old in outputs if side == port and n in names}
-        case Sort() if not isinstance(node, TopK):
-            return unchanged
-        case Repartition(keys=keys) if keys:
-            return unchanged
-        case Concat():
-            return unchanged
-    return {}
+def _may_split_groups(condition: Expr, schema: pa.Schema | None) -> bool:
+    """Returns whether the condition could tell apart two rows whose keys are equal."""
+    calls = (part for part in post_order([condition]) if isinstance(part, Call))
+    if all(part.function in _COMPARING for part in calls):
+        return False
+    return schema is None or any(
+        _has_distinct_equals(schema.field(name).type) for name in columns_of(condition)
+    )
 
 
-def _cannot_raise(condition: Expr) -> bool:
-    parts = count_uses([condition])
-    return not any(part.definition.can_raise for part in parts if isinstance(part, Call))
+def _has_distinct_equals(type: pa.DataType) -> bool:
+    """Returns whether equal values of the type may differ, as a float's two zeros do."""
+    return bool(pa.types.is_floating(type) or type.num_fields)
+
+
+def _renamed(condition: Expr, names: Mapping[str, str]) -> Expr:
+    return substitute(condition, {new: Col(name=old) for new, old in names.items()})
+
+
+def _equal_keys(
+    merge: Merge, port: int, names: Collection[str], schemas: Schemas
+) -> Mapping[str, str]:
+    """Returns `equal_key_columns`, for the keys whose equal values no condition can tell apart."""
+    if not (partners := equal_key_columns(merge, port, names)):
+        return {}
+    output, side = schemas(merge), schemas(merge.inputs[port])
+    if output is None or side is None:
+        return {}
+    return {
+        new: old
+        for new, old in partners.items()
+        if (type := side.field(old).type) == output.field(new).type
+        and not _has_distinct_equals(type)
+    }
+
+
+def _implied(condition: Expr, names: Collection[str]) -> Expr | None:
+    """Returns a condition on only these columns that every row passing `condition` meets, if any.
+
+    For example, `(a & x) | (b & y)` implies `a | b`.
+    """
+
+    def operands(part: Expr) -> tuple[Expr, ...]:
+        return part.arguments if isinstance(part, Call) and part.function in ("&", "|") else ()
+
+    implied: dict[Expr, Expr | None] = {}
+    for part in post_order([condition], operands):
+        if not (isinstance(part, Call) and operands(part)):
+            read = columns_of(part)
+            implied[part] = part if read and read.issubset(names) else None
+            continue
+        known = [term for operand in part.arguments if (term := implied[operand]) is not None]
+        if len(known) == len(part.arguments):
+            implied[part] = call(part.function, *known)
+        else:
+            implied[part] = known[0] if known and part.function == "&" else None
+    return implied[condition]
 
 
 def _conjunction(predicates: Sequence[_Predicate]) -> Expr:

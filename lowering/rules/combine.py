@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Literal
 
 from mrgraph.ir import combine as logical
-from mrgraph.ir.aggregates import Fold, FoldFrom
+from mrgraph.ir.aggregates import Aggregation, Fold, FoldFrom, Precomputed, Quantile
 from mrgraph.ir.combine import Aggregates
 from mrgraph.ir.node import Origin, Partitioner, frozen
 from mrgraph.lowering.cost.machine import Machine
@@ -19,6 +19,7 @@ from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, addressed_shuffl
 from mrgraph.lowering.physical.op import Layout, Op, Partitioning, StreamingOp
 from mrgraph.lowering.physical.relays import has_two_levels
 from mrgraph.lowering.planner import Planner
+from mrgraph.lowering.rules.quantiles import NamedQuantiles, select_quantiles
 
 # The upper limit on the estimated number of groups per input row.
 _MAX_GROUPS_PER_ROW = 0.1
@@ -88,6 +89,33 @@ class Combine(Combining):
         return self._describe("aggregate" if self.keys == () else "combine")
 
 
+@frozen
+class PartialCombine(StreamingOp):
+    """Aggregates each batch by itself, and yields results rather than states."""
+
+    keys: tuple[str, ...]
+    aggregates: Aggregates
+
+    def label(self) -> str:
+        return logical.describe("combine ahead of the merge", self.keys, self.aggregates, True)
+
+    def seconds(self, machine: Machine) -> float:
+        return self.input_size.rows * machine.row * (1 + len(self.aggregates))
+
+
+def lower_partial_combine(node: logical.PartialCombine, planner: Planner, source: Op) -> Op:
+    """The size stays that of the input, since the operator does not promise to shrink it."""
+    kept = source.layout.renamed({name: name for name in node.keys})
+    return PartialCombine(
+        inputs=(source,),
+        origin=node.origin,
+        layout=Layout(kept.partitioning),
+        size=source.size,
+        keys=node.keys,
+        aggregates=node.aggregates,
+    )
+
+
 def lower_combine(node: logical.Combine, planner: Planner, source: Op) -> Op:
     partitioning = _output_partitioning(source, node.keys, node.partitioner)
     return _lower(
@@ -123,17 +151,23 @@ def _lower(
 ) -> Op:
     """Builds an aggregation. If `partitioning` is None, every rank computes the single group.
 
-    An aggregate over distinct values reads from a separate branch that removes the duplicates. Each
-    branch feeds one port of the final `Combine`.
+    An aggregate over distinct values reads from a separate branch that removes the duplicates. The
+    quantiles of each column have a branch too. Each branch feeds one port of the final `Combine`.
     """
+    size = _combined_size(source.size) if partitioning else STATISTICS_SIZE
     branches: dict[Op, Aggregates] = {}
+    quantiles: dict[tuple[str, ...], NamedQuantiles] = {}
     for name, aggregate in aggregates:
+        if isinstance(aggregate, Quantile):
+            column = aggregate.columns
+            quantiles[column] = (*quantiles.get(column, ()), (name, aggregate))
+            continue
         rows = source
         if aggregate.is_distinct:
             rows = _distinct(planner, source, origin, (*(keys or ()), str(aggregate.column)))
         branches[rows] = (*branches.get(rows, ()), (name, aggregate))
-    inputs = []
-    for rows, branch_aggregates in (branches or {source: ()}).items():
+    inputs: list[Op] = []
+    for rows, branch_aggregates in (branches if aggregates else {source: ()}).items():
         combiner = Combiner(
             inputs=(rows,),
             origin=origin,
@@ -148,16 +182,24 @@ def _lower(
             if partitioning
             else all_gather(combiner, origin)
         )
-    aggregate_and_port = {
+    aggregate_and_port: dict[str, tuple[Aggregation, int]] = {
         name: (a, port)
         for port, branch_aggregates in enumerate(branches.values())
         for name, a in branch_aggregates
     }
+    for named in quantiles.values():
+        selected = select_quantiles(planner, source, origin, keys or (), named, partitioning, size)
+        if partitioning and len(named) == len(aggregates):
+            return selected
+        for name, quantile in named:
+            result = Precomputed(column=name, description=quantile.label())
+            aggregate_and_port[name] = result, len(inputs)
+        inputs.append(selected if partitioning else all_gather(selected, origin))
     return Combine(
         inputs=tuple(inputs),
         origin=origin,
         layout=Layout(partitioning if partitioning and partitioning.keys else None),
-        size=_combined_size(source.size) if partitioning else STATISTICS_SIZE,
+        size=size,
         keys=keys,
         aggregates=tuple((name, aggregate_and_port[name][0]) for name, _ in aggregates),
         tabular=tabular,

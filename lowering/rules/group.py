@@ -5,13 +5,16 @@ that rank.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from mrgraph.data.batch import KEY
 from mrgraph.ir import group as logical
 from mrgraph.ir.node import Partitioner, frozen, function_name
+from mrgraph.ir.ordered import describe_order
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
+from mrgraph.lowering.physical.exchange import Exchange
 from mrgraph.lowering.physical.op import Layout, Op, Partitioning
 from mrgraph.lowering.planner import Planner
 
@@ -55,9 +58,11 @@ class ReduceTable(Grouping):
     format: Literal["numpy", "arrow"]
     schema: Any
     batched: bool
+    order: tuple[tuple[str, bool], ...] = ()
 
     def label(self) -> str:
-        return f"reduce {function_name(self.fn)} by {', '.join(self.by)}"
+        keys = ", ".join(self.by)
+        return f"reduce {function_name(self.fn)} by {keys}{describe_order(self.order)}"
 
 
 def is_partitioned_by_key(bag: Op) -> bool:
@@ -99,8 +104,12 @@ def lower_reduce_table(node: logical.ReduceTable, planner: Planner, source: Op) 
 
     The output has no known partitioning, because the function may change the key columns.
     """
+    rows = planner.grouped(source, node.by, node.partitioner, node.origin)
+    if node.order and rows is not source:
+        assert isinstance(rows, Exchange)
+        rows = replace(rows, ordered=True)  # Ties must arrive in their input order.
     return ReduceTable(
-        inputs=(planner.grouped(source, node.by, node.partitioner, node.origin),),
+        inputs=(rows,),
         origin=node.origin,
         size=_grouped_size([source], keeps_values=False),
         by=node.by,
@@ -108,4 +117,5 @@ def lower_reduce_table(node: logical.ReduceTable, planner: Planner, source: Op) 
         format=node.format,
         schema=node.schema,
         batched=node.batched,
+        order=node.order,
     )

@@ -7,6 +7,7 @@ from mrgraph.data.batch import KEY
 from mrgraph.ir import map as logical
 from mrgraph.ir.expr import Call, Col, Expr
 from mrgraph.ir.node import Origin, frozen, function_name, post_order
+from mrgraph.ir.reshaping import Drop, Explode
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
@@ -61,6 +62,8 @@ def _step_seconds(step: logical.Step, before: Size, after: Size, machine: Machin
             return before.rows * _row_seconds([expr for _, expr in outputs], machine)
         case logical.Filter(condition=condition):
             return before.rows * _row_seconds([condition], machine) + after.bytes * machine.copy
+        case Explode():
+            return after.bytes * machine.copy
         case logical.ApplyBatches() | logical.CastToSchema() | logical.ToTable():
             return before.bytes * machine.copy
         case logical.FunctionStep() | logical.ToBag():
@@ -86,6 +89,8 @@ def layout_after(step: logical.Step, layout: Layout) -> Layout:
             return layout
         case logical.ApplyValues() | logical.SelectColumn(keyed_by_first=True):
             return layout.renamed({KEY: KEY})
+        case Drop(names=names) | Explode(names=names):
+            return layout.renamed({name: name for name in layout_columns if name not in names})
         case logical.Rename(pairs=pairs):
             return layout.renamed({name: name for name in layout_columns} | dict(pairs))
         case logical.Project(outputs=outputs, keeps_others=keeps_others):
@@ -99,6 +104,8 @@ def layout_after(step: logical.Step, layout: Layout) -> Layout:
 def size_after(step: logical.Step, size: Size) -> Size:
     """Estimates the size of a step's output from the size of its input."""
     match step:
+        case logical.Filter(selectivity=float() as selectivity):
+            return size.filtered(selectivity)
         case logical.Filter(
             condition=Call(function="invert", arguments=[Call(function="is_null")])
         ):
@@ -107,10 +114,10 @@ def size_after(step: logical.Step, size: Size) -> Size:
             return size.scaled(_FILTER_SELECTIVITY)
         case logical.SplitWords():
             return Size(size.bytes / _BYTES_PER_WORD, size.bytes * 1.5, size.bounded)
-        case logical.FlatApply():
-            return size.scaled(_FLAT_MAP_FAN_OUT)._replace(bounded=False)
+        case logical.FlatApply() | Explode():
+            return Size(size.rows, size.bytes).scaled(_FLAT_MAP_FAN_OUT)
         case logical.FunctionStep():
-            return size._replace(bounded=False)
+            return Size(size.rows, size.bytes)
     return size
 
 
@@ -127,5 +134,5 @@ def lower_map(node: logical.Map, planner: Planner, source: Op) -> Op:
 
 
 def lower_map_partitions(node: logical.MapPartitions, planner: Planner, source: Op) -> Op:
-    size = source.size._replace(bounded=False)
+    size = Size(source.size.rows, source.size.bytes)
     return MapPartitions(inputs=(source,), origin=node.origin, size=size, fn=node.fn)

@@ -15,6 +15,7 @@ The operators are defined in `lowering.physical.merge`.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mrgraph.data.batch import KEY
 from mrgraph.ir.map import selection
@@ -109,7 +110,8 @@ class _Rule:
     def _is_known_small(self, side: int) -> bool:
         """Returns whether the estimates are reliable enough to treat this side as the small one."""
         size, other = self.sizes[side], self.sizes[1 - side]
-        return size.bounded and (other.bounded or transfer_cost(size) <= _TINY_SIDE_BYTES)
+        is_other_known = other.bounded or other.sampled
+        return size.bounded and (is_other_known or transfer_cost(size) <= _TINY_SIDE_BYTES)
 
     def _smaller_side(self) -> int | None:
         """Returns the smaller side, or None if the estimates are not reliable enough to tell."""
@@ -174,9 +176,10 @@ class _Rule:
         has_row_ids = tuple(s == side and self.merge.emits_by_match(s) for s in SIDES)
         sides = self._with_row_ids(has_row_ids)
         inputs = list(sides)
+        gather = all_gather(sides[side], self.origin, "broadcast", shared=True)
+        narrows = self.is_equi and self.merge.tabular
         inputs[side] = self.planner.memoized(
-            (all_gather, sides[side]),
-            lambda: all_gather(sides[side], self.origin, "broadcast", shared=True),
+            (all_gather, sides[side], narrows), lambda: replace(gather, narrows=narrows)
         )
         probe_partitioning = (
             sides[1 - side].layout.renamed(self._output_names(1 - side)).partitioning
@@ -374,6 +377,11 @@ class _Rule:
         With keys, each row of the larger side is assumed to match once.
         """
         left, right = self.sizes
+        if (expected := self.merge.expected_rows) is not None:
+            widths = [size.bytes / max(size.rows, 1) for size in self.sizes]
+            return Size(
+                expected, expected * sum(widths[: 1 + self.merge.emits_pairs]), sampled=True
+            )
         if not self.merge.emits_pairs:
             return left
         rows = max(left.rows, right.rows)

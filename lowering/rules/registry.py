@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from mrgraph.ir.arrange import Concat, Repartition, Sample, Unify
-from mrgraph.ir.combine import Combine, CombineAll
+from mrgraph.ir.asof import MergeAsof
+from mrgraph.ir.combine import Combine, CombineAll, PartialCombine
 from mrgraph.ir.cycle import CellMerge, ToCells
+from mrgraph.ir.describe import Describe
 from mrgraph.ir.general_merge import GeneralMerge
 from mrgraph.ir.group import Group, ReduceTable
+from mrgraph.ir.key_filter import KeyFilter, KeySet
 from mrgraph.ir.map import Map, MapPartitions
 from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, fold_graph
@@ -17,16 +20,20 @@ from mrgraph.ir.sort import Sort, TopK
 from mrgraph.ir.sources import FromLocal, FromLocalTable
 from mrgraph.ir.space import LinkedReduce, SpaceShuffle
 from mrgraph.ir.task_graph import TaskGraph
+from mrgraph.ir.window import Window, WindowAggregate
 from mrgraph.ir.write import Write
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules import (
     arrange,
+    asof,
     combine,
     cycle,
+    describe,
     general_merge,
     group,
+    key_filter,
     map,
     merge,
     persist,
@@ -36,6 +43,8 @@ from mrgraph.lowering.rules import (
     sources,
     space,
     task_graph,
+    window,
+    window_aggregate,
     write,
 )
 
@@ -45,13 +54,18 @@ RULES: dict[type[Node], Callable[..., Op]] = {
     Concat: arrange.lower_concat,
     Sample: arrange.lower_sample,
     Unify: arrange.lower_unify,
+    MergeAsof: asof.lower_merge_asof,
     Combine: combine.lower_combine,
     CombineAll: combine.lower_combine_all,
+    PartialCombine: combine.lower_partial_combine,
     ToCells: cycle.lower_to_cells,
     CellMerge: cycle.lower_cell_merge,
+    Describe: describe.lower_describe,
     GeneralMerge: general_merge.lower_general_merge,
     Group: group.lower_group,
     ReduceTable: group.lower_reduce_table,
+    KeySet: key_filter.lower_key_set,
+    KeyFilter: key_filter.lower_key_filter,
     Map: map.lower_map,
     MapPartitions: map.lower_map_partitions,
     Merge: merge.lower_merge,
@@ -67,6 +81,8 @@ RULES: dict[type[Node], Callable[..., Op]] = {
     SpaceShuffle: space.lower_space_shuffle,
     LinkedReduce: space.lower_linked_reduce,
     TaskGraph: task_graph.lower_task_graph,
+    Window: window.lower_window,
+    WindowAggregate: window_aggregate.lower_window_aggregate,
     Write: write.lower_write,
 }
 

@@ -59,7 +59,10 @@ class CountRecords(SourceOp):
 
 @frozen
 class Scan(SourceOp):
-    """Yields this rank's rows. If the layout is partitioned, `Split.rank` reads each split."""
+    """Yields this rank's rows. If the layout is partitioned, `Split.rank` reads each split.
+
+    Its last inputs are the key sets of `scan.filtered_keys`.
+    """
 
     @property
     def kind(self) -> str:
@@ -69,7 +72,8 @@ class Scan(SourceOp):
         return self.scan.source.plan_label(self.scan)
 
 
-def lower_scan(node: logical.Scan, planner: Planner) -> Op:
+def lower_scan(node: logical.Scan, planner: Planner, *key_sets: Op) -> Op:
+    node = node.replace(inputs=()) if key_sets else node
     listing: logical.Listing = node.metadata
     source, ranks = node.source, planner.context.ranks
     path_column, position_column = node.added_columns()
@@ -88,4 +92,5 @@ def lower_scan(node: logical.Scan, planner: Planner) -> Op:
     if path_column:
         added_bytes_per_row += max((len(split.path) for split in listing.splits), default=0)
     size = Size(listing.rows, listing.bytes + listing.rows * added_bytes_per_row, listing.bounded)
-    return Scan(inputs=statistics, origin=node.origin, layout=layout, size=size, scan=node)
+    inputs = (*statistics, *key_sets)
+    return Scan(inputs=inputs, origin=node.origin, layout=layout, size=size, scan=node)

@@ -9,6 +9,7 @@ A sort across ranks is a sample sort:
 """
 
 import math
+from dataclasses import replace
 
 from mrgraph.data.batch import ITEM, KEY, VALUE
 from mrgraph.ir import map as steps, sort as logical
@@ -17,11 +18,12 @@ from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import (
     STATISTICS_SIZE,
+    Exchange,
     addressed_shuffle,
     all_gather,
     gather_to_root,
 )
-from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
+from mrgraph.lowering.physical.op import Layout, Op, Partitioning, StreamingOp
 from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.map import map_op
 from mrgraph.lowering.rules.results import Head
@@ -34,6 +36,8 @@ SortKeys = tuple[tuple[str, bool], ...]
 _MAX_SAMPLE_ROWS_PER_RANK = 4096
 _MIN_SAMPLE_ROWS_PER_RANK = 256
 _TARGET_TOTAL_SAMPLE_ROWS = 1 << 19
+# This is a guess, for size estimates.
+_GROUPS_PER_ROW = 0.05
 
 
 @frozen
@@ -71,6 +75,33 @@ class TopK(Ordering):
 
     def seconds(self, machine: Machine) -> float:
         return self.input_size.rows * (machine.call if self.as_python else machine.row)
+
+
+@frozen
+class PerGroup(Ordering):
+    """The base class of operators that keep the first `k` rows of each group of `per`."""
+
+    k: int
+    per: tuple[str, ...]
+
+    def label(self) -> str:
+        return f"top {self.k:,} by {self._describe_keys()} per {', '.join(self.per)}"
+
+    def seconds(self, machine: Machine) -> float:
+        return self.input_size.rows * machine.combine + self.size.rows * machine.key
+
+
+@frozen
+class PruneGroups(PerGroup, StreamingOp):
+    """Drops rows that cannot be among the first of their group, as far as its memory allows."""
+
+    def label(self) -> str:
+        return f"prune to {super().label()}"
+
+
+@frozen
+class TopKPerGroup(PerGroup):
+    """Yields the first `k` rows of each group on this rank, together and in sorted order."""
 
 
 @frozen
@@ -150,8 +181,8 @@ def _without_keys(op: Op, node: logical.Sort) -> Op:
     )
 
 
-def _shuffle_by_range(rows: Op, by: SortKeys, as_python: bool, origin: Origin, ranks: int) -> Op:
-    """Shuffles the rows so that each rank has one range of keys, in rank order."""
+def gather_sample(rows: Op, by: SortKeys, origin: Origin, ranks: int) -> Op:
+    """Returns every rank's sample of the columns `by`, on rank 0."""
     rows_per_rank = max(
         _MIN_SAMPLE_ROWS_PER_RANK,
         min(_MAX_SAMPLE_ROWS_PER_RANK, _TARGET_TOTAL_SAMPLE_ROWS // ranks),
@@ -159,8 +190,13 @@ def _shuffle_by_range(rows: Op, by: SortKeys, as_python: bool, origin: Origin, r
     total_sampled = min(rows_per_rank * ranks, rows.size.rows)
     size = Size(total_sampled, 16 * total_sampled)
     sample = SampleKeys(inputs=(rows,), origin=origin, size=size, by=by, rows=rows_per_rank)
+    return gather_to_root(sample, origin, "statistics")
+
+
+def _shuffle_by_range(rows: Op, by: SortKeys, as_python: bool, origin: Origin, ranks: int) -> Op:
+    """Shuffles the rows so that each rank has one range of keys, in rank order."""
     bounds = ChooseBounds(
-        inputs=(gather_to_root(sample, origin, "statistics"),),
+        inputs=(gather_sample(rows, by, origin, ranks),),
         origin=origin,
         size=STATISTICS_SIZE,
         by=by,
@@ -195,8 +231,31 @@ def lower_sort(node: logical.Sort, planner: Planner, source: Op) -> Op:
     return _without_keys(op, node)
 
 
+def _top_k_per_group(node: logical.TopK, planner: Planner, source: Op) -> Op:
+    """Prunes each rank's rows, and selects the top `k` of each group on the rank that owns it."""
+    origin, by, k, per = node.origin, _sort_keys(node), node.k, node.per
+    size = source.size.scaled(min(1.0, k * _GROUPS_PER_ROW))._replace(bounded=False)
+    partitioning = source.layout.partitioning
+    if planner.context.ranks == 1:
+        partitioning = Partitioning(per)
+    else:
+        layout = Layout(partitioning)
+        pruned = PruneGroups(
+            inputs=(source,), origin=origin, layout=layout, size=size, by=by, k=k, per=per
+        )
+        shuffled = planner.grouped(pruned, per, None, origin)
+        if isinstance(shuffled, Exchange):
+            # The rows arrive in their input order, which breaks ties.
+            source, partitioning = replace(shuffled, ordered=True), shuffled.layout.partitioning
+    return TopKPerGroup(
+        inputs=(source,), origin=origin, layout=Layout(partitioning), size=size, by=by, k=k, per=per
+    )
+
+
 def lower_top_k(node: logical.TopK, planner: Planner, source: Op) -> Op:
     """Selects the top `k` rows on each rank, and then the top `k` of those on rank 0."""
+    if node.per and node.k:
+        return _top_k_per_group(node, planner, source)
     origin, by, ranks = node.origin, _sort_keys(node), planner.context.ranks
 
     def top_rows(op: Op, in_order: bool, ranks_with_rows: int) -> Op:

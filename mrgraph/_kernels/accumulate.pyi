@@ -20,6 +20,9 @@ def add_integers(states: _Flat, groups: _Rows, values: _Flat, /) -> list[list[in
 def add_floats(states: _Flat, groups: _Rows, values: _Flat, /) -> None:
     """Adds each row's values to its group's state."""
 
+def add_unscaled(states: _Flat, groups: _Rows, values: NDArray[np.int64], /) -> None:
+    """Adds one 64-bit unscaled value for each row, to the states that `add_decimals` has."""
+
 def add_decimals(states: _Flat, groups: _Rows, values: _Flat, /) -> None:
     """Adds decimal128 values, each given as two uint64, and raises OverflowError past 38 digits."""
 

@@ -19,7 +19,11 @@ def unzip(pairs: list[Any], /) -> tuple[list[Any], list[Any]]:
 def take_objects(values: list[Any], rows: NDArray[np.uint32], /) -> list[Any]:
     """Returns the values at the given rows, with None for NO_ROW."""
 
-def take_native(array: Any, rows: NDArray[np.uint32], /) -> tuple[NDArray[Any], ...] | None:
-    """Returns the Arrow buffers of the given rows, or None if the array has nulls, its type is not
-    a common one, or a row is out of range.
+def take_native(array: Any, rows: NDArray[np.uint32], /) -> tuple[Any, tuple[Any, ...]] | None:
+    """Returns the validity bitmap, if there is one, and the other Arrow buffers of the given rows.
+
+    It returns None if the array's type is not a common one, or a row is out of range.
     """
+
+def set_bits(bitmap: NDArray[np.uint8], /) -> NDArray[np.uint32]:
+    """Returns the positions of the set bits, where each byte starts with its lowest bit."""

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 class DenseSet:
     """An immutable set of integers that numbers its members in ascending order."""
 
-    def __init__(self, values: NDArray[np.int64], low: int, span: int, /) -> None:
+    def __init__(self, values: NDArray[np.int64 | np.int32], low: int, span: int, /) -> None:
         """Builds the set of those values that lie in `range(low, low + span)`."""
 
     def __len__(self) -> int:
@@ -16,7 +16,7 @@ class DenseSet:
     def nbytes(self) -> int:
         """The bytes of memory that the set uses."""
 
-    def find(self, values: NDArray[np.int64], /) -> NDArray[np.uint32]:
+    def find(self, values: NDArray[np.int64 | np.int32], /) -> NDArray[np.uint32]:
         """Returns the number of members below each value, or NO_ROW for a value that is not a
         member.
         """

@@ -7,5 +7,8 @@ def read_struct(data: bytes, wanted: dict[int, Any]) -> dict[int, Any]:
 
     `wanted` gives each field's form: `int`, `bytes`, another such dict, or a list of forms that a
     list's items take in rotation. A field of any other form is left out, and such an item becomes
-    None. Damaged data raises ValueError.
+    None. The form `slice` gives the place of any value in `data`. Damaged data raises ValueError.
     """
+
+def struct_length(data: bytes) -> int:
+    """Returns the length in bytes of the struct at the start of `data`, or raises ValueError."""

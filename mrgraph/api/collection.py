@@ -13,6 +13,7 @@ from mrgraph.api.arguments import count_argument
 from mrgraph.api.checkpoints import write_checkpoint
 from mrgraph.api.lazy import Lazy, R
 from mrgraph.driver.current import current_engine
+from mrgraph.errors import Message, PythonOnly, message_of
 from mrgraph.ir.arrange import Sample
 from mrgraph.ir.node import Node, Origin, caller_origin
 from mrgraph.ir.persist import Persist, Persisted, PersistedHandle
@@ -126,12 +127,17 @@ class Collection(Lazy[R]):
 def check_step(node: Node, *inputs: Collection[Any]) -> tuple[pa.Schema | None, Formatted]:
     """Returns a node's schema, and its columns of text that stands for numbers or dates.
 
-    It raises TypeError if the node does not support its inputs' column types.
+    If the node does not support its inputs' column types, it raises a TypeError that gives the
+    user's line.
     """
     schemas, formatted = [c._schema for c in inputs], [c._formatted for c in inputs]
-    if not any(formatted):
-        return node.output_schema(*schemas), {}
-    return api.formatted_columns.check_step(node, schemas, formatted)
+    try:
+        if not any(formatted):
+            return node.output_schema(*schemas), {}
+        return api.formatted_columns.check_step(node, schemas, formatted)
+    except TypeError as error:
+        place = PythonOnly(f" ({node.origin.verb} at {node.origin.place})")
+        raise TypeError(Message(message_of(error), place)) from None
 
 
 def persist(*collections: Collection[Any]) -> tuple[Any, ...]:

@@ -1,8 +1,9 @@
-"""Checks the arguments of `Table.combine`, `distinct` and `aggregate`, and builds their nodes."""
+"""Checks the arguments of `Table.combine`, `aggregate` and the like, and builds their nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from mrgraph.api.aggregates import checked_quantile
 from mrgraph.api.arguments import check_callable, require_columns
 from mrgraph.api.collection import Collection, check_step
 from mrgraph.api.lazy import Delayed
@@ -10,6 +11,7 @@ from mrgraph.data.batch import Batch
 from mrgraph.data.python_values import to_values
 from mrgraph.ir.aggregates import Aggregation
 from mrgraph.ir.combine import Aggregates, Combine, CombineAll
+from mrgraph.ir.describe import Describe
 from mrgraph.ir.node import Node, Partitioner, caller_origin
 from mrgraph.ir.results import CollectLocal
 
@@ -54,6 +56,14 @@ def aggregate_table(
     return Delayed(CollectLocal(inputs=(node,), origin=origin), finish)
 
 
+def describe_node(table: Collection[Any], percentiles: float | Sequence[float] | None) -> Node:
+    """Returns the node that summarizes every column of a Table."""
+    if not isinstance(percentiles, Iterable):
+        percentiles = () if percentiles is None else (percentiles,)
+    distinct = tuple(sorted({checked_quantile(q) for q in percentiles}))
+    return Describe(inputs=(table._node,), origin=caller_origin("describe"), percentiles=distinct)
+
+
 def _check_aggregates(
     table: Collection[Any], aggregates: Mapping[str, Aggregation], verb: str
 ) -> Aggregates:
@@ -63,6 +73,6 @@ def _check_aggregates(
             raise TypeError(
                 f"{verb}: {name}= takes an aggregate such as mr.sum('x'), not {aggregate!r:.80}"
             )
-    names = (a.column for a in aggregates.values() if a.column is not None)
+    names = (name for aggregate in aggregates.values() for name in aggregate.columns)
     require_columns(table._names, names, verb)
     return tuple(aggregates.items())

@@ -25,6 +25,8 @@ from mrgraph.ir.node import Node, post_order
 from mrgraph.ir.sort import Sort, TopK
 from mrgraph.runtime.launch.launcher import current_launch
 
+_ORDERING_FUNCTIONS = ("<", "<=", ">", ">=", "clip", "minimum", "maximum", "fmin", "fmax")
+
 
 class FormattedColumn(NamedTuple):
     """A column as `read_csv` found it."""
@@ -97,15 +99,15 @@ def _uses_as_text(node: Node, formatted: Formatted) -> Iterator[tuple[str, str]]
         ordered += node.by or ()
     elif isinstance(node, Combine | CombineAll):
         for _, aggregate in node.aggregates:
-            if isinstance(aggregate, Builtin) and aggregate.function in ("min", "max"):
-                ordered.append(str(aggregate.column))
+            if isinstance(aggregate, Builtin) and aggregate.function.startswith(("min", "max")):
+                ordered.append(str(aggregate.arguments[-1]))
     elif isinstance(node, Map):
         step = node.steps[0]
         roots: list[Expr] = [step.condition] if isinstance(step, Filter) else []
         roots += [expr for _, expr in step.outputs] if isinstance(step, Project) else []
         for call in (part for part in post_order(roots) if isinstance(part, Call)):
             names = [side.name for side in call.arguments if isinstance(side, Col)]
-            if call.function in ("<", "<=", ">", ">="):
+            if call.function in _ORDERING_FUNCTIONS:
                 ordered += names
             elif call.function == "+" and sum(name in formatted for name in names) == 2:
                 yield names[0], "adds"

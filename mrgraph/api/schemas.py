@@ -1,17 +1,21 @@
 """Checks and normalizes the column names, schemas and batch formats that users pass."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import importlib.util
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import pyarrow as pa
 
 from mrgraph.data.batch import Batch
+from mrgraph.data.data_frames import OnDataFrames
 from mrgraph.functions.constants import arrow_type
 from mrgraph.ir.map import ToTable
 from mrgraph.ir.node import caller_origin
 
 # The name of one column, or the names of several.
 By = str | Sequence[str]
+# The form in which a user's function gets a batch.
+Format = Literal["numpy", "arrow", "pandas"]
 
 
 def as_schema(schema: Any) -> pa.Schema | None:
@@ -41,9 +45,20 @@ def names_argument(names: str | Iterable[str], verb: str) -> tuple[str, ...]:
     return tuple(map(str, name_tuple))
 
 
+def batch_function(
+    fn: Callable[[Any], Any], format: Format
+) -> tuple[Callable[[Any], Any], Literal["numpy", "arrow"]]:
+    """Returns the function to call on each batch for a user's function, and the format it takes."""
+    if format == "pandas":
+        if importlib.util.find_spec("pandas") is None:
+            raise ImportError("format='pandas' needs pandas, which is not installed")
+        return OnDataFrames(fn), "arrow"
+    return fn, check_format(format)
+
+
 def check_format(format: Literal["numpy", "arrow"]) -> Literal["numpy", "arrow"]:
     if format not in ("numpy", "arrow"):
-        raise ValueError(f"format must be 'numpy' or 'arrow', not {format!r}")
+        raise ValueError(f"format must be 'numpy', 'arrow' or 'pandas', not {format!r}")
     return format
 
 

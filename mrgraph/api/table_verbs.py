@@ -6,16 +6,19 @@ The class Table itself is in `bag_and_table.py`, because Table and Bag refer to 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import pyarrow as pa
 
 from mrgraph.api.arguments import check_callable, count_argument, require_columns
+from mrgraph.api.asof_merging import merge_asof_node
 from mrgraph.api.collection import Collection
-from mrgraph.api.combining import aggregate_table, combine_node
+from mrgraph.api.combining import aggregate_table, combine_node, describe_node
 from mrgraph.api.lazy import Delayed, File
 from mrgraph.api.merging import merge_tables
-from mrgraph.api.schemas import By, as_schema, check_format, names_argument
+from mrgraph.api.reshaping import drop_step, explode_step
+from mrgraph.api.schemas import By, Format, as_schema, batch_function, names_argument
+from mrgraph.api.windowing import assign_windows, filter_windows, select_windows
 from mrgraph.api.writers import write_csv, write_parquet
 from mrgraph.data import categories, tables
 from mrgraph.data.batch import Batch
@@ -23,6 +26,7 @@ from mrgraph.data.keys import check_key_type
 from mrgraph.ir import map as steps
 from mrgraph.ir.aggregates import COUNT_ROWS, Aggregation, Custom
 from mrgraph.ir.arrange import Repartition, Unify
+from mrgraph.ir.asof import Direction
 from mrgraph.ir.combine import CombineAll
 from mrgraph.ir.expr import Col, Expr, as_expr
 from mrgraph.ir.expr_analysis import columns_of
@@ -32,8 +36,7 @@ from mrgraph.ir.node import Origin, Partitioner, caller_origin
 from mrgraph.ir.persist import Persisted, PersistedHandle
 from mrgraph.ir.results import CollectLocal
 from mrgraph.ir.sort import Sort, TopK
-
-Format = Literal["numpy", "arrow"]
+from mrgraph.ir.window_expr import has_windows
 
 # A plan shows up to this many assignments as a step each. Every step takes time for every column,
 # so more of them share a step wherever they do not depend on each other.
@@ -142,6 +145,8 @@ class TableVerbs(Collection[pa.Table]):
         names_argument([*selected, *expressions], "select")
         outputs: dict[str, Expr] = {name: Col(name=name) for name in selected}
         outputs |= {name: as_expr(value) for name, value in expressions.items()}
+        if has_windows(outputs.values()):
+            return select_windows(self, outputs)
         return self._project("select", outputs, keeps_others=False)
 
     def assign(self, /, **expressions: Any) -> Self:
@@ -149,10 +154,12 @@ class TableVerbs(Collection[pa.Table]):
 
         The expressions are evaluated in order, so each may use the columns assigned before it.
         """
+        expressions = {name: as_expr(value) for name, value in expressions.items()}
+        if has_windows(expressions.values()):
+            return assign_windows(self, expressions)
         table, shares_steps = self, len(expressions) > _MAX_SEPARATE_ASSIGNMENTS
         outputs: dict[str, Expr] = {}
-        for name, value in expressions.items():
-            expr = as_expr(value)
+        for name, expr in expressions.items():
             if outputs and not (shares_steps and outputs.keys().isdisjoint(columns_of(expr))):
                 table, outputs = table._project("assign", outputs, keeps_others=True), {}
             outputs[name] = expr
@@ -171,6 +178,21 @@ class TableVerbs(Collection[pa.Table]):
         outputs = {new: Col(name=old) for new, old in zip(names, self._names, strict=True)}
         return self._project("rename", dict(outputs), keeps_others=False)
 
+    def drop(self, *columns: By, strict: bool = True) -> Self:
+        """Returns a Table without the named columns. Each must exist, unless `strict` is false."""
+        return self._like(steps.mapped(self._node, drop_step(self._names, columns, strict)))
+
+    def explode(
+        self, columns: By, *more_columns: str, empty_as_null: bool = False, keep_nulls: bool = True
+    ) -> Self:
+        """Returns a row for each element of a list or vector column, with the others repeated.
+
+        Several columns are exploded together, and their lists must have equal lengths. An empty
+        list gives a row with a null if `empty_as_null`, and a null list does if `keep_nulls`.
+        """
+        step = explode_step(self._names, (columns, *more_columns), empty_as_null, keep_nulls)
+        return self._like(steps.mapped(self._node, step))
+
     def filter(self, condition: Expr) -> Self:
         """Returns the rows for which `condition` is true, rather than false or null.
 
@@ -180,6 +202,8 @@ class TableVerbs(Collection[pa.Table]):
             raise TypeError(
                 f"filter takes an expression like mr.col('x') > 0, not {condition!r:.80}"
             )
+        if has_windows([condition]):
+            return filter_windows(self, condition)
         self._require_columns(sorted(columns_of(condition)), "filter")
         step = steps.Filter(origin=caller_origin("filter"), condition=condition)
         return self._like(steps.mapped(self._node, step))
@@ -189,13 +213,15 @@ class TableVerbs(Collection[pa.Table]):
     ) -> Self:
         """Calls `fn` on each batch of rows, and returns a Table of the results.
 
-        `fn` receives a dict of read-only NumPy arrays, or a `pyarrow.RecordBatch` with
-        `format="arrow"`, and may return either. It may return any number of rows, and is never
-        called on an empty batch. `schema` declares the columns that it returns.
+        `fn` receives a dict of read-only NumPy arrays, a `pyarrow.RecordBatch` with
+        `format="arrow"`, or a DataFrame with `format="pandas"`, and may return any of these. It may
+        return any number of rows, and is never called on an empty batch. `schema` declares the
+        columns that it returns.
         """
         check_callable("map_batches", fn)
         schema, origin = self._declared_schema(schema), caller_origin("map_batches")
-        step = steps.ApplyBatches(origin=origin, fn=fn, format=check_format(format), schema=schema)
+        fn, format = batch_function(fn, format)
+        step = steps.ApplyBatches(origin=origin, fn=fn, format=format, schema=schema)
         return self._like(steps.mapped(self._node, step))
 
     def combine(
@@ -239,23 +265,31 @@ class TableVerbs(Collection[pa.Table]):
         schema: Any = None,
         partitioner: Partitioner | None = None,
         batched: bool = False,
+        order_by: By | None = None,
+        descending: bool | Sequence[bool] = False,
     ) -> Self:
         """Groups the rows by the columns `by`, and returns a Table of what `fn` gives for each.
 
         `fn` receives a whole group as one batch and returns a batch, as in `map_batches`. Any one
         group must fit in memory. With `batched`, `fn` receives several whole groups at a time, one
-        after another, which is faster if the groups are small and `fn` is vectorized.
+        after another, which is faster if the groups are small and `fn` is vectorized. With
+        `order_by` and `descending`, each group's rows come in the order that `sort` would give.
         """
         check_callable("reduce", fn, partitioner=partitioner)
+        fn, format = batch_function(fn, format)
+        if descending and order_by is None:
+            raise TypeError("reduce needs order_by= to go with descending=")
+        order = () if order_by is None else self._sort_columns(order_by, "reduce")
         node = ReduceTable(
             inputs=(self._node,),
             origin=caller_origin("reduce"),
             by=self._key_columns(by, "reduce"),
             fn=fn,
-            format=check_format(format),
+            format=format,
             schema=self._declared_schema(schema),
             partitioner=partitioner,
             batched=bool(batched),
+            order=tuple(zip(order, _descending_flags(descending, order), strict=True)),
         )
         return self._like(node)._with_common_types()
 
@@ -299,6 +333,31 @@ class TableVerbs(Collection[pa.Table]):
         )
         return type(self)(node, self, other)
 
+    def merge_asof(
+        self,
+        other: Self,
+        on: str | None = None,
+        *,
+        by: By | None = None,
+        direction: Direction = "backward",
+        tolerance: Any = None,
+        left_on: str | None = None,
+        right_on: str | None = None,
+        suffixes: tuple[str, str] = ("", "_right"),
+    ) -> Self:
+        """Joins each row to the row of `other` whose `on` is closest, among those with equal `by`.
+
+        `direction` looks at or before it, at or after it, or both ways, and `tolerance` limits the
+        distance. All rows are kept in their order, with nulls where there is no match. Neither
+        Table needs to be sorted.
+        """
+        if not isinstance(other, TableVerbs):
+            raise TypeError(f"a Table merges with a Table, not with {type(other).__name__}")
+        node = merge_asof_node(
+            self, other, on, left_on, right_on, by, direction, tolerance, suffixes
+        )
+        return type(self)(node, self, other)
+
     def repartition(self, by: By | None = None, *, partitioner: Partitioner | None = None) -> Self:
         """Redistributes the rows over the ranks.
 
@@ -327,15 +386,29 @@ class TableVerbs(Collection[pa.Table]):
             Sort(inputs=(self._node,), origin=caller_origin("sort"), by=keys, descending=order)
         )
 
-    def topk(self, k: int, by: By, descending: bool | Sequence[bool] = True) -> Self:
-        """Returns the first `k` rows of `sort(by, descending)`, by default the largest."""
+    def topk(
+        self, k: int, by: By, descending: bool | Sequence[bool] = True, *, per: By | None = None
+    ) -> Self:
+        """Returns the first `k` rows of `sort(by, descending)`, by default the largest.
+
+        With `per`, it returns the first `k` rows of each group of those columns.
+        """
         keys, k, origin = (
             self._sort_columns(by, "topk"),
             count_argument("k", k),
             caller_origin("topk"),
         )
         order = _descending_flags(descending, keys)
-        return self._like(TopK(inputs=(self._node,), origin=origin, by=keys, descending=order, k=k))
+        node = TopK(inputs=(self._node,), origin=origin, by=keys, descending=order, k=k)
+        return self._like(node if per is None else node.replace(per=self._key_columns(per, "topk")))
+
+    def describe(self, percentiles: float | Sequence[float] | None = (0.25, 0.5, 0.75)) -> Self:
+        """Returns a Table of summary statistics, with a row for each and a column for each column.
+
+        The column `statistic` names the rows: `count`, `null_count`, `mean`, `std`, `min`, the
+        `percentiles` as `mr.quantile` computes them, and `max`.
+        """
+        return self._like(describe_node(self, percentiles))
 
     def to_parquet(
         self,

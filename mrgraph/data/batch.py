@@ -1,8 +1,8 @@
 """The batch, which is the unit of data flow: rows stored as named columns of equal length.
 
-A Table's columns are all Arrow arrays, without the layouts that `decoding.py` removes. A stream of
-Table batches whose types are known has at least one batch, even if it is empty, so that the types
-reach every operator.
+A Table's columns are all Arrow arrays, without the layouts that `decoding.py` removes, except that
+some operators also take the columns of `encoded.py`. A stream of Table batches whose types are
+known has at least one batch, even if it is empty, so that the types reach every operator.
 
 A Bag's batch has either the column ITEM, or the columns KEY and VALUE. Both that layout and the
 types may differ from batch to batch. A column is called native if it is an Arrow array rather than
@@ -19,7 +19,7 @@ from typing import Any
 import pyarrow as pa
 
 from mrgraph._kernels.columns import unzip
-from mrgraph.data import columns
+from mrgraph.data import columns, encoded
 from mrgraph.data.columns import Column, Rows
 from mrgraph.data.decoding import decoded
 from mrgraph.data.sizes import object_size
@@ -131,6 +131,12 @@ class Batch:
         }
         return Batch(self.columns | lists, self.rows) if lists else self
 
+    def plain(self) -> Batch:
+        """Returns the batch with plain values in place of each encoded column."""
+        if not any(map(encoded.is_encoded, self.columns.values())):
+            return self
+        return Batch({name: encoded.plain(c) for name, c in self.columns.items()}, self.rows)
+
     def records(self) -> list[Any]:
         """Returns the records of a Bag's batch as Python objects."""
         if ITEM in self.columns:
@@ -192,6 +198,7 @@ def concat(batches: Sequence[Batch]) -> Batch:
     non_empty = [batch for batch in batches if batch.rows] or batches[:1]
     if len(non_empty) == 1:
         return non_empty[0]
+    non_empty = [batch.plain() for batch in non_empty]
     joined = {name: columns.concat([b[name] for b in non_empty]) for name in non_empty[0].columns}
     return Batch(joined, sum(batch.rows for batch in non_empty))
 

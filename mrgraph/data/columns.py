@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from mrgraph._kernels import columns as kernel
 from mrgraph.data import nested, tuple_classes
+from mrgraph.data.narrow import NarrowColumn
 from mrgraph.data.sizes import list_size, object_size as object_size
 
 Column: TypeAlias = "pa.Array | list[Any]"
@@ -29,7 +30,10 @@ NO_ROW = 0xFFFFFFFF
 _STRING = pa.string().id
 _OFFSET = struct.Struct("i")
 _TUPLE_FIELD = "mrgraph tuple of the class "
-_BYTE_WIDTHS = {t.id: t.byte_width for t in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
+_COMMON_TYPES = (pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.date32(), pa.decimal128(1))
+_DTYPES = {pa.from_numpy_dtype(code).id: np.dtype(code) for code in "bhiqBHIQefd"}
+_DTYPES |= {pa.date32().id: np.dtype(np.int32), pa.timestamp("s").id: np.dtype(np.int64)}
+_BYTE_WIDTHS = {type.id: type.byte_width for type in _COMMON_TYPES}
 # The kernels also use the system allocator, so they and Arrow can reuse each other's freed memory.
 _MEMORY_POOL = pa.system_memory_pool()
 
@@ -50,11 +54,12 @@ def from_numbers(values: NDArray[Any]) -> pa.Array:
 
 
 def numpy_view(array: pa.Array) -> NDArray[Any]:
-    """Returns a read-only NumPy view of an integer or float array. Nulls have arbitrary values."""
-    kind = "f" if pa.types.is_floating(array.type) else str(array.type)[0]
-    width = array.type.byte_width
-    data = array.buffers()[1] or b""
-    view = np.frombuffer(data, f"{kind}{width}", len(array), array.offset * width if data else 0)
+    """Returns a read-only NumPy view of numbers, or of the counts in dates or timestamps.
+
+    Nulls have arbitrary values.
+    """
+    dtype, data = _DTYPES[array.type.id], array.buffers()[1] or b""
+    view = np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize if data else 0)
     view.flags.writeable = False
     return view
 
@@ -129,15 +134,36 @@ def take(column: Column, rows: Rows) -> Column:
         return kernel.take_objects(column, rows)
     if not len(rows):
         return pa.nulls(0, column.type)
+    if isinstance(column, NarrowColumn):
+        taken: pa.Array = take(from_numbers(column.integers), rows)
+        narrow = type(column)(numpy_view(taken), column.type)
+        return narrow.to_arrow(taken.buffers()[0]) if taken.null_count else narrow
+    if isinstance(column, pa.DictionaryArray):
+        indices = take(column.indices, rows)
+        return pa.DictionaryArray.from_arrays(indices, column.dictionary, safe=False)
     if holds_tuples(column):
         return tuple_column([take(item, rows) for item in tuple_items(column)], tuple_class(column))
-    buffers = kernel.take_native(column, rows)
-    if buffers is not None:
-        return from_buffers(column.type, len(rows), *buffers)
+    if (taken := kernel.take_native(column, rows)) is not None:
+        valid, buffers = taken
+        if valid is None:
+            return from_buffers(column.type, len(rows), *buffers)
+        return pa.Array.from_buffers(
+            column.type, len(rows), [*map(pa.py_buffer, (valid, *buffers))]
+        )
     validity = pa.py_buffer(np.packbits(rows != NO_ROW, bitorder="little"))
     return column.take(
         pa.Array.from_buffers(pa.uint32(), len(rows), [validity, pa.py_buffer(rows)])
     )
+
+
+def take_numbers(numbers: NDArray[Any], rows: Rows) -> NDArray[Any]:
+    """Does what `numbers[rows]` does, without first widening the indices as NumPy would."""
+    return numpy_view(take(from_numbers(numbers), rows))
+
+
+def rows_where(mask: NDArray[np.bool_]) -> Rows:
+    """Returns the indices at which a mask is true."""
+    return kernel.set_bits(np.packbits(mask, bitorder="little"))
 
 
 def concat(columns: Sequence[Column]) -> Column:
@@ -155,9 +181,14 @@ def concat(columns: Sequence[Column]) -> Column:
 
 
 def size_of(column: Column) -> int:
-    """Returns a column's size in bytes. For Python objects, it is an estimate."""
+    """Returns a column's size in bytes.
+
+    It is an estimate for Python objects, and for a dictionary column, which counts as decoded.
+    """
     if isinstance(column, list):
         return list_size(column)
+    if isinstance(column, NarrowColumn):
+        return column.integers.nbytes
     type = column.type
     # Computing the size from the width is much faster than Arrow's `nbytes`.
     if width := _BYTE_WIDTHS.get(type.id):
@@ -168,6 +199,9 @@ def size_of(column: Column) -> int:
             _OFFSET.unpack_from(offsets, at) for at in (start, start + 4 * len(column))
         )
         return int(last - first + 4 * len(column))
+    if isinstance(column, pa.DictionaryArray):
+        entries = column.dictionary
+        return len(column) * max(size_of(entries) // max(len(entries), 1), _OFFSET.size)
     if holds_tuples(column):
         return sum(map(size_of, tuple_items(column)))
     # Arrow's `nbytes` crashes on an empty union that has no buffers.

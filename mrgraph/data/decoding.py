@@ -21,6 +21,8 @@ def decoded(array: pa.Array) -> pa.Array:
 
 def decoded_type(type: pa.DataType) -> pa.DataType:
     """Returns the type that a column of this type has in a batch."""
+    if type.id in _VIEWED_TYPES:  # A cast would import Arrow's compute module, which is slow.
+        return _VIEWED_TYPES[type.id]
     return decoded(pa.nulls(0, type)).type if nested.contains(type, is_encoded) else type
 
 

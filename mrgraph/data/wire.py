@@ -17,15 +17,15 @@ that large buffers, such as those of NumPy arrays, stay out of band.
 import functools
 import pickle
 import struct
-from collections.abc import Sequence
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from mrgraph.data import categories, columns, nested, pickling
-from mrgraph.data.batch import Batch, concat
+from mrgraph.data.batch import Batch
 
 _PADDING = memoryview(bytes(8))
 _COUNT = struct.Struct("<q")
@@ -39,7 +39,7 @@ def encode(batch: Batch) -> list[memoryview]:
     """Serializes a batch as buffers to write in order. Their total length is a multiple of 8."""
     objects, ipc_columns, plain = {}, {}, {}
     buffers: list[Any] = []
-    for name, column in batch.columns.items():
+    for name, column in batch.plain().columns.items():
         if isinstance(column, list):
             objects[name] = column
         elif _is_plain(column):
@@ -59,24 +59,6 @@ def encode(batch: Batch) -> list[memoryview]:
         record_batch = Batch(ipc_columns).to_arrow()
         schema, arrays = record_batch.schema.serialize(), record_batch.serialize()
     return join([description, schema, arrays, _COUNT.pack(len(buffers)), *buffers, *out_of_band])
-
-
-def encode_concatenated(batches: Sequence[Batch]) -> list[memoryview]:
-    """Serializes batches with the same column names and types as one batch.
-
-    If all the columns are plain numbers, they are not copied to concatenate them.
-    """
-    arrays_by_name: dict[str, list[Any]] = {
-        n: [batch[n] for batch in batches] for n in batches[0].columns
-    }
-    if not all(_is_plain(c) and c.type.num_buffers == 2 for c in chain(*arrays_by_name.values())):
-        return encode(concat(batches))
-    plain = {name: arrays[0].type.id for name, arrays in arrays_by_name.items()}
-    description = pickle.dumps(
-        (list(arrays_by_name), sum(batch.rows for batch in batches), {}, plain, {})
-    )
-    buffers = [[_plain_buffers(array)[0] for array in arrays] for arrays in arrays_by_name.values()]
-    return join([description, b"", b"", _COUNT.pack(len(buffers)), *buffers])
 
 
 def _is_users_type(type: pa.DataType) -> bool:
@@ -155,6 +137,14 @@ def split(data: memoryview) -> list[memoryview]:
         parts.append(data[start : start + length])
         start += length + -length % 8
     return parts
+
+
+def split_all(data: memoryview) -> Iterator[memoryview]:
+    """Yields the only part of each of several messages that follow one another."""
+    while len(data):
+        (part,) = split(data)
+        yield part
+        data = data[2 * _COUNT.size + len(part) + -len(part) % 8 :]
 
 
 @functools.lru_cache(maxsize=64)

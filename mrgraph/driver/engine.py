@@ -17,7 +17,7 @@ from mrgraph.data import wire
 from mrgraph.driver.handle import Broadcast
 from mrgraph.driver.hash_calls import hash_warnings
 from mrgraph.driver.machine_file import load_machine
-from mrgraph.driver.metadata import collect_metadata
+from mrgraph.driver.metadata import collect_metadata, collect_samples
 from mrgraph.driver.record import Run
 from mrgraph.driver.replicas import with_equal_constants, with_equal_sources
 from mrgraph.driver.warn import warn
@@ -42,6 +42,7 @@ from mrgraph.runtime.execution.history import Entry, History
 from mrgraph.runtime.execution.measures import Measures
 from mrgraph.runtime.launch.signals import deferred_signals, signals_as_exceptions
 from mrgraph.runtime.memory.budget import Budget
+from mrgraph.runtime.memory.gc_threshold import raised_gc_threshold
 from mrgraph.runtime.memory.limits import default_memory
 from mrgraph.runtime.transport.base import Transport
 from mrgraph.runtime.transport.connect import connect
@@ -133,7 +134,7 @@ class Engine:
         """
         sinks = simplify(sinks)
         context = self._planning_context(
-            [node for node in _nodes_with_metadata(sinks) if node.affects_plan]
+            sinks, [node for node in _nodes_with_metadata(sinks) if node.affects_plan]
         )
         if ranks is not None and ranks != self.size:
             context = context._replace(hosts=(0,) * ranks)
@@ -144,7 +145,7 @@ class Engine:
     def estimate_resources(self, sinks: Sequence[Node]) -> ResourceEstimate:
         """Returns the planner's estimate of what a run would need. This is not collective."""
         sinks = simplify(sinks)
-        context = self._planning_context(_nodes_with_metadata(sinks))
+        context = self._planning_context(sinks, _nodes_with_metadata(sinks))
         return estimate_resources(lower(sinks, context), context.memory)
 
     def decide(self, operation: str, digest: int, action: Callable[[], T]) -> T:
@@ -206,7 +207,7 @@ class Engine:
     def _prepare(self, sinks: Sequence[Node]) -> tuple[Plan, Environment]:
         """Collective. Returns the plan and this rank's environment. Needs an open operation."""
         try:
-            with deferred_signals.suspended():
+            with deferred_signals.suspended(), raised_gc_threshold():
                 run_id, context = self._agree_on_context(sinks)
                 plan = lower(sinks, context)
         except BaseException as error:
@@ -223,11 +224,12 @@ class Engine:
         )
         return plan, env
 
-    def _planning_context(self, nodes: Sequence[Node]) -> PlanningContext:
+    def _planning_context(self, sinks: Sequence[Node], nodes: Sequence[Node]) -> PlanningContext:
         """Returns this rank's planning context, after collecting the metadata of `nodes`."""
         metadata = {node: collect_metadata(node, self.settings) for node in nodes}
+        hosts, samples = self.transport.hosts, collect_samples(sinks, metadata)
         return PlanningContext(
-            self.transport.hosts, self.settings, self._memory_limit(), self.machine, metadata
+            hosts, self.settings, self._memory_limit(), self.machine, metadata, samples
         )
 
     def _agree_on_context(self, sinks: Sequence[Node]) -> tuple[str, PlanningContext]:
@@ -235,16 +237,16 @@ class Engine:
 
         All ranks use rank 0's view of the files and settings, or raise its error.
         """
-        nodes = _nodes_with_metadata(sinks)
+        nodes = post_order(sinks)
 
-        def collect() -> tuple[str, PlanningContext, list[Any]]:
-            context = self._planning_context(nodes)
-            # Nodes compare by identity, so the metadata is sent as a list in the order of `nodes`.
-            metadata = list(context.metadata.values())
-            return os.urandom(8).hex(), context._replace(metadata={}), metadata
+        def collect() -> tuple[str, PlanningContext]:
+            context = self._planning_context(sinks, _nodes_with_metadata(sinks))
+            # Nodes compare by identity, so each is sent as its position in the graph.
+            numbers = {node: number for number, node in enumerate(nodes)}
+            return os.urandom(8).hex(), _with_keys(context, numbers)
 
-        run_id, context, metadata = self._call_on_rank_0(collect)
-        return run_id, context._replace(metadata=dict(zip(nodes, metadata, strict=True)))
+        run_id, context = self._call_on_rank_0(collect)
+        return run_id, _with_keys(context, nodes)
 
     def _call_on_rank_0(self, action: Callable[[], T]) -> T:
         """Collective. Does the work of `decide` in an operation that is already open."""
@@ -277,3 +279,11 @@ def _encode_for_sharing(value: Any) -> list[memoryview]:
 
 def _nodes_with_metadata(sinks: Sequence[Node]) -> list[NodeWithMetadata]:
     return [node for node in post_order(sinks) if isinstance(node, NodeWithMetadata)]
+
+
+def _with_keys(context: PlanningContext, new_keys: Any) -> PlanningContext:
+    """Returns the context with `new_keys[key]` in place of each key of its mappings."""
+    return context._replace(
+        metadata={new_keys[key]: value for key, value in context.metadata.items()},
+        samples={new_keys[key]: value for key, value in context.samples.items()},
+    )

@@ -3,13 +3,15 @@
 Before a run, rank 0 collects the metadata and sends it to all ranks.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from mrgraph.ir.node import Node
+from mrgraph.ir.merge import Merge
+from mrgraph.ir.node import Node, post_order
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.task_graph import TaskGraph
 from mrgraph.ir.write import Write
+from mrgraph.lowering.cost.samples import Sampled
 from mrgraph.runtime import operators
 from mrgraph.settings import Settings
 
@@ -24,3 +26,10 @@ _INSPECTORS: dict[type[Node], Callable[[], Callable[[Any, Settings], Any]]] = {
 def collect_metadata(node: Node, settings: Settings) -> Any:
     """Returns the value that lowering will find in `node.metadata`."""
     return _INSPECTORS[type(node)]()(node, settings)
+
+
+def collect_samples(sinks: Sequence[Node], metadata: Mapping[Node, Any]) -> dict[Node, Sampled]:
+    """Returns the planner's statistics from samples, which only a graph with a merge needs."""
+    if not any(isinstance(node, Merge) and node.tabular for node in post_order(sinks)):
+        return {}
+    return operators.sampling.sample_sources(sinks, metadata)

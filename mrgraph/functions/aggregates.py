@@ -9,22 +9,25 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from mrgraph.data import categories
-from mrgraph.functions.accumulators import numeric
+from mrgraph.functions.accumulators import moments, numeric
 from mrgraph.functions.accumulators.base import Accumulator
 from mrgraph.functions.accumulators.flat import element_of, kernel_dtype, with_element
 from mrgraph.functions.accumulators.text import TextExtremes
 from mrgraph.functions.constants import MAX_DIGITS
+from mrgraph.functions.sortable_words import has_order
+from mrgraph.functions.values import column_of, is_numeric
 
 
 class AggregateFunction(NamedTuple):
     """One entry in the table of aggregates."""
 
     name: str
-    # Takes the column's type, and returns the result's type, or None if it is not supported.
-    typing_rule: Callable[[pa.DataType], pa.DataType | None]
+    # Takes the type of each column, and returns the result's type, or None if it is not supported.
+    typing_rule: Callable[..., pa.DataType | None]
     # The null rule. Every aggregate skips nulls, and this is its result if no value is left.
     empty_result: int | None
-    # Takes the column's name, its working type, the `garbage` setting and then any options.
+    # Takes the column's name, its working type, the `garbage` setting and then any options. For
+    # two columns, it takes `Aggregation.result_type` and then any options.
     accumulator: Callable[..., Accumulator]
     # Takes the column's type, and returns the type that the accumulator gets its values in.
     working_type: Callable[[pa.DataType], pa.DataType] = lambda type: type
@@ -59,7 +62,7 @@ def _is_number(type: pa.DataType) -> bool:
     return _has_numeric_kernel(type) and not pa.types.is_temporal(element_of(type)[0])
 
 
-def count_type(type: pa.DataType) -> pa.DataType:
+def count_type(*types: pa.DataType) -> pa.DataType:
     return pa.int64()
 
 
@@ -106,7 +109,7 @@ def extremes(column: str, type: pa.DataType, garbage: int, *, greatest: bool) ->
 
 
 def moment_type(type: pa.DataType) -> pa.DataType | None:
-    """The typing rule of `mean` and `var`."""
+    """The typing rule of `mean`, `var` and `std`."""
     type = categories.value_type(type)
     if pa.types.is_null(type):
         return type
@@ -119,3 +122,19 @@ def means(column: str, type: pa.DataType, garbage: int) -> Accumulator:
 
 def variances(column: str, type: pa.DataType, garbage: int, ddof: int) -> Accumulator:
     return numeric.Variances(column, type, ddof)
+
+
+def deviations(column: str, type: pa.DataType, garbage: int, ddof: int) -> Accumulator:
+    return moments.StandardDeviations(column, type, ddof)
+
+
+def comoment_type(*types: pa.DataType) -> pa.DataType | None:
+    """The typing rule of `cov` and `corr`."""
+    plain = map(categories.value_type, types)
+    are_numbers = all(pa.types.is_null(type) or is_numeric(column_of(type)) for type in plain)
+    return pa.float64() if are_numbers else None
+
+
+def extreme_by_type(type: pa.DataType, by: pa.DataType) -> pa.DataType | None:
+    """The typing rule of `min_by` and `max_by`."""
+    return type if has_order(by) else None

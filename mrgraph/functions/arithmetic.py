@@ -3,15 +3,14 @@
 Numbers are computed in 64 bits. An integer overflow raises, and never wraps around.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.data import columns
-from mrgraph.functions import values
+from mrgraph.data import nested
+from mrgraph.functions import values, vectors
 from mrgraph.functions.constants import MAX_DIGITS, constant
 from mrgraph.functions.values import (
     Operand,
@@ -89,7 +88,7 @@ def binary_type(symbol: str, left: Operand, right: Operand) -> pa.DataType:
     kind, left, right = _classify(symbol, left, right)
     match kind:
         case "vector":
-            return _vector_type(partial(binary_type, symbol), left, right)
+            return vectors.type_by_element(partial(binary_type, symbol), left, right)
         case "logical":
             return pa.bool_()
         case "integer":
@@ -113,7 +112,7 @@ def binary(symbol: str, left: Value, right: Value) -> pa.Array:
     kind, left, right = _classify(symbol, left, right)
     match kind:
         case "vector":
-            return _by_element(partial(binary, symbol), left, right)
+            return vectors.by_element(partial(binary, symbol), left, right)
         case "logical":
             if valid_rows(left, right) is None:
                 return from_numpy(_UFUNCS[symbol](to_numpy(left), to_numpy(right)))
@@ -197,7 +196,7 @@ def unary_type(name: str, operand: Operand) -> pa.DataType:
     if pa.types.is_null(type) or (name == "invert" and pa.types.is_boolean(type)):
         return type
     if values.is_vector(operand):
-        return _vector_type(partial(unary_type, name), operand)
+        return vectors.type_by_element(partial(unary_type, name), operand)
     if name != "invert" and pa.types.is_floating(type):
         return pa.float64()
     return pa.int64() if values.is_integral(operand) else arrow_result_type(_UNARY[name], operand)
@@ -207,7 +206,7 @@ def unary(name: str, operand: pa.Array) -> pa.Array:
     if pa.types.is_null(operand.type):
         return operand
     if values.is_vector(operand):
-        return _by_element(partial(unary, name), operand)
+        return vectors.by_element(partial(unary, name), operand)
     if name == "invert" and pa.types.is_boolean(operand.type):
         return from_numpy(~to_numpy(operand), valid_rows(operand))
     if name != "invert" and pa.types.is_floating(operand.type):
@@ -218,36 +217,12 @@ def unary(name: str, operand: pa.Array) -> pa.Array:
     return arrow(_UNARY[name], operand)
 
 
-def _vector_width(*operands: Operand) -> int:
-    widths: set[int] = {operand.type.list_size for operand in operands if values.is_vector(operand)}
-    if len(widths) > 1:
-        raise TypeError("the vectors differ in length")
-    return widths.pop()
-
-
-def _vector_type(typing_rule: Callable[..., pa.DataType], *operands: Operand) -> pa.DataType:
-    width = _vector_width(*operands)
-    elements = (values.column_of(x.type.value_type) if values.is_vector(x) else x for x in operands)
-    return pa.list_(typing_rule(*elements), width)
-
-
-def _by_element(function: Callable[..., pa.Array], *operands: Value) -> pa.Array:
-    """Applies a function to vectors element by element. A scalar applies to its whole row."""
-    width, rows, valid = _vector_width(*operands), values.rows_of(*operands), valid_rows(*operands)
-
-    def elements(operand: Value) -> Value:
-        if not values.is_vector(operand):
-            if values.is_constant(operand):
-                return operand
-            return columns.take(operand, np.arange(rows, dtype=np.uint32).repeat(width))
-        operand = values.as_array(operand, rows)
-        flat = operand.values.slice(operand.offset * width, rows * width)
-        if valid is None:
-            return flat
-        # The elements under a null vector are arbitrary, so they are nulled and cannot raise.
-        places = np.arange(len(flat), dtype=np.uint32)
-        return flat.take(from_numpy(places, valid.repeat(width)))
-
-    flat = function(*map(elements, operands))
-    type = pa.list_(flat.type, width)
-    return pa.Array.from_buffers(type, rows, [values.bitmap(valid)], children=[flat])
+def can_raise_on(symbol: str, *types: pa.DataType) -> bool:
+    """Returns whether some values of these types make a binary or unary operator raise."""
+    if symbol in (*_LOGICAL, "invert"):
+        # A uint64 may overflow on its way to an int64.
+        return any(nested.contains(type, pa.types.is_uint64) for type in types)
+    if not all(values.is_numeric(values.column_of(type)) for type in types):
+        return True
+    has_float = any(map(pa.types.is_floating, types))
+    return not (symbol == "/" or (has_float and symbol not in ("//", "%")))

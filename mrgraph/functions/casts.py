@@ -24,6 +24,8 @@ def cast(column: pa.Array, type: pa.DataType) -> pa.Array:
         return column
     if type in (pa.string(), pa.large_string()):
         return times.to_text(column, type)
+    if type == pa.float64() and values.is_decimal(column):
+        return values.converted(column, type)
     if pa.types.is_integer(type) and pa.types.is_floating(column.type):
         column = arrow("trunc", column.cast(pa.float64()))
     elif pa.types.is_integer(type) and values.is_decimal(column):

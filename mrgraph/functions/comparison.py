@@ -23,7 +23,7 @@ from mrgraph.functions.values import (
     valid_rows,
 )
 
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
 
 
 def compare_type(name: str, left: Operand, right: Operand) -> pa.DataType:
@@ -51,7 +51,7 @@ def _coerce(name: str, left: Operand, right: Operand) -> tuple[Operand, Operand]
         left, right = ordered.comparable(left, right)
     left, right = values.coerce_nulls(left, right, pa.int64())
     if values.is_decimal(left) or values.is_decimal(right):
-        left, right = _as_decimal_if_exact(left), _as_decimal_if_exact(right)
+        left, right = as_decimal_if_exact(left), as_decimal_if_exact(right)
         are_decimals = values.is_decimal(left) and values.is_decimal(right)
         if are_decimals and values.common_decimal_digits(left.type, right.type)[0] > MAX_DIGITS:
             left = values.converted(left, pa.decimal256(left.type.precision, left.type.scale))
@@ -68,7 +68,7 @@ def _compare_numbers(test: Any, a: NDArray[Any], b: NDArray[Any]) -> Mask:
     result: Mask = test(rounded, real)
     # Rounding preserves order, so only large integers that round to the same float need an
     # exact comparison.
-    large = np.abs(real) >= _EXACT_IN_FLOAT
+    large = np.abs(real) >= EXACT_IN_FLOAT
     if large.any():
         ambiguous = np.flatnonzero(large & (rounded == real))
         exact = (
@@ -78,7 +78,7 @@ def _compare_numbers(test: Any, a: NDArray[Any], b: NDArray[Any]) -> Mask:
     return result
 
 
-def _as_decimal_if_exact(value: Operand) -> Operand:
+def as_decimal_if_exact(value: Operand) -> Operand:
     """Converts a float constant as it was written, so that a decimal price can equal 0.05."""
     if values.is_integral(value) or values.is_decimal(value):
         return values.as_decimal(value)

@@ -22,7 +22,7 @@ class Nulls(enum.Enum):
 
 
 class Function(NamedTuple):
-    """One entry in the table of expression functions, which is in `ir/expr.py`.
+    """One entry in the table of expression functions, `ir.function_table.FUNCTIONS`.
 
     The typing rule and the kernel both take a call's arguments and then its options. A constant
     argument is a `pyarrow.Scalar`, but at least one argument is always a column. The kernel gets a
@@ -36,17 +36,48 @@ class Function(NamedTuple):
     kernel: Callable[..., pa.Array]
     # Whether some values make it raise. The planner moves only filters that cannot raise.
     can_raise: bool = True
+    # Takes a call's options, and says whether they keep it from raising in spite of `can_raise`.
+    is_safe_with: Callable[..., bool] | None = None
+    # Takes the types of the arguments, and answers in place of `can_raise` where they are known.
+    can_raise_on: Callable[..., bool] | None = None
     # The share of rows that the planner expects a filter on this function to keep.
     selectivity: float = 0.5
     # The field of `Machine` that gives its seconds per row in the cost model.
     cost: str = "row"
     # Whether plans show it as `x.name(y)` or as `name(x, y)`. Operators are shown as in Python.
     is_method: bool = True
+    # The names and defaults of its last options. Plans show those that differ, as keywords.
+    keywords: tuple[tuple[str, Any], ...] = ()
     # Whether it gets ordered categories as they are. Other functions get their plain values.
     takes_categories: bool = False
     # For a function that short-circuits: takes the first argument, and returns for each later
     # argument the rows that need it. Other rows must not raise in that argument.
     needed_rows: Callable[[pa.Array], list[Mask]] | None = None
+
+
+def checked(
+    name: str,
+    typing_rule: Callable[..., pa.DataType],
+    kernel: Callable[..., pa.Array],
+    nulls: Nulls = Nulls.PROPAGATE,
+    **traits: Any,
+) -> Function:
+    """Makes an entry whose kernel may assume that the typing rule has accepted its arguments.
+
+    Where a schema is known only at run time, nothing else applies the rule.
+    """
+
+    def checked_kernel(*operands: Any) -> pa.Array:
+        typing_rule(*operands)
+        return kernel(*operands)
+
+    return Function(name, typing_rule, nulls, checked_kernel, **traits)
+
+
+def require(operand: Operand, accepts: Callable[[Operand], bool], expected: str) -> None:
+    """Raises TypeError unless the operand is accepted, or has only nulls."""
+    if not (pa.types.is_null(operand.type) or accepts(operand)):
+        raise TypeError(f"expected {expected}")
 
 
 def returns(

@@ -9,6 +9,7 @@ from mrgraph.functions.function import Function
 _LEVELS = ["== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // %", "negate invert", "**"]
 _PRECEDENCE = {name: level for level, names in enumerate(_LEVELS) for name in names.split()}
 _PREFIXES = {"negate": "-", "invert": "~"}
+_SUBSCRIPTS = ("element", "field")
 _MAX_LENGTH = 400
 _MAX_OPTIONS = 6
 
@@ -44,12 +45,23 @@ def format_call(
         is_left_associative = name != "**" and level != _PRECEDENCE["=="]
         left = first.as_operand(level if is_left_associative else level + 1)
         text = f"{left} {name} {others[0].as_operand(level + 1)}"
-    elif function.is_method:
-        rest = [part.text for part in (*others, *map(format_constant, options[:_MAX_OPTIONS]))]
-        rest += ["..."] * (len(options) > _MAX_OPTIONS)
-        text = f"{first.as_operand(level)}.{name}({', '.join(rest)})"
+    elif name in _SUBSCRIPTS or function.is_method:
+        rest = ", ".join([*(part.text for part in others), *_format_options(function, options)])
+        text = first.as_operand(level) + (
+            f"[{rest}]" if name in _SUBSCRIPTS else f".{name}({rest})"
+        )
     else:
         text = f"{name}({', '.join(argument.text for argument in arguments)})"
     if len(text) > _MAX_LENGTH:
         text = f"{text[: _MAX_LENGTH // 2]} ... {text[-_MAX_LENGTH // 4 :]}"
     return Notation(text, level)
+
+
+def _format_options(function: Function, options: Sequence[Any]) -> list[str]:
+    positional = len(options) - len(function.keywords)
+    texts = [format_constant(value).text for value in options[: min(positional, _MAX_OPTIONS)]]
+    texts += ["..."] * (positional > _MAX_OPTIONS)
+    for (name, default), value in zip(function.keywords, options[positional:], strict=True):
+        if value != default:
+            texts.append(f"{name}={format_constant(value).text}")
+    return texts

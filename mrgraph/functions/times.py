@@ -25,11 +25,11 @@ def are_comparable(left: pa.DataType, right: pa.DataType) -> bool:
         if bool(left.tz) != bool(right.tz):
             raise TypeError(_ONE_ZONE)
         return True
-    kinds = (pa.types.is_duration, pa.types.is_time, _is_date_or_timestamp)
+    kinds = (pa.types.is_duration, pa.types.is_time, is_date_or_timestamp)
     return any(is_kind(left) and is_kind(right) for is_kind in kinds)
 
 
-def _is_date_or_timestamp(type: pa.DataType) -> bool:
+def is_date_or_timestamp(type: pa.DataType) -> bool:
     return bool(pa.types.is_date(type) or pa.types.is_timestamp(type))
 
 
@@ -38,10 +38,10 @@ def compare(test: Any, left: Value, right: Value) -> Mask:
 
     Arrow would convert both sides to the finer unit, which overflows for a far date in nanoseconds.
     """
-    factor, remainder = divmod(_tick_length(left.type), _tick_length(right.type))
+    factor, remainder = divmod(tick_length(left.type), tick_length(right.type))
     if remainder:
         return compare(lambda coarse, fine: test(fine, coarse), right, left)
-    coarse, fine = _ticks(left), _ticks(right)
+    coarse, fine = ticks_of(left), ticks_of(right)
     if factor == 1:
         return np.asarray(test(coarse, fine))
     if values.is_constant(left):
@@ -51,14 +51,15 @@ def compare(test: Any, left: Value, right: Value) -> Mask:
     return mask
 
 
-def _tick_length(type: pa.DataType) -> int:
+def tick_length(type: pa.DataType) -> int:
     """Returns the type's unit in nanoseconds."""
     if pa.types.is_date(type):
         return NANOSECONDS_PER_TICK["D" if type == pa.date32() else "ms"]
     return NANOSECONDS_PER_TICK[type.unit]
 
 
-def _ticks(value: Value) -> NDArray[Any]:
+def ticks_of(value: Value) -> NDArray[Any]:
+    """Returns times as counts of their type's unit. A null has any value."""
     return columns.numpy_view(values.as_array(value, 1).view(f"int{value.type.bit_width}"))
 
 
@@ -79,9 +80,9 @@ def in_one_zone(left: Operand, right: Operand) -> tuple[Operand, Operand]:
 
 def to_text(column: pa.Array, type: pa.DataType) -> pa.Array:
     """Casts any column to a type of text. A date or timestamp is exact, or raises ValueError."""
-    if not _is_date_or_timestamp(column.type) or column.null_count == len(column):
+    if not is_date_or_timestamp(column.type) or column.null_count == len(column):
         return column.cast(type)
-    ticks, tick = _ticks(column.drop_null()), _tick_length(column.type)
+    ticks, tick = ticks_of(column.drop_null()), tick_length(column.type)
     first_day, last_day = (int(end) * tick // _DAY for end in (ticks.min(), ticks.max()))
     if max(-first_day, last_day) > _LAST_PRINTED_DAY:
         raise ValueError("a date is more than 30,000 years away, as an infinite one is")
@@ -89,7 +90,7 @@ def to_text(column: pa.Array, type: pa.DataType) -> pa.Array:
     if not getattr(column.type, "tz", None) or first_day > _WHOLE_MINUTES_DAY:
         return text
     # Arrow leaves out the seconds of an offset, so such times are given in UTC.
-    offsets = _ticks(arrow("local_timestamp", column)) - _ticks(column)
+    offsets = ticks_of(arrow("local_timestamp", column)) - ticks_of(column)
     has_seconds = values.from_numpy(offsets % (60 * 10**9 // tick) != 0)
     in_utc = column.cast(pa.timestamp(column.type.unit, "UTC")).cast(type)
     return arrow("if_else", has_seconds, in_utc, text)

@@ -4,6 +4,7 @@ The coercions take a column either as an array or as a field that stands for it.
 its kernel can therefore share them, and cannot disagree on how the arguments are converted.
 """
 
+import functools
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -11,7 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mrgraph.data import columns
+from mrgraph._kernels import decimals
+from mrgraph.data import columns, encoded
+from mrgraph.data.narrow import NarrowDecimals
 from mrgraph.functions.constants import constant
 
 # A kernel's argument: a column, or a constant.
@@ -19,6 +22,10 @@ Value: TypeAlias = "pa.Array | pa.Scalar"
 # A kernel's or a typing rule's argument. A field stands for a column of its type.
 Operand: TypeAlias = "pa.Array | pa.Scalar | pa.Field"
 Mask: TypeAlias = NDArray[np.bool_]
+
+# The highest power of ten that a float holds exactly.
+_MAX_EXACT_POWER = 22
+_arrow_type = functools.cache(pa.from_numpy_dtype)
 
 
 def arrow(function: str, *values: Value, **options: Any) -> Any:
@@ -95,10 +102,16 @@ def to_numpy(value: Value) -> NDArray[Any]:
 
 def to_floats(value: Value) -> NDArray[np.float64]:
     if is_decimal(value):
-        value = value.cast(pa.float64())
+        value = converted(as_array(value, 1), pa.float64())
     elif not is_number(value):
         raise TypeError(f"expected numbers, not {value.type}")
     return to_numpy(value).astype(np.float64, copy=False)
+
+
+def decimal_words(array: pa.Array) -> NDArray[np.int64]:
+    """Returns the low and then the high word of each 128-bit decimal. A null has any value."""
+    words = array.buffers()[1] or b""
+    return np.frombuffer(words, np.int64, 2 * len(array), 16 * array.offset if words else 0)
 
 
 def _bits(array: pa.Array, buffer: int) -> Mask:
@@ -149,7 +162,7 @@ def bitmap(mask: Mask | None) -> pa.Buffer | None:
 def from_numpy(numbers: NDArray[Any], valid: Mask | None = None) -> pa.Array:
     """Wraps numbers or booleans as an array, with a null wherever `valid` is false."""
     data = bitmap(numbers) if numbers.dtype == bool else pa.py_buffer(numbers)
-    type = pa.from_numpy_dtype(numbers.dtype)
+    type = _arrow_type(numbers.dtype)
     return pa.Array.from_buffers(type, len(numbers), [bitmap(valid), data])
 
 
@@ -206,4 +219,23 @@ def converted(operand: Operand, type: pa.DataType, *, safe: bool = True) -> Oper
     """Casts an operand, unless it has the type already."""
     if operand.type == type:
         return operand
-    return column_of(type) if isinstance(operand, pa.Field) else operand.cast(type, safe=safe)
+    if isinstance(operand, pa.Field):
+        return column_of(type)
+    if type == pa.float64() and pa.types.is_decimal(operand.type):
+        return _decimals_to_floats(operand)
+    return operand.cast(type, safe=safe)
+
+
+def _decimals_to_floats(value: Value) -> Value:
+    """Divides by a power of ten. Arrow multiplies by its reciprocal, which rounds twice."""
+    type = value.type
+    if type.bit_width > 128 or not 0 <= type.scale <= _MAX_EXACT_POWER:
+        return encoded.plain(value).cast(pa.float64())
+    if isinstance(value, NarrowDecimals):
+        if (short := decimals.short_to_floats(value.integers, 10.0**type.scale)) is not None:
+            return from_numpy(short)
+        value = value.to_arrow()
+    array = as_decimal(as_array(value, 1))
+    numbers = decimals.to_floats(decimal_words(array), 10.0**type.scale)
+    floats = from_numpy(numbers, valid_rows(array))
+    return floats[0] if is_constant(value) else floats

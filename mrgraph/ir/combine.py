@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from mrgraph.ir.aggregates import Aggregation
+from mrgraph.ir.expr_analysis import type_of
 from mrgraph.ir.node import Node, frozen
 
 # Each pair is the name of an output column and the aggregate that computes it.
@@ -34,8 +35,11 @@ def _combined_schema(
         return None
     types = {name: schema.field(name).type for name in (schema.names if keys is None else keys)}
     for name, aggregate in aggregates:
-        column_type = pa.null() if aggregate.column is None else schema.field(aggregate.column).type
-        types[name] = aggregate.result_type(column_type)
+        argument_types = (
+            schema.field(x).type if isinstance(x, str) else type_of(x, schema)
+            for x in aggregate.arguments
+        )
+        types[name] = aggregate.result_type(*argument_types)
     return None if any(type is None for type in types.values()) else pa.schema(types)
 
 
@@ -76,6 +80,29 @@ class CombineAll(Node):
 
     def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
         return _combined_schema(inputs[0], (), self.aggregates)
+
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return False
+
+
+@frozen
+class PartialCombine(Node):
+    """Aggregates some of the rows that share a key, so the result may have a key many times.
+
+    Only the planner adds this node, for a Table.
+    """
+
+    keys: tuple[str, ...]
+    aggregates: Aggregates
+
+    def label(self) -> str:
+        return describe("combine ahead of the merge", self.keys, self.aggregates, True)
+
+    def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return self.keys + tuple(name for name, _ in self.aggregates)
+
+    def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
+        return _combined_schema(inputs[0], self.keys, self.aggregates)
 
     def reveals_order(self, output_order_matters: bool) -> bool:
         return False

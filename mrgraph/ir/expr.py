@@ -1,8 +1,8 @@
-"""Expressions over a Table's columns, and the table of the functions that they can call.
+"""Expressions over a Table's columns, and the methods that build them.
 
-An expression is an immutable tree of `Col`, `Lit` and `Call`. Each function has one entry here: a
-`Function`, written where its method is defined. Typing, printing, the planner and the evaluator all
-work from that entry.
+An expression is an immutable tree of `Col`, `Lit` and `Call`. Each function has one entry in the
+table of `function_table.py`, written where its method is defined: here, in the module of a
+namespace such as `expr.str`, or in `numpy_functions.py`.
 
 `==` builds an expression, so sets and dicts of expressions work by identity, and lists of them must
 not be searched. Nothing here recurses, because a sum may have thousands of terms.
@@ -11,42 +11,51 @@ not be searched. Nothing here recurses, because a sum may have thousands of term
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 import pyarrow as pa
 
-from mrgraph.functions import arithmetic, casts, comparison, conditional, notation, octree, values
+from mrgraph.functions import (
+    arithmetic,
+    casts,
+    comparison,
+    conditional,
+    extremes,
+    lists,
+    notation,
+    octree,
+    rounding,
+    values,
+    windows,
+)
 from mrgraph.functions.constants import arrow_type, plain_value
-from mrgraph.functions.function import Function, Nulls, arrow_kernel, returns
+from mrgraph.functions.function import Function, Nulls, checked, returns
+from mrgraph.ir import numpy_functions
+from mrgraph.ir.function_table import FUNCTIONS, defines, integer_option, one_of
+from mrgraph.ir.list_functions import ListFunctions
 from mrgraph.ir.node import fold_graph, frozen, post_order
+from mrgraph.ir.string_functions import StringFunctions as StringFunctions
+from mrgraph.ir.time_functions import TimeFunctions
 
-MethodT = TypeVar("MethodT")
-
-# Every function by name. The entries below fill it.
-FUNCTIONS: dict[str, Function] = {}
-
-
-def _defines(function: Function) -> Callable[[MethodT], MethodT]:
-    """Adds an entry to the table. It decorates the method that builds the function's calls."""
-    FUNCTIONS[function.name] = function
-    return lambda method: method
+_CLOSED_ENDS = ("both", "left", "right", "none")
 
 
 def _unary(function: Function, doc: str | None = None) -> Callable[[Any], Expr]:
     """Adds an entry to the table, and returns its method, which takes no parameters."""
 
-    def method(self: Expr | _Namespace) -> Expr:
-        return call(function.name, self._expr if isinstance(self, _Namespace) else self)
+    def method(self: Expr) -> Expr:
+        return call(function.name, self)
 
-    method.__name__, method.__doc__ = function.name.rpartition(".")[2], doc
-    return _defines(function)(method)
+    method.__name__, method.__doc__ = function.name, doc
+    return defines(function)(method)
 
 
 def _unary_operator(name: str, **traits: Any) -> Callable[[Any], Expr]:
     typing_rule, kernel = partial(arithmetic.unary_type, name), partial(arithmetic.unary, name)
+    traits["can_raise_on"] = partial(arithmetic.can_raise_on, name)
     return _unary(Function(name, typing_rule, Nulls.PROPAGATE, kernel, **traits))
 
 
@@ -55,7 +64,8 @@ def _binary_operator(
 ) -> tuple[Callable[[Expr, Any], Expr], Callable[[Expr, Any], Expr]]:
     """Adds an entry to the table, and returns the operator's method and its reflected method."""
     rule, kernel = partial(arithmetic.binary_type, symbol), partial(arithmetic.binary, symbol)
-    _defines(Function(symbol, rule, nulls, kernel, **traits))
+    traits["can_raise_on"] = partial(arithmetic.can_raise_on, symbol)
+    defines(Function(symbol, rule, nulls, kernel, **traits))
     return (
         lambda left, right: call(symbol, left, right),
         lambda right, left: call(symbol, left, right),
@@ -73,16 +83,16 @@ def _comparison(symbol: str, name: str, **traits: Any) -> Callable[[Expr, Any], 
     rule, kernel = partial(comparison.compare_type, name), partial(comparison.compare, name)
     traits["takes_categories"] = symbol not in ("==", "!=")
     function = Function(symbol, rule, Nulls.PROPAGATE, kernel, can_raise=False, **traits)
-    return _defines(function)(method)
+    return defines(function)(method)
 
 
 @frozen
 class Expr:
     """A value for each row of a Table. Start with `col` or `lit`, and use Python's operators."""
 
-    # This makes NumPy scalars defer to the reflected operators.
-    __array_ufunc__ = None
     __hash__ = object.__hash__
+    # Python would otherwise iterate by calling `__getitem__` for ever.
+    __iter__ = None
 
     __add__, __radd__ = _binary_operator("+")
     __sub__, __rsub__ = _binary_operator("-")
@@ -117,7 +127,7 @@ class Expr:
         "Tests whether the value is missing. NaN is not missing.",
     )
 
-    @_defines(
+    @defines(
         Function(
             "fill_null",
             conditional.fill_null_type,
@@ -130,7 +140,7 @@ class Expr:
         """Replaces missing values by `value`."""
         return call("fill_null", self, value)
 
-    @_defines(
+    @defines(
         Function(
             "isin",
             comparison.isin_type,
@@ -149,19 +159,125 @@ class Expr:
             constants = tuple(sorted(constants, key=repr))
         return call("isin", self, options=constants)
 
-    @_defines(Function("cast", casts.cast_type, Nulls.PROPAGATE, casts.cast))
+    @defines(Function("cast", casts.cast_type, Nulls.PROPAGATE, casts.cast))
     def cast(self, type: Any) -> Expr:
         """Converts to an Arrow, NumPy or Python type, or to a named type such as "int32"."""
         return call("cast", self, options=(arrow_type(type),))
 
+    @defines(
+        checked(
+            "round",
+            rounding.round_type,
+            rounding.round_numbers,
+            is_safe_with=lambda decimals, mode: decimals >= 0,
+            keywords=(("mode", "half_to_even"),),
+        )
+    )
+    def round(self, decimals: int = 0, mode: rounding.Mode = "half_to_even") -> Expr:
+        """Rounds to `decimals` digits after the point, or before it if that is negative."""
+        options = integer_option("decimals", decimals), one_of("mode", mode, rounding.MODES)
+        return call("round", self, options=options)
+
+    def __round__(self, decimals: int = 0) -> Expr:
+        return self.round(decimals)
+
+    @defines(
+        checked("clip", extremes.clip_type, extremes.clip, Nulls.CUSTOM, takes_categories=True)
+    )
+    def clip(self, lower_bound: Any = None, upper_bound: Any = None) -> Expr:
+        """Replaces a value that is beyond a bound by that bound. A null bound is no bound."""
+        return call("clip", self, lower_bound, upper_bound)
+
+    def is_between(
+        self,
+        lower_bound: Any,
+        upper_bound: Any,
+        closed: Literal["both", "left", "right", "none"] = "both",
+    ) -> Expr:
+        """Tests whether the value lies between the bounds. `closed` names those that it may equal.
+
+        The result is two plain comparisons, so the planner and the readers can use each of them.
+        """
+        one_of("closed", closed, _CLOSED_ENDS)
+        above = call(">=" if closed in ("both", "left") else ">", self, lower_bound)
+        return above & call("<=" if closed in ("both", "right") else "<", self, upper_bound)
+
+    @defines(
+        checked(
+            "element", lists.element_type, lists.element, can_raise=False, takes_categories=True
+        )
+    )
+    @defines(
+        checked("field", lists.field_type, lists.field, can_raise=False, takes_categories=True)
+    )
+    def __getitem__(self, key: int | builtins.str | Expr) -> Expr:
+        """Gives a struct's field by its name, or an element of a list or vector by its index.
+
+        A negative index counts from the end. An index that a list lacks gives null.
+        """
+        if isinstance(key, str):
+            return call("field", self, options=(str(key),))
+        index = key if isinstance(key, Expr) else integer_option("an index", key)
+        return call("element", self, index)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: builtins.str, *inputs: Any, **options: Any
+    ) -> Expr:
+        return numpy_functions.call_ufunc(call, ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return numpy_functions.call_function(call, function, args, kwargs)
+
+    def shift(self, n: int = 1) -> Expr:
+        """Gives the value `n` rows earlier, or later if `n` is negative. It is a window."""
+        return call("shift", self, options=(windows.parse_rows("shift", n),))
+
+    def cum_sum(self) -> Expr:
+        """Gives the sum of the values up to each row, and null for a null. It is a window."""
+        return call("cum_sum", self)
+
+    def rolling_mean(self, n: int) -> Expr:
+        """Gives the mean of the last `n` rows, or null unless all have values. It is a window."""
+        return call("rolling_mean", self, options=(windows.parse_rows("rolling_mean", n),))
+
+    def over(
+        self,
+        by: Any = None,
+        *more_by: Any,
+        order_by: Any = None,
+        descending: bool | Sequence[bool] = False,
+    ) -> Expr:
+        """Computes the windows in this expression within the groups `by`, in the order `order_by`.
+
+        Both take column names or expressions. Ties keep the order of the Table's rows.
+        """
+        keys, flags = windows.parse_over((by, *more_by), order_by, descending, Expr)
+        return call(
+            "over", self, *(col(k) if isinstance(k, str) else k for k in keys), options=flags
+        )
+
     @property
-    def str(self) -> StringFunctions:
+    def str(self) -> StringFunctions[Expr]:
         """The functions on text."""
         return StringFunctions(self)
 
     @property
+    def dt(self) -> TimeFunctions[Expr]:
+        """The functions on dates and times."""
+        return TimeFunctions(self)
+
+    @property
+    def list(self) -> ListFunctions[Expr]:
+        """The functions on lists and vectors."""
+        return ListFunctions(self)
+
+    @property
     def inputs(self) -> tuple[Expr, ...]:
         return ()
+
+    def _call(self, name: builtins.str, *arguments: Any, options: tuple[Any, ...] = ()) -> Expr:
+        """Builds a call for a namespace, with this expression as its first argument."""
+        return call(name, self, *arguments, options=options)
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -173,38 +289,7 @@ class Expr:
         return fold_graph([self], _format)[self].text
 
 
-class _Namespace:
-    """A group of an expression's methods, such as `expr.str`."""
-
-    def __init__(self, expr: Expr) -> None:
-        self._expr = expr
-
-
-def _text_test(name: str, arrow_name: str, **traits: Any) -> Callable[[Any, str], Expr]:
-    """Adds an entry to the table, and returns its method, which takes the text to look for."""
-
-    def method(self: _Namespace, text: str) -> Expr:
-        """Matches `text` literally, and not as a pattern. Letter case matters."""
-        if not isinstance(text, str | bytes):
-            raise TypeError(f"{name} takes text, not {text!r}")
-        return call(name, self._expr, options=(plain_value(text),))
-
-    rule = returns(pa.bool_(), accepts=values.is_string_or_binary)
-    kernel = arrow_kernel(arrow_name, "pattern")
-    return _defines(Function(name, rule, Nulls.PROPAGATE, kernel, can_raise=False, **traits))(
-        method
-    )
-
-
-class StringFunctions(_Namespace):
-    """The methods of `expr.str`."""
-
-    startswith = _text_test("str.startswith", "starts_with", selectivity=0.2)
-    endswith = _text_test("str.endswith", "ends_with", selectivity=0.2)
-    contains = _text_test("str.contains", "match_substring")
-
-
-@_defines(
+@defines(
     Function(
         "where",
         conditional.where_type,
@@ -220,7 +305,7 @@ def where(condition: Any, then: Any, otherwise: Any) -> Expr:
     return call("where", condition, then, otherwise)
 
 
-@_defines(
+@defines(
     Function(
         "octree_key",
         returns(pa.int64(), accepts=values.is_numeric),
@@ -265,7 +350,11 @@ class Call(Expr):
 
     @property
     def definition(self) -> Function:
-        return FUNCTIONS[self.function]
+        """The function's entry, whose `can_raise` takes account of this call's options."""
+        entry = FUNCTIONS.get(self.function) or windows.WINDOW_FUNCTIONS[self.function]
+        if entry.is_safe_with and entry.is_safe_with(*self.options):
+            return entry._replace(can_raise=False)
+        return entry
 
     @property
     def inputs(self) -> tuple[Expr, ...]:
@@ -295,6 +384,8 @@ def _unflatten(steps: list[Any]) -> Expr:
 
 
 def _format(expr: Expr, *arguments: notation.Notation) -> notation.Notation:
+    if isinstance(expr, Call) and expr.function in windows.WINDOW_FUNCTIONS:
+        return windows.format_call(expr.function, arguments, expr.options)
     if isinstance(expr, Call):
         return notation.format_call(expr.definition, arguments, expr.options)
     if isinstance(expr, Col):
@@ -326,4 +417,6 @@ def call(function: str, *arguments: Any, options: tuple[Any, ...] = ()) -> Expr:
 
 def as_expr(value: Any) -> Expr:
     """Returns an expression as it is. Any other value, text included, becomes a constant."""
+    if hasattr(type(value), "_as_expr"):  # An aggregate stands for its value over a window.
+        value = value._as_expr()
     return value if isinstance(value, Expr) else Lit(value=plain_value(value))

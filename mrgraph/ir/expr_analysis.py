@@ -9,6 +9,7 @@ import pyarrow as pa
 from mrgraph.functions import ordered, values
 from mrgraph.functions.constants import constant
 from mrgraph.functions.values import Operand
+from mrgraph.functions.windows import WINDOW_FUNCTIONS
 from mrgraph.ir.expr import Call, Col, Expr, Lit, call
 from mrgraph.ir.node import fold_graph, post_order
 
@@ -16,20 +17,65 @@ T = TypeVar("T")
 
 # Arrow has no exception class for an overflow, and says it in these words.
 _OVERFLOW_WORDS = ("overflow", "not in range", "does not fit")
+_MAX_DESCRIBED_COLUMNS = 6
 
 
 def type_of(expr: Expr, schema: pa.Schema) -> pa.DataType:
-    """Returns the expression's type over these columns. Raises TypeError if it has none."""
+    """Returns the expression's type over these columns.
+
+    If it has none, this raises a TypeError that names the columns under the call at fault.
+    """
+    return _operands(expr, schema)[expr].type
+
+
+def can_raise(expr: Expr, get_schema: Callable[[], pa.Schema | None]) -> bool:
+    """Returns whether some values make it raise. The schema is asked for only if it matters."""
+    calls = [part for part in post_order([expr]) if isinstance(part, Call)]
+    needs_types = any(call.definition.can_raise_on for call in calls)
+    schema = get_schema() if needs_types else None
+    operands = None if schema is None else _operands(expr, schema)
+    return any(
+        rule(*(operands[argument].type for argument in call.arguments))
+        if (rule := call.definition.can_raise_on) and operands
+        else call.definition.can_raise
+        for call in calls
+    )
+
+
+def _operands(expr: Expr, schema: pa.Schema) -> dict[Expr, Operand]:
+    """Returns the constant, or a field of the right type, for each part of an expression."""
 
     def visit(part: Expr, *arguments: Operand) -> Operand:
         if isinstance(part, Call):
-            return values.column_of(call_type(part, arguments))
+            try:
+                return values.column_of(call_type(part, arguments))
+            except TypeError as error:
+                raise TypeError(f"{error}{_describe_columns(part, schema)}") from None
         if isinstance(part, Col):
             return schema.field(part.name)
         assert isinstance(part, Lit)
         return constant(part.value)[0]
 
-    return fold_graph([expr], visit)[expr].type
+    return fold_graph([expr], visit)
+
+
+def check_predicate(expr: Expr, schema: pa.Schema) -> None:
+    """Raises TypeError unless the expression is true or false over these columns."""
+    type = type_of(expr, schema)
+    try:
+        values.check_condition(type)
+    except TypeError as error:
+        raise TypeError(f"cannot test {expr}: {error}{_describe_columns(expr, schema)}") from None
+
+
+def _describe_columns(expr: Expr, schema: pa.Schema) -> str:
+    """Returns the end of an error's message, with the type of each column that is read."""
+    names = list(dict.fromkeys(part.name for part in post_order([expr]) if isinstance(part, Col)))
+    if len(names) > _MAX_DESCRIBED_COLUMNS:
+        # In a long chain of operators, the operand at fault is usually the last.
+        names = [names[0], *names[1 - _MAX_DESCRIBED_COLUMNS :]]
+    described = ", ".join(f"column {name!r} is {schema.field(name).type}" for name in names)
+    return f"; {described}" if names else ""
 
 
 def call_type(call: Call, arguments: Sequence[Operand]) -> pa.DataType:
@@ -49,7 +95,8 @@ def invoke(function: Callable[..., T], call: Call, arguments: Sequence[Operand])
     except (TypeError, NotImplementedError) as error:
         types = " and ".join(str(argument.type) for argument in arguments)
         reason = "these types are not supported" if isinstance(error, pa.ArrowException) else error
-        raise TypeError(f"cannot compute {call} on {types}: {reason}") from None
+        on = "" if call.function in WINDOW_FUNCTIONS else f" on {types}"
+        raise TypeError(f"cannot compute {call}{on}: {reason}") from None
     except pa.ArrowInvalid as error:
         overflow = any(words in str(error) for words in _OVERFLOW_WORDS)
         raise (OverflowError if overflow else ValueError)(f"{error}, in {call}") from None

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from mrgraph.ir.node import Node, frozen
+from mrgraph.ir.ordered import OrderReading
 
 
 @frozen
@@ -25,7 +26,7 @@ class Group(Node):
 
 
 @frozen
-class ReduceTable(Node):
+class ReduceTable(OrderReading):
     """Calls `fn`, from a batch to a batch, on each group of a Table, key columns included."""
 
     by: tuple[str, ...]
@@ -35,12 +36,17 @@ class ReduceTable(Node):
     partitioner: Callable[[Any, int], int] | None = None
     # Whether one call may get several whole groups.
     batched: bool = False
+    # The order of each group's rows, as (column, descending) pairs. Ties keep their input order.
+    order: tuple[tuple[str, bool], ...] = ()
 
     def columns(self, *inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return None if self.schema is None else tuple(self.schema.names)
 
     def output_schema(self, *inputs: pa.Schema | None) -> pa.Schema | None:
         return self.schema
+
+    def reads_order(self, port: int) -> bool:
+        return bool(self.order)
 
     def reveals_order(self, output_order_matters: bool) -> bool:
         return False

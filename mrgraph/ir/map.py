@@ -9,9 +9,8 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from mrgraph.functions.values import check_condition
 from mrgraph.ir.expr import Col, Expr
-from mrgraph.ir.expr_analysis import type_of
+from mrgraph.ir.expr_analysis import check_predicate, type_of
 from mrgraph.ir.node import Node, Origin, frozen, function_name
 
 Names = tuple[str, ...] | None
@@ -227,6 +226,8 @@ class Filter(Step):
     """Keeps the rows for which an expression is true."""
 
     condition: Expr
+    # The share of the rows that it keeps, if the planner has sampled them.
+    selectivity: float | None = None
 
     def label(self) -> str:
         return f"filter {self.condition}"
@@ -236,7 +237,7 @@ class Filter(Step):
 
     def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
         if schema is not None:
-            check_condition(type_of(self.condition, schema))
+            check_predicate(self.condition, schema)
         return schema
 
 

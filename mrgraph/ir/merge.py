@@ -6,9 +6,8 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from mrgraph.data.tables import common_schema
-from mrgraph.functions.values import check_condition
 from mrgraph.ir.expr import Expr
-from mrgraph.ir.expr_analysis import columns_of, type_of
+from mrgraph.ir.expr_analysis import check_predicate, columns_of
 from mrgraph.ir.merge_keys import band_distance, check_comparable
 from mrgraph.ir.node import Node, frozen
 
@@ -48,6 +47,8 @@ class Merge(Node):
     suffixes: tuple[str, str] = ("", "_right")
     # Whether the keys were given by `on=`, so that each pair of equal keys is one output column.
     shares_keys: bool = False
+    # The size of the result, if the planner has an estimate from samples.
+    expected_rows: float | None = None
 
     def label(self) -> str:
         pairs = [a if a == b else f"{a} = {b}" for a, b in zip(*self.keys, strict=True)]
@@ -66,7 +67,7 @@ class Merge(Node):
             return None
         self.check_keys(inputs)
         if self.where is not None:
-            check_condition(type_of(self.where, schema_of(self.where_inputs, inputs)))
+            check_predicate(self.where, schema_of(self.where_inputs, inputs))
         return schema_of(self.outputs, inputs)
 
     def check_keys(self, schemas: Sequence[pa.Schema]) -> None:

@@ -93,10 +93,14 @@ class ScanRequest:
         self.schema = pa.schema(filter(lambda f: scan.keeps(f.name), scan.source.schema or ()))
         # The source may skip rows for which the predicate is not true, and may also return them.
         self.predicate = scan.predicate
+        # The runtime filters, as key columns and their `KeySet`. The same holds for their rows.
+        self.key_sets: list[tuple[tuple[str, ...], Any]] = []
         # The bytes to read from a file at a time, and the target size of a batch in memory.
         self.block = block
         self.batch_bytes = batch_bytes
         self.spill_dir = spill_dir
+        # The rank's memory budget. A source may use a small part of it to read faster.
+        self.memory = 0
         # These are for a source that `adds_own_columns`: the names of the two columns, if they are
         # needed, and the position of the current range's first row.
         self.path_column, self.position_column = scan.added_columns()
@@ -133,6 +137,9 @@ class Source:
     reads_zero_columns = True
     # Whether the planner should pass filters down in `ScanRequest.predicate`.
     uses_predicate = False
+    # Whether a few rows or columns cost little to read. The planner may then take a sample, or read
+    # the source twice instead of buffering its rows.
+    is_cheap_to_read = False
     # Whether offsets count rows. If they do not, ranks call `count` to find a row's position.
     offsets_are_rows = True
     # Whether `read` yields batches of the target size. If not, the scan slices and coalesces them.
@@ -241,6 +248,11 @@ class Scan(NodeWithMetadata):
     keep: tuple[str, ...] | None = None
     # A pushed-down filter. The source may skip rows for which it is not true, but does not have to.
     predicate: Expr | None = None
+    # The columns that each input, which is a `KeySet`, will filter. The source may skip rows whose
+    # keys are not in those sets.
+    filtered_keys: tuple[tuple[str, ...], ...] = ()
+    # The statistics from a sample of the rows, if the planner has any.
+    sampled: Any = None
 
     @property
     def kind(self) -> str:

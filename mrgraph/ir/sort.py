@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mrgraph.ir.node import SameColumns, frozen
+from mrgraph.ir.ordered import OrderReading
 
 
 @frozen
@@ -23,7 +24,11 @@ class Sort(SameColumns):
 
 
 @frozen
-class TopK(Sort):
-    """Keeps only the first `k` rows of the sorted order."""
+class TopK(Sort, OrderReading):
+    """Keeps only the first `k` rows of the sorted order, or of each group of the columns `per`."""
 
     k: int
+    per: tuple[str, ...] = ()
+
+    def reads_order(self, port: int) -> bool:
+        return bool(self.per)

@@ -40,7 +40,10 @@ _COLORS_BY_VERB = {
     "group": _REDUCE,
     "sort": _REDUCE,
     "space": _REDUCE,
+    "window": _REDUCE,
+    "window_aggregate": _REDUCE,
     "merge": _MERGE,
+    "asof": _MERGE,
     "general_merge": _MERGE,
 }
 

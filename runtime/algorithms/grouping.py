@@ -19,6 +19,7 @@ from mrgraph.data.batch import VALUE, Batch, concat
 from mrgraph.data.column_builder import ColumnBuilder
 from mrgraph.data.columns import NO_ROW, Rows
 from mrgraph.runtime.algorithms import partitions
+from mrgraph.runtime.algorithms.ordering import CanonicalOrder
 from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
 
 # The working memory per row: a slot in the key index, a row number and a group number.
@@ -33,6 +34,8 @@ _LARGE_PARTITION_BYTES = 32 << 20
 _SAMPLED_BATCHES, _SAMPLED_ROWS = 7, 64
 # While a hot key's rows are collected, the memory of the spooled ones is returned this often.
 _BYTES_BETWEEN_RELEASES = 8 << 20
+# The column of group numbers in a sort. The NUL keeps its name apart from users' columns.
+_GROUP = "\0group"
 
 
 class GroupedRows(NamedTuple):
@@ -87,6 +90,19 @@ def grouped(
             pending += [(list(part), salt + 1) for part in zip(*parts, strict=True)]
         else:
             yield from _group_in_memory(spools, names, reservation, needed_bytes, budget)
+
+
+def sort_each_group(
+    side: GroupedRows, order: Sequence[tuple[str, bool]], budget: Budget
+) -> GroupedRows:
+    """Sorts the rows within each group by (column, descending) pairs. The sort is stable."""
+    rows, lengths = side.rows, np.diff(side.bounds)
+    reservation = MemoryReservation(budget)
+    reservation.resize(rows.nbytes + _BYTES_PER_ROW * rows.rows)
+    numbers = columns.from_numbers(np.arange(len(lengths), dtype=np.int32).repeat(lengths))
+    sort_keys = Batch(rows.select(name for name, _ in order).columns | {_GROUP: numbers})
+    sorted_rows = CanonicalOrder([(_GROUP, False), *order]).argsort(sort_keys)
+    return GroupedRows(rows.take(sorted_rows), side.bounds)
 
 
 def _hot_key(spools: list[Spool], names: Sequence[str]) -> Batch | None:

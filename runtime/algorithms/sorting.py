@@ -36,9 +36,23 @@ class QuasiRandom:
 
     def draw(self, count: int) -> NDArray[np.float64]:
         """Returns the next `count` numbers of the sequence."""
-        numbers = np.arange(self._drawn, self._drawn + count, dtype=np.uint64) * _GOLDEN_RATIO
+        return _fractions(self._draw_words(count))
+
+    def draw_below(self, count: int, limit: float) -> tuple[Rows, NDArray[np.float64]]:
+        """Draws `count` numbers, and returns the indices and the values of those below `limit`."""
+        words = self._draw_words(count)
+        below = np.flatnonzero(words < int(limit * 2**64)).astype(np.uint32)
+        return below, _fractions(words[below])
+
+    def _draw_words(self, count: int) -> NDArray[np.uint64]:
+        words = np.arange(self._drawn, self._drawn + count, dtype=np.uint64)
+        words *= _GOLDEN_RATIO
         self._drawn += count
-        return (numbers >> np.uint64(11)).view(np.int64) * np.float64(2.0**-53)
+        return words
+
+
+def _fractions(words: NDArray[np.uint64]) -> NDArray[np.float64]:
+    return (words >> np.uint64(11)).view(np.int64) * np.float64(2.0**-53)
 
 
 class Sample:
@@ -59,12 +73,11 @@ class Sample:
 
     def add(self, batch: Batch) -> None:
         start, self.rows_seen = self.rows_seen, self.rows_seen + batch.rows
-        priorities = self._random.draw(batch.rows)
-        chosen = np.flatnonzero(priorities < self._threshold).astype(np.uint32)
+        chosen, priorities = self._random.draw_below(batch.rows, self._threshold)
         if not len(chosen):
             return
         rows = concat([self.rows, batch.take(chosen)])
-        priorities = np.concatenate([self._priorities, priorities[chosen]])
+        priorities = np.concatenate([self._priorities, priorities])
         positions = np.concatenate([self.positions, chosen + np.int64(start)])
         fitting_rows = self._max_bytes * rows.rows // max(rows.nbytes, 1)
         limit = max(self._min_rows, min(self._max_rows, fitting_rows))

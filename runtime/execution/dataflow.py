@@ -22,6 +22,7 @@ from mrgraph.lowering.physical.schedule import streaming_ports
 from mrgraph.lowering.rules.results import Head
 from mrgraph.lowering.rules.scan import Scan
 from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.execution.host_sharing import shared_batches
 from mrgraph.runtime.execution.measures import OperatorMeasure
 from mrgraph.runtime.execution.registry import OPERATORS
 from mrgraph.runtime.execution.type_requests import TypeRequests
@@ -31,6 +32,10 @@ from mrgraph.runtime.operators.exchange import Exchange
 from mrgraph.runtime.transport.base import Channel, Transport
 
 T = TypeVar("T")
+
+# This keeps a shared batch well under the 2 GiB of text that one Arrow array can hold.
+_MAX_SHARED_BYTES = 1 << 29
+_MIN_BYTES_TO_RELEASE = 1 << 24
 
 
 class Task:
@@ -72,11 +77,17 @@ class Task:
         self.measure.rows_in += batch.rows
         self.measure.bytes_in += batch.sampled_nbytes
         if not self.operator.needs_no_input:
-            if not self.operator.takes_tuple_columns:
-                batch = batch.without_tuple_columns()
-            yield from self.call(self.operator.push, port, batch)
+            yield from self.call(self._push_converted, port, batch)
         if self.operator.needs_no_input:
             self._stop_sources()
+
+    def _push_converted(self, port: int, batch: Batch) -> Iterable[Batch]:
+        """Converts the kinds of column that the operator does not take, and then pushes."""
+        if not self.operator.takes_tuple_columns:
+            batch = batch.without_tuple_columns()
+        if not self.operator.takes_encoded:
+            batch = batch.plain()
+        return self.operator.push(port, batch)
 
     def count_output(self, batch: Batch) -> None:
         self.measure.rows_out += batch.rows
@@ -220,7 +231,7 @@ class Dataflow:
         self._receive(task, source, batch)
 
     def share_within_hosts(self, op: Op, transport: Transport) -> None:
-        """Collective. Passes on what a shared exchange has sent to the first rank of each host.
+        """Collective. Passes on what a shared exchange has sent to the ranks of each host.
 
         All ranks of a host get the batches, and keep one copy between them. Any other operator is
         skipped.
@@ -228,10 +239,13 @@ class Dataflow:
         task = self.tasks[op]
         if not isinstance(task.operator, Exchange) or not task.operator.shares_within_host:
             return
-        encoded = task.call(task.operator.encode_for_sharing)
-        while (shared := transport.share(next(encoded, ()), None)) is not None:
-            if shared:
-                self._push_to_consumers(task, wire.decode(shared))
+        max_bytes = min(self._env.budget.memory // 4, _MAX_SHARED_BYTES)
+        received = task.operator.drain_received()
+        for batch in task.call(shared_batches, received, max_bytes, transport):
+            self._push_to_consumers(task, batch)
+        # The heap would otherwise keep the private copies of rows that are now shared.
+        if task.measure.bytes_out >= _MIN_BYTES_TO_RELEASE:
+            self._env.budget.release_free_memory()
 
     def release(self, op: Op) -> None:
         """Passes on the batches that an exchange still holds after its superstep has ended."""

@@ -168,7 +168,7 @@ class Executor:
                 dataflow.finish(op, channel)
             # Rounds go on until no rank has anything left to send.
             channel.drain()
-            # Broadcast rows went to one rank of each host, which now puts them in shared memory.
+            # Broadcast rows went to one rank of each host, and are now put in shared memory.
             for op in superstep.ops:
                 dataflow.share_within_hosts(op, self._transport)
             self._record_superstep(

@@ -25,7 +25,7 @@ class _OldAggregate(aggregates.Builtin):
         object.__setattr__(self, "__class__", aggregates.Builtin)
 
 
-class _OldTextMethods(expr.StringFunctions):
+class _OldTextMethods(expr.StringFunctions[expr.Expr]):
     """What `expr.str` was in release 0.1.0. An instance becomes a `StringFunctions`."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -14,13 +14,18 @@ namespace {
 typedef __int128 Decimal128 __attribute__((aligned(8)));
 
 constexpr size_t prefetch_distance = 96;
+// States of up to this size stay in the CPU cache, so they need no prefetching.
+constexpr size_t cached_bytes = 1 << 17;
+
+MRGRAPH_MULTIVERSION bool all_below(const Row* groups, size_t rows, Row limit) {
+    Row last = 0;
+    for (size_t row = 0; row < rows; ++row) last = std::max(last, groups[row]);
+    return !rows || last < limit;
+}
 
 void check_groups(const In<Row>& groups, size_t count) {
-    const Row* group = groups.data();
-    Row out_of_range = 0, limit = Row(count);
-    for (size_t row = 0, rows = groups.size(); row < rows; ++row)
-        out_of_range |= group[row] >= limit;
-    if (out_of_range) throw nb::value_error("a group number is out of range");
+    if (!all_below(groups.data(), groups.size(), Row(count)))
+        throw nb::value_error("a group number is out of range");
 }
 
 // Calls `visit(state_index, value_index)` for each value. It may run without the GIL.
@@ -35,7 +40,9 @@ void for_each_value(const void* states, size_t state_count, size_t item_size, co
     check_groups(groups, state_count / width);
     const Row* group = groups.data();
     size_t row = 0;
-    if (width == 1)
+    if (width == 1 && state_count * item_size <= cached_bytes)
+        for (; row < rows; ++row) visit(group[row], row);
+    else if (width == 1)
         for (; row + prefetch_distance < rows; ++row) {
             prefetch_l2(static_cast<const char*>(states) +
                         group[row + prefetch_distance] * item_size);
@@ -46,8 +53,8 @@ void for_each_value(const void* states, size_t state_count, size_t item_size, co
             visit(group[row] * width + part, row * width + part);
 }
 
-template <class T, class Update>
-void update(InOut<T>& states, const In<Row>& groups, const In<T>& values, Update update) {
+template <class T, class Value, class Update>
+void update(InOut<T>& states, const In<Row>& groups, const In<Value>& values, Update update) {
     for_each_value(states.data(), states.size(), sizeof(T), groups, values.size(),
                    [=, state = states.data(), value = values.data()](size_t to, size_t from) {
                        update(state[to], value[from], to);
@@ -63,34 +70,91 @@ void update_decimals(InOut<uint64_t>& states, const In<Row>& groups, const In<ui
                    [=](size_t to, size_t from) { state[to] = update(state[to], value[from]); });
 }
 
+// Sums the rows of a few groups. Successive rows go to different copies of the sums, since each
+// addition would otherwise wait for the last one. Returns false if there are too many groups.
+template <class Sum, class Value, class Add>
+bool sum_few_groups(size_t group_count, const In<Row>& groups, Sum zero, Value value, Add add) {
+    constexpr size_t max_groups = 128, copies = 4;
+    const size_t rows = groups.size();
+    if (group_count > max_groups || rows < copies * max_groups) return false;
+    GilRelease released(cost::simple(rows));
+    check_groups(groups, group_count);
+    Sum sums[max_groups][copies];
+    for (size_t group = 0; group < group_count; ++group) std::fill_n(sums[group], copies, zero);
+    const Row* group = groups.data();
+    size_t row = 0;
+    for (; row + copies <= rows; row += copies)
+        for (size_t copy = 0; copy < copies; ++copy)
+            sums[group[row + copy]][copy] += value(row + copy);
+    for (; row < rows; ++row) sums[group[row]][0] += value(row);
+    for (size_t at = 0; at < group_count; ++at)
+        add(at, (sums[at][0] + sums[at][1]) + (sums[at][2] + sums[at][3]));
+    return true;
+}
+
 void count(InOut<int64_t> states, In<Row> groups) {
+    if (sum_few_groups(
+            states.size(), groups, int64_t(0), [](size_t) { return 1; },
+            [state = states.data()](size_t to, int64_t sum) { state[to] += sum; }))
+        return;
     for_each_value(states.data(), states.size(), 8, groups, groups.size(),
                    [state = states.data()](size_t to, size_t) { ++state[to]; });
 }
 
 // Sums wrap around on overflow. Each overflow adds the state's index to one of two lists: the first
 // if the sum passed the maximum, and the second if it passed the minimum.
-template <class T>
-std::vector<std::vector<size_t>> add_integers(InOut<T> states, In<Row> groups, In<T> values) {
+template <class T, class Value>
+std::vector<std::vector<size_t>> add_integers(InOut<T> states, In<Row> groups, In<Value> values) {
     std::vector<std::vector<size_t>> wrapped(2);
-    update(states, groups, values, [&wrapped](T& state, T value, size_t index) {
+    auto add = [&wrapped](T& state, T value, size_t index) {
         if (__builtin_expect(__builtin_add_overflow(state, value, &state), 0))
             wrapped[value < 1].push_back(index);
-    });
+    };
+    // The sum of one batch of 32-bit values cannot overflow.
+    if (sizeof(Value) == 4 && values.size() == groups.size() && values.size() < no_row &&
+        sum_few_groups(
+            states.size(), groups, T(0), [value = values.data()](size_t row) { return value[row]; },
+            [&, state = states.data()](size_t to, T sum) { add(state[to], sum, to); }))
+        return wrapped;
+    update(states, groups, values, add);
     return wrapped;
 }
 
-void add_floats(InOut<double> states, In<Row> groups, In<double> values) {
+template <class Value>
+void add_floats(InOut<double> states, In<Row> groups, In<Value> values) {
+    if (values.size() == groups.size() &&
+        sum_few_groups(
+            states.size(), groups, -0.0, [value = values.data()](size_t row) { return value[row]; },
+            [state = states.data()](size_t to, double sum) { state[to] += sum; }))
+        return;
     update(states, groups, values, [](double& state, double value, size_t) { state += value; });
 }
 
-void add_decimals(InOut<uint64_t> states, In<Row> groups, In<uint64_t> values) {
+inline __int128 checked_sum(__int128 state, __int128 value) {
     constexpr __int128 root = 10'000'000'000'000'000'000u, limit = root * root;
-    update_decimals(states, groups, values, [](__int128 state, __int128 value) {
-        if (__builtin_add_overflow(state, value, &state) || state >= limit || state <= -limit)
-            throw std::overflow_error("a sum of decimals has more than 38 digits");
-        return state;
-    });
+    // The limit is above 2^126, so the top bits settle nearly every case.
+    bool wrapped = __builtin_add_overflow(state, value, &state);
+    bool is_large = uint64_t(int64_t(state >> 126) + 1) > 1;
+    if (__builtin_expect(wrapped | is_large, 0) && (wrapped || state >= limit || state <= -limit))
+        throw std::overflow_error("a sum of decimals has more than 38 digits");
+    return state;
+}
+
+void add_decimals(InOut<uint64_t> states, In<Row> groups, In<uint64_t> values) {
+    update_decimals(states, groups, values,
+                    [](__int128 state, __int128 value) { return checked_sum(state, value); });
+}
+
+// Adds one 64-bit unscaled value for each row to the decimal states.
+void add_unscaled(InOut<uint64_t> states, In<Row> groups, In<int64_t> values) {
+    if (values.size() != groups.size()) throw nb::value_error("expected a value for each row");
+    auto value = [data = values.data()](size_t row) { return __int128(data[row]); };
+    auto add = [state = reinterpret_cast<Decimal128*>(states.data())](size_t to, __int128 sum) {
+        state[to] = checked_sum(state[to], sum);
+    };
+    if (sum_few_groups(states.size() / 2, groups, __int128(0), value, add)) return;
+    for_each_value(states.data(), states.size() / 2, sizeof(Decimal128), groups, values.size(),
+                   [=](size_t to, size_t from) { add(to, value(from)); });
 }
 
 // Orders NaN after all numbers.
@@ -99,8 +163,8 @@ bool precedes(T a, T b) {
     return (a < b) | ((b != b) & (a == a));
 }
 
-template <class T>
-void min_max(InOut<T> states, In<Row> groups, In<T> values, bool greatest) {
+template <class T, class Value = T>
+void min_max(InOut<T> states, In<Row> groups, In<Value> values, bool greatest) {
     if (greatest)
         update(states, groups, values,
                [](T& state, T value, size_t) { state = precedes(state, value) ? value : state; });
@@ -209,11 +273,17 @@ nb::object fold_numbers(InOut<T> states, In<Row> groups, In<T> values, Row group
 
 MRGRAPH_SUBMODULE(accumulate, module) {
     module.def("count", count);
-    module.def("add_integers", add_integers<int64_t>);
-    module.def("add_integers", add_integers<uint64_t>);
-    module.def("add_floats", add_floats);
+    module.def("add_integers", add_integers<int64_t, int64_t>);
+    module.def("add_integers", add_integers<int64_t, int32_t>);
+    module.def("add_integers", add_integers<uint64_t, uint64_t>);
+    module.def("add_floats", add_floats<double>);
+    module.def("add_floats", add_floats<float>);
+    module.def("add_floats", add_floats<int64_t>);
+    module.def("add_floats", add_floats<int32_t>);
     module.def("add_decimals", add_decimals);
+    module.def("add_unscaled", add_unscaled);
     module.def("min_max", min_max<int64_t>);
+    module.def("min_max", min_max<int64_t, int32_t>);
     module.def("min_max", min_max<uint64_t>);
     module.def("min_max", min_max<double>);
     module.def("min_max_decimals", min_max_decimals);

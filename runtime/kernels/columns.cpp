@@ -122,8 +122,10 @@ nb::object take_objects(const nb::list& list, In<Row> rows) {
 }
 
 constexpr size_t prefetch_distance = 64;
+// A column of up to this size is taken to be in the CPU cache, so it needs no prefetching.
+constexpr size_t cached_bytes = 1 << 20;
 
-bool all_in_range(const ArrowView& column, const Row* rows, size_t size) {
+MRGRAPH_MULTIVERSION bool all_in_range(const ArrowView& column, const Row* rows, size_t size) {
     Row last = 0;
     for (size_t position = 0; position < size; ++position) last = std::max(last, rows[position]);
     return last < column.size();
@@ -136,11 +138,14 @@ nb::object take_fixed(const ArrowView& column, const Row* rows, size_t size) {
     {
         GilRelease released(cost::simple(size));
         T* out = taken.data();
-        for (size_t position = 0; position < size; ++position) {
-            if (position + prefetch_distance < size)
+        size_t position = 0;
+        if (column.size() * sizeof *values > cached_bytes)
+            for (; position + prefetch_distance < size; ++position) {
                 prefetch_l2(values + rows[position + prefetch_distance]);
+                std::memcpy(out + words * position, values + rows[position], sizeof *values);
+            }
+        for (; position < size; ++position)
             std::memcpy(out + words * position, values + rows[position], sizeof *values);
-        }
     }
     return nb::make_tuple(taken);
 }
@@ -180,22 +185,81 @@ nb::object take_strings(const ArrowView& column, const Row* rows, size_t size) {
     return nb::make_tuple(offsets, bytes.into_array(total));
 }
 
-nb::object take_native(nb::handle array, In<Row> rows) {
-    ArrowView column(array);
+Out<uint8_t> take_bits(const ArrowView& column, int buffer, const Row* rows, size_t size) {
+    auto taken = allocate<uint8_t>((size + 7) / 8);
+    {
+        GilRelease released(cost::simple(size));
+        const auto* bits = static_cast<const uint8_t*>(column.array().buffers[buffer]);
+        const size_t offset = column.array().offset;
+        auto pack = [&, out = taken.data()](size_t start, size_t count) {
+            unsigned byte = 0;
+            for (size_t bit = 0; bit < count; ++bit) {
+                size_t from = offset + rows[start + bit];
+                byte |= (bits[from / 8] >> from % 8 & 1) << bit;
+            }
+            out[start / 8] = byte;
+        };
+        for (size_t start = 0; start + 8 <= size; start += 8) pack(start, 8);
+        if (size % 8) pack(size / 8 * 8, size % 8);
+    }
+    return taken;
+}
+
+nb::object take_values(const ArrowView& column, const In<Row>& rows) {
     const Row* wanted = rows.data();
-    // An empty column has no row in range, so the functions above never see one.
-    if (column.has_nulls() || !all_in_range(column, wanted, rows.size())) return nb::none();
     std::string_view format = column.format();
     auto begins = [&](std::string_view start) { return format.substr(0, start.size()) == start; };
-    if (format == "l" || format == "L" || format == "g" || begins("ts"))
+    if (format == "l" || format == "L" || format == "g" || begins("ts") || begins("tD"))
         return take_fixed<uint64_t>(column, wanted, rows.size());
     if (format == "i" || format == "I" || format == "f" || format == "tdD")
         return take_fixed<uint32_t>(column, wanted, rows.size());
+    if (format == "s" || format == "S") return take_fixed<uint16_t>(column, wanted, rows.size());
+    if (format == "c" || format == "C") return take_fixed<uint8_t>(column, wanted, rows.size());
+    if (format == "b") return nb::make_tuple(take_bits(column, 1, wanted, rows.size()));
     // The format of a decimal has a third number only if its width is not 128 bits.
     if (begins("d:") && format.find(',') == format.rfind(','))
         return take_fixed<uint64_t, 2>(column, wanted, rows.size());
     if (format == "u" || format == "z") return take_strings(column, wanted, rows.size());
     return nb::none();
+}
+
+nb::object take_native(nb::handle array, In<Row> rows) {
+    ArrowView column(array);
+    // An empty column has no row in range, so the functions above never see one.
+    if (!all_in_range(column, rows.data(), rows.size())) return nb::none();
+    nb::object values = take_values(column, rows);
+    if (values.is_none()) return values;
+    if (!column.has_nulls() || !column.array().buffers[0])
+        return nb::make_tuple(nb::none(), values);
+    return nb::make_tuple(take_bits(column, 0, rows.data(), rows.size()), values);
+}
+
+MRGRAPH_MULTIVERSION size_t write_set_bits(const uint8_t* bytes, size_t size, Row* rows) {
+    static constexpr auto positions = [] {
+        std::array<std::array<Row, 8>, 256> table{};
+        for (size_t byte = 0; byte < 256; ++byte)
+            for (size_t bit = 0, count = 0; bit < 8; ++bit)
+                if (byte >> bit & 1) table[byte][count++] = bit;
+        return table;
+    }();
+    Row* out = rows;
+    for (size_t at = 0; at < size; ++at) {
+        const std::array<Row, 8> set = positions[bytes[at]];
+        for (size_t bit = 0; bit < 8; ++bit) out[bit] = set[bit] + Row(8 * at);
+        out += __builtin_popcount(bytes[at]);
+    }
+    return out - rows;
+}
+
+Out<Row> set_bits(In<uint8_t> bitmap) {
+    if (bitmap.size() > no_row / 8) throw nb::value_error("a batch must have under 2^32 - 1 rows");
+    auto rows = allocate<Row>(8 * bitmap.size());
+    size_t count;
+    {
+        GilRelease released(cost::simple(bitmap.size()));
+        count = write_set_bits(bitmap.data(), bitmap.size(), rows.data());
+    }
+    return array_prefix(rows, count);
 }
 
 }  // namespace
@@ -206,6 +270,7 @@ MRGRAPH_SUBMODULE(columns, module) {
     module.def("unzip", unzip);
     module.def("take_objects", take_objects);
     module.def("take_native", take_native);
+    module.def("set_bits", set_bits);
 }
 
 }  // namespace mrgraph

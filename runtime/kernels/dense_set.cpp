@@ -10,7 +10,8 @@ namespace {
 
 class DenseSet {
 public:
-    DenseSet(In<int64_t> values, int64_t low, uint64_t span)
+    template <class T>
+    DenseSet(In<T> values, int64_t low, uint64_t span)
         : low_(low), span_(span), pages_(sizeof(Block) * (span / 32 + 1)) {
         GilRelease released(cost::simple(values.size() + span / 32));
         fill(values.data(), values.size());
@@ -19,7 +20,8 @@ public:
     size_t size() const { return size_; }
     size_t nbytes() const { return pages_.size(); }
 
-    Out<Row> find(In<int64_t> values) const {
+    template <class T>
+    Out<Row> find(In<T> values) const {
         auto ranks = allocate<Row>(values.size());
         {
             GilRelease released(cost::simple(values.size()));
@@ -38,7 +40,8 @@ private:
     // Every value outside the range maps to the bit just past it, which is never set.
     uint64_t bit_of(int64_t value) const { return std::min(uint64_t(value) - low_, span_); }
 
-    MRGRAPH_MULTIVERSION void fill(const int64_t* values, size_t count) {
+    template <class T>
+    MRGRAPH_MULTIVERSION void fill(const T* values, size_t count) {
         Block* blocks = pages_.as<Block>();
         for (size_t row = 0; row < count; ++row) {
             uint64_t bit = bit_of(values[row]);
@@ -50,8 +53,8 @@ private:
         }
     }
 
-    MRGRAPH_MULTIVERSION void rank_all(const int64_t* values, size_t count,
-                                       Row* __restrict ranks) const {
+    template <class T>
+    MRGRAPH_MULTIVERSION void rank_all(const T* values, size_t count, Row* __restrict ranks) const {
         const Block* blocks = pages_.as<Block>();
         for (size_t row = 0; row < count; ++row) {
             uint64_t bit = bit_of(values[row]);
@@ -71,9 +74,11 @@ private:
 MRGRAPH_SUBMODULE(dense_set, module) {
     nb::class_<DenseSet>(module, "DenseSet")
         .def(nb::init<In<int64_t>, int64_t, uint64_t>())
+        .def(nb::init<In<int32_t>, int64_t, uint64_t>())
         .def("__len__", &DenseSet::size)
         .def_prop_ro("nbytes", &DenseSet::nbytes)
-        .def("find", &DenseSet::find);
+        .def("find", &DenseSet::find<int64_t>)
+        .def("find", &DenseSet::find<int32_t>);
 }
 
 }  // namespace mrgraph

@@ -1,4 +1,5 @@
-// Finds ranges of encoded keys in a sorted run of encoded keys, for merge joins and range joins.
+// Finds ranges of encoded keys in a sorted run of encoded keys, for merge joins and range joins,
+// and the runs of equal values among sorted integers.
 #include "arrow_view.hpp"
 
 namespace mrgraph {
@@ -50,8 +51,37 @@ nb::tuple match(nb::handle sorted, nb::handle lowest, nb::handle highest) {
     return nb::make_tuple(starts, stops);
 }
 
+// Numbers the runs of equal values from 0, and lists the first row of each. Returns None if a value
+// is less than the one before it.
+template <class T>
+nb::object number_runs(In<T> values) {
+    const size_t rows = values.size();
+    if (rows >= no_row) throw nb::value_error("a batch must have under 2^32 - 1 rows");
+    auto runs = allocate<Row>(rows), first_rows = allocate<Row>(rows + 1);
+    Row count = rows > 0;
+    bool falls = false;
+    {
+        GilRelease released(cost::simple(rows));
+        const T* value = values.data();
+        Row *__restrict run = runs.data(), *__restrict first = first_rows.data();
+        if (rows) run[0] = first[0] = 0;
+        for (size_t row = 1; row < rows; ++row) {
+            first[count] = row;
+            count += value[row] != value[row - 1];
+            falls |= value[row] < value[row - 1];
+            run[row] = count - 1;
+        }
+    }
+    if (falls) return nb::none();
+    return nb::make_tuple(runs, array_prefix(first_rows, count));
+}
+
 }  // namespace
 
-MRGRAPH_SUBMODULE(sorted_runs, module) { module.def("match", match); }
+MRGRAPH_SUBMODULE(sorted_runs, module) {
+    module.def("match", match);
+    module.def("number_runs", number_runs<int64_t>);
+    module.def("number_runs", number_runs<int32_t>);
+}
 
 }  // namespace mrgraph

@@ -16,12 +16,17 @@ constexpr uint64_t long_list = 15;
 
 class Reader {
 public:
-    explicit Reader(std::string_view data) : rest_(data) {}
+    explicit Reader(std::string_view data) : begin_(data.data()), rest_(data) {}
 
     // Reads a value and returns it if it has the form that `wanted` describes. Otherwise it skips
     // the value and returns a null object.
     nb::object value(Type type, nb::handle wanted, int depth) {
         if (depth > max_depth) throw nb::value_error("the values are nested too deeply");
+        if (is_class(wanted, PySlice_Type)) {
+            size_t start = position();
+            value(type, {}, depth);
+            return nb::slice(start, position());
+        }
         switch (type) {
             case Type::yes:
             case Type::no:
@@ -46,6 +51,8 @@ public:
             default: throw nb::value_error("a value has an unknown type");
         }
     }
+
+    size_t position() const { return rest_.data() - begin_; }
 
 private:
     static bool is_class(nb::handle wanted, PyTypeObject& type) {
@@ -117,6 +124,7 @@ private:
         return int64_t((zigzag >> 1) ^ (0 - (zigzag & 1)));
     }
 
+    const char* begin_;
     std::string_view rest_;
 };
 
@@ -124,8 +132,17 @@ nb::object read_struct(const nb::bytes& data, const nb::dict& wanted) {
     return Reader({data.c_str(), data.size()}).value(Type::record, wanted, 0);
 }
 
+size_t struct_length(const nb::bytes& data) {
+    Reader reader({data.c_str(), data.size()});
+    reader.value(Type::record, {}, 0);
+    return reader.position();
+}
+
 }  // namespace
 
-MRGRAPH_SUBMODULE(thrift, module) { module.def("read_struct", &read_struct); }
+MRGRAPH_SUBMODULE(thrift, module) {
+    module.def("read_struct", &read_struct);
+    module.def("struct_length", &struct_length);
+}
 
 }  // namespace mrgraph

@@ -25,6 +25,8 @@ class Operator(Generic[OpT]):
 
     # Whether its input may have tuple columns. Any other operator gets them as lists of tuples.
     takes_tuple_columns = False
+    # Whether its input may have encoded columns. Any other operator gets their plain values.
+    takes_encoded = False
 
     def __init__(self, op: OpT, env: Environment) -> None:
         self.op = op

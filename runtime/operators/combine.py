@@ -4,17 +4,24 @@ Both keep their groups in an `AggregationTable`. A batch between them holds eith
 *states*, which are partial aggregates. A key's *owner* is the rank that the key is partitioned to.
 """
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
 from mrgraph.data import keys, tables
 from mrgraph.data.batch import Batch
-from mrgraph.data.columns import Rows
+from mrgraph.data.columns import Rows, numpy_view
+from mrgraph.ir.aggregates import Builtin
 from mrgraph.lowering.physical.relays import relays_of_host
 from mrgraph.lowering.rules import combine as physical
 from mrgraph.runtime.algorithms import partitions
-from mrgraph.runtime.algorithms.combining import BYTES_PER_GROUP, AggregationTable
+from mrgraph.runtime.algorithms.combining import (
+    BYTES_PER_GROUP,
+    AggregationTable,
+    aggregate_batch,
+    sorted_runs,
+)
 from mrgraph.runtime.algorithms.shuffling import owner_ranks, scatter
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.jit.tiered_fold import Accumulators
@@ -29,6 +36,8 @@ _BYPASS_FACTOR = 16
 # number of keys. The table is flushed after the maximum number of checks, whatever the rate.
 _CHECK_INTERVAL_FRACTION = 1 / 8
 _MAX_CHECKS = 512
+# In a smaller batch, rising keys may be chance.
+_MIN_SORTED_ROWS = 1024
 # Repeated splitting never separates keys with equal hashes, so its depth is limited.
 _MAX_SPLIT_DEPTH = 24
 
@@ -65,9 +74,10 @@ class Combiner(Operator[physical.Combiner]):
     ways. If keys rarely repeated, the table is flushed and the combiner is bypassed for a while.
     Otherwise the table keeps its keys and goes on aggregating their rows, while rows with other
     keys pass through, until `_MissRateMonitor` finds that refilling it would be better.
+    Rows that are sorted by an integer key bypass the table, and are aggregated run by run.
     """
 
-    takes_tuple_columns = True
+    takes_tuple_columns = takes_encoded = True
 
     def __init__(self, op: physical.Combiner, env: Environment) -> None:
         super().__init__(op, env)
@@ -75,11 +85,14 @@ class Combiner(Operator[physical.Combiner]):
         self._table: AggregationTable | None = None
         self._reservation = MemoryReservation(env.budget)
         self._aggregate_names = [name for name, _ in op.aggregates]
-        value_columns = [a.column for _, a in op.aggregates if a.column is not None]
+        value_columns = [name for _, a in op.aggregates for name in a.columns]
         self._input_columns = (
             None if op.keys is None else list(dict.fromkeys([*op.keys, *value_columns]))
         )
         self._rows_to_bypass = 0
+        # The last key so far, or None if the keys are not known to rise.
+        is_builtin = all(isinstance(aggregate, Builtin) for _, aggregate in op.aggregates)
+        self._last_key: float | None = -math.inf if op.tabular and op.keys and is_builtin else None
         # This is set while the table is full and accepts no new keys.
         self._monitor: _MissRateMonitor | None = None
 
@@ -96,8 +109,33 @@ class Combiner(Operator[physical.Combiner]):
             yield from self._addressed(batch, holds_states=False)
         elif op.mode == "naive":
             self._table.add(batch, self._aggregate_names)
+        elif runs := self._runs(batch):
+            yield from self._aggregated_runs(batch, *runs)
         elif batch.rows:
             yield from self._combine(self._table, batch)
+
+    def _runs(self, batch: Batch) -> tuple[Rows, Rows] | None:
+        """Returns the runs of equal keys, as long as the keys of all large batches have risen."""
+        if self._last_key is None or batch.rows < _MIN_SORTED_ROWS:
+            return None
+        key_columns = [batch[name] for name in self.op.keys or ()]
+        runs = sorted_runs(key_columns)
+        if runs is None or numpy_view(key_columns[0])[0] < self._last_key:
+            self._last_key = None
+            return None
+        self._last_key = numpy_view(key_columns[0])[-1]
+        return runs
+
+    def _aggregated_runs(self, batch: Batch, groups: Rows, first_rows: Rows) -> Iterable[Batch]:
+        """Sends a state for each run. A key that has risen never returns, so no table is needed."""
+        if len(first_rows) > _MAX_GROUPS_PER_ROW * batch.rows:
+            return self._addressed(batch, holds_states=False)
+        op = self.op
+        accumulators = [self._accumulators.new(aggregate) for _, aggregate in op.aggregates]
+        states = aggregate_batch(
+            batch, op.keys or (), op.aggregates, accumulators, groups, first_rows, final=False
+        )
+        return self._addressed(states, holds_states=True)
 
     def _always_bypasses(self) -> bool:
         """Returns whether pre-aggregation is turned off or cannot save anything.
@@ -153,6 +191,7 @@ class Combiner(Operator[physical.Combiner]):
         partitioning, hosts = self.op.final_partitioning, self.op.hosts
         if partitioning is None:
             return [batch]
+        batch = batch.plain()
         ranks = owner_ranks(batch, partitioning, len(hosts))
         if holds_states:
             ranks = np.array(relays_of_host(hosts, self.env.rank), np.uint32)[ranks]
@@ -171,7 +210,7 @@ class Combine(Operator[physical.Combine]):
     each partition in turn, and splits it again with a new salt if it still does not fit.
     """
 
-    takes_tuple_columns = True
+    takes_tuple_columns = takes_encoded = True
 
     def __init__(self, op: physical.Combine, env: Environment) -> None:
         super().__init__(op, env)

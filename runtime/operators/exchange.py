@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from mrgraph.data import wire
 from mrgraph.data.batch import Batch, Coalescer
+from mrgraph.data.encoded import narrowed
 from mrgraph.lowering.physical import exchange as physical
+from mrgraph.lowering.physical.relays import relay_for
 from mrgraph.runtime.algorithms.partitioner_check import PartitionerCheck, is_check
 from mrgraph.runtime.algorithms.shuffling import (
     TARGET_FRAME_BYTES,
@@ -25,9 +26,6 @@ from mrgraph.runtime.algorithms.shuffling import (
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import Spool
 from mrgraph.runtime.operators.base import Operator
-
-# This keeps a shared batch well under the 2 GiB of text that one Arrow array can hold.
-_MAX_SHARED_BYTES = 1 << 29
 
 
 class Exchange(Operator[physical.Exchange]):
@@ -45,8 +43,7 @@ class Exchange(Operator[physical.Exchange]):
         self._schema_batch: Batch | None = None
         # The destinations that this rank has sent rows to.
         self._sent_to: set[int] = set()
-        # If true, rows go only to the first rank of each host, which shares them with the host's
-        # other ranks.
+        # If true, rows go to only one rank of each host, which shares them with the others there.
         self.shares_within_host = op.shared and env.ranks > 1 and len(set(env.hosts)) < env.ranks
         self._check: PartitionerCheck | None = None
         partitioning = op.layout.partitioning
@@ -80,15 +77,20 @@ class Exchange(Operator[physical.Exchange]):
             self.counts["shuffles"] = 1
 
     @functools.cached_property
-    def _first_rank_per_host(self) -> list[int]:
-        return [self.env.hosts.index(host) for host in dict.fromkeys(self.env.hosts)]
+    def _one_rank_per_host(self) -> list[int]:
+        """Returns this rank, and one rank of each other host, which differs between senders."""
+        members: dict[int, list[int]] = defaultdict(list)
+        for rank, host in enumerate(self.env.hosts):
+            members[host].append(rank)
+        own = self.env.rank
+        return [own if own in ranks else relay_for(own, ranks) for ranks in members.values()]
 
     def _destinations(self) -> Any:
         """Returns all the ranks that this rank may send to."""
         if self._already_partitioned:
             return (self.env.rank,)
         if self.shares_within_host:
-            return self._first_rank_per_host
+            return self._one_rank_per_host
         return (self.op.root,) if self.op.route == "root" else range(self.env.ranks)
 
     def _route_all(self, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -119,36 +121,18 @@ class Exchange(Operator[physical.Exchange]):
             return ()
         if not (self.op.ordered or self.shares_within_host):
             return self._incoming.add(batch)
+        if self.op.narrows:
+            batch = Batch({name: narrowed(c) for name, c in batch.columns.items()}, batch.rows)
         self._by_source[source].add(batch)
         return ()
 
     def release(self) -> Iterator[Batch]:
         """Yields the remaining batches, once the superstep has ended and no more can arrive."""
-        for batch in self._drain_received():
+        for batch in self.drain_received():
             yield from self._incoming.add(batch)
         yield from self._incoming.flush()
 
-    def encode_for_sharing(self) -> Iterator[list[memoryview]]:
-        """Yields the received batches, encoded for sharing with the other ranks of this host.
-
-        They are encoded as one batch if memory allows, so that consumers do not have to make a copy
-        to concatenate them.
-        """
-        max_bytes = min(self.env.budget.memory // 4, _MAX_SHARED_BYTES)
-        pending: list[Batch] = []
-        pending_bytes = 0
-        for batch in self._drain_received():
-            if pending and (
-                pending_bytes >= max_bytes or batch.column_types != pending[0].column_types
-            ):
-                yield wire.encode_concatenated(pending)
-                pending, pending_bytes = [], 0
-            pending.append(batch)
-            pending_bytes += batch.nbytes
-        if pending:
-            yield wire.encode_concatenated(pending)
-
-    def _drain_received(self) -> Iterator[Batch]:
+    def drain_received(self) -> Iterator[Batch]:
         """Removes and yields the spooled batches, in the order of their source ranks."""
         for source in sorted(self._by_source):
             yield from self._by_source[source].drain()

@@ -15,7 +15,7 @@ from mrgraph.data.batch import KEY, VALUE, Batch
 from mrgraph.lowering.rules import group as physical
 from mrgraph.runtime.algorithms.batch_sizer import MAX_BATCH_SECONDS, BatchSizer
 from mrgraph.runtime.algorithms.group_results import GroupResults
-from mrgraph.runtime.algorithms.grouping import GroupedRows, Groups, grouped
+from mrgraph.runtime.algorithms.grouping import GroupedRows, Groups, grouped, sort_each_group
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import Spool
 from mrgraph.runtime.operators.base import Operator, OpT
@@ -74,6 +74,8 @@ class ReduceTable(_Grouping[physical.ReduceTable]):
         constant_columns = () if self.op.batched else self.op.by
         deadline = perf_counter() + MAX_BATCH_SECONDS
         for groups in self._groups(self.op.by):
+            if self.op.order:
+                groups.sides[0] = sort_each_group(groups.sides[0], self.op.order, self.env.budget)
             is_tracked = self.op.format == "numpy" and tracked.any_in(groups.sides[0].rows)
             for group in self._user_batches(groups.sides[0]):
                 results.add(tracked.call(fn, group, constant_columns) if is_tracked else fn(group))

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,14 @@ from mrgraph.data import columns, rows, tables, tracked
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
 from mrgraph.ir import map as logical
 from mrgraph.ir.expr import Col
+from mrgraph.ir.expr_analysis import columns_of
+from mrgraph.ir.reshaping import Drop, Explode
 from mrgraph.lowering.rules import map as physical
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
-from mrgraph.runtime.algorithms.evaluation import evaluate, filtered
+from mrgraph.runtime.algorithms.evaluation import Evaluator
+from mrgraph.runtime.algorithms.filtering import FilterOutput, Predicate
 from mrgraph.runtime.algorithms.inferred_types import InferredTypes
+from mrgraph.runtime.algorithms.reshaping import dropped, exploded
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.jit.step_runs import StepRun, Transform
 from mrgraph.runtime.jit.tiered_chain import TieredChain, compilable_runs
@@ -30,6 +34,8 @@ _SPACE = re.compile(rb"\s")
 class Map(Operator[physical.Map]):
     """Passes each batch through the transforms of its fused steps."""
 
+    takes_encoded = True
+
     def __init__(self, op: physical.Map, env: Environment) -> None:
         super().__init__(op, env)
         # The positions of the steps that `inferred_types` belong to.
@@ -39,6 +45,8 @@ class Map(Operator[physical.Map]):
             if isinstance(step, logical.ApplyBatches) and step.schema is None
         ]
         self.inferred_types = [InferredTypes(env.budget) for _ in self._inferring_steps]
+        # The rows that each filter holds back, by its position.
+        self._filter_outputs: dict[int, FilterOutput] = {}
         self._transforms = [self._transform(index, step) for index, step in enumerate(op.steps)]
         # The runs of steps that may be compiled together, by the position of their first step.
         self._chains = {
@@ -56,16 +64,20 @@ class Map(Operator[physical.Map]):
             yield from self._run(position + 1, batch)
 
     def finish(self) -> Iterator[Batch]:
-        """Passes an empty batch on from each step that declares a schema.
+        """Passes on what filters hold, and an empty batch from each step that declares a schema.
 
         Later steps then learn the column types even if the step's function was never called.
         """
         for index, step in enumerate(self.op.steps):
             if isinstance(step, logical.ApplyBatches | logical.ToTable) and step.schema is not None:
                 yield from self._run(index + 1, Batch.empty(step.schema))
+            elif index in self._filter_outputs:
+                for batch in self._filter_outputs[index].flush():
+                    yield from self._run(index + 1, batch)
 
     def close(self) -> None:
         self._transforms.clear()
+        self._filter_outputs.clear()
         for chain in self._chains.values():
             chain.close()
         for types in self.inferred_types:
@@ -78,6 +90,20 @@ class Map(Operator[physical.Map]):
 
     def _transform(self, index: int, step: logical.Step) -> Transform:
         """Returns the transform for `step`, which is at position `index` in this map."""
+        match step:
+            case logical.Project():
+                return _projection(step)
+            case logical.Filter():
+                # Rows that wait until `finish` would come too late for a step that infers types.
+                may_wait = all(position < index for position in self._inferring_steps)
+                output = FilterOutput(self.env.batch_bytes, may_wait)
+                self._filter_outputs[index] = output
+                return _filter(step, _columns_read_by(self.op.steps[index + 1 :]), output)
+        transform = self._plain_transform(index, step)
+        return lambda batch: transform(batch.plain())
+
+    def _plain_transform(self, index: int, step: logical.Step) -> Transform:
+        """Returns the transform for a step that takes no encoded columns."""
         sizer = BatchSizer(self.env.batch_bytes)
         next_step = next(iter(self.op.steps[index + 1 : index + 2]), None)
 
@@ -115,14 +141,14 @@ class Map(Operator[physical.Map]):
                     Batch.of_records(rows.named_tuples(piece))
                     for piece in batch.pieces(self.env.batch_bytes // 8)
                 )
-            case logical.Project():
-                return lambda batch: [_project(step, batch)]
             case logical.Rename():
                 return lambda batch: [_rename(step, batch)]
+            case Drop():
+                return lambda batch: [dropped(step, batch)]
+            case Explode():
+                return lambda batch: exploded(step, batch, self.env.batch_bytes)
             case logical.CastToSchema():
                 return lambda batch: [self._cast(index, step, batch)]
-            case logical.Filter():
-                return lambda batch: [filtered(step.condition, batch)]
             case logical.ApplyBatches():
                 return lambda batch: self._apply_batches(index, step, batch)
         raise NotImplementedError(step.label())
@@ -229,14 +255,47 @@ def _map_column(
         start += len(results)
 
 
-def _project(step: logical.Project, batch: Batch) -> Batch:
-    outputs = dict(batch.columns) if step.keeps_others else {}
-    for name, expr in step.outputs:
-        if isinstance(expr, Col):
-            outputs[name] = batch[expr.name]
+def _projection(step: logical.Project) -> Transform:
+    outputs = [(name, e if isinstance(e, Col) else Evaluator(e)) for name, e in step.outputs]
+
+    def project(batch: Batch) -> list[Batch]:
+        results = dict(batch.columns) if step.keeps_others else {}
+        for name, output in outputs:
+            results[name] = batch[output.name] if isinstance(output, Col) else output(batch)
+        return [Batch(results, batch.rows)]
+
+    return project
+
+
+def _filter(step: logical.Filter, needed: set[str] | None, output: FilterOutput) -> Transform:
+    """Returns a filter that copies only the `needed` columns, or all of them if that is None."""
+    predicate = Predicate(step.condition)
+
+    def apply(batch: Batch) -> Iterator[Batch]:
+        rows = predicate.matching_rows(batch)
+        # A column that a later step lacks must be reported along with all those that there are.
+        if needed is not None and needed.issubset(batch.columns):
+            batch = batch.select(filter(needed.__contains__, batch.columns))
+        return output.add(batch, rows)
+
+    return apply
+
+
+def _columns_read_by(steps: Sequence[logical.Step]) -> set[str] | None:
+    """Returns the input columns that decide the output of some steps, or None if all may."""
+    read: set[str] = set()
+    computed: set[str] = set()
+    for step in steps:
+        if isinstance(step, logical.Filter):
+            read |= columns_of(step.condition) - computed
+        elif isinstance(step, logical.Project):
+            read |= set().union(*(columns_of(expr) for _, expr in step.outputs)) - computed
+            if not step.keeps_others:
+                return read
+            computed.update(dict(step.outputs))
         else:
-            outputs[name] = evaluate(expr, batch)
-    return Batch(outputs, batch.rows)
+            break
+    return None
 
 
 def _rename(step: logical.Rename, batch: Batch) -> Batch:

@@ -12,6 +12,7 @@ import numpy as np
 
 from mrgraph.data import categories, columns
 from mrgraph.data.batch import Batch
+from mrgraph.data.narrow import NarrowIntegers
 from mrgraph.ir.merge import LEFT, RIGHT, SIDES
 from mrgraph.lowering.cost.grid import Load, choose_grid
 from mrgraph.lowering.cost.joins import format_size, side_to_broadcast, transfer_cost
@@ -60,6 +61,8 @@ class Join(Operator[physical.Join]):
     instead probes the build side batch by batch, provided that the build side fits in memory.
     """
 
+    takes_encoded = True
+
     def __init__(self, op: physical.Join, env: Environment) -> None:
         super().__init__(op, env)
         self._spools = [Spool(env.budget) for _ in SIDES]
@@ -72,6 +75,9 @@ class Join(Operator[physical.Join]):
         if port not in SIDES:
             ((self._routing, self._schemas),) = batch.records()
             return ()
+        # Only a broadcast side stays narrow, since every rank holds all of it.
+        if not any(isinstance(column, NarrowIntegers) for column in batch.columns.values()):
+            batch = batch.plain()
         if self._schemas[port] is None:
             self._schemas[port] = batch.schema
         if not batch.rows:

@@ -47,7 +47,11 @@ class _SourceOperator(StatisticsReader[physical.SourceOp]):
     @cached_property
     def request(self) -> ScanRequest:
         settings = self.env.settings
-        return ScanRequest(self.op.scan, settings.block, self.env.batch_bytes, settings.spill_dir)
+        request = ScanRequest(
+            self.op.scan, settings.block, self.env.batch_bytes, settings.spill_dir
+        )
+        request.memory = self.env.budget.memory
+        return request
 
     @cached_property
     def parts(self) -> list[SplitRange]:
@@ -130,6 +134,14 @@ class Scan(_SourceOperator):
     # The weights of this rank's finished ranges, and of all its ranges.
     _weight_read = _total_weight = 0.0
 
+    @property
+    def _passes(self) -> int:
+        """The number of inputs that are the statistics of earlier passes, and not key sets."""
+        return len(self.op.inputs) - len(self.op.scan.filtered_keys)
+
+    def close(self) -> None:
+        vars(self).pop("request", None)  # It holds the key sets and any open file.
+
     def progress(self) -> float | None:
         if not self.source.reports_progress:
             return None
@@ -138,6 +150,8 @@ class Scan(_SourceOperator):
         return weight / self._total_weight if self._total_weight else 0.0
 
     def finish(self) -> Iterator[Batch]:
+        for port, keys in enumerate(self.op.scan.filtered_keys, self._passes):
+            self.request.key_sets += [(keys, s) for s in self.statistics.pop(port) if s]
         batches = self._read_all()
         is_empty = True
         for batch in batches if self.source.sizes_own_batches else self._coalesced(batches):
@@ -211,10 +225,8 @@ class Scan(_SourceOperator):
         """Yields the non-empty batches of one range, with any path and position columns."""
         position = part.start
         if not self.source.offsets_are_rows:
-            has_counts = self.op.scan.added_columns()[1] and self.op.inputs
-            position = (
-                sum(self.earlier_statistics(len(self.op.inputs) - 1, part)) if has_counts else 0
-            )
+            has_counts = self.op.scan.added_columns()[1] and self._passes
+            position = sum(self.earlier_statistics(self._passes - 1, part)) if has_counts else 0
         if self.source.adds_own_columns:
             self.request.first_position = position
             yield from self.source.read(self.aligned(part), self.request)

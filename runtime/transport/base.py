@@ -69,11 +69,19 @@ class Transport(Protocol):
     def broadcast(self, payload: bytes, root: int = 0) -> bytes:
         """Collective. Returns the root's payload."""
 
-    def share(self, pieces: Sequence[memoryview], root: int | None) -> memoryview | None:
+    def share(self, pieces: Sequence[memoryview], root: int) -> memoryview | None:
         """Collective. Returns the root's pieces, concatenated and read-only, in one copy per host.
 
-        If `root` is None, the first rank of each host is the source for that host. Ranks that are
-        not a source pass no pieces. The result is None if no rank passed any bytes.
+        The other ranks pass no pieces. The result is None if there are no bytes.
+        """
+
+    def share_within_host(
+        self, sections: Sequence[Sequence[memoryview]]
+    ) -> list[memoryview] | None:
+        """Collective. Returns each section's pieces from all ranks of this host, in rank order.
+
+        The ranks of a host pass the same number of sections, and get one read-only copy between
+        them. Each section is 8-byte aligned. The result is None if no host has any bytes.
         """
 
     def allgather(self, payload: bytes) -> list[bytes]:

@@ -34,8 +34,14 @@ class LocalTransport:
     def broadcast(self, payload: bytes, root: int = 0) -> bytes:
         return payload
 
-    def share(self, pieces: Sequence[memoryview], root: int | None) -> memoryview | None:
+    def share(self, pieces: Sequence[memoryview], root: int) -> memoryview | None:
         return memoryview(b"".join(pieces)) or None
+
+    def share_within_host(
+        self, sections: Sequence[Sequence[memoryview]]
+    ) -> list[memoryview] | None:
+        joined = [memoryview(b"".join(pieces)) for pieces in sections]
+        return joined if any(joined) else None
 
     def allgather(self, payload: bytes) -> list[bytes]:
         return [payload]

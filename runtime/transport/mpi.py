@@ -48,17 +48,28 @@ class MpiTransport:
             self._group.network.broadcast(data, root)
         return payload if is_root else bytes(data)
 
-    def share(self, pieces: Sequence[memoryview], root: int | None) -> memoryview | None:
-        group, size = self._group, sum(map(len, pieces))
+    def share(self, pieces: Sequence[memoryview], root: int) -> memoryview | None:
+        group = self._group
         with deferred_signals:
-            maxima = group.try_sync("sharing data", root or 0, self._timeout, size)
-            if maxima is None:
-                raise PeerFailed
-            if not maxima[0]:
+            if not (size := self._largest_share(root, pieces)):
                 return None
-            if root is None:
-                return sharing.share_within_host(group.network, group.hosts, pieces)
-            return sharing.share_with_all(group.network, group.hosts, pieces, maxima[0], root)
+            return sharing.share_with_all(group.network, group.hosts, pieces, size, root)
+
+    def share_within_host(
+        self, sections: Sequence[Sequence[memoryview]]
+    ) -> list[memoryview] | None:
+        group = self._group
+        with deferred_signals:
+            if not self._largest_share(0, [piece for pieces in sections for piece in pieces]):
+                return None
+            return sharing.share_within_host(group.network, group.hosts, sections)
+
+    def _largest_share(self, digest: int, pieces: Sequence[memoryview]) -> int:
+        """Collective. Runs a sync point, and returns the most bytes that any rank has to share."""
+        maxima = self._group.try_sync("sharing data", digest, self._timeout, sum(map(len, pieces)))
+        if maxima is None:
+            raise PeerFailed
+        return maxima[0]
 
     def allgather(self, payload: bytes) -> list[bytes]:
         with deferred_signals:

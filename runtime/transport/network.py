@@ -89,6 +89,17 @@ class Network:
             part = data[start : start + MAX_MESSAGE_BYTES]
             self.wait((comm or self.comm).Ibcast([part, MPI.BYTE], root))
 
+    def allgather_in_place(
+        self, data: memoryview, sizes: Sequence[int], comm: MPI.Intracomm
+    ) -> None:
+        """Fills in the other ranks' segments of `data`, in which rank `r` has `sizes[r]` bytes."""
+        if len(data) <= MAX_MESSAGE_BYTES:
+            self.wait(comm.Iallgatherv(MPI.IN_PLACE, [data, sizes, MPI.BYTE]))
+            return
+        for rank, size in enumerate(sizes):
+            self.broadcast(data[:size], rank, comm)
+            data = data[size:]
+
     def allgather(self, payload: bytes) -> list[bytes]:
         """Returns every rank's payload, using several MPI calls if the total is large."""
         remaining = array("q", [0]) * self.size

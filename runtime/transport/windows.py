@@ -4,7 +4,6 @@ Reading a freed window crashes the process, and freeing one is collective. A win
 freed only in a later collective call, once the host's ranks agree that none has a view of it.
 """
 
-import mmap
 import os
 import weakref
 from array import array
@@ -69,9 +68,6 @@ class Windows:
         buffer: Any = handle.Shared_query(0)[0]
         memory = np.frombuffer(buffer, np.uint8, size, -buffer.address % _ALIGNMENT)
         self._windows.append(_Window(handle, weakref.ref(memory)))
-        # Page faults are slow, so each rank touches some of the pages before one rank fills them.
-        rank, ranks = self._comm.rank, self._comm.size
-        memory[size * rank // ranks : size * (rank + 1) // ranks : mmap.PAGESIZE] = 0
         self.publish()
         return memory.data
 

@@ -9,10 +9,10 @@ def test_pandas_is_not_imported():
         import numpy as np
         from mrgraph.ir.expr import col, lit, where
         from mrgraph.data import batch, columns
-        from mrgraph.runtime.algorithms import evaluation
+        from mrgraph.runtime.algorithms import evaluation, filtering
 
         a, data = col("a"), batch.Batch({"a": columns.from_numbers(np.arange(3))})
-        evaluation.matching_rows(a >> 1 > 0.5, data)
+        filtering.Predicate(a >> 1 > 0.5).matching_rows(data)
         assert "pyarrow.compute" not in sys.modules
         day = lit(datetime.date.today()) + datetime.timedelta(1)
         for expr in (where(a > 0, 1 // a, decimal.Decimal(1)), a.cast(str).isin(["1"]), day):

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import mrgraph as mr
 from harness import on_ranks
 from mrgraph.driver.current import current_engine
+from mrgraph.runtime.io.sources import parquet_footer
 
 
 def calls(job, *arguments):
@@ -242,4 +243,4 @@ def test_many_tiny_parquet_files_keep_their_order_and_leave_no_footers_to_collec
         finally:
             gc.enable()
     assert table.to_pylist() == [{"n": n, "text": str(n)} for n in range(1, 200)]
-    assert footers < 5
+    assert footers < parquet_footer._MAX_KEPT_FOOTERS + 5

@@ -18,20 +18,28 @@ from poses import WRITERS, make_poses, pose_text
 
 from mrgraph._kernels import (
     accumulate,
+    asof,
     checksum,
+    comoments,
     csv,
+    decimals,
     dense_set,
     json,
+    key_filter,
     lines,
     numbers,
     octree,
+    perfect_hash,
     poses,
     rmsd,
+    running_sums,
+    selection,
     sorted_runs,
     text,
     thrift,
     value_heap,
 )
+from mrgraph._kernels.columns import set_bits
 from mrgraph.data import columns, keys
 
 LETTERS = 'ab \t\n\r",;\0\1é\x85\u2003日\U0001f600'
@@ -143,6 +151,8 @@ def fuzz_thrift(rng):
     with contextlib.suppress(ValueError):
         wanted = {1: rng.choice([int, bytes]), 2: [{1: int}, bytes], 3: {1: [int]}}
         thrift.read_struct(damaged(rng, data), wanted)
+    with contextlib.suppress(ValueError):
+        assert thrift.struct_length(data) <= len(data)
 
 
 def fuzz_poses(rng):
@@ -264,6 +274,7 @@ def fuzz_accumulators(rng):
         accumulate.add_moments(np.zeros(3 * count), groups, real, False)
         accumulate.min_max(np.zeros(count), groups, real, greatest)
         accumulate.min_max_decimals(np.zeros(2 * count, np.uint64), groups, wide, greatest)
+        accumulate.add_unscaled(np.zeros(2 * count, np.uint64), groups, whole)
         accumulate.add_decimals(np.zeros(2 * count, np.uint64), groups, wide)
     with contextlib.suppress(IndexError):
         accumulate.fold_objects([0] * (count - 1), groups, whole.tolist(), max, None)
@@ -272,6 +283,79 @@ def fuzz_accumulators(rng):
     heap.store(groups, with_exact_size_buffers(pa.array(values, pa.string())))
     heap.min_max(groups, with_exact_size_buffers(pa.array(values[::-1], pa.string())), greatest)
     heap.take(groups)
+
+
+def fuzz_selection(rng):
+    rows, count = random_length(rng), rng.choice([1, 2, 40])
+    groups = np.array(rng.choices(range(count + (rng.random() < 0.1)), k=rows), np.uint32)
+    real = np.array(rng.choices(FLOATS, k=rows))
+    with contextlib.suppress(TypeError, ValueError):  # A type may be refused, or a group too high.
+        words = selection.sortable_words(random_array(rng, rows), rng.random() < 0.5)
+        bounds = np.array(sorted(rng.choices(range(rows + 1), k=count + 1)))
+        selection.find_buckets(np.sort(words), bounds, groups, words)
+        selection.select(words, bounds, np.array(rng.choices(range(-1, 60), k=3 * count)))
+        selection.rows_up_to(np.resize(words, count), groups, words)
+        comoments.add(np.zeros(6 * count), groups, real, real[::-1].copy())
+        comoments.merge(np.zeros(6 * count), groups, real.repeat(6))
+        selection.scatter(words.copy(), bounds[:-1].copy(), groups, words)
+
+
+def random_integers(rng, rows):
+    """Returns int64 values that lie close together, with an edge among them now and then."""
+    low = rng.choice([0, -40, 2**63 - 99, -(2**63)])
+    choices = [*range(low, low + 99), *rng.sample(EDGES, rng.choice([0, 0, 2]))]
+    return np.array(rng.choices(choices, k=rows), np.int64)
+
+
+def fuzz_decimals(rng):
+    rows = random_length(rng)
+    left, right = random_integers(rng, rows), random_integers(rng, rng.choice([1, rows]))
+    for name, exact in ("add", np.add), ("subtract", np.subtract), ("multiply", np.multiply):
+        wanted = exact(left.astype(object), right.astype(object)).tolist()
+        found = getattr(decimals, name)(left, right, rows)
+        assert found is None or found.tolist() == wanted
+    assert (decimals.narrow(decimals.widen(left)) == left).all()
+    assert decimals.to_floats(decimals.widen(left), 1.0).tolist() == list(map(float, left.tolist()))
+    decimals.narrow(left.repeat(2))
+    decimals.short_to_floats(left, 100.0)
+
+
+def fuzz_key_filters(rng):
+    members, tested = (random_integers(rng, random_length(rng)) for _ in range(2))
+    keys = key_filter.KeyFilter(members, rng.choice([0, 64, 1 << 20]))
+    for values in tested, tested.astype(np.int32):
+        found, wanted = set(keys.select(values)), set(np.flatnonzero(np.isin(values, members)))
+        assert found == wanted if keys.is_exact else found >= wanted
+
+
+def fuzz_group_numbers(rng):
+    values = random_integers(rng, random_length(rng))
+    slots, low = np.zeros(len(values), np.uint32), int(values.min(initial=2**63 - 99))
+    if perfect_hash.add_column(slots, values, low, 99):
+        groups, firsts = perfect_hash.look_up(np.zeros(99, np.uint32), slots, 0)
+        assert (values[firsts][groups] == values).all()
+    sorted_runs.number_runs(values)
+    if runs := sorted_runs.number_runs(ordered := np.sort(values)):
+        assert (ordered[runs[1]][runs[0]] == ordered).all()
+    bitmap = exact_size_buffer(rng.randbytes(random_length(rng)))
+    assert (set_bits(bitmap) == np.flatnonzero(np.unpackbits(bitmap, bitorder="little"))).all()
+
+
+def fuzz_windows(rng):
+    rows, length = random_length(rng), rng.randrange(1, 9)
+    indices, real = np.arange(rows) % rng.randrange(1, 99), np.array(rng.choices(FLOATS, k=rows))
+    state, whole = np.zeros(running_sums.FLOAT_STATE_SIZE, np.int64), random_integers(rng, rows)
+    running_sums.add_floats(state, real)
+    running_sums.cumulative_floats(state, real, indices)
+    running_sums.rolling_means(state, real, np.roll(real, length), indices, length)
+    for width in 1, 2:
+        words = whole.repeat(width).view(np.uint64)
+        running_sums.cumulative_integers(np.zeros(width, np.uint64), words, indices, True)
+    left, right = np.sort(whole), np.unique(random_integers(rng, random_length(rng)))
+    times = [with_exact_size_buffers(pa.array(side)) for side in (left, right)]
+    assert len(asof.distinct_rows(None, times[0], rng.random() < 0.5)) == len(set(left))
+    before, _ = asof.neighbors(None, times[0], None, times[1], True)
+    assert (before == (np.searchsorted(right, left, "right") - 1).astype(np.uint32)).all()
 
 
 def main(seed=0, rounds=300):

@@ -44,6 +44,7 @@ def scanned(collection, ranks=1, block=1 << 20, **changes):
     batches = [b for part in batches_by_rank(collection, ranks, block, **changes) for b in part]
     if isinstance(collection, mr.Bag):
         return [record for batch in batches for record in batch.records()]
+    batches = [batch.plain() for batch in batches]
     assert changes or all(batch.to_arrow().schema == collection.schema for batch in batches)
     return [tuple(row.values()) for batch in batches for row in batch.to_arrow().to_pylist()]
 

@@ -4,9 +4,11 @@ import datetime as dt
 import operator as op
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 
 import mrgraph as mr
+from mrgraph.ir.expr import FUNCTIONS
 
 _DAY, _NOON = dt.date(2024, 2, 27), dt.datetime(2024, 2, 27, 12)
 _INTEGERS = [pa.int8(), pa.int32(), pa.int64(), pa.uint8(), pa.uint32(), pa.uint64()]
@@ -31,6 +33,9 @@ _VALUES = {
     pa.list_(pa.bool_(), 3): [[True] * 3, [False] * 3],
     pa.list_(pa.list_(pa.int64(), 2), 2): [[[1, 2]] * 2, [[2, 1]] * 2],
     pa.list_(pa.int64()): [[1], []],
+    pa.large_list(pa.string()): [["b", None, "a"], []],
+    pa.list_(pa.duration("s")): [[1, 2], [None]],
+    pa.list_(pa.null(), 2): [[None, None]] * 2,
     pa.struct({"x": pa.int64()}): [{"x": 1}, {"x": 2}],
 }
 TYPES = list(_VALUES)
@@ -61,6 +66,11 @@ _OPERATORS = {
     ">": op.gt,
     ">=": op.ge,
 }
+_UFUNCS = {
+    name: ufunc
+    for name in FUNCTIONS
+    if isinstance(ufunc := getattr(np, name, None), np.ufunc) and name not in ("abs", "invert")
+}
 
 # Each entry builds a call to one function. `x()` draws an argument, and `rng` draws the options.
 CALLS = {
@@ -75,6 +85,23 @@ CALLS = {
     "str.startswith": lambda x, rng: x().str.startswith(rng.choice(["1", b"1"])),
     "str.endswith": lambda x, rng: x().str.endswith("1"),
     "str.contains": lambda x, rng: x().str.contains("1"),
+    **{
+        name: lambda x, rng, ufunc=ufunc: ufunc(*(x() for _ in range(ufunc.nin)))
+        for name, ufunc in _UFUNCS.items()
+    },
+    "bool": lambda x, rng: np.logical_not(x()).arguments[0],
+    "round": lambda x, rng: x().round(rng.choice([-40, -1, 0, 1, 400])),
+    "clip": lambda x, rng: x().clip(rng.choice([x(), None]), rng.choice([x(), None])),
+    "element": lambda x, rng: x()[rng.choice([0, -1, 2, x()])],
+    "field": lambda x, rng: x()[rng.choice("xxxy")],
+    "str.contains_regex": lambda x, rng: x().str.contains("^1", regex=True),
+    "str.slice": lambda x, rng: x().str.slice(rng.choice([0, -1, x()]), rng.choice([None, 1, x()])),
+    "str.split": lambda x, rng: x().str.split(rng.choice(["", "1"]), literal=rng.random() < 0.5),
+    "str.replace": lambda x, rng: x().str.replace(rng.choice("1."), "x", n=rng.randint(-1, 2)),
+    "str.extract": lambda x, rng: x().str.extract("(1)"),
+    "str.to_datetime": lambda x, rng: x().str.to_datetime("%s", strict=rng.random() < 0.5),
+    "dt.truncate": lambda x, rng: x().dt.truncate(rng.choice(["1ms", "1h", "36h", "1w", "1q"])),
+    "dt.convert_time_zone": lambda x, rng: x().dt.convert_time_zone("Asia/Tokyo"),
     "where": lambda x, rng: mr.where(mr.col("bool") if rng.random() < 0.8 else x(), x(), x()),
     "octree_key": lambda x, rng: mr.octree_key(x(), "double", x(), bounds=(0, 2), depth=3),
 }

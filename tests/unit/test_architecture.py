@@ -12,6 +12,7 @@ from harness import ROOT
 from mrgraph.functions import values
 from mrgraph.functions.function import Function, Nulls, arrow_kernel, returns
 from mrgraph.ir import expr
+from mrgraph.ir.function_table import unary_method
 from mrgraph.lowering.physical.op import Op
 from mrgraph.runtime.execution.registry import OPERATORS
 
@@ -95,16 +96,16 @@ def test_every_physical_operator_has_a_class_that_runs_it():
 
 
 def test_one_entry_makes_a_new_expression_function(monkeypatch):
-    monkeypatch.setitem(expr.FUNCTIONS, "str.len_chars", None)
+    monkeypatch.setitem(expr.FUNCTIONS, "str.len_bytes", None)
     rule = returns(pa.int64(), accepts=values.is_string)
-    kernel = arrow_kernel("utf8_length")
-    entry = Function("str.len_chars", rule, Nulls.PROPAGATE, lambda x: kernel(x).cast(pa.int64()))
-    monkeypatch.setattr(expr.StringFunctions, "len_chars", expr._unary(entry), raising=False)
+    kernel = arrow_kernel("binary_length")
+    entry = Function("str.len_bytes", rule, Nulls.PROPAGATE, lambda x: kernel(x).cast(pa.int64()))
+    monkeypatch.setattr(expr.StringFunctions, "len_bytes", unary_method(entry, ""), raising=False)
 
     table = mr.from_table({"s": ["né", None], "nothing": pa.nulls(2), "n": [1, 2]})
-    lengths = table.select(a=mr.col("s").str.len_chars(), b=mr.col("nothing").str.len_chars())
+    lengths = table.select(a=mr.col("s").str.len_bytes(), b=mr.col("nothing").str.len_bytes())
     assert lengths.schema.types == [pa.int64(), pa.int64()]
-    assert lengths.compute().to_pydict() == {"a": [2, None], "b": [None, None]}
-    assert "a = s.str.len_chars()" in lengths.explain()
-    with pytest.raises(TypeError, match=r"n\.str\.len_chars\(\) on int64"):
-        table.select(a=mr.col("n").str.len_chars())
+    assert lengths.compute().to_pydict() == {"a": [3, None], "b": [None, None]}
+    assert "a = s.str.len_bytes()" in lengths.explain()
+    with pytest.raises(TypeError, match=r"n\.str\.len_bytes\(\) on int64"):
+        table.select(a=mr.col("n").str.len_bytes())

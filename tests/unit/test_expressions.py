@@ -15,7 +15,8 @@ import pytest
 from mrgraph.data.batch import Batch
 from mrgraph.ir.expr import col, lit, octree_key, where
 from mrgraph.ir.expr_analysis import columns_of, conjuncts, substitute
-from mrgraph.runtime.algorithms.evaluation import evaluate, matching_rows
+from mrgraph.runtime.algorithms.evaluation import evaluate
+from mrgraph.runtime.algorithms.filtering import Predicate
 
 a, b, c = col("a"), col("b"), col("c")
 INTEGERS = [0, 1, -1, 2, -7, 63, 64, 2**53 + 1, 2**63 - 1, -(2**63)]
@@ -101,7 +102,7 @@ def test_logic_is_three_valued():
     assert run(a & b, a=x, b=y) == [True, False, None, False, False, False, None, False, None]
     assert run(a | b, a=x, b=y) == [True, True, True, True, False, None, True, None, None]
     assert run(~a, a=[True, False, None]) == [False, True, None]
-    assert matching_rows(a | b, batch(a=x, b=y)).tolist() == [0, 1, 2, 3, 6]
+    assert Predicate(a | b).matching_rows(batch(a=x, b=y)).tolist() == [0, 1, 2, 3, 6]
 
 
 def test_errors_in_branches_that_a_row_does_not_take_are_ignored():

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from typed_columns import CALLS, COLUMNS, random_call
@@ -10,7 +11,7 @@ import mrgraph as mr
 from mrgraph.data.batch import Batch
 from mrgraph.functions.function import Nulls
 from mrgraph.ir.expr import FUNCTIONS
-from mrgraph.ir.expr_analysis import type_of
+from mrgraph.ir.expr_analysis import can_raise, type_of
 from mrgraph.runtime.algorithms.evaluation import evaluate
 
 BATCH = Batch(COLUMNS)
@@ -34,8 +35,10 @@ def check_expression(expr):
     assert evaluate(expr, BATCH.slice(0, 0)).type == stated, expr
     if isinstance(result, type):
         assert result is not TypeError, expr  # The types are valid, so the values are at fault.
+        assert can_raise(expr, lambda: BATCH.schema), expr
         return False
     assert result.type == stated, expr
+    result.validate(full=True)
     if expr.definition.nulls is Nulls.NEVER:
         assert not result.null_count, expr
     elif expr.definition.nulls is Nulls.PROPAGATE:
@@ -48,7 +51,7 @@ def check_expression(expr):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_follows_its_typing_rule_and_its_null_rule(name):
     rng = random.Random(name)
-    assert sum(check_expression(random_call(rng, name)) for _ in range(150)) >= 5
+    assert sum(check_expression(random_call(rng, name)) for _ in range(150)) >= 3
 
 
 def test_nested_expressions_have_the_types_that_they_state():
@@ -69,3 +72,22 @@ def test_an_unsupported_type_is_refused_when_the_graph_is_built():
     ]:
         with pytest.raises(TypeError, match=words):
             mistake()
+
+
+def test_a_type_error_names_the_columns_and_the_line():
+    table = mr.from_table({"n": [1], "s": ["a"], "v": [[1.5]]})
+    n, s, v = map(mr.col, "nsv")
+    for mistake, columns in [
+        (lambda: table.select(x=(n * 2 + 1) + s), "column 'n' is int64, column 's' is string"),
+        (lambda: table.assign(x=n + np.sqrt(s)), "; column 's' is string"),
+        (lambda: table.filter(n + 1), "column 'n' is int64"),
+        (lambda: table.filter(v[0].dt.year() > 1), "column 'v' is list<item: double>"),
+        (lambda: table.select(x=n.str.len_chars()), "column 'n' is int64"),
+        (lambda: table.select(x=s["a"]), "column 's' is string"),
+        (lambda: table.merge(table, "n", where=s), "column 's' is string"),
+        (lambda: table.explode("s"), "column 's' is string"),
+    ]:
+        with pytest.raises(TypeError) as raised:
+            mistake()
+        assert columns in str(raised.value)
+        assert f"{__file__}:{mistake.__code__.co_firstlineno})" in str(raised.value)

@@ -33,10 +33,13 @@ class RowGroups(NamedTuple):
         """Returns the groups and the values without the rows whose value is null."""
         if not values.null_count and not pa.types.is_union(values.type):
             return self, values
-        kept = np.flatnonzero(present_rows(values)).astype(np.uint32)
-        return self._replace(groups=self.groups[kept], has_all_rows=False), columns.take(
-            values, kept
-        )
+        kept = columns.rows_where(present_rows(values))
+        groups = columns.take_numbers(self.groups, kept)
+        if pa.types.is_primitive(values.type) and len(kept):
+            # No null is taken, so the validity bits need not be.
+            buffers = [None, values.buffers()[1]]
+            values = pa.Array.from_buffers(values.type, len(values), buffers, 0, values.offset)
+        return self._replace(groups=groups, has_all_rows=False), columns.take(values, kept)
 
 
 class Accumulator:
@@ -110,8 +113,11 @@ class Validity:
         """Records that the groups of these rows have had a value."""
         if rows.has_all_rows and self._valid_prefix == rows.first_new_group:
             self._valid_prefix = rows.group_count
-        else:
-            self._flags.flat(rows.group_count)[rows.groups] = True
+        elif self._valid_prefix < rows.group_count:
+            flags = self._flags.flat(rows.group_count)
+            flags[rows.groups.astype(np.intp)] = True
+            if flags[self._valid_prefix] and flags[self._valid_prefix :].all():
+                self._valid_prefix = rows.group_count
 
     def flags(self, start: int, stop: int) -> Mask | None:
         """Returns whether each group has had a value, or None if all are known to have."""

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from mrgraph.data import columns, tables
-from mrgraph.functions.values import Mask, bitmap, to_numpy
+from mrgraph.functions.values import Mask, bitmap, decimal_words, to_numpy
 
 
 def element_of(type: pa.DataType) -> tuple[pa.DataType, int]:
@@ -43,29 +43,28 @@ def kernel_dtype(element: pa.DataType) -> type[np.number[Any]] | None:
     return np.int64 if is_integral or is_time else None
 
 
-def flatten(name: str, array: pa.Array) -> NDArray[Any]:
+def flatten(name: str, array: pa.Array, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """Returns the elements of a column without null rows, as a flat array of their kernel type.
 
-    `name` is the column's name, for error messages.
+    `name` is the column's name, for error messages. `dtype` takes the place of the kernel type.
     """
     type = array.type
     if pa.types.is_fixed_size_list(type):
         width = type.list_size
         inner = array.values.slice(array.offset * width, len(array) * width)
         if not inner.null_count:
-            return flatten(name, inner)
+            return flatten(name, inner, dtype)
         element = element_of(type)[0]
         if not (pa.types.is_floating(element) or pa.types.is_integer(element)):
             raise ValueError(f"column {name!r} is {type}, and has nulls within its vectors")
         numbers = tables.to_numpy(name, inner).reshape(-1)
     elif pa.types.is_decimal(type):
-        words = array.buffers()[1] or b""
-        return np.frombuffer(words, np.uint64, 2 * len(array), 16 * array.offset if words else 0)
+        return decimal_words(array).view(np.uint64)
     elif pa.types.is_temporal(type):
         numbers = columns.numpy_view(array.view(pa.type_for_alias(f"int{type.bit_width}")))
     else:
         numbers = to_numpy(array)
-    return numbers.astype(kernel_dtype(element_of(type)[0]), copy=False)
+    return numbers.astype(kernel_dtype(element_of(type)[0]) if dtype is None else dtype, copy=False)
 
 
 def unflatten(numbers: NDArray[Any], type: pa.DataType, rows: int, valid: Mask | None) -> pa.Array:

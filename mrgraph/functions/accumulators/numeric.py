@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mrgraph._kernels import accumulate
 from mrgraph.data import columns
 from mrgraph.data.columns import Column
+from mrgraph.data.narrow import NarrowDecimals
 from mrgraph.functions.accumulators.base import Accumulator, RowGroups, StateArray, Validity
 from mrgraph.functions.accumulators.flat import (
     element_of,
@@ -53,6 +54,9 @@ class Counts(Accumulator):
 class _NumericAccumulator(Accumulator):
     """A base class for results of `type`, with a null for each group that has had no value."""
 
+    # The types that the kernel reads as they are. Any other is converted to the states' type.
+    _readable_types: tuple[pa.DataType, ...] = (pa.int32(),)
+
     def __init__(self, name: str, type: pa.DataType, identity: Sequence[Any]) -> None:
         self._name, self._type = name, type
         element, width = element_of(type)
@@ -67,7 +71,12 @@ class _NumericAccumulator(Accumulator):
     def add(self, rows: RowGroups, values: Any) -> None:
         rows, values = rows.without_nulls(values)
         self._validity.mark(rows)
-        self._update(rows, self._state_array.flat(rows.group_count), flatten(self._name, values))
+        states = self._state_array.flat(rows.group_count)
+        is_readable = values.type in self._readable_types
+        flat = (
+            columns.numpy_view(values) if is_readable else flatten(self._name, values, states.dtype)
+        )
+        self._update(rows, states, flat)
 
     def _update(self, rows: RowGroups, states: NDArray[Any], values: NDArray[Any]) -> None:
         """Folds the flattened non-null values into the flattened states, in place."""
@@ -103,11 +112,13 @@ class Extremes(_NumericAccumulator):
 class FloatSums(_NumericAccumulator):
     """Sums each group's values as 64-bit floats."""
 
+    _readable_types = (pa.float64(), pa.int64(), pa.int32(), pa.float32())
+
     def __init__(self, name: str, type: pa.DataType) -> None:
         super().__init__(name, with_element(type, pa.float64()), [-0.0])
 
     def _update(self, rows: RowGroups, states: NDArray[Any], values: NDArray[Any]) -> None:
-        accumulate.add_floats(states, rows.groups, values.astype(np.float64, copy=False))
+        accumulate.add_floats(states, rows.groups, values)
 
 
 class DecimalSums(_NumericAccumulator):
@@ -116,6 +127,14 @@ class DecimalSums(_NumericAccumulator):
     def __init__(self, name: str, type: pa.DataType) -> None:
         sum_type = pa.decimal128(MAX_DIGITS, element_of(type)[0].scale)
         super().__init__(name, with_element(type, sum_type), [0, 0])
+
+    def add(self, rows: RowGroups, values: Any) -> None:
+        if not isinstance(values, NarrowDecimals):
+            super().add(rows, values)
+            return
+        self._validity.mark(rows)
+        states = self._state_array.flat(rows.group_count)
+        accumulate.add_unscaled(states, rows.groups, values.integers)
 
     def _update(self, rows: RowGroups, states: NDArray[Any], values: NDArray[Any]) -> None:
         accumulate.add_decimals(states, rows.groups, values)
@@ -220,7 +239,7 @@ class Variances(Accumulator):
 
     def add(self, rows: RowGroups, values: Any) -> None:
         rows, values = rows.without_nulls(values)
-        numbers = flatten(self._name, values).astype(np.float64, copy=False)
+        numbers = flatten(self._name, values, np.float64)
         accumulate.add_moments(
             self._state_array.flat(rows.group_count), rows.groups, numbers, False
         )

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from mrgraph.data import keys
 from mrgraph.data.batch import Batch, concat
-from mrgraph.data.columns import NO_ROW, Rows
+from mrgraph.data.columns import NO_ROW, Rows, rows_where
 from mrgraph.ir.merge import LEFT, RIGHT, SIDES
 from mrgraph.lowering.physical.op import Partitioning
-from mrgraph.runtime.algorithms.joining.masks import rows_where
 from mrgraph.runtime.algorithms.joining.routing import Routing, Sender
 from mrgraph.runtime.algorithms.joining.side_statistics import SideStatistics
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec

@@ -10,8 +10,9 @@ from mrgraph._kernels import sorted_runs
 from mrgraph._kernels.dense_set import DenseSet
 from mrgraph.data import columns, keys
 from mrgraph.data.batch import BATCH_ROWS, Batch
-from mrgraph.data.columns import NO_ROW, Rows
-from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
+from mrgraph.data.columns import NO_ROW, Rows, rows_where
+from mrgraph.data.narrow import NarrowIntegers
+from mrgraph.runtime.algorithms.joining.masks import Mask
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec
 
 # A dense index may span this many integers per row, plus a range that fits in the CPU cache. It is
@@ -117,9 +118,11 @@ class DenseIndex(Index):
         return Candidates(positions if by_key is None else by_key.take(positions, mode="clip"))
 
 
-def _integers(spec: JoinSpec, side: int, batch: Batch) -> NDArray[np.int64]:
-    (column,) = spec.equality_columns(side, batch)
-    return columns.numpy_view(column).astype(np.int64, copy=False)
+def _integers(spec: JoinSpec, side: int, batch: Batch) -> NDArray[Any]:
+    """Returns the only key column as int32 or int64."""
+    column = batch[spec.merge.keys[side][0]]
+    values = column.integers if isinstance(column, NarrowIntegers) else columns.numpy_view(column)
+    return values if values.itemsize >= 4 else values.astype(np.int32)
 
 
 def _dense_index(spec: JoinSpec, side: int, batch: Batch) -> Index | None:

@@ -14,10 +14,11 @@ import numpy as np
 
 from mrgraph.data import columns, keys
 from mrgraph.data.batch import Batch, Coalescer, concat
+from mrgraph.data.columns import rows_where
 from mrgraph.ir.merge import LEFT, RIGHT, SIDES
 from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.algorithms.joining.indexes import band_key, index_for
-from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
+from mrgraph.runtime.algorithms.joining.masks import Mask
 from mrgraph.runtime.algorithms.joining.probing import BuildSide
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec
 from mrgraph.runtime.algorithms.ordering import CanonicalOrder

@@ -6,13 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mrgraph.data.columns import Rows
-
 Mask = NDArray[np.bool_]
-
-
-def rows_where(flags: Mask) -> Rows:
-    return np.flatnonzero(flags).astype(np.uint32)
 
 
 def null_rows(arrays: Sequence[pa.Array]) -> Mask | None:

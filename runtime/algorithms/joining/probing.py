@@ -20,9 +20,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph.data.batch import BATCH_ROWS, Batch
-from mrgraph.data.columns import NO_ROW, Rows, size_of
+from mrgraph.data.columns import NO_ROW, Rows, rows_where, size_of
 from mrgraph.runtime.algorithms.joining.indexes import Candidates, Index
-from mrgraph.runtime.algorithms.joining.masks import Mask, rows_where
+from mrgraph.runtime.algorithms.joining.masks import Mask
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec, by_side
 
 # The overhead of one output pair: its row numbers and, in a Bag, its tuple and the objects in it.

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from mrgraph._kernels import sorted_runs
 from mrgraph.data import columns, keys
 from mrgraph.data.batch import Batch
+from mrgraph.data.columns import rows_where
 from mrgraph.runtime.algorithms.joining.indexes import band_key
-from mrgraph.runtime.algorithms.joining.masks import rows_where
 from mrgraph.runtime.algorithms.joining.routing import Routing, Sender
 from mrgraph.runtime.algorithms.joining.side_statistics import SideStatistics
 from mrgraph.runtime.algorithms.joining.spec import JoinSpec

@@ -15,6 +15,7 @@ There are two ways around that:
   keys that it has seen on the other side, so their rows are never unmatched.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,17 +23,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mrgraph.data import columns, keys, tables
+from mrgraph.data import columns, encoded, keys, tables
 from mrgraph.data.batch import KEY, VALUE, Batch
-from mrgraph.data.columns import Column, Rows
+from mrgraph.data.columns import Column, Rows, rows_where
 from mrgraph.ir.merge import EITHER, LEFT, SIDES, Merge, Output, schema_of
-from mrgraph.runtime.algorithms.evaluation import matching_rows
+from mrgraph.runtime.algorithms.filtering import Predicate
 from mrgraph.runtime.algorithms.joining.band import Band
-from mrgraph.runtime.algorithms.joining.masks import (
-    Mask,
-    null_rows,
-    rows_where,
-)
+from mrgraph.runtime.algorithms.joining.masks import Mask, null_rows
 
 # The column of row ids, and for each side the column of a batch of ids that matched. The NUL keeps
 # these names apart from users' columns.
@@ -102,14 +99,15 @@ class JoinSpec:
 
     def equality_columns(self, side: int, batch: Batch) -> list[Column]:
         """Returns the key columns that must be equal, which are all but a band key."""
-        return [batch[name] for name in self.merge.equality_keys(side)]
+        return [encoded.plain(batch[name]) for name in self.merge.equality_keys(side)]
 
     def null_key_mask(self, side: int, batch: Batch) -> Mask | None:
         """Marks the rows that cannot match because a key is null, or returns None if none is.
 
         In a Bag, None is an ordinary key.
         """
-        return null_rows(self.equality_columns(side, batch)) if self.merge.tabular else None
+        key_columns = [batch[name] for name in self.merge.equality_keys(side)]
+        return null_rows(key_columns) if self.merge.tabular else None
 
     def band_values(self, side: int, batch: Batch) -> tuple[NDArray[Any], Mask | None]:
         """Returns the band key in a unit common to both sides, and the rows that cannot match."""
@@ -122,11 +120,13 @@ class JoinSpec:
 
     def filter_pairs(self, selections: Sequence[Selection]) -> Rows:
         """Returns the positions of the pairs that satisfy the residual condition."""
-        assert self.merge.where is not None
         # Neither side has null padding here, so either could be the unpadded one.
-        return matching_rows(
-            self.merge.where, self._table(self.merge.where_inputs, selections, LEFT)
-        )
+        return self._where.matching_rows(self._table(self.merge.where_inputs, selections, LEFT))
+
+    @functools.cached_property
+    def _where(self) -> Predicate:
+        assert self.merge.where is not None
+        return Predicate(self.merge.where)
 
     def output_rows(self, selections: Sequence[Selection], unpadded_side: int) -> Batch:
         """Builds output rows from a selection of each side, paired by position.
@@ -201,4 +201,4 @@ def by_side(side: int, own: Any, other: Any) -> tuple[Any, Any]:
 
 def _column(selection: Selection, name: str) -> Column:
     batch, rows = selection
-    return batch[name] if rows is None else columns.take(batch[name], rows)
+    return encoded.plain(batch[name] if rows is None else columns.take(batch[name], rows))

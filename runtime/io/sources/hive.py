@@ -175,6 +175,10 @@ class HiveSource(FileSource):
         return self.inner.offsets_are_rows
 
     @cached_property
+    def is_cheap_to_read(self) -> bool:  # type: ignore[override]
+        return self.inner.is_cheap_to_read
+
+    @cached_property
     def split_overhead(self) -> int:  # type: ignore[override]
         return self.inner.split_overhead
 

@@ -75,6 +75,7 @@ class TableSource(MemorySource):
 
     kind = "FromTable"
     reads_zero_columns = False
+    is_cheap_to_read = True
 
     def list_splits(self, request: ScanRequest) -> Listing:
         arrays = self._requested_arrays(request)

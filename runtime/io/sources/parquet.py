@@ -7,20 +7,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress
 from pathlib import PurePath
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from mrgraph.data import promotion
 from mrgraph.data.batch import BATCH_ROWS, Batch, column_overhead
+from mrgraph.data.decoding import decoded
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, Split, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.base import FileSource
-from mrgraph.runtime.io.sources.parquet_file import Chunk, ParquetFile
+from mrgraph.runtime.io.sources.parquet_encodings import (
+    OptionChooser,
+    checked_dictionary,
+    narrow_decimals,
+)
+from mrgraph.runtime.io.sources.parquet_file import Chunk, ParquetFile, ReadOptions
 from mrgraph.runtime.io.sources.parquet_int96 import exact_times
 from mrgraph.runtime.io.sources.parquet_schema import check_column, in_nanoseconds
+from mrgraph.runtime.io.sources.parquet_skipping import RowGroupSkipper
 from mrgraph.runtime.io.sources.parquet_statistics import Statistics
 
 # A rank must decode a row group from its start, so only a few ranks should share one.
@@ -29,26 +37,40 @@ _MAX_RANKS_PER_ROW_GROUP = 16
 # from the measured bytes per row.
 _FIRST_BATCH_ROWS = 256
 _BLOCKS_PER_BATCH = 4
+# The chunks of a row group are read whole if their total size lies within these limits.
+_MIN_WHOLE_BYTES, _MAX_WHOLE_BYTES = 1 << 16, 1 << 25
 # The folders in which table formats log which of their files are current.
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+
+
+class _RowGroup(NamedTuple):
+    """The `details` of a split."""
+
+    # The row group's number in its file.
+    number: int
+    options: ReadOptions
+    # The size of the chunks that are read, before compression.
+    size: int
 
 
 class _ReadState:
     """What one rank keeps from one row group to the next during a scan."""
 
-    def __init__(self) -> None:
+    def __init__(self, request: ScanRequest) -> None:
         self.open = lru_cache(1)(ParquetFile)
+        self.skipper = RowGroupSkipper(request)
         self.batch_rows = _FIRST_BATCH_ROWS
 
 
 @frozen
 class ParquetSource(FileSource):
-    """Each row group is one split, whose `details` are its number in the file."""
+    """Each row group is one split."""
 
     # The columns whose types the user gave. A file may lack them, and its values are cast.
     explicit: tuple[str, ...] = ()
 
     uses_predicate = True
+    is_cheap_to_read = True
 
     def seconds_per_weight(self, machine: Machine) -> float:
         return machine.read_parquet
@@ -79,6 +101,7 @@ class ParquetSource(FileSource):
                 checked = file.schema if all(fits) else None
             groups = file.row_groups(file.leaves.keys() & {*request.schema.names, *tested})
             leaves = [n for f in variable for n in file.leaves.get(f.name, ())]
+            chooser = OptionChooser(file, groups, self.schema, request.schema)
             stop = 0
             for number, (rows, chunks) in enumerate(groups):
                 start, stop = stop, stop + rows
@@ -86,7 +109,10 @@ class ParquetSource(FileSource):
                     weight = rows * fixed_width
                     weight += sum(_decoded_bytes(chunks[n]) for n in leaves)
                     granularity = -(-rows // _MAX_RANKS_PER_ROW_GROUP)
-                    splits.append(Split(file.path, start, stop, weight, granularity, number))
+                    details = _RowGroup(
+                        number, chooser.choose(chunks), sum(c.size for c in chunks.values())
+                    )
+                    splits.append(Split(file.path, start, stop, weight, granularity, details))
             statistics.add(file, [group for group in groups if group.rows])
         if predicate is not None:
             splits = list(compress(splits, statistics.may_match(predicate)))
@@ -94,21 +120,34 @@ class ParquetSource(FileSource):
         return Listing(tuple(splits), rows, sum(split.weight for split in splits))
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
-        request.counts["row_groups_read"] += part.start == part.split.start
         if not part.number:
             _warn_of_table_log(part.path, request)
+        is_first_range = part.start == part.split.start
         if not request.schema.names:
+            request.counts["row_groups_read"] += is_first_range
             yield Batch({}, part.stop - part.start)
             return
-        state = request.state = request.state or _ReadState()
+        state = request.state = request.state or _ReadState(request)
         file, split, position = state.open(part.path), part.split, part.split.start
+        if _MIN_WHOLE_BYTES < split.details.size <= min(request.memory // 32, _MAX_WHOLE_BYTES):
+            options = split.details.options._replace(reads_whole_chunks=True)
+            split = split._replace(details=split.details._replace(options=options))
         target_bytes = max(_BLOCKS_PER_BATCH * request.block, column_overhead(len(request.schema)))
         fitting_rows = (split.stop - split.start) * target_bytes // max(split.weight, 1)
         if fitting_rows < _FIRST_BATCH_ROWS:
             state.batch_rows = max(fitting_rows, 1)
+        skipper = state.skipper
+        tested = self._batches(file, split, skipper.tested_schema, state.batch_rows)
+        if skipper.is_out_of_bounds(file, split.details.number) or skipper.has_no_match(tested):
+            return
+        del tested
+        request.counts["row_groups_read"] += is_first_range
         for batch in self._batches(file, split, request.schema, state.batch_rows):
+            skipper.observe(batch)
             target_rows = batch.rows * target_bytes // max(batch.nbytes, 1)
-            state.batch_rows = min(max(target_rows, 1), BATCH_ROWS)
+            # Very narrow rows stay in the CPU cache even in a batch of twice the usual length.
+            is_narrow = target_rows >= 4 * BATCH_ROWS
+            state.batch_rows = min(max(target_rows, 1), BATCH_ROWS * (1 + is_narrow))
             file.set_batch_rows(state.batch_rows)
             start, position = position, position + batch.rows
             if start < part.start < position or position > part.stop:
@@ -117,32 +156,40 @@ class ParquetSource(FileSource):
                 yield batch
             if position >= part.stop:
                 return
-        raise file.damage_error(split.details, "has too few rows")
+        raise file.damage_error(split.details.number, "has too few rows")
 
     def _batches(
         self, file: ParquetFile, split: Split, schema: pa.Schema, rows: int
     ) -> Iterator[Batch]:
         """Yields the rows of a row group with the schema's columns and types."""
-        fields = [(field.name, field.type) for field in schema]
-        stored = [name for name, _ in fields if name in file.leaves]
+        group, options, _ = split.details
+        stored = [name for name in schema.names if name in file.leaves]
         if not stored:
             for start in range(split.start, split.stop, BATCH_ROWS):
                 count = min(split.stop - start, BATCH_ROWS)
-                yield Batch({name: pa.nulls(count, type) for name, type in fields})
+                yield Batch({field.name: pa.nulls(count, field.type) for field in schema})
             return
+        fields = list(zip(schema.names, schema.types, strict=True))
         int96 = list(filter(file.has_int96, stored))
-        coarse_batches = file.batches(split.details, int96, rows, int96_in_milliseconds=True)
-        for record_batch in file.batches(split.details, stored, rows):
+        coarse_batches = file.batches(group, int96, rows, int96_in_milliseconds=True)
+        for record_batch in file.batches(group, stored, rows, options=options):
             if int96:
                 record_batch = self._with_exact_times(
                     file, record_batch, next(coarse_batches), schema
                 )
-            found = Batch.from_arrow(record_batch)
-            columns = {}
+            found, arrays = dict(zip(stored, record_batch.columns, strict=True)), {}
             for name, type in fields:
-                column = found[name] if name in found.columns else pa.nulls(found.rows, type)
-                columns[name] = _cast(column, type, file.path, name)
-            yield Batch(columns, found.rows)
+                if (array := found.get(name)) is None:
+                    arrays[name] = pa.nulls(len(record_batch), type)
+                elif name in options.dictionaries:
+                    arrays[name] = checked_dictionary(array, file, group)
+                elif name in options.unscaled:
+                    arrays[name] = narrow_decimals(array, type)
+                elif array.type == type:
+                    arrays[name] = array
+                else:
+                    arrays[name] = _cast(decoded(array), type, file.path, name)
+            yield Batch(arrays, len(record_batch))
 
     def _with_exact_times(
         self, file: ParquetFile, fine: pa.RecordBatch, coarse: pa.RecordBatch, schema: pa.Schema

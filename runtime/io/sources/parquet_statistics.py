@@ -128,6 +128,8 @@ def _rules(condition: Expr) -> tuple[str | None, list[Expr]]:
                 return name, [_RULES_OUT[function](value)]
             case function, (Lit() as value, Col(name=name)) if function in _RULES_OUT:
                 return name, [_RULES_OUT[_MIRRORED[function]](value)]
+            case "isin", (Col(name=name),) if not condition.options:
+                return name, []
             case "isin", (Col(name=name),):
                 if ranges := _ranges(condition.options):
                     pairs = ((Lit(value=low), Lit(value=high)) for low, high in ranges)
