@@ -50,6 +50,12 @@ def tpch(scale=5):
     return _create_once(f"tpch-{scale:g}", command)
 
 
+def groups(skewed=False, count=10_000_000):
+    count, options = int(count * SCALE), ["--skewed"] * skewed
+    command = [sys.executable, HERE / "jobs" / "group_bys.py", "--rows", str(count), *options]
+    return _create_once(f"{'skewed-' * skewed}groups-{count}.parquet", command)
+
+
 def python_jobs(scale=0.5):
     scale *= SCALE
     command = [sys.executable, HERE / "jobs" / "python_inputs.py", "--scale", f"{scale:g}"]

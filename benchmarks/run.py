@@ -9,7 +9,8 @@ With --baseline, another git revision of mrgraph takes turns too. It runs the sa
 the working tree. A negative change in time means that the working tree is faster.
 
 The job "python" times ordinary Python functions, in tables of their own and with no baseline. Its
-parts are "everyday", "science", "lambdas-against-kernels" and "overhead".
+parts are "everyday", "science", "lambdas-against-kernels" and "overhead". The jobs "tpch",
+"group-bys" and "skewed-group-bys" time suites of queries against DuckDB, with no baseline either.
 """
 
 import argparse
@@ -28,6 +29,7 @@ import duckdb
 import inputs
 import python_functions
 import screen
+import tables
 from installs import WORKING_TREE, compile_bytecode, install_baseline, verify
 from processes import measure, print_table, python_command
 
@@ -220,7 +222,8 @@ def parse_options(known):
 
 def main():
     known = all_benchmarks()
-    options = parse_options([*known, SCREEN, *python_functions.GROUPS, *python_functions.JOBS])
+    functions = [*python_functions.GROUPS, *python_functions.JOBS]
+    options = parse_options([*known, SCREEN, *tables.JOBS, *functions])
     baseline = install_baseline(options.baseline) if options.baseline else None
     installs = [WORKING_TREE, baseline] if baseline else [WORKING_TREE]
     for install in installs:
@@ -236,6 +239,7 @@ def main():
     if SCREEN in options.jobs or not options.jobs:
         print()
         screen.main(options.repeats)
+    tables.main(options.jobs or tables.JOBS, options.repeats)
     python_functions.main(
         options.jobs or ["python"], options.contenders, options.repeats, options.slow_repeats
     )
