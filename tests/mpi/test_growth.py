@@ -239,8 +239,10 @@ def test_many_tiny_parquet_files_keep_their_order_and_leave_no_footers_to_collec
         gc.disable()
         try:
             table = mr.read_parquet(folder).filter(mr.col("n") > 0).compute()
+            assert len(parquet_footer._kept) <= 16
+            parquet_footer._kept.clear()
             footers = sum(type(value) is pq.FileMetaData for value in gc.get_objects())
         finally:
             gc.enable()
     assert table.to_pylist() == [{"n": n, "text": str(n)} for n in range(1, 200)]
-    assert footers < parquet_footer._MAX_KEPT_FOOTERS + 5
+    assert footers < 5

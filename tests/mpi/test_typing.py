@@ -37,4 +37,5 @@ def test_an_aggregate_follows_its_typing_rule_and_its_null_rule(name):
         result = untyped.compute().sort_by("k")
         assert result.schema == stated, column
         assert result["a"][1].as_py() == AGGREGATES[name].empty_result, column
-    assert supported >= 16
+    # These two take only numbers and booleans, and no vectors.
+    assert supported >= (16 if name in ("cov", "corr") else 20)

@@ -51,7 +51,7 @@ def check_expression(expr):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_follows_its_typing_rule_and_its_null_rule(name):
     rng = random.Random(name)
-    assert sum(check_expression(random_call(rng, name)) for _ in range(150)) >= 3
+    assert sum(check_expression(random_call(rng, name)) for _ in range(150)) >= 5
 
 
 def test_nested_expressions_have_the_types_that_they_state():
