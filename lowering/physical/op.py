@@ -50,6 +50,12 @@ class Layout(NamedTuple):
             order.append((names[name], descending))
         return Layout(partitioning, tuple(order), self.ordered_globally and bool(order))
 
+    def without(self, names: tuple[str, ...]) -> Layout:
+        """Returns the part of the layout that holds after these columns are replaced or dropped."""
+        used = [name for name, _ in self.order]
+        used += self.partitioning.keys if self.partitioning else ()
+        return self.renamed({name: name for name in used if name not in names})
+
 
 class GridLink(NamedTuple):
     """Describes, for pictures, a consumer of some of an operator's inputs and its grid of ranks.

@@ -15,7 +15,6 @@ from mrgraph.lowering.physical.exchange import (
     STATISTICS_SIZE,
     addressed_shuffle,
     all_gather,
-    gather_to_root,
 )
 from mrgraph.lowering.physical.op import Op, StreamingOp
 from mrgraph.lowering.planner import Planner
@@ -25,8 +24,8 @@ from mrgraph.lowering.rules.row_order import attached, with_positions
 from mrgraph.lowering.rules.sort import (
     ChooseBounds,
     RangePartition,
-    SampleKeys,
     SortKeys,
+    gather_sample,
     sorted_within_ranks,
 )
 from mrgraph.lowering.rules.window import selected
@@ -34,8 +33,6 @@ from mrgraph.lowering.rules.window import selected
 # The key columns: the encoding of all `by` columns, and the `on` column as an int64. Plans show
 # these names, and the brackets keep them apart from users' columns.
 GROUP, TIME = "<as-of by>", "<as-of on>"
-
-_MAX_SAMPLE_ROWS, _MIN_SAMPLE_ROWS, _TOTAL_SAMPLE_ROWS = 4096, 256, 1 << 19
 
 
 @frozen
@@ -141,9 +138,7 @@ def _with_common_ranges(sides: list[Op], by: SortKeys, origin: Origin, ranks: in
         size=Size(sum(side.size.rows for side in sides), 0),
         in_order=False,
     )
-    rows = max(_MIN_SAMPLE_ROWS, min(_MAX_SAMPLE_ROWS, _TOTAL_SAMPLE_ROWS // ranks))
-    sample = SampleKeys(inputs=(both,), origin=origin, size=STATISTICS_SIZE, by=by, rows=rows)
-    samples = gather_to_root(sample, origin, "statistics")
+    samples = gather_sample(both, by, origin, ranks)
     bounds = all_gather(
         ChooseBounds(inputs=(samples,), origin=origin, size=STATISTICS_SIZE, by=by), origin
     )

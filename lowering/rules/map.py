@@ -90,7 +90,7 @@ def layout_after(step: logical.Step, layout: Layout) -> Layout:
         case logical.ApplyValues() | logical.SelectColumn(keyed_by_first=True):
             return layout.renamed({KEY: KEY})
         case Drop(names=names) | Explode(names=names):
-            return layout.renamed({name: name for name in layout_columns if name not in names})
+            return layout.without(names)
         case logical.Rename(pairs=pairs):
             return layout.renamed({name: name for name in layout_columns} | dict(pairs))
         case logical.Project(outputs=outputs, keeps_others=keeps_others):

@@ -9,7 +9,7 @@ from mrgraph.ir.node import Origin, frozen
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import addressed_shuffle
-from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
+from mrgraph.lowering.physical.op import Op, StreamingOp
 
 # The NUL keeps this name apart from users' columns.
 POSITION = "\0position"
@@ -88,14 +88,7 @@ def attached(
     return AttachColumns(
         inputs=(rows, columns),
         origin=origin,
-        layout=layout_without(rows.layout, (*(names or ()), *dropped)),
+        layout=rows.layout.without((*(names or ()), *dropped)),
         size=rows.size._replace(bytes=rows.size.bytes + columns.size.bytes),
         dropped=dropped,
     )
-
-
-def layout_without(layout: Layout, names: tuple[str, ...]) -> Layout:
-    """Returns the part of a layout that holds after these columns are replaced or dropped."""
-    used = [name for name, _ in layout.order]
-    used += layout.partitioning.keys if layout.partitioning else ()
-    return layout.renamed({name: name for name in used if name not in names})

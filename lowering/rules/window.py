@@ -16,7 +16,7 @@ from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, Exchange, all_ga
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.map import map_op
-from mrgraph.lowering.rules.row_order import attached, layout_without, narrow_size, with_positions
+from mrgraph.lowering.rules.row_order import attached, narrow_size, with_positions
 from mrgraph.lowering.rules.sort import SortKeys, lower_sort, sorted_within_ranks
 
 
@@ -141,7 +141,7 @@ def _window(node: logical.Window, step: logical.WindowStep, rows: Op) -> Op:
     return Window(
         inputs=tuple(inputs),
         origin=origin,
-        layout=layout_without(rows.layout, names),
+        layout=rows.layout.without(names),
         size=rows.size._replace(bytes=rows.size.bytes + added_bytes),
         held=held,
         step=step,

@@ -15,7 +15,7 @@ from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, all_gather
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
-from mrgraph.lowering.rules.row_order import layout_without, narrow_size, returned
+from mrgraph.lowering.rules.row_order import narrow_size, returned
 from mrgraph.lowering.rules.window import selected
 
 # The estimates assume a broadcast, so the other way has no rows.
@@ -103,7 +103,7 @@ def lower_window_aggregate(
     joined = WindowAggregate(
         inputs=tuple(inputs),
         origin=origin,
-        layout=layout_without(rows.layout, node.aggregates),
+        layout=rows.layout.without(node.aggregates),
         size=rows.size._replace(bytes=rows.size.bytes + added_bytes),
         held=held,
     )

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from mrgraph.api.arguments import require_columns
 from mrgraph.api.collection import Collection
-from mrgraph.api.merging import _parse_suffixes, _parse_within
+from mrgraph.api.merging import parse_suffixes, parse_within
 from mrgraph.api.schemas import By, names_argument
 from mrgraph.ir.asof import Direction, MergeAsof
 from mrgraph.ir.merge import SIDE_NAMES
@@ -42,7 +42,7 @@ def merge_asof_node(
         by=groups,
         direction=direction,
         tolerance=None if tolerance is None else _parse_tolerance(tolerance),
-        suffixes=_parse_suffixes(suffixes),
+        suffixes=parse_suffixes(suffixes),
         shares_on=on is not None,
     )
     if left._names is None or right._names is None:
@@ -59,7 +59,7 @@ def _one_name(on: Any) -> str:
 
 def _parse_tolerance(tolerance: Any) -> Any:
     try:
-        return _parse_within(tolerance)
+        return parse_within(tolerance)
     except (TypeError, ValueError) as error:
         raise type(error)(
             "merge_asof: tolerance= takes a finite number or a timedelta that is not negative,"

@@ -75,10 +75,10 @@ def merge_tables(
         how=how,
         strategy=strategy,
         partitioner=partitioner,
-        within=None if within is None else _parse_within(within),
+        within=None if within is None else parse_within(within),
         buckets=None if buckets is None else _parse_buckets(buckets, within),
         where=where,
-        suffixes=_parse_suffixes(suffixes),
+        suffixes=parse_suffixes(suffixes),
         shares_keys=on is not None,
     )
     if left._names is not None and right._names is not None:
@@ -126,14 +126,14 @@ def _side_keys(table: Collection[Any], by: By, side: str) -> tuple[str, ...]:
     return keys
 
 
-def _parse_suffixes(suffixes: Any) -> tuple[str, str]:
+def parse_suffixes(suffixes: Any) -> tuple[str, str]:
     match suffixes:
         case [str() as left, str() as right]:
             return left, right
     raise TypeError(f"merge: suffixes must be two strings, not {suffixes!r:.80}")
 
 
-def _parse_within(within: Any) -> Any:
+def parse_within(within: Any) -> Any:
     """Validates `within=`, and converts a NumPy scalar to its Python equivalent."""
     if isinstance(within, np.timedelta64 | timedelta | pa.Scalar):
         within = plain_value(within)

@@ -53,13 +53,9 @@ def batch_function(
         if importlib.util.find_spec("pandas") is None:
             raise ImportError("format='pandas' needs pandas, which is not installed")
         return OnDataFrames(fn), "arrow"
-    return fn, check_format(format)
-
-
-def check_format(format: Literal["numpy", "arrow"]) -> Literal["numpy", "arrow"]:
     if format not in ("numpy", "arrow"):
         raise ValueError(f"format must be 'numpy', 'arrow' or 'pandas', not {format!r}")
-    return format
+    return fn, format
 
 
 def to_table_step(names: Sequence[Any], schema: Any) -> ToTable:

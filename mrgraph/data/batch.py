@@ -90,6 +90,10 @@ class Batch:
         batch._nbytes = self._nbytes if len(batch.columns) == len(self.columns) else None
         return batch
 
+    def without(self, *names: str) -> Batch:
+        """Returns all the columns but the named ones, which need not exist."""
+        return self.select(name for name in self.columns if name not in names)
+
     def take(self, rows: Rows) -> Batch:
         """Returns the rows at the given indices, with nulls for each NO_ROW."""
         return Batch({name: columns.take(c, rows) for name, c in self.columns.items()}, len(rows))

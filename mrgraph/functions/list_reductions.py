@@ -10,7 +10,7 @@ from mrgraph.data import categories, columns
 from mrgraph.functions import lists, values
 from mrgraph.functions.constants import MAX_DIGITS
 from mrgraph.functions.function import require
-from mrgraph.functions.values import Operand, arrow, from_numpy, to_numpy, valid_rows
+from mrgraph.functions.values import Operand, arrow, from_numpy, is_time_type, to_numpy, valid_rows
 
 _WORD_BITS = 32
 
@@ -42,7 +42,7 @@ def _elements(column: pa.Array) -> _Elements:
         return _Elements(flat, lengths)
     is_present = values.present_rows(flat)
     counts = np.diff(lists.offsets_of(is_present)[offsets])
-    return _Elements(columns.take(flat, np.flatnonzero(is_present).astype(np.uint32)), counts)
+    return _Elements(columns.take(flat, columns.rows_where(is_present)), counts)
 
 
 def _element_of(column: Operand) -> pa.Field:
@@ -106,14 +106,10 @@ def mean(column: pa.Array) -> pa.Array:
     return from_numpy(means, elements.counts > 0)
 
 
-def _is_time(operand: Operand) -> bool:
-    return bool(pa.types.is_temporal(operand.type) and not pa.types.is_interval(operand.type))
-
-
 def _has_order(operand: Operand) -> bool:
     is_text = values.is_string_or_binary(operand) or pa.types.is_fixed_size_binary(operand.type)
     is_category = categories.is_categories(operand.type)
-    return values.is_numeric(operand) or is_text or is_category or _is_time(operand)
+    return values.is_numeric(operand) or is_text or is_category or is_time_type(operand.type)
 
 
 def extreme_type(column: Operand) -> pa.DataType:
@@ -130,8 +126,10 @@ def extreme(is_greatest: bool, column: pa.Array) -> pa.Array:
     if not len(flat):
         return pa.nulls(len(column), flat.type)
     ufunc = np.maximum if is_greatest else np.fmin
-    if values.is_number(flat) or _is_time(flat):
-        numbers = to_numpy(flat.view(f"int{flat.type.bit_width}") if _is_time(flat) else flat)
+    if values.is_number(flat) or is_time_type(flat.type):
+        numbers = to_numpy(
+            flat.view(f"int{flat.type.bit_width}") if is_time_type(flat.type) else flat
+        )
         return from_numpy(elements.reduce(ufunc, numbers), has_some).view(flat.type)
     keys = values.as_decimal(flat) if values.is_decimal(flat) else categories.to_positions(flat, "")
     order = to_numpy(arrow("array_sort_indices", keys))

@@ -15,7 +15,14 @@ from mrgraph.data import categories
 from mrgraph.functions import sortable_words
 from mrgraph.functions.accumulators.flat import unflatten
 from mrgraph.functions.sortable_words import Words
-from mrgraph.functions.values import Mask, column_of, converted, from_numpy, is_numeric
+from mrgraph.functions.values import (
+    Mask,
+    column_of,
+    converted,
+    from_numpy,
+    is_numeric,
+    is_time_type,
+)
 
 
 class Positions(NamedTuple):
@@ -40,7 +47,7 @@ def quantile_type(type: pa.DataType) -> pa.DataType | None:
     type = categories.value_type(type)
     if pa.types.is_date(type):
         return pa.timestamp("us")
-    if pa.types.is_null(type) or (pa.types.is_temporal(type) and not pa.types.is_interval(type)):
+    if pa.types.is_null(type) or is_time_type(type):
         return type
     return pa.float64() if is_numeric(column_of(type)) else None
 

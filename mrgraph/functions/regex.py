@@ -43,7 +43,7 @@ def _corrected(
     # This removes ASCII from the word characters, since RE2 cannot intersect classes.
     others = arrow("replace_substring_regex", column, pattern=r"[\x00-\x7f]+", replacement="")
     has_letters = arrow("match_substring_regex", others, pattern=f"[{regex_syntax.WORD}]")
-    rows = np.flatnonzero(values.true_rows(has_letters)).astype(np.uint32)
+    rows = columns.rows_where(values.true_rows(has_letters))
     if not len(rows):
         return result
     compiled = pattern.for_python()

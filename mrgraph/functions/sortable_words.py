@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mrgraph._kernels import selection
 from mrgraph.data import categories, keys
-from mrgraph.functions.values import converted
+from mrgraph.functions.values import converted, is_time_type
 
 Words: TypeAlias = NDArray[np.uint64]
 
@@ -35,7 +35,7 @@ def is_exact(type: pa.DataType) -> bool:
     """Returns whether different values of this type always have different words."""
     if pa.types.is_decimal(type):
         return _has_decimal_kernel(type) and bool(type.precision <= _WORD_DIGITS)
-    is_time = pa.types.is_temporal(type) and not pa.types.is_interval(type)
+    is_time = is_time_type(type)
     is_number = pa.types.is_integer(type) or pa.types.is_floating(type)
     return bool(is_time or is_number or pa.types.is_boolean(type) or categories.is_categories(type))
 

@@ -13,7 +13,7 @@ from mrgraph.data import categories
 from mrgraph.data.python_values import NANOSECONDS_PER_TICK
 from mrgraph.functions.accumulators.flat import flatten, unflatten
 from mrgraph.functions.aggregates import extreme_type
-from mrgraph.functions.values import column_of, converted, is_numeric, valid_rows
+from mrgraph.functions.values import column_of, converted, is_numeric, is_time_type, valid_rows
 
 STATISTIC = "statistic"
 # The type of all ticks. The unit that they really count depends on their column.
@@ -26,15 +26,11 @@ def is_number(type: pa.DataType) -> bool:
     return is_numeric(column_of(type)) and not pa.types.is_boolean(type)
 
 
-def is_time(type: pa.DataType) -> bool:
-    return bool(pa.types.is_temporal(type) and not pa.types.is_interval(type))
-
-
 def aggregates_of(type: pa.DataType) -> tuple[str, ...]:
     """Returns the names of the aggregates that apply to a column of this type."""
     if is_number(type):
         return "count", "mean", "std", "min", "max"
-    if is_time(type) or pa.types.is_boolean(type):
+    if is_time_type(type) or pa.types.is_boolean(type):
         return "count", "mean", "min", "max"
     has_order = not (pa.types.is_nested(type) or pa.types.is_null(type)) and extreme_type(type)
     return ("count", "min", "max") if has_order else ("count",)
@@ -45,7 +41,7 @@ def working_column(column: pa.Array) -> pa.Array:
     type = column.type
     if is_numeric(column_of(type)):
         return converted(column, pa.float64(), safe=False)
-    if not is_time(type):
+    if not is_time_type(type):
         return column
     # Dates count seconds, since their mean may fall within a day.
     ticks = flatten("time", column) * (_SECONDS_PER_DAY if type == pa.date32() else 1)
@@ -74,7 +70,7 @@ def shown(statistic: str, result: pa.Array, type: pa.DataType) -> Any:
         return None
     if not _is_shown_as_text(type):
         return float(result[0].as_py())
-    if not is_time(type) or statistic.endswith("count"):
+    if not is_time_type(type) or statistic.endswith("count"):
         return str(categories.to_values(result)[0].as_py())
     ticks = flatten(statistic, result)[0].item()
     return _time_as_text(round(ticks), type, is_exact_date=statistic in ("min", "max"))

@@ -82,6 +82,11 @@ def is_numeric(operand: Operand) -> bool:
     return is_number(operand) or is_decimal(operand)
 
 
+def is_time_type(type: pa.DataType) -> bool:
+    """Tests for dates, times, timestamps and durations, which are each stored as one integer."""
+    return bool(pa.types.is_temporal(type) and not pa.types.is_interval(type))
+
+
 def is_string(operand: Operand) -> bool:
     return operand.type in (pa.string(), pa.large_string())
 

@@ -16,6 +16,7 @@ from mrgraph.data import columns, keys, nested
 from mrgraph.data.batch import Batch, concat
 from mrgraph.data.columns import NO_ROW, Rows
 from mrgraph.functions import values
+from mrgraph.functions.comparison import EXACT_IN_FLOAT
 from mrgraph.functions.values import Mask
 from mrgraph.ir.asof import MergeAsof
 from mrgraph.ir.merge import RIGHT, SIDES
@@ -26,7 +27,6 @@ from mrgraph.runtime.algorithms.joining.band import Band
 Times = NDArray[np.int64]
 
 _ALL_BUT_SIGN = np.int64(2**63 - 1)
-_EXACT_IN_FLOAT = 2**53
 
 
 class AsofSpec:
@@ -55,7 +55,7 @@ class AsofSpec:
         valid = np.logical_and.reduce(list(map(values.present_rows, [batch[merge.on[side]], *by])))
         all_valid = valid.all()
         if side == RIGHT and not all_valid:
-            return self.with_keys(side, batch.take(np.flatnonzero(valid).astype(np.uint32)))
+            return self.with_keys(side, batch.take(columns.rows_where(valid)))
         outputs = {name: batch[source] for name, source in merge.names_from(side).items()}
         outputs |= {GROUP: keys.encode(by)} if by else {}
         times = self._times(merge.on[side], nested.storage(batch[merge.on[side]]))
@@ -116,7 +116,7 @@ class AsofSpec:
 
 def _is_rounded(integers: pa.Array, floats: NDArray[np.float64]) -> Mask:
     """Marks the integers that differ from their nearest floats."""
-    is_rounded: Mask = np.abs(floats) >= _EXACT_IN_FLOAT
+    is_rounded: Mask = np.abs(floats) >= EXACT_IN_FLOAT
     if is_rounded.any():
         exact = columns.numpy_view(integers)
         limit = float(np.iinfo(exact.dtype).max)

@@ -148,8 +148,8 @@ def _hot_group(
         for batch in spool.drain():
             is_hot = index.find([batch[name] for name in names]) != NO_ROW
             if not is_hot.all():
-                other_rows.add(batch.take(np.flatnonzero(~is_hot).astype(np.uint32)))
-                batch = batch.take(np.flatnonzero(is_hot).astype(np.uint32))
+                other_rows.add(batch.take(columns.rows_where(~is_hot)))
+                batch = batch.take(columns.rows_where(is_hot))
             if not batch.rows:
                 continue
             first_key = first_key or batch.select(names).take(np.zeros(1, np.uint32))

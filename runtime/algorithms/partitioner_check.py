@@ -52,7 +52,7 @@ class PartitionerCheck:
 
     def verify(self, source: int, request: Batch) -> None:
         """Raises ValueError unless this rank chooses the same owners as rank `source` did."""
-        key_batch = request.select(name for name in request.columns if name != _OWNER)
+        key_batch = request.without(_OWNER)
         chosen = np.array(columns.to_list(request[_OWNER]))
         owners = owner_ranks(key_batch, self._partitioning, self._ranks)
         if len(rows := np.flatnonzero(owners != chosen)):

@@ -33,11 +33,6 @@ def ranks_of(batch: Batch) -> Rows:
     return ranks
 
 
-def without(batch: Batch, *names: str) -> Batch:
-    """Returns all the columns of a batch but the named ones."""
-    return batch.select(name for name in batch.columns if name not in names)
-
-
 class _PositionOrder(CanonicalOrder):
     """Any range of one rank's positions is complete, so each row's place follows from its own."""
 
@@ -62,4 +57,4 @@ def in_position_order(spool: Spool, budget: Budget) -> Iterator[Batch]:
 
     for part in partitions.split(spool, count, part_of, budget) if count > 2 else [spool]:
         for batch in sorted_batches(part, _PositionOrder([(POSITION, False)]), budget):
-            yield without(batch, POSITION)
+            yield batch.without(POSITION)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mrgraph._kernels import selection
 from mrgraph.data.batch import Batch, concat
-from mrgraph.data.columns import Column, Rows
+from mrgraph.data.columns import Column, Rows, rows_where
 from mrgraph.data.keys import KeyIndex
 from mrgraph.functions.quantiles import Positions, positions_of, words_of
 from mrgraph.functions.sortable_words import Words
@@ -79,7 +79,7 @@ def choose_splitters(
     if not is_large.any():
         return None
     words = words_of(column, sample[column])
-    rows = np.flatnonzero(is_large[groups] & present_rows(sample[column])).astype(np.uint32)
+    rows = rows_where(is_large[groups] & present_rows(sample[column]))
     rows = rows[np.lexsort((words[rows], groups[rows]))]
     # A splitter is a row at which the running share of the rows has filled another bucket.
     bucket_share = 1 / min(_BUCKETS_PER_RANK * ranks, _MAX_BUCKETS)
@@ -147,5 +147,5 @@ def choose_buckets(
     )
     tied_splitters = np.flatnonzero(np.bincount(splitter_numbers[is_tie == 1]))
     ties = Batch(splitters.splitter_rows).take(tied_splitters.astype(np.uint32))
-    nulls = Batch(splitters.group_rows).take(np.flatnonzero(totals == 0).astype(np.uint32))
+    nulls = Batch(splitters.group_rows).take(rows_where(totals == 0))
     return ChosenBuckets(splitters.group_rows, is_kept, concat([ties, nulls]).columns, positions)

@@ -16,7 +16,7 @@ from mrgraph.ir.reshaping import Drop, Explode
 def dropped(step: Drop, batch: Batch) -> Batch:
     if step.strict:
         batch.select(step.names)  # This raises KeyError if a column is missing.
-    kept = batch.select(name for name in batch.columns if name not in step.names)
+    kept = batch.without(*step.names)
     if not kept.columns:
         raise ValueError("drop must leave at least one column")
     return kept

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrgraph.data.batch import BATCH_ROWS, Batch, concat
-from mrgraph.data.columns import Rows
+from mrgraph.data.columns import Rows, rows_where
 from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.algorithms.ordering import Order
 from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
@@ -41,7 +41,7 @@ class QuasiRandom:
     def draw_below(self, count: int, limit: float) -> tuple[Rows, NDArray[np.float64]]:
         """Draws `count` numbers, and returns the indices and the values of those below `limit`."""
         words = self._draw_words(count)
-        below = np.flatnonzero(words < int(limit * 2**64)).astype(np.uint32)
+        below = rows_where(words < int(limit * 2**64))
         return below, _fractions(words[below])
 
     def _draw_words(self, count: int) -> NDArray[np.uint64]:

@@ -5,7 +5,7 @@
 
 #include <nanobind/stl/vector.h>
 
-#include "module.hpp"
+#include "group_numbers.hpp"
 
 namespace mrgraph {
 namespace {
@@ -16,17 +16,6 @@ typedef __int128 Decimal128 __attribute__((aligned(8)));
 constexpr size_t prefetch_distance = 96;
 // States of up to this size stay in the CPU cache, so they need no prefetching.
 constexpr size_t cached_bytes = 1 << 17;
-
-MRGRAPH_MULTIVERSION bool all_below(const Row* groups, size_t rows, Row limit) {
-    Row last = 0;
-    for (size_t row = 0; row < rows; ++row) last = std::max(last, groups[row]);
-    return !rows || last < limit;
-}
-
-void check_groups(const In<Row>& groups, size_t count) {
-    if (!all_below(groups.data(), groups.size(), Row(count)))
-        throw nb::value_error("a group number is out of range");
-}
 
 // Calls `visit(state_index, value_index)` for each value. It may run without the GIL.
 template <class Visit>

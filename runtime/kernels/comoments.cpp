@@ -2,7 +2,7 @@
 // avoids the cancellation that sums of products would suffer.
 #include <algorithm>
 
-#include "module.hpp"
+#include "group_numbers.hpp"
 
 namespace mrgraph {
 namespace {
@@ -38,14 +38,6 @@ Comoments of_block(const double* x, const double* y, size_t count) {
         block.xx += dx * dx, block.yy += dy * dy, block.xy += dx * dy;
     }
     return block;
-}
-
-void check_groups(const In<Row>& groups, size_t group_count) {
-    const Row* group = groups.data();
-    Row out_of_range = 0, limit = Row(group_count);
-    for (size_t row = 0, rows = groups.size(); row < rows; ++row)
-        out_of_range |= group[row] >= limit;
-    if (out_of_range) throw nb::value_error("a group number is out of range");
 }
 
 template <class StateOf>

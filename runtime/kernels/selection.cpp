@@ -2,6 +2,7 @@
 // *sortable words*: unsigned 64-bit integers that compare as the values do.
 #include <vector>
 
+#include "group_numbers.hpp"
 #include "key_columns.hpp"
 
 namespace mrgraph {
@@ -73,11 +74,7 @@ Out<Word> sortable_words(nb::handle array, bool descending) {
 
 void check_rows(const In<Row>& groups, const In<Word>& words, size_t group_count) {
     if (groups.size() != words.size()) throw nb::value_error("expected a word for each row");
-    const Row* group = groups.data();
-    Row out_of_range = 0, limit = Row(group_count);
-    for (size_t row = 0, rows = groups.size(); row < rows; ++row)
-        out_of_range |= group[row] >= limit;
-    if (out_of_range) throw nb::value_error("a group number is out of range");
+    check_groups(groups, group_count);
 }
 
 void check_bounds(const In<int64_t>& bounds, size_t size) {

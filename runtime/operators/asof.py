@@ -12,7 +12,6 @@ from mrgraph.data.batch import Batch, concat
 from mrgraph.ir.asof import MergeAsof
 from mrgraph.lowering.rules import asof as physical
 from mrgraph.runtime.algorithms.asof_matching import AsofSpec, Deduplicator, Matcher, row_of
-from mrgraph.runtime.algorithms.positions import without
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import Spool
 from mrgraph.runtime.operators.base import Operator
@@ -96,7 +95,7 @@ class AsofJoin(StatisticsReader[physical.AsofJoin]):
                 (self._lower, is_last & (ranks < rank)),
                 (self._higher, ~is_last & (ranks > rank)),
             ):
-                spool.add(without(batch, _RANK).take(np.flatnonzero(wanted).astype(np.uint32)))
+                spool.add(batch.without(_RANK).take(columns.rows_where(wanted)))
         return ()
 
     def stream(self, batch: Batch) -> Iterable[Batch]:

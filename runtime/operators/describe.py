@@ -9,7 +9,7 @@ from mrgraph.data import columns
 from mrgraph.data.batch import Batch, Coalescer
 from mrgraph.functions import summaries
 from mrgraph.functions.accumulators.base import Accumulator, RowGroups
-from mrgraph.functions.values import bitmap, converted, from_numpy
+from mrgraph.functions.values import bitmap, converted, from_numpy, is_time_type
 from mrgraph.ir.aggregates import Builtin
 from mrgraph.lowering.rules import describe as physical
 from mrgraph.runtime.environment import Environment
@@ -78,7 +78,7 @@ class Unpivot(Operator[physical.Unpivot]):
         self._coalescer = Coalescer(env.batch_bytes // 4)
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
-        is_wanted = summaries.is_time if self.op.times else summaries.is_number
+        is_wanted = is_time_type if self.op.times else summaries.is_number
         for position, (name, type) in enumerate(batch.column_types if batch.rows else ()):
             if is_wanted(type):
                 positions = from_numpy(np.full(batch.rows, position, np.int32))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrgraph.data.batch import Batch, concat
-from mrgraph.data.columns import from_numbers, numpy_view
+from mrgraph.data.columns import from_numbers, numpy_view, rows_where
 from mrgraph.lowering.rules import quantiles as physical
 from mrgraph.runtime.algorithms.quantile_buckets import (
     BucketFinder,
@@ -91,8 +91,7 @@ class KeepBuckets(StatisticsReader[physical.KeepBuckets]):
         if _BUCKET not in batch.columns:
             return [batch]
         is_kept = self.statistics[1][0].is_kept.take(numpy_view(batch[_BUCKET]))
-        rows = batch.select(name for name in batch.columns if name != _BUCKET)
-        return [rows.take(np.flatnonzero(is_kept).astype(np.uint32))]
+        return [batch.without(_BUCKET).take(rows_where(is_kept))]
 
     def finish(self) -> Iterator[Batch]:
         if self.env.rank == 0:

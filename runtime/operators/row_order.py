@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from mrgraph.data.batch import Batch
 from mrgraph.lowering.rules import row_order as physical
 from mrgraph.lowering.rules.row_order import POSITION
-from mrgraph.runtime.algorithms.positions import in_position_order, positions, ranks_of, without
+from mrgraph.runtime.algorithms.positions import in_position_order, positions, ranks_of
 from mrgraph.runtime.algorithms.row_cursor import RowCursor
 from mrgraph.runtime.algorithms.shuffling import scatter, shuffle_coalescer
 from mrgraph.runtime.environment import Environment
@@ -59,9 +59,9 @@ class AttachColumns(Operator[physical.AttachColumns]):
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         if port == 0:
-            return self._attach(without(batch, *self.op.dropped))
+            return self._attach(batch.without(*self.op.dropped))
         if not self._spool.rows:
-            self._empty = Batch.empty(without(batch, POSITION).schema)
+            self._empty = Batch.empty(batch.without(POSITION).schema)
         if batch.rows:
             self._spool.add(batch)
         return ()

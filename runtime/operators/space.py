@@ -150,7 +150,7 @@ class ReduceCell(Operator[physical.ReduceCell]):
                 pairs = Batch({KEY: batch[key], VALUE: batch[value]})
                 in_cell = keys.buckets([pairs[KEY]], placement.grid.shape[axis]) == self._cell[axis]
                 if in_cell.any():
-                    rows = np.flatnonzero(in_cell).astype(np.uint32)
+                    rows = columns.rows_where(in_cell)
                     spool.add(pairs if in_cell.all() else pairs.take(rows))
         return ()
 

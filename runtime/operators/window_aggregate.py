@@ -16,7 +16,7 @@ from mrgraph.lowering.rules import window_aggregate as physical
 from mrgraph.lowering.rules.row_order import POSITION
 from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.algorithms.grouping import grouped
-from mrgraph.runtime.algorithms.positions import in_position_order, positions, without
+from mrgraph.runtime.algorithms.positions import in_position_order, positions
 from mrgraph.runtime.algorithms.row_cursor import RowCursor
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import MemoryReservation, Spool
@@ -197,7 +197,7 @@ class WindowAggregate(_Lookup[physical.WindowAggregate]):
             requests = columns.numpy_view(batch[_REQUEST])
             numbers = (requests - requests[0]).astype(np.uint32)
             groups = answers.read(int(numbers.max()) + 1)
-            yield from _with_groups(without(batch, _REQUEST), groups, numbers, self.env)
+            yield from _with_groups(batch.without(_REQUEST), groups, numbers, self.env)
 
     def close(self) -> None:
         super().close()

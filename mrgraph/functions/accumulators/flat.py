@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from mrgraph.data import columns, tables
-from mrgraph.functions.values import Mask, bitmap, decimal_words, to_numpy
+from mrgraph.functions.values import Mask, bitmap, decimal_words, is_time_type, to_numpy
 
 
 def element_of(type: pa.DataType) -> tuple[pa.DataType, int]:
@@ -38,7 +38,7 @@ def kernel_dtype(element: pa.DataType) -> type[np.number[Any]] | None:
         return np.float64
     if element == pa.uint64() or pa.types.is_decimal128(element):
         return np.uint64
-    is_time = pa.types.is_temporal(element) and not pa.types.is_interval(element)
+    is_time = is_time_type(element)
     is_integral = pa.types.is_integer(element) or pa.types.is_boolean(element)
     return np.int64 if is_integral or is_time else None
 

@@ -34,7 +34,7 @@ def without_null_pairs(
     """Returns the groups and two columns without the rows in which either column is null."""
     if not any(column.null_count or pa.types.is_union(column.type) for column in (first, second)):
         return rows, first, second
-    kept = np.flatnonzero(present_rows(first) & present_rows(second)).astype(np.uint32)
+    kept = columns.rows_where(present_rows(first) & present_rows(second))
     rows = rows._replace(groups=rows.groups[kept], has_all_rows=False)
     return rows, columns.take(first, kept), columns.take(second, kept)
 

@@ -17,7 +17,6 @@ from mrgraph.data import columns
 from mrgraph.data.batch import ITEM, Batch
 from mrgraph.ir.window import WindowFunction, WindowStep
 from mrgraph.runtime.algorithms import partitions
-from mrgraph.runtime.algorithms.positions import without
 from mrgraph.runtime.algorithms.row_cursor import RowCursor
 from mrgraph.runtime.algorithms.windowing.running_sums import RunningSum, running_sum
 from mrgraph.runtime.algorithms.windowing.sorted_rows import INDEX, SortedRows, Span
@@ -127,7 +126,7 @@ class WindowComputation:
                     name: _compute(function, batch, lagged, sums.get(name))
                     for name, function in self._step.outputs
                 }
-                yield Batch(without(batch, INDEX).columns | computed)
+                yield Batch(batch.without(INDEX).columns | computed)
 
     def _lagged(self, lag: _Lag, rows: SortedRows, span: Span) -> Iterator[Batch]:
         """Yields the row at a lag from each of this rank's rows, or padding if none can match."""
