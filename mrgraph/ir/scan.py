@@ -63,6 +63,10 @@ class SplitRange(NamedTuple):
     def is_whole(self) -> bool:
         return (self.start, self.stop) == (self.split.start, self.split.stop)
 
+    @property
+    def weight(self) -> float:
+        return self.split.weight * (self.stop - self.start) / (self.split.stop - self.split.start)
+
 
 class Listing(NamedTuple):
     """A scan's metadata: its splits in the order of their rows, and their size in memory."""
@@ -181,6 +185,14 @@ class Source:
         summary, or None for the split's last range.
         """
         return part
+
+    def is_cheap_to_cut(self, split: Split) -> bool:
+        """Returns whether a split takes little longer to read in many ranges than in one."""
+        return True
+
+    def needs_whole_batches(self, request: ScanRequest) -> bool:
+        """Returns whether users rely on which rows share a batch, so that none may be sliced."""
+        return False
 
     @property
     def needs_earlier_ranges(self) -> bool:

@@ -7,6 +7,15 @@ only maps therefore keeps the order of its input.
 from collections.abc import Sequence
 
 from mrgraph.ir.scan import Split, SplitRange
+from mrgraph.lowering.rules.scan import SourceOp
+
+
+def rank_ranges(op: SourceOp, rank: int, ranks: int) -> list[SplitRange]:
+    """Returns the ranges that one rank starts with, which are the same in every pass of a scan."""
+    splits = op.listing.splits
+    if op.layout.partitioning:
+        return partitioned_ranges(splits, rank)
+    return balanced_ranges(splits, op.scan.source.split_overhead, rank, ranks)
 
 
 def balanced_ranges(

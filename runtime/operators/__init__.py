@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         sampling as sampling,
         scan as scan,
         sort as sort,
+        source_passes as source_passes,
         sources as sources,
         space as space,
         task_graph as task_graph,

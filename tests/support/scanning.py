@@ -8,6 +8,7 @@ import mrgraph as mr
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.rules.registry import lower_nodes
 from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.execution.registry import OPERATORS
 from mrgraph.runtime.memory.budget import Budget
 from mrgraph.runtime.operators import scan as operators
 from mrgraph.settings import Settings
@@ -30,7 +31,7 @@ def batches_by_rank(collection, ranks=1, block=1 << 20, **changes):
         outputs = []
         for rank in range(ranks):
             env = Environment(rank, ranks, settings, Budget(1 << 30))
-            operator = getattr(operators, type(op).__name__)(op, env)
+            operator = OPERATORS[type(op)]()(op, env)
             for port, batches in enumerate(answers):
                 for batch in batches:
                     operator.push(port, batch)

@@ -75,6 +75,9 @@ class ParquetSource(FileSource):
     def seconds_per_weight(self, machine: Machine) -> float:
         return machine.read_parquet
 
+    def is_cheap_to_cut(self, split: Split) -> bool:
+        return False
+
     def scan_counts(self, request: ScanRequest) -> Mapping[str, int]:
         return {**super().scan_counts(request), "columns_read": len(request.schema)}
 

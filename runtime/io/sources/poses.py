@@ -102,6 +102,13 @@ class PosesSource(EncodedSource):
         is_whole |= not self._is_splittable or path.lower().endswith(UNSUPPORTED_ARCHIVES)
         return Split(path, 0, size, size, granularity=size if is_whole else 1)
 
+    def is_cheap_to_cut(self, split: Split) -> bool:
+        """A range of an archive begins with a pass over all the archive's headers."""
+        return not is_tar(split.path)
+
+    def needs_whole_batches(self, request: ScanRequest) -> bool:
+        return "poses_in_file" in request.schema.names
+
     def align(self, part: SplitRange, earlier: Sequence[Any], own: Any) -> SplitRange:
         if not _is_range_of_poses(part):
             return part
