@@ -7,7 +7,7 @@ text.
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 
 class MrgraphError(Exception):
@@ -25,19 +25,31 @@ class CollectiveError(MrgraphError):
 class TaskError(MrgraphError):
     """A run failed on some rank. Every rank raises this error, and the context stays usable.
 
-    `__cause__` is the original exception, if that exception can be pickled.
+    `__cause__` is the original exception, if that exception can be pickled. `record` is the start
+    of the `repr` of the record that a function failed on, or None.
     """
 
-    def __init__(self, rank: int, node: str, line: str, reason: str, traceback: str) -> None:
+    def __init__(
+        self,
+        rank: int,
+        node: str,
+        line: str,
+        reason: str,
+        traceback: str,
+        record: str | None = None,
+    ) -> None:
         super().__init__(rank, node, line, reason, traceback)
         self.rank = rank
         self.node = node
         self.line = line
         self.reason = reason
         self.traceback = traceback
+        self.record = record
 
     def __str__(self) -> str:
         summary = f"{self.node} (made at {self.line}) failed on rank {self.rank}: {self.reason}"
+        if self.record is not None:
+            summary += f"\nrecord: {self.record}"
         return f"{summary}\n\n{self.traceback}".rstrip()
 
 
@@ -52,6 +64,24 @@ class InputTaskError(TaskError, InputError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args, vars(self) | {"__cause__": self.__cause__}
+
+
+# Checkpoints name the next two classes, so they must stay in this module.
+class FailedRecord(NamedTuple):
+    """A record for which the function of a `try_map` raised, with the error of its last try."""
+
+    # A record that cannot be pickled is replaced by the start of its `repr`.
+    record: Any
+    # The name of the exception's class, such as "ValueError".
+    error: str
+    message: str
+    traceback: str
+
+
+class FailedOutcome(NamedTuple):
+    """Marks a failure among the results of a `try_map`, which may be FailedRecords themselves."""
+
+    failure: FailedRecord
 
 
 class Option:

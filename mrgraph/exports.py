@@ -60,6 +60,7 @@ from mrgraph.driver.record import Run as Run
 from mrgraph.driver.warn import MrgraphWarning as MrgraphWarning
 from mrgraph.errors import (
     CollectiveError as CollectiveError,
+    FailedRecord as FailedRecord,
     InputError as InputError,
     MrgraphError as MrgraphError,
     TaskError as TaskError,

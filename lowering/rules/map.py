@@ -15,6 +15,7 @@ from mrgraph.lowering.planner import Planner
 
 # These are guesses, for size estimates.
 _FILTER_SELECTIVITY = 0.5
+_FAILURE_SHARE = 0.01
 _FLAT_MAP_FAN_OUT = 4
 _BYTES_PER_WORD = 6
 
@@ -112,6 +113,8 @@ def size_after(step: logical.Step, size: Size) -> Size:
             return size  # Nulls are usually rare, so dropping them changes little.
         case logical.FilterRecords() | logical.Filter():
             return size.scaled(_FILTER_SELECTIVITY)
+        case logical.PickOutcomes(failed=True):
+            return size.scaled(_FAILURE_SHARE)
         case logical.SplitWords():
             return Size(size.bytes / _BYTES_PER_WORD, size.bytes * 1.5, size.bounded)
         case logical.FlatApply() | Explode():

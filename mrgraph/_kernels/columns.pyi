@@ -16,6 +16,9 @@ def unpack(array: Any, /) -> list[Any] | None:
 def unzip(pairs: list[Any], /) -> tuple[list[Any], list[Any]]:
     """Splits (key, value) pairs into a list of keys and a list of values."""
 
+def has_instance(values: list[Any], cls: type, /) -> bool:
+    """Returns whether any of the values has exactly this class."""
+
 def take_objects(values: list[Any], rows: NDArray[np.uint32], /) -> list[Any]:
     """Returns the values at the given rows, with None for NO_ROW."""
 

@@ -15,14 +15,27 @@ def list_size(values: list[Any], method_of: Callable[[type], int], /) -> int:
 class BatchFiller:
     """Appends records to the lists of one batch, and stops as soon as they take `max_bytes`.
 
-    The methods that call `fn` on `records[start:stop]` return the index of the next record.
+    It is also full within four records of becoming `max_seconds` old. The methods that call `fn` on
+    `records[start:stop]` return the index of the next record, and note a failed one on its error.
     """
 
-    def __init__(self, max_bytes: int, method_of: Callable[[type], int], /) -> None: ...
+    def __init__(
+        self, max_bytes: int, max_seconds: float, method_of: Callable[[type], int], /
+    ) -> None: ...
     @property
     def is_full(self) -> bool: ...
     def map(self, fn: Any, records: list[Any], start: int, stop: int, output: list[Any], /) -> int:
         """Appends `fn(record)` for each record."""
+
+    def try_map(
+        self, fn: Any, recover: Any, records: list[Any], start: int, stop: int, output: list[Any], /
+    ) -> int:
+        """Appends `fn(record)`, or `recover(record, error)` if that raises an Exception."""
+
+    def filter(
+        self, fn: Any, records: list[Any], start: int, stop: int, output: list[Any], /
+    ) -> int:
+        """Appends each record for which `fn(record)` is true."""
 
     def starmap(
         self, fn: Any, records: list[Any], start: int, stop: int, output: list[Any], /

@@ -16,10 +16,12 @@ from mrgraph.api.arguments import check_callable, count_argument
 from mrgraph.api.collection import Collection
 from mrgraph.api.lazy import Delayed, File
 from mrgraph.api.merging import merge_bags
+from mrgraph.api.own_frames import hides_own_frames
 from mrgraph.api.schemas import to_table_step
 from mrgraph.api.table_verbs import TableVerbs
 from mrgraph.api.writers import write_json, write_text
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
+from mrgraph.errors import FailedRecord
 from mrgraph.ir import map as steps
 from mrgraph.ir.aggregates import COUNT_ROWS, Aggregation, Fold, FoldFrom
 from mrgraph.ir.arrange import Repartition
@@ -27,6 +29,7 @@ from mrgraph.ir.combine import Combine, CombineAll
 from mrgraph.ir.group import Group
 from mrgraph.ir.merge import How, Strategy
 from mrgraph.ir.node import Node, Origin, Partitioner, caller_origin
+from mrgraph.ir.persist import Side
 from mrgraph.ir.results import CollectLocal
 from mrgraph.ir.sort import Sort, TopK
 from mrgraph.lazy_imports import gc_paused
@@ -74,6 +77,22 @@ class Bag(Collection[list[T]], Generic[T]):
     def map(self, fn: Callable[[T], U]) -> Bag[U]:
         """Returns a Bag of `fn(record)` for each record."""
         return self._map_with(steps.Apply, "map", fn)
+
+    def try_map(self, fn: Callable[[T], U], retries: int = 0) -> tuple[Bag[U], Bag[FailedRecord]]:
+        """Returns a Bag of `fn(record)` where that succeeds, and a Bag of the failures.
+
+        A record fails once `fn` has raised an Exception for it `1 + retries` times. A run that
+        needs only one of the two Bags keeps the other, so that `fn` runs once for both.
+        """
+        check_callable("try_map", fn)
+        origin = caller_origin("try_map")
+        step = steps.TryApply(origin=origin, fn=fn, retries=count_argument("retries", retries))
+        outcomes = steps.mapped(self._node, step)
+        results, failures = (
+            steps.mapped(outcomes, steps.PickOutcomes(origin=origin, failed=failed, side=side))
+            for failed, side in zip((False, True), Side.pair(), strict=True)
+        )
+        return Bag(results), Bag(failures)
 
     def starmap(self, fn: Callable[..., U]) -> Bag[U]:
         """Returns a Bag of `fn(*record)` for each record."""
@@ -309,6 +328,7 @@ class Bag(Collection[list[T]], Generic[T]):
         items = steps.mapped(self._node, steps.AsItems(origin=origin))
         return _aggregate_all(items, Fold(column=ITEM, fn=fn, key=key), origin, default)
 
+    @hides_own_frames
     def to_text(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
         """Collective. Writes `str(record)` as one line per record to files in a new folder.
 
@@ -317,6 +337,7 @@ class Bag(Collection[list[T]], Generic[T]):
         """
         return write_text(self._node, path, overwrite, compute)
 
+    @hides_own_frames
     def to_json(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
         """Collective. Writes the records as JSON Lines files in a new folder.
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar
 
 from mrgraph.api.dask_scheduler import sink_for
+from mrgraph.api.own_frames import hides_own_frames
 from mrgraph.driver.current import current_engine
 from mrgraph.ir.node import Node, Origin, caller_origin, function_name
 from mrgraph.lowering import python
@@ -40,6 +41,7 @@ class Lazy(Generic[R]):
         """Converts the result of this item's sink to the value that the user gets."""
         raise NotImplementedError
 
+    @hides_own_frames
     def compute(self, *, root: int | None = None) -> R:
         """Collective. Runs the graph, and returns the same result on every rank.
 
@@ -114,6 +116,7 @@ def _sinks(items: Sequence[Lazy[Any]], verb: str, root: int | None = None) -> li
     return [item._sink(origin, root) for item in items]
 
 
+@hides_own_frames
 def compute(*items: Lazy[Any], root: int | None = None) -> tuple[Any, ...]:
     """Collective. Computes several items as one graph, so that they share scans and shuffles.
 

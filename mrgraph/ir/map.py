@@ -12,6 +12,7 @@ import pyarrow as pa
 from mrgraph.ir.expr import Col, Expr
 from mrgraph.ir.expr_analysis import check_predicate, type_of
 from mrgraph.ir.node import Node, Origin, frozen, function_name
+from mrgraph.ir.persist import Side
 
 Names = tuple[str, ...] | None
 
@@ -111,6 +112,29 @@ class KeyBy(FunctionStep):
 
     def label(self) -> str:
         return f"key by {function_name(self.fn)}"
+
+
+@frozen
+class TryApply(FunctionStep):
+    """Replaces each record with its *outcome*: `fn(record)`, or else a `FailedOutcome`.
+
+    A record fails once `fn` has raised an Exception for it `1 + retries` times.
+    """
+
+    retries: int
+
+
+@frozen
+class PickOutcomes(Step):
+    """Takes one side of some outcomes: the failures if `failed`, or else the results."""
+
+    failed: bool
+    # With this, a run keeps the other side of the step's input for later runs. It must therefore be
+    # None in a run that gives the step only some of the outcomes.
+    side: Side | None = None
+
+    def label(self) -> str:
+        return "failures" if self.failed else "results"
 
 
 # The steps whose functions take one record, and may be compiled.

@@ -1,5 +1,7 @@
 """Logical nodes that store a collection in one run, and read it in later runs."""
 
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +25,28 @@ class PersistedHandle:
 
     def free(self) -> None:
         self.info = self.part = None
+
+
+class Side:
+    """The results or the failures of one `try_map`, and those of its rows that a run has kept.
+
+    Only the graphs that read a side refer to it, so its rows are freed along with the last of them.
+    """
+
+    def __init__(self) -> None:
+        self.kept: PersistedHandle | None = None
+        # This returns the other side, or None once that has been dropped.
+        self.other: Callable[[], Side | None] = lambda: None
+
+    @staticmethod
+    def pair() -> tuple["Side", "Side"]:
+        first, second = Side(), Side()
+        first.other, second.other = weakref.ref(second), weakref.ref(first)
+        return first, second
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The kept rows belong to this process, so a copy has none."""
+        return Side, ()
 
 
 @frozen

@@ -1,10 +1,12 @@
 """Collects the output of Python functions into batches that are limited in rows, bytes and time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from time import perf_counter
 from typing import Any
 
 from mrgraph._kernels.sizes import BatchFiller
+from mrgraph.data.record_notes import note_last_taken
 from mrgraph.data.sizes import method_of
 
 _MAX_ROWS = 8192
@@ -24,8 +26,8 @@ _Step = Callable[[BatchFiller, int, list[Any]], bool]
 class BatchSizer:
     """Ends a batch at the record that fills it, so that a few large records cannot swell it.
 
-    The clock is read only between steps of several records. The first step has a single record,
-    because one record may be slow.
+    Records are taken in steps that are sized by the pace so far. The first step has a single
+    record, because one record may be slow. If records turn slow within a step, the filler ends it.
     """
 
     def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
@@ -65,13 +67,25 @@ class BatchSizer:
 
     def filter(self, fn: Callable[[Any], Any], records: list[Any]) -> Iterator[list[Any]]:
         """Yields the records for which `fn` is true. A list is empty if none came in time."""
+        return self._over(records, lambda filler, *rest: filler.filter(fn, records, *rest))
 
-        # The built-in `filter` would mistake a StopIteration from `fn` for the end of the records.
-        def fill(filler: BatchFiller, start: int, stop: int, output: list[Any]) -> int:
-            output += [record for record in records[start:stop] if fn(record)]
-            return stop
+    def try_map(
+        self, fn: Callable[[Any], Any], recover: Callable[[Any, Exception], Any], records: list[Any]
+    ) -> Iterator[list[Any]]:
+        """Like `map`, but with `recover(record, error)` wherever `fn` raises an Exception."""
+        return self._over(
+            records, lambda filler, *rest: filler.try_map(fn, recover, records, *rest)
+        )
 
-        return self._over(records, fill)
+    def flat_map(self, fn: Callable[[Any], Any], records: list[Any]) -> Iterator[list[Any]]:
+        """Yields the items of `fn(record)` for each record, in lists of limited size."""
+        remaining = iter(records)
+        try:
+            # The built-in `map` would mistake a StopIteration from `fn` for the end of the records.
+            yield from self.drain(chain.from_iterable(fn(record) for record in remaining))
+        except (Exception, SystemExit) as error:
+            note_last_taken(error, records, remaining)
+            raise
 
     def _over(
         self, records: list[Any], fill: Callable[[BatchFiller, int, int, list[Any]], int]
@@ -91,7 +105,7 @@ class BatchSizer:
         has_more = True
         while has_more:
             batch: list[Any] = []
-            filler = BatchFiller(self._max_bytes, method_of)
+            filler = BatchFiller(self._max_bytes, MAX_BATCH_SECONDS, method_of)
             now = batch_start = perf_counter()
             while has_more and not filler.is_full and len(batch) < _MAX_ROWS:
                 step_start, count = now, self._records_per_step

@@ -8,11 +8,10 @@ import traceback
 from typing import Any, NamedTuple
 
 from mrgraph.data import pickling
+from mrgraph.data.record_notes import NO_RECORD, take_note
 from mrgraph.errors import InputError, InputTaskError, MrgraphError, TaskError
 from mrgraph.ir.node import Origin
-
-# The packages whose frames may lie between the executor and a user's function.
-_ENGINE_PACKAGES = ("mrgraph.runtime.", "mrgraph.ir.", "mrgraph.functions.", "mrgraph.data.")
+from mrgraph.runtime import error_text
 
 
 class Failure(NamedTuple):
@@ -23,26 +22,31 @@ class Failure(NamedTuple):
     reason: str
     traceback: str
     pickled_error: bytes | None
+    record: str | None
 
     @staticmethod
     def of(rank: int, origin: Origin, error: BaseException) -> Failure:
-        """Describes an exception. mrgraph's own errors get no traceback."""
-        pickled = None
+        """Describes an exception. An MrgraphError has a traceback only if a function raised it."""
+        noted, pickled, tracebacks = take_note(error), None, error_text.tracebacks
+        record = next((error_text.records.short_repr(r) for r in noted if r is not NO_RECORD), None)
         with contextlib.suppress(Exception):
             pickled = _dumps(error)
-        if isinstance(error, MrgraphError):
-            return Failure(rank, origin, str(error), "", pickled)
-        reason = "".join(traceback.format_exception_only(error)).strip()
-        return Failure(rank, origin, reason, _format_traceback(rank, error), pickled)
+        is_own = isinstance(error, MrgraphError)
+        reason = str(error) if is_own else tracebacks.summary_of(error)
+        text = "" if is_own and not noted else tracebacks.traceback_text(error, bool(noted))
+        text = text.replace("Traceback (most", f"Traceback on rank {rank} (most")
+        return Failure(rank, origin, reason, text, pickled, record)
 
     def as_error(self) -> TaskError:
         origin, cause = self.origin, None
         # A user's exception may not survive pickling. The error then has no cause, but it still has
         # the reason and the traceback as text.
         with contextlib.suppress(Exception):
-            cause = pickle.loads(self.pickled_error or b"")
+            cause = pickle.loads(self.pickled_error or b"").with_traceback(None)
         error_class = InputTaskError if isinstance(cause, InputError) else TaskError
-        error = error_class(self.rank, origin.verb, origin.place, self.reason, self.traceback)
+        error = error_class(
+            self.rank, origin.verb, origin.place, self.reason, self.traceback, self.record
+        )
         error.__cause__ = cause  # This also hides any exception that is being handled.
         return error
 
@@ -84,12 +88,3 @@ def _dumps(error: BaseException | None) -> bytes:
     if error is not None and type(error).__module__ == "builtins":
         return pickling.dumps(_SelfReduced(error))
     return pickling.dumps(error)
-
-
-def _format_traceback(rank: int, error: BaseException) -> str:
-    """Formats the traceback from the first frame outside the runtime, or whole if there is none."""
-    start = error.__traceback__
-    while start and start.tb_frame.f_globals.get("__name__", "").startswith(_ENGINE_PACKAGES):
-        start = start.tb_next
-    text = "".join(traceback.format_exception(type(error), error, start or error.__traceback__))
-    return text.replace("Traceback (most", f"Traceback on rank {rank} (most").rstrip()

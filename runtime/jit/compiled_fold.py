@@ -5,6 +5,7 @@ from typing import Any
 
 from mrgraph.data import columns
 from mrgraph.data.columns import Column
+from mrgraph.data.record_notes import note_record
 from mrgraph.functions.accumulators.base import RowGroups
 from mrgraph.lowering.python.folds import compile_fold
 from mrgraph.lowering.python.value_types import NEVER, Type
@@ -185,6 +186,12 @@ class CompiledFold:
 
     def _redo(self, states: NativeStates, group: int, value: Any) -> Any:
         function, _, *initial = self._functions
-        if group == states.count:
-            return function(copy.deepcopy(initial[0]), value) if initial else value
-        return function(states.objects(group, group + 1)[0], value)
+        is_new = group == states.count
+        if is_new and not initial:
+            return value
+        state = copy.deepcopy(initial[0]) if is_new else states.objects(group, group + 1)[0]
+        try:
+            return function(state, value)
+        except Exception as error:
+            note_record(error, value)
+            raise

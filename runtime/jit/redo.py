@@ -9,6 +9,7 @@ import numpy as np
 from mrgraph._kernels.columns import unzip
 from mrgraph.data import columns
 from mrgraph.data.batch import KEY, VALUE, Batch
+from mrgraph.data.record_notes import note_last_taken
 from mrgraph.ir import map as logical
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
 from mrgraph.runtime.operator_error import OperatorError, with_origin
@@ -33,37 +34,42 @@ def _outputs(steps: Sequence[logical.Step], records: list[Any], sizer: BatchSize
         before = steps[max(position - 2, 0)]
         is_fused = isinstance(step, logical.AsPairs) and isinstance(before, logical.Apply)
         origin = before.origin if is_fused else step.origin
+        remaining = iter(records)
         try:
             if isinstance(step, logical.FlatApply | logical.SplitWords):
                 function = getattr(step, "fn", str.split)
-                for items in sizer.drain(item for record in records for item in function(record)):
+                for items in sizer.flat_map(function, records):
                     yield from _outputs(steps[position:], items, sizer)
                 return
-            records = _applied(step, records)
+            records = _applied(step, records, remaining)
         except StopIteration as error:
+            note_last_taken(error, records, remaining)
             # This is what the generators of the interpreter's own tier make of it.
             replaced = RuntimeError("generator raised StopIteration")
             replaced.__cause__ = error
             raise with_origin(step.origin, replaced) from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            note_last_taken(error, records, remaining)
             raise with_origin(origin, error) from None
     yield from records
 
 
-def _applied(step: logical.Step, records: list[Any]) -> list[Any]:
+def _applied(step: logical.Step, records: list[Any], remaining: Iterator[Any]) -> list[Any]:
+    """`remaining` is an iterator over `records`, which shows afterwards where a function failed."""
     match step:
         case logical.Apply(fn=fn):
-            return [fn(record) for record in records]
+            return [fn(record) for record in remaining]
         case logical.FilterRecords(fn=fn):
-            return [record for record in records if fn(record)]
+            return [record for record in remaining if fn(record)]
         case logical.AsPairs():
             return list(zip(*unzip(records), strict=True))
         case logical.StarApply(fn=fn):
             return [result for results in BatchSizer().starmap(fn, records) for result in results]
         case logical.ApplyValues(fn=fn):
-            return [(key, fn(value)) for key, value in zip(*unzip(records), strict=True)]
+            unzip(records)  # This raises unless they are pairs.
+            return [(key, fn(value)) for key, value in remaining]
         case logical.KeyBy(fn=fn):
-            return [(fn(record), record) for record in records]
+            return [(fn(record), record) for record in remaining]
     return records
 
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "group_numbers.hpp"
+#include "record_note.hpp"
 
 namespace mrgraph {
 namespace {
@@ -214,7 +215,8 @@ size_t fold_objects(nb::list states, In<Row> groups, const nb::list& values, nb:
                                groups.data()[row + prefetch_distance]);
         nb::object state = checked(Py_XNewRef(PyList_GetItem(states.ptr(), group)));
         PyObject* arguments[] = {state.ptr(), value.ptr()};
-        nb::object next = checked(PyObject_Vectorcall(fn.ptr(), arguments, 2, nullptr));
+        nb::object next =
+            checked_for(value.ptr(), PyObject_Vectorcall(fn.ptr(), arguments, 2, nullptr));
         if (PyList_SetItem(states.ptr(), group, next.release().ptr())) throw nb::python_error();
     }
     return groups.size();
@@ -252,7 +254,8 @@ nb::object fold_numbers(InOut<T> states, In<Row> groups, In<T> values, Row group
         }
         nb::object left = checked(box(state)), right = checked(box(values.data()[row]));
         PyObject* arguments[] = {left.ptr(), right.ptr()};
-        nb::object next = checked(PyObject_Vectorcall(fn.ptr(), arguments, 2, nullptr));
+        nb::object next =
+            checked_for(right.ptr(), PyObject_Vectorcall(fn.ptr(), arguments, 2, nullptr));
         if (!unbox(next.ptr(), state)) return nb::make_tuple(row, group_count, next);
     }
     return nb::none();

@@ -114,6 +114,13 @@ nb::tuple unzip(const nb::list& pairs) {
     return nb::make_tuple(side(0), side(1));
 }
 
+bool has_instance(const nb::list& values, nb::handle type) {
+    PyObject** items = items_of(values);
+    for (size_t row = 0, count = values.size(); row < count; ++row)
+        if (reinterpret_cast<PyObject*>(Py_TYPE(items[row])) == type.ptr()) return true;
+    return false;
+}
+
 nb::object take_objects(const nb::list& list, In<Row> rows) {
     return make_list(rows.size(), [&](size_t position) {
         Row row = rows.data()[position];
@@ -268,6 +275,7 @@ MRGRAPH_SUBMODULE(columns, module) {
     module.def("pack", pack);
     module.def("unpack", unpack);
     module.def("unzip", unzip);
+    module.def("has_instance", has_instance);
     module.def("take_objects", take_objects);
     module.def("take_native", take_native);
     module.def("set_bits", set_bits);

@@ -1,5 +1,8 @@
 // Measures Python objects, and fills batches with a function's results up to a size in bytes.
+#include <time.h>
+
 #include "object_sizes.hpp"
+#include "record_note.hpp"
 
 namespace mrgraph {
 namespace {
@@ -34,26 +37,36 @@ struct Caller {
     PyObject* fn;
     vectorcallfunc call = PyFunction_Check(fn) ? PyVectorcall_Function(fn) : PyObject_Vectorcall;
 
-    nb::object operator()(PyObject* record) const { return checked(call(fn, &record, 1, nullptr)); }
+    PyObject* unchecked(PyObject* record) const { return call(fn, &record, 1, nullptr); }
+    nb::object operator()(PyObject* record) const { return checked_for(record, unchecked(record)); }
 };
 
-nb::object call_with_fields(PyObject* fn, PyObject* record) {
+// Returns a new reference, or null with an error set.
+PyObject* call_with_fields(PyObject* fn, PyObject* record) {
     if (PyTuple_CheckExact(record))
-        return checked(PyObject_Vectorcall(fn, PySequence_Fast_ITEMS(record),
-                                           PyTuple_GET_SIZE(record), nullptr));
-    if (!Py_TYPE(record)->tp_iter && !PySequence_Check(record)) {
-        PyErr_Format(PyExc_TypeError, "argument after * must be an iterable, not %.80s",
-                     Py_TYPE(record)->tp_name);
-        throw nb::python_error();
-    }
-    return call_with_fields(fn, checked(PySequence_Tuple(record)).ptr());
+        return PyObject_Vectorcall(fn, PySequence_Fast_ITEMS(record), PyTuple_GET_SIZE(record),
+                                   nullptr);
+    if (!Py_TYPE(record)->tp_iter && !PySequence_Check(record))
+        return PyErr_Format(PyExc_TypeError, "argument after * must be an iterable, not %.80s",
+                            Py_TYPE(record)->tp_name);
+    nb::object fields = nb::steal(PySequence_Tuple(record));
+    return fields ? call_with_fields(fn, fields.ptr()) : nullptr;
 }
 
-// Adds records to the lists of one batch, and stops as soon as they reach a size.
+// This clock is the cheapest to read, and advances in steps of a few milliseconds.
+int64_t coarse_nanoseconds() {
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * int64_t(1'000'000'000) + now.tv_nsec;
+}
+
+// Adds records to the lists of one batch, and stops as soon as they reach a size or an age.
 class BatchFiller {
 public:
-    BatchFiller(size_t max_bytes, nb::object method_of)
-        : counter_(method_of), room_(std::max<size_t>(max_bytes, 1)) {}
+    BatchFiller(size_t max_bytes, double max_seconds, nb::object method_of)
+        : counter_(method_of),
+          room_(std::max<size_t>(max_bytes, 1)),
+          deadline_(coarse_nanoseconds() + int64_t(max_seconds * 1e9)) {}
 
     bool is_full() const { return room_ <= 0; }
 
@@ -63,10 +76,35 @@ public:
         });
     }
 
+    size_t try_map(nb::handle fn, nb::handle recover, const nb::list& records, size_t start,
+                   size_t stop, nb::list output) {
+        return for_each(records, start, stop, [&, call = Caller{fn.ptr()}](PyObject* record) {
+            nb::object outcome = nb::steal(call.unchecked(record));
+            if (!outcome) {
+                if (!PyErr_ExceptionMatches(PyExc_Exception)) throw_for_record(record);
+                nb::object error = take_error();
+                outcome = checked_for(record, PyObject_CallFunctionObjArgs(recover.ptr(), record,
+                                                                           error.ptr(), nullptr));
+            }
+            return add(output, outcome.ptr());
+        });
+    }
+
+    // The records are in memory already, so they take no room.
+    size_t filter(nb::handle fn, const nb::list& records, size_t start, size_t stop,
+                  nb::list output) {
+        return for_each(records, start, stop, [&, call = Caller{fn.ptr()}](PyObject* record) {
+            int is_kept = PyObject_IsTrue(call(record).ptr());
+            if (is_kept < 0) throw_for_record(record);
+            if (is_kept) append(output, record);
+            return size_t(0);
+        });
+    }
+
     size_t starmap(nb::handle fn, const nb::list& records, size_t start, size_t stop,
                    nb::list output) {
         return for_each(records, start, stop, [&](PyObject* record) {
-            return add(output, call_with_fields(fn.ptr(), record).ptr());
+            return add(output, checked_for(record, call_with_fields(fn.ptr(), record)).ptr());
         });
     }
 
@@ -75,7 +113,12 @@ public:
                         nb::list keys, nb::list values) {
         return for_each(records, start, stop, [&, call = Caller{fn.ptr()}](PyObject* record) {
             nb::object pair = call(record);
-            check_pair(pair.ptr());
+            try {
+                check_pair(pair.ptr());
+            } catch (nb::python_error& error) {
+                error.restore();
+                throw_for_record(record);
+            }
             PyObject** fields = PySequence_Fast_ITEMS(pair.ptr());
             PyObject *key = fields[0], *value = fields[1];
             size_t bytes = add(keys, key);
@@ -98,6 +141,7 @@ public:
                 spend(stride * add(output, record.ptr()));
                 skip = stride - 1;
             }
+            if (stride == 1) check_age();
         }
         return taken;
     }
@@ -115,16 +159,24 @@ private:
         if (!std::exchange(is_empty_, false) || !counter_.has_met_shared()) room_ -= bytes;
     }
 
+    // Reading the clock for every record would slow the cheapest functions by a tenth.
+    void check_age() {
+        if (++records_done_ % 4 == 0 && coarse_nanoseconds() >= deadline_) room_ = 0;
+    }
+
     template <class Add>
     size_t for_each(const nb::list& records, size_t row, size_t stop, Add add_result) {
         auto guard = mutex_.lock();
-        for (; row < stop && row < records.size() && !is_full(); ++row)
+        for (; row < stop && row < records.size() && !is_full(); ++row) {
             spend(add_result(PyList_GET_ITEM(records.ptr(), row)));
+            check_age();
+        }
         return row;
     }
 
     SizeCounter counter_;
-    int64_t room_;
+    int64_t room_, deadline_;
+    size_t records_done_ = 0;
     bool is_empty_ = true;
     ObjectMutex mutex_;
 };
@@ -135,9 +187,11 @@ MRGRAPH_SUBMODULE(sizes, module) {
     module.def("object_size", object_size, nb::arg().none(), nb::arg(), nb::arg());
     module.def("list_size", list_size);
     nb::class_<BatchFiller>(module, "BatchFiller")
-        .def(nb::init<size_t, nb::object>())
+        .def(nb::init<size_t, double, nb::object>())
         .def_prop_ro("is_full", &BatchFiller::is_full)
         .def("map", &BatchFiller::map)
+        .def("try_map", &BatchFiller::try_map)
+        .def("filter", &BatchFiller::filter)
         .def("starmap", &BatchFiller::starmap)
         .def("map_to_pairs", &BatchFiller::map_to_pairs)
         .def("take", &BatchFiller::take);

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from mrgraph.data import columns, tables, tracked
 from mrgraph.data.batch import KEY, VALUE, Batch
+from mrgraph.data.record_notes import change_note
 from mrgraph.lowering.rules import group as physical
 from mrgraph.runtime.algorithms.batch_sizer import MAX_BATCH_SECONDS, BatchSizer
 from mrgraph.runtime.algorithms.group_results import GroupResults
@@ -60,9 +61,13 @@ class Group(_Grouping[physical.Group]):
         fn, start = self.op.fn, 0
         assert fn
         pairs = list(zip(columns.to_list(keys), values, strict=True))
-        for results in sizer.starmap(fn, pairs):
-            yield Batch({KEY: keys[start : start + len(results)], VALUE: columns.pack(results)})
-            start += len(results)
+        try:
+            for results in sizer.starmap(fn, pairs):
+                yield Batch({KEY: keys[start : start + len(results)], VALUE: columns.pack(results)})
+                start += len(results)
+        except Exception as error:
+            change_note(error, lambda pair: pair[0])
+            raise
 
 
 class ReduceTable(_Grouping[physical.ReduceTable]):

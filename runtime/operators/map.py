@@ -11,11 +11,13 @@ import pyarrow as pa
 from mrgraph._kernels.text import split_words
 from mrgraph.data import columns, rows, tables, tracked
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
+from mrgraph.data.record_notes import change_note, note_batch
 from mrgraph.ir import map as logical
 from mrgraph.ir.expr import Col
 from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.reshaping import Drop, Explode
 from mrgraph.lowering.rules import map as physical
+from mrgraph.runtime import algorithms
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
 from mrgraph.runtime.algorithms.evaluation import Evaluator
 from mrgraph.runtime.algorithms.filtering import FilterOutput, Predicate
@@ -24,6 +26,7 @@ from mrgraph.runtime.algorithms.reshaping import dropped, exploded
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.jit.step_runs import StepRun, Transform
 from mrgraph.runtime.jit.tiered_chain import TieredChain, compilable_runs
+from mrgraph.runtime.jit.tiers import refuse, status_of
 from mrgraph.runtime.operators.base import Operator
 
 # Text is split in pieces of this size, so that each batch of words stays in the CPU cache.
@@ -116,6 +119,10 @@ class Map(Operator[physical.Map]):
                 return lambda batch: map(Batch.of_records, sizer.starmap(fn, batch.records()))
             case logical.FilterRecords(fn=fn):
                 return lambda batch: map(Batch.of_records, sizer.filter(fn, batch.records()))
+            case logical.TryApply():
+                return self._try_transform(step, sizer)
+            case logical.PickOutcomes(failed=failed):
+                return lambda batch: algorithms.outcomes.picked(batch, failed)
             case logical.FlatApply(fn=fn):
                 return lambda batch: _flat_apply(fn, batch, sizer)
             case logical.SplitWords():
@@ -153,6 +160,11 @@ class Map(Operator[physical.Map]):
                 return lambda batch: self._apply_batches(index, step, batch)
         raise NotImplementedError(step.label())
 
+    def _try_transform(self, step: logical.TryApply, sizer: BatchSizer) -> Transform:
+        refuse(status_of(step.fn, step.origin, self.env), "try_map always uses the interpreter")
+        retry = algorithms.outcomes.Retrier(step.fn, step.retries)
+        return lambda batch: map(Batch.of_records, sizer.try_map(step.fn, retry, batch.records()))
+
     def _cast(self, index: int, step: logical.CastToSchema, batch: Batch) -> Batch:
         """Records the types too, since a rank that had no values may have chosen other ones."""
         batch = tables.conform(batch, step.schema)
@@ -170,7 +182,11 @@ class Map(Operator[physical.Map]):
             return
         given = tables.to_user(batch, step.format)
         is_numpy = step.format == "numpy"
-        result = tracked.call(step.fn, given) if is_numpy else step.fn(given)
+        try:
+            result = tracked.call(step.fn, given) if is_numpy else step.fn(given)
+        except Exception as error:
+            note_batch(error, batch)
+            raise
         output = tables.from_user(result, step.schema)
         if not output.rows:
             return
@@ -215,9 +231,7 @@ def _apply_to_pairs(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -
 
 
 def _flat_apply(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> Iterable[Batch]:
-    return map(
-        Batch.of_records, sizer.drain(itertools.chain.from_iterable(fn(r) for r in batch.records()))
-    )
+    return map(Batch.of_records, sizer.flat_map(fn, batch.records()))
 
 
 def _split_words(batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
@@ -248,11 +262,22 @@ def _map_column(
     fn: Callable[[Any], Any], pairs: Batch, source: str, target: str, sizer: BatchSizer
 ) -> Iterator[Batch]:
     """Yields the pairs with the column `target` set to `fn` of each value in `source`."""
-    start = 0
-    for results in sizer.map(fn, columns.to_list(pairs[source])):
-        part = pairs.slice(start, start + len(results))
-        yield Batch(part.columns | {target: results}).packed()
-        start += len(results)
+    start, values = 0, columns.to_list(pairs[source])
+    try:
+        for results in sizer.map(fn, values):
+            part = pairs.slice(start, start + len(results))
+            yield Batch(part.columns | {target: results}).packed()
+            start += len(results)
+    except Exception as error:
+        if target == VALUE:
+            change_note(error, lambda value: _first_pair_with(value, pairs, values, start))
+        raise
+
+
+def _first_pair_with(value: Any, pairs: Batch, values: list[Any], start: int) -> Any:
+    """Returns the first pair from the row `start` on whose value is this very object."""
+    row = next(row for row in range(start, pairs.rows) if values[row] is value)
+    return columns.to_list(pairs[KEY][row : row + 1])[0], value
 
 
 def _projection(step: logical.Project) -> Transform:

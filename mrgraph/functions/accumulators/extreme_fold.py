@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from mrgraph.data import columns
 from mrgraph.data.columns import Column
+from mrgraph.data.record_notes import note_record
 from mrgraph.functions.accumulators.base import Accumulator, RowGroups
 from mrgraph.functions.accumulators.folds import Fold, Kernel
 
@@ -80,7 +81,14 @@ class ExtremeFold(Accumulator):
     def _find_leading_objects(self, rows: RowGroups, values: list[Any]) -> None:
         """Records the leading NaNs. If there are any, later values must be able to replace them."""
         fn, key = self._fn, self._key or (lambda value: value)
-        nans = {g: values[row] for g, row in _first_rows(rows) if _is_nan(key(values[row]))}
+        nans = {}
+        for group, row in _first_rows(rows):
+            try:
+                if _is_nan(key(values[row])):
+                    nans[group] = values[row]
+            except Exception as error:
+                note_record(error, values[row])
+                raise
         self._leading_nans.update(nans)
         if nans and not self._replaces_nan:
             self._replaces_nan, count = True, rows.first_new_group

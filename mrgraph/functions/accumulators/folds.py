@@ -12,6 +12,7 @@ from mrgraph._kernels import accumulate
 from mrgraph.data import columns
 from mrgraph.data.batch import VALUE
 from mrgraph.data.columns import Column
+from mrgraph.data.record_notes import NO_RECORD, change_note
 from mrgraph.data.sizes import object_size
 from mrgraph.functions.accumulators.base import Accumulator, RowGroups, StateArray
 from mrgraph.functions.accumulators.numeric import Extremes, FloatSums, IntegerSums
@@ -71,6 +72,13 @@ class FoldFrom(_ObjectFold):
 
     def add(self, rows: RowGroups, values: Any) -> None:
         self.add_until(None, rows, values)
+
+    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
+        try:
+            super().merge(rows, states)
+        except Exception as error:
+            change_note(error, lambda state: NO_RECORD)
+            raise
 
     def add_until(self, is_full: Callable[[], bool] | None, rows: RowGroups, values: Any) -> int:
         """Adds rows until `is_full()` is true, but at least one, and returns their number.
