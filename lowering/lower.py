@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from mrgraph.ir.node import Node
+from mrgraph.lowering.balance import plan_balancing
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.physical.plan import Plan
 from mrgraph.lowering.physical.schedule import schedule
@@ -15,4 +16,4 @@ def lower(sinks: Sequence[Node], context: PlanningContext) -> Plan:
     """Returns the verified plan that computes `sinks`, a graph that has already been simplified."""
     plan = schedule(lower_nodes(optimize(sinks, context), context), context)
     verify(plan)
-    return plan
+    return plan._replace(balancing=plan_balancing(plan, context))

@@ -34,6 +34,7 @@ class Settings(NamedTuple):
     timeout: float | None = None
     progress: bool | None = None
     compile: Literal["auto", "always", "off"] = "auto"
+    balance: Literal["auto", "off"] = "auto"
 
 
 def send_buffer(settings: Settings, hosts: Sequence[int], memory: int) -> int:
@@ -58,16 +59,13 @@ def parse_size(size: int | float | str, min_bytes: int = 1) -> int:
     return int(float(match[1]) * _UNITS[match[2]])
 
 
-def _parse_combiner(mode: str) -> str:
-    if mode not in ("pipeline", "naive", "off"):
-        raise ValueError("expected 'pipeline', 'naive' or 'off'")
-    return mode
+def _one_of(*modes: str) -> Callable[[str], str]:
+    def parse(mode: str) -> str:
+        if mode not in modes:
+            raise ValueError(f"expected {', '.join(map(repr, modes[:-1]))} or {modes[-1]!r}")
+        return mode
 
-
-def _parse_compile(mode: str) -> str:
-    if mode not in ("auto", "always", "off"):
-        raise ValueError("expected 'auto', 'always' or 'off'")
-    return mode
+    return parse
 
 
 def _parse_seconds(seconds: float | str) -> float:
@@ -86,12 +84,13 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "memory": parse_size,
     "buffer": parse_size,
     "block": parse_size,
-    "combiner": _parse_combiner,
+    "combiner": _one_of("pipeline", "naive", "off"),
     "garbage": lambda size: parse_size(size, min_bytes=0),
     "spill_dir": os.path.abspath,
     "timeout": _parse_seconds,
     "progress": _parse_boolean,
-    "compile": _parse_compile,
+    "compile": _one_of("auto", "always", "off"),
+    "balance": _one_of("auto", "off"),
 }
 
 

@@ -1,5 +1,6 @@
 """The information about a run that operators and algorithms have access to."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -7,6 +8,7 @@ from typing import Any
 
 from mrgraph.ir.node import Origin
 from mrgraph.lowering.physical.op import Op
+from mrgraph.runtime.backlog import Backlog
 from mrgraph.runtime.function_status import FunctionStatus
 from mrgraph.runtime.memory.budget import Budget
 from mrgraph.settings import Settings
@@ -37,6 +39,8 @@ class Environment:
     # A counter. Operators are constructed in the plan's order, so a number that a constructor draws
     # is the same on all ranks.
     serial_numbers: Iterator[int] = field(default_factory=count)
+    # The backlog of each map. The maps that follow a scan may share that of the scan.
+    backlogs: dict[Op, Backlog] = field(default_factory=lambda: defaultdict(Backlog))
     # State that an operator leaves for operators of later supersteps.
     shared: dict[Op, Any] = field(default_factory=dict)
     # The status of each of the user's functions, by its id and origin. Operators add theirs when

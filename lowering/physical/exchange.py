@@ -8,7 +8,7 @@ from typing import Literal
 from mrgraph.ir.node import Origin, frozen, function_name
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
-from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
+from mrgraph.lowering.physical.op import Layout, Op, OrderBlindOp, StreamingOp
 
 Purpose = Literal["shuffle", "broadcast", "statistics", "result"]
 
@@ -56,6 +56,10 @@ class Exchange(StreamingOp):
         condition = ", if a join broke the partitioning" if self.only_if_broken_by else ""
         return f"{self.purpose} {where}{condition}"
 
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        # The order after a shuffle by key is unspecified.
+        return output_order_matters and (self.route != "key" or self.ordered)
+
     def seconds(self, machine: Machine) -> float:
         hashes_keys = self.route == "key" and not self.only_if_broken_by
         return (
@@ -69,7 +73,7 @@ class Exchange(StreamingOp):
 
 
 @frozen
-class Buffer(Op):
+class Buffer(OrderBlindOp):
     """Stores its input until its consumer is ready to stream it. The scheduler inserts these."""
 
 

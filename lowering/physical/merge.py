@@ -11,13 +11,13 @@ from mrgraph.ir.merge import LEFT, RIGHT, SIDE_NAMES, SIDES, Merge
 from mrgraph.ir.node import frozen
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.physical.exchange import Exchange
-from mrgraph.lowering.physical.op import Op, Partitioning, StreamingOp
+from mrgraph.lowering.physical.op import Op, OrderBlindOp, Partitioning, StreamingOp
 
 Method = Literal["hash", "sort", "band", "nested loop"]
 
 
 @frozen
-class Join(Op):
+class Join(OrderBlindOp):
     """Joins this rank's rows of the (left, right) inputs. A third input, if any, is the routing."""
 
     merge: Merge
@@ -56,7 +56,7 @@ class Join(Op):
 
 
 @frozen
-class MeasureSide(Op):
+class MeasureSide(OrderBlindOp):
     """Yields one side's size and schema on this rank, and a sample of up to `rows` of its keys."""
 
     keys: tuple[str, ...]
@@ -84,9 +84,12 @@ class ChooseRouting(Op):
     def label(self) -> str:
         return "choose routing"
 
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return False
+
 
 @frozen
-class Route(StreamingOp):
+class Route(StreamingOp, OrderBlindOp):
     """Addresses one side's rows, using the routing that arrives at port 1.
 
     It counts as having broken the partitioning if the routing moves any of this side's rows.
@@ -114,7 +117,7 @@ class Deliver(Exchange):
 
 
 @frozen
-class NumberRows(StreamingOp):
+class NumberRows(StreamingOp, OrderBlindOp):
     """Gives each row an id that is unique over all ranks and encodes the row's rank."""
 
     def label(self) -> str:
@@ -122,7 +125,7 @@ class NumberRows(StreamingOp):
 
 
 @frozen
-class SplitJoinOutput(StreamingOp):
+class SplitJoinOutput(StreamingOp, OrderBlindOp):
     """Selects one part of the output of a join whose inputs have row ids.
 
     It yields the matched ids of `side`, addressed to the ranks that the rows came from. If `side`
@@ -136,7 +139,7 @@ class SplitJoinOutput(StreamingOp):
 
 
 @frozen
-class EmitUnmatched(StreamingOp):
+class EmitUnmatched(StreamingOp, OrderBlindOp):
     """Emits the unmatched rows of a side with row ids, or the matched rows in a semi join.
 
     Its inputs are the side's rows, the ids that matched, and the routing, which has the schemas.

@@ -118,6 +118,13 @@ class Op:
         """
         return Layout()
 
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        """Returns whether the order of its input rows, or their ranks, can affect a job's result.
+
+        The argument says whether those of its output rows can.
+        """
+        return True
+
     @property
     def input_size(self) -> Size:
         """Returns the total estimated size of all inputs."""
@@ -142,3 +149,11 @@ class StreamingOp(Op):
 
     def streams(self, port: int) -> bool:
         return port == 0
+
+
+@frozen
+class OrderBlindOp(Op):
+    """An operator whose output has the same rows, wherever and whenever its input rows arrive."""
+
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return output_order_matters

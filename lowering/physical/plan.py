@@ -1,7 +1,7 @@
 """The physical plan, which is the result of lowering. Every rank runs the same plan."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
 
 from mrgraph.ir.identity import digest
 from mrgraph.lowering.cost.model import StepCost
@@ -17,6 +17,19 @@ class Superstep(NamedTuple):
     cost: StepCost
 
 
+class Balancing(NamedTuple):
+    """How the work that follows from one scan is divided up during the run."""
+
+    # The maps that the scan reaches through maps alone. Their work goes along with lent rows.
+    maps: tuple[Op, ...]
+    # For the scan and those maps, the other consumers that must get the rows in their first order.
+    ordered: Mapping[Op, tuple[Op, ...]]
+    # What the first user's functions take, if the scan's batches may be sliced for them.
+    slices_for: Literal["records", "batches"] | None
+    # Whether an idle rank takes work from the others.
+    steals: bool
+
+
 class Plan(NamedTuple):
     """Physical operators, scheduled into supersteps for a given number of ranks."""
 
@@ -28,6 +41,8 @@ class Plan(NamedTuple):
     inputs: dict[Op, tuple[Op, ...]]
     # The operators that run only when their single consumer asks for a batch.
     pulled: frozenset[Op]
+    # There is an entry for each scan that slices its batches or shares out its work.
+    balancing: Mapping[Op, Balancing] = {}
 
     def ops(self) -> Iterator[Op]:
         """Yields every operator. Its position in this order is its number on every rank."""

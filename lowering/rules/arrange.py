@@ -4,7 +4,7 @@ from mrgraph.ir import arrange as logical
 from mrgraph.ir.node import Origin, frozen
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, addressed_shuffle, all_gather
-from mrgraph.lowering.physical.op import Layout, Op, StreamingOp
+from mrgraph.lowering.physical.op import Layout, Op, OrderBlindOp, StreamingOp
 from mrgraph.lowering.planner import Planner
 
 
@@ -28,7 +28,7 @@ class Rebalance(StreamingOp):
 
 
 @frozen
-class Concat(Op):
+class Concat(OrderBlindOp):
     """Passes on batches as they arrive or, if `in_order` is true, one input after another."""
 
     in_order: bool
@@ -55,9 +55,12 @@ class ListTypes(Op):
     def label(self) -> str:
         return "list types"
 
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return False
+
 
 @frozen
-class Unify(StreamingOp):
+class Unify(StreamingOp, OrderBlindOp):
     """Casts batches to a common schema. Port 1 receives the schemas from all ranks."""
 
     def label(self) -> str:

@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import Literal
 
 from mrgraph.ir import combine as logical
-from mrgraph.ir.aggregates import Aggregation, Fold, FoldFrom, Precomputed, Quantile
+from mrgraph.ir.aggregates import Aggregation, Builtin, Fold, FoldFrom, Precomputed, Quantile
 from mrgraph.ir.combine import Aggregates
 from mrgraph.ir.node import Origin, Partitioner, frozen
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, addressed_shuffle, all_gather
-from mrgraph.lowering.physical.op import Layout, Op, Partitioning, StreamingOp
+from mrgraph.lowering.physical.op import Layout, Op, OrderBlindOp, Partitioning, StreamingOp
 from mrgraph.lowering.physical.relays import has_two_levels
 from mrgraph.lowering.planner import Planner
 from mrgraph.lowering.rules.quantiles import NamedQuantiles, select_quantiles
@@ -40,6 +40,10 @@ class Combining(Op):
 
     def _describe(self, verb: str) -> str:
         return logical.describe(verb, self.keys, self.aggregates, self.tabular)
+
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        """A fold of all records takes them in order, which `min` and `max` show among ties."""
+        return self.keys == () and not all(isinstance(a, Builtin) for _, a in self.aggregates)
 
     def seconds(self, machine: Machine) -> float:
         python_calls = sum(
@@ -90,7 +94,7 @@ class Combine(Combining):
 
 
 @frozen
-class PartialCombine(StreamingOp):
+class PartialCombine(StreamingOp, OrderBlindOp):
     """Aggregates each batch by itself, and yields results rather than states."""
 
     keys: tuple[str, ...]

@@ -8,7 +8,7 @@ from mrgraph.ir.node import frozen
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import Size
 from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, all_gather
-from mrgraph.lowering.physical.op import Op, StreamingOp
+from mrgraph.lowering.physical.op import Op, OrderBlindOp, StreamingOp
 from mrgraph.lowering.planner import Planner
 
 # Every rank gets every key, in 8 bytes. With more keys than these limits allow, there is no filter.
@@ -26,6 +26,9 @@ class CollectKeys(Op):
     def label(self) -> str:
         return f"collect {', '.join(self.keys)} for a runtime filter"
 
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return False
+
     def seconds(self, machine: Machine) -> float:
         return self.input_size.rows * machine.row
 
@@ -42,7 +45,7 @@ class BuildKeySet(Op):
 
 
 @frozen
-class KeyFilter(StreamingOp):
+class KeyFilter(StreamingOp, OrderBlindOp):
     """Keeps at least the rows whose keys are in the set that arrives at port 1."""
 
     keys: tuple[str, ...]

@@ -79,9 +79,10 @@ def lower_scan(node: logical.Scan, planner: Planner, *key_sets: Op) -> Op:
     path_column, position_column = node.added_columns()
     statistics: tuple[Op, ...] = ()
     layout = Layout()
-    if listing.partition_keys and listing.partition_ranks == ranks:
+    resumes = node.unfinished is not None
+    if listing.partition_keys and listing.partition_ranks == ranks and not resumes:
         layout = Layout(Partitioning(listing.partition_keys))
-    elif ranks > 1 and any(split.max_ranges > 1 for split in listing.splits):
+    elif (ranks > 1 or resumes) and any(split.max_ranges > 1 for split in listing.splits):
         passes: list[type[SourceOp]] = [FindRecordBoundaries] if source.needs_earlier_ranges else []
         if position_column and not source.offsets_are_rows:
             passes.append(CountRecords)

@@ -147,6 +147,10 @@ class Batch:
             return columns.to_list(self[ITEM])
         return list(zip(columns.to_list(self[KEY]), columns.to_list(self[VALUE]), strict=True))
 
+    def items(self) -> Column:
+        """Returns the records of a Bag's batch as one column."""
+        return self[ITEM] if ITEM in self.columns else self.records()
+
     def as_pairs(self) -> Batch:
         """Returns a Bag's batch with its pairs split into the columns KEY and VALUE."""
         if KEY in self.columns:

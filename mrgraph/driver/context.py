@@ -40,6 +40,7 @@ class Context:
         timeout: float | None = None,
         progress: bool | None = None,
         compile: Literal["auto", "always", "off"] | None = None,
+        balance: Literal["auto", "off"] | None = None,
     ) -> None:
         settings = resolve_settings(
             memory=memory,
@@ -51,6 +52,7 @@ class Context:
             timeout=timeout,
             progress=progress,
             compile=compile,
+            balance=balance,
         )
         self._engine = _make_engine(ranks, comm, settings)
         open_engines.append(self._engine)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from mrgraph.data.batch import Batch
+from mrgraph.data.markers import Position
 from mrgraph.ir.expr import Expr
 from mrgraph.ir.node import frozen
 from mrgraph.ir.sources import NodeWithMetadata
@@ -40,6 +41,8 @@ class Split(NamedTuple):
     details: Any = None
     # The rank that reads the whole split when the scan keeps a stored partitioning.
     rank: int | None = None
+    # Whether it takes little longer to read in many ranges than in one.
+    is_cheap_to_cut: bool = True
 
     @property
     def max_ranges(self) -> int:
@@ -144,6 +147,8 @@ class Source:
     # Whether a few rows or columns cost little to read. The planner may then take a sample, or read
     # the source twice instead of buffering its rows.
     is_cheap_to_read = False
+    # Whether it is one split of which every rank has a copy, so that no rows need be sent.
+    is_on_every_rank = False
     # Whether offsets count rows. If they do not, ranks call `count` to find a row's position.
     offsets_are_rows = True
     # Whether `read` yields batches of the target size. If not, the scan slices and coalesces them.
@@ -185,10 +190,6 @@ class Source:
         summary, or None for the split's last range.
         """
         return part
-
-    def is_cheap_to_cut(self, split: Split) -> bool:
-        """Returns whether a split takes little longer to read in many ranges than in one."""
-        return True
 
     def needs_whole_batches(self, request: ScanRequest) -> bool:
         """Returns whether users rely on which rows share a batch, so that none may be sliced."""
@@ -265,6 +266,15 @@ class Scan(NodeWithMetadata):
     filtered_keys: tuple[tuple[str, ...], ...] = ()
     # The statistics from a sample of the rows, if the planner has any.
     sampled: Any = None
+    # If this is set, only the rows between these pairs of positions are read, in any order, and
+    # each slice of them is followed by a `Finished` marker.
+    unfinished: tuple[tuple[Position, Position], ...] | None = None
+
+    @property
+    def needs_passes(self) -> bool:
+        """Whether a range can be read only after a pass over its split's earlier ranges."""
+        counts_records = self.added_columns()[1] and not self.source.offsets_are_rows
+        return bool(self.source.needs_earlier_ranges or counts_records)
 
     @property
     def kind(self) -> str:

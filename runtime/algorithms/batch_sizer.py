@@ -1,13 +1,15 @@
 """Collects the output of Python functions into batches that are limited in rows, bytes and time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from time import perf_counter
 from typing import Any
 
 from mrgraph._kernels.sizes import BatchFiller
 from mrgraph.data.record_notes import note_last_taken
 from mrgraph.data.sizes import method_of
+from mrgraph.runtime.backlog import WaitingRows
 
 _MAX_ROWS = 8192
 _MAX_BYTES = 1 << 20
@@ -17,6 +19,8 @@ MAX_BATCH_SECONDS = 0.02
 # Of records that are in memory already, one in this many is measured. It is a prime, so that it
 # rarely falls in with a period in the data.
 _STORED_STRIDE = 13
+# A flat map claims its records in this many pieces, and cannot give any of them back.
+_FLAT_MAP_CLAIMS = 32
 
 # A step takes a filler, a number of records to process, and the list for its output. It returns
 # whether any records may remain.
@@ -44,16 +48,23 @@ class BatchSizer:
 
         return self._batches(step)
 
-    def map(self, fn: Callable[[Any], Any], records: list[Any]) -> Iterator[list[Any]]:
-        """Yields `fn(record)` for each record, in lists of limited size."""
-        return self._over(records, lambda filler, *rest: filler.map(fn, records, *rest))
+    def map(
+        self, fn: Callable[[Any], Any], records: list[Any], waiting: WaitingRows | None = None
+    ) -> Iterator[list[Any]]:
+        """Yields `fn(record)` for each record, in lists of limited size.
 
-    def starmap(self, fn: Callable[..., Any], records: list[Any]) -> Iterator[list[Any]]:
+        With `waiting`, this and the other methods take only the records that they can claim there.
+        """
+        return self._over(records, waiting, lambda filler, *rest: filler.map(fn, records, *rest))
+
+    def starmap(
+        self, fn: Callable[..., Any], records: list[Any], waiting: WaitingRows | None = None
+    ) -> Iterator[list[Any]]:
         """Yields `fn(*record)` for each record, in lists of limited size."""
-        return self._over(records, lambda filler, *rest: filler.starmap(fn, records, *rest))
+        return self._over(records, waiting, lambda f, *rest: f.starmap(fn, records, *rest))
 
     def map_to_pairs(
-        self, fn: Callable[[Any], Any], records: list[Any]
+        self, fn: Callable[[Any], Any], records: list[Any], waiting: WaitingRows | None = None
     ) -> Iterator[tuple[list[Any], list[Any]]]:
         """Yields the pairs that `fn` returns, as lists of keys and lists of values."""
         keys: list[Any] = []
@@ -61,42 +72,57 @@ class BatchSizer:
         def fill(filler: BatchFiller, start: int, stop: int, values: list[Any]) -> int:
             return filler.map_to_pairs(fn, records, start, stop, keys, values)
 
-        for values in self._over(records, fill):
+        for values in self._over(records, waiting, fill):
             yield keys, values
             keys = []
 
-    def filter(self, fn: Callable[[Any], Any], records: list[Any]) -> Iterator[list[Any]]:
+    def filter(
+        self, fn: Callable[[Any], Any], records: list[Any], waiting: WaitingRows | None = None
+    ) -> Iterator[list[Any]]:
         """Yields the records for which `fn` is true. A list is empty if none came in time."""
-        return self._over(records, lambda filler, *rest: filler.filter(fn, records, *rest))
+        return self._over(records, waiting, lambda filler, *rest: filler.filter(fn, records, *rest))
 
     def try_map(
-        self, fn: Callable[[Any], Any], recover: Callable[[Any, Exception], Any], records: list[Any]
+        self,
+        fn: Callable[[Any], Any],
+        recover: Callable[[Any, Exception], Any],
+        records: list[Any],
+        waiting: WaitingRows | None = None,
     ) -> Iterator[list[Any]]:
         """Like `map`, but with `recover(record, error)` wherever `fn` raises an Exception."""
-        return self._over(
-            records, lambda filler, *rest: filler.try_map(fn, recover, records, *rest)
-        )
+        return self._over(records, waiting, lambda f, *rest: f.try_map(fn, recover, records, *rest))
 
-    def flat_map(self, fn: Callable[[Any], Any], records: list[Any]) -> Iterator[list[Any]]:
+    def flat_map(
+        self, fn: Callable[[Any], Any], records: list[Any], waiting: WaitingRows | None = None
+    ) -> Iterator[list[Any]]:
         """Yields the items of `fn(record)` for each record, in lists of limited size."""
-        remaining = iter(records)
+        claimed = remaining = iter(records)
+        if waiting:
+            claims = iter(partial(waiting.take, len(records) // _FLAT_MAP_CLAIMS + 1), range(0))
+            claimed = chain.from_iterable(islice(remaining, len(claim)) for claim in claims)
         try:
             # The built-in `map` would mistake a StopIteration from `fn` for the end of the records.
-            yield from self.drain(chain.from_iterable(fn(record) for record in remaining))
+            yield from self.drain(chain.from_iterable(fn(record) for record in claimed))
         except (Exception, SystemExit) as error:
             note_last_taken(error, records, remaining)
             raise
 
     def _over(
-        self, records: list[Any], fill: Callable[[BatchFiller, int, int, list[Any]], int]
+        self,
+        records: list[Any],
+        waiting: WaitingRows | None,
+        fill: Callable[[BatchFiller, int, int, list[Any]], int],
     ) -> Iterator[list[Any]]:
         """Batches the output of `fill`, which takes a range of records and returns its end."""
         start = 0
 
         def step(filler: BatchFiller, count: int, output: list[Any]) -> bool:
             nonlocal start
-            start = fill(filler, start, start + count, output)
-            return start < len(records)
+            stop = waiting.take(count).stop if waiting else start + count
+            start = fill(filler, start, stop, output)
+            if waiting and start < stop:
+                waiting.put_back(stop - start)
+            return start < (waiting.stop if waiting else len(records))
 
         return self._batches(step)
 

@@ -1,12 +1,14 @@
 """Keeps the column types of a stream the same, where each batch's types follow from its values."""
 
 import contextlib
+from collections import deque
 from collections.abc import Collection, Iterator
 
 import pyarrow as pa
 
 from mrgraph.data import categories, tables
 from mrgraph.data.batch import Batch
+from mrgraph.data.markers import Marker
 from mrgraph.data.promotion import has_null_type
 from mrgraph.runtime.memory.budget import Budget, Spool
 
@@ -22,7 +24,8 @@ class InferredTypes:
         self.schema = schema
         # Once a batch has been passed on, the types cannot change.
         self.is_fixed = False
-        self._waiting = Spool(budget)
+        self._budget = budget
+        self._waiting: deque[Spool | Marker] = deque()
 
     @property
     def is_incomplete(self) -> bool:
@@ -48,10 +51,19 @@ class InferredTypes:
             tables.check_same_columns(self.schema, merged)
         self.schema = merged
         if self._lacks_types(unchanged):
-            self._waiting.add(batch)
+            if not self._waiting or not isinstance(spool := self._waiting[-1], Spool):
+                self._waiting.append(spool := Spool(self._budget))
+            spool.add(batch)
         else:
             yield from self.release()
             yield tables.conform(batch, merged)
+
+    def add_marker(self, marker: Marker) -> list[Batch]:
+        """Returns the marker, unless it must wait behind batches."""
+        if not self._waiting:
+            return [marker]
+        self._waiting.append(marker)
+        return []
 
     def learn(self, schema: pa.Schema | None) -> None:
         """Takes the types of another rank. The verdict reports any conflict with them."""
@@ -62,8 +74,11 @@ class InferredTypes:
     def release(self) -> Iterator[Batch]:
         """Fixes the types as they are, and yields the batches that have waited."""
         self.is_fixed = self.schema is not None
-        for batch in self._waiting.drain():
-            yield tables.conform(batch, self.schema)
+        while self._waiting:
+            if isinstance(item := self._waiting.popleft(), Marker):
+                yield item
+            else:
+                yield from (tables.conform(batch, self.schema) for batch in item.drain())
 
     def close(self) -> None:
         self._waiting.clear()

@@ -1,151 +1,68 @@
 """Moves batches between the operators of one rank, and between its exchanges and the channel.
 
 Operators never communicate. An exchange operator only addresses its batches, and the dataflow
-encodes and sends them. A *task* is one operator of the plan as it runs on this rank. The executor
-decides which operators finish in which superstep.
+encodes and sends them. The executor decides which operators finish in which superstep.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any, cast
 
 from mrgraph.data import wire
 from mrgraph.data.batch import Batch
-from mrgraph.lowering.cost.size import UNKNOWN_SIZE
+from mrgraph.data.markers import Borrowed, Repaid
 from mrgraph.lowering.physical.exchange import Buffer
 from mrgraph.lowering.physical.op import Op
-from mrgraph.lowering.physical.plan import Plan
+from mrgraph.lowering.physical.plan import Balancing, Plan
 from mrgraph.lowering.physical.schedule import streaming_ports
-from mrgraph.lowering.rules.results import Head
+from mrgraph.lowering.rules.results import Gather, Head
 from mrgraph.lowering.rules.scan import Scan
+from mrgraph.runtime import execution, operators
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.execution.host_sharing import shared_batches
-from mrgraph.runtime.execution.measures import OperatorMeasure
 from mrgraph.runtime.execution.registry import OPERATORS
+from mrgraph.runtime.execution.task import Task, fraction_done
 from mrgraph.runtime.execution.type_requests import TypeRequests
 from mrgraph.runtime.operator_error import with_origin
-from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.exchange import Exchange
 from mrgraph.runtime.transport.base import Channel, Transport
-
-T = TypeVar("T")
 
 # This keeps a shared batch well under the 2 GiB of text that one Arrow array can hold.
 _MAX_SHARED_BYTES = 1 << 29
 _MIN_BYTES_TO_RELEASE = 1 << 24
 
 
-class Task:
-    """One operator on this rank, with its sources, its consumers and its measurements."""
-
-    def __init__(self, number: int, op: Op, env: Environment) -> None:
-        self.number = number
-        self.op = op
-        try:
-            self.operator: Operator[Any] = OPERATORS[type(op)]()(op, env)
-        except Exception as error:
-            raise with_origin(op.origin, error) from None
-        self.sources: list[Task] = []
-        # Each consumer is paired with the port at which it takes this task's output.
-        self.consumers: list[tuple[Task, int]] = []
-        self.measure = OperatorMeasure()
-
-    def call(self, method: Callable[..., Iterable[T]], *arguments: Any) -> Iterator[T]:
-        """Yields what a method of the operator yields, times it, and tags errors with their origin.
-
-        The time that the caller spends on each yielded batch is not counted.
-        """
-        measure = self.measure
-        try:
-            start = perf_counter()
-            for batch in method(*arguments):
-                measure.seconds += perf_counter() - start
-                yield batch
-                del batch
-                start = perf_counter()
-            measure.seconds += perf_counter() - start
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            raise with_origin(self.op.origin, error) from None
-
-    def push(self, port: int, batch: Batch) -> Iterator[Batch]:
-        """Passes a batch to the operator, unless it needs no more input, and yields its output."""
-        self.measure.rows_in += batch.rows
-        self.measure.bytes_in += batch.sampled_nbytes
-        if not self.operator.needs_no_input:
-            yield from self.call(self._push_converted, port, batch)
-        if self.operator.needs_no_input:
-            self._stop_sources()
-
-    def _push_converted(self, port: int, batch: Batch) -> Iterable[Batch]:
-        """Converts the kinds of column that the operator does not take, and then pushes."""
-        if not self.operator.takes_tuple_columns:
-            batch = batch.without_tuple_columns()
-        if not self.operator.takes_encoded:
-            batch = batch.plain()
-        return self.operator.push(port, batch)
-
-    def count_output(self, batch: Batch) -> None:
-        self.measure.rows_out += batch.rows
-        self.measure.bytes_out += batch.sampled_nbytes
-
-    def _stop_sources(self) -> None:
-        """Stops each upstream operator whose consumers all need no more input.
-
-        An exchange is never stopped, because other ranks depend on what it sends.
-        """
-        stack = list(self.sources)
-        while stack:
-            task = stack.pop()
-            if task.operator.needs_no_input or isinstance(task.operator, Exchange):
-                continue
-            if all(consumer.operator.needs_no_input for consumer, _ in task.consumers):
-                task.operator.needs_no_input = True
-                stack.extend(task.sources)
-
-
-def fraction_done(tasks: Sequence[Task], ranks: int) -> float | None:
-    """Estimates the fraction of a superstep that is done, or returns None if it is unknown.
-
-    The estimate compares the rows that the first operator of each pipeline has yielded with the
-    rows that it is expected to yield, unless the operator knows its own progress.
-    """
-    done = expected = 0.0
-    for task in tasks:
-        if streaming_ports(task.op) or not task.consumers:
-            continue
-        if isinstance(task.op, Buffer):
-            rows = float(task.measure.rows_in)
-        elif task.op.size == UNKNOWN_SIZE:
-            return None
-        else:
-            rows = task.op.size.rows / ranks
-        # The operator is gone once the run has ended.
-        operator = getattr(task, "operator", None)
-        progress = operator.progress() if operator else None
-        done += min(task.measure.rows_out, rows) if progress is None else progress * rows
-        expected += rows
-    return done / expected if expected else None
-
-
 class Dataflow:
     """The tasks of one plan on this rank, connected as the plan says."""
 
-    def __init__(self, plan: Plan, env: Environment, between_batches: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        env: Environment,
+        transport: Transport,
+        between_batches: Callable[[], None],
+    ) -> None:
         """Stores `between_batches`, a callback that runs between any two batches."""
         self.tasks: dict[Op, Task] = {}
         self._tasks_by_number: list[Task] = []
         self._type_requests = TypeRequests(env)
-        self._plan, self._env, self._between_batches = plan, env, between_batches
+        self._plan, self._env, self._on_batch = plan, env, between_batches
+        self._transport = transport
+        # The task that restores the order of an operator's output, if work may be lent there.
+        self._restorers: dict[Op, Task] = {}
+        self._stealing: execution.work_stealing.WorkStealing | None = None
 
     def build(self) -> None:
         """Creates the tasks in the plan's order and connects them."""
         for number, op in enumerate(self._plan.ops()):
-            task = self.tasks[op] = Task(number, op, self._env)
+            try:
+                task = self.tasks[op] = Task(number, op, OPERATORS[type(op)]()(op, self._env))
+            except Exception as error:
+                raise with_origin(op.origin, error) from None
             self._tasks_by_number.append(task)
             for port, source in enumerate(self._plan.inputs[op]):
                 task.sources.append(self.tasks[source])
@@ -153,7 +70,32 @@ class Dataflow:
         for task in self._tasks_by_number:
             consumers = (consumer.operator for consumer, _ in task.consumers)
             task.operator.feeds_tuple_columns = all(c.takes_tuple_columns for c in consumers)
+        for op, balancing in self._plan.balancing.items():
+            self._connect_balancing(self.tasks[op], balancing)
         self._env.fraction_read = self._fraction_read
+
+    def _connect_balancing(self, scan: Task, balancing: Balancing) -> None:
+        """Gives a scan's maps its backlog, and puts a restorer wherever the order must be kept."""
+        assert isinstance(scan.operator, operators.scan.Scan)
+        scan.operator.balancing = balancing
+        backlog = scan.operator.backlog
+        if len(scan.consumers) == 1:
+            backlog.first_step = scan.consumers[0][0].op, 0
+        self._env.backlogs.update(dict.fromkeys(balancing.maps, backlog))
+        for op, consumers in balancing.ordered.items():
+            is_result = all(isinstance(consumer, Gather) for consumer in consumers)
+            operator = operators.restore_order.RestoreOrder(op, self._env, is_result)
+            source, task = self.tasks[op], Task(len(self._tasks_by_number), op, operator)
+            task.consumers = [pair for pair in source.consumers if pair[0].op in consumers]
+            source.consumers = [pair for pair in source.consumers if pair not in task.consumers]
+            source.consumers.append((task, 0))
+            self._restorers[op] = task
+            self._tasks_by_number.append(task)
+
+    def _between_batches(self) -> None:
+        if self._stealing:
+            self._stealing.poll()
+        self._on_batch()
 
     def _fraction_read(self, op: Op) -> float | None:
         """Estimates how much of the source of an operator's pipeline has been read.
@@ -174,10 +116,13 @@ class Dataflow:
 
     def close(self) -> None:
         """Breaks the cycles of references, which would keep data until a garbage collection."""
-        for task in self.tasks.values():
+        for task in self._restorers.values():
+            task.operator.close()
+        for task in self._tasks_by_number:
             task.consumers.clear()
             del task.operator
         self._env.fraction_read = lambda op: None
+        self._env.backlogs.clear()
         del self._type_requests  # Its channel delivers to this object.
 
     def finish(self, op: Op, channel: Channel) -> None:
@@ -189,7 +134,62 @@ class Dataflow:
         if op in self._plan.pulled:
             return
         task, self._type_requests.channel = self.tasks[op], channel
-        stack = [(task, self._remaining_output(task))]
+        if (balancing := self._plan.balancing.get(op)) and balancing.steals:
+            self._scan_with_stealing(task, balancing, channel)
+        self._flow(task, self._remaining_output(task), channel)
+        self._end_inferring([task])
+        if not isinstance(task.operator, Exchange):
+            task.operator.close()
+        if restorer := self._restorers.get(op):
+            self._await_lent_rows(restorer, channel)
+
+    def _scan_with_stealing(self, task: Task, balancing: Balancing, channel: Channel) -> None:
+        """Collective. Reads this rank's own ranges, and then what it can take over from others."""
+        scan = cast("operators.scan.Scan", task.operator)
+        ops = task.op, *balancing.maps
+        restorers: list[Any] = [self._restorers[op].operator for op in balancing.ordered]
+        try:
+            scan.start()
+        except Exception as error:
+            raise with_origin(task.op.origin, error) from None
+        self._stealing = stealing = execution.work_stealing.WorkStealing(
+            scan,
+            {op: self.tasks[op].number for op in ops},
+            restorers,
+            self._transport.mailbox,
+            channel,
+        )
+        try:
+            self._flow(task, task.call(scan.read_queue), channel)
+            for loan in stealing.borrow():
+                entry = task
+                work: Iterable[Batch]
+                first, last = Borrowed(loan.id, loan.owner), Repaid()
+                if loan.step:
+                    entry = self._tasks_by_number[loan.step[0]]
+                    mapper = cast("operators.map.Map", entry.operator)
+                    batches = first, loan.work.rows, last
+                    work = chain.from_iterable(mapper.run(loan.step[1], b) for b in batches if b)
+                else:
+                    work = chain([first], scan.read_borrowed(loan.work), [last])
+                self._flow(entry, entry.call(iter, work), channel)
+        finally:
+            self._stealing = None
+            stealing.close()
+
+    def _await_lent_rows(self, task: Task, channel: Channel) -> None:
+        """Joins rounds until the output of all that this rank has lent has come and gone on."""
+        restorer = cast("operators.restore_order.RestoreOrder", task.operator)
+        while True:
+            self._flow(task, task.call(restorer.release), channel)
+            if restorer.is_complete:
+                return
+            if not restorer.has_next:
+                channel.flush()
+
+    def _flow(self, task: Task, output: Iterator[Batch], channel: Channel) -> None:
+        """Pushes each batch of a task's output all the way downstream."""
+        stack = [(task, output)]
         while stack:
             producer, batches = stack[-1]
             is_wanted = isinstance(producer.operator, Exchange) or not (
@@ -201,16 +201,15 @@ class Dataflow:
             batch = next(batches, None) if is_wanted else None
             if batch is None:
                 stack.pop()
-            elif isinstance(producer.operator, Exchange):
+            elif isinstance(producer.operator, Exchange) or (
+                batch.destinations and self._restorers.get(producer.op) is producer
+            ):
                 self._send(producer, batch, channel)
             else:
                 producer.count_output(batch)
                 stack += [(c, c.push(port, batch)) for c, port in reversed(producer.consumers)]
             del batch  # A large batch must be gone before the next one is made.
             self._between_batches()
-        self._end_inferring([task])
-        if not isinstance(task.operator, Exchange):
-            task.operator.close()
 
     def _end_inferring(self, finished: Iterable[Task]) -> None:
         """Lets other ranks learn the types of tasks and their pulled sources that stopped early."""
@@ -269,8 +268,8 @@ class Dataflow:
             self._receive(task, rank, batch)
 
     def _receive(self, task: Task, source: int, batch: Batch) -> None:
-        assert isinstance(task.operator, Exchange)
-        for received in task.call(task.operator.receive, source, batch):
+        receiver = cast("Exchange | operators.restore_order.RestoreOrder", task.operator)
+        for received in task.call(receiver.receive, source, batch):
             self._push_to_consumers(task, received)
 
     def _push_to_consumers(self, task: Task, batch: Batch) -> None:

@@ -20,7 +20,7 @@ from mrgraph.errors import CollectiveError
 from mrgraph.ir.node import Origin
 from mrgraph.lowering.physical.plan import Plan
 from mrgraph.runtime.environment import Environment
-from mrgraph.runtime.execution.dataflow import Dataflow, Task, fraction_done
+from mrgraph.runtime.execution.dataflow import Dataflow
 from mrgraph.runtime.execution.failure import Failure
 from mrgraph.runtime.execution.function_measures import pack_functions
 from mrgraph.runtime.execution.measures import (
@@ -30,6 +30,7 @@ from mrgraph.runtime.execution.measures import (
     pack_supersteps,
 )
 from mrgraph.runtime.execution.release import release_frames
+from mrgraph.runtime.execution.task import Task, fraction_done
 from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.memory.gc_threshold import raised_gc_threshold
 from mrgraph.runtime.memory.usage import PeakMemory
@@ -62,7 +63,7 @@ class Executor:
         self._start = perf_counter() - seconds_planning
         self._measures: list[SuperstepMeasure] = []
         self._next_sample = perf_counter() + _SECONDS_BETWEEN_SAMPLES
-        self._dataflow = Dataflow(plan, env, self._between_batches)
+        self._dataflow = Dataflow(plan, env, transport, self._between_batches)
         self._tasks = self._dataflow.tasks
         # The error that ended this rank's supersteps, even if it only tells of another's failure.
         self._stopped_by: OperatorError | None = None

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from mrgraph.runtime.operator_error import with_origin
 _SAMPLE_ROWS = 1024
 _SAMPLE_BYTES = 1 << 18
 _MAX_COMPILATIONS = 5
+_MAX_RUN_SECONDS = 0.05
 # A chain is compiled again once this share of the records since the last time has fallen back for
 # a reason that new code could remove.
 _MAX_MISFIT_SHARE = 1 / 200
@@ -140,7 +142,11 @@ class CompiledChain:
         return self._reading[1]
 
     def run(self, batch: Batch) -> Iterator[Batch]:
-        """Yields the output. It stops after a redone record that may change a captured value."""
+        """Yields the output. It may stop before the end, and `rows_taken` then says where.
+
+        It stops after a redone record that may change a captured value, and if the records are
+        slow, so that other ranks can take over the rest.
+        """
         assert self._bound
         bound, reading, self._reading = self._bound, self._read(batch), None
         shapes, pause = bound.program.outputs.shapes, Pause.BETWEEN_RECORDS
@@ -148,6 +154,7 @@ class CompiledChain:
             status.is_pure = not bound.program.may_have_effects
         stops = bound.program.may_have_effects and bound.captures_mutable_values
         bound.runner.start(reading.leaves, reading.record, batch.rows, stops)
+        deadline = perf_counter() + _MAX_RUN_SECONDS
         try:
             while pause is not Pause.FINISHED:
                 pause = bound.resume()
@@ -159,6 +166,12 @@ class CompiledChain:
                 else:
                     yield output
                 del output
+                if (
+                    pause is Pause.BETWEEN_RECORDS
+                    and bound.runner.row
+                    and perf_counter() > deadline
+                ):
+                    break
             self.rows_taken = bound.runner.row
             self._rows += self.rows_taken
         finally:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from mrgraph.data.batch import Batch
+from mrgraph.data.markers import Marker
 from mrgraph.ir.map import Step
 from mrgraph.runtime.operator_error import with_origin
 
@@ -37,13 +38,13 @@ class StepRun(NamedTuple):
             return
         outputs: Iterable[Batch]
         try:
-            if chain := self.chains.get(index):
+            if not isinstance(batch, Marker) and (chain := self.chains.get(index)):
                 following = chain.steps.stop
                 outputs = chain.run(batch, self.splits_tuples and following == self.stop)
             else:
                 following, outputs = index + 1, self.transforms[index](batch)
             for output in outputs:
-                if self.observe:
+                if self.observe and not isinstance(output, Marker):
                     self.observe(index, output)
                 yield from self.apply(following, output)
         except GeneratorExit:

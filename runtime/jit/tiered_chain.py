@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -11,6 +12,7 @@ from mrgraph.ir import map as logical
 from mrgraph.lowering.rules import map as physical
 from mrgraph.runtime import jit
 from mrgraph.runtime.algorithms.batch_sizer import MAX_BATCH_SECONDS
+from mrgraph.runtime.backlog import WaitingRows
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.jit.step_runs import StepRun, Transform
 from mrgraph.runtime.jit.tiers import NotCompiled, Tier, refuse, status_of
@@ -67,24 +69,32 @@ class TieredChain:
 
     def run(self, batch: Batch, splits_tuples: bool) -> Iterator[Batch]:
         """Yields the output for a batch. With `splits_tuples`, it may have tuple columns."""
+        if self._parts is not None or not batch.rows:
+            return self._interpret(batch, splits_tuples)
+        run_pieces = partial(self._run_pieces, splits_tuples)
+        return self._env.backlogs[self._op].run(batch, (self._op, self.steps.start), run_pieces)
+
+    def _run_pieces(self, splits_tuples: bool, rows: WaitingRows) -> Iterator[Batch]:
+        batch = rows.batch
         self._tier.rows_received += batch.rows
-        start = 0
-        while self._parts is None and start < batch.rows:
-            rest = batch.slice(start, batch.rows) if start else batch
-            if self._rows_to_interpret <= 0:
+        while rows.start < rows.stop:
+            rest = batch.slice(rows.start, batch.rows) if rows.start else batch
+            if self._parts is None and self._rows_to_interpret <= 0:
                 began = perf_counter()
                 self._choose_tier(rest, splits_tuples)
-            if self._compiled and self._rows_to_interpret <= 0:
-                piece = _first_rows(rest, self._compiled_rows)
-                yield from self._run_compiled(self._compiled, piece, perf_counter() - began)
-                start += self._compiled.rows_taken
+            compiled = self._compiled if self._rows_to_interpret <= 0 else None
+            wanted = self._compiled_rows if compiled else self._interpreted_rows
+            if not (count := len(rows.take(wanted if self._parts is None else rest.rows))):
+                break
+            piece = _first_rows(rest, count)
+            if compiled:
+                yield from self._run_compiled(compiled, piece, perf_counter() - began)
+                rows.put_back(count - compiled.rows_taken)
             elif self._parts is None:
-                piece = _first_rows(rest, self._interpreted_rows)
-                yield from self._run_measured(piece)
-                start += piece.rows
-        if start < batch.rows or not batch.rows:
-            rest = batch.slice(start, batch.rows) if start else batch
-            yield from self._interpret(rest, splits_tuples)
+                yield from self._run_measured(piece, rows)
+            else:
+                yield from self._interpret(piece, splits_tuples)
+        self._tier.rows_received -= batch.rows - rows.stop
 
     def close(self) -> None:
         for part in (self._parts or {}).values():
@@ -146,15 +156,15 @@ class TieredChain:
         if is_wanted and output.sampled_nbytes < _MAX_SAMPLE_BYTES * output.rows:
             kept += _first_rows(output, _SAMPLE_ROWS).records()
 
-    def _run_measured(self, piece: Batch) -> Iterator[Batch]:
+    def _run_measured(self, piece: Batch, rows: WaitingRows) -> Iterator[Batch]:
         """Interprets a piece. Pieces are kept short, so that the tier can change between them."""
         stopwatch = _Stopwatch()
         yield from stopwatch.timed(self._interpret(piece))
-        self._tier.record(piece.rows, stopwatch.seconds)
-        self._rows_to_interpret -= piece.rows
+        self._tier.record(rows.rows_taken, stopwatch.seconds)
+        self._rows_to_interpret -= rows.rows_taken
         # Early pieces are shorter, so that the decision does not come late.
         seconds = MAX_BATCH_SECONDS / (1 if self._tier.seconds_per_row else 3)
-        fitting = int(piece.rows * seconds / max(stopwatch.seconds, 1e-6))
+        fitting = int(rows.rows_taken * seconds / max(stopwatch.seconds, 1e-6))
         self._interpreted_rows = max(1, min(fitting, 8 * self._interpreted_rows, BATCH_ROWS))
         if self._rows_to_interpret > 0:
             self._interpreted_rows = self._rows_to_interpret

@@ -159,9 +159,11 @@ private:
         if (!std::exchange(is_empty_, false) || !counter_.has_met_shared()) room_ -= bytes;
     }
 
-    // Reading the clock for every record would slow the cheapest functions by a tenth.
+    // Reading the clock for every record would slow the cheapest functions by a tenth. A short
+    // batch, where each slow record matters most, can afford it.
     void check_age() {
-        if (++records_done_ % 4 == 0 && coarse_nanoseconds() >= deadline_) room_ = 0;
+        bool is_due = ++records_done_ % 4 == 0 || records_done_ < 256;
+        if (is_due && coarse_nanoseconds() >= deadline_) room_ = 0;
     }
 
     template <class Add>

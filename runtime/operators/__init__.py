@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         partial_combine as partial_combine,
         persist as persist,
         quantiles as quantiles,
+        restore_order as restore_order,
         results as results,
         row_order as row_order,
         sampling as sampling,

@@ -27,6 +27,8 @@ class Operator(Generic[OpT]):
     takes_tuple_columns = False
     # Whether its input may have encoded columns. Any other operator gets their plain values.
     takes_encoded = False
+    # Whether it gets the markers among its input's batches.
+    takes_markers = False
 
     def __init__(self, op: OpT, env: Environment) -> None:
         self.op = op
@@ -72,6 +74,12 @@ class Operator(Generic[OpT]):
 
     def progress(self) -> float | None:
         """Returns the fraction of its output that is done, if known. Any thread may call this."""
+
+    def finished_work(self) -> tuple[float, int] | None:
+        """Returns the fraction of its rows that all ranks are done with, and their number.
+
+        It is None if that is unknown. Any thread may call this.
+        """
 
     def result(self) -> Any:
         """Returns a sink's result to the user's script, after the run has succeeded."""

@@ -2,16 +2,16 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from mrgraph._kernels.text import split_words
 from mrgraph.data import columns, rows, tables, tracked
-from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
-from mrgraph.data.record_notes import change_note, note_batch
+from mrgraph.data.batch import ITEM, KEY, Batch
+from mrgraph.data.markers import Marker
+from mrgraph.data.record_notes import note_batch
 from mrgraph.ir import map as logical
 from mrgraph.ir.expr import Col
 from mrgraph.ir.expr_analysis import columns_of
@@ -26,8 +26,8 @@ from mrgraph.runtime.algorithms.reshaping import dropped, exploded
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.jit.step_runs import StepRun, Transform
 from mrgraph.runtime.jit.tiered_chain import TieredChain, compilable_runs
-from mrgraph.runtime.jit.tiers import refuse, status_of
 from mrgraph.runtime.operators.base import Operator
+from mrgraph.runtime.operators.record_calls import record_calls
 
 # Text is split in pieces of this size, so that each batch of words stays in the CPU cache.
 _SPLIT_BYTES = 1 << 18
@@ -37,7 +37,7 @@ _SPACE = re.compile(rb"\s")
 class Map(Operator[physical.Map]):
     """Passes each batch through the transforms of its fused steps."""
 
-    takes_encoded = True
+    takes_encoded = takes_markers = True
 
     def __init__(self, op: physical.Map, env: Environment) -> None:
         super().__init__(op, env)
@@ -58,13 +58,13 @@ class Map(Operator[physical.Map]):
         }
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
-        return self._run(0, batch)
+        return self.run(0, batch)
 
     def release_inferred(self, index: int) -> Iterator[Batch]:
         position, types = self._inferring_steps[index], self.inferred_types[index]
         for batch in types.release():
             self.schemas[position, self.op.steps[position].origin] = types.schema
-            yield from self._run(position + 1, batch)
+            yield from self.run(position + 1, batch)
 
     def finish(self) -> Iterator[Batch]:
         """Passes on what filters hold, and an empty batch from each step that declares a schema.
@@ -73,10 +73,10 @@ class Map(Operator[physical.Map]):
         """
         for index, step in enumerate(self.op.steps):
             if isinstance(step, logical.ApplyBatches | logical.ToTable) and step.schema is not None:
-                yield from self._run(index + 1, Batch.empty(step.schema))
+                yield from self.run(index + 1, Batch.empty(step.schema))
             elif index in self._filter_outputs:
                 for batch in self._filter_outputs[index].flush():
-                    yield from self._run(index + 1, batch)
+                    yield from self.run(index + 1, batch)
 
     def close(self) -> None:
         self._transforms.clear()
@@ -86,13 +86,25 @@ class Map(Operator[physical.Map]):
         for types in self.inferred_types:
             types.close()
 
-    def _run(self, index: int, batch: Batch) -> Iterator[Batch]:
+    def run(self, index: int, batch: Batch) -> Iterator[Batch]:
+        """Applies the steps from the position `index` on."""
         steps = self.op.steps
         run = StepRun(steps, self._transforms, self._chains, len(steps), self.feeds_tuple_columns)
         return run.apply(index, batch)
 
     def _transform(self, index: int, step: logical.Step) -> Transform:
         """Returns the transform for `step`, which is at position `index` in this map."""
+        transform = self._transform_of_rows(index, step)
+        return lambda b: self._pass_marker(index, b) if isinstance(b, Marker) else transform(b)
+
+    def _pass_marker(self, index: int, marker: Marker) -> Iterable[Batch]:
+        """Keeps a marker behind any rows that the step holds back."""
+        if index in self._inferring_steps:
+            return self.inferred_types[self._inferring_steps.index(index)].add_marker(marker)
+        output = self._filter_outputs.get(index)
+        return itertools.chain(output.flush() if output else (), [marker])
+
+    def _transform_of_rows(self, index: int, step: logical.Step) -> Transform:
         match step:
             case logical.Project():
                 return _projection(step)
@@ -102,43 +114,26 @@ class Map(Operator[physical.Map]):
                 output = FilterOutput(self.env.batch_bytes, may_wait)
                 self._filter_outputs[index] = output
                 return _filter(step, _columns_read_by(self.op.steps[index + 1 :]), output)
+            case logical.FunctionStep() if not isinstance(step, logical.ApplyBatches):
+                call = record_calls(self.op.steps, index, self.env)
+                return lambda b: self.env.backlogs[self.op].run(b.plain(), (self.op, index), call)
         transform = self._plain_transform(index, step)
         return lambda batch: transform(batch.plain())
 
     def _plain_transform(self, index: int, step: logical.Step) -> Transform:
         """Returns the transform for a step that takes no encoded columns."""
-        sizer = BatchSizer(self.env.batch_bytes)
-        next_step = next(iter(self.op.steps[index + 1 : index + 2]), None)
-
         match step:
-            case logical.Apply(fn=fn) if isinstance(next_step, logical.AsPairs):
-                return lambda batch: _apply_to_pairs(fn, batch, sizer)
-            case logical.Apply(fn=fn):
-                return lambda batch: map(Batch.of_records, sizer.map(fn, batch.records()))
-            case logical.StarApply(fn=fn):
-                return lambda batch: map(Batch.of_records, sizer.starmap(fn, batch.records()))
-            case logical.FilterRecords(fn=fn):
-                return lambda batch: map(Batch.of_records, sizer.filter(fn, batch.records()))
-            case logical.TryApply():
-                return self._try_transform(step, sizer)
             case logical.PickOutcomes(failed=failed):
                 return lambda batch: algorithms.outcomes.picked(batch, failed)
-            case logical.FlatApply(fn=fn):
-                return lambda batch: _flat_apply(fn, batch, sizer)
             case logical.SplitWords():
+                sizer = BatchSizer(self.env.batch_bytes)
                 return lambda batch: _split_words(batch, sizer)
-            case logical.ApplyValues(fn=fn):
-                return lambda batch: _map_column(fn, batch.as_pairs(), VALUE, VALUE, sizer)
-            case logical.KeyBy(fn=fn):
-                return lambda batch: _map_column(
-                    fn, _as_key_and_value(_items(batch)), VALUE, KEY, sizer
-                )
             case logical.AsPairs():
                 return lambda batch: [batch.as_pairs()]
             case logical.AsItems():
-                return lambda batch: [Batch.of_records(columns.pack(_items(batch)))]
+                return lambda batch: [Batch.of_records(columns.pack(batch.items()))]
             case logical.AsKeys():
-                return lambda batch: [Batch({KEY: columns.pack(_items(batch))})]
+                return lambda batch: [Batch({KEY: columns.pack(batch.items())})]
             case logical.SelectColumn(column=name):
                 return lambda batch: [Batch.of_records(batch[name])]
             case logical.ToTable(names=names, schema=schema):
@@ -159,11 +154,6 @@ class Map(Operator[physical.Map]):
             case logical.ApplyBatches():
                 return lambda batch: self._apply_batches(index, step, batch)
         raise NotImplementedError(step.label())
-
-    def _try_transform(self, step: logical.TryApply, sizer: BatchSizer) -> Transform:
-        refuse(status_of(step.fn, step.origin, self.env), "try_map always uses the interpreter")
-        retry = algorithms.outcomes.Retrier(step.fn, step.retries)
-        return lambda batch: map(Batch.of_records, sizer.try_map(step.fn, retry, batch.records()))
 
     def _cast(self, index: int, step: logical.CastToSchema, batch: Batch) -> Batch:
         """Records the types too, since a rank that had no values may have chosen other ones."""
@@ -214,31 +204,11 @@ class MapPartitions(Operator[physical.MapPartitions]):
         return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(records))
 
 
-def _items(batch: Batch) -> columns.Column:
-    """Returns a Bag's records as one column."""
-    return batch[ITEM] if ITEM in batch.columns else batch.records()
-
-
-def _as_key_and_value(column: columns.Column) -> Batch:
-    """Returns pairs that have `column` as both their keys and their values."""
-    return Batch({KEY: column, VALUE: column})
-
-
-def _apply_to_pairs(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
-    """Applies a function that returns pairs, and puts them directly in key and value columns."""
-    for keys, values in sizer.map_to_pairs(fn, batch.records()):
-        yield Batch({KEY: keys, VALUE: values}).packed()
-
-
-def _flat_apply(fn: Callable[[Any], Any], batch: Batch, sizer: BatchSizer) -> Iterable[Batch]:
-    return map(Batch.of_records, sizer.flat_map(fn, batch.records()))
-
-
 def _split_words(batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
     """Splits lines with the kernel, or with `str.split` unless they are all Arrow strings."""
-    lines = columns.pack(_items(batch))
+    lines = columns.pack(batch.items())
     if isinstance(lines, list) or lines.type != pa.string() or lines.null_count:
-        yield from _flat_apply(str.split, batch, sizer)
+        yield from map(Batch.of_records, sizer.flat_map(str.split, batch.records()))
         return
     for piece in Batch.of_records(lines).pieces(_SPLIT_BYTES):
         for text in _cut_at_spaces(piece[ITEM]) if piece.rows == 1 else [piece[ITEM]]:
@@ -256,28 +226,6 @@ def _cut_at_spaces(line: pa.Array) -> Iterator[pa.Array]:
         stop = space.start() if space else end
         yield columns.from_buffers(pa.string(), 1, np.array([start, stop], np.int32), data)
         start = stop
-
-
-def _map_column(
-    fn: Callable[[Any], Any], pairs: Batch, source: str, target: str, sizer: BatchSizer
-) -> Iterator[Batch]:
-    """Yields the pairs with the column `target` set to `fn` of each value in `source`."""
-    start, values = 0, columns.to_list(pairs[source])
-    try:
-        for results in sizer.map(fn, values):
-            part = pairs.slice(start, start + len(results))
-            yield Batch(part.columns | {target: results}).packed()
-            start += len(results)
-    except Exception as error:
-        if target == VALUE:
-            change_note(error, lambda value: _first_pair_with(value, pairs, values, start))
-        raise
-
-
-def _first_pair_with(value: Any, pairs: Batch, values: list[Any], start: int) -> Any:
-    """Returns the first pair from the row `start` on whose value is this very object."""
-    row = next(row for row in range(start, pairs.rows) if values[row] is value)
-    return columns.to_list(pairs[KEY][row : row + 1])[0], value
 
 
 def _projection(step: logical.Project) -> Transform:

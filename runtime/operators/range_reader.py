@@ -43,10 +43,7 @@ class RangeReader(SourceOperator):
 
     def may_cut(self, part: SplitRange) -> bool:
         """Returns whether a range may be cut further during the scan, at little cost."""
-        needs_statistics = self.source.needs_earlier_ranges or (
-            self.op.scan.added_columns()[1] and not self.source.offsets_are_rows
-        )
-        return not needs_statistics and self.source.is_cheap_to_cut(part.split)
+        return part.split.is_cheap_to_cut and not self.op.scan.needs_passes
 
     def read(self, parts: Sequence[SplitRange]) -> Iterator[Batch]:
         """Yields the rows of some ranges, in order.

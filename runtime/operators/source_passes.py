@@ -40,7 +40,7 @@ class SourceOperator(StatisticsReader[physical.SourceOp]):
     @cached_property
     def parts(self) -> list[SplitRange]:
         """The ranges of splits that this rank starts with. Other ranks may take some over."""
-        return rank_ranges(self.op, self.env.rank, self.env.ranks)
+        return rank_ranges(self.op, self.env.rank, self.env.ranks, self.env.settings)
 
     @cached_property
     def _detector(self) -> ChangeDetector:

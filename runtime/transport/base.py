@@ -17,11 +17,11 @@ class PeerFailed(BaseException):
 
 
 class Channel(Protocol):
-    """The sequence of rounds of one superstep. A method may run a round, which is collective.
+    """The sequence of rounds of one superstep. Rounds are collective, and a method may join one.
 
-    Frames from one source arrive whole and in order, during any of these calls. Every rank ends by
-    calling `drain` or `Transport.fail`, or by getting `PeerFailed`. An exception from `deliver` is
-    raised only after the round's communication is complete, so that `fail` can follow.
+    A round stays in flight between calls. Frames from one source arrive whole and in order, during
+    any call but `queue`. Every rank ends by calling `drain` or `Transport.fail`, or by getting
+    `PeerFailed`. An exception from `deliver` is raised only between rounds.
     """
 
     rounds: int
@@ -30,9 +30,12 @@ class Channel(Protocol):
     messages_between_hosts: int
     seconds_exchanging: float
     seconds_waiting: float
+    # A rank adds one when it reaches a barrier. It has passed it once every rank has reached it.
+    barriers_reached: int
+    barriers_passed: int
 
     def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
-        """Queues a frame for other ranks, and runs rounds while the send buffer is full.
+        """Queues a frame for other ranks, and waits for rounds while the send buffer is full.
 
         The pieces are flat byte views. They are copied later, so the caller must not change them.
         """
@@ -40,14 +43,29 @@ class Channel(Protocol):
     def queue(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
         """Queues a small frame, and runs no round. It may be called while a frame is delivered."""
 
-    def flush(self) -> None:
-        """Joins a round at once."""
+    def flush(self, is_interrupted: Callable[[], bool] | None = None) -> None:
+        """Joins a round, and waits until it ends or the condition holds, which must not raise."""
 
     def poll(self) -> None:
-        """Joins a round if the polling interval has passed. It is cheap enough for every batch."""
+        """Advances the round in flight, or joins one that is due. Any batch can afford it."""
 
     def drain(self) -> None:
         """Declares that this rank has finished sending, and joins rounds until all ranks have."""
+
+
+class Mailbox(Protocol):
+    """Messages between two ranks, outside the rounds. No method waits, and none is collective.
+
+    The verdict discards the messages that have not been received. One thread at a time may call.
+    """
+
+    # Whether a thread other than the one that runs the rounds may use it.
+    allows_threads: bool
+
+    def send(self, rank: int, tag: int, pieces: Sequence[memoryview]) -> None: ...
+
+    def receive(self, tag: int) -> list[tuple[int, memoryview]]:
+        """Returns the source and payload of each message with this tag that has arrived."""
 
 
 class Transport(Protocol):
@@ -92,6 +110,10 @@ class Transport(Protocol):
 
         Its rounds check that all ranks passed the same plan digest.
         """
+
+    @property
+    def mailbox(self) -> Mailbox:
+        """Valid after `open`, if there are several ranks."""
 
     def fail(self) -> None:
         """Tells all ranks that this one has failed, at any point between `open` and the verdict.

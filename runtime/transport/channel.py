@@ -1,18 +1,23 @@
 """Runs the rounds of a superstep over MPI.
 
 A round is a sync point (see `group.py`) followed by an all-to-all of queued bytes. A rank joins a
-round when its send buffer is full, when the polling interval has passed, or when it has finished.
+round when it has a round's worth to send, when the polling interval has passed, or when it has
+nothing else to do. It computes on while the round is in flight, until its send buffer is full.
 """
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.transport.base import Deliver, PeerFailed
 from mrgraph.runtime.transport.frames import Inbox, Outbox
 from mrgraph.runtime.transport.group import RankGroup
-from mrgraph.runtime.transport.network import clip
+from mrgraph.runtime.transport.network import Steps, clip
 
+# A rank that has another round's worth queued waits this long for the others before it computes on.
+# That keeps the queues short while all ranks keep pace.
+_PATIENCE_SECONDS = 0.005
 _MIN_POLL_SECONDS = 0.05
 _MAX_POLL_SECONDS = 2.0
 # In one round, a rank sends and receives at most the send buffer's size, clamped to these bounds.
@@ -40,85 +45,124 @@ class MpiChannel:
         self._round_limit = min(
             max(buffer, MIN_ROUND_BYTES), max_bytes, group.network.max_round_bytes
         )
-        self._flush_threshold = min(buffer, max_bytes)
+        self._buffer, self._flush_threshold = buffer, min(buffer, max_bytes)
         self._outbox = Outbox(group.size)
         self._inbox = Inbox(deliver)
         self._poll_interval = _MIN_POLL_SECONDS
         self._next_poll = time.monotonic() + self._poll_interval
-        self._peer_failed = False
+        self.barriers_reached = self.barriers_passed = 0
+        self._is_in_flight = self._peer_failed = self._has_lost_patience = False
+        # Whether this rank may still queue frames, and whether any rank may still send some.
+        self._has_more = self._any_more = True
+        # The data of a round that has ended, and its size from each rank, until it is delivered.
+        self._arrived: list[tuple[memoryview, Sequence[int]]] = []
 
     def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
-        self._outbox.add(ranks, tag, pieces)
-        if self._outbox.total >= self._flush_threshold:
-            self._flush(has_more=True, is_full=True)
+        outbox = self._outbox
+        outbox.add(ranks, tag, pieces)
+        while outbox.total >= self._flush_threshold:
+            if outbox.total >= self._buffer:
+                self.flush()
+            elif self._has_lost_patience:
+                self._next_poll = -math.inf
+                self.poll()
+                break
+            else:
+                self._wait_briefly()
+
+    def _wait_briefly(self) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        self.flush(lambda: time.monotonic() > deadline)
+        self._has_lost_patience = self._is_in_flight
 
     def queue(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
         self._outbox.add(ranks, tag, pieces)
 
-    def flush(self) -> None:
-        self._flush(has_more=True, is_full=False)
+    def flush(self, is_interrupted: Callable[[], bool] | None = None) -> None:
+        group, start = self._group, time.monotonic()
+        synced = math.inf
+
+        def is_done() -> bool:
+            nonlocal synced
+            has_ended = group.advance()
+            if group.moves_data and synced == math.inf:
+                synced = time.monotonic()
+            return has_ended or bool(is_interrupted and is_interrupted())
+
+        with deferred_signals:
+            self._join()
+            group.wait_until(is_done)
+            self._is_in_flight = not group.advance()
+        end = time.monotonic()
+        self.seconds_waiting += min(synced, end) - start
+        self.seconds_exchanging += max(end - synced, 0)
+        self._deliver()
 
     def poll(self) -> None:
-        if time.monotonic() >= self._next_poll:
-            self._flush(has_more=True, is_full=False)
+        start = time.monotonic()
+        if not self._is_in_flight and start < self._next_poll:
+            return
+        with deferred_signals:
+            self._join()
+            self._is_in_flight = not self._group.advance()
+        self.seconds_exchanging += time.monotonic() - start
+        self._deliver()
 
     def drain(self) -> None:
-        while self._flush(has_more=False, is_full=False):
-            pass
+        self._has_more = False
+        while self._any_more:
+            self.flush()
 
-    def _flush(self, *, has_more: bool, is_full: bool) -> bool:
-        """Collective. Runs rounds until all outboxes are empty.
-
-        Returns whether any rank may still queue more frames. The polling interval doubles after
-        each flush, unless some rank's buffer was full, which resets it.
-        """
-        backlog = True
-        any_full = False
-        while backlog:
-            any_more, round_any_full, backlog = self._round(has_more, is_full)
-            any_full |= round_any_full
-        doubled = min(2 * self._poll_interval, _MAX_POLL_SECONDS)
-        self._poll_interval = _MIN_POLL_SECONDS if any_full else doubled
-        self._next_poll = time.monotonic() + self._poll_interval
-        return any_more
-
-    def _round(self, has_more: bool, is_full: bool) -> tuple[bool, bool, bool]:
-        """Collective. Runs one round, and returns three flags on which all ranks agree.
-
-        They say whether any rank may still queue more frames, arrived with a full buffer, and may
-        have data left in its outbox.
-        """
-        group, outbox, limit = self._group, self._outbox, self._round_limit
+    def _join(self) -> None:
+        """Collective. Starts a round, unless one is in flight."""
         if self._peer_failed:
             raise PeerFailed
+        if not self._is_in_flight:
+            self._group.start(self._round())
+            self._is_in_flight = True
+
+    def _deliver(self) -> None:
+        if self._peer_failed:
+            self._next_poll = -math.inf  # A user's function may catch the exception.
+            raise PeerFailed
+        while self._arrived:
+            self._inbox.unpack(*self._arrived.pop(0))
+
+    def _round(self) -> Steps[None]:
+        """The steps of one round. They call nothing outside the transport."""
+        group, outbox, limit = self._group, self._outbox, self._round_limit
         # Each rank serves the next rank first, so that they do not all fill the same receiver.
-        send_sizes = clip(outbox.sizes, limit, group.rank + 1)
+        send_sizes = list(clip(outbox.sizes, limit, group.rank + 1))
         # No receiver can exceed the limit while every sender stays within an equal share of it.
         over_quota = max(send_sizes) * (group.size - 1) > limit
-        flags = has_more, is_full, outbox.total, outbox.total > limit, over_quota
-        arrived = time.monotonic()
-        with deferred_signals:
-            maxima = group.try_sync("a superstep", self._digest, self._timeout, *flags)
-            synced = time.monotonic()
-            self.rounds += 1
-            self.seconds_waiting += synced - arrived
-            if maxima is None:
-                self._peer_failed = True
-                raise PeerFailed
-            any_more, any_full, any_data, backlog, needs_grants = maxima
-            if not any_data:
-                return bool(any_more), bool(any_full), False
-            network = group.network
-            if needs_grants:
-                # Senders propose sizes, and each receiver grants as much as fits its limit.
-                send_sizes = network.all_to_all(
-                    clip(network.all_to_all(send_sizes), limit, group.rank + 1)
-                )
-            sizes, messages = list(send_sizes), network.messages_between_hosts
-            received, incoming = network.exchange(outbox.pack(sizes), sizes)
+        is_full = outbox.total >= self._flush_threshold
+        flags = self._has_more, is_full, outbox.total, outbox.total > limit, over_quota
+        values = *flags, -self.barriers_reached
+        maxima = yield from group.sync_steps("a superstep", self._digest, self._timeout, values)
+        self.rounds += 1
+        if maxima is None:
+            self._peer_failed = True
+            return
+        any_more, any_full, any_data, backlog, needs_grants, fewest_barriers = maxima
+        if any_data:
+            group.moves_data = True
+            yield from self._exchange(send_sizes, bool(needs_grants))
+        self._any_more = bool(any_more or backlog or needs_grants)
+        self.barriers_passed, self._has_lost_patience = -fewest_barriers, False
+        # The interval doubles with each round, unless some rank had a round's worth to send.
+        doubled = min(2 * self._poll_interval, _MAX_POLL_SECONDS)
+        self._poll_interval = _MIN_POLL_SECONDS if any_full or backlog else doubled
+        self._next_poll = time.monotonic() + (0 if backlog or needs_grants else self._poll_interval)
+
+    def _exchange(self, sizes: Sequence[int], needs_grants: bool) -> Steps[None]:
+        group, network = self._group, self._group.network
+        if needs_grants:
+            # Senders propose sizes, and each receiver grants as much as fits its limit.
+            proposed = yield from network.all_to_all(sizes)
+            sizes = yield from network.all_to_all(clip(proposed, self._round_limit, group.rank + 1))
+        sizes, messages = list(sizes), network.messages_between_hosts
+        received, incoming = yield from network.exchange(self._outbox.pack(sizes), sizes)
+        self._arrived.append((received, incoming))
         self.bytes_sent += sum(sizes)
         self.bytes_received += len(received)
         self.messages_between_hosts += network.messages_between_hosts - messages
-        self.seconds_exchanging += time.monotonic() - synced
-        self._inbox.unpack(received, incoming)
-        return bool(any_more), bool(any_full), bool(backlog or needs_grants)

@@ -3,7 +3,8 @@
 A *sync point* is a small all-reduce of a fixed layout. Every collective operation begins with one,
 be it a round, a broadcast or the exit of a process. Ranks that make different calls therefore still
 match each other, and all detect the mismatch at once. After a successful sync point, all ranks
-agree on which MPI calls come next.
+agree on which MPI calls come next. A round may stay in flight while its rank computes, but it is
+completed before the next sync point, so all ranks make their collective MPI calls in one order.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ import os
 import time
 import zlib
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from mpi4py import MPI
 
@@ -19,7 +20,8 @@ from mrgraph.errors import CollectiveError
 from mrgraph.lowering.physical.relays import has_two_levels
 from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.transport.hosts import Hosts
-from mrgraph.runtime.transport.network import Network
+from mrgraph.runtime.transport.mailbox import MpiMailbox
+from mrgraph.runtime.transport.network import Network, Steps
 from mrgraph.runtime.transport.two_level import TwoLevelNetwork
 
 # The indexes of a sync point's 64-bit fields, each of which is reduced to its maximum:
@@ -30,11 +32,13 @@ from mrgraph.runtime.transport.two_level import TwoLevelNetwork
 #   _EXIT_PRIORITY    positive from an exiting rank, and largest from the one that should report
 #   _FIRST_VALUE      the first of the caller's own values
 _CALL_ID, _NEGATED_CALL_ID, _FAILED, _ANY_RUNNING, _EXIT_PRIORITY, _FIRST_VALUE = range(6)
-_MAX_VALUES = 5
+_MAX_VALUES = 6
 _ZEROS = (0,) * _MAX_VALUES
+# MPI moves data only while both ends poll, so a wait for data goes on for longer before it sleeps.
+_SPIN_SECONDS, _SPIN_SECONDS_FOR_DATA = 5e-4, 0.05
 
 
-def back_off(waited: float, spin_seconds: float = 5e-4) -> None:
+def back_off(waited: float, spin_seconds: float = _SPIN_SECONDS) -> None:
     """Pauses between polls of a request, depending on the seconds `waited` so far.
 
     It spins, then yields the core, and sleeps after `spin_seconds`, because there may be more ranks
@@ -61,7 +65,13 @@ class RankGroup:
         self._fields = array("q", [0] * (_FIRST_VALUE + _MAX_VALUES))
         self._operation = ""
         self._timeout: float | None = None
-        self._abandoned_request: MPI.Request | None = None
+        self.mailbox = MpiMailbox(comm)
+        # The remaining steps of the operation in flight, and its latest request.
+        self._in_flight: Steps[object] | None = None
+        self._request = MPI.REQUEST_NULL
+        self._abandoned: MPI.Request | None = None
+        # Whether all ranks have joined the round in flight, and its data is on its way.
+        self.moves_data = False
 
     @property
     def hosts(self) -> Hosts:
@@ -78,15 +88,57 @@ class RankGroup:
         in `operation` or `digest`, or if one has exited. The caller must defer signals during this
         call and during the communication that follows from it.
         """
+        maxima: list[Sequence[int] | None] = []
+
+        def steps() -> Steps[None]:
+            maxima.append((yield from self.sync_steps(operation, digest, timeout, values, failed)))
+
+        self.start(steps())
+        self.wait_until(self.advance)
+        return maxima[0]
+
+    def start(self, steps: Steps[object]) -> None:
+        """Collective. Puts an operation in flight, after completing any earlier one.
+
+        Its first step is a sync point. The caller must defer signals, as also for `advance`.
+        """
         if self.broken_reason:
             raise CollectiveError(self.broken_reason)
-        self._operation, self._timeout = operation, timeout
+        if self._in_flight:
+            self.wait_until(self.advance)
+        self._in_flight = steps
+
+    def advance(self) -> bool:
+        """Takes the steps that need no waiting. Returns whether no operation is left in flight."""
+        if self.broken_reason:
+            raise CollectiveError(self.broken_reason)
+        try:
+            while (steps := self._in_flight) and self._request.Test():
+                self._in_flight = None  # It stays so if the step raises.
+                if (request := next(steps, None)) is not None:
+                    self._in_flight, self._request = steps, request
+        except CollectiveError:
+            raise
+        except BaseException as error:
+            self._break(error)  # The other ranks expect the remaining steps.
+            raise
+        return not self._in_flight
+
+    def sync_steps(
+        self,
+        operation: str,
+        digest: int,
+        timeout: float | None,
+        values: Sequence[int],
+        failed: bool = False,
+    ) -> Steps[Sequence[int] | None]:
+        """The steps of `try_sync`."""
+        self._operation, self._timeout, self.moves_data = operation, timeout, False
         call_id = digest ^ zlib.crc32(operation.encode())
         self._fields = fields = array(
             "q", (call_id, -call_id, failed, 1, 0, *values, *_ZEROS[len(values) :])
         )
-        for request in self._allreduce_fields():
-            self.wait(request, spin_seconds=5e-4)
+        yield from self._allreduce_fields()
         if fields[_EXIT_PRIORITY]:
             self.peer_exited = True
             self.broken_reason = (
@@ -118,9 +170,14 @@ class RankGroup:
 
     def start_exit_barrier(self, crashed: bool) -> Iterator[MPI.Request]:
         """Collective. Starts the last sync point. The caller must complete each request in turn."""
+        if steps := self._in_flight:
+            self._in_flight = None
+            yield self._request
+            with contextlib.suppress(CollectiveError):
+                yield from steps
         priority = (1 + crashed) * self.size - self.rank
         self._fields = array("q", (0, 0, 0, 0, priority, *_ZEROS))
-        return self._allreduce_fields()
+        yield from self._allreduce_fields()
 
     def exited_rank(self) -> int:
         """Returns the lowest rank that crashed at the last sync point, else the lowest to exit."""
@@ -131,31 +188,39 @@ class RankGroup:
         """Whether some rank was not exiting at the last sync point."""
         return bool(self._fields[_ANY_RUNNING])
 
-    def wait(self, request: MPI.Request, spin_seconds: float = 0.05) -> None:
-        """Polls a request until it completes. A timeout or an interrupt breaks the group.
+    def wait(self, request: MPI.Request) -> None:
+        """Polls a request until it completes. A timeout or an interrupt breaks the group."""
+        self._abandoned = request  # If the wait fails, MPI may still write to its buffers.
+        self.wait_until(request.Test, _SPIN_SECONDS_FOR_DATA)
+        self._abandoned = None
 
-        MPI moves data only while both ends poll, so by default this waits long before it sleeps.
-        """
-        if request.Test():
+    def wait_until(self, is_done: Callable[[], bool], spin_seconds: float = _SPIN_SECONDS) -> None:
+        """Polls a condition until it holds. A timeout or an interrupt breaks the group."""
+        if is_done():
             return
         start = time.monotonic()
         try:
-            while not request.Test():
+            while not is_done():
                 now = time.monotonic()
                 if now > deferred_signals.deadline:
-                    raise CollectiveError(f"rank {self.rank} was stopped in {self._operation}")
-                if self._timeout is not None and now - start > self._timeout:
-                    raise CollectiveError(
+                    self.broken_reason = f"rank {self.rank} was stopped in {self._operation}"
+                elif self._timeout is not None and now - start > self._timeout:
+                    self.broken_reason = (
                         f"rank {self.rank} waited over {self._timeout:g} s (the timeout setting) "
                         f"for other ranks in {self._operation}"
                     )
-                back_off(now - start, spin_seconds)
-        except BaseException as error:
-            self._abandoned_request = request  # MPI may still write to its buffers.
-            self.broken_reason = (
-                str(error) or f"rank {self.rank} was interrupted in {self._operation}"
-            )
+                if self.broken_reason:
+                    raise CollectiveError(self.broken_reason)
+                back_off(now - start, _SPIN_SECONDS_FOR_DATA if self.moves_data else spin_seconds)
+        except CollectiveError:
             raise
+        except BaseException as error:
+            self._break(error)
+            raise
+
+    def _break(self, error: BaseException) -> None:
+        interrupted = f"rank {self.rank} was interrupted in {self._operation}"
+        self.broken_reason = str(error) or interrupted
 
     @contextlib.contextmanager
     def simulated_hosts(self, hosts: Sequence[int]) -> Iterator[None]:
@@ -180,7 +245,7 @@ class RankGroup:
             self.has_synced = True
             duplicate, request = self.network.comm.Idup()
             yield request
-            self.network = Network(duplicate, self.wait)
+            self.network, self.mailbox = Network(duplicate, self.wait), MpiMailbox(duplicate)
         yield from self.network.allreduce_max(self._fields)
 
     def _describe_mismatch(self, operation: str, digest: int) -> str:

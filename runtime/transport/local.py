@@ -1,8 +1,8 @@
 """The transport of a single process, which needs no MPI library."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from mrgraph.runtime.transport.base import Channel, Deliver
+from mrgraph.runtime.transport.base import Channel, Deliver, Mailbox
 
 
 class _LocalChannel:
@@ -10,6 +10,7 @@ class _LocalChannel:
 
     rounds = bytes_sent = bytes_received = messages_between_hosts = 0
     seconds_exchanging = seconds_waiting = 0.0
+    barriers_reached = barriers_passed = 0
 
     def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
         raise AssertionError("a single process has no other rank to send to")
@@ -17,8 +18,11 @@ class _LocalChannel:
     def poll(self) -> None:
         pass
 
+    def flush(self, is_interrupted: Callable[[], bool] | None = None) -> None:
+        pass
+
     queue = send
-    drain = flush = poll
+    drain = poll
 
 
 class LocalTransport:
@@ -48,6 +52,10 @@ class LocalTransport:
 
     def channel(self, buffer: int, digest: int, deliver: Deliver) -> Channel:
         return _LocalChannel()
+
+    @property
+    def mailbox(self) -> Mailbox:
+        raise AssertionError("a single process has no other rank to write to")
 
     def fail(self) -> None:
         pass

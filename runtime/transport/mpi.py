@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.transport import sharing
-from mrgraph.runtime.transport.base import Channel, Deliver, PeerFailed
+from mrgraph.runtime.transport.base import Channel, Deliver, Mailbox, PeerFailed
 from mrgraph.runtime.transport.channel import MpiChannel
 from mrgraph.runtime.transport.group import RankGroup
 from mrgraph.runtime.transport.network import allocate
@@ -79,6 +79,10 @@ class MpiTransport:
     def channel(self, buffer: int, digest: int, deliver: Deliver) -> Channel:
         return MpiChannel(self._group, self._timeout, buffer, digest, deliver)
 
+    @property
+    def mailbox(self) -> Mailbox:
+        return self._group.mailbox
+
     def fail(self) -> None:
         self._group.announce_failure(self._timeout)
 
@@ -88,11 +92,18 @@ class MpiTransport:
     def _sync(self, operation: str, digest: int, value: int = 0) -> int:
         """Collective. Runs a sync point, and returns the maximum of `value` over all ranks.
 
-        It also frees the shared-memory windows that no rank uses any more.
+        It also frees the shared-memory windows that no rank uses any more, and discards the
+        messages that the mailboxes have left in flight.
         """
-        hosts = self._group.network.hosts
+        group = self._group
+        hosts = group.network.hosts
         unused = hosts is not None and hosts.windows.any_unused
-        maximum, any_unused = self._group.sync(operation, digest, self._timeout, value, unused)
+        while True:
+            values = value, unused, group.mailbox.has_messages_in_flight()
+            maximum, any_unused, any_mail = group.sync(operation, digest, self._timeout, *values)
+            if not any_mail:
+                break
+            group.mailbox.receive(None)
         if any_unused:
             self._group.hosts.windows.free_unused()
         return maximum

@@ -1,17 +1,24 @@
 """The MPI collectives that move the transport's data.
 
-They are all nonblocking calls, completed through a `wait` callback that can time out.
+They are all nonblocking calls. Those of a round are `Steps`, so that a rank can compute between
+them. The others are completed through a `wait` callback that can time out.
 """
 
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from mpi4py import MPI
 
 from mrgraph.runtime.transport.hosts import Hosts
+
+T = TypeVar("T")
+# An operation that yields MPI requests, and returns a value. The caller must complete each request
+# before it takes the next.
+Steps = Generator[MPI.Request, None, T]
 
 # One MPI call moves at most this many bytes, because counts are 32-bit before MPI 4.
 MAX_MESSAGE_BYTES = 1 << 30
@@ -61,21 +68,23 @@ class Network:
         """
         yield self.comm.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
 
-    def all_to_all(self, numbers: Sequence[int]) -> Sequence[int]:
+    def all_to_all(self, numbers: Sequence[int]) -> Steps[Sequence[int]]:
         """Sends `numbers[rank]` to each rank, and returns the number received from each."""
         outgoing = array("q", numbers)
         incoming = outgoing[:]
-        self.wait(self.comm.Ialltoall(outgoing, incoming))
+        yield self.comm.Ialltoall(outgoing, incoming)
         return incoming
 
-    def exchange(self, data: bytes, sizes: Sequence[int]) -> tuple[memoryview, Sequence[int]]:
+    def exchange(
+        self, data: bytes, sizes: Sequence[int]
+    ) -> Steps[tuple[memoryview, Sequence[int]]]:
         """Sends each rank its segment of `data`, which has `sizes[rank]` bytes.
 
         Returns the received segments, concatenated in rank order, and their sizes.
         """
-        incoming = self.all_to_all(sizes)
+        incoming = yield from self.all_to_all(sizes)
         received = allocate(sum(incoming))
-        self.wait(self.comm.Ialltoallv([data, sizes, MPI.BYTE], [received, incoming, MPI.BYTE]))
+        yield self.comm.Ialltoallv([data, sizes, MPI.BYTE], [received, incoming, MPI.BYTE])
         if (hosts := self.hosts) and len(hosts.members) > 1:
             pairs = zip(sizes, hosts.host_of_rank, strict=True)
             self.messages_between_hosts += sum(

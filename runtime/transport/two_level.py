@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from mrgraph.lowering.physical.relays import relay_for, relays_of_host
 from mrgraph.runtime.transport.hosts import Hosts
-from mrgraph.runtime.transport.network import Network, allocate
+from mrgraph.runtime.transport.network import Network, Steps, allocate
 
 Sizes = NDArray[np.int64]
 _INT64_BYTES = 8
@@ -80,28 +80,31 @@ class TwoLevelNetwork(Network):
             yield hosts.leader_comm.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
         yield hosts.local_comm.Ibcast(values)
 
-    def all_to_all(self, numbers: Sequence[int]) -> Sequence[int]:
-        received: list[int] = self._relay_numbers(np.array(numbers, np.int64))[1].tolist()
+    def all_to_all(self, numbers: Sequence[int]) -> Steps[Sequence[int]]:
+        _, incoming = yield from self._relay_numbers(np.array(numbers, np.int64))
+        received: list[int] = incoming.tolist()
         return received
 
-    def exchange(self, data: bytes, sizes: Sequence[int]) -> tuple[memoryview, Sequence[int]]:
+    def exchange(
+        self, data: bytes, sizes: Sequence[int]
+    ) -> Steps[tuple[memoryview, Sequence[int]]]:
         routes, outgoing = self._routes, np.array(sizes, np.int64)
-        relayed, incoming = self._relay_numbers(outgoing)
-        received = self._relay(data, outgoing, relayed, incoming)[1]
+        relayed, incoming = yield from self._relay_numbers(outgoing)
+        _, received = yield from self._relay(data, outgoing, relayed, incoming)
         bytes_to_other_hosts = relayed.reshape(routes.relayed_shape).sum(axis=0)[routes.leaves_host]
         self.messages_between_hosts += int(np.count_nonzero(bytes_to_other_hosts))
         return memoryview(received), incoming.tolist()
 
-    def _relay_numbers(self, numbers: Sizes) -> tuple[Sizes, Sizes]:
+    def _relay_numbers(self, numbers: Sizes) -> Steps[tuple[Sizes, Sizes]]:
         """Sends one number to each rank. Returns those that this rank relayed and received."""
         sizes = np.full(self.size, _INT64_BYTES)
         relayed = np.full(len(self._routes.by_destination), _INT64_BYTES)
-        relayed_numbers, received = self._relay(numbers.tobytes(), sizes, relayed, sizes)
+        relayed_numbers, received = yield from self._relay(numbers.tobytes(), sizes, relayed, sizes)
         return np.frombuffer(relayed_numbers, np.int64), np.frombuffer(received, np.int64)
 
     def _relay(
         self, data: bytes, outgoing: Sizes, relayed: Sizes, incoming: Sizes
-    ) -> tuple[memoryview, bytes | memoryview]:
+    ) -> Steps[tuple[memoryview, bytes | memoryview]]:
         """Runs both levels of an all-to-all. Returns the data that this rank relayed and received.
 
         `outgoing`, `relayed` and `incoming` are the sizes of this rank's segments at each stage.
@@ -112,7 +115,7 @@ class TwoLevelNetwork(Network):
         gathered = allocate(int(relayed.sum()))
         send_spec = [reordered(data, outgoing, routes.by_relay), to_relays.tolist(), MPI.BYTE]
         receive_spec = [gathered, size_matrix.sum(axis=1).tolist(), MPI.BYTE]
-        self.wait(self._hosts.local_comm.Ialltoallv(send_spec, receive_spec))
+        yield self._hosts.local_comm.Ialltoallv(send_spec, receive_spec)
 
         send_counts, receive_counts, receive_offsets = np.zeros((3, self.size), np.int64)
         send_counts[routes.destinations] = size_matrix.sum(axis=0)
@@ -126,5 +129,5 @@ class TwoLevelNetwork(Network):
             MPI.BYTE,
         ]
         receive_spec = [received, (receive_counts.tolist(), receive_offsets.tolist()), MPI.BYTE]
-        self.wait(self.comm.Ialltoallv(send_spec, receive_spec))
+        yield self.comm.Ialltoallv(send_spec, receive_spec)
         return gathered, reordered(received, incoming[routes.sources], routes.by_source)

@@ -25,7 +25,7 @@ from mrgraph.functions.values import Mask, true_rows
 from mrgraph.ir.expr import Expr
 from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.node import frozen
-from mrgraph.ir.scan import Listing, Scan, ScanRequest, Split, SplitRange
+from mrgraph.ir.scan import Listing, Scan, ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.algorithms.evaluation import evaluate
 from mrgraph.runtime.io.sources.base import FileSource
@@ -193,9 +193,6 @@ class HiveSource(FileSource):
     @property
     def needs_earlier_ranges(self) -> bool:
         return self.inner.needs_earlier_ranges
-
-    def is_cheap_to_cut(self, split: Split) -> bool:
-        return self.inner.is_cheap_to_cut(split)
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         predicate = request.predicate

@@ -24,7 +24,7 @@ _ESTIMATED_RECORD_BYTES = 64
 class MemorySource(Source):
     """Data that each rank has a copy of. A run first makes sure that the copies are the same."""
 
-    sizes_own_batches = True
+    sizes_own_batches = is_on_every_rank = True
 
     def data(self, scan: Scan) -> Sequence[Sequence[Any]]:
         """Returns the sequences that a scan reads."""

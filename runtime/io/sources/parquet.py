@@ -75,9 +75,6 @@ class ParquetSource(FileSource):
     def seconds_per_weight(self, machine: Machine) -> float:
         return machine.read_parquet
 
-    def is_cheap_to_cut(self, split: Split) -> bool:
-        return False
-
     def scan_counts(self, request: ScanRequest) -> Mapping[str, int]:
         return {**super().scan_counts(request), "columns_read": len(request.schema)}
 
@@ -115,7 +112,8 @@ class ParquetSource(FileSource):
                     details = _RowGroup(
                         number, chooser.choose(chunks), sum(c.size for c in chunks.values())
                     )
-                    splits.append(Split(file.path, start, stop, weight, granularity, details))
+                    split = Split(file.path, start, stop, weight, granularity, details)
+                    splits.append(split._replace(is_cheap_to_cut=False))
             statistics.add(file, [group for group in groups if group.rows])
         if predicate is not None:
             splits = list(compress(splits, statistics.may_match(predicate)))

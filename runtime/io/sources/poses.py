@@ -94,17 +94,14 @@ class PosesSource(EncodedSource):
         if archive_codec(path):
             return Split(path, 0, size, size * TYPICAL_COMPRESSION_RATIO, granularity=size)
         if is_tar(path):
-            return Split(path, 0, size, size)
+            # A range of an archive begins with a pass over all the archive's headers.
+            return Split(path, 0, size, size, is_cheap_to_cut=False)
         names, format = request.schema.names, self.format or split_name(path)[1]
         # A log's first lines name its ligand, and declare how many runs it has.
         is_whole = format == "dlg" and (self.keeps_errors or "ligand" in names)
         is_whole |= size <= SMALL_FILE_BYTES and "poses_in_file" in names
         is_whole |= not self._is_splittable or path.lower().endswith(UNSUPPORTED_ARCHIVES)
         return Split(path, 0, size, size, granularity=size if is_whole else 1)
-
-    def is_cheap_to_cut(self, split: Split) -> bool:
-        """A range of an archive begins with a pass over all the archive's headers."""
-        return not is_tar(split.path)
 
     def needs_whole_batches(self, request: ScanRequest) -> bool:
         return "poses_in_file" in request.schema.names

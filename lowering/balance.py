@@ -1,0 +1,115 @@
+"""Decides for each scan whether idle ranks may take over its work, and what must be kept in order.
+
+A rank that takes over rows also runs the maps that follow the scan. If a later operator would
+notice where a row is or when it comes, the maps' output goes back to the rank that had the rows.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
+
+from mrgraph.ir.map import ApplyBatches, FunctionStep
+from mrgraph.ir.node import post_order
+from mrgraph.lowering.context import PlanningContext
+from mrgraph.lowering.physical.exchange import Exchange
+from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.physical.plan import Balancing, Plan
+from mrgraph.lowering.rules.map import Map
+from mrgraph.lowering.rules.results import CollectLocal, Head
+from mrgraph.lowering.rules.scan import Scan
+
+# With no user's function, a scan of fewer blocks for each rank ends before stealing could help.
+_MIN_BLOCKS_PER_RANK = 4
+
+# The consumers of each operator, each with the port at which it takes that operator's output.
+_Consumers = Mapping[Op, Sequence[tuple[Op, int]]]
+
+
+def plan_balancing(plan: Plan, context: PlanningContext) -> dict[Op, Balancing]:
+    ops = list(plan.ops())
+    scans = [op for op in ops if isinstance(op, Scan) and op not in plan.pulled]
+    if not scans:
+        return {}
+    consumers: dict[Op, list[tuple[Op, int]]] = defaultdict(list)
+    for op in ops:
+        for port, source in enumerate(plan.inputs[op]):
+            consumers[source].append((op, port))
+    # The operators that can tell the order of their input, and those that show its ranks.
+    reveals_order: set[Op] = set()
+    shows_ranks: set[Op] = set()
+    for op in reversed(ops):
+        following = [consumer for consumer, _ in consumers[op]]
+        order_matters = not following or not reveals_order.isdisjoint(following)
+        if order_matters if isinstance(op, Map) else op.reveals_order(order_matters):
+            reveals_order.add(op)
+        is_local = op.pulls or isinstance(op, CollectLocal | Head)
+        if is_local or not (isinstance(op, Exchange) or shows_ranks.isdisjoint(following)):
+            shows_ranks.add(op)
+    may_steal = context.ranks > 1 and context.settings.balance != "off"
+    balancing = {
+        scan: _balancing(
+            scan, consumers, reveals_order, may_steal and scan not in shows_ranks, context
+        )
+        for scan in scans
+    }
+    return {scan: b for scan, b in balancing.items() if b.steals or b.slices_for}
+
+
+def _balancing(
+    scan: Scan,
+    consumers: _Consumers,
+    reveals_order: set[Op],
+    may_steal: bool,
+    context: PlanningContext,
+) -> Balancing:
+    def reached(follows: Callable[[Op, Op, int], bool]) -> list[Op]:
+        """Returns the scan, and then the operators that it reaches by the edges that follow."""
+        roots: list[Op] = [scan]
+        return post_order(
+            roots, lambda op: [c for c, port in consumers[op] if follows(op, c, port)]
+        )[::-1]
+
+    mapped = reached(lambda _, consumer, port: isinstance(consumer, Map))
+    ordered = {
+        op: others
+        for op in mapped
+        if (others := tuple(c for c, _ in consumers[op] if c in reveals_order and c not in mapped))
+    }
+    # Where no rows go back, all the operators that they stream through run on the borrower.
+    moved = mapped
+    if not ordered:
+        moved = reached(lambda op, c, port: c.streams(port) and not isinstance(op, Exchange))
+    first_functions = _first_functions(moved, consumers)
+    blocks = max(scan.listing.bytes, scan.total_weight) / context.settings.block
+    # Returning rows to their rank costs about as much as reading them there.
+    is_worthwhile = bool(first_functions) or (
+        not ordered and blocks >= _MIN_BLOCKS_PER_RANK * context.ranks
+    )
+    steals = may_steal and is_worthwhile and not scan.layout.partitioning
+    slices_for = _slices_for(first_functions, steals or scan.scan.unfinished is not None)
+    return Balancing(tuple(mapped[1:]), ordered if steals else {}, slices_for, steals)
+
+
+def _first_functions(ops: Sequence[Op], consumers: _Consumers) -> list[FunctionStep]:
+    """Returns the user's functions that no other comes before. Each operator follows its input."""
+    functions: list[FunctionStep] = []
+    after_function: set[Op] = set()
+    for op in ops:
+        steps = op.steps if isinstance(op, Map) else ()
+        step = next((step for step in steps if isinstance(step, FunctionStep)), None)
+        if step and op not in after_function:
+            functions.append(step)
+        if step or op in after_function:
+            after_function.update(consumer for consumer, _ in consumers[op])
+    return functions
+
+
+def _slices_for(
+    functions: Sequence[FunctionStep], needs_short_calls: bool
+) -> Literal["records", "batches"] | None:
+    of_batches = [step for step in functions if isinstance(step, ApplyBatches)]
+    if not of_batches:
+        return "records" if functions else None
+    # Types that are inferred from a few rows could differ from one slice to the next.
+    has_fixed_types = all(step.schema is not None for step in of_batches)
+    return "batches" if needs_short_calls and has_fixed_types else None
