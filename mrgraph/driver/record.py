@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from mrgraph.driver.record_file import read_history, to_json
+from mrgraph.driver.skipped import SkippedFile, SkippedFiles
 from mrgraph.report.units import counted, duration, size
 from mrgraph.runtime.execution.function_measures import FunctionMeasure
 from mrgraph.runtime.execution.history import History
@@ -81,6 +82,14 @@ class Run:
         and `fallbacks` (the records that the interpreter redid, on all ranks).
         """
         return list(self._entry.measures.functions)
+
+    @property
+    def skipped(self) -> list[SkippedFile]:
+        """The absolute paths of the bad files that `on_error="skip"` left out, sorted.
+
+        An entry is a string that also has `path` and `reason`.
+        """
+        return SkippedFiles(SkippedFile(*file) for file in self._entry.measures.skipped)
 
     def rows_by_rank(self, kind: str) -> list[tuple[list[int], list[int]]]:
         """Returns (rows in, rows out) by rank, for each operator of a kind such as "Exchange".

@@ -88,6 +88,7 @@ def _entry_json(entry: Entry) -> Json:
         ],
         "operators": operators,
         "functions": [function._asdict() for function in measures.functions],
+        "skipped": [{"path": path, "reason": reason} for path, reason in measures.skipped],
     }
 
 
@@ -182,8 +183,9 @@ def _parse_entry(plan: Json, ranks: int) -> Entry:
         _parse_table(operators, OPERATOR_FIELDS, ranks),
         counts,
         notes,
-        # The files of release 0.1.0 do not have this key.
+        # The files of release 0.1.0 do not have these keys.
         tuple(map(_parse_function, plan.get("functions", []))),
+        tuple((str(file["path"]), str(file["reason"])) for file in plan.get("skipped", [])),
     )
     runs, first, last = (int(plan[name]) for name in ("runs", "first_run", "last_run"))
     return Entry(str(plan["operation"]), str(plan["place"]), outline, measures, runs, first, last)

@@ -22,6 +22,9 @@ from mrgraph.ir.expr import Expr
 from mrgraph.ir.node import frozen
 from mrgraph.ir.sources import NodeWithMetadata
 
+# A scan reports a skipped file as a warning. Its topic is this text, followed by the file's path.
+SKIPPED_TOPIC = "skipped file "
+
 
 class Split(NamedTuple):
     """A piece of a source that can be read on its own, from offset `start` to offset `stop`.
@@ -88,6 +91,8 @@ class Listing(NamedTuple):
     # nanoseconds at which the listing began. The scan checks the files only if there are stamps.
     stamps: builtins.bytes = b""
     listed_at: int = 0
+    # The bad files that the listing left out, each with the reason.
+    skipped: tuple[tuple[str, str], ...] = ()
 
 
 class ScanRequest:
@@ -118,6 +123,8 @@ class ScanRequest:
         self.counts: Counter[str] = Counter()
         # The source may put a warning here for each topic, which the user gets after the run.
         self.warnings: dict[str, str] = {}
+        # The bad files that were left out, each with the reason. They go into `Run.skipped`.
+        self.skipped: dict[str, str] = {}
         # The source may keep anything here between reads, such as an open file.
         self.state: Any = None
         # The size of each file, which a source of files fills in while it lists its splits.

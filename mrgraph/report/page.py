@@ -18,6 +18,7 @@ from mrgraph.runtime.execution.measures import PHASES, FloatArray
 _MIN_NOTABLE_SKEW = 1.5
 # Skew means nothing, and is not highlighted, if the busiest rank worked for less time than this.
 _MIN_NOTABLE_SECONDS = 0.05
+_MAX_SKIPPED_ROWS = 1000
 _SUPERSTEPS_CAPTION = (
     "Each figure is the maximum over the ranks. Skew is the longest computing time on any rank,"
     " divided by the mean."
@@ -42,6 +43,8 @@ def report_page(history: History) -> str:
     ranks = counted(total.phases.shape[1], "rank")
     body = [tag("h1", "mrgraph report"), tag("p", f"{counted(total.runs, 'run')} on {ranks}")]
     body.append(_summary_figures(total))
+    if skipped := dict(file for entry in history.entries for file in entry.measures.skipped):
+        body += _skipped_section(skipped)
     if total.runs > 1:
         body += [tag("h2", "All runs"), timeline(_run_columns(history))]
     body.append(tag("h2", "Plans"))
@@ -70,6 +73,16 @@ def _summary_figures(total: RunTotals) -> Markup:
         "sent": size(total.bytes_sent),
     }
     return tag("dl", *(tag("div", tag("dt", k), tag("dd", v)) for k, v in figures.items()))
+
+
+def _skipped_section(reasons: dict[str, str]) -> list[Markup]:
+    rows = sorted(reasons.items())[:_MAX_SKIPPED_ROWS]
+    shown = f" The first {len(rows):,} are listed." if len(rows) < len(reasons) else ""
+    return [
+        tag("h2", "Skipped files"),
+        tag("p", f"The readers left out {counted(len(reasons), 'bad file')}.{shown}"),
+        tag("div", table(["file", "reason"], rows, class_="skipped"), class_="wide"),
+    ]
 
 
 def _run_columns(history: History) -> list[Column]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain
 from operator import attrgetter
@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrgraph.ir.node import Origin
+from mrgraph.ir.scan import SKIPPED_TOPIC
 from mrgraph.runtime.execution.function_measures import (
     FunctionMeasure,
     RankFunctions,
@@ -26,6 +27,9 @@ from mrgraph.runtime.execution.function_measures import (
 )
 
 FloatArray = NDArray[np.float64]
+
+# This many skipped files get a warning each. One more warning counts the others.
+_MAX_SKIP_WARNINGS = 20
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -96,6 +100,8 @@ class Measures(NamedTuple):
     notes: Counter[tuple[int, str, str]]
     # The user's functions, in the plan's order.
     functions: tuple[FunctionMeasure, ...]
+    # The bad files that were left out, in the order of their paths, each with the reason.
+    skipped: tuple[tuple[str, str], ...]
     # The distinct warnings, each with its operator's origin. Saved run records omit them.
     warnings: tuple[tuple[Origin, str], ...] = ()
 
@@ -104,13 +110,17 @@ class Measures(NamedTuple):
         counts: Counter[tuple[int, str]] = Counter()
         notes: Counter[tuple[int, str, str]] = Counter()
         warnings: dict[tuple[int, str], tuple[Origin, str]] = {}
+        skipped: dict[str, tuple[Origin, str]] = {}
         for rank in ranks:
             counts.update({key: int(count) for key, count in rank.counts.items()})
             for key, note in rank.notes.items():
-                if isinstance(note, tuple):
-                    warnings.setdefault(key, note)
-                else:
+                if not isinstance(note, tuple):
                     notes[*key, str(note)] += 1
+                elif key[1].startswith(SKIPPED_TOPIC):
+                    skipped.setdefault(key[1].removeprefix(SKIPPED_TOPIC), note)
+                else:
+                    warnings.setdefault(key, note)
+        skipped = dict(sorted(skipped.items()))
         return cls(
             max(rank.seconds for rank in ranks),
             _unpack([rank.supersteps for rank in ranks], SUPERSTEP_FIELDS),
@@ -118,7 +128,8 @@ class Measures(NamedTuple):
             counts,
             notes,
             functions_of_ranks([rank.functions for rank in ranks]),
-            tuple(dict.fromkeys(warnings.values())),
+            tuple((path, reason) for path, (_, reason) in skipped.items()),
+            (*_skip_warnings(skipped), *dict.fromkeys(warnings.values())),
         )
 
     def merged_with(self, later: Measures) -> Measures:
@@ -133,8 +144,18 @@ class Measures(NamedTuple):
             self.counts + later.counts,
             later.notes,
             merge_functions(self.functions, later.functions),
+            tuple(sorted(dict(self.skipped + later.skipped).items())),
             later.warnings,
         )
+
+
+def _skip_warnings(skipped: Mapping[str, tuple[Origin, str]]) -> Iterator[tuple[Origin, str]]:
+    for number, (path, (origin, reason)) in enumerate(skipped.items()):
+        if number == _MAX_SKIP_WARNINGS:
+            others = f"{len(skipped) - number:,} more"
+            yield origin, f"skipped {others}; mr.last_run().skipped lists all the bad files"
+            return
+        yield origin, f"skipped {reason if reason.startswith(path) else f'{path}: {reason}'}"
 
 
 def _unpack(packed_by_rank: Sequence[bytes], names: Sequence[str]) -> dict[str, FloatArray]:

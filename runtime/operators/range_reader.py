@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from mrgraph.data import columns
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch, Coalescer
-from mrgraph.ir.scan import SplitRange
+from mrgraph.ir.scan import SKIPPED_TOPIC, SplitRange
 from mrgraph.runtime.io.sources.paths import storable_path
 from mrgraph.runtime.operators.source_passes import SourceOperator
 
@@ -35,7 +35,11 @@ class RangeReader(SourceOperator):
         return self._weight_read + (part.weight * self.request.progress if part else 0)
 
     def close(self) -> None:
-        vars(self).pop("request", None)  # It holds the key sets and any open file.
+        # A job such as `take` may never finish reading, so the skipped files are reported here.
+        request = vars(self).pop("request", None)  # It holds the key sets and any open file.
+        skipped = dict(self.op.listing.skipped if self.env.rank == 0 else ())
+        for path, reason in (skipped | (request.skipped if request else {})).items():
+            self.warn(SKIPPED_TOPIC + path, str(reason))
 
     def start_reading(self) -> None:
         for port, keys in enumerate(self.op.scan.filtered_keys, self._passes):
