@@ -110,6 +110,13 @@ class Backlog:
     def is_overdue(self) -> bool:
         return self.pace.seconds_running > self._max_slice_seconds
 
+    def fraction_done(self) -> float:
+        """Returns how much of the outermost batch has gone through all the steps."""
+        fraction = 0.0
+        for rows in self.waiting[::-1]:
+            fraction = (rows.start - (1 - fraction) * rows.rows_taken) / max(rows.batch.rows, 1)
+        return fraction
+
     def run(
         self,
         batch: Batch,

@@ -13,11 +13,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from mrgraph.lowering.physical.plan import Plan
-from mrgraph.report.units import duration, printable
+from mrgraph.report.units import counted, duration, printable
+from mrgraph.runtime.execution.position import Position
 from mrgraph.runtime.launch.launcher import current_launch
-
-# A function that returns the current superstep's number and the estimated fraction that is done.
-Position = Callable[[], tuple[int, float | None]]
 
 _SECONDS_BETWEEN_UPDATES = 0.25
 _SECONDS_BEFORE_BAR = 1.0
@@ -41,7 +39,9 @@ class Progress:
         self._thread: threading.Thread | None = None
 
     @contextlib.contextmanager
-    def tracking(self, operation: str, plan: Plan, position: Position) -> Iterator[None]:
+    def tracking(
+        self, operation: str, plan: Plan, position: Callable[[], Position]
+    ) -> Iterator[None]:
         """Shows the progress of one run for the duration of the block."""
         if self._setting is False:
             yield
@@ -77,7 +77,7 @@ class _Display:
     """The progress bar, or the progress lines, of one run."""
 
     def __init__(
-        self, operation: str, plan: Plan, position: Position, first_line_delay: float
+        self, operation: str, plan: Plan, position: Callable[[], Position], first_line_delay: float
     ) -> None:
         self._operation, self._plan, self._position = operation, plan, position
         self._start = time.monotonic()
@@ -92,16 +92,16 @@ class _Display:
             return
         if self._on_terminal is None:
             self._on_terminal = _reaches_terminal()
-        step, fraction = self._position()
+        position, steps = self._position(), len(self._plan.supersteps)
         # Never show 100%, because sizes are estimates and other ranks may be behind.
-        fraction = fraction and min(fraction, 0.99)
-        step_text = f"superstep {step + 1}/{len(self._plan.supersteps)}"
+        position = position._replace(fraction=position.fraction and min(position.fraction, 0.99))
+        step_text = f"superstep {position.superstep + 1}/{steps}"
         if self._on_terminal:
-            self._write(_bar(f"{self._operation}: {step_text}", fraction, elapsed))
+            self._write(_bar(f"{self._operation}: {step_text}", position, elapsed))
         elif elapsed >= self._next_line_at:
             self._next_line_at += min(self._next_line_at, _MAX_SECONDS_BETWEEN_LINES)
-            done = "" if fraction is None else f", about {fraction:.0%}"
-            self._write(f"{self._title()}: {step_text}{done}, after {duration(elapsed)}\n")
+            work = _work_text(position, is_last=position.superstep + 1 == steps)
+            self._write(f"{self._title()}: {step_text}{work}, after {duration(elapsed)}\n")
 
     def close(self) -> None:
         """Erases the bar or prints a final line, if anything was written."""
@@ -121,7 +121,29 @@ class _Display:
         print(text, end="", file=sys.stderr, flush=True)
 
 
-def _bar(title: str, fraction: float | None, elapsed: float) -> str:
+def _work_text(position: Position, is_last: bool) -> str:
+    """Describes the finished work, its rate and the time left, as far as they are known."""
+    text = f", {counted(position.rows, 'record')} done"
+    if position.fraction is not None:
+        text += f" (about {position.fraction:.0%})"
+    if position.rows:
+        text += f", {_rate_text(position)}"
+    if position.fraction:
+        text += f", about {_time_left(position)} left{'' if is_last else ' in this superstep'}"
+    return text
+
+
+def _rate_text(position: Position) -> str:
+    rate = position.rows / position.seconds
+    unit, seconds = ("s", 1) if rate >= 1 else ("min", 60) if rate >= 1 / 60 else ("h", 3600)
+    return f"{rate * seconds:,.{int(rate * seconds < 100)}f} records/{unit}"
+
+
+def _time_left(position: Position) -> str:
+    return duration(position.seconds * (1 / (position.fraction or 1) - 1))
+
+
+def _bar(title: str, position: Position, elapsed: float) -> str:
     """Returns the progress bar as one line that leaves the cursor at its start.
 
     The terminal is therefore in a usable state even if the job is killed.
@@ -130,11 +152,14 @@ def _bar(title: str, fraction: float | None, elapsed: float) -> str:
     from rich.console import Console
     from rich.progress_bar import ProgressBar
 
+    fraction = position.fraction
     console = Console(force_terminal=True, force_jupyter=False)
     with console.capture() as bar:
-        console.print(ProgressBar(None if fraction is None else 1, fraction or 0, width=28), end="")
+        console.print(ProgressBar(None if fraction is None else 1, fraction or 0, width=16), end="")
     done = "" if fraction is None else f" {fraction:.0%}"
-    return f"{title} {bar.get()}{done} {elapsed:.0f} s\x1b[K\r"
+    rate = f", {_rate_text(position)}" if position.rows else ""
+    left = f", {_time_left(position)} left" if fraction else f", {elapsed:.0f} s"
+    return f"{title} {bar.get()}{done}{rate}{left}\x1b[K\r"
 
 
 def _reaches_terminal() -> bool:

@@ -24,8 +24,9 @@ from mrgraph.lowering.rules.scan import Scan
 from mrgraph.runtime import execution, operators
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.execution.host_sharing import shared_batches
+from mrgraph.runtime.execution.position import fraction_read
 from mrgraph.runtime.execution.registry import OPERATORS
-from mrgraph.runtime.execution.task import Task, fraction_done
+from mrgraph.runtime.execution.task import Task
 from mrgraph.runtime.execution.type_requests import TypeRequests
 from mrgraph.runtime.operator_error import with_origin
 from mrgraph.runtime.operators.exchange import Exchange
@@ -111,7 +112,7 @@ class Dataflow:
         while ports := streaming_ports(source.op):
             source = source.sources[next(iter(ports))]
         if isinstance(source.op, Buffer) or not source.sources or isinstance(source.op, Scan):
-            return fraction_done([source], self._env.ranks)
+            return fraction_read(source, self._env.ranks)
         return source.operator.progress()
 
     def close(self) -> None:
@@ -197,6 +198,7 @@ class Dataflow:
                 and producer.consumers
                 and producer.consumers[0][0].operator.needs_no_input
             )
+            producer.rows_in_flight = 0
             # This is asked first, because the next batch of an endless generator may never come.
             batch = next(batches, None) if is_wanted else None
             if batch is None:

@@ -29,8 +29,9 @@ from mrgraph.runtime.execution.measures import (
     pack_operators,
     pack_supersteps,
 )
+from mrgraph.runtime.execution.position import Position, finished_work
 from mrgraph.runtime.execution.release import release_frames
-from mrgraph.runtime.execution.task import Task, fraction_done
+from mrgraph.runtime.execution.task import Task
 from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.memory.gc_threshold import raised_gc_threshold
 from mrgraph.runtime.memory.usage import PeakMemory
@@ -61,6 +62,7 @@ class Executor:
     ) -> None:
         self._plan, self._transport, self._env = plan, transport, env
         self._start = perf_counter() - seconds_planning
+        self._superstep_start = self._start
         self._measures: list[SuperstepMeasure] = []
         self._next_sample = perf_counter() + _SECONDS_BETWEEN_SAMPLES
         self._dataflow = Dataflow(plan, env, transport, self._between_batches)
@@ -112,15 +114,13 @@ class Executor:
         del self._dataflow
         vars(self).pop("_channel", None)  # A failure may have come before the first channel.
 
-    def position(self) -> tuple[int, float | None]:
-        """Returns this rank's superstep, and an estimate of the fraction of it that is done.
-
-        Any thread may call this method.
-        """
+    def position(self) -> Position:
+        """Any thread may call this method."""
         step = min(len(self._measures), len(self._plan.supersteps) - 1)
         # The tasks may not have been built yet.
         tasks = (self._tasks.get(op) for op in self._plan.supersteps[step].ops)
-        return step, fraction_done([task for task in tasks if task], self._env.ranks)
+        work = finished_work([task for task in tasks if task], self._env)
+        return Position(step, perf_counter() - self._superstep_start, *work)
 
     def _try_supersteps(self) -> OperatorError | None:
         """Runs the supersteps. If this rank fails, tells the other ranks and returns the error.
@@ -150,7 +150,8 @@ class Executor:
         dataflow, digest = self._dataflow, self._plan.digest()
         previous_ops: Sequence[Any] = ()
         for superstep in self._plan.supersteps:
-            start, spilled_before = perf_counter(), self._env.budget.bytes_spilled
+            self._superstep_start = start = perf_counter()
+            spilled_before = self._env.budget.bytes_spilled
             self._peak_memory, self._env.running = PeakMemory(), superstep.ops
             buffer = min(
                 self._env.buffer, max(self._env.budget.memory // _BUDGET_PER_SEND_BUFFER, 1)

@@ -1,17 +1,14 @@
-"""A *task*, which is one operator of the plan as it runs on this rank, and its progress."""
+"""A *task*, which is one operator of the plan as it runs on this rank."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
 from typing import Any, TypeVar
 
 from mrgraph.data.batch import Batch
 from mrgraph.data.markers import Marker
-from mrgraph.lowering.cost.size import UNKNOWN_SIZE
-from mrgraph.lowering.physical.exchange import Buffer
 from mrgraph.lowering.physical.op import Op
-from mrgraph.lowering.physical.schedule import streaming_ports
 from mrgraph.runtime.execution.measures import OperatorMeasure
 from mrgraph.runtime.operator_error import with_origin
 from mrgraph.runtime.operators.base import Operator
@@ -29,6 +26,8 @@ class Task:
         # Each consumer is paired with the port at which it takes this task's output.
         self.consumers: list[tuple[Task, int]] = []
         self.measure = OperatorMeasure()
+        # The rows of the batch of its output that is on its way downstream.
+        self.rows_in_flight = 0
 
     def call(self, method: Callable[..., Iterable[T]], *arguments: Any) -> Iterator[T]:
         """Yields what a method of the operator yields, times it, and tags errors with their origin.
@@ -69,6 +68,7 @@ class Task:
         return self.operator.push(port, batch)
 
     def count_output(self, batch: Batch) -> None:
+        self.rows_in_flight = batch.rows
         self.measure.rows_out += batch.rows
         self.measure.bytes_out += batch.sampled_nbytes
 
@@ -85,27 +85,3 @@ class Task:
             if all(consumer.operator.needs_no_input for consumer, _ in task.consumers):
                 task.operator.needs_no_input = True
                 stack.extend(task.sources)
-
-
-def fraction_done(tasks: Sequence[Task], ranks: int) -> float | None:
-    """Estimates the fraction of a superstep that is done, or returns None if it is unknown.
-
-    The estimate compares the rows that the first operator of each pipeline has yielded with the
-    rows that it is expected to yield, unless the operator knows its own progress.
-    """
-    done = expected = 0.0
-    for task in tasks:
-        if streaming_ports(task.op) or not task.consumers:
-            continue
-        if isinstance(task.op, Buffer):
-            rows = float(task.measure.rows_in)
-        elif task.op.size == UNKNOWN_SIZE:
-            return None
-        else:
-            rows = task.op.size.rows / ranks
-        # The operator is gone once the run has ended.
-        operator = getattr(task, "operator", None)
-        progress = operator.progress() if operator else None
-        done += min(task.measure.rows_out, rows) if progress is None else progress * rows
-        expected += rows
-    return done / expected if expected else None

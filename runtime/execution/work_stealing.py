@@ -95,7 +95,7 @@ class WorkStealing:
         self._last_report = _Report(0.0, 0)
         self._error: Exception | None = None
         self._start = self._last_poll = self._idle_since = perf_counter()
-        self._next_report = self._start + _MIN_REPORT_SECONDS
+        self._next_report = self._start + _MIN_REPORT_SECONDS / 2
         if mailbox.allows_threads:
             _poller.start(self._poll_if_stalled)
 

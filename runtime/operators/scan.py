@@ -191,13 +191,12 @@ class Scan(RangeReader):
                 yield from self._in_slices(batch, place)
             del batch  # A large batch must be gone before the next one is read.
         if (index := portion.fixed_index) is not None:
+            path, skipped = parts[0].path, self.request.skipped
+            reasons = {path: skipped[path]} if path in skipped else {}
             # These spans reach past the range's last row.
             for start, stop in spans:
                 end = (index + 1, 0) if stop is None else (index, stop)
-                yield Finished((index, max(start, row)), end, self._skipped(parts[0].path))
-
-    def _skipped(self, path: str) -> dict[str, str]:
-        return {}
+                yield Finished((index, max(start, row)), end, reasons)
 
     def _unfinished_slices(
         self, batch: Batch, place: Place, spans: list[tuple[int, int | None]]
