@@ -14,10 +14,12 @@ parts are "everyday", "science", "lambdas-against-kernels" and "overhead". The j
 """
 
 import argparse
+import atexit
 import importlib.util
 import json
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -191,6 +193,7 @@ def parse_options(known):
     add("jobs", nargs="*", metavar="JOB", help=f"run only these jobs, out of {', '.join(known)}")
     add("--baseline", metavar="REVISION", help="compare the working tree with this git revision")
     add("--no-peers", action="store_true", help="leave out the peers and the run on 1 rank")
+    add("--busy", action="store_true", help="run beside a process that keeps one core busy")
     add("--repeats", type=int, default=5, metavar="N", help="time N rounds (default: 5)")
     add(
         "--contenders",
@@ -230,6 +233,8 @@ def main():
         compile_bytecode(install)
     verify(installs)
 
+    if options.busy:
+        atexit.register(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
     inputs.FOLDER.mkdir(parents=True, exist_ok=True)
     chosen = {name: known[name] for name in options.jobs or known if name in known}
     with_peers, peer_ratios = not options.no_peers, {}
