@@ -11,6 +11,8 @@ _MAX_GROWTH = 8
 _FIRST_SHARE, _MIN_FIRST_ROWS = 1 / 16, 16
 # It may have a large cost for each call, so only much slower calls than a slice's make it shrink.
 _SLOW_CALL_FACTOR = 5
+# Its slices grow as long as that makes each row this many times faster.
+_MIN_GAIN = 1.15
 
 
 class SliceSizer:
@@ -35,23 +37,29 @@ class RecordSliceSizer(SliceSizer):
 
 
 class BatchSliceSizer(SliceSizer):
-    """Shrinks the slices of a slow function of batches, as long as that makes its calls shorter."""
+    """Shrinks the slices of a slow function of batches, unless each call has a cost of its own."""
 
     def __init__(self, seconds: float, rank_rows: float) -> None:
         self._seconds = seconds
         if rank_rows > 4 * _MIN_FIRST_ROWS:
             self.rows = max(math.ceil(rank_rows * _FIRST_SHARE), _MIN_FIRST_ROWS)
-        # The time of the previous call, if it made the slices shrink.
-        self._slow_seconds = math.inf
-        self._has_fixed_cost = False
+        self._min_rows = 1
+        self._previous: tuple[int, float] | None = None
 
     def record(self, rows: int, seconds: float) -> None:
-        if self._has_fixed_cost:
+        is_slow = seconds > _SLOW_CALL_FACTOR * self._seconds
+        if rows < self.rows and not is_slow:
             return
-        previous, self._slow_seconds = self._slow_seconds, math.inf
-        if 0.8 * previous < seconds < 1.25 * previous:
-            self._has_fixed_cost, self.rows = True, sys.maxsize
-        elif seconds > _SLOW_CALL_FACTOR * self._seconds and rows > 1:
-            self.rows, self._slow_seconds = max(rows // 4, 1), seconds
-        elif seconds < self._seconds / _MAX_GROWTH and rows == self.rows:
-            self.rows *= 4
+        previous, self._previous = self._previous, (rows, seconds)
+        (few, short), (many, long) = sorted([previous or (rows, seconds), (rows, seconds)])
+        is_quick = seconds < self._seconds / _MAX_GROWTH
+        is_comparable = many >= 2 * few and not is_quick
+        if is_comparable and max(short, long) < _MIN_GAIN * min(short, long):
+            self._min_rows = self.rows = sys.maxsize
+        elif is_comparable and short / few > _MIN_GAIN * long / many:
+            # A smaller slice may just have had slower rows, so it only makes the size go back.
+            self._min_rows, self.rows = (many, 4 * many) if rows == many else (1, many)
+        elif is_slow:
+            self.rows = max(rows // 4, self._min_rows)
+        elif is_quick or not previous:
+            self.rows *= 4 if is_quick else 2

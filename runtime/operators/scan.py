@@ -157,6 +157,7 @@ class Scan(RangeReader):
         yield from map(Lent, reversed(loans))
 
     def read_borrowed(self, work: ScanWork) -> Iterator[Batch]:
+        self._sizer = self._slice_sizer()  # These rows may be much slower than the earlier ones.
         if work.rows and work.place:
             return self._in_slices(work.rows, work.place)
         with self.backlog.lock:
