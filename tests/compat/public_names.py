@@ -50,6 +50,7 @@ def samples():
         "mrgraph.Delayed": bag.count(),
         "mrgraph.Expr": mr.col("x"),
         "mrgraph.Expr.str": mr.col("x").str,
+        "mrgraph.FailedRecord": mr.FailedRecord(1, "ValueError", "a message", ""),
         "mrgraph.InputError": mr.InputError("a message"),
         "mrgraph.JobQueue": mr.JobQueue(),
         "mrgraph.JobQueue.submit()": mr.JobQueue().submit(bag),
