@@ -16,6 +16,7 @@ from mrgraph.api.collection import Collection
 from mrgraph.api.combining import aggregate_table, combine_node, describe_node
 from mrgraph.api.lazy import Delayed, File
 from mrgraph.api.merging import merge_tables
+from mrgraph.api.own_frames import hides_own_frames
 from mrgraph.api.reshaping import drop_step, explode_step
 from mrgraph.api.schemas import By, Format, as_schema, batch_function, names_argument
 from mrgraph.api.windowing import assign_windows, filter_windows, select_windows
@@ -410,6 +411,7 @@ class TableVerbs(Collection[pa.Table]):
         """
         return self._like(describe_node(self, percentiles))
 
+    @hides_own_frames
     def to_parquet(
         self,
         path: File,
@@ -427,6 +429,7 @@ class TableVerbs(Collection[pa.Table]):
         schema = self._schema_to_write()
         return write_parquet(self._node, schema, path, row_group_size, overwrite, compute)
 
+    @hides_own_frames
     def to_csv(
         self,
         path: File,

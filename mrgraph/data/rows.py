@@ -35,7 +35,7 @@ def _field_values(record: Any, names: tuple[str, ...]) -> Any:
         return [record.get(name) for name in names]
     if len(names) == 1:
         return (record,)
-    if hasattr(record, "__dataclass_fields__"):
+    if hasattr(record, "__dataclass_fields__") or set(names) <= set(getattr(record, "_fields", ())):
         return [getattr(record, name) for name in names]
     if (
         not isinstance(record, str | bytes)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mrgraph import driver
 from mrgraph.data import wire
 from mrgraph.driver.handle import Broadcast
 from mrgraph.driver.hash_calls import hash_warnings
@@ -24,8 +25,9 @@ from mrgraph.driver.warn import warn
 from mrgraph.errors import MrgraphError
 from mrgraph.ir.constants import constants_by_node, nodes_with_own_rows
 from mrgraph.ir.identity import structure_digest
+from mrgraph.ir.map import Map, PickOutcomes
 from mrgraph.ir.node import Node, post_order
-from mrgraph.ir.persist import Persist
+from mrgraph.ir.persist import Persist, PersistedHandle
 from mrgraph.ir.sources import NodeWithMetadata
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.cost.machine import Machine
@@ -105,6 +107,14 @@ class Engine:
     def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
         """Collective. Runs the graph, and returns the result of each sink."""
         self._check_not_running(operation)
+        if not _has_sides(sinks):
+            return self._run(sinks, operation)
+        sides = self._agree_on_sides(sinks, operation)
+        results = self._run(sides.sinks, operation)
+        sides.keep()
+        return results[: len(sinks)]
+
+    def _run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
         simplified = simplify(sinks)
         self._running = True
         try:
@@ -132,7 +142,7 @@ class Engine:
         This is not collective, so the calling rank collects the metadata itself. If `ranks` differs
         from the engine's size, the plan is for that many ranks on one host.
         """
-        sinks = simplify(sinks)
+        sinks = simplify(self._with_own_sides(sinks))
         context = self._planning_context(
             sinks, [node for node in _nodes_with_metadata(sinks) if node.affects_plan]
         )
@@ -144,7 +154,7 @@ class Engine:
 
     def estimate_resources(self, sinks: Sequence[Node]) -> ResourceEstimate:
         """Returns the planner's estimate of what a run would need. This is not collective."""
-        sinks = simplify(sinks)
+        sinks = simplify(self._with_own_sides(sinks))
         context = self._planning_context(sinks, _nodes_with_metadata(sinks))
         return estimate_resources(lower(sinks, context), context.memory)
 
@@ -190,6 +200,30 @@ class Engine:
     def close(self) -> None:
         """Collective. Closes the transport."""
         self.transport.close()
+
+    def _can_read(self, handle: PersistedHandle) -> bool:
+        """Returns whether a handle has the rows of this rank, in a context of this size."""
+        return isinstance(handle.part, tuple) and handle.part[:2] == (self.rank, self.size)
+
+    def _agree_on_sides(self, sinks: Sequence[Node], operation: str) -> "driver.sides.SidesPlan":
+        """Collective. Plans which sides of each `try_map` a run reads, and which it keeps.
+
+        Ranks may differ in what they have dropped, and in the contexts that they have been in.
+        """
+        picks, status = driver.sides.picks_in(sinks), driver.sides.Status
+        own = pickle.dumps([status.of(pick, self._can_read) for pick in picks])
+        with signals_as_exceptions(), deferred_signals:
+            self.transport.open(operation, structure_digest(sinks, "sides"))
+            by_pick = zip(*map(pickle.loads, self.transport.allgather(own)), strict=True)
+        return driver.sides.SidesPlan(sinks, picks, list(map(status.common, by_pick)))
+
+    def _with_own_sides(self, sinks: Sequence[Node]) -> Sequence[Node]:
+        """Returns the graph that `run` would run, if all ranks had this one's `try_map` sides."""
+        if not _has_sides(sinks):
+            return sinks
+        picks = driver.sides.picks_in(sinks)
+        statuses = [driver.sides.Status.of(pick, self._can_read) for pick in picks]
+        return driver.sides.SidesPlan(sinks, picks, statuses).sinks
 
     def _open_run(
         self, operation: str, sinks: Sequence[Node], simplified: Sequence[Node]
@@ -275,6 +309,11 @@ def _encode_for_sharing(value: Any) -> list[memoryview]:
     if type(value) is np.ndarray and not value.flags.forc:
         value = np.ascontiguousarray(value)
     return wire.encode_value(value)
+
+
+def _has_sides(sinks: Sequence[Node]) -> bool:
+    steps = (step for node in post_order(sinks) if isinstance(node, Map) for step in node.steps)
+    return any(isinstance(step, PickOutcomes) and step.side for step in steps)
 
 
 def _nodes_with_metadata(sinks: Sequence[Node]) -> list[NodeWithMetadata]:

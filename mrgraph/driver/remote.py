@@ -76,7 +76,7 @@ class RemoteEngine(Engine):
         self._close = weakref.finalize(self, self._ranks.close, "it was closed")
         _call(self._ranks, serve.configure, settings, sys.orig_argv)
 
-    def run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
+    def _run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
         list_records = functools.cache(_list_records)
         sinks = transform(sinks, lambda node, _: _rewrite_for_client(node, list_records))
         handles = [sink.handle for sink in sinks if isinstance(sink, Persist)]
@@ -96,6 +96,9 @@ class RemoteEngine(Engine):
         self._history = self._history.with_entry(run_result.entry)
         warn(run_result.entry.measures.warnings, self.rank)
         return run_result.results
+
+    def _can_read(self, handle: PersistedHandle) -> bool:
+        return isinstance(handle.part, _RemoteRef) and handle.part.ranks is self._ranks
 
     def broadcast(self, value: T, root: int) -> Broadcast[T]:
         ref = _RemoteRef(self._ranks)

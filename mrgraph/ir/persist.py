@@ -34,7 +34,8 @@ class Side:
     """
 
     def __init__(self) -> None:
-        self.kept: PersistedHandle | None = None
+        # The source that reads the kept rows, which may be in memory or in a checkpoint.
+        self.stored: Node | None = None
         # This returns the other side, or None once that has been dropped.
         self.other: Callable[[], Side | None] = lambda: None
 

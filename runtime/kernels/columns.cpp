@@ -4,6 +4,7 @@
 #include <string>
 
 #include "arrow_view.hpp"
+#include "record_note.hpp"
 
 namespace mrgraph {
 namespace {
@@ -105,7 +106,7 @@ nb::object unpack(nb::handle array) {
 
 nb::tuple unzip(const nb::list& pairs) {
     PyObject** items = items_of(pairs);
-    for (size_t row = 0; row < pairs.size(); ++row) check_pair(items[row]);
+    for (size_t row = 0; row < pairs.size(); ++row) check_pair_for(items[row], items[row]);
     auto side = [&](int position) {
         return make_list(pairs.size(), [&](size_t row) {
             return Py_NewRef(PySequence_Fast_GET_ITEM(items[row], position));

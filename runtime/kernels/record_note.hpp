@@ -32,4 +32,14 @@ inline nb::object checked_for(PyObject* record, PyObject* result) {
     return nb::steal(result);
 }
 
+// Like `check_pair`, for a record or for what a user's function has made of it.
+inline void check_pair_for(PyObject* record, PyObject* pair) {
+    try {
+        check_pair(pair);
+    } catch (nb::python_error& error) {
+        error.restore();
+        throw_for_record(record);
+    }
+}
+
 }  // namespace mrgraph

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mrgraph.data import columns, tables, tracked
 from mrgraph.data.batch import KEY, VALUE, Batch
-from mrgraph.data.record_notes import change_note
+from mrgraph.data.record_notes import change_note, note_batch
 from mrgraph.lowering.rules import group as physical
 from mrgraph.runtime.algorithms.batch_sizer import MAX_BATCH_SECONDS, BatchSizer
 from mrgraph.runtime.algorithms.group_results import GroupResults
@@ -82,8 +82,14 @@ class ReduceTable(_Grouping[physical.ReduceTable]):
             if self.op.order:
                 groups.sides[0] = sort_each_group(groups.sides[0], self.op.order, self.env.budget)
             is_tracked = self.op.format == "numpy" and tracked.any_in(groups.sides[0].rows)
-            for group in self._user_batches(groups.sides[0]):
-                results.add(tracked.call(fn, group, constant_columns) if is_tracked else fn(group))
+            for row, group in enumerate(self._user_batches(groups.sides[0])):
+                try:
+                    result = tracked.call(fn, group, constant_columns) if is_tracked else fn(group)
+                except Exception as error:
+                    note_batch(error, groups.keys if self.op.batched else groups.keys.slice(row, row + 1))
+                    raise
+                results.add(result)
+                del result
                 if results.is_full or perf_counter() > deadline:
                     yield from results.drain()
                     deadline = perf_counter() + MAX_BATCH_SECONDS

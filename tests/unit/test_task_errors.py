@@ -111,6 +111,17 @@ def test_map_batches_shows_the_first_rows():
     assert error.record.startswith("[{'x': 0}, {'x': 1}") and len(frames_in(error.traceback)) == 1
 
 
+def test_a_tables_reduce_shows_the_key():
+    table = mr.from_table({"k": [5, BAD, 9]})
+    error = error_of(table.reduce(lambda group: {"k": [check(group["k"][0])]}, by="k"))
+    assert error.record == "[{'k': 77}]"
+
+
+def test_a_record_that_is_no_pair_is_shown_without_frames():
+    error = error_of(mr.from_sequence([(1, 2), 3]).map_values(abs))
+    assert error.record == "3" and not frames_in(error.traceback)
+
+
 def test_a_huge_record_makes_a_short_error_even_if_the_message_quotes_it():
     assert len(str(error_of(mr.from_sequence(["x" * 10**6]).map(float)))) < 5000
 
