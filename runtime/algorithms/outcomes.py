@@ -28,14 +28,14 @@ class Retrier:
     def __call__(self, record: Any, error: Exception) -> Any:
         for _ in range(self._retries):
             # The frames of a failed try may hold the memory that the next one needs.
-            error.__traceback__ = None
+            error.with_traceback(None)
             try:
                 return self._fn(record)
             except Exception as next_error:
                 error = next_error
         texts = map(_encodable, (type(error).__name__, _message(error), self._traceback(error)))
         failure = FailedRecord(_picklable(record), *texts)
-        error.__traceback__ = None
+        error.with_traceback(None)
         del error  # It would be in a cycle with this frame.
         return FailedOutcome(failure)
 

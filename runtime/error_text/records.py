@@ -33,7 +33,7 @@ def short_repr(value: Any) -> str:
                 text += piece
                 if len(text) > _MAX_CHARACTERS:
                     return text[: _MAX_CHARACTERS - 3] + "..."
-    except (Exception, _TooSlow):
+    except (Exception, SystemExit, _TooSlow):
         return text[: _MAX_CHARACTERS - 3] + "..." if text else _placeholder(value)
     return text
 

@@ -41,10 +41,11 @@ def _chain(
     while pending:
         description, error = pending.pop()
         yield description, error
+        members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
         links = [
             (description.__cause__, error.__cause__),
             (description.__context__, error.__context__),
-            *zip(description.exceptions or (), getattr(error, "exceptions", ()), strict=False),
+            *zip(description.exceptions or (), members, strict=False),
         ]
         pending += [(d, link) for d, link in links if d is not None and link is not None]
 

@@ -86,7 +86,9 @@ class ReduceTable(_Grouping[physical.ReduceTable]):
                 try:
                     result = tracked.call(fn, group, constant_columns) if is_tracked else fn(group)
                 except Exception as error:
-                    note_batch(error, groups.keys if self.op.batched else groups.keys.slice(row, row + 1))
+                    note_batch(
+                        error, groups.keys if self.op.batched else groups.keys.slice(row, row + 1)
+                    )
                     raise
                 results.add(result)
                 del result

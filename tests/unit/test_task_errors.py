@@ -101,9 +101,9 @@ def test_causes_and_calls_into_mrgraph_lose_its_frames():
 
 
 def test_an_error_of_the_engine_keeps_its_frames(monkeypatch):
-    monkeypatch.setattr("mrgraph.runtime.operators.map._items", np.linalg.inv)
+    monkeypatch.setattr("mrgraph.data.columns.pack", np.linalg.inv)
     error = error_of(mr.from_sequence([1]).distinct())
-    assert error.record is None and "map.py" in dict(frames_in(error.traceback))
+    assert error.record is None and "mrgraph/runtime" in error.traceback
 
 
 def test_map_batches_shows_the_first_rows():
@@ -113,7 +113,7 @@ def test_map_batches_shows_the_first_rows():
 
 def test_a_tables_reduce_shows_the_key():
     table = mr.from_table({"k": [5, BAD, 9]})
-    error = error_of(table.reduce(lambda group: {"k": [check(group["k"][0])]}, by="k"))
+    error = error_of(table.reduce("k", lambda group: {"k": [check(group["k"][0])]}))
     assert error.record == "[{'k': 77}]"
 
 
@@ -135,6 +135,20 @@ def test_the_error_pickles_and_the_released_constructor_works():
 @dataclasses.dataclass
 class Box:
     content: object
+
+
+@dataclasses.dataclass(frozen=True)
+class FrozenError(Exception):
+    exceptions: int
+
+
+def test_an_exception_may_be_frozen_and_have_any_fields():
+    def fails(n):
+        raise FrozenError(n)
+
+    numbers = mr.from_sequence([1])
+    assert error_of(numbers.map(fails)).record == "1"
+    assert numbers.try_map(fails, retries=1)[1].compute()[0].error == "FrozenError"
 
 
 class Raising:
