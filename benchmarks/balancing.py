@@ -141,7 +141,7 @@ def timed(job, balance):
 def messages(tasks_per_rank, seconds_per_rank):
     """The first fifth of the tasks have all the work."""
     from mrgraph.runtime.transport.channel import MpiChannel
-    from mrgraph.runtime.transport.mailbox import MpiMailbox
+    from mrgraph.runtime.transport.mailboxes import MpiMailbox
 
     count, cost = tasks_per_rank * mr.size(), 5 * seconds_per_rank / tasks_per_rank
     send, start_round, sent, rounds = MpiMailbox.send, MpiChannel._round, [], []

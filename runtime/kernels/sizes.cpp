@@ -113,12 +113,7 @@ public:
                         nb::list keys, nb::list values) {
         return for_each(records, start, stop, [&, call = Caller{fn.ptr()}](PyObject* record) {
             nb::object pair = call(record);
-            try {
-                check_pair(pair.ptr());
-            } catch (nb::python_error& error) {
-                error.restore();
-                throw_for_record(record);
-            }
+            check_pair_for(record, pair.ptr());
             PyObject** fields = PySequence_Fast_ITEMS(pair.ptr());
             PyObject *key = fields[0], *value = fields[1];
             size_t bytes = add(keys, key);
@@ -162,8 +157,9 @@ private:
     // Reading the clock for every record would slow the cheapest functions by a tenth. A short
     // batch, where each slow record matters most, can afford it.
     void check_age() {
-        bool is_due = ++records_done_ % 4 == 0 || records_done_ < 256;
-        if (is_due && coarse_nanoseconds() >= deadline_) room_ = 0;
+        if (--records_until_check_) return;
+        records_until_check_ = ++checks_ < 128 ? 1 : 8;
+        if (coarse_nanoseconds() >= deadline_) room_ = 0;
     }
 
     template <class Add>
@@ -178,7 +174,7 @@ private:
 
     SizeCounter counter_;
     int64_t room_, deadline_;
-    size_t records_done_ = 0;
+    size_t records_until_check_ = 1, checks_ = 0;
     bool is_empty_ = true;
     ObjectMutex mutex_;
 };

@@ -11,7 +11,7 @@ from mrgraph._kernels.text import split_words
 from mrgraph.data import columns, rows, tables, tracked
 from mrgraph.data.batch import ITEM, KEY, Batch
 from mrgraph.data.markers import Marker
-from mrgraph.data.record_notes import note_batch
+from mrgraph.data.record_notes import NO_RECORD, note_batch, note_record
 from mrgraph.ir import map as logical
 from mrgraph.ir.expr import Col
 from mrgraph.ir.expr_analysis import columns_of
@@ -200,7 +200,11 @@ class MapPartitions(Operator[physical.MapPartitions]):
     """Calls a user's function on an iterator over this rank's records, and batches its output."""
 
     def pull(self, batches: Iterator[Batch]) -> Iterable[Batch]:
-        records = self.op.fn(itertools.chain.from_iterable(batch.records() for batch in batches))
+        try:
+            records = self.op.fn(itertools.chain.from_iterable(b.records() for b in batches))
+        except Exception as error:
+            note_record(error, NO_RECORD)
+            raise
         return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(records))
 
 

@@ -20,7 +20,7 @@ from mrgraph.errors import CollectiveError
 from mrgraph.lowering.physical.relays import has_two_levels
 from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.transport.hosts import Hosts
-from mrgraph.runtime.transport.mailbox import MpiMailbox
+from mrgraph.runtime.transport.mailboxes import MpiMailbox
 from mrgraph.runtime.transport.network import Network, Steps
 from mrgraph.runtime.transport.two_level import TwoLevelNetwork
 

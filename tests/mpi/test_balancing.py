@@ -20,7 +20,7 @@ from mrgraph.runtime.execution import work_stealing
 from mrgraph.runtime.operators.restore_order import RestoreOrder
 from mrgraph.runtime.operators.scan import Scan
 from mrgraph.runtime.transport.frames import Inbox
-from mrgraph.runtime.transport.mailbox import MpiMailbox
+from mrgraph.runtime.transport.mailboxes import MpiMailbox
 
 COUNT = 240
 SEEDS = int(os.environ.get("BALANCING_SEEDS", 1))
@@ -252,7 +252,7 @@ DYING_JOB = """
 import itertools, os, sys, time
 sys.path.append({support!r})
 import mrgraph as mr
-from mrgraph.runtime.transport.mailbox import MpiMailbox
+from mrgraph.runtime.transport.mailboxes import MpiMailbox
 from mrgraph.runtime.transport.frames import Outbox
 from stealing import eager_stealing
 

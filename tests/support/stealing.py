@@ -10,7 +10,7 @@ from mrgraph.runtime.execution import poller, work_stealing
 from mrgraph.runtime.operators import scan
 from mrgraph.runtime.transport import channel
 from mrgraph.runtime.transport.group import RankGroup
-from mrgraph.runtime.transport.mailbox import MpiMailbox
+from mrgraph.runtime.transport.mailboxes import MpiMailbox
 
 
 @contextlib.contextmanager
