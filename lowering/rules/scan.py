@@ -1,8 +1,14 @@
 """Lowers a scan to a physical operator, preceded by any passes that it needs.
 
 When several ranks read ranges of one split, they may first have to find the record boundaries, or
-count the records in the earlier ranges. Each such pass ends in an all-gather of its statistics.
+count the records in the earlier ranges. If bad files are skipped, they must also agree on which of
+the files that they share are bad. Each such pass ends in an all-gather of its statistics.
 """
+
+import heapq
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
 from mrgraph.ir import scan as logical
 from mrgraph.ir.node import frozen
@@ -50,6 +56,26 @@ class FindRecordBoundaries(SourceOp):
 
 
 @frozen
+class CheckFiles(SourceOp):
+    """Reads this rank's ranges of the files that are read in pieces, to find the bad ones."""
+
+    # The number of places at which one rank's share ends and the next begins.
+    cuts: int
+    # The files that have several splits.
+    divided_files: frozenset[str]
+
+    def label(self) -> str:
+        return f"check shared files of {self.scan.source.name}"
+
+    def seconds(self, machine: Machine) -> float:
+        """Counts the divided files, and assumes that each cut falls in another large file."""
+        weights = [(s.path in self.divided_files, s.weight) for s in self.listing.splits]
+        others = heapq.nlargest(self.cuts, (w for is_divided, w in weights if not is_divided))
+        weight = sum(w for is_divided, w in weights if is_divided) + sum(others)
+        return weight * self.scan.source.seconds_per_weight(machine)
+
+
+@frozen
 class CountRecords(SourceOp):
     """Counts the records in this rank's last range, so that later ranks can number theirs."""
 
@@ -77,18 +103,27 @@ def lower_scan(node: logical.Scan, planner: Planner, *key_sets: Op) -> Op:
     listing: logical.Listing = node.metadata
     source, ranks = node.source, planner.context.ranks
     path_column, position_column = node.added_columns()
-    statistics: tuple[Op, ...] = ()
+    passes: list[Callable[..., SourceOp]] = []
+    is_cut = False
     layout = Layout()
     resumes = node.unfinished is not None
     if listing.partition_keys and listing.partition_ranks == ranks and not resumes:
         layout = Layout(Partitioning(listing.partition_keys))
     elif (ranks > 1 or resumes) and any(split.max_ranges > 1 for split in listing.splits):
-        passes: list[type[SourceOp]] = [FindRecordBoundaries] if source.needs_earlier_ranges else []
-        if position_column and not source.offsets_are_rows:
-            passes.append(CountRecords)
-        for pass_type in passes:
-            op = pass_type(inputs=statistics, origin=node.origin, size=STATISTICS_SIZE, scan=node)
-            statistics += (all_gather(op, node.origin),)
+        is_cut = True
+    if is_cut and source.needs_earlier_ranges:
+        passes.append(FindRecordBoundaries)
+    if source.skips_bad_files:
+        counts = Counter(split.path for split in listing.splits)
+        divided = frozenset(path for path, count in counts.items() if count > 1)
+        if is_cut or divided:
+            passes.append(partial(CheckFiles, cuts=(ranks - 1) * is_cut, divided_files=divided))
+    if is_cut and position_column and not source.offsets_are_rows:
+        passes.append(CountRecords)
+    statistics: tuple[Op, ...] = ()
+    for make_pass in passes:
+        op = make_pass(inputs=statistics, origin=node.origin, size=STATISTICS_SIZE, scan=node)
+        statistics += (all_gather(op, node.origin),)
     added_bytes_per_row = _POSITION_BYTES if position_column else 0
     if path_column:
         added_bytes_per_row += max((len(split.path) for split in listing.splits), default=0)

@@ -125,6 +125,8 @@ class ScanRequest:
         self.warnings: dict[str, str] = {}
         # The bad files that were left out, each with the reason. They go into `Run.skipped`.
         self.skipped: dict[str, str] = {}
+        # This is the same dict if the source `skips_bad_files`, and otherwise None.
+        self.bad_files = self.skipped if scan.source.skips_bad_files else None
         # The source may keep anything here between reads, such as an open file.
         self.state: Any = None
         # The size of each file, which a source of files fills in while it lists its splits.
@@ -171,6 +173,9 @@ class Source:
     small_split_weight = 0
     # Whether a split's rows stay the same when more data is appended to its file.
     files_may_grow = False
+    # Whether a file that cannot be read is left out whole. The listing leaves out those that it
+    # finds, and the scan those for which `read` raises.
+    skips_bad_files = False
 
     def list_splits(self, request: ScanRequest) -> Listing:
         """Lists the splits that the request needs, and estimates the size of its columns.

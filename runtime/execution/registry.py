@@ -86,6 +86,7 @@ OPERATORS: dict[type[Op], Callable[[], type[Operator[Any]]]] = {
     row_order.ReturnRows: lambda: operators.row_order.ReturnRows,
     row_order.AttachColumns: lambda: operators.row_order.AttachColumns,
     scan.FindRecordBoundaries: lambda: operators.source_passes.FindRecordBoundaries,
+    scan.CheckFiles: lambda: operators.source_passes.CheckFiles,
     scan.CountRecords: lambda: operators.source_passes.CountRecords,
     scan.Scan: lambda: operators.scan.Scan,
     sort.Sort: lambda: operators.sort.Sort,

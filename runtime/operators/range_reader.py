@@ -1,6 +1,8 @@
 """Turns ranges of a source into batches, with the path and position columns that a job wants."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +10,15 @@ import pyarrow as pa
 from mrgraph.data import columns
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch, Coalescer
 from mrgraph.ir.scan import SKIPPED_TOPIC, SplitRange
+from mrgraph.runtime.io.sources.bad_files import is_fault_of
 from mrgraph.runtime.io.sources.paths import storable_path
+from mrgraph.runtime.memory.budget import MemoryReservation
 from mrgraph.runtime.operators.source_passes import SourceOperator
 
 # A batch that is larger than this many file blocks is sliced.
 _MAX_BLOCKS_PER_BATCH = 8
+# The rows of a file that may yet prove bad take at most the budget divided by this.
+_BUDGET_PER_HELD_FILE = 8
 
 
 class RangeReader(SourceOperator):
@@ -47,6 +53,8 @@ class RangeReader(SourceOperator):
 
     def may_cut(self, part: SplitRange) -> bool:
         """Returns whether a range may be cut further during the scan, at little cost."""
+        if self.source.skips_bad_files and part.path not in self.checked_files:
+            return False
         return part.split.is_cheap_to_cut and not self.op.scan.needs_passes
 
     def read(self, parts: Sequence[SplitRange]) -> Iterator[Batch]:
@@ -87,20 +95,70 @@ class RangeReader(SourceOperator):
         weight = 0
         for part in parts:
             is_small = 0 < part.split.weight <= small and part.is_whole
+            is_small = is_small and part.path not in self.checked_files
             if group and (not is_small or weight + part.split.weight > block):
-                yield from self._read_together(group)
+                yield from self._read_group(group)
                 group, weight = [], 0
             if is_small:
                 group.append(part)
                 weight += part.split.weight
-                continue
-            self._open_part, self.request.progress = part, 0.0
+            else:
+                yield from self._read_part(part)
+        if group:
+            yield from self._read_group(group)
+
+    def _read_part(self, part: SplitRange) -> Iterator[Batch]:
+        self._open_part, self.request.progress = part, 0.0
+        if reason := self.checked_files.get(part.path):
+            self.request.skipped[part.path] = reason
+        elif self.source.skips_bad_files and part.path not in self.checked_files:
+            yield from self._read_if_good(part)
+        else:
             with self.reading(part):
                 yield from self._read(part)
-            self._open_part = None
-            self._weight_read += part.weight
-        if group:
-            yield from self._read_together(group)
+        self._open_part = None
+        self._weight_read += part.weight
+
+    def _read_if_good(self, part: SplitRange) -> Iterator[Batch]:
+        """Reads a whole file before it yields any rows. One that is too large is read twice."""
+        assert part.is_whole
+        request, reservation = self.request, MemoryReservation(self.env.budget)
+        limit = min(reservation.allowance, self.env.budget.memory // _BUDGET_PER_HELD_FILE)
+        held, size, known_bad = deque[tuple[Batch, float]](), 0, len(request.skipped)
+        for batch in self._read_until_fault(part):
+            size += batch.sampled_nbytes
+            held.append((batch, request.progress))
+            if size > limit:
+                held.clear()
+            reservation.resize(size if held else 0)
+        if reason := request.skipped.get(part.path):
+            # The bad members of a bad archive are not listed as well.
+            while len(request.skipped) > known_bad:
+                request.skipped.popitem()
+            request.skipped[part.path] = reason
+        elif size > limit:
+            with self.reading(part):
+                yield from self._read(part)
+        else:
+            while held:
+                batch, request.progress = held.popleft()
+                yield batch
+
+    def _read_until_fault(self, part: SplitRange) -> Iterator[Batch]:
+        """This is a generator so that the caller's own errors are never taken for the file's."""
+        with self.reading_or_skipping(part):
+            yield from self._read(part)
+
+    def _read_group(self, parts: list[SplitRange]) -> Iterable[Batch]:
+        if not self.source.skips_bad_files:
+            return self._read_together(parts)
+        try:
+            with self.undoing_on_error():
+                return list(self._read_together(parts))
+        except Exception as error:
+            if not any(is_fault_of(part.path, error) for part in parts):
+                raise
+        return chain.from_iterable(map(self._read_part, parts))
 
     def _read_together(self, parts: list[SplitRange]) -> Iterator[Batch]:
         """Yields the non-empty batches of small splits, with any path and position columns."""

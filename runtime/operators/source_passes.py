@@ -1,5 +1,6 @@
 """The passes that run over a source before its scan, and the base class of all its passes."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from mrgraph.data.batch import Batch
 from mrgraph.ir.scan import ScanRequest, Source, SplitRange
 from mrgraph.lowering.rules import scan as physical
+from mrgraph.runtime.io.sources.bad_files import skipping
 from mrgraph.runtime.io.sources.stamps import ChangeDetector
 from mrgraph.runtime.io.splits import rank_ranges
 from mrgraph.runtime.operators.statistics_reader import StatisticsReader
@@ -19,6 +21,12 @@ class _RangeStatistic(NamedTuple):
     number: int
     start: int
     value: Any
+
+
+class _Checked(NamedTuple):
+    """The value of a statistic which says that its file was checked. A bad file has a reason."""
+
+    reason: str | None
 
 
 class SourceOperator(StatisticsReader[physical.SourceOp]):
@@ -50,6 +58,19 @@ class SourceOperator(StatisticsReader[physical.SourceOp]):
             listing.stamps, listing.listed_at, self.source.files_may_grow, on_other_host
         )
 
+    @cached_property
+    def checked_files(self) -> dict[str, str | None]:
+        """The files that earlier passes have checked, each with the reason if it is bad."""
+        reasons: dict[str, str | None] = {}
+        ports = range(len(self.op.inputs) if self.source.skips_bad_files else 0)
+        for number, _, value in (
+            statistic for port in ports for statistic in self.statistics[port]
+        ):
+            if isinstance(value, _Checked):
+                path = self.op.listing.splits[number].path
+                reasons[path] = reasons.get(path) or value.reason
+        return reasons
+
     def check_unchanged(self, part: SplitRange) -> None:
         """Raises if the range's file has changed since it was listed."""
         if self.op.listing.stamps:
@@ -64,6 +85,28 @@ class SourceOperator(StatisticsReader[physical.SourceOp]):
             self.check_unchanged(part)
             raise
         self.check_unchanged(part)
+
+    @contextmanager
+    def reading_or_skipping(self, part: SplitRange) -> Iterator[None]:
+        """Does as `reading`, but if bad files are skipped, notes a fault and ends the block."""
+        with (
+            skipping(part.path, self.request.bad_files),
+            self.undoing_on_error(),
+            self.reading(part),
+        ):
+            yield
+
+    @contextmanager
+    def undoing_on_error(self) -> Iterator[None]:
+        """Drops the rows that the source still holds after an error, and its warnings of them."""
+        request, topics = self.request, set(self.request.warnings)
+        try:
+            yield
+        except Exception:
+            request.state = None
+            for topic in request.warnings.keys() - topics:
+                del request.warnings[topic]
+            raise
 
     def unfinished_ranges(self) -> list[SplitRange]:
         """Returns this rank's ranges that end before their split does."""
@@ -89,9 +132,30 @@ class FindRecordBoundaries(SourceOperator):
 
     def finish(self) -> Iterator[Batch]:
         for part in self.unfinished_ranges():
-            with self.reading(part):
+            with self.reading_or_skipping(part):
                 summary = self.source.summarize(part, self.request)
+            if part.path in self.request.skipped:
+                summary = _Checked(self.request.skipped[part.path])
             yield Batch.of_records([_RangeStatistic(part.number, part.start, summary)])
+
+
+class CheckFiles(SourceOperator):
+    """Yields whether each file is bad that no rank reads in one piece."""
+
+    op: physical.CheckFiles
+
+    def finish(self) -> Iterator[Batch]:
+        skipped, numbers = self.request.skipped, {}
+        for part in self.parts:
+            is_piece = not part.is_whole or part.path in self.op.divided_files
+            if is_piece and part.path not in skipped and not self.checked_files.get(part.path):
+                numbers[part.path] = part.number
+                with self.reading_or_skipping(part):
+                    deque(self.source.read(self.aligned(part), self.request), maxlen=0)
+        if numbers:
+            yield Batch.of_records(
+                [_RangeStatistic(n, 0, _Checked(skipped.get(path))) for path, n in numbers.items()]
+            )
 
 
 class CountRecords(SourceOperator):
@@ -99,6 +163,8 @@ class CountRecords(SourceOperator):
 
     def finish(self) -> Iterator[Batch]:
         for part in self.unfinished_ranges():
+            if self.checked_files.get(part.path):
+                continue
             with self.reading(part):
                 aligned = self.aligned(part)
                 # If the range has moved to take in the rest of the split, no rows follow it.

@@ -6,27 +6,53 @@ import codecs
 import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from mrgraph.ir.node import caller_origin
 from mrgraph.ir.scan import Scan, Source
-from mrgraph.runtime.io.sources.paths import absolute_pattern, check_has_files, not_plain_files
+from mrgraph.runtime.io.sources.paths import (
+    absolute_pattern,
+    check_any_has_files,
+    check_has_files,
+    not_plain_files,
+)
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
 Errors: TypeAlias = Literal["strict", "replace", "ignore", "backslashreplace"]
+OnError: TypeAlias = Literal["raise", "skip"]
 
 _ERROR_HANDLERS = ("strict", "replace", "ignore", "backslashreplace")
 
 
+def checked_on_error(on_error: OnError) -> bool:
+    """Returns whether bad files are to be skipped."""
+    if on_error not in get_args(OnError):
+        raise ValueError(f"on_error must be 'raise' or 'skip', not {on_error!r}")
+    return on_error == "skip"
+
+
+def file_options(paths: Paths, on_error: OnError) -> dict[str, Any]:
+    """Validates `paths` and `on_error`, and returns them as keyword arguments for a source."""
+    if not checked_on_error(on_error):
+        return {"paths": checked_paths(paths)}
+    absolute_paths = _absolute_paths(paths)
+    check_any_has_files(absolute_paths)
+    return {"paths": absolute_paths, "skips_bad_files": True}
+
+
 def checked_paths(paths: Paths, check: Callable[[str], None] = check_has_files) -> tuple[str, ...]:
     """Returns the paths in absolute form. Raises if one of them matches no file."""
-    items = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
-    if not items or "" in items:
-        raise ValueError(f"expected one or more paths, not {paths!r}")
-    absolute_paths = tuple(absolute_pattern(os.fsdecode(path)) for path in items)
+    absolute_paths = _absolute_paths(paths)
     for path in not_plain_files(absolute_paths):
         check(path)
     return absolute_paths
+
+
+def _absolute_paths(paths: Paths) -> tuple[str, ...]:
+    items = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+    if not items or "" in items:
+        raise ValueError(f"expected one or more paths, not {paths!r}")
+    return tuple(absolute_pattern(os.fsdecode(path)) for path in items)
 
 
 def scan_node(

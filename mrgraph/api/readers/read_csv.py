@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -11,12 +12,13 @@ from mrgraph.api.bag_and_table import Table
 from mrgraph.api.formatted_columns import FormattedColumn
 from mrgraph.api.readers.common import (
     Errors,
+    OnError,
     Paths,
     at_least,
     checked_decimal,
     checked_names,
-    checked_paths,
     decoding_options,
+    file_options,
     scan_node,
 )
 from mrgraph.data import nested
@@ -28,6 +30,7 @@ from mrgraph.runtime.io.sources.csv_schema import infer_schema
 from mrgraph.runtime.io.sources.csv_source import CsvSource
 from mrgraph.runtime.io.sources.dates import type_of_format
 from mrgraph.runtime.io.sources.hive import FolderKeys
+from mrgraph.runtime.io.sources.schema_files import schema_files
 from mrgraph.runtime.io.sources.text_table import checked_thousands
 
 
@@ -50,6 +53,7 @@ def read_csv(
     errors: Errors = "strict",
     include_path: bool | str = False,
     include_position: bool | str = False,
+    on_error: OnError = "raise",
 ) -> Table:
     """Returns a Table of the rows of CSV files.
 
@@ -69,6 +73,8 @@ def read_csv(
 
     `include_path` and `include_position` add the columns `path` and `position`. Pass a string
     instead of True to choose the column's name.
+
+    With `on_error="skip"`, a bad file is left out whole, and listed in `mr.last_run().skipped`.
     """
     separator = "," if delimiter is None else delimiter
     for option, char in ("delimiter", separator), ("quote", '"' if quote is None else quote):
@@ -101,7 +107,7 @@ def read_csv(
         nulls=None if nulls is None else (nulls,) if isinstance(nulls, str) else tuple(nulls),
         keep_empty_rows=keep_empty_rows,
         **decoding_options(encoding, errors),
-        paths=checked_paths(paths),
+        **file_options(paths, on_error),
     )
     if types is None or isinstance(types, Mapping | pa.Schema):
         pairs = (
@@ -115,14 +121,21 @@ def read_csv(
     formats = {} if date_format is None else date_format
     for format in formats.values() if isinstance(formats, Mapping) else [formats]:
         type_of_format(format)
-    keys = FolderKeys.find(source.paths)
+    keys = FolderKeys.find(source.paths, source.skips_bad_files)
     if isinstance(types, Mapping):
         key_types = types
     else:
         key_types = dict.fromkeys(keys.values, types) if types == pa.string() else {}
-    source, samples = infer_schema(
-        source, keys.files, types, formats, header_given=header is not None, other_names=keys.values
+    infer = partial(
+        infer_schema,
+        source,
+        types=types,
+        date_formats=formats,
+        header_given=header is not None,
+        other_names=keys.values,
     )
+    files = schema_files(source, keys.files, lambda some: infer(some)[0], columns is None)
+    source, samples = infer(files)
     with_keys = keys.add_to(source, key_types)
     table = Table(scan_node("read_csv", with_keys, include_path, include_position))
     if wanted != types:

@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from mrgraph.api.bag_and_table import Table
 from mrgraph.api.readers.common import (
     Errors,
+    OnError,
     Paths,
     at_least,
     checked_decimal,
     checked_names,
-    checked_paths,
     decoding_options,
+    file_options,
     scan_node,
 )
 from mrgraph.runtime.io.sources.numbers_source import NumbersSource
+from mrgraph.runtime.io.sources.schema_files import schema_files
 from mrgraph.runtime.io.sources.text_table import checked_thousands
 
 
@@ -32,6 +34,7 @@ def read_numbers(
     errors: Errors = "strict",
     include_path: bool | str = False,
     include_position: bool | str = False,
+    on_error: OnError = "raise",
 ) -> Table:
     """Returns a Table of float64 columns, from lines of numbers separated by spaces or tabs.
 
@@ -41,6 +44,8 @@ def read_numbers(
 
     Each character of `comment` starts a comment. Blank lines are skipped. The other options are as
     in `read_csv`.
+
+    With `on_error="skip"`, a bad file is left out whole, and listed in `mr.last_run().skipped`.
     """
     comment_chars = comment or ""
     if not comment_chars.isascii() or any(
@@ -57,6 +62,8 @@ def read_numbers(
         skip_footer=at_least(0, "skip_footer", skip_footer),
         skip_rows=at_least(0, "skip_rows", skip_rows),
         **decoding_options(encoding, errors),
-        paths=checked_paths(paths),
-    ).infer_schema()
+        **file_options(paths, on_error),
+    )
+    files = () if source.fields else schema_files(source, source.files(), source.infer_schema)
+    source = source.infer_schema(files)
     return Table(scan_node("read_numbers", source, include_path, include_position))

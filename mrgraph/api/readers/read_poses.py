@@ -8,10 +8,13 @@ import pyarrow as pa
 
 from mrgraph.api.bag_and_table import Table
 from mrgraph.api.readers.common import (
+    OnError,
     Paths,
     checked_names,
+    checked_on_error,
     checked_paths,
     decoding_options,
+    file_options,
     scan_node,
 )
 from mrgraph.ir.expr import col
@@ -33,6 +36,7 @@ def read_poses(
     include_path: bool | str = False,
     include_position: bool | str = False,
     include_error: bool = False,
+    on_error: OnError = "raise",
 ) -> Table:
     """Returns a Table with one row for each pose in the output files of docking programs.
 
@@ -51,6 +55,9 @@ def read_poses(
 
     With `include_error`, a file that cannot be read gives a row with the cause in the column
     `error`, and files of no pose format are passed over.
+
+    With `on_error="skip"`, a bad file is left out whole, and listed in `mr.last_run().skipped`.
+    So is a bad member of an archive.
     """
     if format is not None and format not in POSE_FORMATS:
         raise ValueError(f"format must be one of {POSE_FORMATS}, not {format!r}")
@@ -58,8 +65,14 @@ def read_poses(
     if unknown := [name for name in names if name not in _COLUMNS]:
         raise ValueError(f"poses have no column {unknown[0]!r}; there are {', '.join(_COLUMNS)}")
     fields = [(name, COLUMN_TYPES[name]) for name in names if name in COLUMN_TYPES]
+    if include_error and checked_on_error(on_error):
+        raise ValueError("pass include_error=True or on_error='skip', not both")
     source = PosesSource(
-        paths=checked_paths(paths, check_exists) if include_error else checked_paths(paths),
+        **(
+            {"paths": checked_paths(paths, check_exists)}
+            if include_error
+            else file_options(paths, on_error)
+        ),
         schema=pa.schema(fields + [(ERROR, pa.string())] * bool(include_error)),
         format=format,
         pseudo_atoms=bool(pseudo_atoms),

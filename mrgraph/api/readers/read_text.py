@@ -7,10 +7,11 @@ from typing import Any
 from mrgraph.api.bag_and_table import Bag
 from mrgraph.api.readers.common import (
     Errors,
+    OnError,
     Paths,
     at_least,
-    checked_paths,
     decoding_options,
+    file_options,
     scan_node,
 )
 from mrgraph.errors import Message, Option
@@ -26,6 +27,7 @@ def read_text(
     errors: Errors = "strict",
     include_path: bool | str = False,
     include_position: bool | str = False,
+    on_error: OnError = "raise",
 ) -> Bag[Any]:
     """Returns a Bag of the lines of text files, without their line endings.
 
@@ -35,6 +37,8 @@ def read_text(
 
     With `include_path` or `include_position`, each record becomes the tuple `(record, path,
     position)`, without any part that was not requested.
+
+    With `on_error="skip"`, a bad file is left out whole, and listed in `mr.last_run().skipped`.
     """
     if not isinstance(delimiter, str) or not delimiter:
         raise ValueError(f"delimiter must be a non-empty string, not {delimiter!r}")
@@ -47,6 +51,6 @@ def read_text(
         delimiter=delimiter,
         lines_per_record=lines,
         **decoding_options(encoding, errors),
-        paths=checked_paths(paths),
+        **file_options(paths, on_error),
     )
     return Bag(scan_node("read_text", source, include_path, include_position))

@@ -2,8 +2,8 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
@@ -12,6 +12,9 @@ from mrgraph.ir.node import frozen, short_path
 from mrgraph.ir.scan import Listing, ScanRequest, Source, Split
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources import stamps
+from mrgraph.runtime.io.sources.paths import expand_good_paths, expand_paths
+
+T = TypeVar("T")
 
 # The bytes to read at a time when inspecting the start of a file. This is not a setting, because
 # results must not depend on settings.
@@ -31,17 +34,30 @@ class FileSource(Source):
 
     # The absolute paths of files and folders, and absolute glob patterns.
     paths: tuple[str, ...]
+    skips_bad_files: bool = False
 
     # Opening a file costs about as much as reading this many bytes.
     split_overhead = 16 << 10
 
+    @property
+    def prunes_columns(self) -> bool:  # type: ignore[override]
+        """Whether a file is bad must not depend on the columns that a job happens to use."""
+        return not self.skips_bad_files
+
     def list_splits(self, request: ScanRequest) -> Listing:
         listed_at = time.time_ns()
-        files, by_path = stamps.stamp_files(self.paths)
+        files, by_path = stamps.stamp_files(self.paths, request.bad_files)
         request.file_sizes = {path: stamp.size for path, stamp in by_path.items()}
         listing = self.list_files(files, request)
         packed = stamps.pack(by_path[split.path] for split in listing.splits)
-        return listing._replace(stamps=packed, listed_at=listed_at)
+        skipped = tuple(request.skipped.items())
+        return listing._replace(stamps=packed, listed_at=listed_at, skipped=skipped)
+
+    def files(self) -> Iterator[str]:
+        """Yields the files that the paths match at this moment."""
+        return (
+            expand_good_paths(self.paths, {}) if self.skips_bad_files else expand_paths(self.paths)
+        )
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         """Lists the splits of the files that the paths match. By default a file cannot be cut."""
@@ -64,6 +80,13 @@ class FileSource(Source):
         if len(set(schema.names)) < len(schema):
             raise InputError(f"column names must differ, but they are {schema.names}")
         return dataclasses.replace(self, schema=schema, **changes)
+
+
+def spread(items: Sequence[T], count: int) -> Sequence[T]:
+    """Returns at most `count` items at even distances, including the first and the last."""
+    if len(items) <= count:
+        return items
+    return [items[n * (len(items) - 1) // (count - 1)] for n in range(count)]
 
 
 def default_column_names(count: int) -> list[str]:

@@ -14,6 +14,7 @@ from typing import Any
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
 from mrgraph.runtime.io.sources import stream
+from mrgraph.runtime.io.sources.bad_files import map_good_files, skipping
 from mrgraph.runtime.io.sources.base import HEAD_BYTES, TYPICAL_RECORD_BYTES, FileSource
 from mrgraph.runtime.io.sources.compression import compression_of
 from mrgraph.runtime.io.sources.stream import ANY_LINE_ENDING, LoneCr, TextStream
@@ -58,8 +59,8 @@ class EncodedSource(FileSource):
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         splittable = self._is_splittable
         splits = []
-        for path in files:
-            size, codec = request.file_sizes[path], compression_of(path)
+        for path, codec in map_good_files(compression_of, files, request.bad_files):
+            size = request.file_sizes[path]
             weight = size * TYPICAL_COMPRESSION_RATIO if codec else size
             if size:
                 splits.append(Split(path, 0, size, weight, 1 if splittable and not codec else size))
@@ -72,7 +73,10 @@ class EncodedSource(FileSource):
         """Estimates the average size of a record from the start of the first file."""
         if not splits or compression_of(splits[0].path):
             return TYPICAL_RECORD_BYTES
-        with open(splits[0].path, "rb") as file:
+        head = bytes(TYPICAL_RECORD_BYTES)
+        # The rank that reads a bad file reports it.
+        ignored = dict[str, str]() if self.skips_bad_files else None
+        with skipping(splits[0].path, ignored), open(splits[0].path, "rb") as file:
             head = file.read(HEAD_BYTES)
         records = head.count(self.terminator.rstrip(b"\n") or b"\n") or head.count(b"\r")
         return max(len(head), 1) / max(records, 1)

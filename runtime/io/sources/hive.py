@@ -10,7 +10,7 @@ import datetime
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -28,8 +28,9 @@ from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.algorithms.evaluation import evaluate
+from mrgraph.runtime.io.sources.bad_files import map_good_files, skipping
 from mrgraph.runtime.io.sources.base import FileSource
-from mrgraph.runtime.io.sources.paths import expand_paths, named_folder
+from mrgraph.runtime.io.sources.paths import expand_good_paths, expand_paths, named_folder
 from mrgraph.runtime.io.sources.pruning import may_pass
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -79,7 +80,7 @@ class FolderKeys(NamedTuple):
     values: dict[str, set[str]]
 
     @staticmethod
-    def find(paths: Sequence[str]) -> FolderKeys:
+    def find(paths: Sequence[str], skips_bad_files: bool) -> FolderKeys:
         """Lists the paths.
 
         A folder that the user named gives no key, unless it lies below the root and every path has
@@ -87,14 +88,22 @@ class FolderKeys(NamedTuple):
         """
         folders = list(map(named_folder, paths))
         root = os.path.commonpath(folders)
-        named = [_keys(root, folder).keys() for folder in folders]
-        shared = set(named[0]).intersection(*named)
+        # The run's own listing reports the bad files.
+        ignored = dict[str, str]() if skips_bad_files else None
+        found = []
+        for path, folder in zip(paths, folders, strict=True):
+            matches = expand_good_paths([path], {}) if skips_bad_files else expand_paths([path])
+            with skipping(path, ignored):
+                found.append((list(matches), _keys(root, folder).keys()))
+        named = [own for matches, own in found if matches]
+        shared = set(named[0]).intersection(*named) if named else set()
         files: list[str] = []
         values: dict[str, set[str]] = {}
-        for path, own in zip(paths, named, strict=True):
-            files += (matches := list(expand_paths([path])))
-            for folder in dict.fromkeys(map(_folder_of, matches)):
-                for key, value in _keys(root, folder).items():
+        for matches, own in found:
+            files += matches
+            parents = dict.fromkeys(map(_folder_of, matches))
+            for _, keys in map_good_files(partial(_keys, root), parents, ignored):
+                for key, value in keys.items():
                     if key in shared or key not in own:
                         values.setdefault(key, set()).update([] if value is None else [value])
         return FolderKeys(files, root, values)
@@ -120,6 +129,7 @@ class FolderKeys(NamedTuple):
                 pa.schema([(name, fields[name]) for name in names or fields])
             ).schema,
             paths=source.paths,
+            skips_bad_files=source.skips_bad_files,
             inner=source,
             root=self.root,
             keys=tuple(keys),
@@ -195,6 +205,10 @@ class HiveSource(FileSource):
         return self.inner.needs_earlier_ranges
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
+        if self.skips_bad_files:
+            files = self._in_good_folders(files, request.skipped)
+        if not files:
+            return Listing((), 0, 0)
         predicate = request.predicate
         tested = frozenset() if predicate is None else columns_of(predicate)
         folders = list(dict.fromkeys(map(_folder_of, files)))
@@ -211,6 +225,15 @@ class HiveSource(FileSource):
             files = [file for file in files if kept[_folder_of(file)]]
         listing = self.inner.list_files(files, self._inner_request(request))
         return listing._replace(bytes=listing.bytes + listing.rows * values.nbytes / values.rows)
+
+    def _in_good_folders(self, files: Sequence[str], skipped: dict[str, str]) -> list[str]:
+        """Returns the files whose folders give a value of the right type for each key."""
+        reasons: dict[str, str] = {}
+        for folder in dict.fromkeys(map(_folder_of, files)):
+            with skipping(folder, reasons):
+                self._values([folder], self.keys)
+        skipped |= {file: reasons[f] for file in files if (f := _folder_of(file)) in reasons}
+        return [file for file in files if file not in skipped]
 
     def _values(self, folders: Sequence[str], keys: Sequence[str]) -> Batch:
         """Returns a batch with the values of some keys, which has one row for each folder."""

@@ -3,7 +3,7 @@
 import io
 import os
 import tokenize
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
@@ -16,9 +16,9 @@ from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
 from mrgraph.lowering.cost.machine import Machine
+from mrgraph.runtime.io.sources.bad_files import map_good_files
 from mrgraph.runtime.io.sources.base import FileSource
 from mrgraph.runtime.io.sources.gzipped import is_gzipped, open_binary
-from mrgraph.runtime.io.sources.paths import expand_paths
 
 _DEFAULT_COLUMN_NAME = "value"
 # NumPy's own limit refuses arrays with a few hundred fields.
@@ -152,9 +152,9 @@ class NpySource(FileSource):
 
     schema: pa.Schema = None
 
-    def infer_schema(self, names: Sequence[str] | None) -> Self:
+    def infer_schema(self, files: Iterable[str], names: Sequence[str] | None) -> Self:
         """Returns the source with the first file's columns, under `names` if there are any."""
-        layout = _read_layout(next(expand_paths(self.paths)))
+        layout = _read_layout(next(iter(files)))
         fields = layout.dtype.names
         if names and fields:
             # A structured array names its own columns.
@@ -169,20 +169,23 @@ class NpySource(FileSource):
     def seconds_per_weight(self, machine: Machine) -> float:
         return machine.copy
 
+    def _checked_layout(self, path: str) -> _Layout:
+        layout = _read_layout(path)
+        actual = layout.schema(layout.dtype.names or self.schema.names)
+        if actual != self.schema:
+            raise InputError(
+                f"{path} has the columns {_describe_schema(actual)}, but the first"
+                f" file has {_describe_schema(self.schema)}"
+            )
+        return layout
+
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
-        expected = self.schema
         splits = []
-        for layout in map(_read_layout, files):
-            actual = layout.schema(layout.dtype.names or expected.names)
-            if actual != expected:
-                raise InputError(
-                    f"{layout.path} has the columns {_describe_schema(actual)}, but the first"
-                    f" file has {_describe_schema(expected)}"
-                )
+        for _, layout in map_good_files(self._checked_layout, files, request.bad_files):
             if rows := layout.shape[0]:
                 granularity = rows if is_gzipped(layout.path) else 1
                 splits.append(Split(layout.path, 0, rows, rows * layout.row_bytes, granularity))
-        size = sum(split.weight for split in splits) * len(request.schema) / len(expected)
+        size = sum(split.weight for split in splits) * len(request.schema) / len(self.schema)
         return Listing(tuple(splits), sum(split.stop for split in splits), size)
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:

@@ -19,7 +19,6 @@ from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.io.sources.base import default_column_names
-from mrgraph.runtime.io.sources.paths import expand_paths
 from mrgraph.runtime.io.sources.stream import Block, TextStream, excerpt
 from mrgraph.runtime.io.sources.text_table import (
     TextTableSource,
@@ -75,11 +74,11 @@ class NumbersSource(TextTableSource):
     fields: tuple[str | None, ...] = ()
     comment: str = "#"
 
-    def infer_schema(self) -> Self:
+    def infer_schema(self, files: Iterable[str]) -> Self:
         """Returns a copy with its schema. By default the first non-empty file gives the columns."""
         fields = self.fields
         if not fields:
-            heads = map(self.read_head, expand_paths(self.paths))
+            heads = map(self.read_head, files)
             head = next((head for head in heads if head.width or head.titles), None)
             if head is None:
                 raise InputError(

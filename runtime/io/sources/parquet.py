@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -19,6 +20,7 @@ from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, Split, SplitRange
 from mrgraph.lowering.cost.machine import Machine
+from mrgraph.runtime.io.sources.bad_files import map_good_files
 from mrgraph.runtime.io.sources.base import FileSource
 from mrgraph.runtime.io.sources.parquet_encodings import (
     OptionChooser,
@@ -58,6 +60,10 @@ class _ReadState:
 
     def __init__(self, request: ScanRequest) -> None:
         self.open = lru_cache(1)(ParquetFile)
+        if request.bad_files is not None:
+            # A row group that is passed over could hide a fault.
+            request = copy.copy(request)
+            request.predicate = None
         self.skipper = RowGroupSkipper(request)
         self.batch_rows = _FIRST_BATCH_ROWS
 
@@ -70,7 +76,10 @@ class ParquetSource(FileSource):
     explicit: tuple[str, ...] = ()
 
     uses_predicate = True
-    is_cheap_to_read = True
+
+    @property
+    def is_cheap_to_read(self) -> bool:  # type: ignore[override]
+        return not self.skips_bad_files
 
     def seconds_per_weight(self, machine: Machine) -> float:
         return machine.read_parquet
@@ -81,7 +90,8 @@ class ParquetSource(FileSource):
     def plan_label(self, scan: Scan) -> str:
         if scan.predicate is None:
             return super().plan_label(scan)
-        return f"{super().plan_label(scan)}\nrow groups that may have {scan.predicate!r}"
+        units = "files" if self.skips_bad_files else "row groups"
+        return f"{super().plan_label(scan)}\n{units} that may have {scan.predicate!r}"
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         predicate, fields = request.predicate, list(request.schema)
@@ -90,12 +100,14 @@ class ParquetSource(FileSource):
         statistics = Statistics(field for field in self.schema or () if field.name in tested)
         fixed_width = sum(_byte_width(field.type) for field in fields)
         variable = [field for field in fields if not _byte_width(field.type)]
-        splits = []
         # The last schema that was found to fit, whatever values its file holds.
         checked = None
-        for file in map(ParquetFile, files):
+
+        def list_file(path: str) -> list[Split]:
+            nonlocal checked
+            file, splits = ParquetFile(path), list[Split]()
             if not file.has_rows():
-                continue
+                return splits
             if checked is None or not file.schema.equals(checked):
                 fits = [check_column(file, field, field.name in self.explicit) for field in fields]
                 checked = file.schema if all(fits) else None
@@ -115,8 +127,14 @@ class ParquetSource(FileSource):
                     split = Split(file.path, start, stop, weight, granularity, details)
                     splits.append(split._replace(is_cheap_to_cut=False))
             statistics.add(file, [group for group in groups if group.rows])
+            return splits
+
+        splits = [s for _, own in map_good_files(list_file, files, request.bad_files) for s in own]
         if predicate is not None:
-            splits = list(compress(splits, statistics.may_match(predicate)))
+            matching = list(compress(splits, statistics.may_match(predicate)))
+            # Whether a file is bad must not depend on the row groups that a filter leaves.
+            paths = {split.path for split in matching}
+            splits = [s for s in splits if s.path in paths] if self.skips_bad_files else matching
         rows = sum(split.stop - split.start for split in splits)
         return Listing(tuple(splits), rows, sum(split.weight for split in splits))
 

@@ -8,7 +8,6 @@ import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -16,10 +15,9 @@ from mrgraph.data import categories, promotion
 from mrgraph.data.batch import BATCH_ROWS
 from mrgraph.data.decoding import decoded, decoded_type
 from mrgraph.errors import InputError, Message, Option
+from mrgraph.runtime.io.sources.base import spread
 from mrgraph.runtime.io.sources.parquet_file import ParquetFile
 from mrgraph.runtime.io.sources.parquet_int96 import exact_times
-
-T = TypeVar("T")
 
 # The number of files to sample, and the number if some column has categories or still no type.
 _SAMPLE_FILES, _LARGE_SAMPLE_FILES = 8, 256
@@ -57,9 +55,9 @@ def infer_schema(
         if stored[name] > 1:
             raise InputError(f"{first.path} has more than one column named {name!r}")
     sample = _Sample(first, [name for name in names if name not in types])
-    for path in _spread(paths[start:], _SAMPLE_FILES):
+    for path in spread(paths[start:], _SAMPLE_FILES):
         sample.add(path)
-    for path in _spread(paths[start:], _LARGE_SAMPLE_FILES):
+    for path in spread(paths[start:], _LARGE_SAMPLE_FILES):
         if sample.columns.issuperset(added) and not any(map(_is_open, sample.types.values())):
             break
         sample.add(path)
@@ -130,13 +128,6 @@ def _first_with_rows(paths: Sequence[str]) -> tuple[int, ParquetFile]:
     return len(paths), fallback
 
 
-def _spread(items: Sequence[T], count: int) -> Sequence[T]:
-    """Returns at most `count` items at even distances, including the first and the last."""
-    if len(items) <= count:
-        return items
-    return [items[n * (len(items) - 1) // (count - 1)] for n in range(count)]
-
-
 def _column_type(file: ParquetFile, name: str) -> pa.DataType:
     type = decoded_type(file.schema.field(name).type)
     if name in file.recorded_types:
@@ -160,7 +151,7 @@ def _type_with_categories(file: ParquetFile, name: str) -> pa.DataType | None:
             for number, group in enumerate(file.row_groups([name]))
             if any(chunk.has_dictionary for chunk in group.chunks.values())
         ]
-        for group in _spread(groups, _SAMPLE_ROW_GROUPS):
+        for group in spread(groups, _SAMPLE_ROW_GROUPS):
             for rows in islice(file.batches(group, [name], _CATEGORY_SAMPLE_ROWS), 1):
                 if not categories.lacks_order(type := decoded(rows[0]).type):
                     types.append(type)

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mrgraph.errors import InputError
+from mrgraph.runtime.io.sources.bad_files import skipping
 
 # Matches a special character that `glob.escape` has made literal.
 _ESCAPED = re.compile(r"\[([*?[])\]")
@@ -55,6 +56,50 @@ def expand_paths(paths: Iterable[str]) -> Iterator[str]:
             raise _no_match_error(path)
         yield first
         yield from files_once
+
+
+def expand_good_paths(paths: Iterable[str], skipped: dict[str, str]) -> Iterator[str]:
+    """Yields what `expand_paths` does, but notes in `skipped` what would make that raise."""
+
+    def list_folder(folder: str) -> Iterable[_Entry]:
+        with skipping(folder, skipped):
+            return _sorted_entries(folder)
+        return ()
+
+    def entries_of(path: str) -> Iterator[tuple[str, bool]]:
+        for match in _matches(path):
+            if os.path.isdir(match):
+                entries = _walk(match, list_folder)
+                yield from ((e.path, e.is_file) for e in entries if not e.is_folder)
+            else:
+                yield match, os.path.isfile(match)
+
+    def files_of(path: str) -> Iterator[str]:
+        file = None
+        for file, is_regular in entries_of(path):
+            if is_regular:
+                yield file
+                continue
+            with skipping(file, skipped):
+                os.stat(file)  # This gives the cause for a broken link.
+                raise _irregular_file_error(file)
+        if file is None:
+            skipped.setdefault(path, str(_no_match_error(path).strerror))
+
+    for path in paths:
+        yield from files_of(path) if os.path.lexists(path) else _without_repeats(files_of(path))
+
+
+def check_any_has_files(paths: Sequence[str]) -> None:
+    """Raises unless some path leads to a file, be it a bad one. Otherwise they are likely wrong."""
+    for path in paths:
+        try:
+            return check_has_files(path)
+        except FileNotFoundError:
+            continue
+        except (InputError, OSError):
+            return None
+    raise _no_match_error(paths[0])
 
 
 def not_plain_files(paths: Sequence[str]) -> list[str]:

@@ -66,9 +66,13 @@ class PoseBatcher:
             self._rows_in_runs += rows
         return rows
 
+    def drop_unassigned(self) -> None:
+        """Removes all that has been parsed since the last call of `assign`."""
+        self.rows.truncate(self._rows_in_runs)
+
     def add_error(self, path: str, position: int, is_whole_file: bool, error: str) -> None:
         """Replaces the unassigned rows by one that has only a file's error."""
-        self.rows.truncate(self._rows_in_runs)
+        self.drop_unassigned()
         self.rows.add_blank()
         poses_in_file = 0 if is_whole_file else -1
         self._runs.append(_Run(path, position, 1, poses_in_file, error=storable_path(error)))

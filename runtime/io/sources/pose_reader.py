@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -14,6 +15,7 @@ from mrgraph.data.batch import Batch
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.scan import ScanRequest
 from mrgraph.runtime.io.sources import tar
+from mrgraph.runtime.io.sources.bad_files import skipping
 from mrgraph.runtime.io.sources.compression import archive_codec, compression_of, is_tar
 from mrgraph.runtime.io.sources.paths import storable_path
 from mrgraph.runtime.io.sources.pose_batches import PoseBatcher
@@ -108,12 +110,18 @@ class PoseReader:
     def _is_wanted(self, path: str) -> bool:
         return self._wanted_paths is None or storable_path(path) in self._wanted_paths
 
-    def _read_poses(self, file: FileRange, on_progress: Callable[[float], None]) -> Iterator[Batch]:
+    def _read_poses(
+        self, file: FileRange, on_progress: Callable[[float], None], checks_first: bool = False
+    ) -> Iterator[Batch]:
+        """With `checks_first`, no row is assigned unless the whole file can be read."""
         batcher, path, position = self._batcher, file.path, file.first_position
         is_small = file.size <= SMALL_FILE_BYTES and not file.start and file.stop is None
         try:
             for text_bytes in self._parse(file, batcher.rows):
                 is_small = is_small and text_bytes <= SMALL_FILE_BYTES
+                if not is_small and checks_first:
+                    checks_first, checker = False, PoseReader(self._options, self._request)
+                    deque(checker._read_poses(file, lambda _: None), maxlen=0)
                 if not is_small:
                     on_progress(text_bytes)
                     position += batcher.assign(path, position, False, self._text_start)
@@ -201,6 +209,15 @@ class PoseReader:
             raise InputError(f"{NOT_A_RESULT}it has only side chains or waters")
         raise InputError(f"has no poses in the {format} format; did its docking run fail?")
 
+    def _read_member(self, member: tar.Member) -> Iterator[Batch]:
+        if member.open and member.size:
+            inside = FileRange(member.path, member.size, open_member=member.open)
+            yield from self._read_poses(inside, lambda _: None, self._request.bad_files is not None)
+        elif self._options.keeps_errors:
+            yield from self.add_error(member.path, "is empty" if member.open else _IS_LINK)
+        elif not member.open:
+            raise InputError(f"{member.path} {_IS_LINK}")
+
     def _read_archive(
         self, file: FileRange, on_progress: Callable[[float], None]
     ) -> Iterator[Batch]:
@@ -214,13 +231,9 @@ class PoseReader:
         found = tar.members(file.path, file.start, file.stop, wants, self._request.spill_dir)
         try:
             for member in found:
-                if member.open and member.size:
-                    inside = FileRange(member.path, member.size, open_member=member.open)
-                    yield from self._read_poses(inside, lambda _: None)
-                elif self._options.keeps_errors:
-                    yield from self.add_error(member.path, "is empty" if member.open else _IS_LINK)
-                elif not member.open:
-                    raise InputError(f"{member.path} {_IS_LINK}")
+                with skipping(member.path, self._request.bad_files):
+                    yield from self._read_member(member)
+                self._batcher.drop_unassigned()
                 on_progress(member.position - file.start)
             # The last range has seen every header.
             if file.stop is None:

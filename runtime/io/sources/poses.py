@@ -14,6 +14,7 @@ import pyarrow as pa
 from mrgraph.data.batch import Batch
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, ScanRequest, Split, SplitRange
+from mrgraph.runtime.io.sources.bad_files import map_good_files
 from mrgraph.runtime.io.sources.compression import (
     UNSUPPORTED_ARCHIVES,
     archive_codec,
@@ -22,7 +23,6 @@ from mrgraph.runtime.io.sources.compression import (
 )
 from mrgraph.runtime.io.sources.encoded import TYPICAL_COMPRESSION_RATIO, EncodedSource
 from mrgraph.runtime.io.sources.file_groups import FileGroup, grouped_splits, listed_files
-from mrgraph.runtime.io.sources.paths import expand_paths
 from mrgraph.runtime.io.sources.pose_formats import next_record_start, split_name
 from mrgraph.runtime.io.sources.pose_reader import (
     NOT_A_RESULT,
@@ -65,7 +65,8 @@ class PosesSource(EncodedSource):
 
     def check_first_format(self) -> None:
         """Raises if the first file has no known format."""
-        if not self.keeps_errors and not is_tar(path := next(expand_paths(self.paths))):
+        goes_on = self.keeps_errors or self.skips_bad_files
+        if not goes_on and not is_tar(path := next(self.files())):
             self._format_of(path)
 
     def list_splits(self, request: ScanRequest) -> Listing:
@@ -80,7 +81,9 @@ class PosesSource(EncodedSource):
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         sizes = request.file_sizes
         # This raises for a file that cannot be read in any way.
-        formats = {self._format_of(path) for path in files if not is_tar(path)}
+        plain_files = (path for path in files if not is_tar(path))
+        formats = {f for _, f in map_good_files(self._format_of, plain_files, request.bad_files)}
+        files = [path for path in files if path not in request.skipped]
         splits = tuple(self._split_of(path, sizes[path], request) for path in files if sizes[path])
         line_bytes = self._estimate_record_bytes([s for s in splits[:1] if not is_tar(s.path)])
         pose_bytes = line_bytes * (1 if formats == {"rows"} else _TYPICAL_LINES_PER_POSE)

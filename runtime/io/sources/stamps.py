@@ -15,7 +15,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mrgraph.errors import InputError
-from mrgraph.runtime.io.sources.paths import expand_paths, named_folder
+from mrgraph.runtime.io.sources.bad_files import map_good_files
+from mrgraph.runtime.io.sources.paths import expand_good_paths, expand_paths, named_folder
 
 # Only the contents can tell a file that was appended to from one that was rewritten at a greater
 # length. Reading from every file would be slow, so only the most recently modified are sampled.
@@ -51,15 +52,20 @@ class Stamp(NamedTuple):
         return Stamp(status.st_size, status.st_ino, mtime, status.st_ctime_ns, attributes)
 
 
-def stamp_files(paths: Sequence[str]) -> tuple[list[str], dict[str, Stamp]]:
-    """Returns the files of a reader's paths in order, and their stamps."""
+def stamp_files(
+    paths: Sequence[str], skipped: dict[str, str] | None = None
+) -> tuple[list[str], dict[str, Stamp]]:
+    """Returns the files of a reader's paths in order, and their stamps.
+
+    With `skipped`, a file that cannot be found is noted there and left out.
+    """
     folders = {named_folder(path) for path in paths if not os.path.isfile(path)}
     inodes = {folder: os.stat(folder).st_ino for folder in folders if os.path.isdir(folder)}
     files, stamps = [], {}
-    for path in expand_paths(paths):
+    found = expand_paths(paths) if skipped is None else expand_good_paths(paths, skipped)
+    for path, status in map_good_files(os.stat, found, skipped):
         files.append(path)
-        if path not in stamps:
-            stamps[path] = Stamp.of(os.stat(path))
+        stamps.setdefault(path, Stamp.of(status))
     # Otherwise the names could be those of one version, and the stamps those of another.
     for folder, inode in inodes.items():
         if os.stat(folder).st_ino != inode:
