@@ -11,6 +11,7 @@ from mrgraph.lowering.cost.model import StepCost
 from mrgraph.lowering.physical.exchange import Exchange
 from mrgraph.lowering.physical.op import GridLink, Op
 from mrgraph.lowering.physical.plan import Plan
+from mrgraph.lowering.physical.unknown_work import unknown_work
 
 
 class Vertex(NamedTuple):
@@ -29,6 +30,8 @@ class Vertex(NamedTuple):
     # The purpose of an exchange, or None for any other vertex.
     exchange: str | None = None
     links: tuple[GridLink, ...] = ()
+    # The names of the Python functions that it calls, whose time the predicted costs leave out.
+    unknown_work: tuple[str, ...] = ()
 
 
 class Outline(NamedTuple):
@@ -39,6 +42,11 @@ class Outline(NamedTuple):
     # Only a plan has a number of ranks and a predicted cost for each superstep.
     ranks: int | None = None
     costs: tuple[StepCost, ...] = ()
+
+    def unknown_work(self, superstep: int | None = None) -> tuple[str, ...]:
+        """Returns the functions on which the time of a superstep, or of the plan, depends."""
+        vertices = (v for v in self.vertices if superstep in (None, v.superstep))
+        return tuple(dict.fromkeys(name for vertex in vertices for name in vertex.unknown_work))
 
 
 def _kind_and_verb(vertex: Node | Op) -> tuple[str, str]:
@@ -72,6 +80,7 @@ def outline_plan(plan: Plan) -> Outline:
             superstep=number,
             exchange=op.purpose if isinstance(op, Exchange) else None,
             links=op.grid_links(),
+            unknown_work=unknown_work(op),
         )
         for number, superstep in enumerate(plan.supersteps)
         for op in superstep.ops

@@ -1,9 +1,10 @@
 """Lowers the nodes that read each rank's own data."""
 
+from collections.abc import Collection
 from typing import Any
 
 from mrgraph.ir import sources as logical
-from mrgraph.ir.node import frozen
+from mrgraph.ir.node import frozen, function_name
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
 
@@ -16,6 +17,11 @@ class FromLocal(Op):
 
     def label(self) -> str:
         return "from_local"
+
+    def other_unknown_work(self) -> list[str]:
+        """A collection has its records already, but any other iterable computes them."""
+        records = self.local.records
+        return [] if isinstance(records, Collection) else [function_name(records)]
 
 
 @frozen

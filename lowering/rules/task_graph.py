@@ -63,11 +63,18 @@ class RunTasks(Op):
     distribution: DistributeTasks
     step: int
 
-    def label(self) -> str:
+    def _task_counts(self) -> list[tuple[str, int]]:
+        """Returns the name of each layer with its number of tasks, the largest first."""
         shape = self.distribution.graph.metadata
         rank_steps = self.distribution.rank_steps[self.step].values()
         layers = (shape.layers[task] for rank_step in rank_steps for task in rank_step.tasks)
-        counts = Counter(shape.layer_names[layer] for layer in layers).most_common()
+        return Counter(shape.layer_names[layer] for layer in layers).most_common()
+
+    def other_unknown_work(self) -> list[str]:
+        return [name for name, _ in self._task_counts()[:_MAX_LAYERS_IN_LABEL]]
+
+    def label(self) -> str:
+        counts = self._task_counts()
         lines = [f"run {count:,} of {name}" for name, count in counts[:_MAX_LAYERS_IN_LABEL]]
         if other_tasks := sum(count for _, count in counts[_MAX_LAYERS_IN_LABEL:]):
             lines.append(f"run {other_tasks:,} more")

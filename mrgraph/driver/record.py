@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mrgraph.driver.record_file import read_history, to_json
 from mrgraph.driver.skipped import SkippedFile, SkippedFiles
-from mrgraph.report.units import counted, duration, size
+from mrgraph.report.units import counted, duration, prediction, size
 from mrgraph.runtime.execution.function_measures import FunctionMeasure
 from mrgraph.runtime.execution.history import History
 from mrgraph.runtime.launch.launcher import current_launch
@@ -60,7 +60,10 @@ class Run:
 
     @property
     def predicted_seconds(self) -> float:
-        """The time that the cost model predicted before the run."""
+        """The time that the cost model predicted before the run.
+
+        It takes each call of a Python function to be trivial, and so leaves out their work.
+        """
         return self._totals.predicted_seconds
 
     @property
@@ -128,9 +131,10 @@ class Run:
 
     def __repr__(self) -> str:
         spilled = f", {size(self.bytes_spilled)} spilled" if self.bytes_spilled else ""
+        predicted = prediction(self.predicted_seconds, self._totals.unknown_work)
         return (
             f"<Run of {self._entry.operation} on {counted(self.ranks, 'rank')}:"
-            f" {duration(self.seconds)} (predicted {duration(self.predicted_seconds)}),"
+            f" {duration(self.seconds)} ({predicted}),"
             f" {counted(self.supersteps, 'superstep')}, {counted(self.shuffles, 'shuffle')},"
             f" {size(self.bytes_sent)} sent{spilled}, peak memory {size(self.peak_memory)}>"
         )

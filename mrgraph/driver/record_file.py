@@ -133,7 +133,13 @@ def _parse_totals(part: Json, ranks: int) -> RunTotals:
         int(part["bytes_spilled"]),
         int(part["peak_memory"]),
         np.hstack(list(_parse_table([part], PHASES, ranks).values())).T,
+        _parse_unknown_work(part),
     )
+
+
+def _parse_unknown_work(part: Json) -> tuple[str, ...]:
+    """The files of release 0.1.0 do not have this key."""
+    return tuple(map(str, part.get("unknown_work", [])))
 
 
 def _parse_vertex(number: int, operator: Json, superstep_count: int) -> Vertex:
@@ -143,7 +149,9 @@ def _parse_vertex(number: int, operator: Json, superstep_count: int) -> Vertex:
     label, kind, verb, place = (str(operator[name]) for name in ("label", "kind", "verb", "place"))
     links = tuple(_parse_link(link, len(inputs)) for link in operator["links"])
     purpose = _LOADED_PURPOSES.get(operator["exchange"], operator["exchange"])
-    return Vertex(label, kind, verb, inputs, place, superstep, purpose, links)
+    return Vertex(
+        label, kind, verb, inputs, place, superstep, purpose, links, _parse_unknown_work(operator)
+    )
 
 
 def _parse_link(link: Json, input_count: int) -> GridLink:

@@ -71,7 +71,7 @@ def caller_origin(verb: str) -> Origin:
     return Origin(verb, frame.f_code.co_filename, frame.f_lineno)
 
 
-def function_name(fn: Callable[..., Any]) -> str:
+def function_name(fn: object) -> str:
     """Returns a function's name for a plan label, without the names of enclosing functions."""
     name = getattr(fn, "__qualname__", None) or type(fn).__name__
     return name.rpartition("<locals>.")[2]

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from importlib.resources import files
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from mrgraph.report.markup import Markup, table, tag
 from mrgraph.report.picture import MAX_INLINE_VERTICES, Annotations, inline_svg
 from mrgraph.report.timeline import Column, timeline
-from mrgraph.report.units import counted, duration, number, size
+from mrgraph.report.units import counted, duration, number, prediction, size
 from mrgraph.runtime.execution.history import Entry, History, RunTotals
 from mrgraph.runtime.execution.measures import PHASES, FloatArray
 
@@ -64,7 +65,7 @@ def _summary_figures(total: RunTotals) -> Markup:
     computing, exchanging, waiting = total.phases.sum(axis=1) / (total.phases.sum() or 1)
     figures = {
         "measured": duration(total.seconds),
-        "predicted": duration(total.predicted_seconds),
+        "predicted": _predicted(total.predicted_seconds, total.unknown_work),
         "peak memory of a rank": size(total.peak_memory),
         "spilled": size(total.bytes_spilled),
         "computing": f"{computing:.0%}",
@@ -73,6 +74,13 @@ def _summary_figures(total: RunTotals) -> Markup:
         "sent": size(total.bytes_sent),
     }
     return tag("dl", *(tag("div", tag("dt", k), tag("dd", v)) for k, v in figures.items()))
+
+
+def _predicted(seconds: float, functions: Sequence[str]) -> str:
+    """Formats a prediction for a place whose heading already says that it is one."""
+    if functions:
+        return tag("span", prediction(seconds, functions), class_="unknown")
+    return duration(seconds)
 
 
 def _skipped_section(reasons: dict[str, str]) -> list[Markup]:
@@ -109,7 +117,10 @@ def _plan_section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
         f": {entry.operation} at {os.path.basename(entry.place)}{summed}",
         tag(
             "span",
-            tag("small", f"predicted {duration(entry.predicted_seconds)}, measured "),
+            tag(
+                "small",
+                f"{prediction(entry.predicted_seconds, entry.outline.unknown_work())}, measured ",
+            ),
             _duration_with_bar(seconds, total.seconds),
         ),
     )
@@ -150,9 +161,9 @@ def _superstep_table(entry: Entry, columns: list[Column]) -> Markup:
         [
             step + 1,
             _duration_with_bar(columns[step].seconds, entry.measures.seconds),
-            tag("small", duration(cost.seconds)),
+            tag("small", _predicted(cost.seconds, entry.outline.unknown_work(step))),
             duration(maxima["seconds_computing"][step]),
-            tag("small", duration(cost.work)),
+            tag("small", "unknown" if entry.outline.unknown_work(step) else duration(cost.work)),
             size(max(maxima["bytes_sent"][step], maxima["bytes_received"][step])),
             tag("small", size(cost.bytes)),
             number(maxima["rounds"][step]),
@@ -241,8 +252,11 @@ def _annotations(entry: Entry, columns: list[Column], remarks: dict[int, list[st
         )
         lines[index] = [output + duration(seconds), *remarks[index]]
     supersteps = [
-        f"measured {duration(column.seconds)}, predicted {duration(cost.seconds)}"
-        for column, cost in zip(columns, entry.outline.costs, strict=True)
+        [
+            f"measured {duration(columns[step].seconds)}",
+            prediction(cost.seconds, entry.outline.unknown_work(step)),
+        ]
+        for step, cost in enumerate(entry.outline.costs)
     ]
     return Annotations(lines, supersteps)
 

@@ -13,9 +13,9 @@ import graphviz
 from mrgraph.errors import MrgraphError
 from mrgraph.lowering.physical.outline import Outline, Vertex, statistics_operators
 from mrgraph.report.grids import links_and_grids
-from mrgraph.report.labels import FAINT, INK, MUTED, cell, escape, font, stacked, table, wrapped
+from mrgraph.report.labels import FAINT, INK, MUTED, cell, font, stacked, table, wrapped
 from mrgraph.report.markup import Markup
-from mrgraph.report.text import cost_text
+from mrgraph.report.text import cost_terms
 from mrgraph.report.units import counted
 
 _FONT = "Helvetica"
@@ -53,8 +53,8 @@ class Annotations(NamedTuple):
 
     # Extra lines of text, by operator number.
     operators: Mapping[int, Sequence[str]] = {}
-    # For each superstep, text that replaces its predicted cost.
-    supersteps: Sequence[str] = ()
+    # For each superstep, the lines that replace its predicted cost.
+    supersteps: Sequence[Sequence[str]] = ()
 
 
 _NO_ANNOTATIONS = Annotations()
@@ -121,9 +121,8 @@ def _superstep_box(outline: Outline, step: int, annotations: Annotations) -> gra
 
     The title is a node, because Graphviz routes edges around nodes but through labels.
     """
-    cost = annotations.supersteps[step] if annotations.supersteps else None
-    lines = (cost or cost_text(outline.costs[step])).split(", ")
-    rows = [f"<B>superstep {step + 1}</B>", *(font(escape(line), 9, MUTED) for line in lines)]
+    lines = annotations.supersteps[step] if annotations.supersteps else cost_terms(outline, step)
+    rows = [f"<B>superstep {step + 1}</B>", *(font(wrapped(line), 9, MUTED) for line in lines)]
     style = {"label": "", "style": "rounded,filled", "color": "#d5dae0", "fillcolor": "#f6f7f9"}
     box = graphviz.Digraph(f"cluster_{step}", graph_attr=style)
     title = table(([cell(row, 'ALIGN="LEFT"')] for row in rows), padding=0, spacing=2)

@@ -3,28 +3,29 @@
 from collections.abc import Iterable
 
 from mrgraph.ir.node import Origin
-from mrgraph.lowering.cost.model import StepCost
 from mrgraph.lowering.physical.outline import Outline
-from mrgraph.report.units import counted, duration, printable, size
+from mrgraph.report.units import counted, duration, prediction, printable, size
 
 
-def cost_text(cost: StepCost) -> str:
+def cost_terms(outline: Outline, superstep: int) -> list[str]:
     """Formats a superstep's cost in BSP's terms: w is the work, and h is the bytes moved."""
-    return f"w = {duration(cost.work)}, h = {size(cost.bytes)}, predicted {duration(cost.seconds)}"
+    cost, functions = outline.costs[superstep], outline.unknown_work(superstep)
+    work = [] if functions else [f"w = {duration(cost.work)}"]
+    return [*work, f"h = {size(cost.bytes)}", prediction(cost.seconds, functions)]
 
 
 def outline_text(outline: Outline) -> str:
     """Returns one line for each operator, and a further line for each fused step or detail."""
     lines, superstep = [], None
     if outline.ranks:
-        total = duration(sum(cost.seconds for cost in outline.costs))
+        total = prediction(sum(cost.seconds for cost in outline.costs), outline.unknown_work())
         steps = counted(len(outline.costs), "superstep")
-        lines.append(f"{steps} on {counted(outline.ranks, 'rank')}, predicted {total}")
+        lines.append(f"{steps} on {counted(outline.ranks, 'rank')}, {total}")
     width = len(f"#{len(outline.vertices) - 1}") + (2 if outline.ranks else 0)
     for number, vertex in enumerate(outline.vertices):
         if vertex.superstep is not None and vertex.superstep != superstep:
             superstep = vertex.superstep
-            lines += ["", f"superstep {superstep + 1}: {cost_text(outline.costs[superstep])}"]
+            lines += ["", f"superstep {superstep + 1}: {', '.join(cost_terms(outline, superstep))}"]
         first, *rest = map(printable, vertex.label.split("\n"))
         sources = "  <- " + ", ".join(f"#{n}" for n in vertex.inputs) if vertex.inputs else ""
         lines.append(f"{f'#{number}':>{width}} {first}{sources}")

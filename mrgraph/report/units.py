@@ -1,5 +1,8 @@
 """Formats sizes, counts, durations and labels for people to read."""
 
+from collections.abc import Sequence
+
+_MAX_NAMED_FUNCTIONS = 4
 _BYTE_UNITS = ("B", "KB", "MB", "GB", "TB", "PB")
 _COUNT_UNITS = ("", "k", "M", "G", "T", "P")
 
@@ -33,6 +36,15 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.3g} s"
     return f"{seconds / 60:.3g} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def prediction(seconds: float, functions: Sequence[str]) -> str:
+    """Formats a predicted time, or names the first few functions that it would leave out."""
+    if not functions:
+        return f"predicted {duration(seconds)}"
+    others = ["more"] if len(functions) > _MAX_NAMED_FUNCTIONS else []
+    *first, last = map(printable, [*functions[:_MAX_NAMED_FUNCTIONS], *others])
+    return f"time depends on {', '.join(first)} and {last}" if first else f"time depends on {last}"
 
 
 def printable(text: str) -> str:

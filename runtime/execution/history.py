@@ -18,6 +18,7 @@ MAX_ENTRIES = 24
 MAX_TIMELINE_LENGTH = 64
 # The limit on ranks times operators, summed over all entries. That many cells take about 20 MB.
 MAX_CELLS = 500_000
+_MAX_UNKNOWN_NAMES = 32
 
 
 class Entry(NamedTuple):
@@ -68,6 +69,8 @@ class RunTotals(NamedTuple):
     peak_memory: int
     # Seconds, indexed by phase, then by rank.
     phases: FloatArray
+    # The functions whose time `predicted_seconds` leaves out.
+    unknown_work: tuple[str, ...]
 
     @classmethod
     def of(cls, entry: Entry) -> RunTotals:
@@ -80,6 +83,7 @@ class RunTotals(NamedTuple):
             int(steps["bytes_spilled"].sum()),
             int(steps["peak_memory"].max()),
             np.array([steps[phase] for phase in PHASES]).sum(axis=2),
+            entry.outline.unknown_work(),
         )
 
     def merged_with(self, later: RunTotals) -> RunTotals:
@@ -91,6 +95,7 @@ class RunTotals(NamedTuple):
             self.bytes_spilled + later.bytes_spilled,
             max(self.peak_memory, later.peak_memory),
             self.phases + later.phases,
+            tuple(dict.fromkeys(self.unknown_work + later.unknown_work))[:_MAX_UNKNOWN_NAMES],
         )
 
 

@@ -1,7 +1,5 @@
 """Reports of runs on several ranks."""
 
-import re
-
 from drawn_jobs import page_of, sums, text_of
 from function_statuses import run_with
 
@@ -43,7 +41,7 @@ def test_rank_0_reports_all_rounds_with_a_row_for_each_rank(tmp_path):
         rows = [title.text for title in section.iterfind("figure/svg/g/title")]
         assert [row.partition(":")[0] for row in rows] == ["rank 0", "rank 1", "rank 2"]
         assert f"{count} rows, " in text_of(section.find("div[@class='plan']"))
-        assert re.search(r"predicted .*s, measured", text_of(section.find("summary")))
+        assert "time depends on <lambda> and total, measured" in text_of(section.find("summary"))
 
 
 @on_ranks(3)

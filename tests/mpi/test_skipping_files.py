@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from poses import make_poses, pose_text
+from poses import make_poses, pdbqt
 
 import mrgraph as mr
 from harness import on_ranks
@@ -51,8 +51,8 @@ def npy(values, dtype=np.int64):
 
 
 def poses(values):
-    text = pose_text("pdbqt", [(make_poses(1)[0][0], float(value)) for value in values])
-    return text if isinstance(text, bytes) else text.encode()
+    atoms = make_poses(1)[0][0]
+    return "".join(pdbqt(atoms, value) for value in values).encode()
 
 
 def gz(make):

@@ -1,0 +1,42 @@
+"""Finds the Python code that an operator calls, and whose time the cost model cannot know."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from mrgraph.ir.aggregates import Fold
+from mrgraph.ir.expr import Expr
+from mrgraph.ir.identity import parameter_names
+from mrgraph.ir.node import Node, function_name
+from mrgraph.lowering.physical.exchange import Exchange
+from mrgraph.lowering.physical.op import Op, Partitioning
+
+
+def unknown_work(op: Op) -> tuple[str, ...]:
+    """Returns the names of the functions among an operator's parameters.
+
+    An operator that runs other code of the user's names it in a method `other_unknown_work`.
+    """
+    values = [getattr(op, name) for name in parameter_names(type(op)) or ()]
+    # Every later operator has the partitioning in its layout too, but only the exchange applies it.
+    partitionings = [*values, op.layout.partitioning if isinstance(op, Exchange) else None]
+    values += [each.partitioner for each in partitionings if isinstance(each, Partitioning)]
+    others = getattr(op, "other_unknown_work", tuple)()
+    return tuple(dict.fromkeys([*_function_names(tuple(values)), *others]))
+
+
+def _function_names(value: Any) -> Iterator[str]:
+    if isinstance(value, Op | Node | Expr):  # The functions in these run in other operators.
+        return
+    if isinstance(value, Fold) and (value.kernel or value.key):
+        yield from _function_names(value.key)
+    elif isinstance(value, functools.partial):
+        yield from _function_names(value.func)
+    elif callable(value):
+        yield function_name(value)
+    elif type(value) is tuple:
+        for member in value:
+            yield from _function_names(member)
+    else:
+        for name in parameter_names(type(value)) or ():
+            yield from _function_names(getattr(value, name))
