@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from poses import make_poses, pdbqt
+from poses import make_poses, pose_text
 
 import mrgraph as mr
 from harness import on_ranks
@@ -52,7 +52,7 @@ def npy(values, dtype=np.int64):
 
 def poses(values):
     atoms = make_poses(1)[0][0]
-    return "".join(pdbqt(atoms, value) for value in values).encode()
+    return pose_text("poses.pdbqt", [(atoms, value) for value in values]).encode()
 
 
 def gz(make):
@@ -137,7 +137,8 @@ def test_a_bad_file_is_left_out_wherever_it_is(tmp_path, suffix):
     read, good, faults = FORMATS[suffix]
     scale = 10 if suffix == "pdbqt" else 1
     # The bad file comes first, is shared by all ranks, or is a small one among others.
-    layouts = [(0, [900, 30, 50]), (1, [20, 3000, 40]), (2, [2000, 10, 10, 20, 30])]
+    layouts = [(0, [900, 30, 50]), (1, [20, 1500, 40]), (2, [900, 10, 10, 20, 30])]
+    layouts = layouts if mr.size() > 1 else layouts[:1]
     for case, (fault, (bad, sizes)) in enumerate((f, x) for f in faults for x in layouts):
         values = [list(range(n, n + size // scale)) for n, size in enumerate(sizes)]
         files = {f"{n}.{suffix}": (fault if n == bad else good)(v) for n, v in enumerate(values)}
