@@ -17,11 +17,11 @@ def unknown_work(op: Op) -> tuple[str, ...]:
 
     An operator that runs other code of the user's names it in a method `other_unknown_work`.
     """
-    values = [getattr(op, name) for name in parameter_names(type(op)) or ()]
+    values = _parameters(op)
     # Every later operator has the partitioning in its layout too, but only the exchange applies it.
     partitionings = [*values, op.layout.partitioning if isinstance(op, Exchange) else None]
     values += [each.partitioner for each in partitionings if isinstance(each, Partitioning)]
-    others = getattr(op, "other_unknown_work", tuple)()
+    others: list[str] = getattr(op, "other_unknown_work", list)()
     return tuple(dict.fromkeys([*_function_names(tuple(values)), *others]))
 
 
@@ -34,9 +34,11 @@ def _function_names(value: Any) -> Iterator[str]:
         yield from _function_names(value.func)
     elif callable(value):
         yield function_name(value)
-    elif type(value) is tuple:
-        for member in value:
-            yield from _function_names(member)
     else:
-        for name in parameter_names(type(value)) or ():
-            yield from _function_names(getattr(value, name))
+        for member in value if type(value) is tuple else _parameters(value):
+            yield from _function_names(member)
+
+
+def _parameters(value: object) -> list[Any]:
+    cls: type = type(value)
+    return [getattr(value, name) for name in parameter_names(cls) or ()]

@@ -92,9 +92,9 @@ class FolderKeys(NamedTuple):
         ignored = dict[str, str]() if skips_bad_files else None
         found = []
         for path, folder in zip(paths, folders, strict=True):
-            matches = expand_good_paths([path], {}) if skips_bad_files else expand_paths([path])
+            listed = expand_good_paths([path], {}) if skips_bad_files else expand_paths([path])
             with skipping(path, ignored):
-                found.append((list(matches), _keys(root, folder).keys()))
+                found.append((list(listed), _keys(root, folder).keys()))
         named = [own for matches, own in found if matches]
         shared = set(named[0]).intersection(*named) if named else set()
         files: list[str] = []

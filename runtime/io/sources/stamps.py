@@ -65,7 +65,8 @@ def stamp_files(
     found = expand_paths(paths) if skipped is None else expand_good_paths(paths, skipped)
     for path, status in map_good_files(os.stat, found, skipped):
         files.append(path)
-        stamps.setdefault(path, Stamp.of(status))
+        if path not in stamps:
+            stamps[path] = Stamp.of(status)
     # Otherwise the names could be those of one version, and the stamps those of another.
     for folder, inode in inodes.items():
         if os.stat(folder).st_ino != inode:
