@@ -71,7 +71,8 @@ def push_filters(sinks: Sequence[Node]) -> Sequence[Node]:
             )
         if _filter_of(node):
             node = node.inputs[0]
-        elif isinstance(node, Scan) and node.source.uses_predicate:
+        # Unfinished rows are known by their numbers, which skipping rows would change.
+        elif isinstance(node, Scan) and node.source.uses_predicate and node.unfinished is None:
             per_consumer = requested[original]
             if len(per_consumer) == uses[original] and all(per_consumer):
                 disjunction = functools.reduce(operator.or_, map(_conjunction, per_consumer))

@@ -12,6 +12,7 @@ from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, gather_to_root
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
+from mrgraph.lowering.rules.results import gather_result
 
 
 @frozen
@@ -37,6 +38,28 @@ class Publish(Op):
 
     def label(self) -> str:
         return f"publish {short_path([self.write.path])}"
+
+
+@frozen
+class WriteJournal(Op):
+    """Appends to this rank's journal, and yields the extents that it has written."""
+
+    journal: logical.WriteJournal
+
+    def label(self) -> str:
+        return self.journal.label()
+
+    def seconds(self, machine: Machine) -> float:
+        return self.input_size.bytes * machine.copy
+
+    def reveals_order(self, output_order_matters: bool) -> bool:
+        return False
+
+
+def lower_write_journal(node: logical.WriteJournal, planner: Planner, source: Op) -> Op:
+    journal = node.replace(inputs=())
+    op = WriteJournal(inputs=(source,), origin=node.origin, size=STATISTICS_SIZE, journal=journal)
+    return gather_result(op, node.origin, root=0)
 
 
 def lower_write(node: logical.Write, planner: Planner, source: Op) -> Op:

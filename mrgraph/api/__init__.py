@@ -9,6 +9,6 @@ from typing import TYPE_CHECKING
 from mrgraph.lazy_imports import submodule_loader
 
 if TYPE_CHECKING:
-    from mrgraph.api import formatted_columns as formatted_columns
+    from mrgraph.api import formatted_columns as formatted_columns, resuming as resuming
 else:
     __getattr__ = submodule_loader(__name__)

@@ -12,6 +12,7 @@ from mrgraph import api
 from mrgraph.api.arguments import count_argument
 from mrgraph.api.checkpoints import write_checkpoint
 from mrgraph.api.lazy import Lazy, R
+from mrgraph.api.writers import check_flags
 from mrgraph.driver.current import current_engine
 from mrgraph.errors import Message, PythonOnly, message_of
 from mrgraph.ir.arrange import Sample
@@ -89,13 +90,18 @@ class Collection(Lazy[R]):
         if isinstance(self._node, Persisted):
             self._node.handle.free()
 
-    def checkpoint(self, path: Any, *, overwrite: bool = False) -> Self:
+    def checkpoint(self, path: Any, *, overwrite: bool = False, resume: bool = False) -> Self:
         """Collective. Writes the rows to a folder, and returns a collection that reads them back.
 
         `read_checkpoint` can open the folder later, on any number of ranks.
+
+        With `resume`, which is for maps over a source, work is kept as it is finished, and the same
+        call in a later job does only the rest. If the input or the functions have changed since, it
+        raises InputError, or with `overwrite` starts again.
         """
-        schema = self._schema_to_write()
-        return type(self)(write_checkpoint(self._node, schema, path, overwrite))
+        check_flags(resume=resume, overwrite=overwrite)
+        write = api.resuming.resume_checkpoint if resume else write_checkpoint
+        return type(self)(write(self._node, self._schema_to_write(), path, overwrite))
 
     def sample(self, fraction: float, *, seed: int | None = None) -> Self:
         """Returns a random sample that includes each row with the probability `fraction`.

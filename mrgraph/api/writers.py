@@ -56,7 +56,7 @@ def write_csv(
             "delimiter must be one ASCII character other than a quote, a line ending, a letter or"
             f" part of a number, not {delimiter!r}"
         )
-    _check_flags(header=header, quote=quote)
+    check_flags(header=header, quote=quote)
     sink = sinks.csv_sink.CsvSink(delimiter, header, quote)
     sink.check_schema(schema)
     return write_folder("to_csv", source, sink, path, overwrite, compute, schema)
@@ -80,7 +80,7 @@ def write_folder(
     schema: pa.Schema | None = None,
 ) -> DelayedWrite:
     """Collective if `compute` is true. Writes `source` to a folder, or delays the write."""
-    _check_flags(compute=compute)
+    check_flags(compute=compute)
     node = write_node(verb, source, sink, path, overwrite, schema)
     if not compute:
         return Delayed(node, lambda _: None)
@@ -92,7 +92,7 @@ def write_node(
     verb: str, source: Node, sink: Sink, path: File, overwrite: bool, schema: pa.Schema | None
 ) -> Write:
     """Returns the node that writes `source` to a folder. Its result is the id of the run."""
-    _check_flags(overwrite=overwrite)
+    check_flags(overwrite=overwrite)
     return Write(
         inputs=(source,),
         origin=caller_origin(verb),
@@ -104,7 +104,7 @@ def write_node(
     )
 
 
-def _check_flags(**flags: bool) -> None:
+def check_flags(**flags: bool) -> None:
     """Raises unless each flag is a boolean, so that `overwrite="false"` cannot delete a folder."""
     for name, flag in flags.items():
         if flag not in (True, False):

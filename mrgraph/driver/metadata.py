@@ -24,7 +24,9 @@ _INSPECTORS: dict[type[Node], Callable[[], Callable[[Any, Settings], Any]]] = {
 
 
 def collect_metadata(node: Node, settings: Settings) -> Any:
-    """Returns the value that lowering will find in `node.metadata`."""
+    """Returns the value that lowering will find in `node.metadata`, unless that is set already."""
+    if (pinned := getattr(node, "metadata", None)) is not None:
+        return pinned
     return _INSPECTORS[type(node)]()(node, settings)
 
 

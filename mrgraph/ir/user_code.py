@@ -90,5 +90,9 @@ def is_users_module(module: str | None) -> bool:
     path = getattr(sys.modules.get(module or ""), "__file__", None)
     if not path or str(module).partition(".")[0] in ("dask", "mrgraph"):
         return False
+    return is_users_file(path)
+
+
+def is_users_file(path: str) -> bool:
     is_installed = "site-packages" in path or "dist-packages" in path
     return not is_installed and not path.startswith(sysconfig.get_path("stdlib"))

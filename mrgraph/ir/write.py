@@ -10,7 +10,8 @@ from typing import IO, Any, ClassVar, NamedTuple
 import pyarrow as pa
 
 from mrgraph.data.batch import Batch
-from mrgraph.ir.node import frozen, short_path
+from mrgraph.ir.map import ApplyBatches
+from mrgraph.ir.node import Node, frozen, short_path
 from mrgraph.ir.sources import NodeWithMetadata
 
 
@@ -92,4 +93,25 @@ class Write(NodeWithMetadata):
 
     @property
     def affects_plan(self) -> bool:
+        return False
+
+
+@frozen
+class WriteJournal(Node):
+    """Appends the output of a scan's unfinished rows to a journal for each rank, slice by slice.
+
+    Its result, on rank 0, is batches of the extents that the ranks have written.
+    """
+
+    # The checkpoint's folder, and the start of the journals' paths.
+    path: str
+    prefix: str
+    # A last step that infers its types. A map would hold its rows back until they are known.
+    step: ApplyBatches | None = None
+
+    def label(self) -> str:
+        label = f"keep finished work in {short_path([self.path])}"
+        return f"{self.step.label()}\n{label}" if self.step else label
+
+    def reveals_order(self, output_order_matters: bool) -> bool:
         return False

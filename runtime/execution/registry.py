@@ -111,5 +111,6 @@ OPERATORS: dict[type[Op], Callable[[], type[Operator[Any]]]] = {
     window_aggregate.AnswerRequests: lambda: operators.window_aggregate.AnswerRequests,
     window_aggregate.WindowAggregate: lambda: operators.window_aggregate.WindowAggregate,
     write.WritePart: lambda: operators.write.WritePart,
+    write.WriteJournal: lambda: operators.journal.WriteJournal,
     write.Publish: lambda: operators.write.Publish,
 }

@@ -30,6 +30,8 @@ from mrgraph.runtime.io.checkpoint_pickles import loads
 
 VERSION = 1
 MANIFEST = "_checkpoint.json"
+# Only a resumable checkpoint has this file.
+JOB_FILE = "_job.json"
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 _FORMAT = "mrgraph checkpoint"
@@ -106,10 +108,16 @@ def _decode_column(field: pa.Field, array: pa.Array) -> Column:
     return loads(array[0].as_buffer()) if field.metadata == _PICKLED_METADATA else array
 
 
-def manifest_bytes(contents: dict[str, Any]) -> bytes:
+def decode_batch(record_batch: pa.RecordBatch) -> Batch:
+    """Reverses `encode_batch`."""
+    restored = map(_decode_column, record_batch.schema, record_batch.columns)
+    return Batch(dict(zip(record_batch.schema.names, restored, strict=True)))
+
+
+def manifest_bytes(contents: dict[str, Any], format: str = _FORMAT) -> bytes:
     """Returns the manifest file for the contents, with the format, version and checksum added."""
     checksum = zlib.crc32(canonical_json(contents))
-    manifest = {"format": _FORMAT, "version": VERSION, "checksum": checksum, "contents": contents}
+    manifest = {"format": format, "version": VERSION, "checksum": checksum, "contents": contents}
     return json.dumps(manifest, indent=1).encode() + b"\n"
 
 
@@ -123,12 +131,23 @@ def read_manifest(folder: str) -> dict[str, Any]:
     """Returns the manifest's `contents`, after checking its format, version and checksum."""
     path = os.path.join(folder, MANIFEST)
     os.stat(folder)  # A missing folder raises FileNotFoundError.
-    if not os.path.isfile(path):
-        raise InputError(f"{folder} is not a checkpoint: it has no {MANIFEST}")
+    if os.path.isfile(path):
+        return read_contents(path, _FORMAT)
+    if os.path.isfile(os.path.join(folder, JOB_FILE)):
+        raise InputError(
+            f"the checkpoint {folder} is unfinished: run the job that writes it again, and it will"
+            " do the rest"
+        )
+    raise InputError(f"{folder} is not a checkpoint: it has no {MANIFEST}")
+
+
+def read_contents(path: str, format: str) -> dict[str, Any]:
+    """Returns the `contents` of a file that `manifest_bytes` made, after checking them."""
+    folder = os.path.dirname(path)
     try:
         with open(path, "rb") as file:
             manifest = json.load(file)
-        if manifest["format"] != _FORMAT or manifest["version"] < 1:
+        if manifest["format"] != format or manifest["version"] < 1:
             raise ValueError
         version = manifest["version"]
         # A later version may compute its checksum differently.
@@ -171,7 +190,6 @@ def read_rows(folder: str, part: dict[str, Any], rows: range) -> Iterator[Batch]
                 record_batch = pa.ipc.read_record_batch(
                     data[block.prefix_size :], schemas[block.schema]
                 )
-                restored = map(_decode_column, record_batch.schema, record_batch.columns)
-                batch = Batch(dict(zip(record_batch.schema.names, restored, strict=True)))
+                batch = decode_batch(record_batch)
                 yield batch.slice(max(rows.start - first_row, 0), rows.stop - first_row)
             start, first_row = start + block.size, first_row + block.rows

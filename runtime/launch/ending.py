@@ -73,7 +73,7 @@ def install_hooks(rank: int, start_mpi: Callable[[], object], exit_barrier: Exit
     ) -> None:
         def report() -> None:
             if isinstance(error, KeyboardInterrupt):
-                cause = "SIGTERM" if isinstance(error, Terminated) else "an interrupt"
+                cause = str(error) if isinstance(error, Terminated) else "an interrupt"
                 _print_error(f"stopped by {cause}")
             else:
                 if not isinstance(error, TaskError):

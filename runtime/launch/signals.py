@@ -14,12 +14,12 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-# After SIGINT or SIGTERM, a rank waits for other ranks for at most this long.
+# After a signal, a rank waits for other ranks for at most this long.
 _GRACE_SECONDS = 3.0
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM arrived during a run."""
+    """SIGTERM or SIGUSR1 arrived during a run. The message is the signal's name."""
 
 
 class _DeferredSignals:
@@ -71,7 +71,7 @@ def interrupt(error: BaseException) -> None:
 
 @contextlib.contextmanager
 def signals_as_exceptions() -> Iterator[None]:
-    """Turns SIGINT and SIGTERM into exceptions, unless the program handles them itself.
+    """Turns SIGINT, SIGTERM and SIGUSR1 into exceptions, unless the program handles them itself.
 
     Use it only for the length of a run, because a Python handler cannot stop a process that is
     blocked in C code.
@@ -85,10 +85,14 @@ def signals_as_exceptions() -> Iterator[None]:
         deferred_signals.deadline = min(
             deferred_signals.deadline, time.monotonic() + _GRACE_SECONDS
         )
-        interrupt(KeyboardInterrupt() if number == signal.SIGINT else Terminated("SIGTERM"))
+        name = signal.Signals(number).name
+        interrupt(KeyboardInterrupt() if number == signal.SIGINT else Terminated(name))
 
-    default_handlers: dict[int, Any]
-    default_handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+    default_handlers: dict[int, Any] = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGTERM: signal.SIG_DFL,
+        signal.SIGUSR1: signal.SIG_DFL,
+    }
     on_main_thread = threading.current_thread() is threading.main_thread()
     replaced = [
         n for n in default_handlers if on_main_thread and signal.getsignal(n) is default_handlers[n]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         exchange as exchange,
         general_merge as general_merge,
         group as group,
+        journal as journal,
         key_filter as key_filter,
         map as map,
         merge as merge,

@@ -22,7 +22,8 @@ from mrgraph import col
 from mrgraph.apps._one_rank import on_one_rank
 from mrgraph.apps.screen import _report
 from mrgraph.apps.screen._best import file_names, write_best
-from mrgraph.apps.screen._graph import LIGAND_COLUMNS, NOT_A_RESULT, RANKING, SKIPPED_ORDER, Graph
+from mrgraph.apps.screen._first_pass import NOT_A_RESULT
+from mrgraph.apps.screen._graph import LIGAND_COLUMNS, RANKING, SKIPPED_ORDER, Graph
 from mrgraph.apps.screen._options import Options
 from mrgraph.apps.screen._summary import Summary
 

@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import mrgraph as mr
@@ -16,6 +17,7 @@ from mrgraph.apps.screen._graph import build_graph
 from mrgraph.apps.screen._options import METHODS, POOLS, Options
 from mrgraph.apps.screen._output import HITS_PRINTED, OUTPUT_FILES, write_results
 from mrgraph.apps.screen._summary import Summary, format_energy
+from mrgraph.apps.screen._work_folder import WorkFolder
 from mrgraph.cli.messages import print_notice
 from mrgraph.cli.options import add_encoding, at_least, fraction
 from mrgraph.report.units import printable
@@ -29,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("inputs", nargs="+", metavar="INPUT", help="files, folders, globs or tar archives")
     add("-o", "--output", metavar="DIR", required=True, help="the folder to create")
     add("--overwrite", action="store_true", help="replace the output of an earlier screen")
+    add("--resume", action="store_true", help="keep finished work, and continue a killed screen")
     add(
         "--top",
         metavar="N",
@@ -95,9 +98,11 @@ def run(args: argparse.Namespace) -> None:
     )
     if not args.output:
         raise ValueError("--output needs the name of a folder")
-    output = on_one_rank(lambda: _checked_output(args.output, args.overwrite))
-    graph = build_graph(args.inputs, options, args.format, args.encoding)
-    with _staged(output, args.overwrite) as folder:
+    output, overwrite = on_one_rank(lambda: _checked_output(args))
+    work = WorkFolder(output) if args.resume else None
+    keep = work and partial(work.keep, overwrite=args.overwrite)
+    graph = build_graph(args.inputs, options, args.format, args.encoding, keep)
+    with _staged(output, overwrite, work) as folder:
         summary = write_results(graph, folder, options, args.top, args.format, args.encoding)
     if mr.rank() == 0:
         # One write keeps the table in one piece, though a launcher merges it with the warnings.
@@ -105,17 +110,19 @@ def run(args: argparse.Namespace) -> None:
         _warn(summary, args.output)
 
 
-def _checked_output(path: str, overwrite: bool) -> str:
-    """Returns the real path of the output. Raises if it may not be used."""
-    path = os.path.realpath(os.path.expanduser(path))
+def _checked_output(args: argparse.Namespace) -> tuple[str, bool]:
+    """Returns the output's real path, and whether it may be replaced. Raises if it is unusable."""
+    path = os.path.realpath(os.path.expanduser(args.output))
+    overwrite = args.overwrite or (args.resume and WorkFolder(path).has_published())
     check_target(path, overwrite, OUTPUT_FILES)
-    return path
+    return path, overwrite
 
 
 @contextlib.contextmanager
-def _staged(path: str, overwrite: bool) -> Iterator[Path]:
+def _staged(path: str, overwrite: bool, work: WorkFolder | None) -> Iterator[Path]:
     """Collective. Gives a hidden folder, which becomes the output if the block succeeds."""
-    folder = OutputFolder(path, on_one_rank(lambda: os.urandom(8).hex()), OUTPUT_FILES)
+    run_id = on_one_rank(lambda: os.urandom(8).hex())
+    folder = OutputFolder(path, run_id, OUTPUT_FILES, within=work.path if work else "")
 
     def create() -> None:
         with output_error_context(path):
@@ -125,11 +132,15 @@ def _staged(path: str, overwrite: bool) -> Iterator[Path]:
         try:
             with output_error_context(path):
                 folder.flush_if_replacing()
+                if work:
+                    work.note_publishing(folder.staged)
                 folder.publish(overwrite)
         except BaseException:
             folder.roll_back()
             raise
         folder.commit()
+        if work:
+            work.remove()
 
     try:
         on_one_rank(create)

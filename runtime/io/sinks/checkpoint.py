@@ -18,8 +18,9 @@ class CheckpointSink(Sink):
     suffix = ".arrows"
     always_syncs = True
 
-    def __init__(self, is_table: bool) -> None:
-        self.is_table = is_table
+    def __init__(self, is_table: bool, skipped: dict[str, str] | None = None) -> None:
+        """`skipped` has the bad files that all attempts at a resumable checkpoint left out."""
+        self.is_table, self.skipped = is_table, skipped
 
     def seconds_per_byte(self, machine: Machine) -> float:
         return machine.copy
@@ -91,6 +92,8 @@ class CheckpointSink(Sink):
                 for p in parts
             ],
         }
+        if self.skipped:
+            contents["skipped"] = self.skipped
         # The partitioning is recorded only if its keys are native columns. The hash of a Python
         # object depends on its class, which the reading program may have changed.
         if summary.keys and all(part.details[1].issuperset(summary.keys) for part in parts):

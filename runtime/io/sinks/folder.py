@@ -24,7 +24,9 @@ from mrgraph.errors import Message, Option, message_of
 _MAX_NAME_CHARACTERS = 40
 # An overwrite may delete only what the output's kind of job writes, or file browsers leave behind.
 # A folder's name is matched with a slash at its end.
-_PART_FILES = re.compile(r"part-\d[^/]*|_checkpoint\.json")
+_PART_FILES = re.compile(
+    r"(_side-\d+/)?(part-\d[^/]*|_checkpoint\.json)|_side-\d+/|_job\.json|_unfinished/.*"
+)
 _BROWSER_FILES = (".DS_Store", "Thumbs.db")
 # The errors of a rename whose destination is a folder with files in it.
 _NAME_IS_TAKEN = (errno.ENOTEMPTY, errno.EEXIST)
@@ -111,9 +113,12 @@ class OutputFolder:
     Every rank derives the same hidden names from the path and the run's id.
     """
 
-    def __init__(self, path: str, run_id: str, contents: re.Pattern[str] = _PART_FILES) -> None:
+    def __init__(
+        self, path: str, run_id: str, contents: re.Pattern[str] = _PART_FILES, within: str = ""
+    ) -> None:
+        """The hidden folders lie next to the output, or else in the folder `within`."""
         self.path, self._contents = path, contents
-        parent, name = os.path.split(path)
+        parent, name = within or os.path.dirname(path), os.path.basename(path)
         tag = f"{run_id}{zlib.crc32(os.fsencode(name)):08x}"
         self._hidden_prefix = os.path.join(parent, f".{name[:_MAX_NAME_CHARACTERS]}.{tag}")
         self.staged = f"{self._hidden_prefix}.staged"
