@@ -22,10 +22,10 @@ _MAX_BLOCK_BYTES = 4 << 20
 
 
 class _OpenTypes(InferredTypes):
-    """Checks the types of each batch, but passes it on at once. Reading it fills in null types."""
+    """Passes each batch on at once, if its types can be unified when the journals are read."""
 
     def add(self, batch: Batch, unchanged: Collection[str]) -> Iterator[Batch]:
-        self.schema = tables.filled_schema(self.schema or batch.schema, batch.schema)
+        self.schema = tables.common_schema([self.schema or batch.schema, batch.schema])
         yield batch
 
 
