@@ -11,7 +11,7 @@ PYTHON_VERSIONS ?= 3.12 3.13
 COMPILER_TESTS := $(wildcard tests/*/test_compil*.py)
 SLURM_PACKAGES := slurmctld slurmd slurm-client libpmix2
 
-.PHONY: demo test test-pythons test-dask test-slurm lint fuzz bench package-check clean
+.PHONY: demo test test-pythons test-dask test-slurm test-kills lint fuzz bench package-check clean
 
 demo: $(VENV)/with-draw
 	$(BIN)/python examples/demo.py build/demo/docked
@@ -38,6 +38,11 @@ test-dask: $(VENV)/with-test
 test-slurm: $(VENV)/with-test build/slurm/unpacked
 	$(BIN)/python -m compileall -q mrgraph lowering runtime
 	tests/slurm/private_slurm.sh build/slurm $(BIN)/python -m pytest tests/slurm/check_slurm.py
+
+# This kills resumable jobs at random moments. KILLS takes their number, and options.
+test-kills: $(VENV)/with-test
+	$(BIN)/python -m compileall -q mrgraph lowering runtime
+	$(BIN)/python tests/support/kill_and_resume.py $(KILLS)
 
 # -S leaves out the editable install's hook, which would show the whole checkout as the package.
 lint: $(VENV)/with-lint

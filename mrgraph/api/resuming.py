@@ -22,7 +22,6 @@ from mrgraph.errors import InputError, Message, Option, TaskError
 from mrgraph.ir.identity import digest
 from mrgraph.ir.map import FlatApply, PickOutcomes, mapped
 from mrgraph.ir.node import Node, caller_origin, post_order
-from mrgraph.ir.persist import Persist, PersistedHandle
 from mrgraph.ir.results import Collect
 from mrgraph.ir.scan import Listing, Scan
 from mrgraph.lowering.rewrites import simplify

@@ -8,7 +8,7 @@ stage reads the checkpoint of this one.
 from typing import NamedTuple
 
 from mrgraph.ir.arrange import Unify
-from mrgraph.ir.map import ApplyBatches, FunctionStep, Map, Step, TryApply, mapped
+from mrgraph.ir.map import ApplyBatches, FunctionStep, Map, PickOutcomes, Step, TryApply, mapped
 from mrgraph.ir.node import Node, Origin
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.write import WriteJournal
@@ -32,10 +32,14 @@ class Stage(NamedTuple):
 
 def stages_of(node: Node, is_table: bool) -> tuple[Scan, list[Stage]]:
     """Returns a chain's scan and its stages. Raises ValueError if the graph is no such chain."""
-    chain = []
+    chain: list[Node] = []
     while isinstance(node, Map | Unify):
         chain.append(node)
         node = node.inputs[0]
+        # An earlier checkpoint may have stored this side of a `try_map`.
+        step = chain[-1].steps[0] if isinstance(chain[-1], Map) else None
+        if isinstance(step, PickOutcomes) and step.side and isinstance(step.side.stored, Scan):
+            node, chain = step.side.stored, chain[:-1]
     if not isinstance(node, Scan):
         raise ValueError(_why_not_resumable(node))
     stages: list[Stage] = []
