@@ -9,9 +9,10 @@ import subprocess
 import time
 
 import pytest
+import resumable_jobs
 from terminals import run_on_terminal
 
-from harness import IS_OPEN_MPI
+from harness import IS_OPEN_MPI, ROOT
 
 MPI = "--mpi=pmix" if IS_OPEN_MPI else "--mpi=pmi2"
 REFUSAL = "but the MPI library loaded"
@@ -177,3 +178,39 @@ def test_the_budget_is_a_share_of_the_grant(options, step, megabytes_per_rank):
 def test_the_budget_honours_a_grant_that_no_variable_states():
     output = shell(f"srun --mem=500 {PRINT_BUDGET}")
     assert f"budget {300 << 20}" in output, output
+
+
+def test_the_manuals_script_requeues_itself_and_resumes(tmp_path, monkeypatch):
+    def wait_until(condition):
+        deadline = time.monotonic() + 90
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+
+    def start_attempt(name):
+        (tmp_path / name).mkdir()
+        (tmp_path / "calls").unlink(missing_ok=True)
+        (tmp_path / "calls").symlink_to(name)
+
+    def calls():
+        return sum(map(len, resumable_jobs.logged_calls("calls")))
+
+    page = (ROOT / "docs" / "long-runs.md").read_text()
+    script = re.search(r"```bash\n#!/bin/bash\n(.*?)```", page, re.S)[1]
+    script = script.replace("python job.py", f"{MPI} python {resumable_jobs.__file__} sequence .")
+    (tmp_path / "batch.sh").write_text(f"#!/bin/bash\n{script}")
+    monkeypatch.setenv("CALL_LOG", "calls")
+    monkeypatch.setenv("CALL_SECONDS", "0.03")
+    start_attempt("first")
+    options = ["--parsable", "-o", "batch.out", "--nodes=1", "--ntasks-per-node=3"]
+    job = subprocess.check_output(["sbatch", *options, "batch.sh"], text=True).strip()
+    wait_until(lambda: calls() > 50)
+    # This is the signal that `--signal=B:USR1` asks for.
+    subprocess.run(["scancel", "--batch", "--signal=USR1", job], check=True)
+    wait_until(lambda: subprocess.check_output(["squeue", "-h", "-o", "%T"]) == b"PENDING\n")
+    assert calls() < resumable_jobs.COUNT
+    start_attempt("second")
+    # Slurm would hold a requeued job back for two minutes.
+    subprocess.run(["scontrol", "update", f"job={job}", "StartTime=now"], check=True)
+    assert "Error" not in batch_output() and (tmp_path / "out" / "_checkpoint.json").exists()
+    resumable_jobs.assert_no_finished_work_is_redone(["first", "second"], max_lost_calls=1)
