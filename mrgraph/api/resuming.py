@@ -113,7 +113,8 @@ class _Attempt:
         if changed := changes(earlier, job):
             raise InputError(
                 Message(
-                    f"cannot resume {self._path}, because the job is not the same: {changed}. Pass ",
+                    f"cannot resume {self._path}, because the job is not the same: {changed}.",
+                    " Pass ",
                     Option("overwrite", True),
                     " to start again",
                 )

@@ -27,7 +27,9 @@ class Stage(NamedTuple):
         last = self.steps[-1] if self.steps else None
         inferring = last if isinstance(last, ApplyBatches) and last.schema is None else None
         source = mapped(scan, *(self.steps[:-1] if inferring else self.steps))
-        return WriteJournal(inputs=(source,), origin=origin, path=path, prefix=prefix, step=inferring)
+        return WriteJournal(
+            inputs=(source,), origin=origin, path=path, prefix=prefix, step=inferring
+        )
 
 
 def stages_of(node: Node, is_table: bool) -> tuple[Scan, list[Stage]]:

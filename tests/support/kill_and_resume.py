@@ -67,9 +67,17 @@ def run_job(kind, folder, rng, kills):
         ranks = rng.choice([count for count in (None, 2, 3, 4, 5) if count != ranks])
         attempts.append(calls := folder / f"calls-{len(attempts)}")
         calls.mkdir()
-        env = {"CALL_LOG": str(calls), "CALL_SECONDS": str(CALL_SECONDS), "PYTHONHASHSEED": "random"}
+        env = {
+            "CALL_LOG": str(calls),
+            "CALL_SECONDS": str(CALL_SECONDS),
+            "PYTHONHASHSEED": "random",
+        }
         process = start(
-            [jobs.__file__, kind, folder], ranks, env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            [jobs.__file__, kind, folder],
+            ranks,
+            env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
         )
         wait_to_kill(process, out, calls, rng)
         victims = [*descendants(process.pid), process.pid] if process.poll() is None else []

@@ -85,7 +85,9 @@ def checkpointed(kind, folder, **options):
 
     def rows(collection):
         result = collection.checkpoint(path, resume=True, **options).compute()
-        return result if isinstance(result, list) else [tuple(r.values()) for r in result.to_pylist()]
+        return (
+            result if isinstance(result, list) else [tuple(r.values()) for r in result.to_pylist()]
+        )
 
     if kind == "sequence":
         return rows(numbers.flat_map(copies))
@@ -117,7 +119,7 @@ def expected(kind):
 
 
 def assert_no_finished_work_is_redone(attempts, max_lost_calls=200):
-    """Checks the logs of all attempts. A process may lose only its last calls, which are a slice."""
+    """Checks the logs of all attempts. A process may lose only the calls of its last slice."""
     later = set()
     for processes in reversed(list(map(logged_calls, attempts))):
         records = [number for calls in processes for call in calls for number in call]

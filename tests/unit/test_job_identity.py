@@ -69,13 +69,14 @@ def score(x, power=3, memo={}):
     used = WORDS, TABLE, RESOURCES, SHARED.value, PATTERN, COLUMN, Mode.FAST, stats["limit"]
     return helper(x) * SCALE + ARGS.offset + MODEL(x) + helpers_of_job.shift(x)
 
-bag = mr.from_sequence([1, 2, 3]).map(score).map(counting(100)).map(functools.partial(round, ndigits=4))
+bag = mr.from_sequence([1, 2, 3]).map(score).map(counting(100))
+bag = bag.map(functools.partial(round, ndigits=4))
 table = bag.to_table("x").filter(mr.col("x") > -1)
 table.checkpoint("out", resume=True)
 '''
 FILES = {
     "job.py": SCRIPT,
-    "helpers_of_job.py": "SHIFT = 77\ndef shift(x):\n    return x + SHIFT\ndef unused(): return 11\n",
+    "helpers_of_job.py": "SHIFT = 77\ndef shift(x): return x + SHIFT\ndef unused(): return 11\n",
     "late_helper.py": "LATE = 'early'\n",
 }
 numbers = itertools.count()
@@ -140,7 +141,7 @@ def test_changes_are_refused_by_name():
         ("'early'", "'late'", "the module late_helper"),
         ("[1, 2, 3]", "[1, 3, 2]", "the data of from_sequence"),
         ("> -1", "> -2", "and are now from_sequence -> map score"),
-        ('.map(score)', '.map(score).map(abs)', "map score -> map abs"),
+        (".map(score)", ".map(score).map(abs)", "map score -> map abs"),
         ('to_table("x")', 'to_table(schema={"x": float})', "the step to_table has changed"),
     ]:
         with pytest.raises(mr.InputError, match=f"{re.escape(message)}.*overwrite=True"):

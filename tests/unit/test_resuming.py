@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -51,7 +52,7 @@ PAIRS = [(n, {"square": n**2}) for n in range(40)]
 def write_journal(path, cuts):
     """Writes a record for the rows between each two cuts, with a block for each row."""
     writer = journal_format.JournalWriter(path)
-    for start, stop in zip(cuts, cuts[1:], strict=False):
+    for start, stop in pairwise(cuts):
         for row in range(start, stop):
             writer.add_block(Batch.of_records([row]))
         writer.end_record(Finished((0, start), (0, stop)))
@@ -72,6 +73,7 @@ def test_a_journal_that_is_cut_or_damaged_at_any_byte_keeps_the_records_before_i
         for tail in b"", bytes([data[size] ^ 0x40]) + data[size + 1 :]:
             Path("cut").write_bytes(data[:size] + tail)
             assert rows_of(journal_format.read_extents("cut")) == kept
+            os.remove("cut")
 
 
 def test_overlapping_journals_neither_double_nor_lose_rows():
@@ -95,7 +97,12 @@ def test_a_kill_at_any_file_operation_is_resumed_without_redoing_work(monkeypatc
         table = results.to_table("x").assign(y=col("x") + 1).checkpoint(path, resume=True)
         assert table.compute()["y"].to_pylist() == [7, 4, 3, 2]
         assert [failure.record for failure in failures.compute()] == [0]
-        assert sorted(os.listdir(path)) == ["_checkpoint.json", "_job.json", "_side-0", "part-00000.arrows"]
+        assert sorted(os.listdir(path)) == [
+            "_checkpoint.json",
+            "_job.json",
+            "_side-0",
+            "part-00000.arrows",
+        ]
 
     # A copy of the folder is what a kill at that moment would leave.
     states, copying = [], []
@@ -162,7 +169,7 @@ def test_overwriting():
     assert pairs(overwrite=True).compute() == PAIRS
     begin("other")
     assert mr.from_sequence([1]).checkpoint("other", overwrite=True).compute() == [1]
-    with pytest.raises(FileExistsError, match="not written with resume=True.*read_checkpoint"):
+    with pytest.raises(FileExistsError, match=r"not written with resume=True.*read_checkpoint"):
         pairs("other")
     assert pairs("other", overwrite=True).compute() == PAIRS
     os.mkdir("empty")

@@ -55,7 +55,7 @@ def build_graph(
     encoding: str,
     keep: Callable[[mr.Table], mr.Table] | None = None,
 ) -> Graph:
-    """Returns a screen's graph. `keep` may store the result of reading, which is a chain of maps."""
+    """Returns a screen's graph. `keep` may store its first pass, which is then a chain of maps."""
     paths = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     slopes = ["x", "y", "z"] if options.threshold else []
     rows = mr.read_poses(
@@ -67,7 +67,8 @@ def build_graph(
         include_error=True,
     )
     keys = _dense_cells.key_columns(options.shifts) if options.threshold else {}
-    rows, named = rows.select(*_READ_COLUMNS, "types", "coordinates", "error", **keys), named_folders(paths)
+    rows = rows.select(*_READ_COLUMNS, "types", "coordinates", "error", **keys)
+    named = named_folders(paths)
     errors, in_place, poses = (
         _first_pass.in_one_chain(rows, named, options, keep)
         if keep

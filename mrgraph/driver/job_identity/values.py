@@ -269,7 +269,10 @@ class Digester:
                 if isinstance(getattr(cls, name, None), functools.cached_property):
                     continue
                 label = f"the attribute {name} of {cls.__name__}"
-                parts += [name, self.named(label, member) if is_users else self.digest(member, True)]
+                parts += [
+                    name,
+                    self.named(label, member) if is_users else self.digest(member, True),
+                ]
         return list(parts)
 
 
