@@ -70,9 +70,9 @@ def docked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     os.mkdir("in")
     for number in range(30):
-        write(Path("in", f"{number}.pdbqt"), text_of("pdbqt", ligand(f"l{number % 20}", 4, number)))
-    write(Path("in", "large.sdf"), text_of("sdf", ligand("a", 9) + ligand("b", 9)) * 500)
-    write(Path("in", "bad.sdf"), "no molecule\n")
+        write(Path("in"), f"{number}.pdbqt", text_of("pdbqt", ligand(f"l{number % 20}", 4, number)))
+    write(Path("in"), "large.sdf", text_of("sdf", ligand("a", 9) + ligand("b", 9)) * 500)
+    write(Path("in"), "bad.sdf", "no molecule\n")
 
 
 def contents(folder):
@@ -107,7 +107,7 @@ def test_a_stopped_screen_continues(monkeypatch):
     assert command("in", "-o", "hits", "--resume")[0] == 128 + signal.SIGINT
     status, _, error = command("in", "-o", "hits", "--resume", "--tolerance", 1)
     assert status == 1 and "tolerance" in error and "from 2.0 to 1.0. Pass --overwrite" in error
-    write(Path("in", "new.sdf"), "new\n")
+    write(Path("in"), "new.sdf", "new\n")
     assert "new.sdf was added" in command("in", "-o", "hits", "--resume")[2]
     os.rename("in/new.sdf", "go")
     with monkeypatch.context() as patch:

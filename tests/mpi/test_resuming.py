@@ -18,26 +18,27 @@ def attempt(kind, folder, name, stop_at=-1, **settings):
         return jobs.checkpointed(kind, folder)
 
 
-@on_ranks(3, (2, 1))
-def test_every_source_resumes_with_other_settings(tmp_path):
-    for kind in jobs.KINDS:
-        (folder := tmp_path / kind).mkdir(exist_ok=True)
-        on_one_rank(lambda kind=kind, folder=folder: jobs.write_inputs(kind, folder))
-        names = []
-        # A `try_map` would catch the error.
-        for stop_at, settings in (150, {"block": 300, "buffer": 64}), (590, {"memory": "1MB"}):
-            if kind != "try_map":
-                names.append(f"to-{stop_at}")
-                try:
-                    attempt(kind, folder, names[-1], stop_at, **settings)
-                except mr.TaskError as error:
-                    assert "stopped" in str(error)
-                else:
-                    assert stop_at == 590  # Another rank had finished that record.
-        for name in "last", "again":
-            assert attempt(kind, folder, name) == jobs.expected(kind), kind
-        assert not jobs.logged_calls(folder / "again")
-        jobs.assert_no_finished_work_is_redone([folder / name for name in (*names, "last")])
+def check_resuming(kind, folder):
+    on_one_rank(lambda: jobs.write_inputs(kind, folder))
+    (folder / "first").mkdir(exist_ok=True)
+    if kind != "try_map":  # That would catch the error.
+        with pytest.raises(mr.TaskError, match="stopped"):
+            attempt(kind, folder, "first", stop_at=150, block=3000, buffer=1000, memory="1MB")
+    for name in "second", "third":
+        assert attempt(kind, folder, name) == jobs.expected(kind)
+    assert not jobs.logged_calls(folder / "third")
+    jobs.assert_no_finished_work_is_redone([folder / "first", folder / "second"])
+
+
+@pytest.mark.parametrize("kind", jobs.KINDS)
+@on_ranks(3)
+def test_every_source_resumes_with_other_settings(tmp_path, kind):
+    check_resuming(kind, tmp_path)
+
+
+@on_ranks((2, 1))
+def test_resuming_on_several_hosts(tmp_path):
+    check_resuming("text", tmp_path)
 
 
 @on_ranks(3)

@@ -135,7 +135,7 @@ def test_an_error_keeps_finished_work_and_a_complete_checkpoint_is_only_opened()
     begin()
     with pytest.raises(mr.InputError, match="is unfinished"):
         mr.read_checkpoint("out")
-    assert pairs().compute() == PAIRS and calls[0] >= 32
+    assert pairs().compute() == PAIRS and calls == list(range(calls[0], 40)) and calls[0]
     calls.clear()
     assert pairs().compute() == pairs(overwrite=True).compute() == PAIRS and not calls
     assert mr.read_checkpoint("out").compute() == PAIRS
@@ -208,7 +208,7 @@ def test_a_table_is_the_same_as_without_resume():
     for number, case in enumerate(
         [
             *(table, nothing, table.explode("list"), mr.from_table({"c": ordered})),
-            table.map_batches(late_text).filter(col("n") > 5).rename(words="text"),
+            table.map_batches(late_text).filter(col("n") > 5).rename(text="words"),
             table.map_batches(late_text).map_batches(lambda b: b.slice(0), format="arrow"),
             nothing.map_batches(late_text).assign(m=col("n") + 1),
             nothing.map_batches(late_text, schema={"n": int, "text": str}),
@@ -231,7 +231,7 @@ def test_both_sides_of_a_try_map_are_checkpointed_in_one_pass():
 
 def test_stored_unfinished_work_of_version_1_is_resumed():
     shutil.copytree(STORED, "out")
-    assert pairs().compute() == PAIRS and calls == list(range(calls[0], 40)) and calls[0] >= 32
+    assert pairs().compute() == PAIRS and calls == list(range(20, 40))
 
 
 def test_a_journal_of_a_later_version_is_refused():
