@@ -214,7 +214,7 @@ class _Attempt:
 
 
 def _without_side(step: T) -> T:
-    """Keeps a run from storing the other side of a `try_map`, of which it may see only a part."""
+    """Keeps a run from storing or reading a side of a `try_map`. It may see only some outcomes."""
     if isinstance(step, PickOutcomes):
         return dataclasses.replace(step, side=None)
     return step

@@ -126,7 +126,8 @@ class ResumableFolder(NamedTuple):
     def complete(self, last_stage: int) -> None:
         """Moves the last stage's checkpoint into the folder, and removes all unfinished work."""
         stage = self.stage(last_stage)
-        moves = [(self.unfinished_side(number), self.side(number)) for number in range(last_stage)]
+        sides = (number for number in range(last_stage) if not os.path.isdir(self.side(number)))
+        moves = [(self.unfinished_side(number), self.side(number)) for number in sides]
         with contextlib.suppress(FileNotFoundError):
             parts = (name for name in os.listdir(stage) if name != MANIFEST)
             moves += [(os.path.join(stage, name), os.path.join(self.path, name)) for name in parts]

@@ -71,7 +71,7 @@ def docked(tmp_path, monkeypatch):
     os.mkdir("in")
     for number in range(30):
         write(Path("in"), f"{number}.pdbqt", text_of("pdbqt", ligand(f"l{number % 20}", 4, number)))
-    write(Path("in"), "large.sdf", text_of("sdf", ligand("a", 9) + ligand("b", 9)) * 500)
+    write(Path("in"), "large.sdf", text_of("sdf", ligand("a", 9) + ligand("b", 9)) * 700)
     write(Path("in"), "bad.sdf", "no molecule\n")
 
 

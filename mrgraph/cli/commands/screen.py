@@ -100,7 +100,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("--output needs the name of a folder")
     output, overwrite = on_one_rank(lambda: _checked_output(args))
     work = WorkFolder(output) if args.resume else None
-    keep = work and partial(work.keep, overwrite=args.overwrite)
+    keep = partial(work.keep, overwrite=args.overwrite) if work else None
     graph = build_graph(args.inputs, options, args.format, args.encoding, keep)
     with _staged(output, overwrite, work) as folder:
         summary = write_results(graph, folder, options, args.top, args.format, args.encoding)

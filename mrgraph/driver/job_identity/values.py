@@ -181,7 +181,7 @@ class Digester:
         """Narrows a module or a bundle of options down to the attributes that some code reads."""
         cls, used = type(value), code.attributes.get(name)
         if cls is ModuleType and not _is_library(value.__name__):
-            parts = {}
+            parts: dict[str, Any] = {}
             for key, member in self._without_state(vars(value), vars(value), code.names).items():
                 is_inner = type(member) is ModuleType and member.__name__.startswith(
                     f"{value.__name__}."
@@ -248,7 +248,7 @@ class Digester:
         if isinstance(reduced, str):
             return [reduced]
         make, arguments, state, members, items = (*reduced, None, None, None)[:5]
-        parts = [self.digest(cls), self.digest(make)]
+        parts: list[str | bytes] = [self.digest(cls), self.digest(make)]
         # A subclass of dict or set may give its contents as an argument.
         if isinstance(value, dict):
             arguments, items = getattr(value, "default_factory", ()), dict.items(value)
@@ -273,7 +273,7 @@ class Digester:
                     name,
                     self.named(label, member) if is_users else self.digest(member, True),
                 ]
-        return list(parts)
+        return parts
 
 
 def _is_library(module: str | None) -> bool:
