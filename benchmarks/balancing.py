@@ -105,10 +105,6 @@ def one_record_expanded(folder):
     return mr.from_sequence([400]).flat_map(range).map(slow_stretch(400, 0, 200)), range(400)
 
 
-def persisted(folder):
-    return mr.from_sequence(range(400)).persist().map(slow_stretch(400, 0, 80)), range(400)
-
-
 def stalls_before_a_shuffle(folder):
     """Each rank stalls once, at another point of its 32 MB."""
 
@@ -123,7 +119,7 @@ def stalls_before_a_shuffle(folder):
 
 JOBS = [
     *(slow_front, sudden_stretch, long_first_task, heavy_tail, text_file, gzipped_file),
-    *(table_batches, one_record_expanded, persisted, stalls_before_a_shuffle),
+    *(table_batches, one_record_expanded, stalls_before_a_shuffle),
 ]
 
 
