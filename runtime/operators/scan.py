@@ -193,7 +193,8 @@ class Scan(RangeReader):
             del batch  # A large batch must be gone before the next one is read.
         if (index := portion.fixed_index) is not None:
             path, skipped = parts[0].path, self.request.skipped
-            reasons = {path: skipped[path]} if path in skipped else {}
+            # The members of an archive are listed below its path.
+            reasons = {p: why for p, why in skipped.items() if f"{p}/".startswith(f"{path}/")}
             # These spans reach past the range's last row.
             for start, stop in spans:
                 end = (index + 1, 0) if stop is None else (index, stop)
