@@ -43,10 +43,9 @@ def wait_to_kill(process, out, calls, rng):
     """Waits for a random moment. Some are chosen within the short phases at the start and end."""
     triggers = [
         (lambda: True, 1.5),
-        (lambda: any(calls.iterdir()), 0.6),
-        (lambda: any(calls.iterdir()), 0.2),
-        (lambda: state_of(out) != "starting", 0.02),
-        (lambda: state_of(out) in ("copying", "complete"), 0.015),
+        *((lambda: any(calls.iterdir()), delay) for delay in (0.03, 0.1, 0.2, 0.4)),
+        (lambda: state_of(out) != "starting", 0.05),
+        (lambda: state_of(out) in ("copying", "complete"), 0.04),
     ]
     is_due, max_delay = rng.choice(triggers)
     deadline = time.monotonic() + TIMEOUT

@@ -5,11 +5,17 @@ import os
 import re
 import runpy
 import sys
+import threading
+from collections import Counter
+from operator import itemgetter
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import mrgraph as mr
 from mrgraph.driver.job_identity import jobs
+from mrgraph.driver.job_identity.values import Digester
 
 SCRIPT = '''
 import argparse, collections, dataclasses, enum, functools, logging, os, random, re, sqlite3
@@ -184,3 +190,23 @@ def test_changed_files_and_options_are_named(tmp_path, monkeypatch, is_small):
     refuses(r"a\.txt has changed")
     a.unlink()
     refuses(r"a\.txt was removed")
+
+
+def test_values_of_many_kinds_differ_only_by_their_contents():
+    class Vertex:
+        def __init__(self, number):
+            self.number, self.neighbours = number, set()
+
+    def values(n):
+        graph = [Vertex(n + number) for number in range(5)]
+        for vertex in graph:
+            vertex.neighbours = set(graph) - {vertex}
+        padded = np.array([(n, 2.0)], np.dtype("i1,f8", align=True))
+        return [
+            *(graph, padded, {"a": n}.items(), memoryview(bytes([n])), Counter({n: 1})),
+            *(SimpleNamespace(n=n, lock=threading.Lock()), itemgetter(n), str(n).join),
+            *(mr.col("a").isin({n, 5}), np.vectorize(lambda x: x + n), [(n, "a")] * 100),
+        ]
+
+    for first, same, other in zip(values(0), values(0), values(1), strict=True):
+        assert Digester().digest(first) == Digester().digest(same) != Digester().digest(other)

@@ -31,6 +31,7 @@ from mrgraph.ir.node import function_name
 from mrgraph.ir.user_code import is_users_file, is_users_module
 
 _PRIMITIVES = frozenset([str, bytes, int, float, complex, bool, type(None)])
+_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 _SLICE_LENGTH, _SLICE_BYTES = 1 << 14, 1 << 24
 # A longer sequence is taken to be data, in which no function keeps its state.
 _MAX_SHORT_LENGTH = 64
@@ -38,7 +39,7 @@ _MAX_MARSHALLED_DEPTH = 4
 # The objects of these modules can be pickled, but their state belongs to one process.
 _RESOURCE_MODULES = (
     *("concurrent.", "logging.", "mpi4py.", "multiprocessing.", "numpy.random."),
-    *("random.", "tempfile.", "threading.", "weakref."),
+    *("os.", "random.", "tempfile.", "threading.", "weakref."),
 )
 
 
@@ -93,11 +94,19 @@ class Digester:
         if cls in (list, tuple):
             return [cls.__name__, *self._members(value, in_library)]
         if cls in (set, frozenset):
-            return ["set", *sorted(self.digest(member, in_library) for member in value)]
+            # Where objects refer to each other, their digests depend on which is visited first.
+            members = sorted(value, key=_plain_attributes)
+            return ["set", *sorted(self.digest(member, in_library) for member in members)]
+        if cls in _DICT_VIEWS:
+            return [cls.__name__, self.digest(value.mapping, in_library)]
+        if cls in (argparse.Namespace, SimpleNamespace):
+            return self._items(value, vars(value), in_library)
+        if cls is memoryview:
+            return [value.tobytes()]
         if cls in (dict, MappingProxyType):
             return self._items(value, value, in_library)
         if cls is FunctionType:
-            return self._function(value)
+            return self._function(value, in_library)
         if cls is MethodType:
             self.finder.bound_names.add(getattr(value, "__name__", ""))
             return [self.digest(value.__func__), self.digest(value.__self__)]
@@ -152,7 +161,7 @@ class Digester:
         step = max(len(array) * _SLICE_BYTES // max(array.nbytes, 1), 1)
         return [*parts, *(_hash(array[n : n + step].tobytes()) for n in range(0, len(array), step))]
 
-    def _function(self, function: FunctionType) -> list[str]:
+    def _function(self, function: FunctionType, in_library: bool) -> list[str]:
         module, name = function.__globals__.get("__name__"), function_name(function)
         cells = cells_of(function)
         closure = {
@@ -160,10 +169,15 @@ class Digester:
             for variable, value in closure_of(function).items()
             if (id(cells[variable]), ...) not in self._state
         }
-        if _is_library(module):
+        is_standard = str(module).partition(".")[0] in sys.stdlib_module_names
+        if _is_library(module) and (in_library or is_standard):
             return [_name_of(function), self.digest(closure)]
-        code = self.finder.functions[function] = code_of(function)
+        code = code_of(function)
         self._note(f"the code of {name}", _hash(code.text))
+        # An installed function may be the user's own, but its globals lead into whole libraries.
+        if _is_library(module):
+            return [code.text, self.digest(closure)]
+        self.finder.functions[function] = code
         globals = self._without_state(function.__globals__, function.__globals__, code.globals)
         parts = [code.text, *map(self._imported, code.imports)]
         for kind, variables in (
@@ -248,7 +262,7 @@ class Digester:
         if isinstance(reduced, str):
             return [reduced]
         make, arguments, state, members, items = (*reduced, None, None, None)[:5]
-        parts: list[str | bytes] = [self.digest(cls), self.digest(make)]
+        parts: list[str | bytes] = [self.digest(cls), self.digest(make, True)]
         # A subclass of dict or set may give its contents as an argument.
         if isinstance(value, dict):
             arguments, items = getattr(value, "default_factory", ()), dict.items(value)
@@ -292,6 +306,10 @@ def _attributes_of(value: Any) -> dict[str, Any]:
     except (AttributeError, TypeError):
         return {}
     return attributes if type(attributes) is dict else {}
+
+
+def _plain_attributes(value: Any) -> str:
+    return repr([each for each in _attributes_of(value).values() if type(each) in _PRIMITIVES])
 
 
 def _functions_in(member: Any) -> list[FunctionType]:
