@@ -30,14 +30,11 @@ def test_sigkill_and_then_other_ranks(tmp_path):
     jobs.assert_no_finished_work_is_redone([tmp_path / "first", tmp_path / "second"], 20)
 
 
-@pytest.mark.parametrize(
-    ("name", "ranks", "target"),
-    [("SIGUSR1", 2, "launcher"), ("SIGTERM", 2, "launcher"), ("SIGUSR1", 2, "rank")],
-)
-def test_a_signal_ends_the_job_and_keeps_finished_work(tmp_path, name, ranks, target):
+@pytest.mark.parametrize(("name", "target"), [("SIGUSR1", "launcher"), ("SIGTERM", "rank")])
+def test_a_signal_ends_the_job_and_keeps_finished_work(tmp_path, name, target):
     arguments = [jobs.__file__, "try_map", tmp_path]
     env = variables(tmp_path, "first", CALL_SECONDS="0.02")
-    process = start(arguments, ranks, env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    process = start(arguments, 2, env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     try:
         while sum(map(len, jobs.logged_calls(tmp_path / "first"))) < 10:
             assert process.poll() is None
@@ -48,7 +45,7 @@ def test_a_signal_ends_the_job_and_keeps_finished_work(tmp_path, name, ranks, ta
     finally:
         stop(process)
     assert process.returncode and not (tmp_path / "out" / "_checkpoint.json").exists()
-    assert name != "SIGUSR1" or "SIGUSR1" in output
+    assert name in output
     run(arguments, env=variables(tmp_path, "second"))
     jobs.assert_no_finished_work_is_redone([tmp_path / "first", tmp_path / "second"], 1)
 

@@ -240,3 +240,19 @@ def test_a_journal_of_a_later_version_is_refused():
     journal.write_bytes(journal.read_bytes().replace(b"journal 1", b"journal 2"))
     with pytest.raises(mr.InputError, match="upgrade mrgraph"):
         pairs()
+
+
+@pytest.mark.filterwarnings("ignore:.*skipped")
+def test_the_bad_files_of_all_attempts_are_listed():
+    def attempt():
+        numbers = mr.read_json("*.json", on_error="skip").map(pair).map(lambda p: p[0])
+        return numbers.to_table("n").checkpoint("out", resume=True).compute()["n"].to_pylist()
+
+    for name, text in {"a": "1\n{", "b": "2\n", "c": "3\n", "d": "4\n]"}.items():
+        Path(f"{name}.json").write_text(text)
+    failing.add(3)
+    with pytest.raises(mr.TaskError, match="not yet"):
+        attempt()
+    for _ in range(2):
+        assert attempt() == [2, 3] and calls == [2, 3, 3]
+        assert [Path(path).name for path, _ in mr.last_run().skipped] == ["a.json", "d.json"]
