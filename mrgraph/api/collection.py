@@ -12,6 +12,7 @@ from mrgraph import api
 from mrgraph.api.arguments import count_argument
 from mrgraph.api.checkpoints import write_checkpoint
 from mrgraph.api.lazy import Lazy, R
+from mrgraph.api.own_frames import hides_own_frames
 from mrgraph.api.writers import check_flags
 from mrgraph.driver.current import current_engine
 from mrgraph.errors import Message, PythonOnly, message_of
@@ -64,6 +65,7 @@ class Collection(Lazy[R]):
     def _run(self, sink: Node) -> R:
         return self._value(current_engine().run([sink], sink.origin.verb)[0])
 
+    @hides_own_frames
     def take(self, n: int) -> R:
         """Collective. Returns the first `n` rows. Each rank stops reading once it has that many."""
         sink = Collect(
@@ -73,10 +75,12 @@ class Collection(Lazy[R]):
         first: R = rows[:n]
         return first
 
+    @hides_own_frames
     def local(self) -> R:
         """Collective. Runs the graph, and returns only the rows that are on this rank."""
         return self._run(CollectLocal(inputs=(self._node,), origin=caller_origin("local")))
 
+    @hides_own_frames
     def persist(self) -> Self:
         """Collective. Runs the graph, and returns a collection that keeps the result for reuse.
 
@@ -90,6 +94,7 @@ class Collection(Lazy[R]):
         if isinstance(self._node, Persisted):
             self._node.handle.free()
 
+    @hides_own_frames
     def checkpoint(self, path: Any, *, overwrite: bool = False, resume: bool = False) -> Self:
         """Collective. Writes the rows to a folder, and returns a collection that reads them back.
 
@@ -146,6 +151,7 @@ def check_step(node: Node, *inputs: Collection[Any]) -> tuple[pa.Schema | None, 
         raise TypeError(Message(message_of(error), place)) from None
 
 
+@hides_own_frames
 def persist(*collections: Collection[Any]) -> tuple[Any, ...]:
     """Collective. Persists several collections in one run, and returns them as a tuple."""
     origin = caller_origin("persist")

@@ -141,20 +141,19 @@ def test_an_error_keeps_finished_work_and_a_complete_checkpoint_is_only_opened()
     assert mr.read_checkpoint("out").compute() == PAIRS
 
 
-def test_a_second_job_may_finish_first(monkeypatch):
+def test_a_second_job_may_finish_first():
     begin()
-    read_extents = journal_format.read_records
+    read_records, patch = journal_format.read_records, pytest.MonkeyPatch()
 
     def after_another_job(*arguments):
-        monkeypatch.undo()
+        patch.undo()
         os.rename("out", "slow")
         os.rename("fast", "out")
-        return read_extents(*arguments)
+        return read_records(*arguments)
 
     shutil.copytree("out", "fast")
     pairs("fast")
-    monkeypatch = pytest.MonkeyPatch()
-    monkeypatch.setattr(journal_format, "read_records", after_another_job)
+    patch.setattr(journal_format, "read_records", after_another_job)
     assert pairs().compute() == PAIRS and os.path.isdir("slow")
 
 
@@ -246,7 +245,7 @@ def test_a_journal_of_a_later_version_is_refused():
 def test_the_bad_files_of_all_attempts_are_listed():
     def attempt():
         numbers = mr.read_json("*.json", on_error="skip").map(pair).map(lambda p: p[0])
-        return numbers.to_table("n").checkpoint("out", resume=True).compute()["n"].to_pylist()
+        return numbers.to_table("n").checkpoint("out", resume=True)
 
     for name, text in {"a": "1\n{", "b": "2\n", "c": "3\n", "d": "4\n]"}.items():
         Path(f"{name}.json").write_text(text)
@@ -254,5 +253,6 @@ def test_the_bad_files_of_all_attempts_are_listed():
     with pytest.raises(mr.TaskError, match="not yet"):
         attempt()
     for _ in range(2):
-        assert attempt() == [2, 3] and calls == [2, 3, 3]
-        assert [Path(path).name for path, _ in mr.last_run().skipped] == ["a.json", "d.json"]
+        table = attempt()
+        assert [Path(file.path).name for file in mr.last_run().skipped] == ["a.json", "d.json"]
+        assert table.compute()["n"].to_pylist() == [2, 3] and calls == [2, 3, 3]

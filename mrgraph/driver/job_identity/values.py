@@ -31,7 +31,7 @@ from mrgraph.ir.node import function_name
 from mrgraph.ir.user_code import is_users_file, is_users_module
 
 _PRIMITIVES = frozenset([str, bytes, int, float, complex, bool, type(None)])
-_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _SLICE_LENGTH, _SLICE_BYTES = 1 << 14, 1 << 24
 # A longer sequence is taken to be data, in which no function keeps its state.
 _MAX_SHORT_LENGTH = 64
