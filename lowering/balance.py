@@ -82,11 +82,11 @@ def _balancing(
     first_functions = _first_functions(moved, consumers)
     blocks = max(scan.listing.bytes, scan.total_weight) / context.settings.block
     # Returning rows to their rank costs about as much as reading them there.
-    is_worthwhile = bool(first_functions) or (
-        not ordered and blocks >= _MIN_BLOCKS_PER_RANK * context.ranks
-    )
+    is_large = not ordered and blocks >= _MIN_BLOCKS_PER_RANK * context.ranks
+    resumes = scan.scan.unfinished is not None
+    is_worthwhile = bool(first_functions) or is_large or resumes
     steals = may_steal and is_worthwhile and not scan.layout.partitioning
-    slices_for = _slices_for(first_functions, steals or scan.scan.unfinished is not None)
+    slices_for = _slices_for(first_functions, steals or resumes)
     return Balancing(tuple(mapped[1:]), ordered if steals else {}, slices_for, steals)
 
 

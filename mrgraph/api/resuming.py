@@ -22,6 +22,7 @@ from mrgraph.errors import InputError, Message, Option, TaskError
 from mrgraph.ir.identity import digest
 from mrgraph.ir.map import FlatApply, PickOutcomes, mapped
 from mrgraph.ir.node import Node, caller_origin, post_order
+from mrgraph.ir.persist import Persisted
 from mrgraph.ir.results import Collect
 from mrgraph.ir.scan import Listing, Scan
 from mrgraph.lowering.rewrites import simplify
@@ -211,6 +212,9 @@ class _Attempt:
         stored, _ = self._open_checkpoint(self._folder.side(number))
         if pick.side and (other := pick.side.other()):
             other.stored = stored
+        # Rows that an earlier pass left in memory need not agree with the stored ones.
+        if pick.side and isinstance(pick.side.stored, Persisted):
+            pick.side.stored = None
 
 
 def _without_side(step: T) -> T:

@@ -63,7 +63,7 @@ def partitioned_ranges(splits: Sequence[Split], rank: int) -> list[SplitRange]:
 def fixed_ranges(splits: Sequence[Split], split_overhead: int) -> list[SplitRange]:
     """Cuts all the splits into ranges that depend on neither the ranks nor the settings."""
     weight = min(sum(split.weight for split in splits) // _FIXED_RANGES, _MAX_FIXED_WEIGHT)
-    weight = max(weight, _MIN_FIXED_WEIGHT, 4 * split_overhead)
+    weight = max(weight, _MIN_FIXED_WEIGHT, 32 * split_overhead)
     return [
         part
         for number, split in enumerate(splits)

@@ -189,7 +189,8 @@ def test_a_batch_ends_soon_after_records_turn_slow(method):
 
     batches = getattr(BatchSizer(), method)(slow_at_the_end, list(range(20_020)))
     slow_counts = [np.count_nonzero(np.array(batch) >= 20_000) for batch in batches]
-    assert sum(slow_counts) == 20 and max(slow_counts) <= 8
+    # Two slow records fit the time limit, and the clock is read after every eighth record.
+    assert sum(slow_counts) == 20 and max(slow_counts) <= 2 + 8
 
 
 def test_the_traceback_of_the_call_has_no_frames_of_mrgraph(tmp_path):
