@@ -244,10 +244,17 @@ def fuzz_dense_sets(rng):
     low, span = rng.choice(EDGES), random_length(rng)
     near = [n for n in range(low - 2, low + span + 2) if -(2**63) <= n < 2**63]
     values, wanted = (rng.choices(near + EDGES, k=random_length(rng)) for _ in range(2))
-    ranks = {n: rank for rank, n in enumerate(sorted(set(values) & set(range(low, low + span))))}
+    members = sorted(set(values) & set(range(low, low + span)))
     if low + span <= 2**63:
-        found = dense_set.DenseSet(np.array(values, int), low, span).find(np.array(wanted, int))
-        assert found.tolist() == [ranks.get(n, columns.NO_ROW) for n in wanted]
+        unchecked = dense_set.DenseSet(np.array(values, int), low, span)
+        assert len(unchecked) == len(members)
+        unchecked.find(np.array(wanted, int))
+        length = rng.choice([1, 5, 100])
+        runs = [members[start : start + length] for start in range(0, len(members), length)]
+        members = [n for run in rng.sample(runs, len(runs)) for n in run]
+        rows = {n: row for row, n in enumerate(members)}
+        found = dense_set.DenseSet(np.array(members, int), low, span).find(np.array(wanted, int))
+        assert found.tolist() == [rows.get(n, columns.NO_ROW) for n in wanted]
 
 
 def fuzz_columns(rng):

@@ -1,5 +1,6 @@
 """How a merge names its columns, and the mistakes that it refuses."""
 
+import random
 from collections import Counter
 from datetime import timedelta
 
@@ -50,3 +51,15 @@ def test_mistakes_raise_when_the_graph_is_built(options, error, words):
     table = mr.from_table({"k": [1], "s": ["a"]})
     with pytest.raises(error, match=words):
         table.merge(table, **options)
+
+
+@pytest.mark.parametrize("run_length", [1, 7, 500, 3000])
+def test_ids_are_found_in_whatever_order_their_sorted_runs_come(run_length):
+    rng = random.Random(run_length)
+    ids = sorted(rng.sample(range(-1000, 8000), 3000))
+    runs = [ids[start : start + run_length] for start in range(0, len(ids), run_length)]
+    ids = [n for run in rng.sample(runs, len(runs)) for n in run]
+    rows, wanted = {n: row for row, n in enumerate(ids)}, range(-1100, 8100)
+    right = mr.from_table({"k": ids, "row": range(len(ids))})
+    merged = mr.from_table({"k": wanted}).merge(right, "k", "left")
+    assert rows_of(merged.compute()) == Counter((n, rows.get(n)) for n in wanted)

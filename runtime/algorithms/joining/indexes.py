@@ -99,23 +99,17 @@ class DenseIndex(Index):
 
     def __init__(self, spec: JoinSpec, side: int, batch: Batch, members: DenseSet) -> None:
         super().__init__(spec, side, batch)
-        self._members, values = members, _integers(spec, side, batch)
-        # The row numbers in key order, followed by NO_ROW. None if the rows are in key order.
-        self._by_key: Rows | None = None
-        if not (values[:-1] < values[1:]).all():
-            self._by_key = np.full(batch.rows + 1, NO_ROW, np.uint32)
-            self._by_key[members.find(values)] = np.arange(batch.rows, dtype=np.uint32)
+        self._members = members
 
     @property
     def nbytes(self) -> int:
-        return self._members.nbytes + (0 if self._by_key is None else self._by_key.nbytes)
+        return self._members.nbytes
 
     def find(self, probe: Batch) -> Candidates:
-        positions = self._members.find(_integers(self._spec, 1 - self._side, probe))
+        rows = self._members.find(_integers(self._spec, 1 - self._side, probe))
         if (null_keys := self._spec.null_key_mask(1 - self._side, probe)) is not None:
-            positions[null_keys] = NO_ROW
-        by_key = self._by_key
-        return Candidates(positions if by_key is None else by_key.take(positions, mode="clip"))
+            rows[null_keys] = NO_ROW
+        return Candidates(rows)
 
 
 def _integers(spec: JoinSpec, side: int, batch: Batch) -> NDArray[Any]:
