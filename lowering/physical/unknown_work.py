@@ -1,7 +1,7 @@
 """Finds the Python code that an operator calls, and whose time the cost model cannot know."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mrgraph.ir.aggregates import Fold
@@ -10,6 +10,10 @@ from mrgraph.ir.identity import parameter_names
 from mrgraph.ir.node import Node, function_name
 from mrgraph.lowering.physical.exchange import Exchange
 from mrgraph.lowering.physical.op import Op, Partitioning
+
+_PLAIN_TYPES = frozenset([type(None), bool, int, float, str])
+# The functions in these run in other operators.
+_RUN_ELSEWHERE = (Op, Node, Expr)
 
 
 def unknown_work(op: Op) -> tuple[str, ...]:
@@ -22,21 +26,21 @@ def unknown_work(op: Op) -> tuple[str, ...]:
     partitionings = [*values, op.layout.partitioning if isinstance(op, Exchange) else None]
     values += [each.partitioner for each in partitionings if isinstance(each, Partitioning)]
     others: list[str] = getattr(op, "other_unknown_work", list)()
-    return tuple(dict.fromkeys([*_function_names(tuple(values)), *others]))
+    return tuple(dict.fromkeys([*_function_names(values), *others]))
 
 
-def _function_names(value: Any) -> Iterator[str]:
-    if isinstance(value, Op | Node | Expr):  # The functions in these run in other operators.
-        return
-    if isinstance(value, Fold) and (value.kernel or value.key):
-        yield from _function_names(value.key)
-    elif isinstance(value, functools.partial):
-        yield from _function_names(value.func)
-    elif callable(value):
-        yield function_name(value)
-    else:
-        for member in value if type(value) is tuple else _parameters(value):
-            yield from _function_names(member)
+def _function_names(values: Iterable[Any]) -> Iterator[str]:
+    for value in values:
+        if type(value) in _PLAIN_TYPES or isinstance(value, _RUN_ELSEWHERE):
+            continue
+        if isinstance(value, Fold) and (value.kernel or value.key):
+            yield from _function_names([value.key])
+        elif isinstance(value, functools.partial):
+            yield from _function_names([value.func])
+        elif callable(value):
+            yield function_name(value)
+        else:
+            yield from _function_names(value if type(value) is tuple else _parameters(value))
 
 
 def _parameters(value: object) -> list[Any]:

@@ -29,7 +29,7 @@ from mrgraph.runtime.operators.restore_order import RestoreOrder
 from mrgraph.runtime.operators.scan import Scan, ScanWork
 from mrgraph.runtime.transport.base import Channel, Mailbox
 
-_SECONDS_BETWEEN_POLLS = 0.001
+_SECONDS_BETWEEN_POLLS = 0.004
 # The ranks of a small job finish within this time of each other, and then send no requests.
 _SECONDS_BEFORE_REQUESTS = 0.001
 # A rank lends only if it has this much work left, in seconds and as a share of its time so far.
