@@ -15,9 +15,12 @@ from mrgraph.runtime.transport.frames import Inbox, Outbox
 from mrgraph.runtime.transport.group import RankGroup
 from mrgraph.runtime.transport.network import Steps, clip
 
-# A rank that has another round's worth queued waits this long for the others before it computes on.
-# That keeps the queues short while all ranks keep pace.
-_PATIENCE_SECONDS = 0.005
+# While any rank has more than a round's worth queued, a rank waits this long for each round before
+# it computes on. That keeps the queues short while all ranks keep pace. It waits longer once all
+# have joined, since the data moves only while they poll.
+_PATIENCE_SECONDS, _PATIENCE_SECONDS_FOR_DATA = 0.005, 0.05
+# Besides that, a rank gives the round in flight this share of the time that each batch takes.
+_POLL_SHARE = 1 / 128
 _MIN_POLL_SECONDS = 0.05
 _MAX_POLL_SECONDS = 2.0
 # In one round, a rank sends and receives at most the send buffer's size, clamped to these bounds.
@@ -49,9 +52,11 @@ class MpiChannel:
         self._outbox = Outbox(group.size)
         self._inbox = Inbox(deliver)
         self._poll_interval = _MIN_POLL_SECONDS
-        self._next_poll = time.monotonic() + self._poll_interval
+        self._last_poll = time.monotonic()
+        self._next_poll = self._last_poll + self._poll_interval
         self.barriers_reached = self.barriers_passed = 0
-        self._is_in_flight = self._peer_failed = self._has_lost_patience = False
+        self._is_in_flight = self._peer_failed = self._any_backlog = False
+        self._patience_used = 0.0
         # Whether this rank may still queue frames, and whether any rank may still send some.
         self._has_more = self._any_more = True
         # The data of a round that has ended, and its size from each rank, until it is delivered.
@@ -63,17 +68,23 @@ class MpiChannel:
         while outbox.total >= self._flush_threshold:
             if outbox.total >= self._buffer:
                 self.flush()
-            elif self._has_lost_patience:
-                self._next_poll = -math.inf
-                self.poll()
+                continue
+            self._wait_briefly(0, is_urgent=True)
+            if self._is_in_flight:
                 break
-            else:
-                self._wait_briefly()
 
-    def _wait_briefly(self) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        self.flush(lambda: time.monotonic() > deadline)
-        self._has_lost_patience = self._is_in_flight
+    def _wait_briefly(self, seconds: float, is_urgent: bool) -> None:
+        """Joins a round, and waits for `seconds`, or if urgent for the rest of its patience."""
+        start = time.monotonic()
+
+        def is_over() -> bool:
+            waited = time.monotonic() - start
+            patience = _PATIENCE_SECONDS_FOR_DATA if self._group.moves_data else _PATIENCE_SECONDS
+            return waited >= max(seconds, patience - self._patience_used if is_urgent else 0)
+
+        self.flush(is_over)
+        if self._is_in_flight:
+            self._patience_used += time.monotonic() - start
 
     def queue(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
         self._outbox.add(ranks, tag, pieces)
@@ -99,14 +110,12 @@ class MpiChannel:
         self._deliver()
 
     def poll(self) -> None:
-        start = time.monotonic()
-        if not self._is_in_flight and start < self._next_poll:
-            return
-        with deferred_signals:
-            self._join()
-            self._is_in_flight = not self._group.advance()
-        self.seconds_exchanging += time.monotonic() - start
-        self._deliver()
+        now = time.monotonic()
+        if self._is_in_flight or now >= self._next_poll:
+            seconds = min(_POLL_SHARE * (now - self._last_poll), _PATIENCE_SECONDS_FOR_DATA)
+            self._wait_briefly(seconds, self._any_backlog)
+            now = time.monotonic()
+        self._last_poll = now
 
     def drain(self) -> None:
         self._has_more = False
@@ -144,11 +153,13 @@ class MpiChannel:
             self._peer_failed = True
             return
         any_more, any_full, any_data, backlog, needs_grants, fewest_barriers = maxima
+        self._any_backlog = bool(backlog)
         if any_data:
             group.moves_data = True
             yield from self._exchange(send_sizes, bool(needs_grants))
+            group.moves_data = False
         self._any_more = bool(any_more or backlog or needs_grants)
-        self.barriers_passed, self._has_lost_patience = -fewest_barriers, False
+        self.barriers_passed, self._patience_used = -fewest_barriers, 0.0
         # The interval doubles with each round, unless some rank had a round's worth to send.
         doubled = min(2 * self._poll_interval, _MAX_POLL_SECONDS)
         self._poll_interval = _MIN_POLL_SECONDS if any_full or backlog else doubled

@@ -34,8 +34,10 @@ from mrgraph.runtime.transport.two_level import TwoLevelNetwork
 _CALL_ID, _NEGATED_CALL_ID, _FAILED, _ANY_RUNNING, _EXIT_PRIORITY, _FIRST_VALUE = range(6)
 _MAX_VALUES = 6
 _ZEROS = (0,) * _MAX_VALUES
-# MPI moves data only while both ends poll, so a wait for data goes on for longer before it sleeps.
-_SPIN_SECONDS, _SPIN_SECONDS_FOR_DATA = 5e-4, 0.05
+# MPI moves data only while both ends poll, and over TCP only a few kilobytes with each poll. So a
+# wait for data goes on for longer before it sleeps, and then polls many times between two sleeps.
+_SPIN_SECONDS, _SPIN_SECONDS_FOR_DATA = 5e-4, 5e-3
+_POLLS_FOR_DATA = 64
 
 
 def back_off(waited: float, spin_seconds: float = _SPIN_SECONDS) -> None:
@@ -191,11 +193,14 @@ class RankGroup:
     def wait(self, request: MPI.Request) -> None:
         """Polls a request until it completes. A timeout or an interrupt breaks the group."""
         self._abandoned = request  # If the wait fails, MPI may still write to its buffers.
-        self.wait_until(request.Test, _SPIN_SECONDS_FOR_DATA)
+        self.wait_until(request.Test, request)
         self._abandoned = None
 
-    def wait_until(self, is_done: Callable[[], bool], spin_seconds: float = _SPIN_SECONDS) -> None:
-        """Polls a condition until it holds. A timeout or an interrupt breaks the group."""
+    def wait_until(self, is_done: Callable[[], bool], transfer: MPI.Request | None = None) -> None:
+        """Polls a condition until it holds. A timeout or an interrupt breaks the group.
+
+        `transfer` is a request that may move much data, if it is not one of the round in flight.
+        """
         if is_done():
             return
         start = time.monotonic()
@@ -211,7 +216,11 @@ class RankGroup:
                     )
                 if self.broken_reason:
                     raise CollectiveError(self.broken_reason)
-                back_off(now - start, _SPIN_SECONDS_FOR_DATA if self.moves_data else spin_seconds)
+                request = self._request if transfer is None and self.moves_data else transfer
+                if request is None:
+                    back_off(now - start)
+                elif not any(request.Test() for _ in range(_POLLS_FOR_DATA)):
+                    back_off(now - start, _SPIN_SECONDS_FOR_DATA)
         except CollectiveError:
             raise
         except BaseException as error:

@@ -34,6 +34,7 @@ def eager_stealing(seed, threads=True):
             (channel, "MIN_ROUND_BYTES", 256),
             (channel, "_MIN_POLL_SECONDS", 0.002),
             (channel, "_PATIENCE_SECONDS", 0.0002),
+            (channel, "_PATIENCE_SECONDS_FOR_DATA", 0.0004),
             (scan, "MAX_BATCH_SECONDS", 0.001),
             (poller, "INTERVAL_SECONDS", 0.001),
             (work_stealing, "_SECONDS_BETWEEN_POLLS", 0),
