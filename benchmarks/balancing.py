@@ -164,7 +164,7 @@ def main(names):
             "most bytes",
             "rounds",
         ]
-        rows = [messages(*size) for size in [(20, 4), (200, 4), (2000, 4), (2000, 16), (2000, 64)]]
+        rows = [messages(*size) for size in [(200, 16), (2000, 16), (20000, 16), (20000, 64)]]
     else:
         titles = ["job", "time over the ideal", 'with `balance="off"`']
         jobs = [job for job in JOBS if job.__name__ in names or not names]

@@ -9,8 +9,10 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from mrgraph.lowering.physical.plan import Plan
 from mrgraph.report.units import counted, duration, printable
@@ -21,6 +23,8 @@ _SECONDS_BETWEEN_UPDATES = 0.25
 _SECONDS_BEFORE_BAR = 1.0
 _SECONDS_BEFORE_LINE = 20.0
 _MAX_SECONDS_BETWEEN_LINES = 600.0
+# The rate is that of this last part of the superstep's time, since cheap records tend to end first.
+_RECENT_SHARE = 1 / 3
 _LAUNCHERS = ("mpiexec", "mpirun", "prterun", "orterun")
 
 
@@ -73,6 +77,13 @@ class Progress:
                 self._display.update()
 
 
+class _Pace(NamedTuple):
+    """The recent speed of a superstep. A field is None if it cannot be told yet."""
+
+    rows_per_second: float | None
+    seconds_left: float | None
+
+
 class _Display:
     """The progress bar, or the progress lines, of one run."""
 
@@ -84,6 +95,8 @@ class _Display:
         self._next_line_at = first_line_delay
         self._on_terminal: bool | None = None
         self._has_written = False
+        # Earlier positions at which the work had advanced. The first is where the rate starts.
+        self._history: deque[Position] = deque()
 
     def update(self) -> None:
         """Redraws the bar, or prints a line if one is due. Lines get rarer as the run goes on."""
@@ -93,15 +106,34 @@ class _Display:
         if self._on_terminal is None:
             self._on_terminal = _reaches_terminal()
         position, steps = self._position(), len(self._plan.supersteps)
+        pace = self._pace(position)
         # Never show 100%, because sizes are estimates and other ranks may be behind.
         position = position._replace(fraction=position.fraction and min(position.fraction, 0.99))
         step_text = f"superstep {position.superstep + 1}/{steps}"
         if self._on_terminal:
-            self._write(_bar(f"{self._operation}: {step_text}", position, elapsed))
+            self._write(_bar(f"{self._operation}: {step_text}", position, pace, elapsed))
         elif elapsed >= self._next_line_at:
             self._next_line_at += min(self._next_line_at, _MAX_SECONDS_BETWEEN_LINES)
-            work = _work_text(position, is_last=position.superstep + 1 == steps)
+            work = _work_text(position, pace, is_last=position.superstep + 1 == steps)
             self._write(f"{self._title()}: {step_text}{work}, after {duration(elapsed)}\n")
+
+    def _pace(self, now: Position) -> _Pace:
+        history = self._history
+        if not history or history[0].superstep != now.superstep:
+            history.clear()
+            history.append(Position(now.superstep, 0.0, 0, 0.0))
+        if now.rows > history[-1].rows and now.seconds > 1.01 * history[-1].seconds:
+            history.append(now)
+        # The period includes at least two advances, so that one long task does not stop the rate.
+        while len(history) > 3 and history[1].seconds < (1 - _RECENT_SHARE) * now.seconds:
+            history.popleft()
+        then = history[0]
+        seconds, rows = now.seconds - then.seconds, now.rows - then.rows
+        done = (now.fraction or 0) - (then.fraction or 0)
+        return _Pace(
+            rows / seconds if rows > 0 else None,
+            seconds * max(1 - now.fraction, 0) / done if now.fraction and done > 0 else None,
+        )
 
     def close(self) -> None:
         """Erases the bar or prints a final line, if anything was written."""
@@ -121,29 +153,25 @@ class _Display:
         print(text, end="", file=sys.stderr, flush=True)
 
 
-def _work_text(position: Position, is_last: bool) -> str:
+def _work_text(position: Position, pace: _Pace, is_last: bool) -> str:
     """Describes the finished work, its rate and the time left, as far as they are known."""
     text = f", {counted(position.rows, 'record')} done"
     if position.fraction is not None:
         text += f" (about {position.fraction:.0%})"
-    if position.rows:
-        text += f", {_rate_text(position)}"
-    if position.fraction:
-        text += f", about {_time_left(position)} left{'' if is_last else ' in this superstep'}"
+    if pace.rows_per_second:
+        text += f", {_rate_text(pace.rows_per_second)}"
+    if pace.seconds_left:
+        scope = "" if is_last else " in this superstep"
+        text += f", about {duration(pace.seconds_left)} left{scope}"
     return text
 
 
-def _rate_text(position: Position) -> str:
-    rate = position.rows / position.seconds
+def _rate_text(rate: float) -> str:
     unit, seconds = ("s", 1) if rate >= 1 else ("min", 60) if rate >= 1 / 60 else ("h", 3600)
     return f"{rate * seconds:,.{int(rate * seconds < 100)}f} records/{unit}"
 
 
-def _time_left(position: Position) -> str:
-    return duration(position.seconds * (1 / (position.fraction or 1) - 1))
-
-
-def _bar(title: str, position: Position, elapsed: float) -> str:
+def _bar(title: str, position: Position, pace: _Pace, elapsed: float) -> str:
     """Returns the progress bar as one line that leaves the cursor at its start.
 
     The terminal is therefore in a usable state even if the job is killed.
@@ -157,8 +185,8 @@ def _bar(title: str, position: Position, elapsed: float) -> str:
     with console.capture() as bar:
         console.print(ProgressBar(None if fraction is None else 1, fraction or 0, width=16), end="")
     done = "" if fraction is None else f" {fraction:.0%}"
-    rate = f", {_rate_text(position)}" if position.rows else ""
-    left = f", {_time_left(position)} left" if fraction else f", {elapsed:.0f} s"
+    rate = f", {_rate_text(pace.rows_per_second)}" if pace.rows_per_second else ""
+    left = f", {duration(pace.seconds_left)} left" if pace.seconds_left else f", {elapsed:.0f} s"
     return f"{title} {bar.get()}{done}{rate}{left}\x1b[K\r"
 
 

@@ -1,9 +1,11 @@
 """How often progress is shown, and when it is not."""
 
+import functools
 import threading
 
 import mrgraph as mr
 from mrgraph.report import progress
+from mrgraph.runtime.execution.position import Position
 
 
 def test_progress_lines_become_less_frequent(monkeypatch, capsys):
@@ -26,3 +28,19 @@ def test_quick_runs_show_nothing_and_off_starts_no_thread(capsys):
     with mr.Context():
         mr.from_sequence([1]).compute()
     assert capsys.readouterr() == ("", "")
+
+
+def test_the_rate_and_the_time_left_follow_the_recent_work(monkeypatch, capsys):
+    displays = []
+    monkeypatch.setattr(progress._Display, "close", lambda display: displays.append(display))
+    with mr.Context():
+        mr.from_sequence([1]).compute()
+    (display,) = displays
+    # 800 cheap records end at once, and the other 200 take a second each.
+    for seconds in range(1, 161):
+        done = 800 + seconds
+        display._position = functools.partial(Position, 0, seconds, done, done / 1000)
+        display._start -= 1
+        display.update()
+    last_line = capsys.readouterr().err.splitlines()[-1]
+    assert "960 records done (about 96%), 1.0 records/s, about 40 s left" in last_line
