@@ -2,7 +2,7 @@
 
 That happens when a rank is killed, crashes in compiled code or calls `os._exit`. Unless it uses
 PMIx, srun then lets the other ranks wait until the time limit. MPICH's mpiexec stops the ranks on
-the same host, but may leave those on other hosts.
+the same host, but may leave those on other hosts, and may report success if the rank's status is 0.
 """
 
 import contextlib
@@ -14,7 +14,10 @@ from mrgraph.runtime.launch import background, processes
 _CANCEL_STEP = 'read; echo "$1" >&2; exec scancel --quiet "$2"'
 # MPI_Abort sends mpiexec the same request. The first pause lets mpiexec forward the message, and
 # the second lets it act before the connection closes.
-_SEND_ABORT = 'read; echo "$1" >&2; sleep 0.5; echo cmd=abort exitcode=1; sleep 5'
+_SEND_ABORT = 'echo "$1" >&2; sleep 0.5; echo cmd=abort exitcode=1; sleep 5'
+# On a single host, mpiexec itself reports a status other than 0, and names any signal. A process's
+# status is the last field of this file until its parent has waited for it.
+_EXIT_UNLESS_STATUS_IS_0 = 'read -r stat 2>&- </proc/$PPID/stat; [[ $stat == *" 0" ]] || exit'
 
 _running = contextlib.ExitStack()
 
@@ -25,10 +28,11 @@ def start(rank: int, size: int) -> None:
     message = f"mrgraph: rank {rank} died: it was killed, crashed, or called os._exit"
     if (step := processes.slurm_step()) and "PMIX_RANK" not in os.environ:
         _running.enter_context(background.shell(_CANCEL_STEP, [message, step]))
-    elif daemon and daemon.name == processes.HYDRA_DAEMON:
-        connection = os.environ.get("PMI_FD")
-        if connection and int(os.environ.get("MPI_LOCALNRANKS", 0)) < size:
-            _running.enter_context(background.shell(_SEND_ABORT, [message], stdout=int(connection)))
+    elif daemon and daemon.name == processes.HYDRA_DAEMON and "PMI_FD" in os.environ:
+        is_one_host = int(os.environ.get("MPI_LOCALNRANKS", 0)) >= size
+        script = "; ".join(["read", *[_EXIT_UNLESS_STATUS_IS_0] * is_one_host, _SEND_ABORT])
+        connection = int(os.environ["PMI_FD"])
+        _running.enter_context(background.shell(script, [message], stdout=connection))
 
 
 def stop() -> None:

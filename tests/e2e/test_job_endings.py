@@ -27,6 +27,7 @@ def test_a_failed_function_gives_one_traceback(fault):
         ("raise KeyError('lost')", "uncaught exception on rank 1"),
         ("sys.exit(0)", "rank 1 exited"),
         ("os.kill(os.getpid(), 9)", "signal 9"),
+        ("os._exit(0)", "rank 1"),
     ],
 )
 @pytest.mark.parametrize("has_run", [False, True])
