@@ -8,21 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import chain
 from time import perf_counter
-from typing import Any, cast
+from typing import cast
 
 from mrgraph.data import wire
 from mrgraph.data.batch import Batch
-from mrgraph.data.markers import Borrowed, Repaid
 from mrgraph.lowering.physical.exchange import Buffer
 from mrgraph.lowering.physical.op import Op
-from mrgraph.lowering.physical.plan import Balancing, Plan
+from mrgraph.lowering.physical.plan import Plan
 from mrgraph.lowering.physical.schedule import streaming_ports
-from mrgraph.lowering.rules.results import Gather, Head
+from mrgraph.lowering.rules.results import Head
 from mrgraph.lowering.rules.scan import Scan
-from mrgraph.runtime import execution, operators
+from mrgraph.runtime import operators
 from mrgraph.runtime.environment import Environment
+from mrgraph.runtime.execution.balancer import Balancer
 from mrgraph.runtime.execution.host_sharing import shared_batches
 from mrgraph.runtime.execution.position import fraction_read
 from mrgraph.runtime.execution.registry import OPERATORS
@@ -53,9 +52,7 @@ class Dataflow:
         self._type_requests = TypeRequests(env)
         self._plan, self._env, self._on_batch = plan, env, between_batches
         self._transport = transport
-        # The task that restores the order of an operator's output, if work may be lent there.
-        self._restorers: dict[Op, Task] = {}
-        self._stealing: execution.work_stealing.WorkStealing | None = None
+        self._balancer = Balancer(self.tasks, self._tasks_by_number, env)
 
     def build(self) -> None:
         """Creates the tasks in the plan's order and connects them."""
@@ -72,30 +69,12 @@ class Dataflow:
             consumers = (consumer.operator for consumer, _ in task.consumers)
             task.operator.feeds_tuple_columns = all(c.takes_tuple_columns for c in consumers)
         for op, balancing in self._plan.balancing.items():
-            self._connect_balancing(self.tasks[op], balancing)
+            self._balancer.connect(self.tasks[op], balancing)
         self._env.fraction_read = self._fraction_read
 
-    def _connect_balancing(self, scan: Task, balancing: Balancing) -> None:
-        """Gives a scan's maps its backlog, and puts a restorer wherever the order must be kept."""
-        assert isinstance(scan.operator, operators.scan.Scan)
-        scan.operator.balancing = balancing
-        backlog = scan.operator.backlog
-        if len(scan.consumers) == 1:
-            backlog.first_step = scan.consumers[0][0].op, 0
-        self._env.backlogs.update(dict.fromkeys(balancing.maps, backlog))
-        for op, consumers in balancing.ordered.items():
-            is_result = all(isinstance(consumer, Gather) for consumer in consumers)
-            operator = operators.restore_order.RestoreOrder(op, self._env, is_result)
-            source, task = self.tasks[op], Task(len(self._tasks_by_number), op, operator)
-            task.consumers = [pair for pair in source.consumers if pair[0].op in consumers]
-            source.consumers = [pair for pair in source.consumers if pair not in task.consumers]
-            source.consumers.append((task, 0))
-            self._restorers[op] = task
-            self._tasks_by_number.append(task)
-
     def _between_batches(self) -> None:
-        if self._stealing:
-            self._stealing.poll()
+        if stealing := self._balancer.stealing:
+            stealing.poll()
         self._on_batch()
 
     def _fraction_read(self, op: Op) -> float | None:
@@ -117,13 +96,11 @@ class Dataflow:
 
     def close(self) -> None:
         """Breaks the cycles of references, which would keep data until a garbage collection."""
-        for task in self._restorers.values():
-            task.operator.close()
+        self._balancer.close()
         for task in self._tasks_by_number:
             task.consumers.clear()
             del task.operator
         self._env.fraction_read = lambda op: None
-        self._env.backlogs.clear()
         del self._type_requests  # Its channel delivers to this object.
 
     def finish(self, op: Op, channel: Channel) -> None:
@@ -136,57 +113,12 @@ class Dataflow:
             return
         task, self._type_requests.channel = self.tasks[op], channel
         if (balancing := self._plan.balancing.get(op)) and balancing.steals:
-            self._scan_with_stealing(task, balancing, channel)
+            self._balancer.scan_with_stealing(task, self._flow, channel, self._transport.mailbox)
         self._flow(task, self._remaining_output(task), channel)
         self._end_inferring([task])
         if not isinstance(task.operator, Exchange):
             task.operator.close()
-        if restorer := self._restorers.get(op):
-            self._await_lent_rows(restorer, channel)
-
-    def _scan_with_stealing(self, task: Task, balancing: Balancing, channel: Channel) -> None:
-        """Collective. Reads this rank's own ranges, and then what it can take over from others."""
-        scan = cast("operators.scan.Scan", task.operator)
-        ops = task.op, *balancing.maps
-        restorers: list[Any] = [self._restorers[op].operator for op in balancing.ordered]
-        try:
-            scan.start()
-        except Exception as error:
-            raise with_origin(task.op.origin, error) from None
-        self._stealing = stealing = execution.work_stealing.WorkStealing(
-            scan,
-            {op: self.tasks[op].number for op in ops},
-            restorers,
-            self._transport.mailbox,
-            channel,
-        )
-        try:
-            self._flow(task, task.call(scan.read_queue), channel)
-            for loan in stealing.borrow():
-                entry = task
-                work: Iterable[Batch]
-                first, last = Borrowed(loan.id, loan.owner), Repaid()
-                if loan.step:
-                    entry = self._tasks_by_number[loan.step[0]]
-                    mapper = cast("operators.map.Map", entry.operator)
-                    batches = first, loan.work.rows, last
-                    work = chain.from_iterable(mapper.run(loan.step[1], b) for b in batches if b)
-                else:
-                    work = chain([first], scan.read_borrowed(loan.work), [last])
-                self._flow(entry, entry.call(iter, work), channel)
-        finally:
-            self._stealing = None
-            stealing.close()
-
-    def _await_lent_rows(self, task: Task, channel: Channel) -> None:
-        """Joins rounds until the output of all that this rank has lent has come and gone on."""
-        restorer = cast("operators.restore_order.RestoreOrder", task.operator)
-        while True:
-            self._flow(task, task.call(restorer.release), channel)
-            if restorer.is_complete:
-                return
-            if not restorer.has_next:
-                channel.flush()
+        self._balancer.await_lent_rows(op, self._flow, channel)
 
     def _flow(self, task: Task, output: Iterator[Batch], channel: Channel) -> None:
         """Pushes each batch of a task's output all the way downstream."""
@@ -204,7 +136,7 @@ class Dataflow:
             if batch is None:
                 stack.pop()
             elif isinstance(producer.operator, Exchange) or (
-                batch.destinations and self._restorers.get(producer.op) is producer
+                batch.destinations and self._balancer.restorers.get(producer.op) is producer
             ):
                 self._send(producer, batch, channel)
             else:
