@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from mrgraph.data.batch import Batch
+from mrgraph.data.batch import BATCH_ROWS, Batch
 from mrgraph.data.markers import Finished, Lent, LoanId
 from mrgraph.ir import scan as logical
 from mrgraph.ir.scan import ScanRequest
@@ -130,7 +130,7 @@ class Scan(RangeReader):
             return slicing.BatchSliceSizer(MAX_BATCH_SECONDS, rank_rows)
         # A function that is compiled at once learns its types from the first slice.
         is_compiled = self.env.settings.compile == "always" and not self._resumes
-        return slicing.RecordSliceSizer(self._slice_seconds, 1024 if is_compiled else 1)
+        return slicing.RecordSliceSizer(self._slice_seconds, BATCH_ROWS if is_compiled else 1)
 
     def read_queue(self) -> Iterator[Batch]:
         """Yields the rows of the queued ranges, and then a marker for each loan of some of them."""

@@ -67,7 +67,9 @@ def docked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     os.mkdir("in")
     for number in range(30):
-        write(Path("in"), f"{number}.pdbqt", text_of("pdbqt", ligand(f"l{number % 20}", 4, number)))
+        # Small files are read and kept in groups, and these fill several.
+        text = text_of("pdbqt", ligand(f"l{number % 20}", 4, number)) * 40
+        write(Path("in"), f"{number}.pdbqt", text)
     write(Path("in"), "large.sdf", text_of("sdf", ligand("a", 9) + ligand("b", 9)) * 700)
     write(Path("in"), "bad.sdf", "no molecule\n")
 

@@ -19,8 +19,6 @@ from harness import ROOT, on_ranks, run_script
 from mrgraph.runtime.execution import work_stealing
 from mrgraph.runtime.operators.restore_order import RestoreOrder
 from mrgraph.runtime.operators.scan import Scan
-from mrgraph.runtime.transport.frames import Inbox
-from mrgraph.runtime.transport.mailboxes import MpiMailbox
 
 COUNT = 240
 SEEDS = int(os.environ.get("BALANCING_SEEDS", 1))
@@ -208,23 +206,27 @@ def test_objects_with_an_identity_are_not_replaced_by_copies():
         assert kept.map(lambda r: r[0]).compute() == list(range(90))
 
 
-PLACES = [
-    (MpiMailbox, "send"),
-    (work_stealing, "decode_message"),
-    (Scan, "lend"),
-    (Scan, "read_borrowed"),
-    (RestoreOrder, "receive"),
-    (RestoreOrder, "push"),
-    (Inbox, "unpack"),
-    (time, "process_time"),
-]
+def places_to_fail():
+    from mrgraph.runtime.transport.frames import Inbox
+    from mrgraph.runtime.transport.mailboxes import MpiMailbox
+
+    return [
+        (MpiMailbox, "send"),
+        (work_stealing, "decode_message"),
+        (Scan, "lend"),
+        (Scan, "read_borrowed"),
+        (RestoreOrder, "receive"),
+        (RestoreOrder, "push"),
+        (Inbox, "unpack"),
+        (time, "process_time"),
+    ]
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @on_ranks(2, 3, (2, 1, 2))
 def test_a_rank_may_raise_at_any_point(seed):
     rng, failures = random.Random(seed), 0
-    for (owner, name), call in itertools.product(PLACES, [0, 3]):
+    for (owner, name), call in itertools.product(places_to_fail(), [0, 3]):
         faulty, wait = rng.sample(range(mr.size()), rng.choice([1, 2])), dawdle(rng.random(), 80)
         real, calls = getattr(owner, name), itertools.count()
 

@@ -8,14 +8,16 @@ from unittest import mock
 import mrgraph as mr
 from mrgraph.runtime.execution import poller, work_stealing
 from mrgraph.runtime.operators import scan
-from mrgraph.runtime.transport import channel
-from mrgraph.runtime.transport.group import RankGroup
-from mrgraph.runtime.transport.mailboxes import MpiMailbox
 
 
 @contextlib.contextmanager
 def eager_stealing(seed, threads=True):
     """Half of all polls do nothing, and a few are late. Without `threads`, no thread answers."""
+    # These imports start MPI, which pytest's own process must not do.
+    from mrgraph.runtime.transport import channel
+    from mrgraph.runtime.transport.group import RankGroup
+    from mrgraph.runtime.transport.mailboxes import MpiMailbox
+
     rng = random.Random(f"{seed} {mr.rank()}")
     advance, receive = RankGroup.advance, MpiMailbox.receive
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mrgraph.driver.job_identity.code import ANY_ITEM, Access, Code
+from mrgraph.driver.job_identity.function_code import ANY_ITEM, Access, Code
 
 # The id of an object, and the name of an attribute or the key of an item. `...` is all its items.
 Place = tuple[int, Any]

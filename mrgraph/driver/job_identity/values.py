@@ -25,7 +25,7 @@ import numpy as np
 import pyarrow as pa
 
 from mrgraph.driver.handle import Broadcast
-from mrgraph.driver.job_identity.code import Code, code_of, tree_text
+from mrgraph.driver.job_identity.function_code import Code, code_of, tree_text
 from mrgraph.driver.job_identity.state import Place, StateFinder, cells_of, closure_of, defaults_of
 from mrgraph.ir.node import function_name
 from mrgraph.ir.user_code import is_users_file, is_users_module
