@@ -48,7 +48,7 @@ class RunResult(NamedTuple):
 
 
 class Cancelled(KeyboardInterrupt):
-    """The client was interrupted, and has cancelled its request."""
+    """The cancel signal came, from a client that was interrupted or from another process."""
 
 
 class _Server:
@@ -101,7 +101,11 @@ class _Server:
 
     def _cancel(self) -> None:
         if self._busy and deferred_signals.pending is None:
-            interrupt(Cancelled())
+            # The client ignores the replies to a request that it has cancelled itself.
+            name = started.CANCEL_SIGNAL.name
+            interrupt(
+                Cancelled(f"the run was cancelled, because rank {self._engine.rank} got {name}")
+            )
 
 
 def main() -> None:

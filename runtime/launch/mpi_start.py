@@ -11,7 +11,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from mrgraph.runtime.launch import background, launcher, processes, start_watchdog
+from mrgraph.runtime.launch import background, launcher, processes, signals, start_watchdog
 
 # MPI usually starts before this wait is over, and then Python is never started.
 _WAIT_THEN_RUN = f'read -t {start_watchdog.DELAY_SECONDS}; exec "$@"'
@@ -37,7 +37,10 @@ def watched(timeout: float | None, report: str | None = None) -> Iterator[None]:
     step = processes.slurm_step()
     arguments = (os.getpid(), launch.rank, daemon_pid, task_count, timeout or math.inf, step)
     command = [sys.executable, "-I", "-S", start_watchdog.__file__, *map(str, arguments)]
-    with background.shell(_WAIT_THEN_RUN, command, env=start_watchdog.report_variable(report)):
+    with (
+        background.shell(_WAIT_THEN_RUN, command, env=start_watchdog.report_variable(report)),
+        signals.discarding_new_handlers(),
+    ):
         yield
 
 

@@ -5,6 +5,7 @@ A rank that abandoned a collective call would leave the others waiting, so such 
 """
 
 import contextlib
+import ctypes
 import math
 import os
 import signal
@@ -16,6 +17,12 @@ from typing import Any
 
 # After a signal, a rank waits for other ranks for at most this long.
 _GRACE_SECONDS = 3.0
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
+# These deal in the addresses of C functions, and None stands for the default action.
+_get_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+_set_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(
+    ("PyOS_setsig", ctypes.pythonapi)
+)
 
 
 class Terminated(KeyboardInterrupt):
@@ -69,6 +76,24 @@ def interrupt(error: BaseException) -> None:
     deferred_signals.pending = error
 
 
+def _unhandled_signals() -> list[int]:
+    """Asks the system, because `signal.getsignal` misses a handler that was set outside Python."""
+    return [number for number in _ENDING_SIGNALS if not _get_handler(number)]
+
+
+@contextlib.contextmanager
+def discarding_new_handlers() -> Iterator[None]:
+    """Leaves SIGTERM and SIGUSR1 with no handler after the block, if they had none before it.
+
+    MPICH sets a handler for SIGUSR1 when it starts, which a run would take for the program's own.
+    """
+    unhandled = _unhandled_signals()
+    yield
+    for number in unhandled:
+        # Unlike `signal.signal`, this works in any thread.
+        _set_handler(number, None)
+
+
 @contextlib.contextmanager
 def signals_as_exceptions() -> Iterator[None]:
     """Turns SIGINT, SIGTERM and SIGUSR1 into exceptions, unless the program handles them itself.
@@ -90,8 +115,7 @@ def signals_as_exceptions() -> Iterator[None]:
 
     default_handlers: dict[int, Any] = {
         signal.SIGINT: signal.default_int_handler,
-        signal.SIGTERM: signal.SIG_DFL,
-        signal.SIGUSR1: signal.SIG_DFL,
+        **dict.fromkeys(_unhandled_signals(), signal.SIG_DFL),
     }
     on_main_thread = threading.current_thread() is threading.main_thread()
     replaced = [
