@@ -15,6 +15,7 @@ import pyarrow as pa
 from mrgraph.api.lazy import File
 from mrgraph.api.stages import Stage, stages_of
 from mrgraph.api.writers import checked_folder, write_node
+from mrgraph.data.markers import Position
 from mrgraph.driver.current import current_engine
 from mrgraph.driver.job_identity.jobs import changes, describe_job
 from mrgraph.driver.metadata import collect_metadata
@@ -53,8 +54,6 @@ class _Attempt:
     """One call of `checkpoint(resume=True)`. All its methods are collective, unless they say so."""
 
     _folder: ResumableFolder
-    # Only rank 0 has the listing of the current stage's scan.
-    _listing: Listing | None = None
     _has_run = False
 
     def __init__(
@@ -64,9 +63,11 @@ class _Attempt:
         self._engine, self._origin = current_engine(), caller_origin("checkpoint")
 
     def run(self, overwrite: bool) -> Node:
-        self._folder = self._decide(lambda: self._open(overwrite))
+        listing = self._list(self._scan, self._stages[0])
+        self._folder = self._decide(lambda: self._open(listing, overwrite))
         for number in range(len(self._stages)):
-            self._unless_written(self._folder.stage(number), partial(self._run_stage, number))
+            run_stage = partial(self._run_stage, number, listing)
+            self._unless_written(self._folder.stage(number), run_stage)
             self._decide(partial(self._folder.remove_journals, number))
         picks = {
             number: pick
@@ -82,8 +83,8 @@ class _Attempt:
         stored, skipped = self._open_checkpoint(self._path)
         if skipped or not self._has_run:
             # This run reads nothing, but lets `last_run` list the bad files of all attempts.
-            listing = Listing((), 0, 0, skipped=tuple(skipped.items()))
-            self._collect(Scan(origin=self._origin, source=JournalSource(listing=listing)))
+            empty = Listing((), 0, 0, skipped=tuple(skipped.items()))
+            self._collect(Scan(origin=self._origin, source=JournalSource(listing=empty)))
         return stored
 
     def _decide(self, action: Callable[[], T]) -> T:
@@ -98,9 +99,10 @@ class _Attempt:
         batches = self._run(Collect(inputs=(node,), origin=self._origin, root=0))
         return [record for batch in batches for record in batch.records()]
 
-    def _open(self, overwrite: bool) -> ResumableFolder:
+    def _open(self, listing: Listing | None, overwrite: bool) -> ResumableFolder:
         """Returns this job's folder, which it creates if necessary. Only rank 0 calls this."""
-        path, listing = os.path.realpath(self._path), self._list(self._scan, self._stages[0])
+        assert listing is not None
+        path = os.path.realpath(self._path)
         steps = [step for stage in self._stages for step in stage.steps]
         job = describe_job(self._scan, listing, steps)
         try:
@@ -122,18 +124,21 @@ class _Attempt:
             )
         return ResumableFolder(path, earlier["id"])
 
-    def _list(self, scan: Scan, stage: Stage) -> Listing:
-        """Lists a stage's input, without what its filters rule out. Only rank 0 calls this."""
+    def _list(self, scan: Scan, stage: Stage) -> Listing | None:
+        """Lists a stage's input, without what its filters rule out. Other ranks than 0 get None."""
         simplified = post_order(simplify([stage.journal(scan, self._origin, self._path, "")]))[0]
-        listing: Listing = collect_metadata(simplified, self._engine.settings)
-        self._listing = listing._replace(partition_keys=())
-        return self._listing
+        # The listing may be large, so it is not returned through `_decide`, which broadcasts.
+        found: list[Listing] = []
+        self._decide(lambda: found.append(collect_metadata(simplified, self._engine.settings)))
+        return found[0]._replace(partition_keys=()) if found else None
 
     def _unless_written(self, path: str, write: Callable[[], None]) -> None:
         """Calls `write`, which makes a checkpoint at `path`, unless this job has done so before."""
 
         def is_written() -> bool:
-            return self._decide(lambda: os.path.isdir(path) | self._folder.is_complete())
+            # `is_complete` must run in any case, since it raises if another job has the folder. It
+            # comes second, because a faster job moves `path` away when it completes the folder.
+            return self._decide(lambda: any([os.path.isdir(path), self._folder.is_complete()]))
 
         try:
             if not is_written():
@@ -143,14 +148,15 @@ class _Attempt:
             if not (isinstance(error.__cause__ or error, OSError | InputError) and is_written()):
                 raise
 
-    def _run_stage(self, number: int) -> None:
+    def _run_stage(self, number: int, first_listing: Listing | None) -> None:
         stage, scan, skipped = self._stages[number], self._scan, dict[str, str]()
         if number:
             scan, skipped = self._open_checkpoint(self._folder.stage(number - 1))
         if number and not stage.calls_functions:
             rows = mapped(scan, *map(_without_side, stage.steps))
         else:
-            extents, bad_files = self._finish_work(number, scan)
+            listing = self._list(scan, stage) if number else first_listing
+            extents, bad_files = self._finish_work(number, scan, listing)
             skipped |= bad_files
             source = self._decide(lambda: JournalSource.of(extents, stage.is_table))
             rows = Scan(origin=self._origin, source=source)
@@ -158,36 +164,38 @@ class _Attempt:
         schema = self._schema if number == len(self._stages) - 1 else pa.schema([])
         self._write(rows, self._folder.stage(number), schema if stage.is_table else None, skipped)
 
-    def _finish_work(self, number: int, scan: Scan) -> tuple[list[Extent], dict[str, str]]:
+    def _finish_work(
+        self, number: int, scan: Scan, listing: Listing | None
+    ) -> tuple[list[Extent], dict[str, str]]:
         """Fills the gaps in a stage's journals. Returns their extents on rank 0, and bad files."""
         stage = self._stages[number]
         stage = stage._replace(steps=tuple(map(_without_side, stage.steps)))
         journals = self._decide(lambda: self._folder.journals(number))
         paths = Scan(origin=self._origin, source=SequenceSource(records=journals))
         survey = mapped(paths, FlatApply(origin=self._origin, fn=read_extents))
-        extents, work = self._collect(survey) if journals else [], FinishedWork()
+        earlier_extents = self._collect(survey) if journals else []
+        work = FinishedWork()
 
-        def find_gaps() -> Any:
-            listing = self._list(scan, stage) if number else self._listing
+        def add_work(extents: list[Extent]) -> tuple[tuple[Position, Position], ...]:
+            """Adds extents to `work` on rank 0, and returns the gaps that remain."""
             assert listing is not None
             work.add(extents)
             return work.gaps(len(fixed_ranges(listing.splits, scan.source.split_overhead)))
 
-        new_batches = []
-        if gaps := self._decide(find_gaps):
+        def bad_files() -> dict[str, str]:
+            assert listing is not None
+            found = (item for extent in work.extents for item in extent.skipped.items())
+            return dict(listing.skipped) | dict(found)
+
+        if gaps := self._decide(lambda: add_work(earlier_extents)):
             # With its listing given, the scan reads the very files that have been compared.
-            unfinished = scan.replace(unfinished=gaps, metadata=self._listing)
+            unfinished = scan.replace(unfinished=gaps, metadata=listing)
             prefix = self._folder.journal_prefix(number, len(journals))
-            new_batches = self._run(stage.journal(unfinished, self._origin, self._path, prefix))
-
-        def add_new_work() -> dict[str, str]:
-            extents[:] = (extent for batch in new_batches for extent in batch.records())
-            assert not find_gaps(), "the scan has left rows unfinished"
-            assert self._listing is not None
-            bad_files = (item for extent in work.extents for item in extent.skipped.items())
-            return dict(self._listing.skipped) | dict(bad_files)
-
-        return work.extents, self._decide(add_new_work)
+            batches = self._run(stage.journal(unfinished, self._origin, self._path, prefix))
+            new_extents = [extent for batch in batches for extent in batch.records()]
+            if self._decide(lambda: add_work(new_extents)):
+                raise RuntimeError("the scan has left rows unfinished")
+        return work.extents, self._decide(bad_files)
 
     def _write(
         self, rows: Node, path: str, schema: pa.Schema | None, skipped: dict[str, str]

@@ -62,6 +62,51 @@ def test_a_programs_own_handler_is_respected(tmp_path):
     assert run_script(script, cwd=tmp_path).stdout == "warned\n[1]\n"
 
 
+@pytest.mark.parametrize("before_mpi", [True, False])
+def test_a_handler_that_was_set_outside_python_is_respected(before_mpi):
+    script = f"""
+        import faulthandler, os, signal
+        import mrgraph as mr
+
+        def send_signals(x):
+            signal.raise_signal(signal.SIGUSR1)
+            signal.raise_signal(signal.SIGTERM)
+            return x
+
+        if not {before_mpi}:
+            mr.rank()
+        with open(os.devnull, "w") as file:
+            faulthandler.register(signal.SIGUSR1, file)
+            faulthandler.register(signal.SIGTERM, file)
+            assert send_signals(mr.from_local([1]).map(send_signals).compute()) == [1, 1]
+    """
+    run_script(script, 2)
+
+
+def test_a_started_rank_names_a_signal_from_outside():
+    script = """
+        import signal
+        import mrgraph as mr
+
+        with mr.Context(ranks=2):
+            try:
+                mr.from_sequence([1]).map(lambda _: signal.raise_signal(signal.SIGUSR1)).compute()
+            except BaseException as error:
+                print(error)
+            assert mr.from_sequence([1]).compute() == [1]
+    """
+    assert "got SIGUSR1" in run_script(script).stdout
+
+
+def test_no_work_is_lost_without_assertions(tmp_path):
+    script = """
+        import mrgraph as mr
+
+        print(mr.from_sequence([1]).checkpoint("out", resume=True).compute())
+    """
+    assert run_script(script, cwd=tmp_path, env={"PYTHONOPTIMIZE": "1"}).stdout == "[1]\n"
+
+
 @pytest.fixture
 def docked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
