@@ -157,6 +157,31 @@ def test_a_bad_file_is_left_out_wherever_it_is(tmp_path, suffix):
 
 
 @on_ranks(1, 3)
+def test_a_first_file_that_lacks_a_column_is_outvoted(tmp_path):
+    narrow = saved(lambda file: pq.write_table(pa.table({"x": [9]}), file))
+    cases = [(mr.read_parquet, narrow, parquet([1])), (mr.read_numbers, b"9", numbers([1]))]
+    for read, bad, good in cases:
+        folder = put(tmp_path / read.__name__, {"a": bad, "b": good, "c": good})
+        table, skipped = skipping(read(folder, on_error="skip").compute)
+        assert (table.shape, skipped) == ((2, 2), [folder / "a"])
+        folder = put(folder / "most", {"a": bad, "b": bad, "c": good})
+        assert read(folder, on_error="skip").compute().shape == (3, 1)
+
+
+@pytest.mark.parametrize(("read", "make"), [(mr.read_parquet, parquet), (mr.read_csv, csv)])
+@on_ranks(1)
+def test_the_folder_of_a_bad_file_does_not_change_the_keys(tmp_path, read, make):
+    bad = {"k=1/0": b"\xff\n", "k=tmp/a": b"\xff\n", "z=3/a": b"\xff\n"}
+    put(tmp_path, {f"k={k}/a": make([k]) for k in range(40)} | bad)
+    table, skipped = skipping(read(tmp_path, on_error="skip").compute)
+    assert table.column_names == ["x", "y", "k"] and table["k"] == table["x"] and len(table) == 40
+    assert skipped == [tmp_path / name for name in bad]
+    assert "z" in read(tmp_path, types={"z": "int64"}, on_error="skip").schema.names
+    put(tmp_path, {"k=text/a": make([1])})
+    assert read(tmp_path, on_error="skip").schema.field("k").type == pa.string()
+
+
+@on_ranks(1, 3)
 def test_a_file_too_large_to_hold_is_checked_first(tmp_path):
     data = gz(text)(range(300_000))
     put(tmp_path, {"a.gz": data[:-3], "b.gz": data})

@@ -122,10 +122,6 @@ def read_csv(
     for format in formats.values() if isinstance(formats, Mapping) else [formats]:
         type_of_format(format)
     keys = FolderKeys.find(source.paths, source.skips_bad_files)
-    if isinstance(types, Mapping):
-        key_types = types
-    else:
-        key_types = dict.fromkeys(keys.values, types) if types == pa.string() else {}
     infer = partial(
         infer_schema,
         source,
@@ -136,6 +132,11 @@ def read_csv(
     )
     files = schema_files(source, keys.files, lambda some: infer(some)[0], columns is None)
     source, samples = infer(files)
+    keys = keys.without_bad_files(source, types if isinstance(types, Mapping) else ())
+    if isinstance(types, Mapping):
+        key_types = types
+    else:
+        key_types = dict.fromkeys(keys.values, types) if types == pa.string() else {}
     with_keys = keys.add_to(source, key_types)
     table = Table(scan_node("read_csv", with_keys, include_path, include_position))
     if wanted != types:

@@ -53,5 +53,6 @@ def read_parquet(
     def infer(files: Iterable[str]) -> ParquetSource:
         return untyped.with_schema(infer_schema(list(files), names, types, optional=keys.values))
 
-    source = keys.add_to(infer(schema_files(untyped, keys.files, infer)), types, names)
+    inner = infer(schema_files(untyped, keys.files, infer))
+    source = keys.without_bad_files(inner, [*types, *(names or ())]).add_to(inner, types, names)
     return Table(scan_node("read_parquet", source, include_path, include_position))

@@ -10,7 +10,7 @@ import datetime
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -32,6 +32,7 @@ from mrgraph.runtime.io.sources.bad_files import map_good_files, skipping
 from mrgraph.runtime.io.sources.base import FileSource
 from mrgraph.runtime.io.sources.paths import expand_good_paths, expand_paths, named_folder
 from mrgraph.runtime.io.sources.pruning import may_pass
+from mrgraph.runtime.io.sources.schema_files import try_reading
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
@@ -107,6 +108,31 @@ class FolderKeys(NamedTuple):
                     if key in shared or key not in own:
                         values.setdefault(key, set()).update([] if value is None else [value])
         return FolderKeys(files, root, values)
+
+    def without_bad_files(self, source: FileSource, named: Collection[str]) -> FolderKeys:
+        """Drops the keys, and the types of value, that only files which the source skips have.
+
+        One good file vouches for all of a key's values of one type, so few files are opened. The
+        `named` keys remain in any case, and so do all keys if no file is good.
+        """
+        if not (source.skips_bad_files and self.values):
+            return self
+        type_of = cache(lambda value: None if value is None else _infer_type([value]))
+        keys_of = cache(partial(_keys, self.root))
+        good: set[tuple[str, pa.DataType | None]] = set()
+        for file, keys in map_good_files(lambda file: keys_of(_folder_of(file)), self.files, {}):
+            kinds = {(key, type_of(value)) for key, value in keys.items()}
+            if not kinds <= good and try_reading(source, file) >= 0:
+                good |= kinds
+        good_keys = {key for key, _ in good}
+        values = {
+            key: {value for value in own if key not in good_keys or (key, type_of(value)) in good}
+            for key, own in self.values.items()
+            if key in good_keys or key in named
+        }
+        if not good and all(try_reading(source, file) < 0 for file in self.files):
+            return self
+        return self._replace(values=values)
 
     def add_to(
         self,
