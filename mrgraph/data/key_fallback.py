@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from mrgraph._kernels import key_format
 from mrgraph.data.python_values import NANOSECONDS_PER_TICK
+from mrgraph.data.record_notes import note_record
 
 _COMPLEMENT = bytes(range(255, -1, -1))
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -72,11 +73,18 @@ def encode_fallback(value: Any, depth: int) -> bytes:
     raise _unsupported_key_error(value)
 
 
-def _unsupported_key_error(value: Any) -> TypeError:
-    return TypeError(
+def _unsupported_key_error(value: Any) -> Exception:
+    error = TypeError(
         f"a key cannot be of type {type(value).__qualname__}: keys are None, numbers, str, bytes, "
         "dates, enums, and tuples, frozensets and frozen dataclasses of these"
     )
+    return _blaming(value, error)
+
+
+def _blaming(value: Any, error: Exception) -> Exception:
+    """Marks an error as the fault of the user's value, and not of the engine."""
+    note_record(error, value)
+    return error
 
 
 def _encode(value: Any, depth: int = 0) -> bytes:
@@ -116,7 +124,8 @@ def _encode_real(value: Any) -> bytes:
         if not value.is_finite():
             return _encode(math.nan if value.is_nan() else float(value))
         if value and abs(value.adjusted()) > _MAX_DECIMAL_EXPONENT:
-            raise ValueError(f"a Decimal key's exponent must be within ±{_MAX_DECIMAL_EXPONENT}")
+            reason = f"a Decimal key's exponent must be within ±{_MAX_DECIMAL_EXPONENT}"
+            raise _blaming(value, ValueError(reason))
     return _encode_ratio(*value.as_integer_ratio())
 
 

@@ -89,6 +89,14 @@ def test_built_ins_have_no_frames_and_libraries_keep_theirs():
     assert error.record == "'1'" and len(frames_in(error.traceback)) == 1
 
 
+def test_a_value_that_cannot_be_a_key_is_shown_without_frames():
+    bag = mr.from_sequence([1, [2]])
+    pairs = bag.map(lambda key: (key, 1))
+    for lazy in bag.frequencies(), bag.distinct(), pairs.combine(max), pairs.reduce(max):
+        error = error_of(lazy)
+        assert error.record == "[2]" and not frames_in(error.traceback)
+
+
 def test_causes_and_calls_into_mrgraph_lose_its_frames():
     def wrapping(n):
         try:
