@@ -6,10 +6,23 @@ notice where a row is or when it comes, the maps' output goes back to the rank t
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import dropwhile, takewhile
 from typing import Literal
 
-from mrgraph.ir.map import ApplyBatches, FunctionStep
+from mrgraph.ir.map import (
+    ApplyBatches,
+    AsItems,
+    AsPairs,
+    Filter,
+    FunctionStep,
+    Project,
+    Rename,
+    SelectColumn,
+    Step,
+    ToBag,
+)
 from mrgraph.ir.node import post_order
+from mrgraph.ir.reshaping import Drop
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.physical.exchange import Exchange
 from mrgraph.lowering.physical.op import Op
@@ -20,6 +33,8 @@ from mrgraph.lowering.rules.scan import Scan
 
 # With no user's function, a scan of fewer blocks for each rank ends before stealing could help.
 _MIN_BLOCKS_PER_RANK = 4
+# These steps make one row of each row, and call no function.
+_ROW_BY_ROW = (AsItems, AsPairs, Drop, Project, Rename, SelectColumn, ToBag)
 
 # The consumers of each operator, each with the port at which it takes that operator's output.
 _Consumers = Mapping[Op, Sequence[tuple[Op, int]]]
@@ -86,8 +101,50 @@ def _balancing(
     resumes = scan.scan.unfinished is not None
     is_worthwhile = bool(first_functions) or is_large or resumes
     steals = may_steal and is_worthwhile and not scan.layout.partitioning
-    slices_for = _slices_for(first_functions, steals or resumes)
-    return Balancing(tuple(mapped[1:]), ordered if steals else {}, slices_for, steals)
+    on_this_rank = reached(lambda op, consumer, port: not isinstance(op, Exchange))
+    # Types that are inferred from a few rows could differ from one slice to the next.
+    infers = any(_infers_types(step) for op in on_this_rank for step in _steps(op))
+    return Balancing(
+        tuple(mapped[1:]),
+        ordered if steals else {},
+        _lending_steps(mapped, consumers),
+        None if infers else _slices_for(first_functions, steals or resumes),
+        steals,
+        _first_steps([consumer for consumer, _ in consumers[scan]]),
+        _has_later_functions([step for op in mapped for step in _steps(op)]),
+    )
+
+
+def _steps(op: Op) -> Sequence[Step]:
+    return op.steps if isinstance(op, Map) else ()
+
+
+def _infers_types(step: Step) -> bool:
+    return isinstance(step, ApplyBatches) and step.schema is None
+
+
+def _lending_steps(mapped: Sequence[Op], consumers: _Consumers) -> dict[Op, int]:
+    """A step that infers types holds rows back, so later steps cannot tell whose rows they have."""
+    counts: dict[Op, int] = {}
+    after_inferring: set[Op] = set()
+    for op in mapped:
+        free = takewhile(lambda step: not _infers_types(step), _steps(op))
+        counts[op] = 0 if op in after_inferring else len(list(free))
+        if op in after_inferring or counts[op] < len(_steps(op)):
+            after_inferring.update(consumer for consumer, _ in consumers[op])
+    return counts
+
+
+def _first_steps(consumers: Sequence[Op]) -> frozenset[tuple[Op, int]]:
+    if len(consumers) != 1:
+        return frozenset()
+    leading = takewhile(lambda step: isinstance(step, (*_ROW_BY_ROW, Filter)), _steps(consumers[0]))
+    return frozenset((consumers[0], index) for index in range(len(list(leading)) + 1))
+
+
+def _has_later_functions(steps: Sequence[Step]) -> bool:
+    later = list(dropwhile(lambda step: isinstance(step, _ROW_BY_ROW), steps))[1:]
+    return any(isinstance(s, FunctionStep) and not isinstance(s, ApplyBatches) for s in later)
 
 
 def _first_functions(ops: Sequence[Op], consumers: _Consumers) -> list[FunctionStep]:
@@ -95,8 +152,7 @@ def _first_functions(ops: Sequence[Op], consumers: _Consumers) -> list[FunctionS
     functions: list[FunctionStep] = []
     after_function: set[Op] = set()
     for op in ops:
-        steps = op.steps if isinstance(op, Map) else ()
-        step = next((step for step in steps if isinstance(step, FunctionStep)), None)
+        step = next((step for step in _steps(op) if isinstance(step, FunctionStep)), None)
         if step and op not in after_function:
             functions.append(step)
         if step or op in after_function:
@@ -107,9 +163,6 @@ def _first_functions(ops: Sequence[Op], consumers: _Consumers) -> list[FunctionS
 def _slices_for(
     functions: Sequence[FunctionStep], needs_short_calls: bool
 ) -> Literal["records", "batches"] | None:
-    of_batches = [step for step in functions if isinstance(step, ApplyBatches)]
-    if not of_batches:
-        return "records" if functions else None
-    # Types that are inferred from a few rows could differ from one slice to the next.
-    has_fixed_types = all(step.schema is not None for step in of_batches)
-    return "batches" if needs_short_calls and has_fixed_types else None
+    if any(isinstance(step, ApplyBatches) for step in functions):
+        return "batches" if needs_short_calls else None
+    return "records" if functions else None

@@ -7,7 +7,7 @@ while a user's function runs, so the bounds change only under the backlog's lock
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from time import perf_counter
 from typing import Any
 
@@ -52,6 +52,8 @@ class WaitingRows:
         # The waiting rows of which these are the latest piece, if they may go back there.
         self.parent: WaitingRows | None = None
         self.loans: list[LoanId] = []
+        # Where `start` was when the latest output had gone downstream.
+        self.passed_on = 0
         self._backlog, self._piece_start = backlog, 0
 
     def take(self, count: int) -> range:
@@ -76,13 +78,9 @@ class WaitingRows:
         with self._backlog.lock:
             self.start -= count
 
-    def last_rows(self, share: float) -> range:
-        """Returns a share of the waiting rows, and at least one."""
-        return range(self.stop - max(int((self.stop - self.start) * share), 1), self.stop)
-
     def lend(self, loan: LoanId, share: float) -> range:
-        """Removes and returns `last_rows`. The caller holds the backlog's lock."""
-        rows = self.last_rows(share)
+        """Removes a share of the waiting rows, and at least one. The caller holds the lock."""
+        rows = range(self.stop - max(int((self.stop - self.start) * share), 1), self.stop)
         self.stop = rows.start
         self.loans.append(loan)
         return rows
@@ -102,19 +100,20 @@ class Backlog:
         self.waiting: list[WaitingRows] = []
         # The pace of the scan's slices, in rows.
         self.pace = Pace()
-        # The step that alone gets the scan's slices, if there is one.
-        self.first_step: tuple[Any, int] | None = None
+        # The steps up to the first function, if they alone get the scan's slices and add no rows.
+        self.first_steps: Collection[tuple[Any, int]] = ()
         self._max_slice_seconds = max_slice_seconds
 
     @property
     def is_overdue(self) -> bool:
         return self.pace.seconds_running > self._max_slice_seconds
 
-    def fraction_done(self) -> float:
-        """Returns how much of the outermost batch has gone through all the steps."""
+    def fraction_done(self, depth: int = 0) -> float:
+        """Returns how much of a batch, by default the outermost, has gone through all the steps."""
         fraction = 0.0
-        for rows in self.waiting[::-1]:
-            fraction = (rows.start - (1 - fraction) * rows.rows_taken) / max(rows.batch.rows, 1)
+        for rows in self.waiting[depth:][::-1]:
+            in_hand = max(rows.rows_taken, rows.start - rows.passed_on)
+            fraction = (rows.start - (1 - fraction) * in_hand) / max(rows.stop, 1)
         return fraction
 
     def run(
@@ -126,11 +125,16 @@ class Backlog:
         """Yields the output of `process`, and then a marker for each loan of the batch's rows."""
         rows = WaitingRows(batch, self, step)
         with self.lock:
-            if step and step == self.first_step and self.waiting:
-                rows.parent = self.waiting[-1]
+            if self.waiting and step in self.first_steps:
+                outer = self.waiting[-1]
+                is_of_slice = outer.parent or not outer.step
+                rows.parent = outer if is_of_slice and batch.rows == outer.rows_taken else None
             self.waiting.append(rows)
         try:
-            yield from process(rows)
+            for output in process(rows):
+                yield output
+                del output  # A large batch must be gone before the next one is made.
+                rows.passed_on = rows.start
         finally:
             # A garbage collection may close this generator while the lock is held.
             self.waiting = [other for other in self.waiting if other is not rows]

@@ -24,10 +24,16 @@ class Balancing(NamedTuple):
     maps: tuple[Op, ...]
     # For the scan and those maps, the other consumers that must get the rows in their first order.
     ordered: Mapping[Op, tuple[Op, ...]]
+    # For each of those maps, how many of its first steps may lend the rows that wait for them.
+    lending_steps: Mapping[Op, int]
     # What the first user's functions take, if the scan's batches may be sliced for them.
     slices_for: Literal["records", "batches"] | None
     # Whether an idle rank takes work from the others.
     steals: bool
+    # The steps up to the first function, if they alone get the scan's rows and add none.
+    first_steps: frozenset[tuple[Op, int]] = frozenset()
+    # Whether a function of records comes after a step that may drop, add or gather rows.
+    has_later_functions: bool = False
 
 
 class Plan(NamedTuple):

@@ -55,9 +55,6 @@ class ListTypes(Op):
     def label(self) -> str:
         return "list types"
 
-    def reveals_order(self, output_order_matters: bool) -> bool:
-        return False
-
 
 @frozen
 class Unify(StreamingOp, OrderBlindOp):

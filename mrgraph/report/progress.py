@@ -122,7 +122,8 @@ class _Display:
         if not history or history[0].superstep != now.superstep:
             history.clear()
             history.append(Position(now.superstep, 0.0, 0, 0.0))
-        if now.rows > history[-1].rows and now.seconds > 1.01 * history[-1].seconds:
+        has_advanced = (now.rows, now.fraction or 0) > (history[-1].rows, history[-1].fraction or 0)
+        if has_advanced and now.seconds > 1.01 * history[-1].seconds:
             history.append(now)
         # The period includes at least two advances, so that one long task does not stop the rate.
         while len(history) > 3 and history[1].seconds < (1 - _RECENT_SHARE) * now.seconds:

@@ -5,6 +5,6 @@ from typing import TYPE_CHECKING
 from mrgraph.lazy_imports import submodule_loader
 
 if TYPE_CHECKING:
-    from mrgraph.runtime.algorithms import outcomes as outcomes
+    from mrgraph.runtime.algorithms import copying as copying, outcomes as outcomes
 else:
     __getattr__ = submodule_loader(__name__)

@@ -1,8 +1,8 @@
 """Collects the output of Python functions into batches that are limited in rows, bytes and time."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from time import perf_counter
 from typing import Any
 
@@ -19,8 +19,9 @@ MAX_BATCH_SECONDS = 0.02
 # Of records that are in memory already, one in this many is measured. It is a prime, so that it
 # rarely falls in with a period in the data.
 _STORED_STRIDE = 13
-# A flat map claims its records in this many pieces, and cannot give any of them back.
-_FLAT_MAP_CLAIMS = 32
+# A flat map claims its records in at least this many pieces, since it can give them back only
+# between two batches of its output.
+_MIN_CLAIMS = 32
 
 # A step takes a filler, a number of records to process, and the list for its output. It returns
 # whether any records may remain.
@@ -96,15 +97,25 @@ class BatchSizer:
         self, fn: Callable[[Any], Any], records: list[Any], waiting: WaitingRows | None = None
     ) -> Iterator[list[Any]]:
         """Yields the items of `fn(record)` for each record, in lists of limited size."""
-        claimed = remaining = iter(records)
-        if waiting:
-            claims = iter(partial(waiting.take, len(records) // _FLAT_MAP_CLAIMS + 1), range(0))
-            claimed = chain.from_iterable(islice(remaining, len(claim)) for claim in claims)
+        claimed = [] if waiting else records
+        remaining = iter(claimed)
+
+        def claims(rows: WaitingRows) -> Iterator[Iterator[Any]]:
+            nonlocal claimed, remaining
+            while taken := rows.take(min(self._records_per_step, len(records) // _MIN_CLAIMS + 1)):
+                claimed = records[taken.start : taken.stop]
+                yield (remaining := iter(claimed))
+
+        inputs = chain.from_iterable(claims(waiting)) if waiting else remaining
         try:
             # The built-in `map` would mistake a StopIteration from `fn` for the end of the records.
-            yield from self.drain(chain.from_iterable(fn(record) for record in claimed))
+            for batch in self.drain(chain.from_iterable(fn(record) for record in inputs)):
+                if waiting and (unstarted := operator.length_hint(remaining)):
+                    del claimed[-unstarted:]
+                    waiting.put_back(unstarted)
+                yield batch
         except (Exception, SystemExit) as error:
-            note_last_taken(error, records, remaining)
+            note_last_taken(error, claimed, remaining)
             raise
 
     def _over(

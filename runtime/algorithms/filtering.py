@@ -3,6 +3,7 @@
 The terms of `a & b & ...` are tested in turn. Once few rows are left, costly terms see only those.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -53,15 +54,20 @@ class FilterOutput:
     """
 
     def __init__(self, batch_bytes: int, may_wait: bool = True) -> None:
-        self._may_wait = may_wait
+        # Rows wait only if the batch that they came from had at least this many.
+        self._min_input_rows = 0 if may_wait else math.inf
         self._coalescer = Coalescer(batch_bytes, 2 * _MIN_BATCH_ROWS)
         self._batches_seen = self._batches_held = 0
+
+    def stop_waiting(self, unless_from_large_batch: bool) -> None:
+        rows = _MIN_BATCH_ROWS if unless_from_large_batch else math.inf
+        self._min_input_rows = max(self._min_input_rows, rows)
 
     def add(self, batch: Batch, rows: Rows) -> Iterator[Batch]:
         """Takes the rows of a batch that passed, and yields any batches that are ready."""
         self._batches_seen += 1
         is_whole = len(rows) == batch.rows
-        if is_whole or len(rows) >= _MIN_BATCH_ROWS or not self._may_wait:
+        if is_whole or len(rows) >= _MIN_BATCH_ROWS or batch.rows < self._min_input_rows:
             yield from self.flush()
             yield batch if is_whole else batch.take(rows)
             return

@@ -36,12 +36,18 @@ class Balancer:
         assert isinstance(scan.operator, operators.scan.Scan)
         scan.operator.balancing = balancing
         backlog = scan.operator.backlog
-        if len(scan.consumers) == 1:
-            backlog.first_step = scan.consumers[0][0].op, 0
+        backlog.first_steps = balancing.first_steps
+        # Rows that a filter holds back would look finished, and could be taken for borrowed ones.
+        if balancing.has_later_functions or balancing.slices_for == "batches":
+            for op in balancing.maps:
+                mapper = cast("operators.map.Map", self._tasks[op].operator)
+                mapper.stop_holding_rows(unless_from_large_batch=not balancing.has_later_functions)
         self._env.backlogs.update(dict.fromkeys(balancing.maps, backlog))
         for op, consumers in balancing.ordered.items():
             is_result = all(isinstance(consumer, Gather) for consumer in consumers)
-            operator = operators.restore_order.RestoreOrder(op, self._env, is_result)
+            operator = operators.restore_order.RestoreOrder(
+                op, self._env, is_result, scan.operator.warn
+            )
             source, task = self._tasks[op], Task(len(self._numbered), op, operator)
             task.consumers = [pair for pair in source.consumers if pair[0].op in consumers]
             source.consumers = [pair for pair in source.consumers if pair not in task.consumers]

@@ -49,6 +49,8 @@ def finished_work(tasks: Sequence[Task], env: Environment) -> tuple[int, float |
             count, fraction = int(own_rows) * env.ranks, min(own_rows / (expected or 1), 1)
             if (progress := operator.progress()) is not None:
                 fraction = progress * own_rows / max(task.measure.rows_out, 1)
+            elif task.sources and not isinstance(task.op, Buffer):
+                is_known = False  # The size of an output, such as a number of groups, is a guess.
         is_known &= expected is not None
         rows, done, total = rows + count, done + fraction * (expected or 0), total + (expected or 0)
     return rows, done / total if total and is_known else None

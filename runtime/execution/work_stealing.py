@@ -3,7 +3,8 @@
 An idle rank sends one request to each of its *neighbours*, the ranks at distances 1, 2, 4, ... in
 both directions. A request is never refused: it waits there until that rank has work to lend. So a
 rank sends nothing while it stays idle, and work spreads in a logarithmic number of hops. A loan is
-a share of all that the lender has left, so the number of loans does not follow the job's size.
+a share of all that the lender has left, so the number of loans does not follow the job's size,
+except in a file that cannot be cut, whose rows must be sent as they are read.
 
 A loan is *settled* once its work is done, along with any further loans that were made from it, and
 the lender is then told. A rank whose own work is settled enters a barrier, but goes on borrowing.
@@ -22,8 +23,9 @@ from typing import Any, NamedTuple
 
 from mrgraph.data.markers import LoanId
 from mrgraph.lowering.physical.op import Op
+from mrgraph.runtime.algorithms.copying import can_be_copied
 from mrgraph.runtime.execution import poller
-from mrgraph.runtime.execution.loans import Loan, are_values, decode_message, encode_message
+from mrgraph.runtime.execution.loans import Loan, decode_message, encode_message
 from mrgraph.runtime.launch.signals import deferred_signals
 from mrgraph.runtime.operators.restore_order import RestoreOrder
 from mrgraph.runtime.operators.scan import Scan, ScanWork
@@ -176,6 +178,8 @@ class WorkStealing:
             self._scan.done_by_others = _sum(self._reports.values())
 
     def _ask(self) -> None:
+        if any(restorer.rows_can_move is False for restorer in self._restorers):
+            return
         for rank in neighbours(self._rank, self._env.ranks) - self._asked:
             self._asked.add(rank)
             self._send(rank, encode_message(_Request()))
@@ -209,7 +213,11 @@ class WorkStealing:
 
     def _new_loan(self, rank: int, min_seconds: float) -> Loan | None:
         scan = self._scan
-        if self._current is None and not all(r.may_send(scan.rows_done) for r in self._restorers):
+        # A rank's own rows stay until some have shown what kind of output they have.
+        has_shown = self._current is not None or scan.finished_weight > 0
+        if not all(
+            has_shown if r.rows_can_move is None else r.rows_can_move for r in self._restorers
+        ):
             return None
         loan_id, share = (self._rank, self._loans_made), 1 / (len(self._idle_ranks) + 1)
         with scan.backlog.lock:
@@ -227,18 +235,18 @@ class WorkStealing:
 
     def _loan_from_maps(self, loan_id: LoanId, share: float, min_seconds: float) -> Loan | None:
         """Lends rows that wait for a step of a map, such as the output of a `flat_map`."""
+        lending_steps = self._scan.balancing.lending_steps
         for rows in self._scan.backlog.waiting:
             count, step = rows.stop - rows.start, rows.step
             if not (count and step) or rows.parent or step in self._steps_that_stay:
                 continue
-            if rows.pace.seconds_for(count) < min_seconds:
+            if step[1] >= lending_steps[step[0]] or rows.pace.seconds_for(count) < min_seconds:
                 continue
-            last = rows.last_rows(share)
-            batch = rows.batch.slice(last.start, last.stop)
-            if batch.nbytes > _MAX_LENT_BYTES or not are_values(batch):
+            if rows.batch.nbytes * share > _MAX_LENT_BYTES or not can_be_copied(rows.batch):
                 self._steps_that_stay.add(step)
                 continue
-            rows.lend(loan_id, share)
+            last = rows.lend(loan_id, share)
+            batch = rows.batch.slice(last.start, last.stop)
             place = self._numbers[step[0]], step[1]
             return Loan(loan_id, self._owner, ScanWork(rows=batch), place)
         return None
@@ -247,7 +255,7 @@ class WorkStealing:
         """Passes the finished work on towards rank 0, which shows the progress."""
         self._next_report = now + max(_MIN_REPORT_SECONDS, _MIN_REPORT_SHARE * (now - self._start))
         report = _sum(
-            [_Report(self._scan.weight_done, self._scan.rows_done), *self._reports.values()]
+            [_Report(self._scan.finished_weight, self._scan.rows_done), *self._reports.values()]
         )
         if self._rank and self._env.settings.progress is not False and report != self._last_report:
             self._last_report = report

@@ -154,7 +154,9 @@ class TieredChain:
         kept = self._results.setdefault(position, [])
         is_wanted = position in self._statuses and len(kept) < _SAMPLE_ROWS
         if is_wanted and output.sampled_nbytes < _MAX_SAMPLE_BYTES * output.rows:
-            kept += _first_rows(output, _SAMPLE_ROWS).records()
+            # A second reference would keep an object on this rank: see `can_be_copied`.
+            records = _first_rows(output, _SAMPLE_ROWS).records()
+            kept += [r if type(r) is tuple else None for r in records]
 
     def _run_measured(self, piece: Batch, rows: WaitingRows) -> Iterator[Batch]:
         """Interprets a piece. Pieces are kept short, so that the tier can change between them."""

@@ -60,6 +60,10 @@ class Map(Operator[physical.Map]):
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         return self.run(0, batch)
 
+    def stop_holding_rows(self, unless_from_large_batch: bool) -> None:
+        for output in self._filter_outputs.values():
+            output.stop_waiting(unless_from_large_batch)
+
     def release_inferred(self, index: int) -> Iterator[Batch]:
         position, types = self._inferring_steps[index], self.inferred_types[index]
         for batch in types.release():

@@ -6,18 +6,29 @@ wherever the stream of a further loan belongs.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from time import perf_counter
 
-from mrgraph.data import pickling
+from mrgraph.data import wire
 from mrgraph.data.batch import Batch
 from mrgraph.data.markers import Borrowed, Lent, LoanId, Marker, Repaid
 from mrgraph.lowering.physical.op import Op
+from mrgraph.runtime import algorithms
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import Spool
 from mrgraph.runtime.operators.base import Operator
 
 # A marker travels as the only value of this column. The NUL keeps the name apart from users'.
 _MARKER = "\0marker"
+# A rank checks the first rows of its own batches, for a fixed time and then a share of its time.
+_CHECKED_ROWS, _CHECKING_SECONDS, _CHECKING_SHARE = 16, 0.005, 1 / 128
+_UNPICKLABLE = (
+    'the output for rows that another rank took over cannot be sent back; set balance="off"'
+)
+_COPIED = (
+    "another rank computed some of these rows, so an object that they share with the rest of the"
+    ' program was replaced by a copy. If its identity matters, set balance="off"'
+)
 
 _Stream = deque[Spool | Marker]
 
@@ -27,9 +38,13 @@ class RestoreOrder(Operator[Op]):
 
     takes_tuple_columns = takes_encoded = takes_markers = True
 
-    def __init__(self, op: Op, env: Environment, rows_must_pickle: bool) -> None:
-        """`rows_must_pickle` says that the job would pickle the rows in any case."""
+    def __init__(
+        self, op: Op, env: Environment, copies_rows: bool, warn: Callable[[str, str], None]
+    ) -> None:
+        """`copies_rows` says that the job would pickle the rows in any case."""
         super().__init__(op, env)
+        self._copies_rows, self._warn = copies_rows, warn
+        self._next_check = perf_counter() - _CHECKING_SECONDS / _CHECKING_SHARE
         # The rank that gets the rows which are being pushed.
         self._owner = env.rank
         self._own: _Stream = deque()
@@ -38,8 +53,8 @@ class RestoreOrder(Operator[Op]):
         self._written: dict[int, _Stream] = {env.rank: self._own}
         self._read = [self._own]
         self._has_yielded = False
-        # Whether the first row could be sent to another rank. It is None until there is a row.
-        self._rows_pickle: bool | None = rows_must_pickle or None
+        # Whether the rows so far could be replaced by copies. It is None until there is a row.
+        self.rows_can_move: bool | None = copies_rows or None
 
     @property
     def is_complete(self) -> bool:
@@ -50,14 +65,28 @@ class RestoreOrder(Operator[Op]):
     def has_next(self) -> bool:
         return bool(self._read[-1])
 
-    def may_send(self, rows_scanned: int) -> bool:
-        """Returns whether rows seem able to travel, given how many the scan is done with."""
-        return bool(rows_scanned) if self._rows_pickle is None else self._rows_pickle
+    def _check(self, batch: Batch) -> None:
+        """Looks for rows that must not move, so that this rank stops lending and borrowing."""
+        is_own, start = self._owner == self.env.rank, perf_counter()
+        if is_own and (start < self._next_check or self.rows_can_move is False):
+            return
+        if not any(isinstance(column, list) for column in batch.columns.values()):
+            can_move = True
+        else:
+            can_move = algorithms.copying.can_be_copied(batch, _CHECKED_ROWS if is_own else None)
+            self._next_check += (perf_counter() - start) / _CHECKING_SHARE if is_own else 0
+        self.rows_can_move = can_move and self.rows_can_move is not False
+        if not (can_move or is_own):
+            try:
+                wire.encode(batch)
+            except Exception as error:
+                raise TypeError(f"{error}, so {_UNPICKLABLE}") from error
+            self._warn("copied rows", _COPIED)
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
         rank = self.env.rank
-        if self._rows_pickle is None and batch.rows:
-            self._rows_pickle = _pickles(batch.slice(0, 1))
+        if batch.rows and not self._copies_rows:
+            self._check(batch)
         if isinstance(batch, Borrowed):
             self._owner = batch.owner
         is_marker, owner = isinstance(batch, Marker), self._owner
@@ -112,11 +141,3 @@ class RestoreOrder(Operator[Op]):
     def close(self) -> None:
         self._streams.clear()
         self._own.clear()
-
-
-def _pickles(batch: Batch) -> bool:
-    try:
-        pickling.dumps_out_of_band([c for c in batch.columns.values() if isinstance(c, list)])
-    except Exception:
-        return False
-    return True

@@ -7,6 +7,7 @@ can go to another rank. `execution/work_stealing.py` decides when, and carries t
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -31,6 +32,9 @@ _MAX_MORSEL_GROWTH = 4
 _MAX_MORSEL_SHARE = 1 / 3
 # A killed job loses the slice that each rank has in hand.
 _RESUMABLE_SLICE_SECONDS = 0.005
+# A slice cannot be cut short if it turns slow after its first function. So such a chain has small
+# slices, and the next attempt goes through a slice that was lost one row at a time.
+_MAX_RESUMABLE_SLICE_ROWS = 256
 
 
 def inspect(node: logical.Scan, settings: Settings) -> logical.Listing:
@@ -60,7 +64,7 @@ class Scan(RangeReader):
     """Yields the rows of this rank's ranges, and of those that it borrows."""
 
     # The dataflow sets this after construction, if the plan has an entry for the scan.
-    balancing = Balancing((), {}, None, False)
+    balancing = Balancing((), {}, {}, None, False)
     # The work that this rank is done with, and the work that other ranks have reported.
     weight_done, rows_done = 0.0, 0
     done_by_others = 0.0, 0
@@ -89,14 +93,25 @@ class Scan(RangeReader):
             return None
         return min(self.weight_read / (sum(part.weight for part in self.parts) or 1), 1)
 
+    @property
+    def finished_weight(self) -> float:
+        """This adds a part of the slice in hand to `weight_done`. Any thread may read it."""
+        if not (in_hand := self._in_hand):
+            return self.weight_done
+        rows, place = in_hand
+        share = self.backlog.fraction_done(depth=1)
+        return self.weight_done + share * rows.rows_taken * place.weight_per_row
+
     def finished_work(self) -> tuple[float, int] | None:
         weight, rows = self.done_by_others
         if self.balancing.steals:
-            return (self.weight_done + weight) / (self._total_weight or 1), self.rows_done + rows
+            fraction = (self.finished_weight + weight) / (self._total_weight or 1)
+            return fraction, self.rows_done + rows
+        if not self._own_weight:
+            return None
         # The other ranks are taken to be as far as this one.
-        fraction = self.weight_done / self._own_weight if self._own_weight else None
-        scale = self._total_weight / (self._own_weight or 1)
-        return None if fraction is None else (fraction, round(self.rows_done * scale))
+        scale = self._total_weight / self._own_weight
+        return self.finished_weight / self._own_weight, round(self.rows_done * scale)
 
     def start(self) -> None:
         """Queues this rank's own ranges. Only the first call has an effect."""
@@ -110,6 +125,8 @@ class Scan(RangeReader):
         self._min_weight = self.request.block / max(row_bytes, 1)
         self._queue = queue = RangeQueue(listing.splits, overhead, self.may_cut, self._min_weight)
         self._morsel_pace, self._range_loans = Pace(), list[LoanId]()
+        # For each fixed range, the rows at which earlier attempts stopped.
+        self._gap_starts = defaultdict[int, list[int]](list)
         total: float = sum(max(split.weight + overhead, 1) for split in listing.splits)
         self._weight_per_row = total / max(listing.rows, 1)
         if (unfinished := self.op.scan.unfinished) is None:
@@ -119,6 +136,8 @@ class Scan(RangeReader):
             low, high = (len(portions) * rank // env.ranks for rank in (env.rank, env.rank + 1))
             queue.extend(portions[low:high])
             total = sum(map(queue.weight_of, portions))
+            for (index, row), _ in unfinished:
+                self._gap_starts[index] += [row] if index or row else []
         self._own_weight, self._total_weight = queue.weight, total
         self._sizer = self._slice_sizer()
 
@@ -219,16 +238,26 @@ class Scan(RangeReader):
             return iter([batch])
         return self.backlog.run(batch, None, partial(self._slices, place))
 
+    def _slice_rows(self, index: int | None, row: int) -> int:
+        """Returns the size of the slice that starts at a row of the fixed range `index`, if any."""
+        if index is None or not self.balancing.has_later_functions:
+            return self._sizer.rows
+        was_lost = any(
+            0 <= row - gap < _MAX_RESUMABLE_SLICE_ROWS for gap in self._gap_starts[index]
+        )
+        return 1 if was_lost else min(self._sizer.rows, _MAX_RESUMABLE_SLICE_ROWS)
+
     def _slices(self, place: Place, rows: WaitingRows) -> Iterable[Batch]:
         self._in_hand = rows, place
-        while piece := rows.take_batch(self._sizer.rows):
+        index = place.portion.fixed_index
+        while piece := rows.take_batch(self._slice_rows(index, place.first_row + rows.start)):
             yield piece
             # The first step may have given back the end of the slice.
             count, stop = rows.rows_taken, place.first_row + rows.start
             self._sizer.record(count, rows.pace.seconds_running)
             self.weight_done += count * place.weight_per_row
             self.rows_done += count
-            if (index := place.portion.fixed_index) is not None:
+            if index is not None:
                 yield Finished((index, stop - count), (index, stop))
         self._in_hand = None
 

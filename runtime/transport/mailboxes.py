@@ -21,7 +21,7 @@ class MpiMailbox:
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self._comm = comm
         self._sends: list[MPI.Request] = []
-        self._receives: list[tuple[MPI.Request, int, memoryview]] = []
+        self._receives: list[tuple[MPI.Request, int, int, memoryview]] = []
 
     def send(self, rank: int, tag: int, pieces: Sequence[memoryview]) -> None:
         self._sends.append(self._comm.Issend([b"".join(pieces), MPI.BYTE], rank, tag % _MAX_TAG))
@@ -31,14 +31,15 @@ class MpiMailbox:
         status, wanted = MPI.Status(), MPI.ANY_TAG if tag is None else tag % _MAX_TAG
         while message := self._comm.Improbe(MPI.ANY_SOURCE, wanted, status):
             payload = allocate(status.Get_count(MPI.BYTE))
-            self._receives.append((message.Irecv([payload, MPI.BYTE]), status.source, payload))
+            request = message.Irecv([payload, MPI.BYTE])
+            self._receives.append((request, status.source, status.tag, payload))
         self._sends = [request for request in self._sends if not request.Test()]
         arrived, receives, self._receives = [], self._receives, []
-        for request, source, payload in receives:
-            if request.Test():
+        for request, source, found, payload in receives:
+            if not request.Test():
+                self._receives.append((request, source, found, payload))
+            elif wanted in (found, MPI.ANY_TAG):  # Any other is left over from an earlier scan.
                 arrived.append((source, payload))
-            else:
-                self._receives.append((request, source, payload))
         return arrived
 
     def has_messages_in_flight(self) -> bool:

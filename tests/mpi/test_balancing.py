@@ -6,6 +6,7 @@ import operator
 import os
 import random
 import time
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -40,7 +41,7 @@ def inputs(tmp_path_factory):
 
 
 def numbers_from(source, folder):
-    """Returns a Bag of `range(COUNT)`."""
+    """Returns a Bag of `range(COUNT)`. A Table is filtered, and lacks 3."""
     match source:
         case "sequence":
             return mr.from_sequence(range(COUNT))
@@ -53,7 +54,7 @@ def numbers_from(source, folder):
         case "files":
             return mr.read_files(folder / source).map(lambda path: int(path[-3:]))
     reader = mr.read_csv if source == "rows.csv" else mr.read_parquet
-    return reader(folder / source).filter(mr.col("n") >= 0).to_bag().map(lambda row: row.n)
+    return reader(folder / source).filter(mr.col("n") != 3).to_bag().map(lambda row: row.n)
 
 
 SOURCES = [
@@ -86,7 +87,8 @@ def check_job(source, sink, folder, seed):
     else:
         kept = bag.persist()
     loans = mr.last_run().counts["loans"]
-    assert sorted(on_all_ranks(calls)) == list(range(COUNT))
+    visited = [n for n in range(COUNT) if n != 3 or not source.startswith("rows")]
+    assert sorted(on_all_ranks(calls)) == visited
     if sink == "persist":
         assert kept.local() == bag.local()
     return loans
@@ -127,6 +129,36 @@ def test_functions_of_batches_keep_their_order_while_types_are_unknown(inputs, s
         for schema in None, {"n": int, "late": int}:
             table = rows.map_batches(late_values, schema=schema).filter(mr.col("n") % 2 == 0)
             assert table.compute().to_pylist() == expected
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@on_ranks(3, 4)
+def test_rows_that_a_step_holds_back_are_not_taken_for_borrowed_ones(seed):
+    def early_values(batch):
+        return {"n": batch["n"], "early": ["x" if n < 40 else None for n in batch["n"].tolist()]}
+
+    def visit(row):
+        time.sleep(0.003 if row.n < 70 else 0.001)
+        return row.n
+
+    table = mr.from_table({"n": np.arange(COUNT)})
+    for block in 256, 1 << 20:
+        with mr.Context(block=block, timeout=60), eager_stealing(seed):
+            even = table.filter(mr.col("n") % 2 == 0)
+            assert even.to_bag().map(visit).compute() == list(range(0, COUNT, 2))
+            assert mr.last_run().counts["loans"]
+            typed_late = table.map_batches(early_values)
+            assert typed_late.to_bag().map(visit).compute() == list(range(COUNT))
+
+
+@on_ranks(3)
+def test_batches_are_not_sliced_ahead_of_a_function_whose_types_are_inferred():
+    def halves(batch):
+        return {"half": [n / 2 if n % 50 == 1 else 0 for n in batch["n"].tolist()]}
+
+    table = mr.from_table({"n": np.arange(600)})
+    slow = table.map_batches(lambda batch: time.sleep(0.01) or batch, schema={"n": int})
+    assert slow.map_batches(halves).compute().schema.types == [pa.float64()]
 
 
 @on_ranks(3)
@@ -204,6 +236,37 @@ def test_objects_with_an_identity_are_not_replaced_by_copies():
         assert mr.from_sequence(locks).map(lambda r: wait(r[0])).count().compute() == 90
         kept = mr.from_sequence(range(90)).map(lambda n: wait(n) or locks[n]).persist()
         assert kept.map(lambda r: r[0]).compute() == list(range(90))
+        numbers = mr.from_sequence(range(90))
+        kept = numbers.map(lambda n: wait(n) or (missing if n % 2 == 0 else n)).persist()
+        assert kept.filter(lambda r: r is missing).count().compute() == 45
+        assert numbers.map(lambda n: wait(n) or Unloadable(n, 0)).persist().count().compute() == 90
+
+
+class Unloadable(Exception):
+    def __init__(self, first, second):
+        super().__init__(first + second)
+
+
+class Result:
+    def __init__(self, n):
+        self.n = n
+
+
+@on_ranks(2)
+def test_output_moves_if_it_is_new_and_says_so_if_it_turns_out_to_be_shared():
+    def job(borrowed_output):
+        def task(n):
+            time.sleep(0.005 if n < 20 else 0)
+            return borrowed_output if mr.rank() == 1 and n < 20 else Result(n)
+
+        return mr.from_sequence(range(40)).map(task).persist()
+
+    with eager_stealing(0), warnings.catch_warnings(record=True, action="always") as caught:
+        assert job(None).count().compute() == 40 and not caught
+        job(Result(0))
+        assert mr.rank() or "replaced by a copy" in str(caught[0].message)
+        with pytest.raises(mr.TaskError, match='cannot be sent back; set balance="off"'):
+            job(memoryview(b""))
 
 
 def places_to_fail():

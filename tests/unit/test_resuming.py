@@ -49,6 +49,21 @@ def begin(path="out", stop_at=33):
 PAIRS = [(n, {"square": n**2}) for n in range(40)]
 
 
+def test_a_later_function_loses_one_small_slice_and_then_single_rows():
+    def attempt():
+        kept = mr.from_table({"n": range(5000)}).filter(col("n") >= 4000).to_bag()
+        return kept.map(lambda row: row.n).map(pair).checkpoint("out", resume=True)
+
+    failing.update([4500, 4501])
+    for _ in range(2):
+        with pytest.raises(mr.TaskError, match="not yet"):
+            attempt()
+    assert len(calls) <= 502 + 256
+    calls.clear()
+    assert [n for n, _ in attempt().compute()] == list(range(4000, 5000))
+    assert calls == list(range(4501, 5000))
+
+
 def write_journal(path, cuts):
     """Writes a record for the rows between each two cuts, with a block for each row."""
     writer = journal_format.JournalWriter(path)
