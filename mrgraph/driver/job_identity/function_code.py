@@ -1,9 +1,11 @@
-"""Reads what a function's code is, which variables it uses, and which of them it writes to."""
+"""Reads what a function's code is, and which variables and modules it uses."""
 
 import ast
+import contextlib
 import dis
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -11,68 +13,81 @@ from mrgraph.lowering.python.errors import Unsupported
 from mrgraph.lowering.python.source import definition_of
 
 _IGNORED_FIELDS = ("annotation", "returns", "decorator_list", "type_comment", "kind", "ctx")
-_MUTATORS = frozenset(
-    {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "move_to_end"}
-    | {"pop", "popitem", "popleft", "remove", "setdefault", "subtract", "update"}
-)
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+
+# The ways in which a value is used. `x.a.b` is ("a", "b"), and `x` by itself is ().
+Uses = set[tuple[str, ...]]
 
 
-class Access(NamedTuple):
-    """One step from a value to a part of it. A `key` of `...` stands for any item."""
-
-    is_attribute: bool
-    key: Any
-
-
-ANY_ITEM = Access(False, ...)
+class Import(NamedTuple):
+    level: int
+    names: tuple[str, ...] | None
+    module: str
 
 
 class Code(NamedTuple):
-    # The code without its layout, comments, docstrings and annotations.
-    text: str
-    # The names of all the attributes and globals in it, and of the globals alone.
-    names: frozenset[str]
-    globals: list[str]
-    # The modules that it imports when it is called.
-    imports: list[str]
-    # The globals and closure variables that it assigns to.
-    assigned: frozenset[str]
-    # Each variable that it writes into, with the way from there to what is written.
-    writes: list[tuple[str, list[Access]]]
-    # The attributes of each variable that is used for nothing but its attributes.
-    attributes: dict[str, set[str]]
+    """All but `source` is read from the bytecode, so it is the same if the source is lost."""
+
+    # The code without its layout, comments, docstrings and annotations, or else the bytecode.
+    source: str
+    bytecode: str
+    globals: set[str]
+    imports: list[Import]
+    uses: dict[str, Uses]
 
 
 def code_of(function: FunctionType) -> Code:
-    """Describes a function by its source or, if that cannot be found, by its bytecode."""
-    codes = [function.__code__]
-    for code in codes:
-        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    instructions = [each for code in codes for each in dis.get_instructions(code)]
-
-    def operands(*operations: str) -> list[str]:
-        return sorted({each.argval for each in instructions if each.opname in operations})
-
-    try:
-        definition = definition_of(function)
-        text, nodes = tree_text(definition), list(ast.walk(definition))
-    except Unsupported:
-        text = repr([(i.opname, _operand(i.argval)) for i in instructions if i.opname != "NOP"])
-        text += repr([(code.co_varnames, code.co_argcount, code.co_flags) for code in codes])
-        nodes = []
-    assigned_cells = set(operands("STORE_DEREF")).intersection(codes[0].co_freevars)
-    return Code(
-        text,
-        frozenset(name for code in codes for name in code.co_names),
-        operands("LOAD_GLOBAL", "LOAD_NAME"),
-        operands("IMPORT_NAME"),
-        frozenset(operands("STORE_GLOBAL")) | assigned_cells,
-        list(_writes(nodes)),
-        _attributes(nodes),
-    )
+    instructions = _instructions(function.__code__)
+    source = bytecode = bytecode_text(function.__code__)
+    with contextlib.suppress(Unsupported):
+        source = _tree_text(definition_of(function))
+    imports = [
+        Import(*(each.argval for each in instructions[index - 2 : index + 1]))
+        for index, instruction in enumerate(instructions)
+        if instruction.opname == "IMPORT_NAME"
+    ]
+    globals = {each.argval for each in instructions if each.opname in _GLOBAL_LOADS}
+    return Code(source, bytecode, globals, imports, _uses(instructions))
 
 
-def tree_text(tree: ast.AST) -> str:
+def bytecode_text(code: CodeType) -> str:
+    signatures = [
+        (each.co_varnames, each.co_argcount, each.co_kwonlyargcount, each.co_flags)
+        for each in _with_inner(code)
+    ]
+    handlers = [each.co_exceptiontable for each in _with_inner(code)]
+    operations = [(each.opname, _operand(each.argval)) for each in _instructions(code)]
+    return repr((signatures, handlers, operations))
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner(constant)
+
+
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    instructions = (each for inner in _with_inner(code) for each in dis.get_instructions(inner))
+    return [each for each in instructions if each.opname not in ("NOP", "EXTENDED_ARG")]
+
+
+def _uses(instructions: list[dis.Instruction]) -> dict[str, Uses]:
+    uses = defaultdict(set)
+    for index, each in enumerate(instructions):
+        if each.opname in _GLOBAL_LOADS or "LOAD_FAST" in each.opname or "DEREF" in each.opname:
+            # Since Python 3.13, one instruction may load two variables.
+            *others, name = each.argval if isinstance(each.argval, tuple) else [each.argval]
+            following = map(instructions.__getitem__, range(index + 1, len(instructions)))
+            loads = takewhile(lambda load: load.opname in _ATTRIBUTE_LOADS, following)
+            uses[name].add(tuple(load.argval for load in loads))
+            for other in others:
+                uses[other].add(())
+    return uses
+
+
+def _tree_text(tree: ast.AST) -> str:
     """Writes out a syntax tree. Empty fields are left out, as versions of Python add such ones."""
     parts: list[str] = []
     stack: list[Any] = [tree]
@@ -106,35 +121,16 @@ def _operand(value: Any) -> Any:
     return value.co_name if isinstance(value, CodeType) else value
 
 
-def _writes(nodes: list[ast.AST]) -> Iterator[tuple[str, list[Access]]]:
-    for node in nodes:
-        path: list[Access] = []
-        match node:
-            case ast.Call(func=ast.Attribute(value=node, attr=method)) if method in _MUTATORS:
-                path.append(ANY_ITEM)
-            case ast.Attribute(ctx=ast.Store() | ast.Del()):
-                pass
-            case ast.Subscript(ctx=ast.Store() | ast.Del()):
-                pass
-            case _:
-                continue
-        while isinstance(node, ast.Attribute | ast.Subscript):
-            if isinstance(node, ast.Attribute):
-                path.append(Access(True, node.attr))
-            elif isinstance(node.slice, ast.Constant):
-                path.append(Access(False, node.slice.value))
-            else:
-                path.append(ANY_ITEM)
-            node = node.value
-        if isinstance(node, ast.Name):
-            yield node.id, path[::-1]
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    """Returns the closure variables that have a value."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            values[name] = cell.cell_contents
+    return values
 
 
-def _attributes(nodes: list[ast.AST]) -> dict[str, set[str]]:
-    other_uses = Counter(node.id for node in nodes if isinstance(node, ast.Name))
-    attributes = defaultdict(set)
-    for node in nodes:
-        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-            attributes[node.value.id].add(node.attr)
-            other_uses[node.value.id] -= 1
-    return {name: used for name, used in attributes.items() if not other_uses[name]}
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    positional = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    return dict(positional) | (function.__kwdefaults__ or {})

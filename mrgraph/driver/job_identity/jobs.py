@@ -1,5 +1,6 @@
 """Describes a chain of maps over a source, and compares two such descriptions."""
 
+import contextlib
 import dataclasses
 import hashlib
 import os
@@ -7,7 +8,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mrgraph.driver.job_identity.values import Digester
+from mrgraph.driver.job_identity.state import Parts, note_run
+from mrgraph.driver.job_identity.values import Digester, hashed
+from mrgraph.driver.warn import warn
 from mrgraph.ir.identity import digest
 from mrgraph.ir.map import Step
 from mrgraph.ir.scan import Listing, Scan, Source
@@ -23,38 +26,79 @@ _MAX_CHECKSUMMED_FILES, _MAX_CHECKSUMMED_BYTES = 1000, 64 << 20
 _IGNORED_FIELDS = ("paths", "root", "folder", "run_id", "origin", "side")
 _DATA_FIELDS = ("records", "arrays")
 _MAX_LISTED_CHANGES = 5
+_STEP = "the step "
+
+# The steps that were last described, with their parts at that time.
+_described: list[tuple[Sequence[Step], Parts]] = []
 
 
 def describe_job(scan: Scan, listing: Listing, steps: Sequence[Step]) -> Job:
-    """Returns the description of some steps over a scan, which has given this listing."""
+    """Returns the description of some steps over a scan, which has given this listing.
+
+    It warns of each object that cannot be compared.
+    """
     digester = Digester()
-    described = _describe_steps(digester, scan, steps)
-    if state := digester.finder.written_places():
-        # The first digester keeps the objects alive whose ids these are.
-        described = _describe_steps(Digester(state), scan, steps)
+    described = [_describe_step(digester, step) for step in steps]
+    _described[:] = [(steps, {label: list(parts) for label, parts in digester.parts.items()})]
+    described.insert(0, _describe_source(digester, scan))
+    warn([(scan.origin, _opaque_warning(*each)) for each in digester.opaque], rank=0)
     ranges = fixed_ranges(listing.splits, scan.source.split_overhead)
-    return described | {
+    return {
+        "steps": described,
+        "parts": {
+            label: [_joined([p.digest for p in parts]), _joined([p.alternative for p in parts])]
+            for label, parts in digester.parts.items()
+        },
+        "details": digester.details,
+        "keys": {
+            label: [hashed(*sorted(orders)), hashed(*sorted(set(orders.values())))]
+            for label, orders in digester.key_orders.items()
+        },
         "files": _describe_files(listing),
         "ranges": digest([(part.path, part.start, part.stop) for part in ranges]),
         "python": "{}.{}".format(*sys.version_info),
     }
 
 
-def _describe_steps(digester: Digester, scan: Scan, steps: Sequence[Step]) -> Job:
-    verb = scan.origin.verb
+@contextlib.contextmanager
+def noting_state() -> Iterator[None]:
+    """Surrounds the describing and the running of a job, to note what its functions change."""
+    try:
+        yield
+    finally:
+        if _described:
+            (steps, before), digester = _described.pop(), Digester()
+            for step in steps:
+                _describe_step(digester, step)
+            note_run(before, digester.parts)
+
+
+def _describe_step(digester: Digester, step: Step) -> list[str]:
+    label = step.label()[:80]
+    parts = [name + digester.part(_STEP + label, value, name) for name, value in _options(step)]
+    return [label, hashed(type(step).__name__, *parts)]
+
+
+def _describe_source(digester: Digester, scan: Scan) -> list[str]:
+    verb, parts = scan.origin.verb, []
     options = dict(_options(scan.source))
     options |= {"include_path": scan.path_column, "include_position": scan.position_column}
-    digests = [
-        digester.named(f"the data of {verb}", value)
-        if name in _DATA_FIELDS
-        else name + digester.named(f"the option {name} of {verb}", value)
-        for name, value in options.items()
-    ]
-    described = [[verb, digester.digest([type(scan.source).__name__, *digests])]]
-    for step in steps:
-        parameters = [type(step).__name__, dict(_options(step))]
-        described.append([step.label()[:80], digester.digest(parameters)])
-    return {"steps": described, "parts": digester.parts}
+    for name, value in options.items():
+        kind = "data" if name in _DATA_FIELDS else f"option {name}"
+        parts.append(digester.part(f"the {kind} of {verb}", value))
+    return [verb, hashed(type(scan.source).__name__, *parts)]
+
+
+def _joined(digests: list[str]) -> str:
+    """Keeps a number readable, if it is the only one under its label."""
+    return digests[0] if len(set(digests)) == 1 else hashed(*digests)
+
+
+def _opaque_warning(label: str, class_name: str) -> str:
+    return (
+        f"a resumed checkpoint cannot tell whether the {class_name} in {label} has changed. If it"
+        " affects the results, make it in your function from values that can be compared"
+    )
 
 
 def _options(owner: Source | Step) -> Iterator[tuple[str, Any]]:
@@ -90,9 +134,9 @@ def _describe_files(listing: Listing) -> dict[str, str]:
 def changes(earlier: Job, job: Job) -> str:
     """Returns what keeps a job from continuing an earlier one, or "" if nothing does."""
     found = list(_changed_files(earlier["files"], job["files"]))
-    if not found and [d for _, d in earlier["steps"]] != [d for _, d in job["steps"]]:
-        found = list(_changed_steps(earlier, job))
-        if earlier["python"] != job["python"]:
+    if not found:
+        found = _changed_steps(earlier, job)
+        if found and earlier["python"] != job["python"]:
             found.append(f"it was begun with Python {earlier['python']}")
     if not found and earlier["ranges"] != job["ranges"]:
         found = ["the input is in another order, or this release divides it differently"]
@@ -114,17 +158,40 @@ def _changed_files(earlier: dict[str, str], files: dict[str, str]) -> Iterator[s
             yield f"the file {path} has changed"
 
 
-def _changed_steps(earlier: Job, job: Job) -> Iterator[str]:
+def _changed_steps(earlier: Job, job: Job) -> list[str]:
+    old_parts, parts = earlier["parts"], job["parts"]
+    # If only one job has a part, the part or the step that refers to it differs too.
+    changed = [label for label, new in parts.items() if not {*new} & {*old_parts.get(label, new)}]
+    if not changed and [d for _, d in earlier["steps"]] == [d for _, d in job["steps"]]:
+        return []
     old_labels, labels = ([label for label, _ in each["steps"]] for each in (earlier, job))
     if old_labels != labels:
-        yield f"the steps were {' -> '.join(old_labels)}, and are now {' -> '.join(labels)}"
-        return
-    old_parts, parts = earlier["parts"], job["parts"]
-    changed = [label for label, text in parts.items() if old_parts.get(label, text) != text]
-    for label in changed or sorted(parts.keys() ^ old_parts.keys()):
-        old, new = old_parts.get(label, ""), parts.get(label, "")
-        has_numbers = old.startswith("=") and new.startswith("=")
-        yield f"{label} has changed" + f" from {old[1:]} to {new[1:]}" * has_numbers
-    if parts == old_parts:
-        pairs = zip(earlier["steps"], job["steps"], strict=True)
-        yield from (f"the step {new[0]} has changed" for old, new in pairs if old != new)
+        return [f"the steps were {' -> '.join(old_labels)}, and are now {' -> '.join(labels)}"]
+    reordered = [label for label in changed if _is_reordered(earlier, job, label)]
+    found = [
+        f"the order of a dict in {label} has changed (if it comes from a set or a run, sort it)"
+        for label in reordered
+    ]
+    found += [
+        _change(label, old_parts[label][0], parts[label][0])
+        for label in changed
+        if label not in reordered and not label.startswith(_STEP)
+    ]
+    found += [
+        _change(label, old, new)
+        for label, new in job["details"].items()
+        if (old := earlier["details"].get(label, new)) != new
+    ]
+    steps = [_STEP + step[0] for step in job["steps"] if step not in earlier["steps"]]
+    others = changed or sorted(parts.keys() ^ old_parts.keys()) or steps
+    return found or [f"{label} has changed" for label in others] or ["the steps have changed"]
+
+
+def _is_reordered(earlier: Job, job: Job, label: str) -> bool:
+    old, new = earlier["keys"].get(label), job["keys"].get(label)
+    return bool(old and new and old[0] != new[0] and old[1] == new[1])
+
+
+def _change(label: str, old: str, new: str) -> str:
+    has_numbers = old.startswith("=") and new.startswith("=")
+    return f"{label} has changed" + f" from {old[1:]} to {new[1:]}" * has_numbers
