@@ -17,7 +17,7 @@ from mrgraph.api.stages import Stage, stages_of
 from mrgraph.api.writers import checked_folder, write_node
 from mrgraph.data.markers import Position
 from mrgraph.driver.current import current_engine
-from mrgraph.driver.job_identity.jobs import changes, describe_job
+from mrgraph.driver.job_identity.jobs import changes, describe_job, noting_state
 from mrgraph.driver.metadata import collect_metadata
 from mrgraph.errors import InputError, Message, Option, TaskError
 from mrgraph.ir.identity import digest
@@ -47,7 +47,8 @@ def resume_checkpoint(source: Node, schema: pa.Schema | None, path: File, overwr
     `schema` is None for a Bag.
     """
     scan, stages = stages_of(source, is_table=schema is not None)
-    return _Attempt(scan, stages, schema, checked_folder(path)).run(overwrite)
+    with noting_state():
+        return _Attempt(scan, stages, schema, checked_folder(path)).run(overwrite)
 
 
 class _Attempt:
