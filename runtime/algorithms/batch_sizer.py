@@ -21,7 +21,7 @@ MAX_BATCH_SECONDS = 0.02
 _STORED_STRIDE = 13
 # A flat map claims its records in at least this many pieces, since it can give them back only
 # between two batches of its output.
-_MIN_CLAIMS = 32
+_MIN_CLAIMS = 8
 
 # A step takes a filler, a number of records to process, and the list for its output. It returns
 # whether any records may remain.
@@ -35,8 +35,8 @@ class BatchSizer:
     record, because one record may be slow. If records turn slow within a step, the filler ends it.
     """
 
-    def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
-        self._max_bytes = min(max_bytes, _MAX_BYTES)
+    def __init__(self, max_bytes: int = _MAX_BYTES, max_rows: int = _MAX_ROWS) -> None:
+        self._max_bytes, self._max_rows = min(max_bytes, _MAX_BYTES), max_rows
         self._records_per_step = 1
 
     def drain(self, records: Iterable[Any]) -> Iterator[list[Any]]:
@@ -144,7 +144,7 @@ class BatchSizer:
             batch: list[Any] = []
             filler = BatchFiller(self._max_bytes, MAX_BATCH_SECONDS, method_of)
             now = batch_start = perf_counter()
-            while has_more and not filler.is_full and len(batch) < _MAX_ROWS:
+            while has_more and not filler.is_full and len(batch) < self._max_rows:
                 step_start, count = now, self._records_per_step
                 has_more = step(filler, count, batch)
                 now = perf_counter()

@@ -49,7 +49,8 @@ class SequenceSource(MemorySource):
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         records = self.records[part.start : part.stop]
-        return map(Batch.of_records, BatchSizer(request.batch_bytes).drain(records))
+        # These records exist already, so their batches may be longer than a function's output.
+        return map(Batch.of_records, BatchSizer(request.batch_bytes, BATCH_ROWS).drain(records))
 
     def data(self, scan: Scan) -> Sequence[Sequence[Any]]:
         return [self.records]
