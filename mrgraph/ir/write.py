@@ -47,6 +47,8 @@ class Sink:
     suffix: ClassVar[str]
     # Whether parts are flushed to disk even if they replace no earlier output.
     always_syncs: ClassVar[bool] = False
+    # Whether it can write only records that pickle.
+    pickles_rows: ClassVar[bool] = False
 
     def open(self, file: IO[bytes], env: Any) -> None:
         """Starts a part file. `env` is this rank's `Environment`."""

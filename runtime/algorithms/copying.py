@@ -33,11 +33,12 @@ class _IdentityFinder(pickle.Pickler):
         return NotImplemented
 
 
-def can_be_copied(batch: Batch, max_rows: int | None = None) -> bool:
+def can_be_copied(batch: Batch, max_rows: int | None = None, keeps_identity: bool = True) -> bool:
     """Returns whether the first rows survive pickling, and no program could tell the copies apart.
 
     It could if an object is compared by identity and something else refers to it too, as to a
-    sentinel. A new instance of an ordinary class has only the one reference from its row.
+    sentinel. A new instance of an ordinary class has only the one reference from its row. That is
+    checked only with `keeps_identity`.
     """
     found: dict[int, Any] = {}
     try:
@@ -49,7 +50,7 @@ def can_be_copied(batch: Batch, max_rows: int | None = None) -> bool:
     holder = [object()]
     found[0] = holder[0]
     *counts, with_one_holder = map(sys.getrefcount, found.values())
-    return max(counts, default=0) <= with_one_holder
+    return not keeps_identity or max(counts, default=0) <= with_one_holder
 
 
 def _try_copying(values: list[Any], found: dict[int, Any]) -> None:

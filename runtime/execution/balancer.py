@@ -10,7 +10,6 @@ from mrgraph.data.batch import Batch
 from mrgraph.data.markers import Borrowed, Repaid
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.physical.plan import Balancing
-from mrgraph.lowering.rules.results import Gather
 from mrgraph.runtime import execution, operators
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.execution.task import Task
@@ -44,9 +43,8 @@ class Balancer:
                 mapper.stop_holding_rows(unless_from_large_batch=not balancing.has_later_functions)
         self._env.backlogs.update(dict.fromkeys(balancing.maps, backlog))
         for op, consumers in balancing.ordered.items():
-            is_result = all(isinstance(consumer, Gather) for consumer in consumers)
             operator = operators.restore_order.RestoreOrder(
-                op, self._env, is_result, scan.operator.warn
+                op, self._env, consumers, scan.operator.warn
             )
             source, task = self._tasks[op], Task(len(self._numbered), op, operator)
             task.consumers = [pair for pair in source.consumers if pair[0].op in consumers]

@@ -6,13 +6,16 @@ wherever the stream of a further loan belongs.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import perf_counter
 
 from mrgraph.data import wire
 from mrgraph.data.batch import Batch
 from mrgraph.data.markers import Borrowed, Lent, LoanId, Marker, Repaid
+from mrgraph.lowering.physical.exchange import Exchange
 from mrgraph.lowering.physical.op import Op
+from mrgraph.lowering.rules.results import Gather
+from mrgraph.lowering.rules.write import WritePart
 from mrgraph.runtime import algorithms
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.memory.budget import Spool
@@ -33,17 +36,23 @@ _COPIED = (
 _Stream = deque[Spool | Marker]
 
 
+def _pickles_rows(op: Op) -> bool:
+    return op.write.sink.pickles_rows if isinstance(op, WritePart) else isinstance(op, Gather)
+
+
 class RestoreOrder(Operator[Op]):
     """Follows the operator `op`. It yields addressed batches for other ranks, as well as output."""
 
     takes_tuple_columns = takes_encoded = takes_markers = True
 
     def __init__(
-        self, op: Op, env: Environment, copies_rows: bool, warn: Callable[[str, str], None]
+        self, op: Op, env: Environment, consumers: Sequence[Op], warn: Callable[[str, str], None]
     ) -> None:
-        """`copies_rows` says that the job would pickle the rows in any case."""
         super().__init__(op, env)
-        self._copies_rows, self._warn = copies_rows, warn
+        # Whether the job would pickle the rows in any case, and whether it keeps the objects.
+        self._copies_rows = copies_rows = all(map(_pickles_rows, consumers))
+        self._keeps_identity = not all(isinstance(c, Exchange | WritePart) for c in consumers)
+        self._warn = warn
         self._next_check = perf_counter() - _CHECKING_SECONDS / _CHECKING_SHARE
         # The rank that gets the rows which are being pushed.
         self._owner = env.rank
@@ -73,7 +82,8 @@ class RestoreOrder(Operator[Op]):
         if not any(isinstance(column, list) for column in batch.columns.values()):
             can_move = True
         else:
-            can_move = algorithms.copying.can_be_copied(batch, _CHECKED_ROWS if is_own else None)
+            rows = _CHECKED_ROWS if is_own else None
+            can_move = algorithms.copying.can_be_copied(batch, rows, self._keeps_identity)
             self._next_check += (perf_counter() - start) / _CHECKING_SHARE if is_own else 0
         self.rows_can_move = can_move and self.rows_can_move is not False
         if not (can_move or is_own):

@@ -240,7 +240,8 @@ class Scan(RangeReader):
 
     def _slice_rows(self, index: int | None, row: int) -> int:
         """Returns the size of the slice that starts at a row of the fixed range `index`, if any."""
-        if index is None or not self.balancing.has_later_functions:
+        is_of_records = isinstance(self._sizer, slicing.RecordSliceSizer)
+        if index is None or not (is_of_records and self.balancing.has_later_functions):
             return self._sizer.rows
         was_lost = any(
             0 <= row - gap < _MAX_RESUMABLE_SLICE_ROWS for gap in self._gap_starts[index]

@@ -253,6 +253,16 @@ class Result:
 
 
 @on_ranks(2)
+def test_shared_objects_may_move_on_their_way_to_a_file(tmp_path):
+    shared = Result(0)
+    results = mr.from_sequence(range(40)).map(lambda n: time.sleep((n < 20) / 200) or shared)
+    with eager_stealing(0):
+        for name, write in ("text", results.to_text), ("stored", results.checkpoint):
+            write(tmp_path / name)
+            assert mr.last_run().counts["loans"]
+
+
+@on_ranks(2)
 def test_output_moves_if_it_is_new_and_says_so_if_it_turns_out_to_be_shared():
     def job(borrowed_output):
         def task(n):

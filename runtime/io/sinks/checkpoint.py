@@ -16,7 +16,7 @@ class CheckpointSink(Sink):
     """Writes batches as checksummed blocks. Small batches are coalesced first."""
 
     suffix = ".arrows"
-    always_syncs = True
+    always_syncs = pickles_rows = True
 
     def __init__(self, is_table: bool, skipped: dict[str, str] | None = None) -> None:
         """`skipped` has the bad files that all attempts at a resumable checkpoint left out."""
