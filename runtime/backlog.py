@@ -59,13 +59,17 @@ class WaitingRows:
     def take(self, count: int) -> range:
         """Claims the next `count` rows at most. The result is empty once none is left."""
         with self._backlog.lock:
-            if self.parent and self.start and self._backlog.is_overdue:
-                self.parent.start -= self.stop - self.start
-                self.stop = self.start
+            self.give_back_if_overdue()
             self.pace.stop(self.start - self._piece_start)
             self._piece_start, self.start = self.start, min(self.start + count, self.stop)
             self.pace.start(self.start - self._piece_start)
             return range(self._piece_start, self.start)
+
+    def give_back_if_overdue(self) -> None:
+        """Returns the unstarted rows of a slow slice to the parent. The caller holds the lock."""
+        if self.parent and self.start and self._backlog.is_overdue:
+            self.parent.start -= self.stop - self.start
+            self.stop = self.start
 
     def take_batch(self, count: int) -> Batch | None:
         rows = self.take(count)

@@ -273,6 +273,9 @@ class Scan(RangeReader):
             return ScanWork(queue.take(queue.weight * share, from_back=True))
         if not (in_hand := self._in_hand):
             return None
+        # The first function may be in a long call, with the rest of its slice waiting.
+        for inner in self.backlog.waiting[::-1]:
+            inner.give_back_if_overdue()
         rows, place = in_hand
         waiting, unread = rows.stop - rows.start, self._unread_weight / self._weight_per_row
         if not waiting or rows.pace.seconds_for(waiting + unread) < min_seconds:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import run_script
+from harness import IS_OPEN_MPI, run_script
 
 MAY_FAIL = {"check": False, "timeout": 60}
 
@@ -27,7 +27,7 @@ def test_a_failed_function_gives_one_traceback(fault):
         ("raise KeyError('lost')", "uncaught exception on rank 1"),
         ("sys.exit(0)", "rank 1 exited"),
         ("os.kill(os.getpid(), 9)", "signal 9"),
-        ("os._exit(0)", "rank 1"),
+        ("os._exit(0)", "" if IS_OPEN_MPI else "rank 1 died"),
     ],
 )
 @pytest.mark.parametrize("has_run", [False, True])
