@@ -18,6 +18,8 @@ from mrgraph.ir.scan import Listing, Scan, ScanRequest, Source, Split, SplitRang
 from mrgraph.runtime.algorithms.batch_sizer import BatchSizer
 
 _ESTIMATED_RECORD_BYTES = 64
+# Longer batches cost less for each record, but compiled code adapts to new types only between them.
+_SEQUENCE_BATCH_ROWS = 1 << 14
 
 
 @frozen
@@ -49,8 +51,8 @@ class SequenceSource(MemorySource):
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         records = self.records[part.start : part.stop]
-        # These records exist already, so their batches may be longer than a function's output.
-        return map(Batch.of_records, BatchSizer(request.batch_bytes, BATCH_ROWS).drain(records))
+        sizer = BatchSizer(request.batch_bytes, _SEQUENCE_BATCH_ROWS)
+        return map(Batch.of_records, sizer.drain(records))
 
     def data(self, scan: Scan) -> Sequence[Sequence[Any]]:
         return [self.records]
