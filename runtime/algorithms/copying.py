@@ -44,16 +44,17 @@ def can_be_copied(batch: Batch, max_rows: int | None = None, keeps_identity: boo
     try:
         for column in batch.columns.values():
             if isinstance(column, list):
-                _try_copying(list(islice(column, max_rows)), found)
+                _try_copying(list(islice(column, max_rows)), found if keeps_identity else None)
     except Exception:
         return False
     holder = [object()]
     found[0] = holder[0]
     *counts, with_one_holder = map(sys.getrefcount, found.values())
-    return not keeps_identity or max(counts, default=0) <= with_one_holder
+    return max(counts, default=0) <= with_one_holder
 
 
-def _try_copying(values: list[Any], found: dict[int, Any]) -> None:
+def _try_copying(values: list[Any], found: dict[int, Any] | None) -> None:
     data, buffers = pickling.dumps_out_of_band(values)
     pickle.loads(data, buffers=buffers)
-    _IdentityFinder(found).dump(values)
+    if found is not None:
+        _IdentityFinder(found).dump(values)
