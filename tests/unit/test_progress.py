@@ -3,17 +3,25 @@
 import functools
 import threading
 
+import pytest
+
 import mrgraph as mr
 from mrgraph.report import progress
 from mrgraph.runtime.execution.position import Position
 
 
-def test_progress_lines_become_less_frequent(monkeypatch, capsys):
+@pytest.fixture
+def display(monkeypatch):
+    """The display of a finished run, which has not been closed."""
     displays = []
     monkeypatch.setattr(progress._Display, "close", lambda display: displays.append(display))
     with mr.Context():
         mr.from_sequence([1]).compute()
     (display,) = displays
+    return display
+
+
+def test_progress_lines_become_less_frequent(display, capsys):
     for _ in range(3600):
         display._start -= 1
         display.update()
@@ -30,12 +38,7 @@ def test_quick_runs_show_nothing_and_off_starts_no_thread(capsys):
     assert capsys.readouterr() == ("", "")
 
 
-def test_the_rate_and_the_time_left_follow_the_recent_work(monkeypatch, capsys):
-    displays = []
-    monkeypatch.setattr(progress._Display, "close", lambda display: displays.append(display))
-    with mr.Context():
-        mr.from_sequence([1]).compute()
-    (display,) = displays
+def test_the_rate_and_the_time_left_follow_the_recent_work(display, capsys):
     # 800 cheap records end at once, and the other 200 take a second each.
     for seconds in range(1, 161):
         done = 800 + seconds
