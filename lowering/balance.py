@@ -11,12 +11,14 @@ from typing import Literal
 
 from mrgraph.ir.map import (
     ApplyBatches,
+    ApplyItems,
     AsItems,
     AsPairs,
     Filter,
     FunctionStep,
     Project,
     Rename,
+    ReturnsBatches,
     SelectColumn,
     Step,
     ToBag,
@@ -101,9 +103,12 @@ def _balancing(
     resumes = scan.scan.unfinished is not None
     is_worthwhile = bool(first_functions) or is_large or resumes
     steals = may_steal and is_worthwhile and not scan.layout.partitioning
-    on_this_rank = reached(lambda op, consumer, port: not isinstance(op, Exchange))
-    # Types that are inferred from a few rows could differ from one slice to the next.
-    infers = any(_infers_types(step) for op in on_this_rank for step in _steps(op))
+    # Types that are inferred from a few rows could differ from one slice to the next. That does not
+    # hold after `from_map`, whose batches are at least as large as its function makes them.
+    on_this_rank = reached(
+        lambda op, *_: not isinstance(op, Exchange) and _steps(op) == _steps_before_items(op)
+    )
+    infers = any(_infers_types(step) for op in on_this_rank for step in _steps_before_items(op))
     return Balancing(
         tuple(mapped[1:]),
         ordered if steals else {},
@@ -119,8 +124,12 @@ def _steps(op: Op) -> Sequence[Step]:
     return op.steps if isinstance(op, Map) else ()
 
 
+def _steps_before_items(op: Op) -> Sequence[Step]:
+    return tuple(takewhile(lambda step: not isinstance(step, ApplyItems), _steps(op)))
+
+
 def _infers_types(step: Step) -> bool:
-    return isinstance(step, ApplyBatches) and step.schema is None
+    return isinstance(step, ReturnsBatches) and step.infers_types
 
 
 def _lending_steps(mapped: Sequence[Op], consumers: _Consumers) -> dict[Op, int]:

@@ -33,9 +33,11 @@ from mrgraph.api.lazy import (
     explain as explain,
     visualize as visualize,
 )
+from mrgraph.api.readers.from_arrays import from_arrays as from_arrays
 from mrgraph.api.readers.read_checkpoint import read_checkpoint as read_checkpoint
 from mrgraph.api.readers.read_csv import read_csv as read_csv
 from mrgraph.api.readers.read_files import read_files as read_files
+from mrgraph.api.readers.read_hdf5 import read_hdf5 as read_hdf5
 from mrgraph.api.readers.read_json import read_json as read_json
 from mrgraph.api.readers.read_npy import read_npy as read_npy
 from mrgraph.api.readers.read_numbers import read_numbers as read_numbers
@@ -47,6 +49,7 @@ from mrgraph.api.sources import (
     concat as concat,
     from_local as from_local,
     from_local_table as from_local_table,
+    from_map as from_map,
     from_sequence as from_sequence,
     from_table as from_table,
 )

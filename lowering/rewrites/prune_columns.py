@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+
 from mrgraph.ir.arrange import Concat, Repartition, Sample
 from mrgraph.ir.asof import MergeAsof
 from mrgraph.ir.combine import Combine, CombineAll, PartialCombine
 from mrgraph.ir.expr_analysis import columns_of
 from mrgraph.ir.key_filter import KeyFilter, KeySet
-from mrgraph.ir.map import Filter, Map, Names, Project, mapped, selection
+from mrgraph.ir.map import ApplyItems, Filter, Map, Names, Project, mapped, selection
 from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, columns_by_node, transform
 from mrgraph.ir.reshaping import Explode
@@ -88,6 +90,10 @@ def _narrow(node: Node, kept: Names) -> Node:
             return node.replace(names=kept)
         case Merge(outputs=outputs) if outputs and len(kept) < len(outputs):
             return node.replace(outputs=tuple(column for column in outputs if is_kept(column[0])))
+        case Map(steps=(ApplyItems(schema=schema) as load,)) if len(kept) < len(schema):
+            pruned = load.pruned + tuple(name for name in schema.names if not is_kept(name))
+            schema = pa.schema(map(schema.field, kept))
+            return node.replace(steps=(replace(load, schema=schema, pruned=pruned),))
         case Map(steps=(Project(outputs=outputs) as step,)):
             kept_outputs = tuple(column for column in outputs if is_kept(column[0]))
             if len(kept_outputs) < len(outputs):

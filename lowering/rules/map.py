@@ -18,6 +18,7 @@ _FILTER_SELECTIVITY = 0.5
 _FAILURE_SHARE = 0.01
 _FLAT_MAP_FAN_OUT = 4
 _BYTES_PER_WORD = 6
+_ITEM_ROWS, _ITEM_BYTES = 1 << 14, 1 << 20
 
 
 @frozen
@@ -67,6 +68,8 @@ def _step_seconds(step: logical.Step, before: Size, after: Size, machine: Machin
             return after.bytes * machine.copy
         case logical.ApplyBatches() | logical.CastToSchema() | logical.ToTable():
             return before.bytes * machine.copy
+        case logical.ApplyItems():
+            return before.rows * machine.call
         case logical.FunctionStep() | logical.ToBag():
             return max(before.rows, after.rows) * machine.call
     return 0.0
@@ -117,6 +120,8 @@ def size_after(step: logical.Step, size: Size) -> Size:
             return size.scaled(_FAILURE_SHARE)
         case logical.SplitWords():
             return Size(size.bytes / _BYTES_PER_WORD, size.bytes * 1.5, size.bounded)
+        case logical.ApplyItems():
+            return Size(size.rows * _ITEM_ROWS, size.rows * _ITEM_BYTES)
         case logical.FlatApply() | Explode():
             return Size(size.rows, size.bytes).scaled(_FLAT_MAP_FAN_OUT)
         case logical.FunctionStep():

@@ -1,15 +1,19 @@
 """The functions that build a collection from data in memory, or from other collections."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from mrgraph.api.arguments import check_callable
 from mrgraph.api.bag_and_table import Bag, Table
+from mrgraph.api.schemas import as_schema
 from mrgraph.data import keys, nested, tables
 from mrgraph.ir.arrange import Concat
-from mrgraph.ir.map import CastToSchema, mapped
+from mrgraph.ir.map import ApplyItems, CastToSchema, mapped
 from mrgraph.ir.node import Node, Origin, caller_origin
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.sources import FromLocal, FromLocalTable, LocalRecords
@@ -21,11 +25,45 @@ C = TypeVar("C", bound=Bag[Any] | Table)
 
 def from_sequence(records: Iterable[T]) -> Bag[T]:
     """Returns a Bag of `records`. Every rank must pass the same records in the same order."""
+    return _bag_of(records, "from_sequence")
+
+
+def _bag_of(records: Iterable[T], verb: str) -> Bag[T]:
     sequence: Any = records if isinstance(records, range | np.ndarray) else list(records)
     if isinstance(records, set | frozenset):
         # A set's iteration order differs between processes, so its records are sorted.
         sequence = [sequence[row] for row in keys.sort_order([sequence])]
-    return Bag(Scan(origin=caller_origin("from_sequence"), source=SequenceSource(records=sequence)))
+    return Bag(Scan(origin=caller_origin(verb), source=SequenceSource(records=sequence)))
+
+
+def from_map(
+    fn: Callable[..., Any], items: Iterable[Any] | Bag[Any], *, schema: Any = None
+) -> Table:
+    """Returns a Table of the batches that `fn(item)` returns or yields, for each item in turn.
+
+    A batch is a dict of arrays, an Arrow table, a DataFrame or a structured array. `schema`
+    declares its columns. `items` is a Bag, or is the same on every rank. If `fn` has a parameter
+    `columns` without a default, it gets the names of the declared columns that the job needs.
+    """
+    check_callable("from_map", fn)
+    if isinstance(items, str | bytes | os.PathLike) or not isinstance(items, Iterable):
+        raise TypeError(f"from_map expects a list of items, not {items!r:.80}")
+    schema, takes_columns = as_schema(schema), _requires_columns(fn)
+    if takes_columns and schema is None:
+        raise TypeError("from_map needs schema= to give its function the argument `columns`")
+    bag = items if isinstance(items, Bag) else _bag_of(items, "from_map")
+    origin = caller_origin("from_map")
+    step = ApplyItems(origin=origin, fn=fn, schema=schema, takes_columns=takes_columns)
+    return Table(mapped(bag._node, step), bag)
+
+
+def _requires_columns(fn: Callable[..., Any]) -> bool:
+    try:
+        later = list(inspect.signature(fn).parameters.values())[1:]
+    except (TypeError, ValueError):  # Some compiled functions have no signature.
+        return False
+    named = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+    return any(p.name == "columns" and p.default is p.empty and p.kind in named for p in later)
 
 
 def from_local(records: Iterable[T]) -> Bag[T]:

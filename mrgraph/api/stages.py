@@ -5,10 +5,21 @@ column types all ranks must agree on, and at a `try_map`, of which both sides mu
 stage reads the checkpoint of this one.
 """
 
+import dataclasses
 from typing import NamedTuple
 
 from mrgraph.ir.arrange import Unify
-from mrgraph.ir.map import ApplyBatches, FunctionStep, Map, PickOutcomes, Step, TryApply, mapped
+from mrgraph.ir.map import (
+    ApplyBatches,
+    ApplyItems,
+    FunctionStep,
+    Map,
+    PickOutcomes,
+    ReturnsBatches,
+    Step,
+    TryApply,
+    mapped,
+)
 from mrgraph.ir.node import Node, Origin
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.write import WriteJournal
@@ -26,7 +37,10 @@ class Stage(NamedTuple):
         """Returns the sink that applies the steps to a scan, and keeps their output."""
         last = self.steps[-1] if self.steps else None
         inferring = last if isinstance(last, ApplyBatches) and last.schema is None else None
-        source = mapped(scan, *(self.steps[:-1] if inferring else self.steps))
+        steps = self.steps[:-1] if inferring else self.steps
+        if isinstance(last, ApplyItems) and last.infers_types:
+            steps = (*steps[:-1], dataclasses.replace(last, defers_types=True))
+        source = mapped(scan, *steps)
         return WriteJournal(
             inputs=(source,), origin=origin, path=path, prefix=prefix, step=inferring
         )
@@ -50,7 +64,7 @@ def stages_of(node: Node, is_table: bool) -> tuple[Scan, list[Stage]]:
         steps += link.steps if isinstance(link, Map) else ()
         last = steps[-1] if steps else None
         # Reading the journals unifies the types, so a Unify node is not needed.
-        infers = isinstance(link, Unify) or (isinstance(last, ApplyBatches) and last.schema is None)
+        infers = isinstance(link, Unify) or (isinstance(last, ReturnsBatches) and last.infers_types)
         if steps and (infers or isinstance(last, TryApply)):
             stages.append(Stage(tuple(steps), is_table=infers))
             steps = []
@@ -61,7 +75,7 @@ def stages_of(node: Node, is_table: bool) -> tuple[Scan, list[Stage]]:
 
 def _why_not_resumable(node: Node) -> str:
     verb = node.origin.verb
-    advice = "Read the data with from_sequence, from_table or a reader of files"
+    advice = "Read the data with from_sequence, from_table, from_map or a reader of files"
     if node.inputs or verb == "persist":
         advice = (
             f"Put the resumable checkpoint before {verb}. To resume the steps after it, write an"

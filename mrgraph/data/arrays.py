@@ -81,6 +81,8 @@ def to_arrow(values: Any, hint: pa.DataType | None = None) -> pa.Array:
         return _join_chunks(values)
     if isinstance(values, pa.Array):
         return decoded(values)
+    if type(values) is np.memmap:
+        values = np.asarray(values)
     if type(values) is np.ndarray and values.ndim > 1:
         flat = to_arrow(values.reshape(len(values) * values.shape[1], *values.shape[2:]))
         return as_vectors(flat, len(values), values.shape[1])
@@ -88,7 +90,9 @@ def to_arrow(values: Any, hint: pa.DataType | None = None) -> pa.Array:
         return columns.from_numbers(values.astype(values.dtype.newbyteorder("="), order="C"))
     if type(values) is np.ndarray and values.dtype.kind == "b":
         return columns.from_buffers(pa.bool_(), len(values), np.packbits(values, None, "little"))
-    if type(values) is np.ndarray and values.dtype.kind in "SUMmV":
+    if type(values) is np.ndarray and values.dtype.kind in "SUTMmV":
+        return from_numpy.to_arrow(values.copy())
+    if isinstance(values, np.ndarray) and hasattr(values, "mask") and not values.dtype.hasobject:
         return from_numpy.to_arrow(values.copy())
     if isinstance(values, list | tuple | range) or getattr(values, "dtype", None) == np.object_:
         return _from_objects(list(values), hint)

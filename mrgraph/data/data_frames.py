@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrgraph.data import arrays, columns
+from mrgraph.data.function_results import has_several_batches
 
 # The bits of a NaN that is not null, by the float's size in bytes. A cast between sizes turns each
 # into the others.
@@ -38,21 +39,29 @@ class OnDataFrames:
         converted = {name: _to_pandas(column) for name, column in given.items()}
         originals = {name: (converted[name].dtype, column) for name, column in given.items()}
         result = self.fn(pandas.DataFrame(converted, copy=False))
-        if isinstance(result, pandas.Series):
-            result = _as_column_or_row(result)
-        if isinstance(result, pandas.DataFrame):
-            result = _columns_of(result)
-        if not isinstance(result, Mapping):
-            return result
-        named = {name: _from_pandas(name, value, originals) for name, value in result.items()}
-        are_arrays = all(type(k) is str and isinstance(v, pa.Array) for k, v in named.items())
-        if are_arrays and len(set(map(len, named.values()))) == 1:
-            return pa.record_batch(named)  # Many small results are joined fastest in this form.
-        return named
+        if has_several_batches(result):
+            return (from_pandas(each, originals) for each in result)
+        return from_pandas(result, originals)
 
 
 # The dtype that the function was given for each column, and the column itself.
 _Originals = Mapping[str, tuple[Any, pa.Array]]
+
+
+def from_pandas(result: Any, originals: _Originals | None = None) -> Any:
+    """Converts one batch of a function's result, as far as pandas' conventions are concerned."""
+    pandas = _pandas()
+    if isinstance(result, pandas.Series):
+        result = _as_column_or_row(result)
+    if isinstance(result, pandas.DataFrame):
+        result = _columns_of(result)
+    if not isinstance(result, Mapping):
+        return result
+    named = {name: _from_pandas(name, value, originals or {}) for name, value in result.items()}
+    are_arrays = all(type(k) is str and isinstance(v, pa.Array) for k, v in named.items())
+    if are_arrays and len(set(map(len, named.values()))) == 1:
+        return pa.record_batch(named)  # Many small results are joined fastest in this form.
+    return named
 
 
 def _pandas() -> Any:

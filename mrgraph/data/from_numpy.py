@@ -25,9 +25,9 @@ _MAX_TEXT_BYTES = (1 << 31) - 1
 def to_arrow(values: NDArray[Any]) -> pa.Array:
     """Converts an array, and may share its memory. Each later dimension becomes a fixed-size list.
 
-    Raises TypeError if Arrow has no such type, and ValueError for a value that it cannot hold.
+    Masked values become nulls. Raises TypeError if Arrow has no such type, and ValueError for a
+    value that it cannot hold.
     """
-    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
     dtype, rows = values.dtype, len(values)
     if values.ndim > 1:
         flat = to_arrow(values.reshape(rows * values.shape[1], *values.shape[2:]))
@@ -35,6 +35,12 @@ def to_arrow(values: NDArray[Any]) -> pa.Array:
         return pa.Array.from_buffers(type, rows, [None], 0, children=[flat])
     if dtype.names:
         return pa.StructArray.from_arrays([to_arrow(values[n]) for n in dtype.names], dtype.names)
+    if hasattr(values, "mask"):
+        return _from_masked(values)
+    if dtype.kind == "T":
+        return _from_variable_text(values)
+    values = np.ascontiguousarray(values, dtype.newbyteorder("="))
+    dtype = values.dtype
     if dtype.kind in "iuf" and dtype.itemsize <= 8:
         return from_numbers(values)
     if dtype.kind == "b":
@@ -46,6 +52,25 @@ def to_arrow(values: NDArray[Any]) -> pa.Array:
     if dtype.kind == "V":
         return from_buffers(pa.binary(dtype.itemsize), rows, values.tobytes())
     raise TypeError(f"a column cannot hold values of {dtype}")
+
+
+def _from_masked(values: Any) -> pa.Array:
+    if not (is_null := np.ma.getmask(values)).any():
+        return to_arrow(np.asarray(values))
+    # What lies under the mask need not be a valid value.
+    plain = np.array(values)
+    plain[is_null] = np.zeros((), plain.dtype)
+    array = to_arrow(plain)
+    is_valid = ~is_null
+    if array.null_count:
+        is_valid &= array.is_valid().to_numpy(zero_copy_only=False)
+    validity = pa.py_buffer(np.packbits(is_valid, None, "little"))
+    return pa.Array.from_buffers(array.type, len(array), [validity, *array.buffers()[1:]])
+
+
+def _from_variable_text(values: NDArray[Any]) -> pa.Array:
+    """Converts NumPy's `StringDType`, whose missing value may be any object."""
+    return pa.array([v if type(v) is str else None for v in values.tolist()], pa.string())
 
 
 def _from_text(values: NDArray[Any]) -> pa.Array:

@@ -285,27 +285,31 @@ def any_in(batch: Batch) -> bool:
 
 
 def call(fn: Callable[[Any], Any], given: dict[str, Any], keys: Collection[str] = ()) -> Any:
-    """Calls a user's function, and tracks the given columns that it returns without their class.
+    """Calls a user's function, and returns its `recognized` result."""
+    return recognized(fn(dict(given)), given, keys)  # The function may modify the dict.
+
+
+def recognized(result: Any, given: dict[str, Any], keys: Collection[str] = ()) -> Any:
+    """Tracks the given columns that a function's result has without their class.
 
     `keys` are the key columns, if `given` is a group.
     """
-    result = fn(dict(given))  # The function may modify the dict.
     if isinstance(result, pa.Table | pa.RecordBatch):
         # Equal names are left for the caller to refuse.
         named = dict(zip(result.column_names, result.columns, strict=True))
         result = named if len(named) == result.num_columns else result
     if type(result) is not dict and not isinstance(result, Mapping):
         return result
-    recognized = dict(result)
+    found = dict(result)
     for name, value in result.items():
         if type(value) is np.ndarray:
-            recognized[name] = _recognized_array(value, given)
+            found[name] = _recognized_array(value, given)
         elif isinstance(value, pa.Array | pa.ChunkedArray):
             if pa.types.is_floating(value.type) and not value.null_count:
-                recognized[name] = _recognized_array(value.to_numpy(zero_copy_only=False), given)
+                found[name] = _recognized_array(value.to_numpy(zero_copy_only=False), given)
         elif keys and type(column := given.get(name)) is TrackedArray:
-            recognized[name] = _recognized_scalar(value, column, name in keys)
-    return recognized
+            found[name] = _recognized_scalar(value, column, name in keys)
+    return found
 
 
 def _recognized_array(values: NDArray[Any], given: dict[str, Any]) -> NDArray[Any]:

@@ -10,7 +10,8 @@ run uses rank 0's.
 """
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from mrgraph.data import wire
 from mrgraph.driver.differences import differ, first_difference
 from mrgraph.driver.fingerprint import fingerprint
 from mrgraph.ir.constants import with_constants
+from mrgraph.ir.identity import digest
 from mrgraph.ir.node import Node, post_order, transform
 from mrgraph.ir.scan import Scan, Source
 from mrgraph.runtime.io.sources.memory import MemorySource
@@ -75,7 +77,11 @@ def with_equal_sources(ranks: _Ranks, sinks: Sequence[Node]) -> Sequence[Node]:
 
     This needs an open operation.
     """
-    scans = [n for n in post_order(sinks) if isinstance(n, Scan) and _data_of(n)]
+    scans = [node for node in post_order(sinks) if isinstance(node, Scan)]
+    for scan in scans:
+        if isinstance(scan.source, MemorySource):
+            _check_stored_columns(ranks, scan, scan.source)
+    scans = list(filter(_data_of, scans))
     for sort_sets in (False, True):
         if not scans:
             return sinks
@@ -83,6 +89,26 @@ def with_equal_sources(ranks: _Ranks, sinks: Sequence[Node]) -> Sequence[Node]:
         scans = [scan for scan, is_equal in zip(scans, are_equal, strict=True) if not is_equal]
     copies: dict[Node, Node] = {scan: _with_data_of_rank_0(ranks, scan) for scan in scans}
     return transform(sinks, lambda node, original: copies.get(original, node))
+
+
+def _check_stored_columns(ranks: _Ranks, scan: Scan, source: MemorySource) -> None:
+    """Collective. Reads the columns that the ranks have in different files, to compare them."""
+    if not (locations := source.locations(scan)):
+        return
+    are_equal = _are_equal(ranks, [digest([location]) for location in locations.values()])
+    for name in (name for name, is_equal in zip(locations, are_equal, strict=True) if not is_equal):
+        pieces = source.stored_values(name)
+        own = ranks.collectively(partial(_checksum, pieces))
+        if not _are_equal(ranks, [own])[0]:
+            raise ValueError(
+                f"{scan.origin.verb} at {scan.origin.place} has other values in the column {name!r}"
+                " on some ranks than on others. Every rank must pass the same arrays; for several"
+                " files, use read_hdf5, from_map or concat"
+            )
+
+
+def _checksum(pieces: Iterable[pa.Array]) -> int:
+    return digest([fingerprint([piece]) for piece in pieces])
 
 
 def _data_of(scan: Scan) -> Sequence[Sequence[Any]]:

@@ -265,18 +265,50 @@ class Filter(Step):
         return schema
 
 
-@frozen
-class ApplyBatches(FunctionStep):
-    """Replaces each batch of a Table with `fn(batch)`."""
+class ReturnsBatches(FunctionStep):
+    """A step whose function returns or yields batches of a Table, which have `schema` if given."""
 
-    format: Literal["numpy", "arrow"]
     schema: Any
+
+    @property
+    def infers_types(self) -> bool:
+        """Whether its output may have to wait until the ranks know the column types."""
+        return self.schema is None
 
     def columns(self, names: Names) -> Names:
         return None if self.schema is None else tuple(self.schema.names)
 
     def output_schema(self, schema: pa.Schema | None) -> pa.Schema | None:
         return self.schema
+
+
+@frozen
+class ApplyBatches(ReturnsBatches):
+    """Replaces each batch of a Table with the batches of `fn(batch)`."""
+
+    format: Literal["numpy", "arrow"]
+    schema: Any
+
+
+@frozen
+class ApplyItems(ReturnsBatches):
+    """Replaces each record of a Bag with the batches of `fn(record)`."""
+
+    schema: Any
+    # Whether `fn` also gets the names in `schema`, as the argument `columns`.
+    takes_columns: bool = False
+    # The declared columns that column pruning has taken out of `schema`.
+    pruned: tuple[str, ...] = ()
+    # Whether the batches go to a journal with the types that they have. Its reader unifies those.
+    defers_types: bool = False
+
+    @property
+    def infers_types(self) -> bool:
+        return self.schema is None and not self.defers_types
+
+    def label(self) -> str:
+        columns = f", columns {', '.join(self.schema.names)}" if self.pruned else ""
+        return super().label() + columns
 
 
 @frozen

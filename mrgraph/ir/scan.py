@@ -93,6 +93,8 @@ class Listing(NamedTuple):
     listed_at: int = 0
     # The bad files that the listing left out, each with the reason.
     skipped: tuple[tuple[str, str], ...] = ()
+    # The files and folders that hold some of the rows, besides the splits' own files.
+    other_files: tuple[str, ...] = ()
 
 
 class ScanRequest:

@@ -2,16 +2,16 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from mrgraph._kernels.text import split_words
-from mrgraph.data import columns, rows, tables, tracked
+from mrgraph.data import columns, rows, tables
 from mrgraph.data.batch import ITEM, KEY, Batch
 from mrgraph.data.markers import Marker
-from mrgraph.data.record_notes import NO_RECORD, note_batch, note_record
+from mrgraph.data.record_notes import NO_RECORD, note_record
 from mrgraph.ir import map as logical
 from mrgraph.ir.expr import Col
 from mrgraph.ir.expr_analysis import columns_of
@@ -23,10 +23,12 @@ from mrgraph.runtime.algorithms.evaluation import Evaluator
 from mrgraph.runtime.algorithms.filtering import FilterOutput, Predicate
 from mrgraph.runtime.algorithms.inferred_types import InferredTypes
 from mrgraph.runtime.algorithms.reshaping import dropped, exploded
+from mrgraph.runtime.backlog import WaitingRows
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.jit.step_runs import StepRun, Transform
 from mrgraph.runtime.jit.tiered_chain import TieredChain, compilable_runs
 from mrgraph.runtime.operators.base import Operator
+from mrgraph.runtime.operators.batch_calls import Output, call_on_batch, call_on_items
 from mrgraph.runtime.operators.record_calls import record_calls
 
 # Text is split in pieces of this size, so that each batch of words stays in the CPU cache.
@@ -45,7 +47,7 @@ class Map(Operator[physical.Map]):
         self._inferring_steps = [
             index
             for index, step in enumerate(op.steps)
-            if isinstance(step, logical.ApplyBatches) and step.schema is None
+            if isinstance(step, logical.ReturnsBatches) and step.infers_types
         ]
         self.inferred_types = [InferredTypes(env.budget) for _ in self._inferring_steps]
         # The rows that each filter holds back, by its position.
@@ -76,7 +78,10 @@ class Map(Operator[physical.Map]):
         Later steps then learn the column types even if the step's function was never called.
         """
         for index, step in enumerate(self.op.steps):
-            if isinstance(step, logical.ApplyBatches | logical.ToTable) and step.schema is not None:
+            if (
+                isinstance(step, logical.ReturnsBatches | logical.ToTable)
+                and step.schema is not None
+            ):
                 yield from self.run(index + 1, Batch.empty(step.schema))
             elif index in self._filter_outputs:
                 for batch in self._filter_outputs[index].flush():
@@ -119,10 +124,17 @@ class Map(Operator[physical.Map]):
                 self._filter_outputs[index] = output
                 return _filter(step, _columns_read_by(self.op.steps[index + 1 :]), output)
             case logical.FunctionStep() if not isinstance(step, logical.ApplyBatches):
-                call = record_calls(self.op.steps, index, self.env)
+                call = self._calls_on_records(index, step)
                 return lambda b: self.env.backlogs[self.op].run(b.plain(), (self.op, index), call)
         transform = self._plain_transform(index, step)
         return lambda batch: transform(batch.plain())
+
+    def _calls_on_records(
+        self, index: int, step: logical.FunctionStep
+    ) -> Callable[[WaitingRows], Iterable[Batch]]:
+        if not isinstance(step, logical.ApplyItems):
+            return record_calls(self.op.steps, index, self.env)
+        return lambda rows: self._checked(index, call_on_items(step, rows, self.env.batch_bytes))
 
     def _plain_transform(self, index: int, step: logical.Step) -> Transform:
         """Returns the transform for a step that takes no encoded columns."""
@@ -156,7 +168,7 @@ class Map(Operator[physical.Map]):
             case logical.CastToSchema():
                 return lambda batch: [self._cast(index, step, batch)]
             case logical.ApplyBatches():
-                return lambda batch: self._apply_batches(index, step, batch)
+                return lambda batch: self._checked(index, call_on_batch(step, batch))
         raise NotImplementedError(step.label())
 
     def _cast(self, index: int, step: logical.CastToSchema, batch: Batch) -> Batch:
@@ -165,39 +177,17 @@ class Map(Operator[physical.Map]):
         self.schemas[index, step.origin] = batch.schema
         return batch
 
-    def _apply_batches(
-        self, index: int, step: logical.ApplyBatches, batch: Batch
-    ) -> Iterator[Batch]:
-        """Calls a user's function on a batch, and checks that its columns match earlier results.
-
-        The function never gets an empty batch, and the types of an empty result are ignored.
-        """
-        if not batch.rows:
-            return
-        given = tables.to_user(batch, step.format)
-        is_numpy = step.format == "numpy"
-        try:
-            result = tracked.call(step.fn, given) if is_numpy else step.fn(given)
-        except Exception as error:
-            note_batch(error, batch)
-            raise
-        output = tables.from_user(result, step.schema)
-        if not output.rows:
-            return
-        if step.schema is None:
-            input_types = [type for _, type in batch.column_types]
-            output = tables.without_ascending_categories(output, input_types)
-        pieces = output.pieces(8 * self.env.batch_bytes)
-        unchanged = list(output.columns) if result is given else tracked.names_in(result)
-        del given, result  # These are freed before the output goes downstream.
-        if step.schema is not None:
-            yield from pieces
-            return
-        types = self.inferred_types[self._inferring_steps.index(index)]
-        for piece in pieces:
-            for ready in types.add(piece, unchanged):
-                self.schemas[index, step.origin] = types.schema
-                yield ready
+    def _checked(self, index: int, outputs: Iterable[Output]) -> Iterator[Batch]:
+        """Passes on a function's output, and checks that inferred columns match earlier ones."""
+        for batch, unchanged in outputs:
+            for piece in batch.pieces(8 * self.env.batch_bytes):
+                if index not in self._inferring_steps:
+                    yield piece
+                    continue
+                types = self.inferred_types[self._inferring_steps.index(index)]
+                for ready in types.add(piece, unchanged):
+                    self.schemas[index, self.op.steps[index].origin] = types.schema
+                    yield ready
 
 
 class MapPartitions(Operator[physical.MapPartitions]):

@@ -18,7 +18,10 @@ import pyarrow.parquet as pq
 import mrgraph as mr
 from mrgraph import col
 
-KINDS = ["sequence", "text", "gzip", "json", "csv", "parquet", "npy", "inferred", "try_map"]
+KINDS = [
+    *("sequence", "text", "gzip", "json", "csv", "parquet", "npy", "inferred", "try_map"),
+    *("hdf5", "arrays", "from_map", "from_map_inferred"),
+]
 COUNT = 600
 
 
@@ -61,8 +64,24 @@ def inverse(number):
     return 1 / (number % 50)
 
 
+def halves(number):
+    """Yields no batch, one or two."""
+    _, value = half(number)
+    for _ in range(number % 3):
+        yield {"n": [number], "half": [value]}
+
+
+def open_hdf5(path, mode):
+    import h5py
+
+    return h5py.File(path, mode)
+
+
 def write_inputs(kind, folder):
     Path(folder, "in").mkdir()
+    if kind == "arrays":
+        with open_hdf5(Path(folder, "all.h5"), "w") as hdf5:
+            hdf5.create_dataset("n", data=np.arange(COUNT), chunks=(70,), compression="gzip")
     for index, numbers in enumerate(np.split(np.arange(COUNT), [1, 40, 40 + COUNT // 2])):
         file, lines = Path(folder, "in", str(index)), "".join(f"{n}\n" for n in numbers)
         if kind in ("text", "json"):
@@ -77,6 +96,9 @@ def write_inputs(kind, folder):
             pq.write_table(pa.table({"n": numbers, "unused": numbers}), file, row_group_size=50)
         elif kind == "npy":
             np.save(file, numbers)
+        elif kind == "hdf5":
+            with open_hdf5(file, "w") as hdf5:
+                hdf5.create_dataset("n", data=numbers, chunks=(50,), maxshape=(None,))
 
 
 def checkpointed(kind, folder, **options):
@@ -101,6 +123,17 @@ def checkpointed(kind, folder, **options):
         return rows(table.map_batches(squares, schema={"n": int, "square": int}))
     if kind == "npy":
         return rows(mr.read_npy(inputs, columns=["n"]).map_batches(squares).filter(col("n") >= 0))
+    if kind == "hdf5":
+        return rows(
+            mr.read_hdf5(inputs, "n").map_batches(squares, schema={"n": int, "square": int})
+        )
+    if kind == "arrays":
+        with open_hdf5(Path(folder, "all.h5"), "r") as hdf5:
+            table = mr.from_arrays({"n": hdf5["n"]})
+            return rows(table.to_bag().map(lambda row: row.n).flat_map(copies))
+    if kind.startswith("from_map"):
+        schema = {"n": int, "half": float} if kind == "from_map" else None
+        return rows(mr.from_map(halves, range(COUNT), schema=schema))
     if kind == "inferred":
         return rows(numbers.map(half).to_table("n", "half").to_bag().map(tuple))
     results, failures = numbers.try_map(inverse)
@@ -109,8 +142,10 @@ def checkpointed(kind, folder, **options):
 
 def expected(kind):
     numbers = range(COUNT)
-    if kind in ("parquet", "npy"):
+    if kind in ("parquet", "npy", "hdf5"):
         return [(n, n**2) for n in numbers]
+    if kind.startswith("from_map"):
+        return [(n, None if n < COUNT // 2 else n / 2) for n in numbers for _ in range(n % 3)]
     if kind == "inferred":
         return [(n, None if n < COUNT // 2 else n / 2) for n in numbers]
     if kind == "try_map":

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from mrgraph.driver.job_identity.arrays import arrow_pieces
 from mrgraph.driver.job_identity.state import Parts, note_run
 from mrgraph.driver.job_identity.values import Digester, hashed
 from mrgraph.driver.warn import warn
@@ -15,6 +16,7 @@ from mrgraph.ir.identity import digest
 from mrgraph.ir.map import Step
 from mrgraph.ir.scan import Listing, Scan, Source
 from mrgraph.runtime.io.sources.file_groups import FileGroup
+from mrgraph.runtime.io.sources.memory import MemorySource
 from mrgraph.runtime.io.splits import fixed_ranges
 
 # The description of a job, in the form that its job file has.
@@ -83,6 +85,15 @@ def _describe_source(digester: Digester, scan: Scan) -> list[str]:
     verb, parts = scan.origin.verb, []
     options = dict(_options(scan.source))
     options |= {"include_path": scan.path_column, "include_position": scan.position_column}
+    if isinstance(source := scan.source, MemorySource) and (locations := source.locations(scan)):
+        # An array that is in no known file can be told only by its values.
+        stored = {
+            name: [hashed(*map(hashed, arrow_pieces(rows))) for rows in source.stored_values(name)]
+            if location is None
+            else repr(tuple(location))
+            for name, location in locations.items()
+        }
+        options["arrays"] = options["arrays"] | stored
     for name, value in options.items():
         kind = "data" if name in _DATA_FIELDS else f"option {name}"
         parts.append(digester.part(f"the {kind} of {verb}", value))
@@ -119,6 +130,22 @@ def _describe_files(listing: Listing) -> dict[str, str]:
     for split in listing.splits:
         group = split.details.files() if isinstance(split.details, FileGroup) else [split]
         paths.update((file.path, None) for file in group if file.path)
+    paths.update(dict.fromkeys(listing.other_files))
+    members = {path: _files_in(path) for path in filter(os.path.isdir, listing.other_files)}
+    versions = _versions([file for path in paths for file in members.get(path, [path])])
+    for folder, files in members.items():
+        own = [versions[file].partition(" ") for file in files]
+        size = sum(int(size) for size, _, _ in own if size.isdecimal())
+        kind = "sha256:" * any(":" in version for _, _, version in own)
+        versions[folder] = f"{size} {kind}{hashed(*files, *map(''.join, own))}"
+    return {path: versions[path] for path in paths}
+
+
+def _files_in(folder: str) -> list[str]:
+    return sorted(os.path.join(root, name) for root, _, names in os.walk(folder) for name in names)
+
+
+def _versions(paths: Sequence[str]) -> dict[str, str]:
     sizes, versions = {}, dict.fromkeys(paths, "unreadable")
     for path in filter(os.path.isfile, paths):
         status = os.stat(path)

@@ -36,6 +36,14 @@ class MemorySource(Source):
         """Returns a source in which `data` replaces the result of `data`."""
         raise NotImplementedError
 
+    def locations(self, scan: Scan) -> dict[str, Any]:
+        """Returns where each column that is not in `data` is stored, or None if that is unknown."""
+        return {}
+
+    def stored_values(self, name: str) -> Iterator[pa.Array]:
+        """Reads all of a column that has an entry in `locations`."""
+        raise NotImplementedError
+
 
 @frozen
 class SequenceSource(MemorySource):
@@ -64,10 +72,10 @@ class SequenceSource(MemorySource):
         return self.records, len(self.records)
 
     def label(self, scan: Scan) -> str:
-        return f"from_sequence, {len(self.records):,} records"
+        return f"{scan.origin.verb}, {len(self.records):,} records"
 
     def plan_label(self, scan: Scan) -> str:
-        return "from_sequence"
+        return scan.origin.verb
 
 
 @frozen

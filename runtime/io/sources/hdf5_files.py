@@ -1,0 +1,108 @@
+"""Opens HDF5 files and finds their datasets, with errors that name the file and the dataset."""
+
+import importlib.util
+import os
+from typing import Any
+
+from mrgraph.errors import InputError
+
+_MAX_LISTED_NAMES = 20
+
+
+def import_h5py() -> Any:
+    if importlib.util.find_spec("h5py") is None:
+        raise ImportError("reading HDF5 needs h5py; install mrgraph with the extra `hdf5`")
+    import h5py
+
+    return h5py
+
+
+def open_file(path: str, **options: Any) -> Any:
+    """Opens a file for reading, and returns h5py's `File`."""
+    try:
+        return import_h5py().File(path, "r", **options)
+    except BlockingIOError:
+        raise InputError(f"{path} is locked, because a program has it open for writing") from None
+    except OSError as error:
+        if error.errno:
+            raise OSError(error.errno, os.strerror(error.errno), path) from None
+        raise InputError(f"{path} is not a complete HDF5 file: {error}") from None
+
+
+def find_dataset(file: Any, path: str, name: str) -> Any:
+    """Returns a dataset of an open file, and raises unless all its values can be read."""
+    h5py = import_h5py()
+    try:
+        found = file[name]
+    except (KeyError, OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"{path} has no dataset {name!r}{_why_missing(file, name, error)}"
+        ) from None
+    if isinstance(found, h5py.Group):
+        raise InputError(f"{path}: {name!r} is not a dataset but a group{_contents(found)}")
+    if not isinstance(found, h5py.Dataset):
+        raise InputError(f"{path}: {name!r} is not a dataset but a named type")
+    check_readable(found, f"{path}, dataset {name!r}")
+    return found
+
+
+def _why_missing(file: Any, name: str, error: Exception) -> str:
+    """Describes the deepest group that exists on the way to a dataset."""
+    group, h5py = file, import_h5py()
+    try:
+        for part in filter(None, name.split("/")):
+            if part not in list(group):
+                return f"; there is the group {group.name!r}{_contents(group)}"
+            if not isinstance(group := group[part], h5py.Group):
+                return f", because {group.name!r} is not a group"
+    except (KeyError, OSError, RuntimeError, ValueError):
+        pass
+    return f" that can be opened: {error.args[0]}"
+
+
+def _contents(group: Any) -> str:
+    names = list(group)
+    more = ", ..." * (len(names) > _MAX_LISTED_NAMES)
+    listed = ", ".join(map(repr, names[:_MAX_LISTED_NAMES]))
+    return f", which has {listed}{more}" if names else ", which is empty"
+
+
+def check_readable(dataset: Any, place: str) -> None:
+    """Raises if a dataset needs a compression filter or another file that is missing."""
+    properties, is_available = dataset.id.get_create_plist(), import_h5py().h5z.filter_avail
+    for code, _, _, name in map(properties.get_filter, range(properties.get_nfilters())):
+        if not is_available(code) and importlib.util.find_spec("hdf5plugin"):
+            importlib.import_module("hdf5plugin")  # This registers its filters.
+        if not is_available(code):
+            raise ImportError(
+                f"{place} needs the HDF5 filter {code} ({name.decode(errors='replace')}), which"
+                " h5py lacks; the package hdf5plugin has most filters"
+            )
+    # HDF5 would silently give fill values for the missing source of a virtual dataset.
+    for name in _virtual_sources(dataset):
+        if _find_source(dataset, name) is None:
+            raise InputError(f"{place} takes some of its rows from {name}, which is missing")
+
+
+def files_of(dataset: Any) -> list[str]:
+    """Returns the files that hold a dataset's values. A link may have led to another file."""
+    sources = (_find_source(dataset, name) for name in _virtual_sources(dataset))
+    raw = (name for name, _, _ in dataset.external or ())
+    return [os.path.abspath(path) for path in (dataset.file.filename, *sources, *raw) if path]
+
+
+def _virtual_sources(dataset: Any) -> list[str]:
+    """Leaves out the dataset's own file, and the patterns that stand for any number of files."""
+    names = (source.file_name for source in dataset.virtual_sources()) if dataset.is_virtual else ()
+    return [name for name in dict.fromkeys(names) if name != "." and "%" not in name]
+
+
+def _find_source(dataset: Any, name: str) -> str | None:
+    """Looks for the source of a virtual dataset in the places where HDF5 does."""
+    own_folder = os.path.dirname(os.path.abspath(dataset.file.filename))
+    real_folder = os.path.dirname(os.path.realpath(dataset.file.filename))
+    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", own_folder).split(":")
+    relative = os.path.basename(name) if os.path.isabs(name) else name
+    folders = *filter(None, prefixes), own_folder, "", real_folder
+    paths = [name] * os.path.isabs(name) + [os.path.join(folder, relative) for folder in folders]
+    return next(filter(os.path.isfile, paths), None)

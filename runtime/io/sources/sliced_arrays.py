@@ -1,0 +1,263 @@
+"""Reads ranges of rows from arrays that slice like NumPy's, such as those of h5py and Zarr.
+
+Such an array is often stored in compressed *chunks*, of which even one row costs as much as all. So
+splits are cut at chunk edges, and each read takes whole chunks.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mrgraph.data import arrays, columns, from_numpy, nested, promotion
+from mrgraph.data.batch import BATCH_ROWS, Batch, column_overhead
+from mrgraph.errors import InputError, Message, Option, message_of
+from mrgraph.ir.scan import ScanRequest, Split
+
+# The rows that show the type of an array of Python objects.
+_SAMPLE_ROWS = 1000
+_ESTIMATED_OBJECT_BYTES = 64
+# Arrays with different chunks are cut where all have an edge, if such places are this frequent.
+_MAX_COMMON_CHUNK_BYTES, _MIN_COMMON_CHUNKS = 4 << 20, 8
+# The chunks that lie side by side in a wide array take at most the budget divided by this.
+_BUDGET_PER_READ = 8
+
+
+class ArrayColumn:
+    """One array as a column. All its faults raise an InputError that starts with `place`."""
+
+    def __init__(
+        self, array: Any, place: str, encoding: str | None = "utf-8", type: pa.DataType = None
+    ) -> None:
+        """`encoding` is that of HDF5's strings, which stay bytes if it is None.
+
+        With `type`, which an earlier column of the same array has, no rows are read to find it.
+        """
+        self._array, self.place, self._encoding = array, place, encoding
+        self._object_type: pa.DataType = None
+        with self._reading(""):
+            shape = array.shape if hasattr(array, "shape") else (len(array),)
+        if shape == ():
+            raise InputError(f"{place} is a single value, but a column needs an array")
+        if shape and shape[0] and 0 in shape[1:]:
+            raise InputError(f"{place} has the shape {shape}, so its rows have no values")
+        # A dataset of h5py that has no shape at all is empty, and cannot be sliced.
+        self.rows = int(shape[0]) if shape else 0
+        empty = self._slice(0, 0) if shape else np.empty(0, array.dtype)
+        if _is_arrow(empty):
+            self.type, self.row_bytes = arrays.to_arrow(empty).type, _ESTIMATED_OBJECT_BYTES
+        else:
+            if empty.dtype == object and not empty.dtype.metadata:
+                self._object_type = _items_of(type, empty.ndim) if type else self._type_of_objects()
+            self.type = type or self._converted(empty, "").type
+            value_bytes = _ESTIMATED_OBJECT_BYTES * empty.dtype.hasobject + empty.dtype.itemsize
+            self.row_bytes = max(value_bytes * math.prod(empty.shape[1:]), 1)
+        chunk = _chunk_shape(array) if self.rows else ()
+        self.chunk_rows = min(chunk[0], self.rows) if chunk else 1
+        # The share of a row that one chunk has.
+        self._chunk_width = math.prod(map(lambda c, n: min(c / n, 1), chunk[1:], (shape or ())[1:]))
+
+    def _type_of_objects(self) -> pa.DataType:
+        declared = getattr(self._array, "dtype", object)
+        # A variable of netCDF declares the type of its text, or of the items of its lists.
+        if declared is str:
+            return pa.string()
+        if isinstance(declared, np.dtype) and declared.kind in "iuf":
+            return pa.list_(pa.from_numpy_dtype(declared.newbyteorder("=")))
+        sample = self._slice(0, min(self.rows, _SAMPLE_ROWS))
+        return self._converted(sample.reshape(-1), "").type
+
+    @contextmanager
+    def _reading(self, rows: str) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:
+            is_closed = library_of(self._array) == "h5py" and not self._array
+            cause = "its file has been closed" if is_closed else error
+            raise InputError(f"{self.place}{rows} cannot be read: {cause}") from error
+
+    def _slice(self, start: int, stop: int) -> Any:
+        with self._reading(_rows_text(start, stop)):
+            values = self._array[start:stop]
+            # An array of xarray or Dask reads its values only now.
+            values = values if _is_arrow(values) else np.asanyarray(values)
+            count = len(values)
+        if count != stop - start:
+            raise InputError(f"{self.place} gave {count} rows for the slice {start}:{stop}")
+        return values
+
+    def read(self, start: int, stop: int) -> pa.Array:
+        """Returns some rows, in memory that the array's owner cannot change."""
+        values, rows = self._slice(start, stop), _rows_text(start, stop)
+        if _is_arrow(values):
+            column = arrays.to_arrow(pa.concat_arrays(getattr(values, "chunks", [values])))
+        else:
+            column = self._converted(values if _reads_anew(self._array) else values.copy(), rows)
+        if column.type == self.type:
+            return column
+        try:
+            return promotion.cast(column, self.type)
+        except (TypeError, ValueError, NotImplementedError):
+            raise InputError(
+                f"{self.place}{rows} has the type {column.type}, but earlier rows have {self.type}"
+            ) from None
+
+    def _converted(self, values: NDArray[Any], rows: str) -> pa.Array:
+        try:
+            return self._to_arrow(values)
+        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+            raise InputError(Message(f"{self.place}{rows}: ", message_of(error))) from None
+
+    def _to_arrow(self, values: NDArray[Any]) -> pa.Array:
+        dtype, rows = values.dtype, len(values)
+        if values.ndim > 1:
+            flat = self._to_arrow(values.reshape(rows * values.shape[1], *values.shape[2:]))
+            return arrays.as_vectors(flat, rows, values.shape[1])
+        if dtype.names:
+            fields = [self._to_arrow(values[name]) for name in dtype.names]
+            return pa.StructArray.from_arrays(fields, dtype.names)
+        # This is where h5py keeps what NumPy's types cannot say.
+        metadata = dict(dtype.metadata or {})
+        if "ref" in metadata:
+            raise TypeError("a column cannot hold HDF5's references")
+        if "h5py_encoding" in metadata and dtype.kind == "S":
+            return self._decoded(from_numpy.to_arrow(values))
+        if isinstance(item := metadata.get("vlen"), np.dtype):
+            return self._lists(values, item)
+        if item is not None:
+            packed = columns.pack(values.tolist()) if rows else pa.nulls(0, pa.binary())
+            return self._decoded(packed)
+        if dtype.kind != "O":
+            return from_numpy.to_arrow(values)
+        if self._object_type is not None and pa.types.is_list(self._object_type):
+            return pa.array(values.tolist(), self._object_type)
+        if self._object_type is not None and not rows:
+            return pa.nulls(0, self._object_type)
+        return arrays.to_arrow(values.tolist(), self._object_type)
+
+    def _lists(self, values: NDArray[Any], item: np.dtype[Any]) -> pa.Array:
+        if not item.isnative:
+            raise TypeError("h5py misreads lists of varying length that are stored big-endian")
+        flat = np.concatenate([np.empty(0, item), *values], dtype=item)
+        offsets = np.append(0, np.cumsum(np.fromiter(map(len, values), np.int64, len(values))))
+        return pa.ListArray.from_arrays(columns.from_numbers(offsets), self._to_arrow(flat))
+
+    def _decoded(self, data: pa.Array) -> pa.Array:
+        if self._encoding is None:
+            return data
+        try:
+            if self._encoding == "utf-8":
+                return data.cast(pa.string())
+            return pa.array([str(v, self._encoding) for v in data.to_pylist()], pa.string())
+        except ValueError:
+            raise ValueError(
+                Message(
+                    f"a string is not valid {self._encoding}; pass read_hdf5 another ",
+                    Option("encoding"),
+                    ", or None for bytes",
+                )
+            ) from None
+
+    def pieces(self, rows: range, step: int, request: ScanRequest) -> Iterator[pa.Array]:
+        """Yields `step` rows at a time, while it reads each chunk only once."""
+        read_rows = max(request.block // self.row_bytes, step)
+        read_rows = -(-read_rows // self.chunk_rows) * self.chunk_rows
+        # A library unpacks one whole chunk in any case. Beyond that, time is traded for memory.
+        max_rows = request.memory // _BUDGET_PER_READ // self.row_bytes
+        if (parts := self.chunk_rows / max(max_rows, self.chunk_rows * self._chunk_width, 1)) > 1:
+            read_rows = math.ceil(self.chunk_rows / math.ceil(parts))
+        held: list[pa.Array] = []
+        first, end = rows.start - rows.start % self.chunk_rows, rows.start
+        for start in rows[::step]:
+            stop = min(start + step, rows.stop)
+            while end < stop:
+                edge = min(end + read_rows - (end - first) % read_rows, rows.stop)
+                held.append(self.read(end, edge))
+                end = edge
+            last = held.pop()
+            used = len(last) - (end - stop)
+            piece = columns.concat([*held, last[:used]]) if held else last[:used]
+            held = [last[used:]] if stop < end else []
+            del last
+            yield piece
+
+
+def _is_arrow(values: Any) -> bool:
+    return isinstance(values, pa.Array | pa.ChunkedArray)
+
+
+def _items_of(type: pa.DataType, dimensions: int) -> pa.DataType:
+    """Returns the type of an array's elements, given that of its column."""
+    return type if dimensions == 1 else _items_of(type.value_type, dimensions - 1)
+
+
+def _rows_text(start: int, stop: int) -> str:
+    return f", rows {start} to {stop - 1}" if start < stop else ""
+
+
+def library_of(array: Any) -> str:
+    """Returns the package that an array's class comes from, without importing any."""
+    return type(array).__module__.partition(".")[0]
+
+
+def _reads_anew(array: Any) -> bool:
+    """Returns whether each slice is known to be a new array, and not a view."""
+    return library_of(array) in ("h5py", "zarr", "netCDF4")
+
+
+def _chunk_shape(array: Any) -> tuple[int, ...]:
+    """Returns the shape of an array's chunks, or nothing if any slice is as cheap as any other."""
+    chunks = None if _is_arrow(array) else getattr(array, "chunks", None)
+    if chunks is None and library_of(array) == "xarray":
+        chunks = [array.encoding.get("preferred_chunks", {}).get(axis) for axis in array.dims]
+    elif chunks is None and hasattr(array, "chunking"):
+        chunks = array.chunking()
+    if not isinstance(chunks, list | tuple) or not all(chunks):
+        return ()
+    # Dask lists the lengths of all chunks along each axis.
+    return tuple(max(int(np.max(length)), 1) for length in chunks)
+
+
+def common_rows(named: Iterable[ArrayColumn]) -> int:
+    """Returns the arrays' length, and raises unless it is the same for all."""
+    first, *others = named
+    for other in others:
+        if other.rows != first.rows:
+            raise InputError(
+                f"{other.place} has {other.rows:,} rows, but {first.place} has {first.rows:,}"
+            )
+    return first.rows
+
+
+def splits_of(path: str, rows: int, wanted: Sequence[ArrayColumn]) -> list[Split]:
+    """Returns the split for some arrays of one length, or none if they are empty."""
+    row_bytes = sum(column.row_bytes for column in wanted)
+    granularity = math.lcm(*(column.chunk_rows for column in wanted))
+    is_frequent = granularity * row_bytes <= _MAX_COMMON_CHUNK_BYTES
+    if wanted and not (is_frequent and granularity * _MIN_COMMON_CHUNKS <= rows):
+        granularity = max(wanted, key=lambda c: c.chunk_rows * c.row_bytes).chunk_rows
+    return [Split(path, 0, rows, rows * max(row_bytes, 1), granularity)] if rows else []
+
+
+def read_batches(
+    named: Mapping[str, ArrayColumn], rows: range, request: ScanRequest
+) -> Iterator[Batch]:
+    """Yields a range of rows in batches of the requested size."""
+    batch_bytes = max(request.batch_bytes, column_overhead(len(named)))
+    row_bytes = sum(column.row_bytes for column in named.values())
+    step = min(max(batch_bytes // max(row_bytes, 1), 1), BATCH_ROWS)
+    pieces = {name: column.pieces(rows, step, request) for name, column in named.items()}
+    for start in rows[::step]:
+        yield Batch({name: next(p) for name, p in pieces.items()}, min(step, rows.stop - start))
+
+
+def has_fixed_size(type: pa.DataType) -> bool:
+    """Returns whether a column of this type takes what its `row_bytes` promise."""
+    varying = pa.types.is_string, pa.types.is_binary, pa.types.is_list
+    return not any(nested.contains(type, test) for test in varying)
