@@ -21,7 +21,7 @@ from mrgraph.ir.sources import FromLocal, FromLocalTable
 from mrgraph.ir.space import LinkedReduce, SpaceShuffle
 from mrgraph.ir.task_graph import TaskGraph
 from mrgraph.ir.window import Window, WindowAggregate
-from mrgraph.ir.write import Write, WriteJournal
+from mrgraph.ir.write import Write, WriteFiles, WriteJournal
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
@@ -84,6 +84,7 @@ RULES: dict[type[Node], Callable[..., Op]] = {
     Window: window.lower_window,
     WindowAggregate: window_aggregate.lower_window_aggregate,
     Write: write.lower_write,
+    WriteFiles: write.lower_write_files,
     WriteJournal: write.lower_write_journal,
 }
 

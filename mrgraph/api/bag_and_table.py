@@ -19,7 +19,7 @@ from mrgraph.api.merging import merge_bags
 from mrgraph.api.own_frames import hides_own_frames
 from mrgraph.api.schemas import to_table_step
 from mrgraph.api.table_verbs import TableVerbs
-from mrgraph.api.writers import write_json, write_text
+from mrgraph.api.writers import write_files, write_json, write_text
 from mrgraph.data.batch import ITEM, KEY, VALUE, Batch
 from mrgraph.errors import FailedRecord
 from mrgraph.ir import map as steps
@@ -329,22 +329,47 @@ class Bag(Collection[list[T]], Generic[T]):
         return _aggregate_all(items, Fold(column=ITEM, fn=fn, key=key), origin, default)
 
     @hides_own_frames
-    def to_text(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
+    def to_text(
+        self,
+        path: File,
+        *,
+        compression: str | None = None,
+        single_file: bool = False,
+        overwrite: bool = False,
+        compute: bool = True,
+    ) -> Any:
         """Collective. Writes `str(record)` as one line per record to files in a new folder.
 
-        `overwrite=True` replaces an earlier output. With `compute=False`, this returns a lazy value
-        that writes when it is computed.
+        `compression` is "gzip", "bz2", "zstd" or "lz4". With `single_file=True`, `path` is one
+        file, which is compressed if its name says so. `overwrite=True` replaces an earlier output.
+        With `compute=False`, this returns a lazy value that writes when it is computed.
         """
-        return write_text(self._node, path, overwrite, compute)
+        return write_text(self._node, path, compression, single_file, overwrite, compute)
 
     @hides_own_frames
-    def to_json(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
+    def to_json(
+        self,
+        path: File,
+        *,
+        compression: str | None = None,
+        single_file: bool = False,
+        overwrite: bool = False,
+        compute: bool = True,
+    ) -> Any:
         """Collective. Writes the records as JSON Lines files in a new folder.
 
-        `overwrite=True` replaces an earlier output. With `compute=False`, this returns a lazy value
-        that writes when it is computed.
+        The options are those of `to_text`.
         """
-        return write_json(self._node, path, overwrite, compute)
+        return write_json(self._node, path, compression, single_file, overwrite, compute)
+
+    @hides_own_frames
+    def to_files(self, path: File, *, overwrite: bool = False, compute: bool = True) -> Any:
+        """Collective. Writes a file for each `(name, text or bytes)` record, in a new folder.
+
+        A name is a relative path, which may have subfolders. Each must be unique. `overwrite` and
+        `compute` are as in `to_text`.
+        """
+        return write_files(self._node, path, overwrite, compute)
 
 
 class Table(TableVerbs):

@@ -416,18 +416,33 @@ class TableVerbs(Collection[pa.Table]):
         self,
         path: File,
         *,
+        partition_by: By | None = None,
+        compression: str | None = "snappy",
+        single_file: bool = False,
         row_group_size: int | None = None,
         overwrite: bool = False,
         compute: bool = True,
     ) -> Any:
         """Collective. Writes the rows as Parquet files in a new folder.
 
+        `partition_by` names columns that become `key=value` folders. `compression` is "snappy",
+        "zstd", "gzip", "brotli", "lz4" or None. With `single_file=True`, `path` is one file.
+
         `overwrite=True` replaces an earlier output. With `compute=False`, this returns a lazy value
         that writes when it is computed. `row_group_size` is the most rows in a row group, which a
         rank keeps in memory until it is full.
         """
-        schema = self._schema_to_write()
-        return write_parquet(self._node, schema, path, row_group_size, overwrite, compute)
+        return write_parquet(
+            self._node,
+            self._schema_to_write(),
+            path,
+            row_group_size=row_group_size,
+            partition_by=self._partition_keys(partition_by),
+            compression=compression,
+            single_file=single_file,
+            overwrite=overwrite,
+            compute=compute,
+        )
 
     @hides_own_frames
     def to_csv(
@@ -437,16 +452,36 @@ class TableVerbs(Collection[pa.Table]):
         delimiter: str = ",",
         header: bool = True,
         quote: bool = True,
+        partition_by: By | None = None,
+        compression: str | None = None,
+        single_file: bool = False,
         overwrite: bool = False,
         compute: bool = True,
     ) -> Any:
         """Collective. Writes the rows as CSV files in a new folder.
 
         With `quote=False`, values are never quoted, and one that contains the delimiter or a line
-        break is an error. `overwrite` and `compute` are as in `to_parquet`.
+        break is an error. `compression` is "gzip", "bz2", "zstd" or "lz4", and a single file is
+        compressed if its name says so. The other options are as in `to_parquet`.
         """
-        schema = self._schema_to_write()
-        return write_csv(self._node, schema, path, delimiter, header, quote, overwrite, compute)
+        return write_csv(
+            self._node,
+            self._schema_to_write(),
+            path,
+            delimiter=delimiter,
+            header=header,
+            quote=quote,
+            partition_by=self._partition_keys(partition_by),
+            compression=compression,
+            single_file=single_file,
+            overwrite=overwrite,
+            compute=compute,
+        )
+
+    def _partition_keys(self, partition_by: By | None) -> tuple[str, ...]:
+        if partition_by is None or (isinstance(partition_by, list | tuple) and not partition_by):
+            return ()
+        return self._key_columns(partition_by, "partition_by")
 
 
 def _is_declaration_of(declared: pa.Field, column: pa.Field) -> bool:

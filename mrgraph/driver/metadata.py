@@ -10,7 +10,7 @@ from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, post_order
 from mrgraph.ir.scan import Scan
 from mrgraph.ir.task_graph import TaskGraph
-from mrgraph.ir.write import Write
+from mrgraph.ir.write import Write, WriteFiles
 from mrgraph.lowering.cost.samples import Sampled
 from mrgraph.runtime import operators
 from mrgraph.settings import Settings
@@ -20,6 +20,7 @@ _INSPECTORS: dict[type[Node], Callable[[], Callable[[Any, Settings], Any]]] = {
     Scan: lambda: operators.scan.inspect,
     TaskGraph: lambda: operators.task_graph.inspect,
     Write: lambda: operators.write.inspect,
+    WriteFiles: lambda: operators.write_files.inspect,
 }
 
 

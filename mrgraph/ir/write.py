@@ -1,11 +1,11 @@
-"""The `Sink` protocol, and the node that writes a folder of part files.
+"""The `Sink` protocol, and the nodes that write files.
 
-Each rank that has rows writes one *part* file. The parts are *staged* in a hidden folder until the
-run succeeds. The sinks themselves are in `runtime/io/sinks`.
+Ranks write their rows to *part* files. The parts are *staged* in a hidden folder until the run
+succeeds. The sinks themselves are in `runtime/io/sinks`.
 """
 
 from collections.abc import Sequence
-from typing import IO, Any, ClassVar, NamedTuple
+from typing import IO, Any, ClassVar, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -16,7 +16,7 @@ from mrgraph.ir.sources import NodeWithMetadata
 
 
 class Part(NamedTuple):
-    """A description of the part file that one rank wrote."""
+    """A description of a part file that one rank wrote."""
 
     rank: int
     name: str
@@ -35,6 +35,22 @@ class OutputSummary(NamedTuple):
     keys: tuple[str, ...]
 
 
+class Joiner(Protocol):
+    """The single file that rank 0 makes from the parts."""
+
+    # The number of bytes that it has so far.
+    size: int
+
+    def read(self, part: Part, start: int, stop: int) -> bytes:
+        """Returns some bytes of a part that has not been appended yet."""
+
+    def append_part(self, part: Part, start: int, stop: int) -> None:
+        """Appends some bytes of a part as they are, and deletes the part."""
+
+    def write(self, data: bytes) -> None:
+        """Appends other data, which it compresses if the parts are compressed."""
+
+
 class Sink:
     """An output format with its options.
 
@@ -49,6 +65,8 @@ class Sink:
     always_syncs: ClassVar[bool] = False
     # Whether it can write only records that pickle.
     pickles_rows: ClassVar[bool] = False
+    # This is set before `open`. It is false if the part may follow another in a single file.
+    starts_file = True
 
     def open(self, file: IO[bytes], env: Any) -> None:
         """Starts a part file. `env` is this rank's `Environment`."""
@@ -63,6 +81,15 @@ class Sink:
 
     def abandon(self) -> None:
         """Cleans up after a failure. The part file is about to be closed, and will not be kept."""
+
+    def join(self, parts: Sequence[Part], output: Joiner) -> None:
+        """Makes a single file from one or more parts, on rank 0."""
+        for part in parts:
+            output.append_part(part, 0, part.size)
+
+    def for_partitions(self, schema: pa.Schema, keys: Sequence[str]) -> "Sink":
+        """Returns the sink for parts whose folders stand for the columns `keys` of `schema`."""
+        return self
 
     def extra_files(self, summary: OutputSummary, env: Any) -> dict[str, bytes]:
         """Returns the files that rank 0 writes next to the parts, by name."""
@@ -79,14 +106,11 @@ class Sink:
 
 
 @frozen
-class Write(NodeWithMetadata):
-    """Writes its input to a folder. Its metadata is the folder's real path, checked by rank 0."""
+class Output(NodeWithMetadata):
+    """Writes its input to a path. Its metadata is the real path, checked by rank 0."""
 
-    sink: Sink
     path: str
     overwrite: bool
-    # A Table's schema, which is used if no rank receives a batch.
-    schema: Any = None
     # A unique object per call, so that two writes with equal arguments are never merged into one.
     call: object
 
@@ -96,6 +120,24 @@ class Write(NodeWithMetadata):
     @property
     def affects_plan(self) -> bool:
         return False
+
+
+@frozen
+class Write(Output):
+    """Writes its input to a folder of parts, or to a single file."""
+
+    sink: Sink
+    # A Table's schema, which is used if no rank receives a batch.
+    schema: Any = None
+    # The codec that compresses whole files.
+    compression: str | None = None
+    partition_by: tuple[str, ...] = ()
+    single_file: bool = False
+
+
+@frozen
+class WriteFiles(Output):
+    """Writes a folder with a file for each `(name, contents)` record of a Bag."""
 
 
 @frozen

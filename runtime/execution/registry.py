@@ -111,6 +111,11 @@ OPERATORS: dict[type[Op], Callable[[], type[Operator[Any]]]] = {
     window_aggregate.AnswerRequests: lambda: operators.window_aggregate.AnswerRequests,
     window_aggregate.WindowAggregate: lambda: operators.window_aggregate.WindowAggregate,
     write.WritePart: lambda: operators.write.WritePart,
+    write.WriteLargePartitions: lambda: operators.write_partitions.WriteLargePartitions,
+    write.WriteSortedPartitions: lambda: operators.write_partitions.WriteSortedPartitions,
+    write.WriteFiles: lambda: operators.write_files.WriteFiles,
     write.WriteJournal: lambda: operators.journal.WriteJournal,
     write.Publish: lambda: operators.write.Publish,
+    write.PublishJoined: lambda: operators.write.PublishJoined,
+    write.PublishFiles: lambda: operators.write_files.PublishFiles,
 }

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
         window as window,
         window_aggregate as window_aggregate,
         write as write,
+        write_files as write_files,
+        write_partitions as write_partitions,
     )
 else:
     __getattr__ = submodule_loader(__name__)

@@ -1,14 +1,13 @@
-"""The operators that write an output folder.
+"""The operators that write an output folder or a single file.
 
 Each rank writes its part file to a hidden staging folder. Once the run has succeeded, rank 0
-publishes that folder by renaming it.
+publishes that folder by renaming it, or else the file that it has made from the parts.
 """
 
 import contextlib
-import copy
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
@@ -23,62 +22,19 @@ from mrgraph.runtime.io.sinks.folder import (
     flush_to_disk,
     output_error_context,
 )
+from mrgraph.runtime.io.sinks.part_file import PartFile
+from mrgraph.runtime.io.sinks.single_file import JoinedFile, OutputFile, check_file_target
 from mrgraph.runtime.operators.base import Committer, Operator
 from mrgraph.settings import Settings
 
-_MIN_RANK_DIGITS = 5
-_MAX_WRITE_BYTES = 4 << 20
+PublishingT = TypeVar("PublishingT", bound=physical.Publishing)
 
 
 def inspect(node: logical.Write, settings: Settings) -> str:
     """Checks that the output may be written, and returns its real path as the node's metadata."""
     path = os.path.realpath(node.path)
-    check_target(path, node.overwrite)
+    (check_file_target if node.single_file else check_target)(path, node.overwrite)
     return path
-
-
-def part_name(rank: int, ranks: int, suffix: str) -> str:
-    """Returns a part file's name. All names have the same length, so they sort in rank order."""
-    return f"part-{rank:0{max(_MIN_RANK_DIGITS, len(str(ranks - 1)))}}{suffix}"
-
-
-def _needs_fsync(write: logical.Write) -> bool:
-    """Returns whether the parts must be flushed to disk before they are published.
-
-    If the host crashes, empty files must not take the place of a checkpoint or an earlier output.
-    """
-    return write.sink.always_syncs or os.path.exists(write.metadata)
-
-
-class _PartFile:
-    """An open part file in the staging folder, with its own copy of the sink."""
-
-    def __init__(self, write: logical.Write, env: Environment) -> None:
-        self._write, self._rank, self._rows = write, env.rank, 0
-        self._name = part_name(env.rank, env.ranks, write.sink.suffix)
-        self._file = open(OutputFolder(write.metadata, env.run_id).staged_path(self._name), "wb")  # noqa: SIM115
-        self._sink = copy.copy(write.sink)
-        self._sink.open(self._file, env)
-
-    def add(self, batch: Batch) -> None:
-        self._rows += batch.rows
-        for piece in batch.pieces(_MAX_WRITE_BYTES):
-            self._sink.write(piece)
-
-    def finish(self) -> Part:
-        details, size = self._sink.finish(), self._file.tell()
-        self._file.flush()
-        if _needs_fsync(self._write):
-            os.fsync(self._file.fileno())
-        self._file.close()
-        return Part(self._rank, self._name, self._rows, size, details)
-
-    def close(self) -> None:
-        """Abandons the file, unless `finish` has completed it."""
-        if not self._file.closed:
-            self._sink.abandon()
-            with contextlib.suppress(OSError):  # The run has failed already.
-                self._file.close()
 
 
 class WritePart(Operator[physical.WritePart]):
@@ -87,14 +43,14 @@ class WritePart(Operator[physical.WritePart]):
     A rank with no rows creates no file, and yields None as its part.
     """
 
-    _file: _PartFile | None = None
+    _file: PartFile | None = None
     _schema: pa.Schema | None = None
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         self._schema = self._schema or batch.schema
         if batch.rows:
             with output_error_context(self.op.write.path):
-                self._file = self._file or _PartFile(self.op.write, self.env)
+                self._file = self._file or PartFile(self.op.write, self.env)
                 self._file.add(batch)
         return ()
 
@@ -110,14 +66,17 @@ class WritePart(Operator[physical.WritePart]):
             self._file = None
 
 
-class Publish(Committer[physical.Publish]):
-    """Completes the staging folder on rank 0, and publishes it when the run commits."""
+class Publisher(Committer[PublishingT], Generic[PublishingT]):
+    """Completes a staged output on rank 0, and publishes it when the run commits."""
 
-    def __init__(self, op: physical.Publish, env: Environment) -> None:
+    def __init__(self, op: PublishingT, env: Environment) -> None:
         super().__init__(op, env)
-        self._folder = OutputFolder(op.write.metadata, env.run_id)
-        # The `(part, schema)` pair that each rank's `WritePart` yielded.
+        self._output = self._new_output()
+        # The records that the ranks' writing operators yielded, in rank order.
         self._reports: list[Any] = []
+
+    def _new_output(self) -> OutputFolder:
+        return OutputFolder(self.op.write.metadata, self.env.run_id)
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         self._reports += batch.records()
@@ -126,29 +85,57 @@ class Publish(Committer[physical.Publish]):
     def finish(self) -> Iterable[Batch]:
         if self.env.rank == 0:
             with output_error_context(self.op.write.path):
-                self._complete_folder()
+                self._complete()
         return ()
 
-    def _complete_folder(self) -> None:
-        """Checks that rank 0 can see every part, and writes the sink's extra files."""
-        write = self.op.write
-        schema = next((schema for _, schema in self._reports if schema), write.schema)
-        parts = [part for part, _ in self._reports if part] or [self._write_empty_part(schema)]
-        for part in parts:
-            if not os.path.exists(self._folder.staged_path(part.name)):
-                raise OSError(
-                    f"rank 0 cannot see the part of rank {part.rank}: an output must be on a file"
-                    " system that all ranks share"
-                )
-        summary = OutputSummary(parts, schema, self._hash_partition_keys())
+    def _complete(self) -> None:
+        """Adds what is still missing to the staging folder, once all ranks have written."""
+        raise NotImplementedError
+
+    def _check_visible(self, rank: int, name: str) -> None:
+        if not os.path.exists(self._output.staged_path(name)):
+            raise OSError(
+                f"rank 0 cannot see the part of rank {rank}: an output must be on a file system"
+                " that all ranks share"
+            )
+
+    def commit(self) -> None:
+        if self.env.rank == 0:
+            with output_error_context(self.op.write.path):
+                self._output.publish(self.op.write.overwrite)
+
+    def roll_back(self) -> None:
+        if self.env.rank == 0:
+            self._output.roll_back()
+        self._output.discard(self.env.rank)
+
+    def result(self) -> str:
+        """Returns the run's id. Deletes any replaced output, as the run can no longer fail."""
+        self._output.commit()
+        return self.env.run_id
+
+
+class Publish(Publisher[physical.Publish]):
+    """Publishes a folder of parts, with the sink's extra files. Each report is `(part, schema)`."""
+
+    def _complete(self) -> None:
+        write, summary = self.op.write, self._summary()
         for name, data in write.sink.extra_files(summary, self.env).items():
-            with open(self._folder.staged_path(name), "wb") as file:
+            with open(self._output.staged_path(name), "wb") as file:
                 file.write(data)
             flush_to_disk(file.name)
 
+    def _summary(self) -> OutputSummary:
+        """Describes the output, which then has at least one part that rank 0 can see."""
+        schema = next((schema for _, schema in self._reports if schema), self.op.write.schema)
+        parts = [part for part, _ in self._reports if part] or [self._write_empty_part(schema)]
+        for part in parts:
+            self._check_visible(part.rank, part.name)
+        return OutputSummary(parts, schema, self._hash_partition_keys())
+
     def _write_empty_part(self, schema: pa.Schema | None) -> Part:
         """Writes the only part of an output that has no rows."""
-        with contextlib.closing(_PartFile(self.op.write, self.env)) as file:
+        with contextlib.closing(PartFile(self.op.write, self.env)) as file:
             if self.op.write.schema is not None:
                 file.add(Batch.empty(schema))
             return file.finish()
@@ -164,17 +151,16 @@ class Publish(Committer[physical.Publish]):
             return partitioning.keys
         return ()
 
-    def commit(self) -> None:
-        if self.env.rank == 0:
-            with output_error_context(self.op.write.path):
-                self._folder.publish(self.op.write.overwrite)
 
-    def roll_back(self) -> None:
-        if self.env.rank == 0:
-            self._folder.roll_back()
-        self._folder.discard(self.env.rank)
+class PublishJoined(Publish):
+    """Has the sink join the parts into a single file, and publishes that."""
 
-    def result(self) -> str:
-        """Returns the run's id. Deletes any replaced output, as the run can no longer fail."""
-        self._folder.commit()
-        return self.env.run_id
+    _output: OutputFile
+
+    def _new_output(self) -> OutputFile:
+        return OutputFile(self.op.write.metadata, self.env.run_id)
+
+    def _complete(self) -> None:
+        write = self.op.write
+        write.sink.join(self._summary().parts, JoinedFile(self._output, write.compression))
+        self._output.flush_if_replacing()

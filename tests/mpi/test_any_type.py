@@ -229,6 +229,22 @@ def parquet_refuses(case):
     return case.has(TYPES.is_union, TYPES.is_interval)
 
 
+def in_one_parquet_file(case):
+    case.table.to_parquet(case.folder / "one.parquet", single_file=True, overwrite=True)
+    stored = mr.read_parquet(case.folder / "one.parquet")
+    assert case.check(stored, same_type=not case.has(is_unregistered)) == case.ids
+
+
+def as_partition_key(case):
+    case.table.to_parquet(case.folder / "partitions", partition_by=NAME, overwrite=True)
+    case.check(mr.read_parquet(case.folder / "partitions"), same_type=not case.has(is_unregistered))
+
+
+def partitioning_refuses(case):
+    is_binary = any("binary" in str(type) for type in types_within(case.type))
+    return is_binary or case.has(TYPES.is_nested, TYPES.is_interval)
+
+
 def in_csv(case):
     """CSV has no types, so the reader is told them."""
     case.table.to_csv(case.folder / "csv", overwrite=True)
@@ -274,6 +290,8 @@ CHECKS = {
     through_a_bag_with_no_schema: inference_refuses,
     in_a_checkpoint: never,
     in_parquet: parquet_refuses,
+    in_one_parquet_file: parquet_refuses,
+    as_partition_key: partitioning_refuses,
     in_csv: csv_refuses,
     in_json: json_refuses,
 }

@@ -55,6 +55,7 @@ def test_a_partitioned_table_reads_back(tmp_path):
         (["1", "1.0"], None),
         (["1e5", "2e5"], None),
         (["false", "true"], [False, True]),
+        (["True", "true"], None),
         (["2024-02-29", "2024-02-30"], None),
         (["a+b", "c%3A00"], ["a+b", "c:00"]),
     ],

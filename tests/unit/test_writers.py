@@ -14,7 +14,7 @@ import pytest
 from outputs import AWKWARD, snapshot, written
 
 import mrgraph as mr
-from mrgraph.runtime.operators.write import part_name
+from mrgraph.runtime.io.sinks.part_file import part_name
 
 
 def awkward_floats():
@@ -93,7 +93,7 @@ def test_parquet_row_groups_fit_the_budget(tmp_path):
 
 
 def test_parts_sort_in_rank_order():
-    names = [part_name(rank, 100_001, ".txt") for rank in (0, 9, 10, 99_999, 100_000)]
+    names = [part_name([rank], 100_001, ".txt") for rank in (0, 9, 10, 99_999, 100_000)]
     assert names == sorted(names)
 
 

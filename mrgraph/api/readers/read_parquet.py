@@ -18,7 +18,7 @@ from mrgraph.api.readers.common import (
 from mrgraph.functions.constants import arrow_type
 from mrgraph.runtime.io.sources.hive import FolderKeys
 from mrgraph.runtime.io.sources.parquet import ParquetSource
-from mrgraph.runtime.io.sources.parquet_schema import infer_schema
+from mrgraph.runtime.io.sources.parquet_schema import infer_schema, recorded_keys
 from mrgraph.runtime.io.sources.schema_files import schema_files
 
 
@@ -53,6 +53,8 @@ def read_parquet(
     def infer(files: Iterable[str]) -> ParquetSource:
         return untyped.with_schema(infer_schema(list(files), names, types, optional=keys.values))
 
-    inner = infer(schema_files(untyped, keys.files, infer))
-    source = keys.without_bad_files(inner, [*types, *(names or ())]).add_to(inner, types, names)
+    files = list(schema_files(untyped, keys.files, infer))
+    inner = infer(files)
+    keys = keys.without_bad_files(inner, [*types, *(names or ())])
+    source = keys.add_to(inner, types, names, recorded_keys(files) if keys.values else None)
     return Table(scan_node("read_parquet", source, include_path, include_position))

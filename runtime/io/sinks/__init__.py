@@ -10,9 +10,11 @@ from mrgraph.lazy_imports import submodule_loader
 if TYPE_CHECKING:
     from mrgraph.runtime.io.sinks import (
         checkpoint as checkpoint,
+        compression as compression,
         csv_sink as csv_sink,
         json_sink as json_sink,
         parquet as parquet,
+        partition_folders as partition_folders,
         text as text,
     )
 else:

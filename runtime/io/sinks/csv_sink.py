@@ -44,10 +44,9 @@ def _is_text(column: pa.Array) -> bool:
 
 
 class CsvSink(LineSink):
-    """Writes a Table as CSV. With `header`, every part file starts with the column names."""
+    """Writes a Table as CSV. With `header`, every file starts with the column names."""
 
     suffix = ".csv"
-    _header_written = False
 
     def __init__(self, delimiter: str, header: bool, quote: bool) -> None:
         self.delimiter = delimiter
@@ -60,10 +59,8 @@ class CsvSink(LineSink):
         self._format_rows(Batch.empty(schema))
 
     def write(self, batch: Batch) -> None:
-        if not self._header_written:
-            self._header_written = True
-            self.write_text(self._format_header(batch))
-        self.write_text(self._format_rows(batch))
+        header = bytes(self._format_header(batch)) if self._lead is None else b""
+        self.write_text(self._format_rows(batch), header)
 
     def _format_header(self, batch: Batch) -> memoryview:
         """Returns the header line, which is empty if no header was requested."""

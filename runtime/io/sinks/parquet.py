@@ -1,6 +1,8 @@
 """Writes Parquet files, in row groups that are small enough to divide among reading ranks."""
 
 import contextlib
+import copy
+from collections.abc import Sequence
 from typing import IO
 
 import pyarrow as pa
@@ -8,12 +10,13 @@ import pyarrow.parquet as pq
 
 from mrgraph.data import tables
 from mrgraph.data.batch import Batch
-from mrgraph.ir.write import Sink
+from mrgraph.ir.write import Joiner, Part, Sink
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io import parquet_types
 from mrgraph.runtime.memory.budget import MemoryReservation
 
+CODECS = ("snappy", "zstd", "gzip", "brotli", "lz4")
 _MAX_GROUP_ROWS = 1 << 18
 _MAX_GROUP_BYTES = 64 << 20
 _MIN_GROUP_BYTES = 1 << 16
@@ -36,8 +39,20 @@ class ParquetSink(Sink):
 
     suffix = ".parquet"
 
-    def __init__(self, row_group_size: int | None = None) -> None:
-        self.row_group_size = row_group_size
+    def __init__(self, row_group_size: int | None = None, codec: str | None = "snappy") -> None:
+        self.row_group_size, self.codec = row_group_size, codec
+        # The entries for the footer, besides those that the stored columns need.
+        self._metadata: tuple[tuple[bytes, bytes], ...] = ()
+
+    def for_partitions(self, schema: pa.Schema, keys: Sequence[str]) -> Sink:
+        sink = copy.copy(self)
+        sink._metadata = tuple(parquet_types.keys_to_metadata(schema, keys).items())
+        return sink
+
+    def join(self, parts: Sequence[Part], output: Joiner) -> None:
+        from mrgraph.runtime.io.sinks import parquet_joining
+
+        parquet_joining.join(parts, output)
 
     def check_schema(self, schema: pa.Schema) -> None:
         """Raises TypeError if Parquet cannot hold a column's type."""
@@ -84,12 +99,14 @@ class ParquetSink(Sink):
             self._writer = pq.ParquetWriter(
                 self.file,
                 tables.user_schema(schema),
+                compression=self.codec or "none",
                 dictionary_pagesize_limit=_MAX_DICTIONARY_BYTES,
+                write_page_index=False,
             )
         except pa.ArrowNotImplementedError:
             self.check_schema(schema)  # This names the column.
             raise
-        if metadata := parquet_types.to_metadata(schema):
+        if metadata := parquet_types.to_metadata(schema) | dict(self._metadata):
             self._writer.add_key_value_metadata(metadata)
 
     def _write_row_group(self) -> None:

@@ -1,13 +1,14 @@
 """Writes text files, with `str(record)` on each line. Other text formats share its helpers."""
 
 import codecs
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from mrgraph._kernels import lines as kernel
 from mrgraph.data.batch import ITEM, Batch
 from mrgraph.data.columns import Column, pack
-from mrgraph.ir.write import Sink
+from mrgraph.ir.write import Joiner, Part, Sink
 
 # The Arrow types whose values the kernel formats exactly as Python does.
 _PYTHON_FORMATTED_TYPES = (pa.string(), pa.int64(), pa.float64())
@@ -25,13 +26,28 @@ def formats_like_python(column: Column) -> bool:
 class LineSink(Sink):
     """The base class of text formats in which a file may start with a user's value."""
 
-    def write_text(self, text: bytes | memoryview) -> None:
-        """Appends encoded text to the part file."""
-        # Readers drop a byte order mark (BOM) at the start of a file. If the first value starts
-        # with one, an extra BOM protects it.
-        if text[:3] == codecs.BOM_UTF8 and not self.file.tell():
-            self.file.write(codecs.BOM_UTF8)
+    # What must precede this part's first line, if the part is at the start of a file.
+    _lead: bytes | None = None
+
+    def write_text(self, text: bytes | memoryview, header: bytes = b"") -> None:
+        """Appends encoded text to the part file. Only the first call's `header` counts."""
+        if self._lead is None:
+            # Readers drop a byte order mark (BOM) at the start of a file. If the first value starts
+            # with one, an extra BOM protects it.
+            has_mark = (header or text)[:3] == codecs.BOM_UTF8
+            self._lead = codecs.BOM_UTF8 * has_mark + header
+            if self.starts_file:
+                self.file.write(self._lead)
         self.file.write(text)
+
+    def finish(self) -> bytes | None:
+        """Returns the lead, if this part has left it out."""
+        return None if self.starts_file else self._lead
+
+    def join(self, parts: Sequence[Part], output: Joiner) -> None:
+        if lead := parts[0].details:
+            output.write(lead)
+        super().join(parts, output)
 
 
 class TextSink(LineSink):

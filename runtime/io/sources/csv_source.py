@@ -45,7 +45,7 @@ from mrgraph.runtime.io.sources.text_table import TextTableSource
 
 # Excel takes the delimiter from such a first line.
 _DELIMITER_LINE = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t| ]*(?:\r\n?|\n)', re.IGNORECASE)
-_OUTPUT_NAME = re.compile(r"part-\d{5,}\.csv(\.\w+)?")
+_OUTPUT_NAME = re.compile(r"part(-\d{5,}){1,2}\.csv(\.\w+)?")
 _LINE_WITH_CR = re.compile(rb'(?:[^"\r\n]|"[^"]*+")*+\r')
 
 # Whether a range ends inside quotes: first if it starts outside quotes, then if it starts inside.

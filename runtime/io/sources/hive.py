@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import datetime
 import os
@@ -12,7 +13,6 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
-from urllib.parse import unquote_to_bytes
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,6 @@ import pyarrow as pa
 from mrgraph.data import columns
 from mrgraph.data.batch import Batch
 from mrgraph.errors import InputError, Message, Option
-from mrgraph.functions.constants import constant
 from mrgraph.functions.values import Mask, true_rows
 from mrgraph.ir.expr import Expr
 from mrgraph.ir.expr_analysis import columns_of
@@ -28,13 +27,14 @@ from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.runtime.algorithms.evaluation import evaluate
+from mrgraph.runtime.io import hive_names
+from mrgraph.runtime.io.parquet_types import PartitionKey
 from mrgraph.runtime.io.sources.bad_files import map_good_files, skipping
 from mrgraph.runtime.io.sources.base import FileSource
 from mrgraph.runtime.io.sources.paths import expand_good_paths, expand_paths, named_folder
 from mrgraph.runtime.io.sources.pruning import may_pass
 from mrgraph.runtime.io.sources.schema_files import try_reading
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 # A float as programs print it. A version such as 1.10 does not match.
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.0|\.[0-9]*[1-9])?([eE][-+]?[0-9]{1,2})?")
@@ -139,21 +139,30 @@ class FolderKeys(NamedTuple):
         source: FileSource,
         types: Mapping[str, pa.DataType],
         names: Sequence[str] | None = None,
+        recorded: Mapping[str, PartitionKey] | None = None,
     ) -> FileSource:
         """Returns the source with a column for each key that its files do not store themselves.
 
         `types` gives the types of some keys. `names` selects the columns, and gives their order.
+        Otherwise a key has the type and the position that a file has `recorded` for it, if any.
         """
         assert source.schema is not None
         keys = [k for k in self.values if k not in source.schema.names and k in (names or [k])]
         if not keys:
             return source
-        fields = {field.name: field.type for field in source.schema}
+        fields, order = {field.name: field.type for field in source.schema}, source.schema.names
+        types, absent = dict(types), 0
+        for key, (position, type) in (recorded or {}).items():
+            if key in keys:
+                order.insert(position - absent, key)
+                if key not in types and _are_written_from(self.values[key], type):
+                    types[key] = type
+            else:
+                absent += 1
+        order += [key for key in keys if key not in order]
         fields |= {key: types.get(key) or _infer_type(self.values[key]) for key in keys}
         return HiveSource(
-            schema=Batch.empty(
-                pa.schema([(name, fields[name]) for name in names or fields])
-            ).schema,
+            schema=Batch.empty(pa.schema([(name, fields[name]) for name in names or order])).schema,
             paths=source.paths,
             skips_bad_files=source.skips_bad_files,
             inner=source,
@@ -171,23 +180,26 @@ def _keys(root: str, folder: str) -> dict[str, str | None]:
     """Returns the keys and values in the names of the folders between `root` and the files."""
     keys: dict[str, str | None] = {}
     below = folder[len(root) :] if folder.startswith(root) else os.path.relpath(folder, root)
-    for name in below.split(os.sep):
-        key, equals, text = map(_unescape, name.partition("="))
-        if key and equals:
-            value = None if text == _NULL else text
-            if keys.setdefault(key, value) != value:
-                raise InputError(f"the folders of {folder} give two values for the key {key!r}")
+    for key, value in filter(None, map(hive_names.parse_folder_name, below.split(os.sep))):
+        if keys.setdefault(key, value) != value:
+            raise InputError(f"the folders of {folder} give two values for the key {key!r}")
     return keys
 
 
-def _unescape(text: str) -> str:
-    return unquote_to_bytes(os.fsencode(text)).decode(errors="backslashreplace")
+def _are_written_from(values: Collection[str], type: pa.DataType) -> bool:
+    """Tests whether a column of this type gives just these texts. Other writes may add folders."""
+    texts = list(values)
+    try:
+        return hive_names.to_texts(hive_names.from_texts(texts, type)) == texts
+    except hive_names.CONVERSION_ERRORS:
+        return False
 
 
 def _infer_type(values: Collection[str]) -> pa.DataType:
     type = next(type for type, accepts in _ACCEPTS.items() if all(map(accepts, values)))
-    # Folders such as 1 and 1.0 must stay apart.
-    is_lossy = type == pa.float64() and len(set(map(float, values))) < len(values)
+    # Folders such as 1 and 1.0, or true and True, must stay apart.
+    meanings: dict[pa.DataType, Callable[[str], Any]] = {pa.float64(): float, pa.bool_(): str.lower}
+    is_lossy = len(set(map(meanings.get(type, str), values))) < len(values)
     return pa.string() if is_lossy or not values else type
 
 
@@ -201,7 +213,7 @@ class HiveSource(FileSource):
     inner: FileSource
     root: str
     keys: tuple[str, ...]
-    # The keys whose types the user gave.
+    # The keys whose types the user gave, or a file recorded.
     explicit: tuple[str, ...]
 
     uses_predicate = True
@@ -270,21 +282,20 @@ class HiveSource(FileSource):
             type, texts = self.schema.field(key).type, [each.get(key) for each in found]
             # Each distinct value is converted once.
             distinct = dict(zip(texts, folders, strict=True))
-            arrays = [self._convert(folder, key, text, type) for text, folder in distinct.items()]
             numbers = {text: number for number, text in enumerate(distinct)}
             rows = np.array([numbers[text] for text in texts], np.uint32)
-            values[key] = columns.take(columns.concat(arrays), rows)
+            values[key] = columns.take(self._convert(key, distinct, type), rows)
         return Batch(values, len(folders))
 
-    def _convert(self, folder: str, key: str, text: str | None, type: pa.DataType) -> pa.Array:
-        if text is None:
-            return pa.nulls(1, type)
+    def _convert(self, key: str, folders: dict[str | None, str], type: pa.DataType) -> pa.Array:
+        """Returns a key's values, given a folder for each of its texts."""
         # A folder may have appeared since the type was found.
-        if key in self.explicit or _ACCEPTS[type](text):
-            try:
-                return constant(text).cast(type)
-            except pa.ArrowException:
-                pass
+        if key in self.explicit or all(_ACCEPTS[type](t) for t in folders if t is not None):
+            with contextlib.suppress(*hive_names.CONVERSION_ERRORS):
+                return hive_names.from_texts(list(folders), type)
+        if len(folders) > 1:
+            return columns.concat([self._convert(key, {t: f}, type) for t, f in folders.items()])
+        ((text, folder),) = folders.items()
         raise InputError(
             Message(
                 f"{folder}: the key {key!r} is read as {type}, but {text!r} is not of that type;"

@@ -32,7 +32,7 @@ _MAX_KEPT_FOOTERS = 16
 _SPARE_BYTES = 1 << 11
 
 # The start and the end of some bytes, and what takes their place.
-_Edit = tuple[int, int, bytes]
+Edit = tuple[int, int, bytes]
 
 
 class Rewritten(NamedTuple):
@@ -98,7 +98,7 @@ def is_view(type: pa.DataType) -> bool:
     return bool(pa.types.is_string_view(type) or pa.types.is_binary_view(type))
 
 
-def _schema_edits(footer: bytes, integer_leaves: Collection[int]) -> list[_Edit]:
+def _schema_edits(footer: bytes, integer_leaves: Collection[int]) -> list[Edit]:
     schema = read_struct(footer, {_SCHEMA: [{_TYPE: int, _NAME: slice}]})[_SCHEMA]
     places = read_struct(footer, {_SCHEMA: [slice], _KEY_VALUES: [{_KEY: bytes, _VALUE: slice}]})
     leaves = [pair for pair in zip(schema, places[_SCHEMA], strict=True) if _TYPE in pair[0]]
@@ -113,13 +113,18 @@ def _schema_edits(footer: bytes, integer_leaves: Collection[int]) -> list[_Edit]
     return edits
 
 
-def _edited(footer: bytes, edits: list[_Edit]) -> pq.FileMetaData:
+def apply_edits(footer: bytes, edits: list[Edit]) -> bytes:
+    """Returns a copy of some bytes with these changes, which must not overlap."""
     pieces: list[bytes] = []
     position = 0
     for start, stop, replacement in sorted(edits):
         pieces += footer[position:start], replacement
         position = stop
-    edited = b"".join([*pieces, footer[position:]])
+    return b"".join([*pieces, footer[position:]])
+
+
+def _edited(footer: bytes, edits: list[Edit]) -> pq.FileMetaData:
+    edited = apply_edits(footer, edits)
     return pq.read_metadata(pa.BufferReader(edited + len(edited).to_bytes(4, "little") + MAGIC))
 
 

@@ -15,8 +15,9 @@ from mrgraph.data import categories, promotion
 from mrgraph.data.batch import BATCH_ROWS
 from mrgraph.data.decoding import decoded, decoded_type
 from mrgraph.errors import InputError, Message, Option
+from mrgraph.runtime.io import parquet_types
 from mrgraph.runtime.io.sources.base import spread
-from mrgraph.runtime.io.sources.parquet_file import ParquetFile
+from mrgraph.runtime.io.sources.parquet_file import ParquetFile, translate_errors
 from mrgraph.runtime.io.sources.parquet_int96 import exact_times
 
 # The number of files to sample, and the number if some column has categories or still no type.
@@ -67,6 +68,13 @@ def infer_schema(
         )
     found = sample.types | {name: decoded_type(type) for name, type in types.items()}
     return pa.schema([(name, found[name]) for name in names])
+
+
+def recorded_keys(paths: Sequence[str]) -> dict[str, parquet_types.PartitionKey]:
+    """Returns what the first file with rows records of the columns that its folders stand for."""
+    _, first = _first_with_rows(paths)
+    with translate_errors(first.path):
+        return parquet_types.keys_from_metadata(first.metadata.metadata)
 
 
 class _Sample:
