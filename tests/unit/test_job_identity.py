@@ -246,7 +246,8 @@ def test_only_what_a_run_has_changed_is_excused():
 def test_an_object_that_cannot_be_compared_gets_one_warning(value):
     with pytest.warns(mr.MrgraphWarning, match=f"{type(value).__name__} in the closure") as caught:
         resumed(lambda x: bool([value, value]))
-    assert len(caught) == 1
+    # The garbage collector may meanwhile warn of the files that earlier scripts left open.
+    assert sum(warning.category is not ResourceWarning for warning in caught) == 1
 
 
 @pytest.mark.parametrize("lost_in", [0, 1])
