@@ -7,6 +7,7 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
 KERNELS := CMakeLists.txt $(wildcard runtime/kernels/*)
+WORKERS ?= 2
 PYTHON_VERSIONS ?= 3.12 3.13
 COMPILER_TESTS := $(wildcard tests/*/test_compil*.py)
 SLURM_PACKAGES := slurmctld slurmd slurm-client libpmix2
@@ -19,8 +20,8 @@ demo: $(VENV)/with-draw
 
 # Tests start many processes. With PYTHONDONTWRITEBYTECODE set, each would compile the sources anew.
 test: $(VENV)/with-test
-	$(BIN)/python -m compileall -q mrgraph lowering runtime
-	$(BIN)/python -m pytest $(TESTS)
+	$(BIN)/python -m compileall -q mrgraph lowering runtime tests/support tests/mpi
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup $(TESTS)
 
 # Syntax trees, `sum` and Unicode differ between versions. A version that is not installed is skipped.
 test-pythons:

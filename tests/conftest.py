@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["workers"]
 pytest.register_assert_rewrite("drawn_jobs", "octree_cases")
 
 # A stored calibration would change the plans that tests expect.

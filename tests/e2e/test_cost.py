@@ -3,11 +3,14 @@
 import json
 import os
 
+import pytest
+
 from harness import run
 from mrgraph.driver.machine_file import CALIBRATION_ENV_VAR, load_machine
 from mrgraph.lowering.cost.machine import Machine
 
 
+@pytest.mark.alone
 def test_calibrate_measures_every_constant_and_replaces_a_broken_file(tmp_path, monkeypatch):
     path = tmp_path / "mrgraph" / "calibration.json"
     path.parent.mkdir()

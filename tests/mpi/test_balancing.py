@@ -21,6 +21,9 @@ from mrgraph.runtime.execution import work_stealing
 from mrgraph.runtime.operators.restore_order import RestoreOrder
 from mrgraph.runtime.operators.scan import Scan
 
+# Work moves only if the idle ranks get a core while the busy one still has some left.
+pytestmark = pytest.mark.alone
+
 COUNT = 240
 SEEDS = int(os.environ.get("BALANCING_SEEDS", 1))
 

@@ -8,6 +8,9 @@ import pytest
 
 from harness import ROOT, run
 
+# A rank that waits for a slower one holds more data meanwhile.
+pytestmark = pytest.mark.alone
+
 SPILL = ROOT / "benchmarks" / "spill.py"
 
 

@@ -118,9 +118,12 @@ class _Ranks:
                     return f"rank {self.replies.index(pipe)}:\n{failure}"
         return None
 
-    def close(self, patience=20):
+    def dismiss(self):
         for pipe in self.calls:
             pipe.send(None)
+
+    def close(self, patience=20):
+        self.dismiss()
         try:
             self.process.wait(patience)
         except subprocess.TimeoutExpired:
@@ -129,7 +132,15 @@ class _Ranks:
 
 
 _running = {}
-atexit.register(lambda: [ranks.close() for ranks in _running.values()])
+
+
+@atexit.register
+def _close_all():
+    # All jobs end at once, because pytest-xdist kills a worker that takes long to exit.
+    for ranks in _running.values():
+        ranks.dismiss()
+    for ranks in _running.values():
+        ranks.close()
 
 
 def on_ranks(*counts):
