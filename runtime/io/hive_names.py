@@ -69,6 +69,9 @@ def to_texts(column: pa.Array) -> list[str | None]:
         # Arrow would leave out the point of 1.0, and readers would take it for an integer.
         number = np.float32 if plain.type == pa.float32() else float
         texts = [None if x is None else str(number(x)) for x in plain.to_pylist()]
+    elif pa.types.is_decimal(plain.type):
+        # Arrow would write a zero with eight places as 0E-8.
+        texts = [None if x is None else f"{x:f}" for x in plain.to_pylist()]
     else:
         texts = times.to_text(plain, pa.string()).to_pylist()
     parsed = from_texts(texts, column.type)
@@ -102,4 +105,5 @@ def _parsed(texts: list[str], type: pa.DataType) -> pa.Array:
         between = type
     packed = columns.pack(texts)
     assert not isinstance(packed, list)
-    return packed.cast(between).cast(type)
+    parsed = packed if between == packed.type else packed.cast(between)
+    return parsed if between == type else parsed.cast(type)

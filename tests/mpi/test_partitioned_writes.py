@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from outputs import AWKWARD, barrier, snapshot
+from stealing import dawdle, eager_stealing
 
 import mrgraph as mr
 from harness import on_ranks
@@ -100,6 +101,17 @@ def test_rows_keep_their_order_in_large_and_small_partitions(tmp_path):
     assert by_partition(mr.read_csv(tmp_path / "csv").compute(), "k") == expected
     writers = Counter(int(file.name[11:16]) for file in tmp_path.glob("csv/*/*.csv.gz"))
     assert writers.keys() == set(range(mr.size() + 1))  # Both ways of writing were used.
+
+
+@on_ranks(3)
+def test_work_that_ranks_share_is_written_in_order(tmp_path):
+    pause = dawdle(0, 1200)
+    bag = mr.from_sequence(range(1200)).map(lambda n: pause(n) or (n % 5, n))
+    table = bag.to_table("k", "n")
+    with eager_stealing(0), mr.Context(memory="64KB"):
+        table.to_parquet(tmp_path / "out", partition_by="k")
+    found = mr.read_parquet(tmp_path / "out").compute()["n"].to_pylist()
+    assert found == sorted(range(1200), key=lambda n: n % 5)
 
 
 @on_ranks(3)

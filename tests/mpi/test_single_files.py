@@ -4,8 +4,10 @@ import bz2
 import errno
 import gzip
 import os
+import resource
 from unittest import mock
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -137,6 +139,28 @@ def test_a_file_is_replaced_whole_or_not_at_all(tmp_path):
     ):
         mr.compute(*writes)
     assert snapshot(tmp_path) == before
+
+
+@on_ranks(3)
+def test_a_file_size_limit_leaves_nothing_behind(tmp_path):
+    """Each part fits in the higher limit, so only the joining fails."""
+    table = mr.from_table(
+        {"x": np.random.default_rng(0).random(30_000), "k": np.arange(30_000) % 2}
+    )
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for limit, write in [
+        (150_000, lambda: table.to_parquet(tmp_path / "out", single_file=True)),
+        (20_000, lambda: table.to_csv(tmp_path / "out.gz", single_file=True)),
+        (20_000, lambda: table.to_csv(tmp_path / "out", partition_by="k", compression="zstd")),
+        (20_000, lambda: mr.from_sequence([("a", bytes(30_000))]).to_files(tmp_path / "out")),
+    ]:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
+        try:
+            with pytest.raises(mr.TaskError, match=r"cannot write .*/out.*: File too large"):
+                write()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert not snapshot(tmp_path)
 
 
 @pytest.mark.parametrize("has_links", [True, False])

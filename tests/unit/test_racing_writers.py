@@ -11,6 +11,7 @@ from outputs import written
 
 import mrgraph as mr
 from mrgraph.runtime.io.sinks.folder import OutputFolder
+from mrgraph.runtime.io.sinks.single_file import OutputFile
 
 
 class Turns:
@@ -39,13 +40,13 @@ class Turns:
             self._paused.acquire()
 
 
-def race(folder, monkeypatch, seed, jobs):
+def race(folder, monkeypatch, seed, jobs, kind=OutputFolder):
     """Runs a job for each `(overwrite, fails)`, and returns how each one ended."""
-    turns, rename, endings = Turns(seed), os.rename, {}
+    turns, rename, link, endings = Turns(seed), os.rename, os.link, {}
 
     def job(name, overwrite, fails):
-        output = OutputFolder(str(folder / "out"), name)
-        for part in "part-0", "part-1":
+        output = kind(str(folder / "out"), name)
+        for part in ("part-0", "part-1") if kind is OutputFolder else ["joined"]:
             Path(output.staged_path(part)).write_text(name)
         try:
             output.publish(overwrite)
@@ -62,6 +63,7 @@ def race(folder, monkeypatch, seed, jobs):
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "rename", lambda *paths: turns.pause() or rename(*paths))
+        patch.setattr(os, "link", lambda *paths: turns.pause() or link(*paths))
         turns.run([lambda n=n, how=how: job(str(n), *how) for n, how in enumerate(jobs)])
     assert len(endings) == len(jobs)
     assert os.listdir(folder) == ["out"]
@@ -86,6 +88,18 @@ def test_without_overwrite_only_the_first_job_succeeds(tmp_path, monkeypatch):
         endings = race(tmp_path / str(seed), monkeypatch, seed, [(False, False)] * 3)
         assert sorted(endings.values()) == ["done", "refused", "refused"]
         assert endings[written(tmp_path / str(seed) / "out")[0]] == "done"
+
+
+def test_single_files_race_as_folders_do(tmp_path, monkeypatch):
+    ways = [[(True, False)] * 3, [(True, False), (True, True)], [(False, False)] * 3]
+    for number, jobs in enumerate(itertools.islice(itertools.cycle(ways), 36)):
+        (folder := tmp_path / str(number)).mkdir()
+        overwrites = jobs[0][0]
+        if overwrites and number % 2:
+            (folder / "out").write_text("earlier")
+        endings = race(folder, monkeypatch, number, jobs, OutputFile)
+        assert endings[(folder / "out").read_text()] == "done"
+        assert overwrites or sorted(endings.values()) == ["done", "refused", "refused"]
 
 
 def test_a_job_never_goes_on_with_another_jobs_checkpoint(tmp_path, monkeypatch):

@@ -282,9 +282,11 @@ class HiveSource(FileSource):
             type, texts = self.schema.field(key).type, [each.get(key) for each in found]
             # Each distinct value is converted once.
             distinct = dict(zip(texts, folders, strict=True))
-            numbers = {text: number for number, text in enumerate(distinct)}
-            rows = np.array([numbers[text] for text in texts], np.uint32)
-            values[key] = columns.take(self._convert(key, distinct, type), rows)
+            values[key] = self._convert(key, distinct, type)
+            if len(distinct) < len(texts):
+                numbers = {text: number for number, text in enumerate(distinct)}
+                rows = np.array([numbers[text] for text in texts], np.uint32)
+                values[key] = columns.take(values[key], rows)
         return Batch(values, len(folders))
 
     def _convert(self, key: str, folders: dict[str | None, str], type: pa.DataType) -> pa.Array:
