@@ -2,6 +2,7 @@
 
 import os
 import warnings
+import zlib
 from collections import Counter
 from unittest import mock
 
@@ -66,6 +67,34 @@ def test_files_of_unequal_length_with_datasets_of_every_kind(snapshot):
         opened = mr.from_arrays({name: file[dataset] for name, dataset in DATASETS.items()})
         assert opened.schema == table.schema
         assert opened.compute().to_pylist() == expected[1 : 1 + ROWS]
+
+
+@on_ranks(3)
+def test_large_gzip_chunks_of_any_shape(tmp_path):
+    def write_file():
+        rng = np.random.default_rng(0)
+        with h5py.File(tmp_path / "a.h5", "w") as file:
+            for name, shape, dtype, chunks, shuffle in [
+                ("flat", (), "f8", (2100,), True),
+                ("big", (), ">i4", (4100,), False),
+                ("axes", (3,), ">f4", (4500, 1), True),
+                ("cube", (5, 3), "u2", (1400, 3, 2), True),
+                ("sparse", (), "i8", (2100,), True),
+            ]:
+                options = {"chunks": chunks, "shuffle": shuffle, "fillvalue": 7}
+                dataset = file.create_dataset(name, (9001, *shape), dtype, compression=1, **options)
+                rows = 3000 if name == "sparse" else 9001
+                dataset[:rows] = rng.integers(1 << 15, size=(rows, *shape))
+            # A writer may leave out any filter for one chunk.
+            file["flat"].id.write_direct_chunk((2100,), zlib.compress(np.arange(2100.0)), 1)
+
+    on_one_rank(write_file)
+    with h5py.File(tmp_path / "a.h5") as file:
+        expected = mr.from_table({name: file[name][:] for name in file}).compute()
+        for settings in {}, {"block": 5000, "memory": "300KB"}:
+            with mr.Context(**settings):
+                assert mr.read_hdf5(tmp_path, list(file)).compute() == expected
+                assert mr.from_arrays(file).compute() == expected
 
 
 @on_ranks(3)
@@ -197,7 +226,10 @@ def test_zarr_xarray_memory_maps_and_arrays_in_memory(tmp_path):
         "mapped": mapped["b"][::-1],
         "private": private,
     }
-    with xarray.open_dataset(tmp_path / "x.nc", drop_variables="missing") as labelled, mr.Context(**TINY):
+    with (
+        xarray.open_dataset(tmp_path / "x.nc", drop_variables="missing") as labelled,
+        mr.Context(**TINY),
+    ):
         lazy = {"xarray": labelled["unsigned"], "dask": labelled["bounded"].chunk(8).data}
         table = mr.from_arrays({name: group[name] for name in stored} | in_memory | lazy)
         expected = stored | in_memory | {name: np.asarray(array) for name, array in lazy.items()}

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 from typing import Any
 
 from mrgraph.errors import InputError
@@ -67,16 +68,29 @@ def _contents(group: Any) -> str:
     return f", which has {listed}{more}" if names else ", which is empty"
 
 
+def is_dataset(array: Any) -> bool:
+    """Tests for a dataset of h5py, without importing that."""
+    h5py = sys.modules.get("h5py")
+    return h5py is not None and type(array) is h5py.Dataset
+
+
+def filters_of(dataset: Any) -> dict[int, str]:
+    """Returns the name of each filter by its code, in the order in which they were applied."""
+    properties = dataset.id.get_create_plist()
+    filters = map(properties.get_filter, range(properties.get_nfilters()))
+    return {code: name.decode(errors="replace") for code, _, _, name in filters}
+
+
 def check_readable(dataset: Any, place: str) -> None:
     """Raises if a dataset needs a compression filter or another file that is missing."""
-    properties, is_available = dataset.id.get_create_plist(), import_h5py().h5z.filter_avail
-    for code, _, _, name in map(properties.get_filter, range(properties.get_nfilters())):
+    is_available = import_h5py().h5z.filter_avail
+    for code, name in filters_of(dataset).items():
         if not is_available(code) and importlib.util.find_spec("hdf5plugin"):
             importlib.import_module("hdf5plugin")  # This registers its filters.
         if not is_available(code):
             raise ImportError(
-                f"{place} needs the HDF5 filter {code} ({name.decode(errors='replace')}), which"
-                " h5py lacks; the package hdf5plugin has most filters"
+                f"{place} needs the HDF5 filter {code} ({name}), which h5py lacks; the package"
+                " hdf5plugin has most filters"
             )
     # HDF5 would silently give fill values for the missing source of a virtual dataset.
     for name in _virtual_sources(dataset):

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mrgraph.runtime.io.sources.hdf5_chunks import row_reader
+
 _DEFAULT_FLOAT_FILL = 9.969209968386869e36
 
 
@@ -25,6 +27,7 @@ class NetcdfVariable:
 
     def __init__(self, dataset: Any) -> None:
         self._dataset, self.shape, self.chunks = dataset, dataset.shape, dataset.chunks
+        self._read_rows = row_reader(dataset)
         self._stored_type = self._type = dataset.dtype.newbyteorder("=")
         if self._type.kind == "S":
             return
@@ -61,7 +64,7 @@ class NetcdfVariable:
         return [type.type(fill)] if type == self._type and type.itemsize > 1 else []
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
-        values: NDArray[Any] = self._dataset[rows]
+        values = self._read_rows(rows)
         if self._type.kind == "S":
             text = np.dtype(f"S{values.shape[-1]}", metadata={"h5py_encoding": "utf-8"})
             return values.view(text)[..., 0] if values.ndim > 1 else values

@@ -5,8 +5,9 @@ splits are cut at chunk edges, and each read takes whole chunks.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from mrgraph.data import arrays, columns, from_numpy, nested, promotion
 from mrgraph.data.batch import BATCH_ROWS, Batch, column_overhead
 from mrgraph.errors import InputError, Message, Option, message_of
 from mrgraph.ir.scan import ScanRequest, Split
+from mrgraph.runtime.io.sources.hdf5_chunks import row_reader
+from mrgraph.runtime.io.sources.hdf5_files import is_dataset
 
 # The rows that show the type of an array of Python objects.
 _SAMPLE_ROWS = 1000
@@ -82,9 +85,13 @@ class ArrayColumn:
             cause = "its file has been closed" if is_closed else error
             raise InputError(f"{self.place}{rows} cannot be read: {cause}") from error
 
+    @cached_property
+    def _read_rows(self) -> Callable[[slice], Any]:
+        return row_reader(self._array) if is_dataset(self._array) else self._array.__getitem__
+
     def _slice(self, start: int, stop: int) -> Any:
         with self._reading(_rows_text(start, stop)):
-            values = self._array[start:stop]
+            values = self._read_rows(slice(start, stop)) if start < stop else self._array[0:0]
             # An array of xarray or Dask reads its values only now.
             values = values if _is_arrow(values) else np.asanyarray(values)
             count = len(values)

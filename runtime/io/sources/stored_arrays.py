@@ -75,7 +75,7 @@ class StoredArray:
     def files(self, column: str) -> list[str]:
         """Returns the files or the folder that hold the values. Raises if some are missing."""
         with self.opened() as array:
-            if not _is_h5py_dataset(array):
+            if not hdf5_files.is_dataset(array):
                 return [self.location.path] if self.location else []
             hdf5_files.check_readable(array, self.place(column))
             return hdf5_files.files_of(array) if self.location else []
@@ -85,15 +85,11 @@ class StoredArray:
         if location is None or location.library == "zarr":
             return StoredArray, (array, location)
         # Other processes see only what has reached the file.
-        if _is_h5py_dataset(array):
+        if hdf5_files.is_dataset(array):
             array.file.flush()
         elif library_of(array) == "netCDF4":
             array.group().sync()
         return StoredArray, (None, location)
-
-
-def _is_h5py_dataset(array: Any) -> bool:
-    return library_of(array) == "h5py" and hasattr(array, "file")
 
 
 def _open_netcdf(path: str) -> Any:
@@ -110,7 +106,7 @@ def _open_netcdf(path: str) -> Any:
 def _location_of(array: Any) -> Location | None:
     """Returns None for an array that is in memory, on a server, or of an unknown library."""
     library, location = library_of(array), None
-    if _is_h5py_dataset(array):
+    if hdf5_files.is_dataset(array):
         if _is_at_its_path(array.file) and array.name:
             location = Location(library, array.file.filename, (array.name,))
     elif library == "netCDF4" and hasattr(array, "chunking"):
