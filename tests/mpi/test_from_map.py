@@ -120,6 +120,23 @@ def test_wrong_arguments_are_refused_at_once():
             mr.from_map(*arguments)
 
 
+def test_a_resumed_checkpoint_notices_a_changed_file_among_the_items(tmp_path):
+    def resume(name, items, load):
+        return as_tuples(mr.from_map(load, items).checkpoint(tmp_path / name, resume=True))
+
+    path = tmp_path / "number"
+    jobs = [
+        ("paths", [path], lambda item: {"n": [int(item.read_text())]}),
+        ("tuples", [(str(path), 0)], lambda item: {"n": [int(Path(item[0]).read_text())]}),
+    ]
+    for job in jobs * 2:
+        path.write_text("1")
+        assert resume(*job) == [(1,)]
+        path.write_text("2")
+        with pytest.raises(mr.InputError, match="number has changed"):
+            resume(*job)
+
+
 @pytest.mark.alone
 @on_ranks(3)
 def test_idle_ranks_take_over_items():

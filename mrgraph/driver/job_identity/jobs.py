@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mrgraph.driver.job_identity.arrays import arrow_pieces
@@ -13,10 +13,10 @@ from mrgraph.driver.job_identity.state import Parts, note_run
 from mrgraph.driver.job_identity.values import Digester, hashed
 from mrgraph.driver.warn import warn
 from mrgraph.ir.identity import digest
-from mrgraph.ir.map import Step
+from mrgraph.ir.map import ApplyItems, Step
 from mrgraph.ir.scan import Listing, Scan, Source
 from mrgraph.runtime.io.sources.file_groups import FileGroup
-from mrgraph.runtime.io.sources.memory import MemorySource
+from mrgraph.runtime.io.sources.memory import MemorySource, SequenceSource
 from mrgraph.runtime.io.splits import fixed_ranges
 
 # The description of a job, in the form that its job file has.
@@ -56,7 +56,7 @@ def describe_job(scan: Scan, listing: Listing, steps: Sequence[Step]) -> Job:
             label: [hashed(*sorted(orders)), hashed(*sorted(set(orders.values())))]
             for label, orders in digester.key_orders.items()
         },
-        "files": _describe_files(listing),
+        "files": _describe_files(listing, _files_among_items(scan, steps)),
         "ranges": digest([(part.path, part.start, part.stop) for part in ranges]),
         "python": "{}.{}".format(*sys.version_info),
     }
@@ -124,13 +124,24 @@ def _options(owner: Source | Step) -> Iterator[tuple[str, Any]]:
             yield field.name, value
 
 
-def _describe_files(listing: Listing) -> dict[str, str]:
+def _files_among_items(scan: Scan, steps: Sequence[Step]) -> Iterator[str]:
+    """Yields the files that the items of `from_map` are, or have as members."""
+    if not (isinstance(scan.source, SequenceSource) and steps and isinstance(steps[0], ApplyItems)):
+        return
+    for item in scan.source.records:
+        members = item.values() if isinstance(item, dict) else item
+        for member in members if isinstance(item, dict | list | tuple) else [item]:
+            if isinstance(member, str | os.PathLike) and os.path.isfile(member):
+                yield os.path.abspath(os.fsdecode(member))
+
+
+def _describe_files(listing: Listing, item_files: Iterable[str]) -> dict[str, str]:
     """Returns the size of each file, with its checksum or else the time of its last change."""
     paths: dict[str, None] = {}
     for split in listing.splits:
         group = split.details.files() if isinstance(split.details, FileGroup) else [split]
         paths.update((file.path, None) for file in group if file.path)
-    paths.update(dict.fromkeys(listing.other_files))
+    paths.update(dict.fromkeys([*listing.other_files, *item_files]))
     members = {path: _files_in(path) for path in filter(os.path.isdir, listing.other_files)}
     versions = _versions([file for path in paths for file in members.get(path, [path])])
     for folder, files in members.items():
