@@ -81,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         ending.report_fatal_error(lambda: messages.print_notice("interrupted"))
         return 128 + signal.SIGINT
-    except (mr.MrgraphError, OSError, ValueError) as error:
+    except (mr.MrgraphError, ImportError, OSError, ValueError) as error:
         message = messages.describe(error, options=vars(args))
         ending.report_fatal_error(lambda: messages.print_notice(f"error: {message}"))
         return 1

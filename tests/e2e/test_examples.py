@@ -87,6 +87,31 @@ def test_kmeans(tmp_path):
     assert centres == pytest.approx(kmeans2(points, points[:4], iter=100, minit="matrix")[0])
 
 
+def test_snapshot(tmp_path):
+    import h5py
+    from scipy import ndimage
+
+    rng = np.random.default_rng(0)
+    clumps = [rng.normal(centre, 0.3, (n, 3)) for centre, n in ((2, 900), (-3, 500), (4.5, 300))]
+    positions = rng.permutation(np.concatenate([rng.uniform(-6, 6, (3000, 3)), *clumps]))
+    positions, masses = positions.astype("f4"), rng.uniform(1, 2, len(positions))
+    for index, rows in enumerate(np.split(np.arange(len(masses)), [100, 100, 3000])):
+        with h5py.File(tmp_path / f"snap.{index}.hdf5", "w") as file:
+            file["PartType0/Coordinates"], file["PartType0/Masses"] = positions[rows], masses[rows]
+    cells = np.floor(positions / 0.5).astype(int)
+    cells -= cells.min(axis=0)
+    grid = np.zeros(cells.max(axis=0) + 1)
+    np.add.at(grid, tuple(cells.T), masses)
+    labels, count = ndimage.label(grid >= 30 * grid.mean(), np.ones((3, 3, 3)))
+    regions = [labels[tuple(cells.T)] == label for label in range(1, count + 1)]
+    expected = [
+        [masses[rows].sum(), rows.sum(), *np.average(positions[rows], 0, masses[rows])]
+        for rows in regions
+    ]
+    found = np.loadtxt(io.StringIO(run_example("snapshot", tmp_path / "*.hdf5", 0.5, 30)))
+    assert count == 3 and found == pytest.approx(np.array(sorted(expected)[::-1]), 1e-4)
+
+
 def test_molecules(tmp_path):
     rng, masses = random.Random(0), {"H": 1.008, "C": 12.011, "O": 15.999}
     atoms = [(f"m{rng.randrange(30)}", rng.choice("HCO")) for _ in range(400)]

@@ -23,6 +23,7 @@ from poses import key_of, plain_octree, slopes
 
 import mrgraph as mr
 from harness import DATA, needs_data, on_ranks
+from mrgraph.apps._one_rank import on_one_rank
 from mrgraph.apps.octree import cluster
 
 
@@ -51,6 +52,53 @@ def test_every_format(files):
             assert answer(path, *OPTIONS) == ANSWER, path
         else:
             assert answer(path, "--min-count", 5) == of_poses, path
+
+
+@on_ranks(3)
+def test_points_in_hdf5_files_of_any_layout(tmp_path):
+    import h5py
+
+    def write(name, layout):
+        def write_files():
+            (tmp_path / name).mkdir()
+            for index, part in enumerate(np.split(np.array(POINTS), [0, 7, 150])):
+                with h5py.File(tmp_path / name / f"snap.{index}.hdf5", "w") as file:
+                    file.update(layout(part))
+
+        on_one_rank(write_files)
+        return tmp_path / name
+
+    gas = write("gas", lambda p: {"Gas/Coordinates": p, "Gas/Velocities": 2 * p, "Time": 1})
+    both = write("both", lambda p: {"Gas/Coordinates": 2 * p, "Stars/Coordinates": p})
+    apart = write("apart", lambda p: dict(zip(["a/X", "a/Y", "a/Z"], p.T, strict=True)))
+    for folder, *options in [
+        [gas],
+        [both, "--dataset", "/Stars/Coordinates"],
+        [both, "--dataset", "Stars"],
+        [apart, "--dataset", "a"],
+        [apart, "--columns", "a/X", "/a/Y", "a/Z"],
+        [write("fields", lambda p: {"t": np.rec.fromarrays(p.T[::-1], names="z,y,x")})],
+        [
+            write("wide", lambda p: {"t": p[:, [0, 0, 1, 2]]}),
+            "--dataset",
+            "t",
+            "--columns",
+            2,
+            3,
+            4,
+        ],
+    ]:
+        assert answer(folder, *OPTIONS, *options) == ANSWER, options
+    answer(gas, *OPTIONS, "--members", tmp_path / "members")
+    assert len(read_members(tmp_path / "members")) == sum(c["count"] for c in ANSWER["cells"])
+    for message, *words in [
+        ("'Gas/Coordinates', 'Stars/Coordinates']; name one", both),
+        ("no dataset that is clearly the points", apart),
+        ("snap.0.hdf5 has no dataset 'Dust'", gas, "--dataset", "Dust"),
+        ("needs three or more numbers in each row", apart, "--dataset", "a/X"),
+    ]:
+        status, _, error = command(*words, *OPTIONS)
+        assert status == 1 and message in error
 
 
 @on_ranks(1, 2, 5)

@@ -3,10 +3,14 @@
 import re
 
 POSE_FORMATS = ("pdbqt", "dlg", "pdb", "sdf", "mol2", "rows")
-FORMATS = ("xyz", "txt", "csv", "parquet", "npy", *POSE_FORMATS)
+FORMATS = ("xyz", "txt", "csv", "parquet", "npy", "hdf5", *POSE_FORMATS)
 # Other suffixes of the same formats. `mr.read_poses` knows those of poses too.
 _OTHER_SUFFIXES = {
     "tsv": "csv",
+    "h5": "hdf5",
+    "he5": "hdf5",
+    "nc": "hdf5",
+    "nc4": "hdf5",
     "ent": "pdb",
     "dok": "pdb",
     "sd": "sdf",

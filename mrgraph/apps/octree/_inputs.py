@@ -10,6 +10,7 @@ from typing import Any
 import mrgraph as mr
 from mrgraph.apps.octree._cube import AXES
 from mrgraph.apps.octree._formats import FORMATS, POSE_FORMATS, format_of, is_archive
+from mrgraph.apps.octree._hdf5 import list_datasets, points_dataset
 from mrgraph.errors import Message, Option
 
 _TEXT_OPTIONS = ("decimal", "thousands", "skip_rows", "skip_footer", "encoding")
@@ -33,6 +34,7 @@ class Dialect:
     comment: str = "#"
     nulls: Sequence[str] | None = None
     encoding: str = "utf-8"
+    dataset: str | None = None
 
 
 class Inputs:
@@ -99,6 +101,8 @@ class Inputs:
             table, axes = self._read_csv(paths, include_options)
         elif format in ("xyz", "txt"):
             table, axes = self._read_numbers(paths, include_options)
+        elif format == "hdf5":
+            table, axes = self._read_hdf5(paths, include_options)
         else:
             table, axes = self._read_binary(format, paths, include_options)
         selected = {axis: mr.col(name).cast(float) for axis, name in zip(AXES, axes, strict=True)}
@@ -151,6 +155,32 @@ class Inputs:
                 names, paths, by_position=True
             )
         return read(paths, **include_options), self._axis_columns(schema.names, paths)
+
+    def _read_hdf5(self, paths: list[str], include_options: Any) -> tuple[mr.Table, list[str]]:
+        """Returns a Table of HDF5 files, and the names of its coordinate columns."""
+        first = next(file for file in self.files if self._format_of(file) == "hdf5")
+        name, requested = self.dialect.dataset, self.dialect.columns or AXES
+        datasets = list_datasets(first, name)
+        if name not in datasets:
+            prefix = f"{name.rstrip('/')}/" if name else ""
+            found = [_find_column(prefix + axis.lstrip("/"), list(datasets)) for axis in requested]
+            if all(found):
+                separate = dict(zip(AXES, map(str, found), strict=True))
+                return mr.read_hdf5(paths, separate, **include_options), list(AXES)
+            name = points_dataset(first, datasets, requested)
+        table, row = mr.read_hdf5(paths, {" row": name}, **include_options), mr.col(" row")
+        schema: Any = table.schema
+        width = getattr(schema.types[0], "list_size", 0)
+        parts = {f"column {number + 1}": row[number] for number in range(width)}
+        parts = parts or {field: row[field] for field in datasets[name][1] or ()}
+        if len(parts) < len(AXES):
+            raise mr.InputError(
+                f"{first}, dataset {name!r} has the shape {datasets[name][0]}, but needs three or"
+                " more numbers in each row"
+            )
+        axes = self._axis_columns(list(parts), paths, by_position=bool(width))
+        needed = filter(None, [*axes, _find_column("energy", list(parts))])
+        return table.assign(**{column: parts[column] for column in needed}), axes
 
     def _axis_columns(
         self, names: Sequence[str], paths: list[str], by_position: bool = False

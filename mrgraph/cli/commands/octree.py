@@ -89,6 +89,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the coordinate columns, by name or by number from 1",
     )
     add(
+        "--dataset",
+        metavar="NAME",
+        help="the dataset or group of an HDF5 file that holds the points",
+    )
+    add(
         "--delimiter",
         metavar="C",
         type=_delimiter,
