@@ -5,6 +5,7 @@ python generate.py english OUT.txt   --count 100000000 --vocabulary 1000000
 python generate.py points  OUT.txt   --count 16777216     (or OUT.npy)
 python generate.py poses   OUT.pdbqt --count 1000000     (or clustered-poses)
 python generate.py logs    OUT       --count 10000 --originals FOLDER
+python generate.py hdf5    OUT.h5    --count 268435456 --compression gzip
 """
 
 import argparse
@@ -36,6 +37,7 @@ CLUSTER_FRACTION = 0.05
 CLUSTERS = 3000
 ATOM_TYPES = ["C", "C", "A", "A", "A", "N", "OA", "HD"]
 LOGS_PER_FOLDER = 1000
+CHUNK_ROWS = 1 << 17
 
 
 def weighted_draws(
@@ -166,6 +168,19 @@ def logs(out: Path, count: int, originals: Path) -> None:
         (folder / f"{name}.dlg.gz").write_bytes(gzip_ng.compress(text, 6, mtime=0))
 
 
+def hdf5(out: Path, count: int, compression: str, rng: np.random.Generator) -> None:
+    """Writes noisy readings of a 12-bit sensor as doubles. Their sum is exact in any order."""
+    import h5py
+
+    step = min(CHUNK_ROWS, count)
+    with h5py.File(out, "w") as file:
+        options = {"chunks": (step,), "compression": compression, "shuffle": True}
+        dataset = file.create_dataset("values", (count,), "f8", **options)
+        for start in range(0, count, step):
+            rows = min(step, count - start)
+            dataset[start : start + rows] = np.rint(rng.normal(2048, 300, rows)) / 16
+
+
 def rotate(atoms: NDArray[np.float64], quaternions: NDArray[np.float64]) -> NDArray[np.float64]:
     unit = (quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True))[:, None]
     cross = 2 * np.cross(unit[..., 1:], atoms)
@@ -191,11 +206,12 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     by_count = {"points": points, "poses": poses, "clustered-poses": clustered_poses}
-    parser.add_argument("kind", choices=["words", "english", "logs", *by_count])
+    parser.add_argument("kind", choices=["words", "english", "logs", "hdf5", *by_count])
     parser.add_argument("out", type=Path)
     parser.add_argument("--count", type=int, required=True)
     parser.add_argument("--vocabulary", type=int, default=1_000_000)
     parser.add_argument("--originals", type=Path)
+    parser.add_argument("--compression", default="gzip")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     rng = np.random.default_rng(args.seed)
@@ -203,6 +219,8 @@ def main() -> None:
         (words if args.kind == "words" else english)(args.out, args.count, args.vocabulary, rng)
     elif args.kind == "logs":
         logs(args.out, args.count, args.originals)
+    elif args.kind == "hdf5":
+        hdf5(args.out, args.count, args.compression, rng)
     else:
         by_count[args.kind](args.out, args.count, rng)
 

@@ -34,6 +34,12 @@ def clustered_poses(count=1_000_000):
     return _generate(f"clustered-poses-{count}.pdbqt", "clustered-poses", "--count", count)
 
 
+def hdf5(compression, count):
+    count = int(count * SCALE)
+    name = f"values-{count}-{compression}.h5"
+    return _generate(name, "hdf5", "--count", count, "--compression", compression)
+
+
 def has_logs():
     return any(LOGS.glob("*.dlg.gz"))
 

@@ -28,6 +28,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
+import hdf5
 import inputs
 import python_functions
 import screen
@@ -38,8 +39,8 @@ from processes import measure, print_table, python_command
 SCRIPTS = Path(__file__).resolve().parent / "jobs"
 DASK_GRAPH_JOBS = ("small", "array")
 RANKS = 2
-# This job has a table of its own, with no baseline.
-SCREEN = "screen"
+# Each of these jobs has a table of its own, with no baseline.
+OWN_TABLES = {"screen": screen.main, "hdf5": hdf5.main}
 MRGRAPH, ONE_RANK = WORKING_TREE.name, "mrgraph on 1 rank"
 
 
@@ -226,7 +227,7 @@ def parse_options(known):
 def main():
     known = all_benchmarks()
     functions = [*python_functions.GROUPS, *python_functions.JOBS]
-    options = parse_options([*known, SCREEN, *tables.JOBS, *functions])
+    options = parse_options([*known, *OWN_TABLES, *tables.JOBS, *functions])
     baseline = install_baseline(options.baseline) if options.baseline else None
     installs = [WORKING_TREE, baseline] if baseline else [WORKING_TREE]
     for install in installs:
@@ -241,9 +242,10 @@ def main():
     rows = table_rows(chosen, baseline, with_peers, options.repeats, peer_ratios)
     if chosen:
         print_table(column_titles(baseline, with_peers), rows)
-    if SCREEN in options.jobs or not options.jobs:
-        print()
-        screen.main(options.repeats)
+    for name, print_own_table in OWN_TABLES.items():
+        if name in options.jobs or not options.jobs:
+            print()
+            print_own_table(options.repeats)
     tables.main(options.jobs or tables.JOBS, options.repeats)
     python_functions.main(
         options.jobs or ["python"], options.contenders, options.repeats, options.slow_repeats
