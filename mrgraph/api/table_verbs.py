@@ -216,8 +216,8 @@ class TableVerbs(Collection[pa.Table]):
 
         `fn` receives a dict of read-only NumPy arrays, a `pyarrow.RecordBatch` with
         `format="arrow"`, or a DataFrame with `format="pandas"`, and may return any of these. It may
-        return any number of rows, and is never called on an empty batch. `schema` declares the
-        columns that it returns.
+        return any number of rows, or yield several batches, and is never called on an empty batch.
+        `schema` declares the columns that it returns.
         """
         check_callable("map_batches", fn)
         schema, origin = self._declared_schema(schema), caller_origin("map_batches")
