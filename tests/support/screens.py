@@ -89,7 +89,7 @@ def write_tar(path, members, mode="w"):
 
 def distances_to(leaders, atoms, types):
     """Returns the distance from one pose to each of several, which have the same types."""
-    squares = ((atoms[None, :, None] - leaders[:, None]) ** 2).sum(axis=-1)
+    squares = sum((atoms[None, :, None, n] - leaders[:, None, :, n]) ** 2 for n in range(3))
     is_same = np.equal.outer(types, types)
     return np.sqrt(np.where(is_same, squares, np.inf).min(axis=2).mean(axis=1))
 
