@@ -20,6 +20,7 @@ from mrgraph._kernels import (
     accumulate,
     asof,
     checksum,
+    chunk_filters,
     comoments,
     csv,
     decimals,
@@ -141,6 +142,29 @@ def fuzz_checksum(rng):
     assert found == checksum.update(start, exact_size_buffer(b"x" + data)[1:])
     other = damaged(rng, data)
     assert (found == checksum.update(start, exact_size_buffer(other))) == (other == data)
+
+
+def fuzz_chunk_filters(rng):
+    stream, expected = bytearray(), bytearray()
+    for _ in range(rng.randrange(30)):
+        if not expected or rng.random() < 0.4:
+            literal = rng.randbytes(rng.randrange(1, 33))
+            stream += bytes([len(literal) - 1]) + literal
+            expected += literal
+            continue
+        extra = rng.choice([rng.randrange(1, 7), rng.randrange(7, 263)])
+        back = rng.randrange(min(len(expected), rng.choice([1, 20, 8192])))
+        stream += bytes([min(extra, 7) << 5 | back >> 8, *[extra - 7][: extra >= 7], back & 255])
+        for _ in range(extra + 2):
+            expected.append(expected[-back - 1])
+    found = chunk_filters.decompress_lzf(exact_size_buffer(bytes(stream)), len(expected))
+    assert found.tobytes() == expected
+    with contextlib.suppress(ValueError):
+        size = rng.choice([len(expected), random_length(rng)])
+        chunk_filters.decompress_lzf(exact_size_buffer(damaged(rng, bytes(stream))), size)
+    width = rng.choice([1, 2, 4, 8])
+    planes = exact_size_buffer(rng.randbytes(width * random_length(rng)))
+    assert chunk_filters.unshuffle(planes, width).tobytes() == planes.reshape(width, -1).T.tobytes()
 
 
 def fuzz_thrift(rng):
