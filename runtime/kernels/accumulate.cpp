@@ -73,6 +73,13 @@ bool sum_few_groups(size_t group_count, const In<Row>& groups, Sum zero, Value v
     for (size_t group = 0; group < group_count; ++group) std::fill_n(sums[group], copies, zero);
     const Row* group = groups.data();
     size_t row = 0;
+    if (group_count == 1) {
+        // The sums of a single group stay in registers.
+        Sum own[copies] = {zero, zero, zero, zero};
+        for (; row + copies <= rows; row += copies)
+            for (size_t copy = 0; copy < copies; ++copy) own[copy] += value(row + copy);
+        std::copy_n(own, copies, sums[0]);
+    }
     for (; row + copies <= rows; row += copies)
         for (size_t copy = 0; copy < copies; ++copy)
             sums[group[row + copy]][copy] += value(row + copy);
