@@ -22,6 +22,11 @@ _UTF8_STEPS = (0x80, 0x800, 0x10000)
 _MAX_TEXT_BYTES = (1 << 31) - 1
 
 
+def library_of(array: Any) -> str:
+    """Returns the package that an array's class comes from, without importing any."""
+    return type(array).__module__.partition(".")[0]
+
+
 def to_arrow(values: NDArray[Any]) -> pa.Array:
     """Converts an array, and may share its memory. Each later dimension becomes a fixed-size list.
 

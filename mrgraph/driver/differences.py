@@ -67,6 +67,8 @@ def differ(a: Any, b: Any, depth: int = _MAX_DEPTH) -> bool:
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.dtype.kind != "O":
         if (a.shape, a.dtype) != (b.shape, b.dtype):
             return True
+        if not np.array_equal(np.ma.getmaskarray(a), np.ma.getmaskarray(b)):
+            return True
         if a.dtype.kind in "fc":
             return not np.allclose(a, b, _RELATIVE, _ABSOLUTE, equal_nan=True)
         return a.dtype.kind in "biuSU" and not np.array_equal(a, b)

@@ -1,16 +1,19 @@
 """Tests `read_hdf5` and `from_arrays`, on files of the real h5py, netCDF4 and Zarr."""
 
+import mmap
 import os
+import tracemalloc
 import warnings
 import zlib
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import h5py
 import numpy as np
 import pyarrow as pa
 import pytest
-from array_files import ROWS, hdf5_rows, write_hdf5, write_netcdf
+from array_files import ROWS, hdf5_rows, write_gadget, write_hdf5, write_netcdf
 from stealing import eager_stealing, on_all_ranks
 
 import mrgraph as mr
@@ -108,6 +111,24 @@ def test_empty_datasets_have_any_type_unless_all_are_empty(tmp_path):
 
 
 @on_ranks(3)
+def test_a_file_may_lack_the_particles_that_its_header_does_not_count(tmp_path):
+    gas, stars = np.ones((1, 3)), np.zeros((2, 3))
+    files = [(gas, [], []), ([], stars, []), ([], [], []), (gas, stars, [])]
+    on_one_rank(lambda: write_gadget(tmp_path, files))
+    for on_error in "raise", "skip":
+        table = mr.read_hdf5(tmp_path, "/PartType1/Coordinates", on_error=on_error)
+        assert table.compute()["Coordinates"].to_pylist() == [[0, 0, 0]] * 4
+        assert not mr.last_run().skipped
+    for datasets, message in [
+        (["PartType1/Masses"], "snap.1.hdf5 has no dataset 'PartType1/Masses'"),
+        (["PartType2/Coordinates"], "snap.0.hdf5 has no dataset 'PartType2/Coordinates'"),
+        ({n: f"PartType{n}/Coordinates" for n in "01"}, "snap.0.hdf5 has no dataset 'PartType1"),
+    ]:
+        with pytest.raises(mr.InputError, match=message):
+            mr.read_hdf5(tmp_path, datasets).compute()
+
+
+@on_ranks(3)
 def test_errors_name_the_file_and_the_dataset(tmp_path):
     good = write(tmp_path / "good.h5", a=[1, 2], b=["x", "y"])
     compressed = tmp_path / "damaged.h5"
@@ -169,6 +190,8 @@ def test_wrong_arguments_are_refused_at_once(tmp_path):
         for array in file, 3, "text":
             with pytest.raises(TypeError, match="column 'a' must be an array"):
                 mr.from_arrays({"a": array})
+        with pytest.raises(mr.InputError, match=r"column 'a' .* its length is unknown"):
+            mr.from_arrays({"a": mock.MagicMock(shape=(np.nan,))})
         table = mr.from_arrays({"a": file["a"]})
         options = {"compression": 32999, "allow_unknown_filter": True}
         file.create_dataset("filtered", (4,), "i1", chunks=(2,), **options)
@@ -191,6 +214,12 @@ def test_masked_and_packed_values_are_those_of_netcdf4(tmp_path):
             assert table.compute().to_pydict() == expected
             assert table.aggregate(n=mr.count("filled")).compute() == {"n": 40}
     assert mr.read_hdf5(path, list(expected)).compute() == pa.table(expected, schema=table.schema)
+    with mr.Context(**TINY):
+        assert mr.read_hdf5(path, "short").compute()["short"].to_pylist() == expected["short"]
+    with pytest.raises(mr.InputError, match=r"NETCDF4\.nc: 'row' is a dimension"):
+        mr.read_hdf5(path, "row")
+    with pytest.raises(mr.InputError, match=r"CLASSIC\.nc has an older netCDF format"):
+        mr.read_hdf5(tmp_path / "NETCDF3_CLASSIC.nc", "short")
 
 
 @on_ranks(3)
@@ -280,12 +309,59 @@ def test_a_band_of_chunks_that_exceeds_the_budget_is_read_in_parts():
     assert max(map(len, wide.reads)) * 800 <= 32 << 10
 
 
+def test_reads_are_limited_by_their_chunks_and_by_the_other_columns():
+    tiny, many = Recorded(5000, 1), {str(n): Recorded(20_000, 10) for n in range(20)}
+    assert mr.from_arrays({"v": tiny}).compute().num_rows == 5000
+    assert max(map(len, tiny.reads)) <= 1024
+    with mr.Context(memory="4MB", buffer=1000):
+        assert mr.from_arrays(many).compute().num_rows == 20_000
+    assert max(map(len, many["0"].reads)) * 8 * len(many) <= 1 << 19
+
+
+def test_long_values_are_read_a_few_at_a_time(tmp_path):
+    path = write(tmp_path / "a.h5", v=["x" * 20_000] * 600)
+    table = mr.read_hdf5(path, "v").filter(col("v") > "x").count()
+    with mr.Context(block=1 << 18, buffer=1 << 18):
+        assert table.compute() == 600
+        tracemalloc.start()
+        table.compute()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 3 << 20
+
+
+def test_a_slice_across_a_memory_map_maps_little_of_it(tmp_path):
+    def mapped_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[2]) * mmap.PAGESIZE
+
+    def measure(batch):
+        return {"bytes": [mapped_bytes() - before], "sum": [batch["v"].sum()]}
+
+    np.save(tmp_path / "a.npy", np.ones((20_000, 500)))
+    matrix = np.load(tmp_path / "a.npy", "r")
+    for view in matrix[::-1, 3], matrix.T[:2]:
+        table, before = mr.from_arrays({"v": view}).map_batches(measure), mapped_bytes()
+        found = table.aggregate(bytes=mr.max("bytes"), sum=mr.sum("sum")).compute()
+        assert found["sum"] == view.size and found["bytes"] < matrix.nbytes / 2
+
+
+def test_subclasses_of_numpy_arrays():
+    arrays = {
+        "matrix": np.eye(2).view(np.matrix),
+        "objects": np.ma.array(["a", "b"], object, mask=[0, 1]),
+    }
+    assert mr.from_arrays(arrays).compute().to_pydict() == {
+        "matrix": [[1, 0], [0, 1]],
+        "objects": ["a", None],
+    }
+
+
 @on_ranks(3)
 def test_ranks_may_have_copies_of_a_file_but_not_different_values(tmp_path):
     with h5py.File(tmp_path / f"{mr.rank()}.h5", "w") as file:
         file.update(same=np.arange(9), own=np.arange(9) + (mr.rank() == 2) * (np.arange(9) == 0))
         assert mr.from_arrays({"v": file["same"]}).compute()["v"].to_pylist() == list(range(9))
-        for array in file["own"], file["own"][:]:
+        for array in file["own"], file["own"][:], np.ma.array([1, 2], mask=[mr.rank() == 1, 0]):
             with pytest.raises(ValueError, match=r"from_arrays at .* has other"):
                 mr.from_arrays({"v": array}).compute()
 

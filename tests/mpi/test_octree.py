@@ -57,6 +57,7 @@ def test_every_format(files):
 @on_ranks(3)
 def test_points_in_hdf5_files_of_any_layout(tmp_path):
     import h5py
+    from array_files import write_gadget
 
     def write(name, layout):
         def write_files():
@@ -71,7 +72,13 @@ def test_points_in_hdf5_files_of_any_layout(tmp_path):
     gas = write("gas", lambda p: {"Gas/Coordinates": p, "Gas/Velocities": 2 * p, "Time": 1})
     both = write("both", lambda p: {"Gas/Coordinates": 2 * p, "Stars/Coordinates": p})
     apart = write("apart", lambda p: dict(zip(["a/X", "a/Y", "a/Z"], p.T, strict=True)))
+    points, sparse, mixed = np.array(POINTS), tmp_path / "sparse", tmp_path / "mixed"
+    on_one_rank(lambda: write_gadget(sparse, [([], []), ([], points), ([], [])]))
+    on_one_rank(lambda: write_gadget(mixed, [(points[:1], []), ([], points)]))
     for folder, *options in [
+        [sparse],
+        [mixed, "--dataset", "PartType1"],
+        [write("shapeless", lambda p: {"pos": p if len(p) else []})],
         [gas],
         [both, "--dataset", "/Stars/Coordinates"],
         [both, "--dataset", "Stars"],
@@ -93,6 +100,7 @@ def test_points_in_hdf5_files_of_any_layout(tmp_path):
     assert len(read_members(tmp_path / "members")) == sum(c["count"] for c in ANSWER["cells"])
     for message, *words in [
         ("'Gas/Coordinates', 'Stars/Coordinates']; name one", both),
+        ("several datasets that may be the points", mixed),
         ("no dataset that is clearly the points", apart),
         ("snap.0.hdf5 has no dataset 'Dust'", gas, "--dataset", "Dust"),
         ("needs three or more numbers in each row", apart, "--dataset", "a/X"),

@@ -81,7 +81,7 @@ def write_netcdf(path, format="NETCDF4"):
         def add(name, type, values, dimensions=("row",), fill_value=None, **attributes):
             variable = file.createVariable(name, type, dimensions, fill_value=fill_value)
             variable.setncatts(attributes)
-            variable[:] = values
+            variable[: len(values)] = values
 
         gaps = np.ma.array(numbers, mask=numbers % 4 == 1)
         add("filled", "i4", gaps, fill_value=-9)
@@ -93,7 +93,27 @@ def write_netcdf(path, format="NETCDF4"):
         add("above", "f4", numbers, valid_min=np.float32(5))
         add("packed", "i2", gaps / 2, fill_value=-1, scale_factor=np.float32(0.5), add_offset=3.0)
         add("unsigned", "i1", 150 + gaps, fill_value=-1, _Unsigned="true")
+        add("unsigned_default", "i2", numbers - 32767, _Unsigned="true")
         add("vector", "f4", np.ma.stack([gaps, gaps[::-1], numbers], 1), ("row", "axis"))
         add("chars", "S1", numbers.astype("S3"), ("row", "axis"), _Encoding="ascii")
+        add("latin", "S1", np.full((ROWS, 3), b"\xe9"), ("row", "axis"), _Encoding="latin-1")
+        # These end before their unlimited dimension does.
+        add("short", "f4", numbers[:20])
+        add("short_bytes", "i1", numbers[:1])
+        add("short_chars", "S1", numbers[:9].astype("S3"), ("row", "axis"), _Encoding="ascii")
+        file.createVariable("unwritten", "i4", ("row", "axis"), fill_value=5)
         if format == "NETCDF4":
             add("text", str, np.array([f"é{n}" for n in numbers], object))
+            add("short_text", str, np.array(["a", "é"], object))
+            add("axis", "i4", numbers)
+
+
+def write_gadget(folder, files):
+    """Writes a snapshot. Each of `files` has the coordinates of each kind of particle."""
+    folder.mkdir(exist_ok=True)
+    counts = np.array([list(map(len, kinds)) for kinds in files])
+    for index, kinds in enumerate(files):
+        with h5py.File(folder / f"snap.{index}.hdf5", "w") as file:
+            header = {"NumPart_ThisFile": counts[index], "NumPart_Total": counts.sum(0)}
+            file.create_group("Header").attrs.update(header)
+            file.update({f"PartType{n}/Coordinates": p for n, p in enumerate(kinds) if len(p)})

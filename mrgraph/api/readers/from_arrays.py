@@ -9,8 +9,8 @@ from mrgraph.api.bag_and_table import Table
 from mrgraph.api.readers.common import scan_node
 from mrgraph.api.schemas import names_argument
 from mrgraph.data import tables
+from mrgraph.data.from_numpy import library_of
 from mrgraph.runtime.io.sources.arrays_source import ArraysSource
-from mrgraph.runtime.io.sources.sliced_arrays import library_of
 from mrgraph.runtime.io.sources.stored_arrays import StoredArray, mapped_file
 
 
@@ -38,6 +38,7 @@ def _column(name: str, array: Any) -> Any:
     if isinstance(array, np.ndarray) and mapped_file(array) is None:
         if not array.dtype.hasobject or array.dtype.names or array.dtype.metadata:
             return array
+        array = array.tolist() if np.ma.is_masked(array) else array
     elif library_of(array) not in ("builtins", "pandas", "polars", "pyarrow"):
         return StoredArray.of(array)
     return tables.from_user({name: array})[name]

@@ -4,6 +4,8 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 import mrgraph as mr
 from mrgraph.errors import Message, Option
 
@@ -11,25 +13,57 @@ from mrgraph.errors import Message, Option
 _POSITION_NAMES = ("coordinates", "coords", "pos", "position", "positions", "points", "xyz")
 
 
-def list_datasets(path: str, name: str | None) -> dict[str, Any]:
-    """Returns the shape and the field names of the dataset `name`, or of all below that group."""
-    try:
-        h5py = importlib.import_module("h5py")
-        with h5py.File(path) as file:
-            root, found = file[name or "/"], {}
-            if isinstance(root, h5py.Dataset):
-                return {str(name): (root.shape or (), root.dtype.names)}
+def list_datasets(paths: Sequence[str], name: str | None) -> dict[str, Any]:
+    """Returns the shape and the field names of the dataset `name`, or of all below that group.
 
-            def visit(inner: str, _: Any) -> None:
-                if isinstance(item := root.get(inner), h5py.Dataset):
-                    prefix = f"{name.rstrip('/')}/" if name else ""
-                    found[prefix + inner] = item.shape or (), item.dtype.names
+    The files are looked at until one has rows, and every kind of particle has been met.
+    """
+    found: dict[str, Any] = {}
+    awaited: set[str] | None = None
+    for path in paths:
+        try:
+            with importlib.import_module("h5py").File(path) as file:
+                own, lacking = _datasets_in(file, name), _lacking_particles(file, name)
+        except (ImportError, OSError):
+            mr.read_hdf5(path, {"points": name or "/"})  # This gives the cause.
+            raise
+        found = own | found | {key: entry for key, entry in own.items() if _has_rows(entry)}
+        awaited = lacking if awaited is None else awaited & lacking
+        if not awaited and any(map(_has_rows, found.values())):
+            break
+    if name and not found:
+        mr.read_hdf5(paths, {"points": name})  # This gives the cause.
+    return found
 
-            root.visititems_links(visit)
-            return found
-    except (ImportError, OSError, KeyError):
-        mr.read_hdf5(path, {"points": name or "/"})  # This gives the cause.
-        raise
+
+def _has_rows(entry: tuple[tuple[int, ...], Any]) -> bool:
+    return any(entry[0][:1])
+
+
+def _datasets_in(file: Any, name: str | None) -> dict[str, Any]:
+    dataset_class = importlib.import_module("h5py").Dataset
+    root, found = file.get(name or "/"), {}
+    if isinstance(root, dataset_class):
+        return {str(name): (root.shape or (), root.dtype.names)}
+
+    def visit(inner: str, _: Any) -> None:
+        if isinstance(item := root.get(inner), dataset_class):
+            prefix = f"{name.rstrip('/')}/" if name else ""
+            found[prefix + inner] = item.shape or (), item.dtype.names
+
+    if hasattr(root, "visititems_links"):
+        root.visititems_links(visit)
+    return found
+
+
+def _lacking_particles(file: Any, name: str | None) -> set[str]:
+    """Returns the groups, of those that `name` allows, that only other files of a snapshot have."""
+    header = file["Header"].attrs if "Header" in file else {}
+    own, total = (np.ravel(header.get(f"NumPart_{of}", ())) for of in ("ThisFile", "Total"))
+    kinds = (n for n, count in enumerate(own[: len(total)]) if count == 0 and total[n])
+    groups = {f"PartType{kind}" for kind in kinds}
+    top = (name or "").lstrip("/").partition("/")[0]
+    return groups & {top} if top else groups
 
 
 def points_dataset(path: str, datasets: dict[str, Any], axes: Sequence[str]) -> str:

@@ -158,9 +158,9 @@ class Inputs:
 
     def _read_hdf5(self, paths: list[str], include_options: Any) -> tuple[mr.Table, list[str]]:
         """Returns a Table of HDF5 files, and the names of its coordinate columns."""
-        first = next(file for file in self.files if self._format_of(file) == "hdf5")
+        files = [file for file in self.files if self._format_of(file) == "hdf5"]
         name, requested = self.dialect.dataset, self.dialect.columns or AXES
-        datasets = list_datasets(first, name)
+        first, datasets = files[0], list_datasets(files, name)
         if name not in datasets:
             prefix = f"{name.rstrip('/')}/" if name else ""
             found = [_find_column(prefix + axis.lstrip("/"), list(datasets)) for axis in requested]

@@ -36,16 +36,27 @@ class Hdf5Source(FileSource):
 
     def infer_schema(self, files: Iterable[str]) -> Self:
         """Takes the types of the first file that has rows. Empty datasets often have any type."""
-        schema = None
+        schema, missing = None, None
         for path in files:
             with hdf5_files.open_file(path) as file:
-                columns = self._columns(path, self._find(file, path))
+                try:
+                    columns = self._columns(path, self._find(file, path))
+                except InputError as error:
+                    if not self._is_left_out(file):
+                        raise
+                    missing = missing or error
+                    continue
             rows = common_rows(columns.values())
             if rows or schema is None:
                 schema = pa.schema([(name, column.type) for name, column in columns.items()])
             if rows:
                 break
+        if missing and schema is None:
+            raise missing
         return self.with_schema(schema)
+
+    def _is_left_out(self, file: Any) -> bool:
+        return all(hdf5_files.is_left_out(file, dataset) for _, dataset in self.datasets)
 
     def _find(self, file: Any, path: str, names: Sequence[str] | None = None) -> dict[str, Any]:
         """Returns the datasets of some columns, by default of all."""
@@ -54,19 +65,24 @@ class Hdf5Source(FileSource):
         return {name: hdf5_files.find_dataset(file, path, by_name[name]) for name in names}
 
     def _columns(self, path: str, datasets: dict[str, Any]) -> dict[str, ArrayColumn]:
-        by_name, columns = dict(self.datasets), {}
-        for name, dataset in datasets.items():
-            place = f"{path}, dataset {by_name[name]!r}"
+        by_name, columns, lengths = dict(self.datasets), {}, dict[Any, int]()
+        for name, array in datasets.items():
+            place, encoding = f"{path}, dataset {by_name[name]!r}", self.encoding
             try:
-                array = NetcdfVariable(dataset) if is_netcdf_variable(dataset) else dataset
-            except (TypeError, ValueError, OSError) as error:  # NumPy lacks some of HDF5's types.
+                if is_netcdf_variable(array):
+                    array = NetcdfVariable(array, lengths)
+                    encoding = array.encoding if encoding == "utf-8" else encoding
+            # NumPy lacks some of HDF5's types, and the links between dimensions may be broken.
+            except (TypeError, ValueError, LookupError, OSError, RuntimeError) as error:
                 raise InputError(f"{place} cannot be read: {error}") from None
-            columns[name] = ArrayColumn(array, place, self.encoding)
+            columns[name] = ArrayColumn(array, place, encoding)
         return columns
 
     def list_files(self, files: Sequence[str], request: ScanRequest) -> Listing:
         def list_file(path: str) -> tuple[list[Split], list[str]]:
             with hdf5_files.open_file(path) as file:
+                if self._is_left_out(file):
+                    return [], []
                 datasets = self._find(file, path)
                 columns = self._columns(path, datasets)
                 linked = [p for d in datasets.values() for p in hdf5_files.files_of(d) if p != path]

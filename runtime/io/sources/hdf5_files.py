@@ -2,12 +2,20 @@
 
 import importlib.util
 import os
+import re
 import sys
 from typing import Any
+
+import numpy as np
 
 from mrgraph.errors import InputError
 
 _MAX_LISTED_NAMES = 20
+# The attributes of `/Header` that count a group's rows, in the halo catalogues of Gadget and AREPO.
+_CATALOGUE_COUNTS = {
+    "Group": ("Ngroups_ThisFile",),
+    "Subhalo": ("Nsubgroups_ThisFile", "Nsubhalos_ThisFile"),
+}
 
 
 def import_h5py() -> Any:
@@ -27,6 +35,12 @@ def open_file(path: str, **options: Any) -> Any:
     except OSError as error:
         if error.errno:
             raise OSError(error.errno, os.strerror(error.errno), path) from None
+        with open(path, "rb") as file:
+            if file.read(3) == b"CDF":
+                raise InputError(
+                    f"{path} has an older netCDF format, which is not HDF5; open it with netCDF4,"
+                    " and use from_arrays"
+                ) from None
         raise InputError(f"{path} is not a complete HDF5 file: {error}") from None
 
 
@@ -43,8 +57,34 @@ def find_dataset(file: Any, path: str, name: str) -> Any:
         raise InputError(f"{path}: {name!r} is not a dataset but a group{_contents(found)}")
     if not isinstance(found, h5py.Dataset):
         raise InputError(f"{path}: {name!r} is not a dataset but a named type")
+    if _is_bare_dimension(found):
+        # A variable is stored under another name if a dimension has its own.
+        group, slash, own = name.rpartition("/")
+        if (found := file.get(f"{group}{slash}_nc4_non_coord_{own}")) is None:
+            raise InputError(f"{path}: {name!r} is a dimension of netCDF, which has no values")
     check_readable(found, f"{path}, dataset {name!r}")
     return found
+
+
+def _is_bare_dimension(dataset: Any) -> bool:
+    """Tests for the dataset of zeros that netCDF makes for a dimension without coordinates."""
+    label = dataset.attrs["NAME"] if "NAME" in dataset.attrs else None  # noqa: SIM401
+    return isinstance(label, bytes) and label.startswith(b"This is a netCDF dimension but not")
+
+
+def is_left_out(file: Any, name: str) -> bool:
+    """Tests for a dataset that is missing because, by the file's header, it would have no rows.
+
+    Gadget, AREPO, GIZMO and SWIFT write no datasets for the kinds of particles that a file lacks.
+    """
+    group = name.lstrip("/").partition("/")[0]
+    particles = re.fullmatch(r"PartType(\d+)", group)
+    attributes = ("NumPart_ThisFile",) if particles else _CATALOGUE_COUNTS.get(group)
+    if not attributes or name in file or (header := file.get("Header")) is None:
+        return False
+    index = int(particles[1]) if particles else 0
+    counts = (np.ravel(header.attrs.get(attribute, ())) for attribute in attributes)
+    return any(index < len(count) and count[index] == 0 for count in counts)
 
 
 def _why_missing(file: Any, name: str, error: Exception) -> str:

@@ -14,20 +14,26 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mrgraph.data import arrays, columns, from_numpy, nested, promotion
+from mrgraph.data import arrays, columns, from_numpy, promotion
 from mrgraph.data.batch import BATCH_ROWS, Batch, column_overhead
+from mrgraph.data.from_numpy import library_of
 from mrgraph.errors import InputError, Message, Option, message_of
 from mrgraph.ir.scan import ScanRequest, Split
 from mrgraph.runtime.io.sources.hdf5_chunks import row_reader
 from mrgraph.runtime.io.sources.hdf5_files import is_dataset
+from mrgraph.runtime.io.sources.netcdf_values import NetcdfVariable
 
 # The rows that show the type of an array of Python objects.
 _SAMPLE_ROWS = 1000
 _ESTIMATED_OBJECT_BYTES = 64
 # Arrays with different chunks are cut where all have an edge, if such places are this frequent.
 _MAX_COMMON_CHUNK_BYTES, _MIN_COMMON_CHUNKS = 4 << 20, 8
-# The chunks that lie side by side in a wide array take at most the budget divided by this.
+# The rows that are read at once take at most the budget divided by this.
 _BUDGET_PER_READ = 8
+# HDF5 and Zarr need several kilobytes for each chunk that a read touches.
+_MAX_CHUNKS_PER_READ = 1024
+# The size of a Python object shows only once it is read, so such reads start short and then grow.
+_FIRST_OBJECT_ROWS, _OBJECT_ROWS_GROWTH, _MAX_OBJECT_ROWS = 16, 4, 4096
 
 
 class ArrayColumn:
@@ -46,11 +52,14 @@ class ArrayColumn:
             shape = array.shape if hasattr(array, "shape") else (len(array),)
         if shape == ():
             raise InputError(f"{place} is a single value, but a column needs an array")
+        if shape and not isinstance(shape[0], int | np.integer):
+            raise InputError(f"{place} has the shape {shape}, so its length is unknown")
         if shape and shape[0] and 0 in shape[1:]:
             raise InputError(f"{place} has the shape {shape}, so its rows have no values")
         # A dataset of h5py that has no shape at all is empty, and cannot be sliced.
         self.rows = int(shape[0]) if shape else 0
         empty = self._slice(0, 0) if shape else np.empty(0, array.dtype)
+        self._has_objects = not _is_arrow(empty) and empty.dtype.hasobject
         if _is_arrow(empty):
             self.type, self.row_bytes = arrays.to_arrow(empty).type, _ESTIMATED_OBJECT_BYTES
         else:
@@ -63,6 +72,8 @@ class ArrayColumn:
         self.chunk_rows = min(chunk[0], self.rows) if chunk else 1
         # The share of a row that one chunk has.
         self._chunk_width = math.prod(map(lambda c, n: min(c / n, 1), chunk[1:], (shape or ())[1:]))
+        max_chunks = _MAX_CHUNKS_PER_READ if chunk else self.rows
+        self._max_read_rows = max(int(max_chunks * self.chunk_rows * self._chunk_width), 1)
 
     def _type_of_objects(self) -> pa.DataType:
         declared = getattr(self._array, "dtype", object)
@@ -93,7 +104,8 @@ class ArrayColumn:
         with self._reading(_rows_text(start, stop)):
             values = self._read_rows(slice(start, stop)) if start < stop else self._array[0:0]
             # An array of xarray or Dask reads its values only now.
-            values = values if _is_arrow(values) else np.asanyarray(values)
+            if not (_is_arrow(values) or isinstance(values, np.ma.MaskedArray)):
+                values = np.asarray(values)
             count = len(values)
         if count != stop - start:
             raise InputError(f"{self.place} gave {count} rows for the slice {start}:{stop}")
@@ -171,28 +183,29 @@ class ArrayColumn:
                 )
             ) from None
 
-    def pieces(self, rows: range, step: int, request: ScanRequest) -> Iterator[pa.Array]:
-        """Yields `step` rows at a time, while it reads each chunk only once."""
-        read_rows = max(request.block // self.row_bytes, step)
-        read_rows = -(-read_rows // self.chunk_rows) * self.chunk_rows
+    def blocks(self, rows: range, wanted: int, affordable: int) -> Iterator[pa.Array]:
+        """Yields a range in reads of about `wanted` rows, which end at the edges of chunks.
+
+        A row of chunks that has more than `affordable` rows may be read in parts.
+        """
+        chunk_rows, wanted = self.chunk_rows, min(wanted, self._max_read_rows)
         # A library unpacks one whole chunk in any case. Beyond that, time is traded for memory.
-        max_rows = request.memory // _BUDGET_PER_READ // self.row_bytes
-        if (parts := self.chunk_rows / max(max_rows, self.chunk_rows * self._chunk_width, 1)) > 1:
-            read_rows = math.ceil(self.chunk_rows / math.ceil(parts))
-        held: list[pa.Array] = []
-        first, end = rows.start - rows.start % self.chunk_rows, rows.start
-        for start in rows[::step]:
-            stop = min(start + step, rows.stop)
-            while end < stop:
-                edge = min(end + read_rows - (end - first) % read_rows, rows.stop)
-                held.append(self.read(end, edge))
-                end = edge
-            last = held.pop()
-            used = len(last) - (end - stop)
-            piece = columns.concat([*held, last[:used]]) if held else last[:used]
-            held = [last[used:]] if stop < end else []
-            del last
-            yield piece
+        parts = math.ceil(chunk_rows / max(affordable, chunk_rows * self._chunk_width, 1))
+        # HDF5 keeps objects outside the chunks, so a chunk's size does not limit theirs.
+        is_whole = not (self._has_objects and _is_hdf5(self._array))
+        least = math.ceil(chunk_rows / parts) if is_whole else 1
+        start, count = rows.start, min(wanted, _FIRST_OBJECT_ROWS) if self._has_objects else wanted
+        while start < rows.stop:
+            stop = start + max(count, least)
+            edge = stop - stop % chunk_rows
+            block = self.read(start, min(edge if edge > start else stop, rows.stop))
+            start += len(block)
+            if self._has_objects:
+                fitting = wanted * self.row_bytes * len(block) // max(columns.size_of(block), 1)
+                most = min(wanted, max(_MAX_OBJECT_ROWS, chunk_rows))
+                count = min(count * _OBJECT_ROWS_GROWTH, max(fitting, 1), most)
+            yield block
+            del block  # It must be gone before the next one is read.
 
 
 def _is_arrow(values: Any) -> bool:
@@ -208,14 +221,13 @@ def _rows_text(start: int, stop: int) -> str:
     return f", rows {start} to {stop - 1}" if start < stop else ""
 
 
-def library_of(array: Any) -> str:
-    """Returns the package that an array's class comes from, without importing any."""
-    return type(array).__module__.partition(".")[0]
+def _is_hdf5(array: Any) -> bool:
+    return isinstance(array, NetcdfVariable) or library_of(array) in ("h5py", "netCDF4")
 
 
 def _reads_anew(array: Any) -> bool:
     """Returns whether each slice is known to be a new array, and not a view."""
-    return library_of(array) in ("h5py", "zarr", "netCDF4")
+    return _is_hdf5(array) or library_of(array) == "zarr"
 
 
 def _chunk_shape(array: Any) -> tuple[int, ...]:
@@ -255,16 +267,33 @@ def splits_of(path: str, rows: int, wanted: Sequence[ArrayColumn]) -> list[Split
 def read_batches(
     named: Mapping[str, ArrayColumn], rows: range, request: ScanRequest
 ) -> Iterator[Batch]:
-    """Yields a range of rows in batches of the requested size."""
+    """Yields a range of rows in batches of at most the requested size."""
     batch_bytes = max(request.batch_bytes, column_overhead(len(named)))
-    row_bytes = sum(column.row_bytes for column in named.values())
-    step = min(max(batch_bytes // max(row_bytes, 1), 1), BATCH_ROWS)
-    pieces = {name: column.pieces(rows, step, request) for name, column in named.items()}
-    for start in rows[::step]:
-        yield Batch({name: next(p) for name, p in pieces.items()}, min(step, rows.stop - start))
+    row_bytes = max(sum(column.row_bytes for column in named.values()), 1)
+    affordable = request.memory // _BUDGET_PER_READ // row_bytes
+    least = min(max(batch_bytes // row_bytes, 1), BATCH_ROWS)
+    blocks = {
+        name: c.blocks(rows, max(min(request.block // c.row_bytes, affordable), least), affordable)
+        for name, c in named.items()
+    }
+    # What is left of each column's last block, and the real size of one of its rows.
+    held: dict[str, pa.Array] = {}
+    sizes: dict[str, float] = {}
+    left = len(rows)
+    while left:
+        for name in named:
+            if name not in held:
+                held[name] = next(blocks[name])
+                sizes[name] = columns.size_of(held[name]) / len(held[name])
+        fitting = max(int(batch_bytes / max(sum(sizes.values()), 1)), 1)
+        count = min(fitting, BATCH_ROWS, left, *map(len, held.values()))
+        yield Batch({name: held[name][:count] for name in named}, count)
+        held = {name: rest[count:] for name, rest in held.items() if len(rest) > count}
+        left -= count
 
 
 def has_fixed_size(type: pa.DataType) -> bool:
     """Returns whether a column of this type takes what its `row_bytes` promise."""
-    varying = pa.types.is_string, pa.types.is_binary, pa.types.is_list
-    return not any(nested.contains(type, test) for test in varying)
+    if pa.types.is_struct(type) or pa.types.is_fixed_size_list(type):
+        return all(has_fixed_size(type.field(index).type) for index in range(type.num_fields))
+    return bool(pa.types.is_primitive(type) or pa.types.is_fixed_size_binary(type))

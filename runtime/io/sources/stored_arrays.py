@@ -14,9 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mrgraph.data.from_numpy import library_of
 from mrgraph.errors import InputError
 from mrgraph.runtime.io.sources import hdf5_files
-from mrgraph.runtime.io.sources.sliced_arrays import library_of
+
+# The bytes of a memory map that are mapped at once, and the most that one page fault maps.
+_MAPPED_BYTES, _FAULT_BYTES = 16 << 20, 2 << 20
 
 
 class Location(NamedTuple):
@@ -158,5 +161,16 @@ class _ReleasingMap:
         self._array, self._mapping, self.shape = array, mapping, array.shape
 
     def __getitem__(self, rows: slice) -> Any:
+        view = np.asarray(self._array[rows])
         self._mapping.madvise(mmap.MADV_DONTNEED)
-        return np.asarray(self._array[rows])
+        axis = int(np.argmax(np.abs(view.strides)))
+        stride = abs(view.strides[axis])
+        if stride * view.shape[axis] <= view.nbytes + _MAPPED_BYTES:
+            return view
+        # These values are spread over many more pages than they fill, as a column of a matrix is.
+        values, step = np.empty(view.shape, view.dtype), _MAPPED_BYTES // min(stride, _FAULT_BYTES)
+        for start in range(0, view.shape[axis], step):
+            part = (*[slice(None)] * axis, slice(start, start + step))
+            values[part] = view[part]
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+        return values
