@@ -1,25 +1,28 @@
 """Calls the functions that return or yield a Table's batches: those of map_batches and from_map."""
 
+import inspect
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from mrgraph.data import data_frames, nested, tables, tracked
 from mrgraph.data.batch import Batch, Coalescer
+from mrgraph.data.from_numpy import library_of
 from mrgraph.data.function_results import has_several_batches
 from mrgraph.data.record_notes import note_batch, note_record
 from mrgraph.ir.map import ApplyBatches, ApplyItems, ReturnsBatches
 from mrgraph.runtime.backlog import WaitingRows
 
-T = TypeVar("T")
 # Marks an error as the function's, with what the function was given.
 _Note = Callable[[Exception], None]
+# The arrays of these libraries hold their values only once they are sliced and given to NumPy.
+_LAZY_LIBRARIES = ("h5py", "netCDF4", "zarr", "xarray", "dask")
 
 
 class Output(NamedTuple):
@@ -54,21 +57,34 @@ def call_on_items(step: ApplyItems, rows: WaitingRows, batch_bytes: int) -> Iter
     while claimed := rows.take(1):
         item = items[claimed.start]
         note = partial(note_record, record=item)
-        for batch in _outputs(partial(fn, item), partial(_item_batches, step, note), note):
-            yield from map(Output, coalescer.add(batch))
-            del batch  # A large batch must be gone before the next one is made.
+        for output in _outputs(partial(fn, item), partial(_item_outputs, step, note), note):
+            yield from map(Output, coalescer.add(output.batch))
+            del output  # A large batch must be gone before the next one is made.
     yield from map(Output, coalescer.flush())
 
 
 def _outputs(
-    call: Callable[[], Any], convert: Callable[[Any], list[T]], note: _Note
-) -> Iterable[T]:
+    call: Callable[[], Any], convert: Callable[[Any], list[Output]], note: _Note
+) -> Iterable[Output]:
     """Converts each batch of one call. What the function gave is freed once it is converted."""
     with _noting(note):
         result = call()
     if not has_several_batches(result):
         return convert(result)
+    if inspect.isgenerator(result):
+        convert = partial(_copied_outputs, convert)
     return chain.from_iterable(map(convert, _noted_results(result, note)))
+
+
+def _copied_outputs(convert: Callable[[Any], list[Output]], result: Any) -> list[Output]:
+    """Arrow shares the memory of NumPy arrays, which a generator may refill for its next batch."""
+    outputs = convert(result)
+    if isinstance(result, dict) and all(isinstance(v, np.ndarray | list) for v in result.values()):
+        return outputs  # The conversion has copied these.
+    return [
+        Output(Batch({n: pa.concat_arrays([c]) for n, c in batch.columns.items()}), unchanged)
+        for batch, unchanged in outputs
+    ]
 
 
 def _noted_results(results: Iterable[Any], note: _Note) -> Iterator[Any]:
@@ -93,7 +109,7 @@ def _converted(step: ReturnsBatches, result: Any, kept: Sequence[pa.DataType]) -
     return [tables.without_ascending_categories(batch, kept) if step.schema is None else batch]
 
 
-def _item_batches(step: ApplyItems, note: _Note, result: Any) -> list[Batch]:
+def _item_outputs(step: ApplyItems, note: _Note, result: Any) -> list[Output]:
     """Converts one result of the function of `from_map`. An error is noted with its item."""
     with _noting(note):
         pandas = sys.modules.get("pandas")
@@ -102,7 +118,8 @@ def _item_batches(step: ApplyItems, note: _Note, result: Any) -> list[Batch]:
         elif isinstance(result, np.ndarray) and result.dtype.names:
             result = {name: result[name] for name in result.dtype.names}
         parts = result.to_batches() if _has_independent_chunks(result) else [result]
-        return [b for part in parts for b in _converted(step, _without(part, step.pruned), ())]
+        needed = (_needed_columns(part, step.pruned) for part in parts)
+        return [Output(batch) for part in needed for batch in _converted(step, part, ())]
 
 
 def _has_independent_chunks(result: Any) -> bool:
@@ -112,10 +129,15 @@ def _has_independent_chunks(result: Any) -> bool:
     )
 
 
-def _without(result: Any, names: Collection[str]) -> Any:
-    if not names:
-        return result
+def _needed_columns(result: Any, pruned: Collection[str]) -> Any:
+    """Leaves out the pruned columns, and reads those of the others that are still in a file."""
     if not isinstance(result, Mapping):
+        if not pruned:
+            return result
         table = tables.as_arrow_table(result)
         result = dict(zip(table.column_names, table.columns, strict=True))
-    return {name: result[name] for name in result if name not in names}
+    return {name: _loaded(result[name]) for name in result if name not in pruned}
+
+
+def _loaded(values: Any) -> Any:
+    return np.asanyarray(values[...]) if library_of(values) in _LAZY_LIBRARIES else values

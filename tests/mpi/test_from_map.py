@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from array_files import ROWS, write_netcdf
 from stealing import dawdle, eager_stealing, on_all_ranks
 
 import mrgraph as mr
@@ -93,6 +94,37 @@ def test_a_function_that_needs_columns_gets_those_that_the_job_uses(tmp_path):
     assert as_tuples(whole.select("b")) == [(3,), (4,)] * 3
 
 
+def test_a_generator_may_refill_its_array():
+    def refill(_):
+        values = np.empty(1)
+        for values[0] in range(0, 6, 3):
+            for convert in dict, pa.table, pa.record_batch:
+                yield convert({"x": values})
+                values += 1
+
+    for table in mr.from_map(refill, [0]), mr.from_table({"x": [0]}).map_batches(refill):
+        assert table.compute()["x"].to_pylist() == list(range(6))
+
+
+def test_a_batch_may_hold_arrays_that_are_still_in_their_files(tmp_path):
+    import h5py
+    import netCDF4
+    import xarray
+    import zarr
+
+    def load(path):
+        with netCDF4.Dataset(path) as variables, h5py.File(path) as datasets:
+            yield {
+                "netcdf": variables["filled"],
+                "hdf5": datasets["missing"],
+                "xarray": xarray.DataArray(np.arange(ROWS), {"time": np.ones(ROWS)}, name="v"),
+                "zarr": zarr.array(np.arange(ROWS)),
+            }
+
+    write_netcdf(tmp_path / "a.nc")
+    assert as_tuples(mr.from_map(load, [tmp_path / "a.nc"]))[:2] == [(0,) * 4, (None, 1, 1, 1)]
+
+
 @on_ranks(3)
 def test_an_error_shows_the_item():
     def fail_midway(item):
@@ -124,16 +156,21 @@ def test_a_resumed_checkpoint_notices_a_changed_file_among_the_items(tmp_path):
     def resume(name, items, load):
         return as_tuples(mr.from_map(load, items).checkpoint(tmp_path / name, resume=True))
 
-    path = tmp_path / "number"
+    path = tmp_path / "store" / "number"
+    path.parent.mkdir()
+    path.with_name("zarr.json").touch()
     jobs = [
         ("paths", [path], lambda item: {"n": [int(item.read_text())]}),
         ("tuples", [(str(path), 0)], lambda item: {"n": [int(Path(item[0]).read_text())]}),
+        ("nested", [{"in": [path]}], lambda item: {"n": [int(item["in"][0].read_text())]}),
+        ("mapped", mr.from_sequence([str(path)]).map(Path), lambda p: {"n": [int(p.read_text())]}),
+        ("zarr", [path.parent], lambda item: {"n": [int((item / "number").read_text())]}),
     ]
     for job in jobs * 2:
         path.write_text("1")
         assert resume(*job) == [(1,)]
         path.write_text("2")
-        with pytest.raises(mr.InputError, match="number has changed"):
+        with pytest.raises(mr.InputError, match=r"store(/number)? has changed"):
             resume(*job)
 
 

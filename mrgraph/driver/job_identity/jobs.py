@@ -28,6 +28,8 @@ _MAX_CHECKSUMMED_FILES, _MAX_CHECKSUMMED_BYTES = 1000, 64 << 20
 _IGNORED_FIELDS = ("paths", "root", "folder", "run_id", "origin", "side")
 _DATA_FIELDS = ("records", "arrays")
 _MAX_LISTED_CHANGES = 5
+# An item may contain itself, so paths are looked for only this deep.
+_MAX_ITEM_DEPTH = 3
 _STEP = "the step "
 
 # The steps that were last described, with their parts at that time.
@@ -125,14 +127,28 @@ def _options(owner: Source | Step) -> Iterator[tuple[str, Any]]:
 
 
 def _files_among_items(scan: Scan, steps: Sequence[Step]) -> Iterator[str]:
-    """Yields the files that the items of `from_map` are, or have as members."""
-    if not (isinstance(scan.source, SequenceSource) and steps and isinstance(steps[0], ApplyItems)):
-        return
-    for item in scan.source.records:
-        members = item.values() if isinstance(item, dict) else item
-        for member in members if isinstance(item, dict | list | tuple) else [item]:
-            if isinstance(member, str | os.PathLike) and os.path.isfile(member):
-                yield os.path.abspath(os.fsdecode(member))
+    """Yields the files and folders that the items of `from_map` are, or are made from."""
+    if isinstance(scan.source, SequenceSource) and any(isinstance(s, ApplyItems) for s in steps):
+        for item in scan.source.records:
+            yield from _paths_in(item, _MAX_ITEM_DEPTH)
+
+
+def _paths_in(item: Any, depth: int) -> Iterator[str]:
+    if isinstance(item, str | os.PathLike):
+        path = os.fsdecode(item)
+        if os.path.isfile(path) or (os.path.isdir(path) and _is_zarr_store(path)):
+            yield os.path.abspath(path)
+    elif depth and (isinstance(item, dict | list | tuple) or dataclasses.is_dataclass(type(item))):
+        if not isinstance(item, dict | list | tuple):
+            item = [getattr(item, field.name, None) for field in dataclasses.fields(item)]
+        for member in item.values() if isinstance(item, dict) else item:
+            yield from _paths_in(member, depth - 1)
+
+
+def _is_zarr_store(folder: str) -> bool:
+    """Any other folder may be one that the job writes to, or may be as large as "/"."""
+    names = "zarr.json", ".zarray", ".zgroup"
+    return any(os.path.isfile(os.path.join(folder, name)) for name in names)
 
 
 def _describe_files(listing: Listing, item_files: Iterable[str]) -> dict[str, str]:
@@ -141,8 +157,9 @@ def _describe_files(listing: Listing, item_files: Iterable[str]) -> dict[str, st
     for split in listing.splits:
         group = split.details.files() if isinstance(split.details, FileGroup) else [split]
         paths.update((file.path, None) for file in group if file.path)
-    paths.update(dict.fromkeys([*listing.other_files, *item_files]))
-    members = {path: _files_in(path) for path in filter(os.path.isdir, listing.other_files)}
+    others = dict.fromkeys([*listing.other_files, *item_files])
+    paths.update(others)
+    members = {path: _files_in(path) for path in filter(os.path.isdir, others)}
     versions = _versions([file for path in paths for file in members.get(path, [path])])
     for folder, files in members.items():
         own = [versions[file].partition(" ") for file in files]
