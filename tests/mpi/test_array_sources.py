@@ -140,10 +140,12 @@ def test_errors_name_the_file_and_the_dataset(tmp_path):
             dataset.id.write_direct_chunk((90,), b"garbage")
         (tmp_path / "short.h5").write_bytes(good.read_bytes()[:-100])
         (tmp_path / "text.h5").write_text("a,b\n")
-        layout = h5py.VirtualLayout((2,), "i8")
-        layout[:] = h5py.VirtualSource("gone.h5", "a", (2,))
-        with h5py.File(tmp_path / "virtual.h5", "w") as file:
-            file.create_virtual_dataset("a", layout)
+        for name, source in ("virtual.h5", ("gone.h5", "a")), ("hollow.h5", ("good.h5", "c")):
+            layout = h5py.VirtualLayout((2,), "i8")
+            layout[:] = h5py.VirtualSource(*source, (2,))
+            with h5py.File(tmp_path / name, "w") as file:
+                file.create_virtual_dataset("a", layout)
+                file["b"] = ["x", "y"]
 
     on_one_rank(write_damaged)
     two = {"b": ["x", "y"]}
@@ -160,6 +162,7 @@ def test_errors_name_the_file_and_the_dataset(tmp_path):
         tmp_path / "short.h5": "not a complete HDF5 file",
         tmp_path / "text.h5": "not a complete HDF5 file",
         tmp_path / "virtual.h5": "'a' takes some of its rows from gone.h5",
+        tmp_path / "hollow.h5": "good.h5, dataset 'c', which is missing",
     }
     for path, message in cases.items():
         with pytest.raises(mr.InputError, match=f"{path.name}.*{message}"):

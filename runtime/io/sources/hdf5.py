@@ -85,7 +85,8 @@ class Hdf5Source(FileSource):
                     return [], []
                 datasets = self._find(file, path)
                 columns = self._columns(path, datasets)
-                linked = [p for d in datasets.values() for p in hdf5_files.files_of(d) if p != path]
+                holders = (hdf5_files.files_of(datasets[n], c.place) for n, c in columns.items())
+                linked = [other for own in holders for other in own if other != path]
             rows = common_rows(columns.values())
             for field in self.schema if rows else ():
                 if (column := columns[field.name]).type != field.type:

@@ -45,7 +45,7 @@ def open_file(path: str, **options: Any) -> Any:
 
 
 def find_dataset(file: Any, path: str, name: str) -> Any:
-    """Returns a dataset of an open file, and raises unless all its values can be read."""
+    """Returns a dataset of an open file, and raises if it or one of its filters is missing."""
     h5py = import_h5py()
     try:
         found = file[name]
@@ -62,7 +62,7 @@ def find_dataset(file: Any, path: str, name: str) -> Any:
         group, slash, own = name.rpartition("/")
         if (found := file.get(f"{group}{slash}_nc4_non_coord_{own}")) is None:
             raise InputError(f"{path}: {name!r} is a dimension of netCDF, which has no values")
-    check_readable(found, f"{path}, dataset {name!r}")
+    check_filters(found, f"{path}, dataset {name!r}")
     return found
 
 
@@ -121,8 +121,8 @@ def filters_of(dataset: Any) -> dict[int, str]:
     return {code: name.decode(errors="replace") for code, _, _, name in filters}
 
 
-def check_readable(dataset: Any, place: str) -> None:
-    """Raises if a dataset needs a compression filter or another file that is missing."""
+def check_filters(dataset: Any, place: str) -> None:
+    """Raises if a dataset needs a compression filter that is missing."""
     is_available = import_h5py().h5z.filter_avail
     for code, name in filters_of(dataset).items():
         if not is_available(code) and importlib.util.find_spec("hdf5plugin"):
@@ -132,23 +132,38 @@ def check_readable(dataset: Any, place: str) -> None:
                 f"{place} needs the HDF5 filter {code} ({name}), which h5py lacks; the package"
                 " hdf5plugin has most filters"
             )
-    # HDF5 would silently give fill values for the missing source of a virtual dataset.
-    for name in _virtual_sources(dataset):
-        if _find_source(dataset, name) is None:
-            raise InputError(f"{place} takes some of its rows from {name}, which is missing")
 
 
-def files_of(dataset: Any) -> list[str]:
-    """Returns the files that hold a dataset's values. A link may have led to another file."""
-    sources = (_find_source(dataset, name) for name in _virtual_sources(dataset))
-    raw = (name for name, _, _ in dataset.external or ())
-    return [os.path.abspath(path) for path in (dataset.file.filename, *sources, *raw) if path]
+def files_of(dataset: Any, place: str) -> list[str]:
+    """Returns the files that hold a dataset's values. A link may have led to another file.
+
+    Raises if a source of a virtual dataset is missing, for which HDF5 would give fill values.
+    """
+    paths = [dataset.file.filename, *(name for name, _, _ in dataset.external or ())]
+    for file_name, name in _virtual_sources(dataset):
+        path = _find_source(dataset, file_name)
+        if path is None or _lacks(path, name):
+            raise InputError(
+                f"{place} takes some of its rows from {file_name}, dataset {name!r}, which is"
+                " missing"
+            )
+        paths.append(path)
+    return list(map(os.path.abspath, paths))
 
 
-def _virtual_sources(dataset: Any) -> list[str]:
-    """Leaves out the dataset's own file, and the patterns that stand for any number of files."""
-    names = (source.file_name for source in dataset.virtual_sources()) if dataset.is_virtual else ()
-    return [name for name in dict.fromkeys(names) if name != "." and "%" not in name]
+def _virtual_sources(dataset: Any) -> list[tuple[str, str]]:
+    """Leaves out the dataset's own file, and the patterns that stand for any number of sources."""
+    sources = dataset.virtual_sources() if dataset.is_virtual else ()
+    names = dict.fromkeys((source.file_name, source.dset_name) for source in sources)
+    return [(file, name) for file, name in names if file != "." and "%" not in file + name]
+
+
+def _lacks(path: str, name: str) -> bool:
+    try:
+        with import_h5py().File(path, "r") as file:
+            return name not in file
+    except OSError:  # It may be open with other locks, and so be readable through the dataset.
+        return False
 
 
 def _find_source(dataset: Any, name: str) -> str | None:

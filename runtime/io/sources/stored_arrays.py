@@ -80,8 +80,9 @@ class StoredArray:
         with self.opened() as array:
             if not hdf5_files.is_dataset(array):
                 return [self.location.path] if self.location else []
-            hdf5_files.check_readable(array, self.place(column))
-            return hdf5_files.files_of(array) if self.location else []
+            hdf5_files.check_filters(array, self.place(column))
+            files = hdf5_files.files_of(array, self.place(column))
+            return files if self.location else []
 
     def __reduce__(self) -> tuple[Any, ...]:
         array, location = self._array, self.location
