@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import os
 from collections.abc import Collection
@@ -14,7 +15,7 @@ from mrgraph.driver.current import current_engine
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.ir.node import Node, caller_origin
 from mrgraph.ir.write import Output, Sink, Write, WriteFiles
-from mrgraph.runtime.io import sinks
+from mrgraph.runtime.io import sinks, sources
 
 # A writer returns a Delayed if `compute` is false, and otherwise None.
 DelayedWrite = Delayed[None] | None
@@ -163,15 +164,13 @@ def _text_options(path: File, compression: str | None, single_file: bool) -> dic
 
 
 def _codec_in_name(name: str) -> str | None:
-    from mrgraph.runtime.io.sources.compression import compression_of
-
-    try:
-        return compression_of(name)
-    except InputError:
-        raise ValueError(
-            f"{name!r} is named as a kind of archive that cannot be written; a compressed file's"
-            f" name ends in one of {', '.join(sinks.compression.SUFFIXES.values())}"
-        ) from None
+    if not sources.compression.is_tar(name):
+        with contextlib.suppress(InputError):
+            return sources.compression.compression_of(name)
+    raise ValueError(
+        f"{name!r} is named as a kind of archive that cannot be written; a compressed file's"
+        f" name ends in one of {', '.join(sinks.compression.SUFFIXES.values())}"
+    )
 
 
 def checked_folder(path: File) -> str:

@@ -190,6 +190,7 @@ def test_a_file_that_appears_meanwhile_is_not_lost(tmp_path, monkeypatch, has_li
         ("out.gz", {"compression": "zstd", "single_file": True}, r"gzip.*end it in \.zst"),
         ("out.gz", {"compression": "none", "single_file": True}, "for gzip by its name"),
         ("out.csv.xz", {"single_file": True}, "cannot be written"),
+        ("out.tar.zst", {"single_file": True}, "cannot be written"),
         ("out/", {"single_file": True}, "the path of a file"),
         ("out", {"single_file": "no"}, "single_file must be True or False"),
     ],

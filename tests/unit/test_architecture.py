@@ -26,7 +26,7 @@ SOURCES = {
 HEAVY_LIBRARIES = (
     *("cloudpickle", "dask", "graphviz", "matplotlib", "mpi4py", "mrgraph._kernels", "networkx"),
     *("pyarrow.compute", "pyarrow.csv", "pyarrow.parquet", "pygraphviz", "rich", "threadpoolctl"),
-    *("h5py", "llvmlite", "netCDF4", "pandas", "zoneinfo"),
+    *("h5py", "llvmlite", "netCDF4", "pandas", "zlib_ng.gzip_ng", "zoneinfo"),
 )
 # The command line and the launch hooks must start without these too.
 ARRAY_LIBRARIES = ("numpy", "pyarrow")
