@@ -96,7 +96,20 @@ def element_type(column: Operand, index: Operand) -> pa.DataType:
     return value_type(column)
 
 
+def _numbers_of_vectors(column: Value) -> NDArray[Any] | None:
+    """Returns a column of vectors as a matrix, if it holds only numbers and no nulls."""
+    if not isinstance(column, pa.FixedSizeListArray) or column.null_count:
+        return None
+    flat = arrays.elements(column)
+    if flat.null_count or not (is_integer(flat) or pa.types.is_floating(flat.type)):
+        return None
+    return columns.numpy_view(flat).reshape(len(column), column.type.list_size)
+
+
 def element(column: Value, index: Value) -> pa.Array:
+    is_fixed = values.is_constant(index) and index.is_valid
+    if is_fixed and (matrix := _numbers_of_vectors(column)) is not None:
+        return columns.from_numbers(matrix[:, index.as_py()].copy())
     found = ranges_of(values.as_array(column, values.rows_of(column, index)))
     places = positions(index)
     places = places + found.lengths * (places < 0)
