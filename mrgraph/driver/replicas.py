@@ -95,7 +95,14 @@ def _check_stored_columns(ranks: _Ranks, scan: Scan, source: MemorySource) -> No
     """Collective. Reads the columns that the ranks have in different files, to compare them."""
     if not (locations := source.locations(scan)):
         return
-    are_equal = _are_equal(ranks, [digest([location]) for location in locations.values()])
+
+    def identify() -> list[int]:
+        return [
+            digest([location]) if location else fingerprint(source.samples(name))
+            for name, location in locations.items()
+        ]
+
+    are_equal = _are_equal(ranks, ranks.collectively(identify))
     for name in (name for name, is_equal in zip(locations, are_equal, strict=True) if not is_equal):
         pieces = source.stored_values(name)
         own = ranks.collectively(partial(_checksum, pieces))

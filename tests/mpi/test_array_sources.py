@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import pickle
 import tracemalloc
 import warnings
 import zlib
@@ -20,6 +21,7 @@ import mrgraph as mr
 from harness import on_ranks, run_script
 from mrgraph import col
 from mrgraph.apps._one_rank import on_one_rank
+from mrgraph.runtime.io.sources.stored_arrays import StoredArray
 
 DATASETS = {name: f"group/{name}" for name in hdf5_rows(0, 1)[0]}
 LENGTHS = [0, 1, 0, ROWS, 9, 2]
@@ -367,6 +369,50 @@ def test_ranks_may_have_copies_of_a_file_but_not_different_values(tmp_path):
         for array in file["own"], file["own"][:], np.ma.array([1, 2], mask=[mr.rank() == 1, 0]):
             with pytest.raises(ValueError, match=r"from_arrays at .* has other"):
                 mr.from_arrays({"v": array}).compute()
+
+
+@on_ranks(3)
+def test_lazy_arrays_must_be_the_same_on_all_ranks(tmp_path):
+    import xarray
+
+    path, is_changed = tmp_path / f"{mr.rank()}.nc", (np.arange(9) == 1) * (mr.rank() == 2)
+    xarray.Dataset({"same": ("row", np.arange(9)), "own": ("row", is_changed)}).to_netcdf(path)
+    with xarray.open_dataset(path) as file:
+        assert mr.from_arrays({"v": file["same"]}).compute()["v"].to_pylist() == list(range(9))
+        shifted = xarray.DataArray(np.arange(9) + mr.rank())
+        for array in file["own"], shifted, shifted.chunk(2).data:
+            with pytest.raises(ValueError, match=r"from_arrays at .* has other"):
+                mr.from_arrays({"v": array}).compute()
+
+
+def test_a_memory_map_keeps_its_values_when_its_file_is_replaced(tmp_path):
+    for name in "a", "b":
+        np.save(tmp_path / f"{name}.npy", np.array([name] * 3))
+    mapped = np.load(tmp_path / "a.npy", mmap_mode="r")
+    os.replace(tmp_path / "b.npy", tmp_path / "a.npy")
+    with pickle.loads(pickle.dumps(StoredArray.of(mapped))).opened() as array:
+        assert array[0:3].tolist() == ["a"] * 3
+
+
+def test_raw_files_that_hold_a_dataset_must_be_whole(tmp_path):
+    raw = [(str(tmp_path / name), 0, 40) for name in ("first", "second", "unused")]
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("v", data=np.arange(9), external=raw)
+    table = mr.read_hdf5(tmp_path / "a.h5", "v")
+    assert table.compute()["v"].to_pylist() == list(range(9))
+    os.truncate(tmp_path / "second", 31)
+    with pytest.raises(mr.InputError, match=r"'v' is stored in .*second, which .* truncated"):
+        table.compute()
+
+
+def test_a_scale_of_one_keeps_integers_exact(tmp_path):
+    import netCDF4
+
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("row", 1)
+        file.createVariable("v", "i8", "row")[:] = 2**53 + 1
+        file["v"].scale_factor = 1.0
+    assert mr.read_hdf5(tmp_path / "a.nc", "v").compute()["v"].to_pylist() == [2**53 + 1]
 
 
 def test_a_resumed_checkpoint_notices_changed_values(tmp_path):

@@ -75,7 +75,18 @@ def test_points_in_hdf5_files_of_any_layout(tmp_path):
     points, sparse, mixed = np.array(POINTS), tmp_path / "sparse", tmp_path / "mixed"
     on_one_rank(lambda: write_gadget(sparse, [([], []), ([], points), ([], [])]))
     on_one_rank(lambda: write_gadget(mixed, [(points[:1], []), ([], points)]))
+
+    def write_netcdf():
+        import netCDF4
+
+        with netCDF4.Dataset(tmp_path / "box.nc", "w") as file:
+            for name, length in {"x": 2, "y": 2, "z": 2, "point": len(points), "axis": 3}.items():
+                file.createDimension(name, length)
+            file.createVariable("pos", "f8", ("point", "axis"))[:] = points
+
+    on_one_rank(write_netcdf)
     for folder, *options in [
+        [tmp_path / "box.nc"],
         [sparse],
         [mixed, "--dataset", "PartType1"],
         [write("shapeless", lambda p: {"pos": p if len(p) else []})],

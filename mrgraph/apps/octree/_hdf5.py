@@ -47,13 +47,18 @@ def _datasets_in(file: Any, name: str | None) -> dict[str, Any]:
         return {str(name): (root.shape or (), root.dtype.names)}
 
     def visit(inner: str, _: Any) -> None:
-        if isinstance(item := root.get(inner), dataset_class):
+        if isinstance(item := root.get(inner), dataset_class) and not _is_dimension(item):
             prefix = f"{name.rstrip('/')}/" if name else ""
             found[prefix + inner] = item.shape or (), item.dtype.names
 
     if hasattr(root, "visititems_links"):
         root.visititems_links(visit)
     return found
+
+
+def _is_dimension(dataset: Any) -> bool:
+    """In netCDF, a dimension is a dataset without values, and may well be named x, y or z."""
+    return "netCDF dimension but not" in str(dataset.attrs.get("NAME"))
 
 
 def _lacking_particles(file: Any, name: str | None) -> set[str]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from mrgraph.data.batch import Batch
+from mrgraph.data.from_numpy import library_of
 from mrgraph.ir.node import frozen
 from mrgraph.ir.scan import Listing, Scan, ScanRequest, SplitRange
 from mrgraph.lowering.cost.machine import Machine
@@ -88,6 +89,16 @@ class ArraysSource(MemorySource):
 
     def locations(self, scan: Scan) -> dict[str, Any]:
         return {name: a.location for name, a in self._stored(scan.columns() or ()).items()}
+
+    def samples(self, name: str) -> list[Any]:
+        with self.arrays[name].opened() as array:
+            # These two hide their files. Reading any other array out of turn may be unwelcome.
+            if library_of(array) not in ("xarray", "dask") or not self.rows:
+                return []
+            file = getattr(array, "encoding", {}).get("source")
+        with self._opened([name]) as columns:
+            rows = dict.fromkeys([0, self.rows // 2, self.rows - 1])
+            return [[file], *(columns[name].read(row, row + 1) for row in rows)]
 
     def stored_values(self, name: str) -> Iterator[pa.Array]:
         with self._opened([name]) as columns:

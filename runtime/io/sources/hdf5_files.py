@@ -137,9 +137,15 @@ def check_filters(dataset: Any, place: str) -> None:
 def files_of(dataset: Any, place: str) -> list[str]:
     """Returns the files that hold a dataset's values. A link may have led to another file.
 
-    Raises if a source of a virtual dataset is missing, for which HDF5 would give fill values.
+    Raises if some of those values are missing, for which HDF5 would give zeros or fill values.
     """
-    paths = [dataset.file.filename, *(name for name, _, _ in dataset.external or ())]
+    paths, remaining = [dataset.file.filename], dataset.nbytes
+    for name, offset, limit in dataset.external or ():
+        remaining -= (size := min(limit, remaining))
+        raw = os.path.join(os.fsdecode(dataset.id.get_access_plist().get_efile_prefix()), name)
+        if size and not (os.path.isfile(raw) and os.path.getsize(raw) >= offset + size):
+            raise InputError(f"{place} is stored in {raw}, which is missing or truncated")
+        paths += [raw] * bool(size)
     for file_name, name in _virtual_sources(dataset):
         path = _find_source(dataset, file_name)
         if path is None or _lacks(path, name):

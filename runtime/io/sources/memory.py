@@ -40,6 +40,10 @@ class MemorySource(Source):
         """Returns where each column that is not in `data` is stored, or None if that is unknown."""
         return {}
 
+    def samples(self, name: str) -> list[Any]:
+        """Reads a little of a column whose location is unknown, to compare it between ranks."""
+        raise NotImplementedError
+
     def stored_values(self, name: str) -> Iterator[pa.Array]:
         """Reads all of a column that has an entry in `locations`."""
         raise NotImplementedError

@@ -50,11 +50,8 @@ class NetcdfVariable:
 
     def __init__(self, dataset: Any, lengths: dict[Any, int]) -> None:
         """The variables of a file share `lengths`, which keeps those of its dimensions."""
-        self._dataset, self.shape, self.chunks = (
-            dataset,
-            _shape_of(dataset, lengths),
-            dataset.chunks,
-        )
+        self._dataset, self.chunks = dataset, dataset.chunks
+        self.shape = _shape_of(dataset, lengths)
         self._read_rows = row_reader(dataset)
         self._is_numeric = dataset.dtype.kind in "iuf"
         # The encoding of its text.
@@ -76,6 +73,9 @@ class NetcdfVariable:
         self._low = bounds[:1] if len(bounds) == 2 else self._stored_values("valid_min")
         self._high = bounds[1:] if len(bounds) == 2 else self._stored_values("valid_max")
         self._scale, self._offset = self._numbers("scale_factor"), self._numbers("add_offset")
+        # As in netCDF4, a lone attribute that changes no value does not change the type either.
+        if (self._scale, self._offset) in (([1], []), ([], [0])):
+            self._scale, self._offset = [], []
 
     def _numbers(self, attribute: str) -> list[Any]:
         values = np.ravel(self._dataset.attrs.get(attribute, ()))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import mmap
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,7 +123,7 @@ def _location_of(array: Any) -> Location | None:
         if root and not hasattr(store, "fs"):
             path = os.path.join(root, array.path) if os.path.isdir(root) else root
             location = Location(library, path, (array.path,))
-    elif (whole := mapped_file(array)) is not None and whole.mode != "c":
+    elif (whole := mapped_file(array)) is not None and _shows_its_file(whole):
         offset = whole.offset + array.ctypes.data - whole.ctypes.data
         details = offset, array.shape, array.strides, array.dtype
         location = Location("numpy", str(whole.filename), details)
@@ -138,6 +138,16 @@ def _is_at_its_path(file: Any) -> bool:
         return file.driver in ("mpio", "stdio", "direct")
     status = os.fstat(file.id.get_vfd_handle())
     return os.path.exists(file.filename) and os.path.samestat(status, os.stat(file.filename))
+
+
+def _shows_its_file(whole: Any) -> bool:
+    """A private mapping may have changes of its own, and any file may have been replaced."""
+    if whole.mode == "c":
+        return False
+    start = b"%08x-" % (whole.ctypes.data - whole.offset % mmap.ALLOCATIONGRANULARITY)
+    with suppress(FileNotFoundError), open("/proc/self/maps", "rb") as lines:
+        return not any(line.startswith(start) and line.endswith(b"(deleted)\n") for line in lines)
+    return True
 
 
 def mapped_file(array: Any) -> Any:
