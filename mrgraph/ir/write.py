@@ -76,6 +76,14 @@ class Sink:
         """Appends a batch to the part file. A Table with no rows gets one empty batch."""
         raise NotImplementedError
 
+    @property
+    def held_bytes(self) -> int:
+        """The memory that it has reserved for rows that are not written yet."""
+        return 0
+
+    def write_held(self) -> None:
+        """Writes those rows now, to make room, unless they are too few to be worth it."""
+
     def finish(self) -> Any:
         """Completes the part file, and returns its `Part.details`."""
 

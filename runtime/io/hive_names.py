@@ -2,6 +2,7 @@
 
 import os
 import re
+import uuid
 from collections.abc import Sequence
 from urllib.parse import quote, unquote_to_bytes
 
@@ -69,6 +70,8 @@ def to_texts(column: pa.Array) -> list[str | None]:
         # Arrow would leave out the point of 1.0, and readers would take it for an integer.
         number = np.float32 if plain.type == pa.float32() else float
         texts = [None if x is None else str(number(x)) for x in plain.to_pylist()]
+    elif column.type == pa.uuid():
+        texts = [None if x is None else str(uuid.UUID(bytes=x)) for x in plain.to_pylist()]
     elif pa.types.is_decimal(plain.type):
         # Arrow would write a zero with eight places as 0E-8.
         texts = [None if x is None else f"{x:f}" for x in plain.to_pylist()]
@@ -85,12 +88,18 @@ def from_texts(texts: Sequence[str | None], type: pa.DataType) -> pa.Array:
     present = [text for text in texts if text is not None]
     if not present:
         return pa.nulls(len(texts), type)
-    column = promotion.cast(_parsed(present, nested.storage_type(type)), type)
+    stored = _uuids(present) if type == pa.uuid() else _parsed(present, nested.storage_type(type))
+    column = promotion.cast(stored, type)
     if len(present) == len(texts):
         return column
     is_present = np.array([text is not None for text in texts])
     rows = np.where(is_present, is_present.cumsum() - 1, columns.NO_ROW)
     return columns.take(column, rows.astype(np.uint32))
+
+
+def _uuids(texts: list[str]) -> pa.Array:
+    data = pa.py_buffer(b"".join(uuid.UUID(text).bytes for text in texts))
+    return pa.Array.from_buffers(pa.uuid().storage_type, len(texts), [None, data])
 
 
 def _parsed(texts: list[str], type: pa.DataType) -> pa.Array:

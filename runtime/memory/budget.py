@@ -73,6 +73,14 @@ class Budget:
             self.release_free_memory()
             raise
 
+    def allowance(self, own_bytes: int) -> int:
+        """Returns the size that an owner's reservations may grow to, given their size now.
+
+        It is half of what other reservations leave of the limit, but at least a sixteenth of the
+        limit, and never zero.
+        """
+        return max((self.limit - self.reserved + own_bytes) // 2, self.limit // 16, 1)
+
     def enforce(self, added_bytes: int) -> None:
         """Spills if usage is over the limit. `added_bytes` is how much usage has just grown."""
         if self.spooled + self.reserved > self.limit:
@@ -137,13 +145,8 @@ class MemoryReservation:
 
     @property
     def allowance(self) -> int:
-        """The size that this reservation may grow to.
-
-        It is half of what other reservations leave of the limit, but at least a sixteenth of the
-        limit, and never zero.
-        """
-        budget = self._budget
-        return max((budget.limit - budget.reserved + self.size) // 2, budget.limit // 16, 1)
+        """The size that this reservation may grow to."""
+        return self._budget.allowance(self.size)
 
     def resize(self, size: int) -> None:
         """Sets the reserved size in bytes.

@@ -11,6 +11,7 @@ from mrgraph.lowering.rules import write as physical
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io.sinks import named_files
 from mrgraph.runtime.io.sinks.folder import (
+    Flusher,
     OutputFolder,
     check_target,
     flush_to_disk,
@@ -54,8 +55,7 @@ class WriteFiles(Operator[physical.WriteFiles]):
         self._staged = OutputFolder(op.write.metadata, env.run_id).staged
         self._hashes = bytearray()
         self._last_name: str | None = None
-        # If the host crashes, empty files must not take the place of an earlier output.
-        self._syncs = os.path.exists(op.write.metadata)
+        self._flusher = Flusher(os.path.exists(op.write.metadata))
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         for name, data in map(_name_and_data, batch.records() if batch.rows else ()):
@@ -76,9 +76,7 @@ class WriteFiles(Operator[physical.WriteFiles]):
             raise ValueError(f"to_files: {clash} have the name {name!r}") from None
         with file:
             self.counts["bytes_written"] += file.write(data)
-            if self._syncs:
-                file.flush()
-                os.fsync(file.fileno())
+            self._flusher.add(file)
         self._hashes += named_files.name_hash(name)
         self._last_name = name
 
@@ -96,6 +94,8 @@ class WriteFiles(Operator[physical.WriteFiles]):
                 )
 
     def finish(self) -> Iterator[Batch]:
+        with output_error_context(self.op.write.path):
+            self._flusher.finish(self._staged)
         if self._last_name is not None:
             yield Batch.of_records([(self.env.rank, self._last_name, bytes(self._hashes))])
 

@@ -28,7 +28,7 @@ from mrgraph.lowering.rules.write import PARTITION
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io import hive_names
 from mrgraph.runtime.io.sinks.folder import OutputFolder, output_error_context
-from mrgraph.runtime.io.sinks.part_file import PartFile, part_name, part_suffix
+from mrgraph.runtime.io.sinks.part_file import PartFile, flusher_for, part_name, part_suffix
 from mrgraph.runtime.io.sinks.partition_folders import (
     PartitionFolders,
     check_partition_keys,
@@ -47,6 +47,9 @@ _PREFIX = "."
 _MIN_OPEN_FILES, _MAX_OPEN_FILES = 4, 128
 _MEMORY_PER_OPEN_FILE = 8 << 20
 _DESCRIPTORS_PER_OPEN_FILE = 8
+# An open Parquet file keeps a description of each column of each row group, so a wide Table must
+# have fewer files with longer groups.
+_MEMORY_PER_OPEN_COLUMN = 256 << 10
 # Rows are divided a chunk at a time. A partition is large once it has this much in one chunk.
 _LARGE_BYTES = 1 << 17
 # A chunk has room for this many such amounts for each file, and for at least so many files.
@@ -55,9 +58,10 @@ _CHUNK_SLACK, _MIN_FILES_PER_CHUNK = 2, 16
 _MEMORY_PER_CHUNK = 32
 
 
-def _max_open_files(memory: int) -> int:
+def _max_open_files(memory: int, width: int) -> int:
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    fitting = min(memory // _MEMORY_PER_OPEN_FILE, descriptors // _DESCRIPTORS_PER_OPEN_FILE)
+    per_file = max(_MEMORY_PER_OPEN_FILE, width * _MEMORY_PER_OPEN_COLUMN)
+    fitting = min(memory // per_file, descriptors // _DESCRIPTORS_PER_OPEN_FILE)
     return max(min(fitting, _MAX_OPEN_FILES), _MIN_OPEN_FILES)
 
 
@@ -67,8 +71,9 @@ class _PartitionWriter(Operator[OpT], Generic[OpT]):
     def __init__(self, op: OpT, env: Environment) -> None:
         super().__init__(op, env)
         self._keys = op.write.partition_by
-        staged = OutputFolder(op.write.metadata, env.run_id).staged
-        self._folders = PartitionFolders(staged, self._keys)
+        self._staged = OutputFolder(op.write.metadata, env.run_id).staged
+        self._folders = PartitionFolders(self._staged, self._keys)
+        self._flusher = flusher_for(op.write)
         self._schema: pa.Schema | None = None
         self._last_part: Part | None = None
 
@@ -80,7 +85,7 @@ class _PartitionWriter(Operator[OpT], Generic[OpT]):
         write = self.op.write
         name = part_name([source, writer], self.env.ranks, part_suffix(write))
         path = os.path.join(self._folders.create(folders), name)
-        return PartFile(write, self.env, path, self._sink)
+        return PartFile(write, self.env, path, self._sink, self._flusher)
 
     def _finish_file(self, file: PartFile) -> None:
         self._last_part = file.finish()
@@ -92,9 +97,8 @@ class WriteLargePartitions(_PartitionWriter[physical.WriteLargePartitions]):
 
     def __init__(self, op: physical.WriteLargePartitions, env: Environment) -> None:
         super().__init__(op, env)
-        self._max_files = _max_open_files(env.budget.memory)
-        longest_chunk = env.budget.memory // _MEMORY_PER_CHUNK
-        self._large_bytes = min(_LARGE_BYTES, longest_chunk // (self._max_files * _CHUNK_SLACK))
+        # The first batch sets these, as they depend on the number of columns.
+        self._max_files = self._large_bytes = 0
         self._chunks = Coalescer(0)
         self._reservation = MemoryReservation(env.budget)
         # The index gives each large partition's place among the files.
@@ -103,16 +107,22 @@ class WriteLargePartitions(_PartitionWriter[physical.WriteLargePartitions]):
 
     def push(self, port: int, batch: Batch) -> Iterator[Batch]:
         if self._schema is None:
-            self._schema = batch.schema
-            check_partition_keys(self._schema, self._keys)
-            # The first chunk is the longest, so that it finds as many partitions as can be written.
-            self._start_chunk(self._max_files)
+            self._start(batch.schema)
             yield self._for_sorting(batch.take(np.empty(0, np.uint32)), self.env.rank)
         if batch.rows and (chunks := list(self._chunks.add(batch))):
             chunks += self._chunks.flush()
             while chunks:
                 yield from self._divide(chunks.pop(0))
             self._start_chunk(min(max(len(self._files), _MIN_FILES_PER_CHUNK), self._max_files))
+
+    def _start(self, schema: pa.Schema) -> None:
+        check_partition_keys(schema, self._keys)
+        self._schema, memory = schema, self.env.budget.memory
+        self._max_files = _max_open_files(memory, len(schema))
+        longest_chunk = memory // _MEMORY_PER_CHUNK
+        self._large_bytes = min(_LARGE_BYTES, longest_chunk // (self._max_files * _CHUNK_SLACK))
+        # The first chunk is the longest, so that it finds as many partitions as can be written.
+        self._start_chunk(self._max_files)
 
     def _start_chunk(self, files: int) -> None:
         size = files * _CHUNK_SLACK * self._large_bytes
@@ -125,6 +135,7 @@ class WriteLargePartitions(_PartitionWriter[physical.WriteLargePartitions]):
         with output_error_context(self.op.write.path):
             for file in self._files:
                 self._finish_file(file)
+            self._flusher.finish(self._staged)
         self.env.shared[self.op] = self._last_part
 
     def _divide(self, chunk: Batch) -> list[Batch]:
@@ -145,7 +156,17 @@ class WriteLargePartitions(_PartitionWriter[physical.WriteLargePartitions]):
                     self._files[place].add(rows.without(*self._keys))
                 else:
                     others.append(self._for_sorting(rows, self.env.rank))
+            self._limit_held_rows()
         return others
+
+    def _limit_held_rows(self) -> None:
+        """Keeps all the files together within one allowance. The fullest ones write their rows."""
+        sinks = sorted((file.sink for file in self._files), key=lambda sink: sink.held_bytes)
+        held = sum(sink.held_bytes for sink in sinks)
+        allowance = self.env.budget.allowance(held)
+        while sinks and held > allowance:
+            held -= sinks[-1].held_bytes
+            sinks.pop().write_held()
 
     def _newly_large(self, chunk: Batch, places: Rows) -> Rows:
         """Returns one row of each partition that is to get a file now, the largest ones first."""
@@ -218,6 +239,7 @@ class WriteSortedPartitions(_PartitionWriter[physical.WriteSortedPartitions]):
     def finish(self) -> Iterator[Batch]:
         with output_error_context(self.op.write.path):
             self._end_file()
+            self._flusher.finish(self._staged)
         yield Batch.of_records([(self._last_part or self.env.shared[self.op.first], self._schema)])
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import uuid
 from collections import Counter
 from unittest import mock
 
@@ -13,6 +14,9 @@ from stealing import dawdle, eager_stealing
 
 import mrgraph as mr
 from harness import on_ranks
+from mrgraph.runtime.io.sinks import folder as output_folder
+from mrgraph.runtime.memory.budget import Budget
+from mrgraph.runtime.operators import write_partitions
 
 ODD_KEYS = [
     *AWKWARD,
@@ -127,6 +131,52 @@ def test_many_partitions_need_few_descriptors_and_few_files(tmp_path):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert len(list(tmp_path.glob("out/*/*"))) < 1000 + mr.size()
     assert by_partition(mr.read_parquet(tmp_path / "out").compute(), "k") == by_partition(data, "k")
+
+
+def test_the_files_of_large_partitions_share_the_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(write_partitions, "_MEMORY_PER_OPEN_FILE", 1 << 18)
+    monkeypatch.setattr(write_partitions, "_MEMORY_PER_OPEN_COLUMN", 1)
+    used = []
+    monkeypatch.setattr(Budget, "enforce", lambda self, _: used.append(self.reserved / self.limit))
+    rows = np.arange(400_000)
+    data = pa.table({"k": rows % 50} | dict.fromkeys("abcd", rows))
+    with mr.Context(memory="16MB", buffer="256KB"):
+        mr.from_table(data).to_parquet(tmp_path / "out", partition_by="k")
+    assert len(list(tmp_path.glob("out/*/part-00000-00001.parquet"))) == 50  # None was sorted.
+    assert max(used) < 1
+    assert mr.read_parquet(tmp_path / "out").sort("a").compute() == data
+
+
+def test_a_wide_table_has_fewer_open_files():
+    assert write_partitions._max_open_files(256 << 20, 10) > 8
+    assert write_partitions._max_open_files(256 << 20, 500) < 8
+
+
+def test_many_files_that_replace_an_output_are_flushed_together(tmp_path, monkeypatch):
+    flush_all = mock.Mock(wraps=output_folder._flush_file_system)
+    monkeypatch.setattr(output_folder, "_flush_file_system", flush_all)
+    monkeypatch.setattr(output_folder, "_MAX_SEPARATE_FLUSHES", 3)
+    monkeypatch.setattr(os, "fsync", flush_one := mock.Mock())
+    table = mr.from_table({"k": list("abcdefgh"), "text": list("abcdefgh")})
+    table.to_csv(tmp_path / "csv", partition_by="k")
+    assert (flush_one.call_count, flush_all.call_count) == (0, 0)
+    table.to_csv(tmp_path / "csv", partition_by="k", overwrite=True)
+    assert (flush_one.call_count, flush_all.call_count) == (3, 1)
+    for _ in range(2):
+        table.to_bag().to_files(tmp_path / "files", overwrite=True)
+    assert flush_all.call_count == 2
+
+
+def test_uuids_name_folders_as_they_do_in_duckdb(tmp_path):
+    import duckdb
+
+    ids = [uuid.UUID(int=2**127 + 5).bytes, None, b"plain text bytes"]
+    data = pa.table({"n": range(3), "k": pa.array(ids, pa.uuid())})
+    mr.from_table(data).to_parquet(tmp_path / "ours", partition_by="k")
+    duckdb.sql(f"copy data to '{tmp_path}/theirs' (format parquet, partition_by k)")
+    assert sorted(os.listdir(tmp_path / "ours")) == sorted(os.listdir(tmp_path / "theirs"))
+    assert mr.read_parquet(tmp_path / "ours").sort("n").compute() == data
+    assert mr.read_parquet(tmp_path / "theirs", types={"k": pa.uuid()}).sort("n").compute() == data
 
 
 def test_keys_keep_their_types_and_places(tmp_path):

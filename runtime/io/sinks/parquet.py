@@ -70,7 +70,7 @@ class ParquetSink(Sink):
         super().open(file, env)
         self._writer: pq.ParquetWriter | None = None
         self._buffered: list[pa.RecordBatch] = []
-        self._buffered_rows = 0
+        self._buffered_rows, self._min_bytes = 0, _MIN_GROUP_BYTES
         self._reservation = MemoryReservation(env.budget)
 
     def write(self, batch: Batch) -> None:
@@ -88,10 +88,18 @@ class ParquetSink(Sink):
         self._buffered_rows += batch.rows
         self._reservation.resize(self._reservation.size + batch.nbytes + batch.overhead)
         # The footer describes every column of every row group, so wide groups must not be short.
-        min_bytes = max(_MIN_GROUP_BYTES, _MIN_GROUP_OVERHEADS * batch.overhead)
-        memory_limit = max(min(self._reservation.allowance // 2, _MAX_GROUP_BYTES), min_bytes)
-        max_rows = self.row_group_size or _MAX_GROUP_ROWS
-        if self._buffered_rows >= max_rows or self._reservation.size >= memory_limit:
+        self._min_bytes = max(_MIN_GROUP_BYTES, _MIN_GROUP_OVERHEADS * batch.overhead)
+        if self._buffered_rows >= (self.row_group_size or _MAX_GROUP_ROWS):
+            self._write_row_group()
+        elif self.held_bytes >= min(self._reservation.allowance // 2, _MAX_GROUP_BYTES):
+            self.write_held()
+
+    @property
+    def held_bytes(self) -> int:
+        return self._reservation.size
+
+    def write_held(self) -> None:
+        if self.held_bytes >= self._min_bytes:
             self._write_row_group()
 
     def _open_writer(self, schema: pa.Schema) -> None:
