@@ -29,8 +29,8 @@ ITEM, KEY, VALUE = "item", "key", "value"
 # A batch with this many rows stays in the CPU cache from one kernel to the next.
 BATCH_ROWS = 1 << 16
 # The Python and Arrow objects that make up a column take about this much, however few its rows.
-_COLUMN_OVERHEAD_BYTES = 1 << 10
-# A batch is *wide* if it has more columns than this. The overhead of so few is negligible.
+COLUMN_OVERHEAD_BYTES = 1 << 10
+# A batch is *wide* if it has more columns than this. Only then does overhead set its size.
 _NARROW_COLUMNS = 16
 # A coalescer joins narrow batches of a few rows once it holds this many.
 _MAX_TINY_BATCHES = 64
@@ -42,7 +42,7 @@ def column_overhead(column_count: int) -> int:
     No batch should be cut smaller than this. That would save little memory, and since each column
     of each batch also takes time, the time would grow with the square of the number of columns.
     """
-    return max(column_count - _NARROW_COLUMNS, 0) * _COLUMN_OVERHEAD_BYTES
+    return max(column_count - _NARROW_COLUMNS, 0) * COLUMN_OVERHEAD_BYTES
 
 
 class Batch:
@@ -249,7 +249,7 @@ class Coalescer:
         elif len(self._pending) - self._kept >= (3 if overhead else _MAX_TINY_BATCHES):
             # Batches that are mostly overhead must not pile up.
             latest = self._pending[self._kept :]
-            overhead_each = len(batch.columns) * _COLUMN_OVERHEAD_BYTES
+            overhead_each = len(batch.columns) * COLUMN_OVERHEAD_BYTES
             if sum(pending.nbytes for pending in latest) < (len(latest) - 1) * overhead_each:
                 self._pending[self._kept :] = [concat(latest)]
             else:

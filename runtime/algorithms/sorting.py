@@ -21,6 +21,8 @@ _SAMPLES_PER_PART = 128
 # However large the keys are, this many are sampled. A single one would always be the first, which
 # splits only one row off a sorted input.
 _MIN_SAMPLES = 4
+# A key is *common* if it has more than this share of an average part's rows.
+_COMMON_SHARE = 0.25
 # The fractional part of the golden ratio, times 2**64.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -104,17 +106,18 @@ def sorted_batches(spool: Spool, order: Order, budget: Budget) -> Iterator[Batch
             rows = spool.rows
             count = partitions.part_count(needed_bytes, memory_limit, budget, spool.batch_overhead)
             parts = _split(spool, order, count, budget)
-            pending += [(part, None if n % 2 else rows) for n, part in enumerate(parts)][::-1]
+            pending += [(part, None if has_one_key else rows) for part, has_one_key in parts][::-1]
         elif spool.rows:
             reservation.resize(needed_bytes - spool.resident)
             yield from _sort_in_memory(concat(list(spool.drain())), order, reservation, budget)
             reservation.resize(0)
 
 
-def _split(spool: Spool, order: Order, count: int, budget: Budget) -> list[Spool]:
+def _split(spool: Spool, order: Order, count: int, budget: Budget) -> list[tuple[Spool, bool]]:
     """Splits a spool at up to `count - 1` sampled bounds, and returns the parts in key order.
 
-    Each odd-numbered part holds the keys that equal a bound, so it needs no sorting.
+    Each part comes with whether it has only one key, and so needs no sorting. A bound gets such a
+    part if it is common. For any other, the part's many tiny batches would fragment the heap.
     """
     sample = Sample(count * _SAMPLES_PER_PART, partitions.batch_bytes(budget), 0, _MIN_SAMPLES)
     for batch in spool:
@@ -125,11 +128,22 @@ def _split(spool: Spool, order: Order, count: int, budget: Budget) -> list[Spool
         sample.rows.take(sorted_rows[np.arange(1, count) * len(sorted_rows) // count])
     )
 
-    def part_of(batch: Batch) -> Rows:
+    def range_of(batch: Batch) -> Rows:
+        """Even numbers are the ranges between the bounds, and odd numbers the bounds themselves."""
         left, right = search(batch)
         return left + left + (right > left)
 
-    return partitions.split(spool, 2 * count - 1, part_of, budget)
+    sampled = np.bincount(range_of(sample.rows), minlength=2 * count - 1)
+    is_single = sampled > _COMMON_SHARE * sample.rows.rows / count
+    is_single[::2] = False
+    # A bound that is not common shares the part of the range after it.
+    ends_part = is_single.copy()
+    ends_part[::2] = True
+    part_of_range: Rows = (np.cumsum(ends_part) - ends_part).astype(np.uint32)
+    parts = partitions.split(
+        spool, int(ends_part.sum()), lambda batch: part_of_range[range_of(batch)], budget
+    )
+    return list(zip(parts, is_single[ends_part].tolist(), strict=True))
 
 
 def _sort_in_memory(

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from mrgraph._kernels.heap import trim as trim_heap
-from mrgraph.data.batch import Batch, Coalescer
+from mrgraph.data.batch import COLUMN_OVERHEAD_BYTES, Batch, Coalescer
 from mrgraph.runtime.memory.spill_files import SpilledBatch, SpillFile
 from mrgraph.runtime.memory.usage import resident_bytes
 
@@ -256,4 +256,5 @@ class Spool:
 
 
 def _resident_bytes(batch: Batch) -> int:
-    return batch.nbytes + batch.overhead + _BATCH_OVERHEAD_BYTES
+    """A spool may hold thousands of short batches, so even a narrow one's columns count."""
+    return batch.nbytes + len(batch.columns) * COLUMN_OVERHEAD_BYTES + _BATCH_OVERHEAD_BYTES
