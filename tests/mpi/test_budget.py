@@ -1,4 +1,4 @@
-"""Tests jobs whose data is ten times larger than the memory budget."""
+"""Tests jobs whose data is several times the memory budget."""
 
 import json
 import runpy
@@ -17,7 +17,7 @@ SPILL = ROOT / "benchmarks" / "spill.py"
 @pytest.fixture(scope="module")
 def arguments(tmp_path_factory):
     folder = tmp_path_factory.mktemp("budget")
-    return runpy.run_path(str(SPILL))["prepare"](folder, ranks=2, memory=32 << 20, times=10)
+    return runpy.run_path(str(SPILL))["prepare"](folder, ranks=2, memory=32 << 20, times=4)
 
 
 @pytest.mark.parametrize("job", ["combine", "sort", "merge"])

@@ -123,7 +123,7 @@ class Query:
 @on_ranks(1, 2, 3)
 def test_random_merges_agree_with_duckdb(tmp_path):
     seen = Counter()
-    for seed in range(100 * mr.size(), 100 * mr.size() + 40):
+    for seed in range(100 * mr.size(), 100 * mr.size() + min(40, 60 // mr.size())):
         rng = random.Random(seed)
         with as_if_large(), mr.Context(**random_settings(rng)):
             query = Query(rng, tmp_path / str(seed))

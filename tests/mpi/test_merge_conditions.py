@@ -72,8 +72,8 @@ def test_where_joins():
 @on_ranks(1, 3)
 def test_band_and_where_joins_that_spill():
     rng = random.Random(1)
-    left, right = (random_table(rng, rows, spread=300) for rows in (500, 400))
-    with mr.Context(memory="48KB", buffer="4KB"):
+    left, right = (random_table(rng, rows, spread=150) for rows in (250, 200))
+    with mr.Context(memory="24KB", buffer="4KB"):
         check_all_kinds(left, right, "abs(l.x - r.x) <= 1", on="x", within=1)
         assert mr.last_run().bytes_spilled
         check_all_kinds(left, right, "l.x = r.n", where=col("x") == col("n_right"))

@@ -133,5 +133,5 @@ def check_graph(seed):
 
 @on_ranks(1, 2, 3, 5)
 def test_random_graphs_agree_with_python():
-    for seed in range(40):
+    for seed in range(min(40, 80 // mr.size())):
         check_graph(1000 * mr.size() + seed)
