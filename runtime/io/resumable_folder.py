@@ -21,12 +21,8 @@ from typing import Any, NamedTuple
 from mrgraph.errors import InputError, Message, Option
 from mrgraph.runtime.io import checkpoint_format
 from mrgraph.runtime.io.checkpoint_format import JOB_FILE, MANIFEST
-from mrgraph.runtime.io.sinks.folder import (
-    OutputFolder,
-    check_target,
-    flush_to_disk,
-    output_error_context,
-)
+from mrgraph.runtime.io.sinks.flushing import flush_to_disk
+from mrgraph.runtime.io.sinks.folder import OutputFolder, check_target, output_error_context
 
 _FORMAT = "mrgraph job"
 _UNFINISHED = "_unfinished"

@@ -13,7 +13,8 @@ from mrgraph.lowering.rules.map import Map as MapOp
 from mrgraph.runtime.algorithms.inferred_types import InferredTypes
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io.journal_format import JournalWriter
-from mrgraph.runtime.io.sinks.folder import flush_to_disk, output_error_context
+from mrgraph.runtime.io.sinks.flushing import flush_to_disk
+from mrgraph.runtime.io.sinks.folder import output_error_context
 from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.map import Map
 

@@ -16,12 +16,8 @@ from mrgraph.ir import write as logical
 from mrgraph.ir.write import OutputSummary, Part
 from mrgraph.lowering.rules import write as physical
 from mrgraph.runtime.environment import Environment
-from mrgraph.runtime.io.sinks.folder import (
-    OutputFolder,
-    check_target,
-    flush_to_disk,
-    output_error_context,
-)
+from mrgraph.runtime.io.sinks.flushing import flush_to_disk
+from mrgraph.runtime.io.sinks.folder import OutputFolder, check_target, output_error_context
 from mrgraph.runtime.io.sinks.part_file import PartFile
 from mrgraph.runtime.io.sinks.single_file import JoinedFile, OutputFile, check_file_target
 from mrgraph.runtime.operators.base import Committer, Operator

@@ -10,13 +10,8 @@ from mrgraph.ir import write as logical
 from mrgraph.lowering.rules import write as physical
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io.sinks import named_files
-from mrgraph.runtime.io.sinks.folder import (
-    Flusher,
-    OutputFolder,
-    check_target,
-    flush_to_disk,
-    output_error_context,
-)
+from mrgraph.runtime.io.sinks.flushing import Flusher, flush_to_disk
+from mrgraph.runtime.io.sinks.folder import OutputFolder, check_target, output_error_context
 from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.write import Publisher
 from mrgraph.settings import Settings

@@ -14,7 +14,7 @@ from stealing import dawdle, eager_stealing
 
 import mrgraph as mr
 from harness import on_ranks
-from mrgraph.runtime.io.sinks import folder as output_folder
+from mrgraph.runtime.io.sinks import flushing
 from mrgraph.runtime.memory.budget import Budget
 from mrgraph.runtime.operators import write_partitions
 
@@ -153,9 +153,9 @@ def test_a_wide_table_has_fewer_open_files():
 
 
 def test_many_files_that_replace_an_output_are_flushed_together(tmp_path, monkeypatch):
-    flush_all = mock.Mock(wraps=output_folder._flush_file_system)
-    monkeypatch.setattr(output_folder, "_flush_file_system", flush_all)
-    monkeypatch.setattr(output_folder, "_MAX_SEPARATE_FLUSHES", 3)
+    flush_all = mock.Mock(wraps=flushing._flush_file_system)
+    monkeypatch.setattr(flushing, "_flush_file_system", flush_all)
+    monkeypatch.setattr(flushing, "_MAX_SEPARATE_FLUSHES", 3)
     monkeypatch.setattr(os, "fsync", flush_one := mock.Mock())
     table = mr.from_table({"k": list("abcdefgh"), "text": list("abcdefgh")})
     table.to_csv(tmp_path / "csv", partition_by="k")

@@ -9,7 +9,6 @@ own hidden names, and renaming a folder fails if another job's output already ha
 """
 
 import contextlib
-import ctypes
 import errno
 import os
 import re
@@ -18,9 +17,9 @@ import stat
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
 
 from mrgraph.errors import Message, Option, message_of
+from mrgraph.runtime.io.sinks.flushing import flush_to_disk
 
 # What an overwrite may delete: a pattern for the paths within the output, or a function that takes
 # the output and returns a test for them. A folder's path has a slash at its end.
@@ -39,8 +38,6 @@ _BROWSER_FILES = (".DS_Store", "Thumbs.db")
 _NAME_IS_TAKEN = (errno.ENOTEMPTY, errno.EEXIST)
 # An attempt to publish fails only when another job has published, so this many is ample.
 _MAX_ATTEMPTS = 1000
-# A rank flushes this many files one by one. For more, it flushes the whole file system once.
-_MAX_SEPARATE_FLUSHES = 256
 
 
 def check_target(path: str, overwrite: bool, contents: Contents = _PART_FILES) -> None:
@@ -135,47 +132,6 @@ def output_error_context(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, Message(f"cannot write {path}: ", message_of(error))) from None
-
-
-def flush_to_disk(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-class Flusher:
-    """Gets a rank's files to the disk, so that a crash cannot leave empty ones for an old output.
-
-    Each flush waits for the disk, which takes ten times as long as writing a small file. A flush of
-    the file system waits only once, but also for the data of other programs.
-    """
-
-    def __init__(self, is_needed: bool) -> None:
-        self._is_needed, self._files = is_needed, 0
-
-    def add(self, file: IO[bytes]) -> None:
-        """Takes a file that is complete, and still open."""
-        if self._is_needed:
-            self._files += 1
-            if self._files <= _MAX_SEPARATE_FLUSHES:
-                file.flush()
-                os.fsync(file.fileno())
-
-    def finish(self, folder: str) -> None:
-        """Flushes the remaining files, which must be closed and lie in this folder."""
-        if self._files > _MAX_SEPARATE_FLUSHES:
-            _flush_file_system(folder)
-
-
-def _flush_file_system(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    finally:
-        os.close(descriptor)
 
 
 class OutputFolder:

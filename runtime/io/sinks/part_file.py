@@ -11,7 +11,8 @@ from mrgraph.data.batch import Batch
 from mrgraph.ir.write import Part, Sink, Write
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.io.sinks import compression
-from mrgraph.runtime.io.sinks.folder import Flusher, OutputFolder
+from mrgraph.runtime.io.sinks.flushing import Flusher
+from mrgraph.runtime.io.sinks.folder import OutputFolder
 
 _MIN_DIGITS = 5
 _MAX_WRITE_BYTES = 4 << 20
