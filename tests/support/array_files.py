@@ -3,7 +3,11 @@
 import h5py
 import numpy as np
 
+from mrgraph.apps._one_rank import on_one_rank
+
 ROWS = 53
+# These settings cut even those rows into many reads and batches.
+TINY = {"block": 64, "buffer": 300, "memory": "8KB"}
 _COMPOUND = np.dtype(
     [
         ("id", ">u2"),
@@ -117,3 +121,14 @@ def write_gadget(folder, files):
             header = {"NumPart_ThisFile": counts[index], "NumPart_Total": counts.sum(0)}
             file.create_group("Header").attrs.update(header)
             file.update({f"PartType{n}/Coordinates": p for n, p in enumerate(kinds) if len(p)})
+
+
+def write(path, **datasets):
+    """Collective. Writes an HDF5 file, and returns its path."""
+
+    def write_file():
+        with h5py.File(path, "w") as file:
+            file.update(datasets)
+
+    on_one_rank(write_file)
+    return path
