@@ -62,13 +62,13 @@ def updated(kernel, states, *arguments):
     return states
 
 
-@cache
 def parsed_poses(text):
     rows = poses.Rows(["x", "coordinates"])
     poses.parser_for("pdb").parse(text, rows)
     return [rows.take()[name] for name in ("x", "coordinates")]
 
 
+@cache
 def calls(rows):
     """Maps each kernel's name to a function that calls it, and releases the GIL nowhere else."""
     integers = np.arange(rows) * 7919 % 1000
