@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mrgraph.ir.map import Step
 from mrgraph.ir.node import Origin, Partitioner, frozen
 from mrgraph.lowering.cost.machine import Machine
 from mrgraph.lowering.cost.size import UNKNOWN_SIZE, Size
@@ -101,6 +102,14 @@ class Op:
     def grid_links(self) -> tuple[GridLink, ...]:
         """Returns the grids that a picture shows instead of the label's later lines, if any."""
         return ()
+
+    def fused_steps(self) -> tuple[Step, ...]:
+        """Returns the steps of a map. Its label has a line for each."""
+        return ()
+
+    def fold_functions(self) -> list[object]:
+        """Returns the functions of its folds, which may be compiled."""
+        return []
 
     def streams(self, port: int) -> bool:
         """Returns whether `port` is a streaming port."""

@@ -3,15 +3,29 @@
 An outline refers to no user function and no rows, so keeping one does not keep them in memory.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from mrgraph.ir.node import Node, post_order
+from mrgraph.ir.map import FunctionStep, Step
+from mrgraph.ir.node import Node, Origin, post_order
 from mrgraph.lowering.cost.model import StepCost
 from mrgraph.lowering.physical.exchange import Exchange
 from mrgraph.lowering.physical.op import GridLink, Op
 from mrgraph.lowering.physical.plan import Plan
 from mrgraph.lowering.physical.unknown_work import unknown_work
+
+
+class Part(NamedTuple):
+    """One step of a map, or the whole of any other operator. The field names are stored too."""
+
+    label: str
+    kind: str
+    # The index in `Outline.calls` of the call that it belongs to.
+    call: int
+    # Whether it calls Python code of the user's.
+    calls_python: bool
+    # The indexes of its functions among those that the compiler is given.
+    functions: tuple[int, ...]
 
 
 class Vertex(NamedTuple):
@@ -32,6 +46,7 @@ class Vertex(NamedTuple):
     links: tuple[GridLink, ...] = ()
     # The names of the Python functions that it calls, whose time the predicted costs leave out.
     unknown_work: tuple[str, ...] = ()
+    parts: tuple[Part, ...] = ()
 
 
 class Outline(NamedTuple):
@@ -42,6 +57,9 @@ class Outline(NamedTuple):
     # Only a plan has a number of ranks and a predicted cost for each superstep.
     ranks: int | None = None
     costs: tuple[StepCost, ...] = ()
+    # The user's calls that built a plan's graph, including those that no operator belongs to. The
+    # records of release 0.1.0 have no calls, and their vertices have no parts.
+    calls: tuple[Origin, ...] = ()
 
     def unknown_work(self, superstep: int | None = None) -> tuple[str, ...]:
         """Returns the functions on which the time of a superstep, or of the plan, depends."""
@@ -49,8 +67,8 @@ class Outline(NamedTuple):
         return tuple(dict.fromkeys(name for vertex in vertices for name in vertex.unknown_work))
 
 
-def _kind_and_verb(vertex: Node | Op) -> tuple[str, str]:
-    return vertex.kind, type(vertex).__module__.rpartition(".")[2]
+def _module_name(vertex: Node | Op) -> str:
+    return type(vertex).__module__.rpartition(".")[2]
 
 
 def outline_graph(sinks: Sequence[Node]) -> Outline:
@@ -59,7 +77,8 @@ def outline_graph(sinks: Sequence[Node]) -> Outline:
         tuple(
             Vertex(
                 node.label(),
-                *_kind_and_verb(node),
+                node.kind,
+                _module_name(node),
                 tuple(map(numbers.__getitem__, node.inputs)),
                 place,
             )
@@ -69,51 +88,46 @@ def outline_graph(sinks: Sequence[Node]) -> Outline:
     )
 
 
-def outline_plan(plan: Plan) -> Outline:
-    numbers = {op: number for number, op in enumerate(plan.ops())}
-    vertices = tuple(
-        Vertex(
-            op.label(),
-            *_kind_and_verb(op),
-            inputs=tuple(numbers[source] for source in plan.inputs[op]),
-            place=op.origin.place,
-            superstep=number,
-            exchange=op.purpose if isinstance(op, Exchange) else None,
-            links=op.grid_links(),
-            unknown_work=unknown_work(op),
-        )
-        for number, superstep in enumerate(plan.supersteps)
-        for op in superstep.ops
-    )
-    return Outline(vertices, plan.ranks, tuple(step.cost for step in plan.supersteps))
+def outline_plan(plan: Plan, written: Sequence[Node], functions: Iterable[Hashable]) -> Outline:
+    """Returns the outline of the plan of a graph, whose sinks before any rewrite are `written`.
 
-
-def statistics_operators(outline: Outline) -> set[int]:
-    """Returns the indexes of the vertices that handle only runtime statistics, and no data.
-
-    These are the statistics exchanges, and the operators that exist only to feed or to read them.
+    `functions` has `(id(function), origin)` for each function that the compiler is given.
     """
-    vertices = outline.vertices
-    consumers: list[list[int]] = [[] for _ in vertices]
-    for number, vertex in enumerate(vertices):
-        for source in vertex.inputs:
-            consumers[source].append(number)
-    exchanges = {
-        number for number, vertex in enumerate(vertices) if vertex.exchange == "statistics"
-    }
+    # Two calls on one line have equal origins, so origins are told apart by identity.
+    calls = list({id(node.origin): node.origin for node in post_order(written)}.values())
+    call_numbers = {id(origin): number for number, origin in enumerate(calls)}
+    function_numbers = {key: number for number, key in enumerate(functions)}
 
-    def is_statistics_only(number: int) -> bool:
-        vertex = vertices[number]
-        data_inputs = [source for source in vertex.inputs if source not in exchanges]
-        if not consumers[number]:
-            return bool(vertex.inputs) and not data_inputs
-        # An operator that stores or sums rows may output only statistics. It is still on the data
-        # path, because the rows end there.
-        is_sole_reader = any(len(consumers[source]) == 1 for source in data_inputs)
-        return (
-            exchanges.issuperset(consumers[number])
-            and not is_sole_reader
-            and vertex.kind != "Store"
-        )
+    def part(of: Op | Step, kind: str, calls_python: bool, own: Sequence[object]) -> Part:
+        origin = of.origin
+        if (call := call_numbers.setdefault(id(origin), len(calls))) == len(calls):
+            calls.append(origin)
+        keys = [(id(fn), origin) for fn in own] if own and function_numbers else ()
+        found = [function_numbers[key] for key in keys if key in function_numbers] if keys else ()
+        return Part(of.label(), kind, call, calls_python, tuple(found))
 
-    return exchanges | set(filter(is_statistics_only, range(len(vertices))))
+    numbers: dict[Op, int] = {}
+    vertices = []
+    for superstep, (ops, _) in enumerate(plan.supersteps):
+        for op in ops:
+            numbers[op], unknown, parts = len(numbers), unknown_work(op), []
+            for step in op.fused_steps():
+                own = [step.fn] if isinstance(step, FunctionStep) else []
+                parts.append(part(step, type(step).__name__, bool(own), own))
+            parts = parts or [part(op, op.kind, bool(unknown), op.fold_functions())]
+            vertices.append(
+                Vertex(
+                    "\n".join([each.label for each in parts]),
+                    op.kind,
+                    _module_name(op),
+                    tuple([numbers[source] for source in plan.inputs[op]]),
+                    op.origin.place,
+                    superstep,
+                    op.purpose if isinstance(op, Exchange) else None,
+                    op.grid_links(),
+                    unknown,
+                    tuple(parts),
+                )
+            )
+    costs = tuple(step.cost for step in plan.supersteps)
+    return Outline(tuple(vertices), plan.ranks, costs, tuple(calls))

@@ -65,6 +65,13 @@ def _changes_its_argument(function: Any) -> bool:
 
 def obstacles_in(sinks: Sequence[Node]) -> Iterator[tuple[Origin, Any, str]]:
     """Yields each function that the compiler would be given but cannot take, with the reason."""
+    for origin, function in functions_to_compile(sinks):
+        if obstacle := first_obstacle(function):
+            yield origin, function, obstacle
+
+
+def functions_to_compile(sinks: Sequence[Node]) -> Iterator[tuple[Origin, Any]]:
+    """Yields each function that the compiler would be given, with the call that names it."""
     for node in post_order(sinks):
         found: list[tuple[Origin, Any]] = []
         if isinstance(node, Map):
@@ -74,9 +81,7 @@ def obstacles_in(sinks: Sequence[Node]) -> Iterator[tuple[Origin, Any, str]]:
         elif isinstance(node, Combine | CombineAll) and not node.tabular:
             partitioner = getattr(node, "partitioner", None)
             found = [(node.origin, f) for f in reversed(functions_of(node)) if f is not partitioner]
-        for origin, function in found:
-            if obstacle := first_obstacle(function):
-                yield origin, function, obstacle
+        yield from found
 
 
 class _Search:

@@ -41,6 +41,14 @@ class Combining(Op):
     def _describe(self, verb: str) -> str:
         return logical.describe(verb, self.keys, self.aggregates, self.tabular)
 
+    def fold_functions(self) -> list[object]:
+        match self.aggregates:
+            case [(_, Fold() as fold)]:
+                return [fold.key or fold.fn]
+            case [(_, FoldFrom() as fold)]:
+                return [fold.binop, fold.combine]
+        return []
+
     def reveals_order(self, output_order_matters: bool) -> bool:
         """A fold of all records takes them in order, which `min` and `max` show among ties."""
         return self.keys == () and not all(isinstance(a, Builtin) for _, a in self.aggregates)

@@ -30,6 +30,9 @@ class Map(StreamingOp):
     def label(self) -> str:
         return "\n".join(step.label() for step in self.steps)
 
+    def fused_steps(self) -> tuple[logical.Step, ...]:
+        return self.steps
+
     def seconds(self, machine: Machine) -> float:
         total, size = 0.0, self.inputs[0].size
         for step in self.steps:

@@ -54,6 +54,16 @@ class Persisted(Op):
     """Yields this rank's rows of a persisted collection."""
 
     handle: logical.PersistedHandle
+    # The columns, or None for a Bag.
+    names: tuple[str, ...] | None
+
+    def label(self) -> str:
+        lines = ["persisted"]
+        if self.names:
+            lines.append(f"columns {', '.join(self.names)}")
+        if partitioning := self.layout.partitioning:
+            lines.append(f"partitioned by {', '.join(partitioning.keys)}")
+        return "\n".join(lines)
 
 
 def lower_persist(node: logical.Persist, planner: Planner, source: Op) -> Op:
@@ -73,4 +83,6 @@ def lower_persisted(node: logical.Persisted, planner: Planner) -> Op:
     info = node.handle.info
     if info is None:
         raise ValueError(f"the collection persisted at {node.origin.place} has been unpersisted")
-    return Persisted(origin=node.origin, layout=info.layout, size=info.size, handle=node.handle)
+    return Persisted(
+        origin=node.origin, layout=info.layout, size=info.size, handle=node.handle, names=node.names
+    )

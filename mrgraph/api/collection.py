@@ -15,7 +15,7 @@ from mrgraph.api.lazy import Lazy, R
 from mrgraph.api.own_frames import hides_own_frames
 from mrgraph.api.writers import check_flags
 from mrgraph.driver.current import current_engine
-from mrgraph.errors import Message, PythonOnly, message_of
+from mrgraph.errors import Message, MrgraphError, PythonOnly, message_of
 from mrgraph.ir.arrange import Sample
 from mrgraph.ir.node import Node, Origin, caller_origin
 from mrgraph.ir.persist import Persist, Persisted, PersistedHandle
@@ -124,8 +124,13 @@ class Collection(Lazy[R]):
         # This import loads graphviz.
         from mrgraph.report.notebook import collection_html
 
-        outline = outline_graph([self._node])
-        return collection_html(type(self).__name__, self._column_types(), outline)
+        try:
+            picture = self.visualize()
+        except (MrgraphError, OSError, ValueError):
+            # A collection can be shown even if it cannot be planned, as when its files are missing.
+            picture = self.visualize(stage="logical")
+        logical = outline_graph([self._node])
+        return collection_html(type(self).__name__, self._column_types(), picture, logical)
 
     def _column_types(self) -> dict[str, str]:
         """Returns each column's type as text, for display in a notebook."""

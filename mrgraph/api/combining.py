@@ -12,8 +12,16 @@ from mrgraph.data.python_values import to_values
 from mrgraph.ir.aggregates import Aggregation
 from mrgraph.ir.combine import Aggregates, Combine, CombineAll
 from mrgraph.ir.describe import Describe
-from mrgraph.ir.node import Node, Partitioner, caller_origin
+from mrgraph.ir.node import Node, Origin, Partitioner, caller_origin
 from mrgraph.ir.results import CollectLocal
+
+
+def aggregation_origin(verb: str, keys: Sequence[str], aggregates: Mapping[str, Any]) -> Origin:
+    """Returns an origin with the aggregates as they are written, since rewrites rename them."""
+    lines = [
+        f"\n{name} = {a.label()}" for name, a in aggregates.items() if isinstance(a, Aggregation)
+    ]
+    return caller_origin(verb, f"by {', '.join(keys)}" * bool(keys) + "".join(lines))
 
 
 def combine_node(
@@ -21,15 +29,16 @@ def combine_node(
     keys: tuple[str, ...] | None,
     aggregates: Mapping[str, Aggregation],
     partitioner: Partitioner | None,
-    verb: str,
+    origin: Origin,
 ) -> Node:
     """Returns the node that aggregates a Table by `keys`, or by all columns if `keys` is None."""
+    verb = origin.verb
     check_callable(verb, partitioner=partitioner)
     if clashes := [name for name in aggregates if name in (keys or ())]:
         raise ValueError(f"{verb}: {clashes[0]!r} names both a key and an aggregate")
     return Combine(
         inputs=(table._node,),
-        origin=caller_origin(verb),
+        origin=origin,
         keys=keys,
         aggregates=_check_aggregates(table, aggregates, verb),
         tabular=True,
@@ -43,7 +52,8 @@ def aggregate_table(
     """Returns a lazy dict of the aggregates over all rows of a Table."""
     if not aggregates:
         raise TypeError("aggregate needs one or more aggregates, such as total=mr.sum('x')")
-    checked, origin = _check_aggregates(table, aggregates, "aggregate"), caller_origin("aggregate")
+    checked = _check_aggregates(table, aggregates, "aggregate")
+    origin = aggregation_origin("aggregate", (), aggregates)
     node = CombineAll(inputs=(table._node,), origin=origin, aggregates=checked, tabular=True)
     check_step(node, table)  # This raises for a column of the wrong type.
 

@@ -60,13 +60,19 @@ class Lazy(Generic[R]):
         return explain(self, stage=stage, ranks=ranks)
 
     def visualize(
-        self, file: File | None = None, *, stage: Stage = "physical", ranks: int | None = None
+        self,
+        file: File | None = None,
+        *,
+        stage: Stage = "physical",
+        ranks: int | None = None,
+        detailed: bool = False,
     ) -> graphviz.Digraph:
         """Returns the plan as a Graphviz graph, without running it. It is not collective.
 
         Rank 0 also writes the picture to `file`, if given. `stage` and `ranks` are as in `explain`.
+        The picture shows the steps that you wrote, or with `detailed` every operator.
         """
-        return visualize(self, file=file, stage=stage, ranks=ranks)
+        return visualize(self, file=file, stage=stage, ranks=ranks, detailed=detailed)
 
     def to_networkx(self) -> networkx.MultiDiGraph:
         """Returns the logical graph as a NetworkX graph.
@@ -133,16 +139,22 @@ def compute(*items: Lazy[Any], root: int | None = None) -> tuple[Any, ...]:
     return values if root is None or engine.receives(root) else (None,) * len(items)
 
 
-def _outline(items: Sequence[Lazy[Any]], verb: str, stage: Stage, ranks: int | None) -> Outline:
-    """Returns a displayable description of the plan for lazy items or for Dask collections."""
+def _sinks_to_show(
+    items: Sequence[Lazy[Any]], verb: str, stage: Stage, ranks: int | None
+) -> list[Node]:
+    """Checks a user's arguments, and returns the sinks of lazy items or of Dask collections."""
     if stage not in ("logical", "optimized", "physical"):
         raise ValueError(f"stage must be 'logical', 'optimized' or 'physical', not {stage!r}")
     if ranks is not None and operator.index(ranks) < 1:
         raise ValueError(f"ranks must be 1 or more, not {ranks}")
     if items and all(hasattr(item, "__dask_graph__") for item in items):
-        sinks: list[Node] = [sink_for(items, verb)]
-    elif not (sinks := _sinks(items, verb)):
+        return [sink_for(items, verb)]
+    if not (sinks := _sinks(items, verb)):
         raise TypeError(f"{verb} needs a collection or a lazy value")
+    return sinks
+
+
+def _outline(sinks: Sequence[Node], stage: Stage, ranks: int | None) -> Outline:
     if stage == "logical":
         return outline_graph(sinks)
     return current_engine().outline(sinks, stage, ranks)
@@ -154,7 +166,7 @@ def explain(*items: Lazy[Any], stage: Stage = "physical", ranks: int | None = No
     `stage` is `"logical"`, `"optimized"` or `"physical"`. With `ranks`, the plan is made for that
     number of ranks.
     """
-    text = outline_text(_outline(items, "explain", stage, ranks))
+    text = outline_text(_outline(_sinks_to_show(items, "explain", stage, ranks), stage, ranks))
     nodes = [item._node for item in items if isinstance(item, Lazy) and stage == "physical"]
     return text + obstacles_text(
         (origin, function_name(function), obstacle)
@@ -167,18 +179,27 @@ def visualize(
     file: File | None = None,
     stage: Stage = "physical",
     ranks: int | None = None,
+    detailed: bool = False,
 ) -> graphviz.Digraph:
     """Returns the plan that `compute(*items)` would run, as a Graphviz graph.
 
     It is not collective. Rank 0 also writes the picture to `file`, which may be passed as the last
-    positional argument too. `stage` and `ranks` are as in `explain`.
+    positional argument too. `stage` and `ranks` are as in `explain`. The picture shows the steps
+    that you wrote, or with `detailed` every operator.
     """
-    from mrgraph.report import picture  # This imports graphviz.
+    from mrgraph.report import marks, picture  # This imports graphviz.
 
     lazy_items: list[Any] = list(items)
     if file is None and lazy_items and isinstance(lazy_items[-1], str | os.PathLike):
         file = lazy_items.pop()
-    graph = picture.draw(_outline(lazy_items, "visualize", stage, ranks))
+    sinks = _sinks_to_show(lazy_items, "visualize", stage, ranks)
+    if detailed or stage != "physical":
+        graph = picture.of_operators(_outline(sinks, stage, ranks))
+    else:
+        engine = current_engine()
+        expected = marks.marks_before_run(sinks, engine.settings.compile)
+        outline = engine.outline(sinks, stage, ranks, functions=expected)
+        graph = picture.of_steps(outline, list(expected.values()))
     if file is not None and current_engine().rank == 0:
         picture.save(graph, file)
     return graph

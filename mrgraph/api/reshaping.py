@@ -13,7 +13,8 @@ from mrgraph.ir.reshaping import Drop, Explode
 
 def drop_step(existing: Names, arguments: Sequence[Any], strict: bool) -> Step:
     """Where the columns are known, this selects the others, which the planner can see through."""
-    names, origin = _column_names(arguments, "drop"), caller_origin("drop")
+    names = _column_names(arguments, "drop")
+    origin = caller_origin("drop", ", ".join(names))
     if existing is None:
         return Drop(origin=origin, names=names, strict=bool(strict))
     if strict:

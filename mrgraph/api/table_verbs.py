@@ -13,7 +13,7 @@ import pyarrow as pa
 from mrgraph.api.arguments import check_callable, count_argument, require_columns
 from mrgraph.api.asof_merging import merge_asof_node
 from mrgraph.api.collection import Collection
-from mrgraph.api.combining import aggregate_table, combine_node, describe_node
+from mrgraph.api.combining import aggregate_table, aggregation_origin, combine_node, describe_node
 from mrgraph.api.lazy import Delayed, File
 from mrgraph.api.merging import merge_tables
 from mrgraph.api.own_frames import hides_own_frames
@@ -128,11 +128,11 @@ class TableVerbs(Collection[pa.Table]):
             for f in declared
         )
 
-    def _project(self, verb: str, outputs: dict[str, Expr], keeps_others: bool) -> Self:
+    def _project(self, origin: Origin, outputs: dict[str, Expr], keeps_others: bool) -> Self:
         used = (name for expr in outputs.values() for name in sorted(columns_of(expr)))
-        self._require_columns(used, verb)
+        self._require_columns(used, origin.verb)
         pairs = tuple(outputs.items())
-        step = steps.Project(origin=caller_origin(verb), outputs=pairs, keeps_others=keeps_others)
+        step = steps.Project(origin=origin, outputs=pairs, keeps_others=keeps_others)
         return self._like(steps.mapped(self._node, step))
 
     def select(self, *names: By, **expressions: Any) -> Self:
@@ -148,7 +148,7 @@ class TableVerbs(Collection[pa.Table]):
         outputs |= {name: as_expr(value) for name, value in expressions.items()}
         if has_windows(outputs.values()):
             return select_windows(self, outputs)
-        return self._project("select", outputs, keeps_others=False)
+        return self._project(caller_origin("select"), outputs, keeps_others=False)
 
     def assign(self, /, **expressions: Any) -> Self:
         """Returns a Table in which each keyword argument adds or replaces a column.
@@ -159,12 +159,13 @@ class TableVerbs(Collection[pa.Table]):
         if has_windows(expressions.values()):
             return assign_windows(self, expressions)
         table, shares_steps = self, len(expressions) > _MAX_SEPARATE_ASSIGNMENTS
+        origin = caller_origin("assign")
         outputs: dict[str, Expr] = {}
         for name, expr in expressions.items():
             if outputs and not (shares_steps and outputs.keys().isdisjoint(columns_of(expr))):
-                table, outputs = table._project("assign", outputs, keeps_others=True), {}
+                table, outputs = table._project(origin, outputs, keeps_others=True), {}
             outputs[name] = expr
-        return table._project("assign", outputs, keeps_others=True) if outputs else table
+        return table._project(origin, outputs, keeps_others=True) if outputs else table
 
     def rename(self, columns: Mapping[str, str] | None = None, /, **more: str) -> Self:
         """Returns a Table with renamed columns, given as `{"old": "new"}` or as `old="new"`."""
@@ -172,12 +173,13 @@ class TableVerbs(Collection[pa.Table]):
         if isinstance(renames.get("columns"), Mapping):
             renames |= renames.pop("columns")
         self._require_columns(renames, "rename")
+        origin = caller_origin("rename", ", ".join(f"{a} to {b}" for a, b in renames.items()))
         if self._names is None:
-            step = steps.Rename(origin=caller_origin("rename"), pairs=tuple(renames.items()))
+            step = steps.Rename(origin=origin, pairs=tuple(renames.items()))
             return self._like(steps.mapped(self._node, step))
         names = names_argument([renames.get(name, name) for name in self._names], "rename")
         outputs = {new: Col(name=old) for new, old in zip(names, self._names, strict=True)}
-        return self._project("rename", dict(outputs), keeps_others=False)
+        return self._project(origin, dict(outputs), keeps_others=False)
 
     def drop(self, *columns: By, strict: bool = True) -> Self:
         """Returns a Table without the named columns. Each must exist, unless `strict` is false."""
@@ -232,17 +234,17 @@ class TableVerbs(Collection[pa.Table]):
 
         Each keyword argument names an output column, as in `combine("city", total=mr.sum("x"))`.
         """
-        node = combine_node(
-            self, self._key_columns(by, "combine"), aggregates, partitioner, "combine"
-        )
-        table = self._like(node)
+        keys = self._key_columns(by, "combine")
+        origin = aggregation_origin("combine", keys, aggregates)
+        table = self._like(combine_node(self, keys, aggregates, partitioner, origin))
         has_custom = any(isinstance(aggregate, Custom) for aggregate in aggregates.values())
         return table._with_common_types() if has_custom else table
 
     def distinct(self, *, partitioner: Partitioner | None = None) -> Self:
         """Returns the rows without duplicates."""
         self._check_key_types(self._names or (), "distinct")
-        return self._like(combine_node(self, self._names, {}, partitioner, "distinct"))
+        origin = caller_origin("distinct")
+        return self._like(combine_node(self, self._names, {}, partitioner, origin))
 
     def aggregate(self, /, **aggregates: Aggregation) -> Delayed[dict[str, Any]]:
         """Returns a lazy dict of aggregates over all rows, as in `aggregate(n=mr.count())`."""

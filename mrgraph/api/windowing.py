@@ -17,7 +17,7 @@ from mrgraph.ir.aggregates import Aggregation, Custom
 from mrgraph.ir.arrange import Unify
 from mrgraph.ir.expr import Call, Col, Expr, Lit, col, lit
 from mrgraph.ir.expr_analysis import columns_of
-from mrgraph.ir.map import Filter, Names, Project, Step, mapped, selection
+from mrgraph.ir.map import Filter, Names, Project, Step, describe_outputs, mapped, selection
 from mrgraph.ir.node import caller_origin, fold_graph, post_order
 from mrgraph.ir.reshaping import Drop
 from mrgraph.ir.window import Window, WindowAggregate, WindowFunction, WindowStep
@@ -30,14 +30,14 @@ _MAX_NAMED_COLUMNS = 3
 
 
 def select_windows(table: TableT, outputs: Mapping[str, Expr]) -> TableT:
-    builder = _Builder(table, "select")
+    builder = _Builder(table, "select", describe_outputs(outputs.items()))
     exprs = builder.without_windows(list(outputs.values()))
     builder.project(dict(zip(outputs, exprs, strict=True)), keeps_others=False)
     return builder.table
 
 
 def assign_windows(table: TableT, outputs: Mapping[str, Expr]) -> TableT:
-    builder = _Builder(table, "assign")
+    builder = _Builder(table, "assign", describe_outputs(outputs.items()))
     names, exprs = list(outputs), list(map(bind_windows, outputs.values()))
     while exprs:
         if _windows_in(exprs[0]):
@@ -48,7 +48,7 @@ def assign_windows(table: TableT, outputs: Mapping[str, Expr]) -> TableT:
 
 
 def filter_windows(table: TableT, condition: Expr) -> TableT:
-    builder = _Builder(table, "filter")
+    builder = _Builder(table, "filter", str(condition))
     (condition,) = builder.without_windows([condition])
     builder.require([condition])
     builder.apply(Filter(origin=builder.origin, condition=condition))
@@ -70,8 +70,8 @@ class _Keys(NamedTuple):
 class _Builder(Generic[TableT]):
     """Extends a Table by one node after another."""
 
-    def __init__(self, table: TableT, verb: str) -> None:
-        self.table, self.origin = table, caller_origin(verb)
+    def __init__(self, table: TableT, verb: str, arguments: str) -> None:
+        self.table, self.origin = table, caller_origin(verb, arguments)
         # A number for each distinct expression, and the temporary column of those that have one.
         self._numbers: dict[Hashable, int] = {}
         self._temporaries: dict[int, str] = {}
@@ -227,7 +227,7 @@ class _Builder(Generic[TableT]):
         if not by:
             step = Project(origin=self.origin, outputs=((keys[0], lit(0)),), keeps_others=True)
             keyed = rows._like(mapped(rows._node, step))
-        groups = keyed._like(combine_node(keyed, keys, aggregates, None, self.origin.verb))
+        groups = keyed._like(combine_node(keyed, keys, aggregates, None, self.origin))
         if any(isinstance(aggregate, Custom) for aggregate in aggregates.values()):
             groups = groups._like(Unify(inputs=(groups._node,), origin=self.origin))
         node = WindowAggregate(

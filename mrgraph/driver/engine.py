@@ -7,7 +7,7 @@ that all ranks are making the same call. Methods that need an *open operation* r
 import functools
 import os
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -115,7 +115,7 @@ class Engine:
         return results[: len(sinks)]
 
     def _run(self, sinks: Sequence[Node], operation: str) -> list[Any]:
-        simplified = simplify(sinks)
+        written, simplified = sinks, simplify(sinks)
         self._running = True
         try:
             with signals_as_exceptions(), deferred_signals:
@@ -129,20 +129,29 @@ class Engine:
         finally:
             self._running = False
         measures = Measures.of_ranks(outcome.measures)
-        entry = Entry(operation, sinks[0].origin.place, outline_plan(plan), measures)
+        outline = outline_plan(plan, written, env.functions)
+        entry = Entry(operation, sinks[0].origin.place, outline, measures)
         self._history = self._history.with_entry(entry)
         if self.observe:
             self.observe(plan, measures)
         warn([*measures.warnings, *hash_warnings(sinks if checks_hashes else ())], self.rank)
         return outcome.results
 
-    def outline(self, sinks: Sequence[Node], stage: str, ranks: int | None) -> Outline:
+    def outline(
+        self,
+        sinks: Sequence[Node],
+        stage: str,
+        ranks: int | None,
+        functions: Iterable[Hashable] = (),
+    ) -> Outline:
         """Returns the outline of the optimized graph or of the physical plan, for display.
 
         This is not collective, so the calling rank collects the metadata itself. If `ranks` differs
-        from the engine's size, the plan is for that many ranks on one host.
+        from the engine's size, the plan is for that many ranks on one host. `functions` is as in
+        `outline_plan`.
         """
-        sinks = simplify(self._with_own_sides(sinks))
+        written = self._with_own_sides(sinks)
+        sinks = simplify(written)
         context = self._planning_context(
             sinks, [node for node in _nodes_with_metadata(sinks) if node.affects_plan]
         )
@@ -150,7 +159,7 @@ class Engine:
             context = context._replace(hosts=(0,) * ranks)
         if stage == "optimized":
             return outline_graph(optimize(sinks, context))
-        return outline_plan(lower(sinks, context))
+        return outline_plan(lower(sinks, context), written, functions)
 
     def estimate_resources(self, sinks: Sequence[Node]) -> ResourceEstimate:
         """Returns the planner's estimate of what a run would need. This is not collective."""

@@ -107,16 +107,16 @@ class Run:
             if vertex.kind == kind
         ]
 
-    def report(self, file: str | os.PathLike[str]) -> None:
+    def report(self, file: str | os.PathLike[str], *, detailed: bool = False) -> None:
         """Writes an HTML report of this run and all earlier runs in its context.
 
-        Only rank 0 writes the file.
+        Only rank 0 writes the file. With `detailed`, its pictures show every operator.
         """
         if self._writes_files:
             # The report imports graphviz, which most jobs do not need.
             from mrgraph.report.page import report_page
 
-            Path(file).write_text(report_page(self._history), encoding="utf-8")
+            Path(file).write_text(report_page(self._history, detailed), encoding="utf-8")
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Writes all the data that `report` uses, as JSON. Only rank 0 writes the file."""

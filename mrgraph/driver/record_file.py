@@ -1,7 +1,7 @@
 """Converts a history of runs to and from JSON, for `Run.save` and `Run.load`.
 
-Every release must read the files that earlier releases wrote. The field names of `Vertex`,
-`GridLink`, `StepCost`, `RunTotals` and the measures are keys in the file.
+Every release must read the files that earlier releases wrote. The field names of `Vertex`, `Part`,
+`Origin`, `GridLink`, `StepCost`, `RunTotals` and the measures are keys in the file.
 """
 
 import json
@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from mrgraph.errors import InputError
+from mrgraph.ir.node import Origin
 from mrgraph.lowering.cost.model import StepCost
 from mrgraph.lowering.physical.op import GridLink
-from mrgraph.lowering.physical.outline import Outline, Vertex
+from mrgraph.lowering.physical.outline import Outline, Part, Vertex
 from mrgraph.runtime.execution.function_measures import FunctionMeasure
 from mrgraph.runtime.execution.history import Entry, History, RunTotals
 from mrgraph.runtime.execution.measures import (
@@ -68,6 +69,7 @@ def _entry_json(entry: Entry) -> Json:
         vertex._asdict()
         | {"exchange": _STORED_PURPOSES.get(vertex.exchange, vertex.exchange)}
         | {"links": [link._asdict() for link in vertex.links]}
+        | {"parts": [part._asdict() for part in vertex.parts]}
         | {"by_rank": _column_json(measures.operators, number), "counts": {}, "notes": {}}
         for number, vertex in enumerate(entry.outline.vertices)
     ]
@@ -87,6 +89,7 @@ def _entry_json(entry: Entry) -> Json:
             for number, cost in enumerate(entry.outline.costs)
         ],
         "operators": operators,
+        "calls": [call._asdict() for call in entry.outline.calls],
         "functions": [function._asdict() for function in measures.functions],
         "skipped": [{"path": path, "reason": reason} for path, reason in measures.skipped],
     }
@@ -149,9 +152,32 @@ def _parse_vertex(number: int, operator: Json, superstep_count: int) -> Vertex:
     label, kind, verb, place = (str(operator[name]) for name in ("label", "kind", "verb", "place"))
     links = tuple(_parse_link(link, len(inputs)) for link in operator["links"])
     purpose = _LOADED_PURPOSES.get(operator["exchange"], operator["exchange"])
+    unknown, parts = _parse_unknown_work(operator), map(_parse_part, operator.get("parts", []))
     return Vertex(
-        label, kind, verb, inputs, place, superstep, purpose, links, _parse_unknown_work(operator)
+        label, kind, verb, inputs, place, superstep, purpose, links, unknown, tuple(parts)
     )
+
+
+def _parse_part(part: Json) -> Part:
+    label, kind, functions = str(part["label"]), str(part["kind"]), map(int, part["functions"])
+    return Part(label, kind, int(part["call"]), bool(part["calls_python"]), tuple(functions))
+
+
+def _parse_call(call: Json) -> Origin:
+    return Origin(str(call["verb"]), str(call["file"]), int(call["line"]), str(call["arguments"]))
+
+
+def _check_parts(outline: Outline, function_count: int) -> None:
+    """Raises ValueError unless each operator has valid parts, or the plan has no calls."""
+    for number, vertex in enumerate(outline.vertices if outline.calls else ()):
+        if not vertex.parts or not all(
+            0 <= part.call < len(outline.calls)
+            and all(0 <= function < function_count for function in part.functions)
+            for part in vertex.parts
+        ):
+            raise ValueError(
+                f"operator {number} refers to a call or a function that does not exist"
+            )
 
 
 def _parse_link(link: Json, input_count: int) -> GridLink:
@@ -178,6 +204,8 @@ def _parse_entry(plan: Json, ranks: int) -> Entry:
         tuple(_parse_vertex(number, op, len(supersteps)) for number, op in enumerate(operators)),
         ranks,
         tuple(StepCost(*(float(s["predicted"][n]) for n in StepCost._fields)) for s in supersteps),
+        # The files of release 0.1.0 have no calls, and their operators have no parts.
+        tuple(map(_parse_call, plan.get("calls", []))),
     )
     counts: Counter[tuple[int, str]] = Counter()
     notes: Counter[tuple[int, str, str]] = Counter()
@@ -195,5 +223,6 @@ def _parse_entry(plan: Json, ranks: int) -> Entry:
         tuple(map(_parse_function, plan.get("functions", []))),
         tuple((str(file["path"]), str(file["reason"])) for file in plan.get("skipped", [])),
     )
+    _check_parts(outline, len(measures.functions))
     runs, first, last = (int(plan[name]) for name in ("runs", "first_run", "last_run"))
     return Entry(str(plan["operation"]), str(plan["place"]), outline, measures, runs, first, last)

@@ -4,7 +4,7 @@ A `Map` node holds a sequence of steps. It starts with one step, and a rewrite l
 consecutive maps into one node. ITEM, KEY and VALUE are the columns of a Bag's batches.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -210,11 +210,7 @@ class Project(Step):
     keeps_others: bool
 
     def label(self) -> str:
-        descriptions = (
-            name if isinstance(expr, Col) and expr.name == name else f"{name} = {expr}"
-            for name, expr in self.outputs
-        )
-        return f"{'assign' if self.keeps_others else 'select'} {', '.join(descriptions)}"
+        return f"{'assign' if self.keeps_others else 'select'} {describe_outputs(self.outputs)}"
 
     def columns(self, names: Names) -> Names:
         output_names = tuple(name for name, _ in self.outputs)
@@ -227,6 +223,12 @@ class Project(Step):
             return None
         kept_types = {field.name: field.type for field in schema} if self.keeps_others else {}
         return pa.schema(kept_types | {name: type_of(expr, schema) for name, expr in self.outputs})
+
+
+def describe_outputs(outputs: Iterable[tuple[str, Expr]]) -> str:
+    return ", ".join(
+        [n if isinstance(e, Col) and e.name == n else f"{n} = {e}" for n, e in outputs]
+    )
 
 
 def selection(names: tuple[str, ...], origin: Origin) -> Project:

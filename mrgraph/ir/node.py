@@ -7,6 +7,7 @@ The traversals do not recurse, so graphs may be of any depth. They work on any v
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -55,24 +56,31 @@ class Origin(NamedTuple):
     verb: str
     file: str
     line: int
+    # The call's arguments as text, for a verb whose operators may not show them as they were given.
+    arguments: str = ""
 
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}"
 
 
-def caller_origin(verb: str) -> Origin:
-    """Returns the origin for a new node, from the nearest stack frame outside `mrgraph.api`."""
+def caller_origin(verb: str, arguments: str = "") -> Origin:
+    """Returns the origin for a new node, from the nearest stack frame outside `mrgraph.api`.
+
+    The nodes of one call share one object, which is how pictures tell the calls of a line apart.
+    """
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_globals.get("__name__", "").startswith("mrgraph.api."):
         frame = frame.f_back
     if frame is None:
-        return Origin(verb, "<unknown>", 0)
-    return Origin(verb, frame.f_code.co_filename, frame.f_lineno)
+        return Origin(verb, "<unknown>", 0, arguments)
+    return Origin(verb, frame.f_code.co_filename, frame.f_lineno, arguments)
 
 
 def function_name(fn: object) -> str:
     """Returns a function's name for a plan label, without the names of enclosing functions."""
+    while isinstance(fn, functools.partial):
+        fn = fn.func
     name = getattr(fn, "__qualname__", None) or type(fn).__name__
     return name.rpartition("<locals>.")[2]
 

@@ -8,7 +8,8 @@ import math
 from collections.abc import Sequence
 
 from mrgraph.lowering.physical.op import GridLink
-from mrgraph.report.labels import FAINT, INK, MUTED, cell, font, table, wrapped
+from mrgraph.report.labels import cell, font, table, wrapped
+from mrgraph.report.palette import FAINT, INK, MUTED
 
 # A side of a grid with more cells than this shows only its first cells and its last one.
 _MAX_CELLS_PER_SIDE = 6

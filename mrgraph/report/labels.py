@@ -9,8 +9,7 @@ from collections.abc import Iterable
 
 from mrgraph.report.units import printable
 
-# The colors of ordinary text, secondary text and faint lines.
-INK, MUTED, FAINT = "#1f2933", "#616e7c", "#b0b8c1"
+LEFT_ALIGNED = 'ALIGN="LEFT" BALIGN="LEFT"'
 _LINE_WIDTH, _MAX_LINES = 44, 4
 
 
@@ -19,9 +18,9 @@ def escape(text: str) -> str:
     return html.escape(text, quote=False).replace("\\", "\\\\").replace("]", "&#93;")
 
 
-def wrapped(text: str) -> str:
+def wrapped(text: str, max_lines: int = _MAX_LINES, width: int = _LINE_WIDTH) -> str:
     """Escapes text and wraps it to a few lines, dropping whatever does not fit."""
-    lines = textwrap.wrap(printable(text), _LINE_WIDTH, max_lines=_MAX_LINES, placeholder=" ...")
+    lines = textwrap.wrap(printable(text), width, max_lines=max_lines, placeholder=" ...")
     # Graphviz rejects an element that has no text.
     return "<BR/>".join(map(escape, lines)) or " "
 

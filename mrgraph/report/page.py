@@ -8,8 +8,10 @@ from importlib.resources import files
 
 import numpy as np
 
+from mrgraph.report.marks import marks_after_run
 from mrgraph.report.markup import Markup, table, tag
-from mrgraph.report.picture import MAX_INLINE_VERTICES, Annotations, inline_svg
+from mrgraph.report.operator_picture import Annotations
+from mrgraph.report.picture import inline_svg, of_operators, of_steps
 from mrgraph.report.timeline import Column, timeline
 from mrgraph.report.units import counted, duration, number, prediction, size
 from mrgraph.runtime.execution.history import Entry, History, RunTotals
@@ -33,12 +35,13 @@ _FUNCTIONS_CAPTION = (
     " compiled code cannot handle."
 )
 _NO_PICTURE = (
-    f"A plan is drawn here if it has at most {MAX_INLINE_VERTICES} operators, and if Graphviz is"
-    " installed: pip install 'mrgraph[draw]'"
+    "A plan is drawn here if it is not too large, and if Graphviz is installed:"
+    " pip install 'mrgraph[draw]'"
 )
 
 
-def report_page(history: History) -> str:
+def report_page(history: History, detailed: bool) -> str:
+    """With `detailed`, the pictures show operators instead of the user's steps."""
     total = functools.reduce(RunTotals.merged_with, history.timeline)
     slowest = max(history.entries, key=lambda entry: entry.measures.seconds)
     ranks = counted(total.phases.shape[1], "rank")
@@ -52,7 +55,7 @@ def report_page(history: History) -> str:
     if omitted_runs := total.runs - sum(entry.runs for entry in history.entries):
         omitted = counted(omitted_runs, "quicker run")
         body.append(tag("p", f"The totals above include {omitted} not listed below."))
-    body += [_plan_section(entry, total, entry is slowest) for entry in history.entries]
+    body += [_plan_section(entry, total, entry is slowest, detailed) for entry in history.entries]
     style = tag("style", Markup((files("mrgraph.report") / "page.css").read_text()))
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -107,7 +110,7 @@ def _runs_label(first: int, last: int) -> str:
     return f"run {first}" if first == last else f"runs {first}-{last}"
 
 
-def _plan_section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
+def _plan_section(entry: Entry, total: RunTotals, is_open: bool, detailed: bool) -> Markup:
     """Returns the collapsible section of one plan: its timeline, its tables and its picture."""
     seconds = entry.measures.seconds
     summed = f", the sum of {counted(entry.runs, 'run')}" if entry.runs > 1 else ""
@@ -145,7 +148,12 @@ def _plan_section(entry: Entry, total: RunTotals, is_open: bool) -> Markup:
             tag("p", _FUNCTIONS_CAPTION),
             tag("div", _function_table(entry), class_="wide"),
         ]
-    if picture := inline_svg(entry.outline, _annotations(entry, columns, remarks)):
+    # A record of release 0.1.0 does not say which operators are the user's steps.
+    if detailed or not entry.outline.calls:
+        graph = of_operators(entry.outline, _annotations(entry, columns, remarks))
+    else:
+        graph = of_steps(entry.outline, marks_after_run(entry.measures.functions), entry.measures)
+    if picture := inline_svg(graph):
         parts += [tag("h3", "Plan"), tag("div", picture, class_="plan")]
     else:
         parts.append(tag("p", _NO_PICTURE))
@@ -242,7 +250,7 @@ def _remarks(entry: Entry) -> dict[int, list[str]]:
 
 
 def _annotations(entry: Entry, columns: list[Column], remarks: dict[int, list[str]]) -> Annotations:
-    """Returns the measurements to print in the plan's picture."""
+    """Returns the measurements to print in the picture of the operators."""
     operators = entry.measures.operators
     rows, byte_counts = operators["rows_out"].sum(axis=0), operators["bytes_out"].sum(axis=0)
     lines = {}

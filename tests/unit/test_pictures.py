@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from drawn_jobs import job
+from pictured_jobs import table
 
 import mrgraph as mr
 from mrgraph.report import units
@@ -15,7 +16,7 @@ AWKWARD = ['a"b', "<script>&amp;", "</TD>]", r"\N\G\\", "x\x00\x1b[2J", " ", "æ—
 
 
 def texts(svg):
-    return [element.text for element in ElementTree.fromstring(svg).iterfind(".//{*}text")]
+    return [element.text.strip() for element in ElementTree.fromstring(svg).iterfind(".//{*}text")]
 
 
 def drawn_labels(folder, *items, **options):
@@ -31,10 +32,18 @@ def pairs(count):
     return mr.from_sequence([(n, n) for n in range(count)])
 
 
-def test_a_box_for_each_superstep_with_fused_maps_and_labelled_exchanges(tmp_path):
+def test_a_box_for_each_superstep_with_the_steps_and_a_shuffle_between(tmp_path):
     shown = drawn_labels(tmp_path, job(), ranks=4)
+    assert {"drawn_jobs.py on 4 ranks", "superstep 1", "superstep 2", "line 14"} <= set(shown)
+    assert "as pairs" not in shown
+    between, first, second = job().visualize(ranks=4).source.split("subgraph cluster_")
+    assert "filter bool" in first and "shuffle by key" in between and "reduce total" in second
+
+
+def test_the_detailed_picture_has_fused_maps_and_exchanges_in_their_supersteps(tmp_path):
+    shown = drawn_labels(tmp_path, job(), ranks=4, detailed=True)
     assert {"4 ranks", "superstep 1", "superstep 2", "fused", "shuffle by key"} <= set(shown)
-    first, second = job().visualize(ranks=4).source.split("subgraph cluster_")[1:]
+    first, second = job().visualize(ranks=4, detailed=True).source.split("subgraph cluster_")[1:]
     assert "filter bool" in first and "shuffle by key" in first and "reduce total" in second
 
 
@@ -61,15 +70,24 @@ def test_a_large_grid_shows_its_corners(tmp_path):
     assert {"0", "47", "1488", "1535"} <= set(shown) and len(shown) < 100
 
 
+@pytest.mark.parametrize("detailed", [False, True])
 @pytest.mark.parametrize("name", AWKWARD)
-def test_special_characters_in_names_are_escaped(tmp_path, name):
+def test_special_characters_in_names_are_escaped(tmp_path, name, detailed):
     def fn(*groups):
         yield 1
 
     fn.__qualname__ = name
     space = mr.ShuffleSpace(**{name: pairs(3).map(fn), "other": pairs(2)})
-    shown = drawn_labels(tmp_path, space.reduce(fn, name, "other"), ranks=2)
+    shown = drawn_labels(tmp_path, space.reduce(fn, name, "other"), ranks=2, detailed=detailed)
     assert f"map {units.printable(name)}".strip() in shown
+
+
+@pytest.mark.parametrize("name", [*AWKWARD, "a\nb"])
+def test_special_characters_in_columns_and_file_names_are_escaped(tmp_path, name):
+    script = "rows.rename(k=name).repartition(name).combine(name, n=mr.count(name)).sort(name)"
+    code = compile(script, name.replace("\0", "").replace("/", ""), "eval")
+    shown = drawn_labels(tmp_path, eval(code, {"mr": mr, "rows": table(), "name": name}), ranks=2)
+    assert f"rename k to {units.printable(name.partition(chr(10))[0])}".strip() in shown
 
 
 def test_the_format_follows_the_file_extension(tmp_path):
@@ -109,8 +127,19 @@ def test_a_notebook_shows_schema_and_plan_without_running():
         page = ElementTree.fromstring(table._repr_html_())
         assert [cell.text for cell in page.iter("td")] == ["<b>", "int64", "x", "double"]
         assert any(text.startswith("filter") for text in texts(table._repr_html_()))
+        assert "superstep 1" in texts(table._repr_html_())
         with pytest.raises(RuntimeError, match="nothing has run"):
             mr.last_run()
+
+
+def test_a_notebook_shows_a_collection_that_cannot_be_planned(tmp_path):
+    (tmp_path / "a.txt").write_text("a")
+    lines = mr.read_text(tmp_path / "a.txt")
+    (tmp_path / "a.txt").unlink()
+    freed = pairs(3).persist()
+    freed.unpersist()
+    assert "read_text a.txt" in texts(lines._repr_html_())
+    assert "persisted" in texts(freed._repr_html_())
 
 
 def test_units():

@@ -70,6 +70,27 @@ def test_special_characters_in_names_are_escaped(tmp_path):
         assert text_of(page_of(mr.last_run(), tmp_path)).count(f"map {name}") == 2
 
 
+def test_a_report_draws_the_steps_or_else_the_operators(tmp_path):
+    with mr.Context():
+        sums().compute()
+        record = mr.last_run()
+    assert "as pairs" not in text_of(page_of(record, tmp_path).find(".//div[@class='plan']"))
+    record.report(tmp_path / "detailed.html", detailed=True)
+    assert "as pairs" in (tmp_path / "detailed.html").read_text().partition('class="plan"')[2]
+
+
+@pytest.mark.parametrize(
+    "change", [('"call":0', '"call":99'), ('"functions":[0]', '"functions":[9]')]
+)
+def test_a_record_with_damaged_parts_is_refused(tmp_path, change):
+    with mr.Context():
+        sums().compute()
+        mr.last_run().save(tmp_path / "run.json")
+    (tmp_path / "run.json").write_text((tmp_path / "run.json").read_text().replace(*change))
+    with pytest.raises(mr.InputError, match="a call or a function that does not exist"):
+        mr.Run.load(tmp_path / "run.json")
+
+
 def test_version_1_is_read(tmp_path):
     record = mr.Run.load(VERSION_1)
     assert (record.ranks, record.supersteps, record.shuffles) == (2, 3, 2)

@@ -101,4 +101,5 @@ def read_poses(
                 )
     if list(outputs) == table.columns:
         return table
-    return table.select(**{name: col(origin) for name, origin in outputs.items()})
+    copies = {name: col(origin) for name, origin in outputs.items()}
+    return table._project(table._node.origin, copies, keeps_others=False)

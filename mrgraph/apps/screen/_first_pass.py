@@ -46,10 +46,10 @@ def in_branches(rows: mr.Table, named: list[str], options: Options) -> FirstPass
         errors.map_batches(partial(without_outputs, named), format="arrow", schema=_ERRORS),
         # Only the first function after the reader sees whole files, since its result may be cut.
         poses.filter(~is_in_large_file).map_batches(
-            partial(_cluster_in_place, named, options), format="arrow", schema=_clustering.SCHEMA
+            partial(_cluster_small_files, named, options), format="arrow", schema=_clustering.SCHEMA
         ),
         (poses if options.pool else poses.filter(is_in_large_file)).map_batches(
-            partial(_pack, named), format="arrow", schema=schema
+            partial(_pack_poses, named), format="arrow", schema=schema
         ),
     )
 
@@ -86,8 +86,8 @@ def screen_poses(named: list[str], schema: pa.Schema, rows: pa.RecordBatch, **gi
     staying = poses.filter(pc.invert(is_moved)) if len(moved) else poses
     kinds = [
         dict(zip(errors.column_names, errors.columns, strict=True)),
-        _cluster_in_place(named, options, staying) if len(staying) else {},
-        _pack(named, moved) if len(moved) else {},
+        _cluster_small_files(named, options, staying) if len(staying) else {},
+        _pack_poses(named, moved) if len(moved) else {},
     ]
     return pa.Table.from_batches([_widened(*each, schema) for each in enumerate(kinds)])
 
@@ -99,12 +99,12 @@ def _widened(kind: int, columns: dict[str, pa.Array], schema: pa.Schema) -> pa.R
     return pa.record_batch(arrays, schema=schema)
 
 
-def _pack(named: list[str], poses: pa.RecordBatch) -> dict[str, pa.Array]:
+def _pack_poses(named: list[str], poses: pa.RecordBatch) -> dict[str, pa.Array]:
     return _clustering.pack_atoms(without_outputs(named, poses))
 
 
-def _cluster_in_place(named: list[str], options: Options, poses: pa.RecordBatch) -> Any:
-    packed = _pack(named, poses)
+def _cluster_small_files(named: list[str], options: Options, poses: pa.RecordBatch) -> Any:
+    packed = _pack_poses(named, poses)
     batch = pa.RecordBatch.from_arrays(list(packed.values()), list(packed))
     return _clustering.cluster_files(options, batch) if len(batch) else _clustering.no_rows()
 
