@@ -12,6 +12,14 @@ _Flat = NDArray[Any]
 def count(states: NDArray[np.int64], groups: _Rows, /) -> None:
     """Adds 1 to the state of each row's group."""
 
+def count_low_bytes(states: NDArray[np.uint8], groups: _Rows, /) -> _Rows:
+    """Adds 1 with wraparound, and returns a group's number for each time that it wrapped."""
+
+def add_low_bytes(
+    states: NDArray[np.uint8], groups: _Rows, counts: NDArray[np.int64], /
+) -> tuple[_Rows, NDArray[np.int64]]:
+    """Adds with wraparound, and returns the groups that wrapped and the amounts that they lost."""
+
 def add_integers(states: _Flat, groups: _Rows, values: _Flat, /) -> list[list[int]]:
     """Adds with wraparound, and returns the indices of the states that overflowed upwards and of
     those that overflowed downwards.

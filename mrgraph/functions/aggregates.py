@@ -11,6 +11,7 @@ import pyarrow as pa
 from mrgraph.data import categories
 from mrgraph.functions.accumulators import moments, numeric
 from mrgraph.functions.accumulators.base import Accumulator
+from mrgraph.functions.accumulators.counts import Counts
 from mrgraph.functions.accumulators.flat import element_of, kernel_dtype, with_element
 from mrgraph.functions.accumulators.text import TextExtremes
 from mrgraph.functions.constants import MAX_DIGITS
@@ -67,7 +68,7 @@ def count_type(*types: pa.DataType) -> pa.DataType:
 
 
 def counts(column: str, type: pa.DataType, garbage: int) -> Accumulator:
-    return numeric.Counts()
+    return Counts()
 
 
 def sum_type(type: pa.DataType) -> pa.DataType | None:

@@ -59,6 +59,11 @@ def bind(
     if function in _LOGICAL:
         are_flags = all(x.type == pa.bool_() and not values.is_constant(x) for x in operands)
         return _applied(_LOGICAL[function], [_mask] * len(operands)) if are_flags else None
+    if function == "is_null" and values.is_number(operands[0]):
+        return _no_nulls
+    if function == "cast" and values.is_number(operands[0]):
+        is_same_type = operands[0].type == get_result_type()
+        return (lambda arguments, rows: arguments[0]) if is_same_type else None
     has_decimals = any(values.is_decimal(x) and not values.is_constant(x) for x in operands)
     if function in _COMPARISONS:
         readers = _scaled_alike(operands) if has_decimals else _comparable(*operands)
@@ -82,6 +87,11 @@ def _applied(ufunc: np.ufunc, readers: Sequence[_Reader]) -> BoundKernel:
         return Flags(ufunc(*sides))
 
     return compute
+
+
+def _no_nulls(arguments: Sequence[Any], rows: int) -> Flags | None:
+    has_nulls = type(arguments[0]) is not Flags and arguments[0].null_count
+    return None if has_nulls else Flags(np.zeros(rows, bool))
 
 
 def _mask(column: Any) -> Mask | None:

@@ -148,7 +148,7 @@ class AggregationTable:
         a fold's states turn large within a piece, the rest of that piece begins the next one.
         """
         max_bytes = self._max_cache_bytes = max(memory_limit // 8, 1 << 10)
-        max_rows = max(16, min(2 * BATCH_ROWS, memory_limit // (4 * BYTES_PER_GROUP)))
+        max_rows = max(16, min(4 * BATCH_ROWS, memory_limit // (4 * BYTES_PER_GROUP)))
         for piece in batch.pieces(max_bytes, max_rows):
             start = 0
             while self._has_user_states and start < piece.rows:

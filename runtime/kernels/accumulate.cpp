@@ -34,8 +34,8 @@ void for_each_value(const void* states, size_t state_count, size_t item_size, co
         for (; row < rows; ++row) visit(group[row], row);
     else if (width == 1)
         for (; row + prefetch_distance < rows; ++row) {
-            prefetch_l2(static_cast<const char*>(states) +
-                        group[row + prefetch_distance] * item_size);
+            __builtin_prefetch(static_cast<const char*>(states) +
+                               group[row + prefetch_distance] * item_size);
             visit(group[row], row);
         }
     for (; row < rows; ++row)
@@ -96,6 +96,34 @@ void count(InOut<int64_t> states, In<Row> groups) {
         return;
     for_each_value(states.data(), states.size(), 8, groups, groups.size(),
                    [state = states.data()](size_t to, size_t) { ++state[to]; });
+}
+
+// Counts in one byte for each group, which keeps eight times as many groups in the CPU cache.
+// Returns a group's number for each time that its byte wrapped around.
+Out<Row> count_low_bytes(InOut<uint8_t> states, In<Row> groups) {
+    auto wrapped = allocate<Row>(groups.size());
+    Row* next = wrapped.data();
+    for_each_value(states.data(), states.size(), 1, groups, groups.size(),
+                   [&next, state = states.data()](size_t to, size_t) {
+                       if (__builtin_expect(!++state[to], 0)) *next++ = to;
+                   });
+    return array_prefix(wrapped, next - wrapped.data());
+}
+
+// Adds partial counts in the same way. Returns the groups that carry, and what each carries.
+nb::tuple add_low_bytes(InOut<uint8_t> states, In<Row> groups, In<int64_t> counts) {
+    if (counts.size() != groups.size()) throw nb::value_error("expected a value for each row");
+    auto carrying = allocate<Row>(groups.size());
+    auto carries = allocate<int64_t>(groups.size());
+    size_t size = 0;
+    for_each_value(states.data(), states.size(), 1, groups, groups.size(),
+                   [&size, state = states.data(), count = counts.data(), group = carrying.data(),
+                    carry = carries.data()](size_t to, size_t from) {
+                       uint64_t sum = state[to] + uint64_t(count[from]);
+                       state[to] = sum;
+                       if (sum >> 8) group[size] = to, carry[size++] = sum >> 8 << 8;
+                   });
+    return nb::make_tuple(array_prefix(carrying, size), array_prefix(carries, size));
 }
 
 // Sums wrap around on overflow. Each overflow adds the state's index to one of two lists: the first
@@ -272,6 +300,8 @@ nb::object fold_numbers(InOut<T> states, In<Row> groups, In<T> values, Row group
 
 MRGRAPH_SUBMODULE(accumulate, module) {
     module.def("count", count);
+    module.def("count_low_bytes", count_low_bytes);
+    module.def("add_low_bytes", add_low_bytes);
     module.def("add_integers", add_integers<int64_t, int64_t>);
     module.def("add_integers", add_integers<int64_t, int32_t>);
     module.def("add_integers", add_integers<uint64_t, uint64_t>);

@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <string>
 
+#include "simd.hpp"
+
 namespace mrgraph {
 
 KeyColumn::KeyColumn(nb::handle column, nb::handle fallback)
@@ -176,16 +178,80 @@ size_t KeyColumns::encoding_cost() const {
     return total;
 }
 
+#ifdef MRGRAPH_AVX2
+// These two do what `encode_short_keys` does for a key of one column, four rows at a time. They
+// return the number of rows that they have done.
+MRGRAPH_AVX2 static size_t encode_short_texts(const char* bytes, const int32_t* offsets,
+                                              int64_t last_safe, Fingerprints& chunk) {
+    // This reverses the first seven bytes of each word, and leaves room for the tag above them.
+    const __m256i reverse = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(6, 5, 4, 3, 2, 1, 0, -1, 14, 13, 12, 11, 10, 9, 8, -1));
+    const __m256i ones = _mm256_set1_epi8(-1), tags = _mm256_set1_epi64x(uint64_t(tag::text) << 56);
+    size_t row = 0, count = chunk.count;
+    for (; row + 4 <= count && offsets[row + 3] <= last_safe; row += 4) {
+        const int32_t* from = offsets + row;
+        __m128i sizes = _mm_sub_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from + 1)),
+                                      _mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+        sizes = _mm_min_epu32(sizes, _mm_set1_epi32(8));
+        __m256i words = _mm256_setr_epi64x(load(bytes + from[0]), load(bytes + from[1]),
+                                           load(bytes + from[2]), load(bytes + from[3]));
+        __m256i beyond = _mm256_sllv_epi64(ones, _mm256_cvtepu32_epi64(_mm_slli_epi32(sizes, 3)));
+        words = _mm256_andnot_si256(beyond, _mm256_sub_epi8(words, ones));
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(chunk.words + row),
+                            _mm256_or_si256(_mm256_shuffle_epi8(words, reverse), tags));
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(chunk.sizes + row),
+                         _mm_add_epi32(sizes, _mm_set1_epi32(1)));
+    }
+    return row;
+}
+
+// It stops at the first integers that are negative or too large to be short.
+MRGRAPH_AVX2 static size_t encode_short_integers(const char* values, Fingerprints& chunk) {
+    size_t row = 0, count = chunk.count;
+    for (; row + 4 <= count; row += 4) {
+        __m256i value = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(values + 8 * row));
+        if (!_mm256_testz_si256(value, _mm256_set1_epi64x(~uint64_t(0) << 50))) break;
+        value = _mm256_add_epi64(value, value);
+        // The exponent of a double gives the highest bit. Below 2^52, this makes the double exactly.
+        const __m256d offset = _mm256_set1_pd(0x1p52);
+        __m256i bits = _mm256_or_si256(_mm256_castpd_si256(offset) | 1, value);
+        bits = _mm256_srli_epi64(_mm256_castpd_si256(_mm256_castsi256_pd(bits) - offset), 52);
+        const __m256i extra_bits = (bits - 1023 + 5) & ~7;
+        const __m256i words = _mm256_slli_epi64(extra_bits + tag::zero, 56) |
+                              _mm256_sllv_epi64(value, 56 - extra_bits);
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(chunk.words + row), words);
+        const __m256i sizes = _mm256_permutevar8x32_epi32(_mm256_srli_epi64(extra_bits, 3) + 1,
+                                                          _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0));
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(chunk.sizes + row),
+                         _mm256_castsi256_si128(sizes));
+    }
+    return row;
+}
+#endif
+
+size_t KeyColumn::encode_alone([[maybe_unused]] size_t start,
+                               [[maybe_unused]] Fingerprints& chunk) const {
+#ifdef MRGRAPH_AVX2
+    if (kind_ == Kind::text && width_ == 4 && has_avx2())
+        return encode_short_texts(bytes_, reinterpret_cast<const int32_t*>(values_) + start,
+                                  bytes_end_ - bytes_ - 8, chunk);
+    if (kind_ == Kind::integer && width_ == 8 && has_avx2())
+        return encode_short_integers(values_ + 8 * start, chunk);
+#endif
+    return 0;
+}
+
 // Fills in the fingerprints and sizes of the short keys. A size over 8 marks a row that still needs
 // the general encoder.
 MRGRAPH_MULTIVERSION static void encode_short_keys(const std::vector<KeyColumn>& columns,
                                                    size_t start, Fingerprints& chunk) {
     const size_t count = chunk.count;
+    const size_t done = columns.size() == 1 ? columns[0].encode_alone(start, chunk) : 0;
     for (const KeyColumn& column : columns) {
         bool has_short_form =
             column.with_short_encoder(&column == &columns.back(), [&](auto encode_short) {
                 if (&column == &columns.front())
-                    for (size_t row = 0; row < count; ++row) {
+                    for (size_t row = done; row < count; ++row) {
                         ShortKey key = encode_short(start + row);
                         chunk.words[row] = key.word, chunk.sizes[row] = key.size;
                     }

@@ -14,6 +14,8 @@ inline uint64_t fold_multiply(uint64_t a, uint64_t b) {
     return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
+struct Fingerprints;
+
 // One key column, which is an Arrow array or a list of Python objects. It may also be an int, which
 // stands for that byte in every row's encoding, and marks the start or the end of a tuple.
 class KeyColumn {
@@ -79,6 +81,10 @@ public:
     // the column's type has no such function. `last` says whether this is the key's last column.
     template <class Visit>
     bool with_short_encoder(bool last, Visit visit) const;
+
+    // For a key of only this column, writes the ShortKeys of as many of a chunk's first rows as
+    // vector instructions can, and returns their number.
+    size_t encode_alone(size_t start, Fingerprints& chunk) const;
 
 private:
     template <class T>

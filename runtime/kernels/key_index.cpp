@@ -12,6 +12,7 @@
 // a missing key seldom reads a second cache line.
 #include "key_columns.hpp"
 #include "pages.hpp"
+#include "simd.hpp"
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -51,6 +52,49 @@ uint32_t hash_of(uint64_t word) {
 }
 
 uint16_t overflow_bit(uint32_t hash) { return 1 << hash % 16; }
+
+#ifdef MRGRAPH_AVX2
+// Handles whole groups of eight rows, and returns the number of rows that were missing. The outputs
+// for the rows that were found may be null.
+MRGRAPH_AVX2 size_t split_eights(const Row* groups, size_t rows, Row* missing, Row* found,
+                                 Row* found_groups) {
+    auto to = [](Row* place) { return reinterpret_cast<__m256i*>(place); };
+    size_t count = 0;
+    for (size_t row = 0; row + 8 <= rows; row += 8) {
+        const __m256i first = _mm256_set1_epi32(row),
+                      values = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(groups + row));
+        const uint8_t mask = _mm256_movemask_ps(
+            _mm256_castsi256_ps(_mm256_cmpeq_epi32(values, _mm256_set1_epi32(-1))));
+        __m256i positions = _mm256_cvtepu8_epi32(_mm_loadu_si64(&set_bit_positions[mask]));
+        _mm256_storeu_si256(to(missing + count), _mm256_add_epi32(positions, first));
+        if (found) {
+            positions = _mm256_cvtepu8_epi32(_mm_loadu_si64(&set_bit_positions[mask ^ 255]));
+            _mm256_storeu_si256(to(found + row - count), _mm256_add_epi32(positions, first));
+            _mm256_storeu_si256(to(found_groups + row - count),
+                                _mm256_permutevar8x32_epi32(values, positions));
+        }
+        count += __builtin_popcount(mask);
+    }
+    return count;
+}
+#endif
+
+// Lists the rows whose group is `no_row`, and returns their number. If it is given room for them,
+// it also lists the other rows and their groups. Each list has room for all rows.
+size_t list_missing(const Row* groups, size_t rows, Row* missing, Row* found = nullptr,
+                    Row* found_groups = nullptr) {
+    size_t row = 0, count = 0;
+#ifdef MRGRAPH_AVX2
+    if (has_avx2())
+        count = split_eights(groups, rows, missing, found, found_groups), row = rows / 8 * 8;
+#endif
+    for (; row < rows; ++row) {
+        missing[count] = row;
+        if (found) found[row - count] = row, found_groups[row - count] = groups[row];
+        count += groups[row] == no_row;
+    }
+    return count;
+}
 
 class KeyIndex {
 public:
@@ -123,7 +167,7 @@ public:
     }
 
 private:
-    static constexpr size_t min_buckets = 8, prefetch_distance = 96;
+    static constexpr size_t min_buckets = 8, prefetch_distance = 64;
 
     // Small tables have a low load factor (40%) for speed, and large ones a high one (75%) to save
     // memory.
@@ -147,8 +191,18 @@ private:
     // last resolves what is left, in row order.
     template <bool inserts, class OnInsert>
     void look_up(const Fingerprints& chunk, Row* groups, OnInsert on_insert) {
-        uint16_t pending[Fingerprints::capacity], at_home[Fingerprints::capacity];
-        auto [pending_count, at_home_count] = probe_home_buckets(chunk, groups, pending, at_home);
+        Row pending[Fingerprints::capacity], at_home[Fingerprints::capacity];
+        probe_home_buckets(chunk, groups);
+        const size_t pending_count = list_missing(groups, chunk.count, pending);
+        size_t at_home_count = 0;
+        for (size_t row = 0; chunk.has_long && row < chunk.count; ++row) {
+            at_home[at_home_count] = row;
+            at_home_count += (groups[row] != no_row) & chunk.is_long(chunk.words[row]);
+        }
+        auto prefetch_entry = [&](size_t next) {
+            if (next < at_home_count) prefetch_l2(arena_.as<uint64_t>() + groups[at_home[next]]);
+        };
+        for (size_t next = 0; next < prefetch_distance; ++next) prefetch_entry(next);
         size_t unresolved = 0;
         for (size_t next = 0; next < pending_count; ++next) {
             size_t row = pending[next];
@@ -157,11 +211,11 @@ private:
             bool probes_next =
                 inserts ? bucket->count == Bucket::slots : bucket->overflow & overflow_bit(hash);
             prefetch_l2(bucket + probes_next);
-            groups[row] = no_row;
             pending[unresolved] = row;
             unresolved += inserts | probes_next;
         }
         for (size_t next = 0; next < at_home_count; ++next) {
+            prefetch_entry(next + prefetch_distance);
             size_t row = at_home[next];
             if (entry_equals(groups[row], chunk.encoding(row))) {
                 groups[row] = Row(arena_.as<uint64_t>()[groups[row]]);
@@ -186,36 +240,24 @@ private:
         }
     }
 
-    // Looks up each row's fingerprint in its home bucket, and writes the slot's value. Lists the
-    // rows that were not found there, and the long keys that were, and returns the two counts.
-    MRGRAPH_MULTIVERSION std::pair<size_t, size_t> probe_home_buckets(
-        const Fingerprints& chunk, Row* __restrict values, uint16_t* __restrict pending,
-        uint16_t* __restrict at_home) const {
-        const uint64_t* arena = arena_.as<uint64_t>();
-        const Bucket* homes[Fingerprints::capacity + prefetch_distance];
-        const size_t count = chunk.count;
-        size_t pending_count = 0, at_home_count = 0;
-        for (size_t row = 0; row < count; ++row) homes[row] = home(hash_of(chunk.words[row]));
-        std::fill_n(homes + count, prefetch_distance, home(0));
-        for (size_t row = 0; row < prefetch_distance; ++row) prefetch_l2(homes[row]);
-        auto probe = [&](auto has_long) {
-            for (size_t row = 0; row < count; ++row) {
-                prefetch_l2(homes[row + prefetch_distance]);
-                uint64_t word = chunk.words[row];
-                uint32_t slot = homes[row]->slot_for(word);
-                values[row] = homes[row]->values[slot];
-                pending[pending_count] = row;
-                bool is_found = homes[row]->words[slot] == word;
-                pending_count += !is_found;
-                if (!has_long) continue;
-                bool needs_comparing = is_found & chunk.is_long(word);
-                prefetch_l2(arena + (values[row] & -Row(needs_comparing)));
-                at_home[at_home_count] = row;
-                at_home_count += needs_comparing;
-            }
+    // Looks up each row's fingerprint in its home bucket, and writes the slot's value, or `no_row`.
+    // Each hash is computed beside an earlier row's lookup, which spreads the prefetches out. No
+    // store's address depends on a bucket, since that would hold up the loads after it.
+    MRGRAPH_MULTIVERSION void probe_home_buckets(const Fingerprints& chunk,
+                                                 Row* __restrict values) const {
+        const Bucket *homes[Fingerprints::capacity], *table = table_.as<Bucket>();
+        const size_t count = chunk.count, lead = std::min(count, prefetch_distance);
+        auto prefetch = [&, buckets = buckets_](size_t row) {
+            __builtin_prefetch(homes[row] = table + (hash_of(chunk.words[row]) * buckets >> 32));
         };
-        chunk.has_long ? probe(std::true_type()) : probe(std::false_type());
-        return {pending_count, at_home_count};
+        auto probe = [&](size_t row) {
+            uint64_t word = chunk.words[row];
+            uint32_t slot = homes[row]->slot_for(word);
+            values[row] = homes[row]->values[slot] | -Row(homes[row]->words[slot] != word);
+        };
+        for (size_t row = 0; row < lead; ++row) prefetch(row);
+        for (size_t row = lead; row < count; ++row) prefetch(row), probe(row - lead);
+        for (size_t row = count - lead; row < count; ++row) probe(row);
     }
 
     Row search(const Fingerprints& chunk, size_t row, uint32_t hash) const {
@@ -305,17 +347,11 @@ nb::tuple split_found(In<Row> groups) {
     const size_t rows = groups.size();
     auto found_groups = allocate<Row>(rows), found = allocate<Row>(rows),
          missing = allocate<Row>(rows);
-    Row *__restrict to_groups = found_groups.data(), *__restrict to_found = found.data(),
-        *__restrict to_missing = missing.data();
-    const Row* group = groups.data();
-    size_t count = 0;
+    size_t count = rows;
     {
         GilRelease released(cost::simple(rows));
-        for (size_t row = 0; row < rows; ++row) {
-            to_groups[count] = group[row];
-            to_found[count] = to_missing[row - count] = row;
-            count += group[row] != no_row;
-        }
+        count -=
+            list_missing(groups.data(), rows, missing.data(), found.data(), found_groups.data());
     }
     return nb::make_tuple(array_prefix(found_groups, count), array_prefix(found, count),
                           array_prefix(missing, rows - count));

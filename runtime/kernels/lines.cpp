@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "arrow_view.hpp"
+#include "byte_scan.hpp"
 
 namespace mrgraph {
 namespace {
@@ -35,7 +36,7 @@ char* write_float(char* out, Float value, bool json) {
 
 class FieldWriter {
 public:
-    FieldWriter(Style style, char delimiter) : style_(style) {
+    FieldWriter(Style style, char delimiter) : style_(style), delimiter_(delimiter) {
         special_['\n'] = special_[uint8_t(delimiter)] = true;
         special_['\r'] = style != Style::line;
         special_['"'] = style == Style::quoted || style == Style::json;
@@ -49,14 +50,19 @@ public:
     // Writes one field and returns its end, or a null pointer if the style cannot represent it.
     char* write_value(char* out, const ArrowView& column, char type, size_t row) const {
         auto integer = [&](auto zero) {
-            return std::to_chars(out, out + field_capacity, column.values<decltype(zero)>()[row])
-                .ptr;
+            auto value = column.values<decltype(zero)>()[row];
+            if (uint64_t(value) < 10) return *out = '0' + value, out + 1;
+            return std::to_chars(out, out + field_capacity, value).ptr;
         };
         bool json = style_ == Style::json;
         if (column.is_null(row)) return json ? write(out, "null") : out;
+        // The commonest types avoid the jump table, whose target would alternate between columns.
+        if (type == 'u') {
+            const char* end = column.bytes() + column.values<int32_t>()[column.size()];
+            return write_text(out, column.text<int32_t>(row), end);
+        }
+        if (type == 'l') return integer(int64_t());
         switch (type) {
-            case 'u': return write_text(out, column.text<int32_t>(row));
-            case 'l': return integer(int64_t());
             case 'i': return integer(int32_t());
             case 's': return integer(int16_t());
             case 'c': return integer(int8_t());
@@ -72,8 +78,16 @@ public:
     }
 
 private:
-    char* write_text(char* out, std::string_view text) const {
+    // This may read memory up to `readable`, which is at or past the end of the text.
+    char* write_text(char* out, std::string_view text, const char* readable) const {
         if (style_ == Style::json) return write_json(out, text);
+        ByteVector c;
+        if (text.size() - 1 < sizeof c && size_t(readable - text.data()) >= sizeof c) {
+            std::memcpy(&c, text.data(), sizeof c);
+            std::memcpy(out, &c, sizeof c);
+            Mask unusual = sign_bits(((c >= 0) & (c <= '"')) | (c == delimiter_));
+            if (!(unusual & ((Mask(1) << text.size()) - 1))) return out + text.size();
+        }
         bool special = false;
         for (size_t at = 0; at < text.size(); ++at)
             special |= special_[uint8_t(out[at] = text[at])];
@@ -108,6 +122,7 @@ private:
     }
 
     Style style_;
+    signed char delimiter_;
     bool special_[256] = {};
 };
 

@@ -1,49 +1,31 @@
 // Parses lines of numbers, separated by spaces or tabs, into float64 columns.
 #include <vector>
 
-#include "plain_decimal.hpp"
+#include "plain_lines.hpp"
 
 namespace mrgraph {
 namespace {
 
-// The fast path, for lines of under 64 bytes that hold plain decimals. Returns the start of the
-// first line that it cannot parse. It finds all of a line's fields first, so that the CPU can
-// overlap the work on several of them.
-MRGRAPH_MULTIVERSION size_t parse_plain_lines(std::string_view text, size_t at, char point,
-                                              const std::vector<double*>& outputs, size_t& rows) {
-    for (size_t row = rows; at >= plain_max_length && at + block_size <= text.size();
-         rows = ++row) {
-        const char* line = text.data() + at;
-        Mask newlines = match_mask(text, at, [](ByteVector c) { return c == '\n'; });
-        Mask non_blank =
-            ~match_mask(text, at, [](ByteVector c) { return (c == ' ') | (c == '\t'); });
-        if (!newlines) break;
-        non_blank &= ~newlines & (newlines - 1);
-        Mask starts = non_blank & ~(non_blank << 1), ends = ~non_blank & non_blank << 1;
-        for (double* output : outputs) {
-            double unwanted;
-            if (!starts ||
-                !plain_decimal(line + __builtin_ctzll(starts), line + __builtin_ctzll(ends), point,
-                               output ? output[row] : unwanted))
-                return at;
-            starts &= starts - 1, ends &= ends - 1;
-        }
-        at += __builtin_ctzll(newlines) + 1;
-    }
-    return at;
+MRGRAPH_MULTIVERSION size_t count_lines(std::string_view text) {
+    size_t lines = 0;
+    for (size_t at = 0; at < text.size(); at += block_size)
+        lines += __builtin_popcountll(match_mask(text, at, [](ByteVector c) { return c == '\n'; }));
+    return lines;
 }
 
 // Fills `outputs` and counts the `rows`. A null output skips its field. Returns the position of the
 // first missing or invalid field, or the size of the text if there is none.
-size_t parse_lines(std::string_view text, const NumberParser& parser, char point,
+size_t parse_lines(std::string_view text, const NumberParser& parser, [[maybe_unused]] char point,
                    const std::vector<double*>& outputs, size_t& rows) {
     const char *at = text.data(), *end = at + text.size();
-    for (size_t misses = 0; at < end; ++at) {
+    for ([[maybe_unused]] size_t misses = 0; at < end; ++at) {
+#ifdef MRGRAPH_AVX2
         // The fast path is no longer tried if it fails on more than about one line in 16.
-        if (misses < 8 + rows / 16) {
-            at = text.data() + parse_plain_lines(text, at - text.data(), point, outputs, rows);
+        if (misses < 8 + rows / 16 && has_avx2()) {
+            at = text.data() + plain_lines::parse(text, at - text.data(), point, outputs, rows);
             if (++misses, at == end) break;
         }
+#endif
         while (is_blank(*at)) ++at;
         if (!parser.ends_line(*at)) {
             for (double* output : outputs) {
@@ -72,11 +54,8 @@ nb::tuple parse(In<uint8_t> bytes, In<bool> wanted, char point, In<uint8_t> comm
     size_t capacity, rows = 0, stop;
     {
         GilRelease released(cost::parse(text.size()));
-        size_t lines = 0;
-        for (size_t at = 0; at < text.size(); at += block_size)
-            lines += popcount(match_mask(text, at, [](ByteVector c) { return c == '\n'; }));
         // A row takes at least two bytes for each field, so blank lines cannot inflate the output.
-        capacity = std::min(lines, text.size() / (2 * fields) + 1);
+        capacity = std::min(count_lines(text), text.size() / (2 * fields) + 1);
         for (size_t field = 0; field < fields; ++field)
             if (wanted.data()[field]) outputs[field] = buffers[field].allocate(capacity);
         stop = parse_lines(text, parser, point, outputs, rows);

@@ -4,10 +4,7 @@
 
 #include "arrow_view.hpp"
 #include "byte_scan.hpp"
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
+#include "simd.hpp"
 
 namespace mrgraph {
 namespace {
@@ -31,10 +28,9 @@ struct WordMasks {
     size_t words = 0, bytes = 0;
 };
 
-// `string_starts` marks the first byte of each string. A word never spans two strings.
-WordMasks find_words(std::string_view text, std::vector<Mask> string_starts) {
-    const size_t blocks = string_starts.size();
-    WordMasks masks{std::vector<Mask>(blocks), std::move(string_starts)};
+// At first, `masks.starts` marks the first byte of each string. A word never spans two strings.
+MRGRAPH_MULTIVERSION void find_words(std::string_view text, WordMasks& masks) {
+    const size_t blocks = masks.starts.size();
     Mask previous_inside = 0, carried_space = 0;
     size_t words = 0, bytes = 0;
     for (size_t block = 0, at = 0; block < blocks; ++block, at += block_size) {
@@ -56,12 +52,11 @@ WordMasks find_words(std::string_view text, std::vector<Mask> string_starts) {
         previous_inside = inside >> 63;
         masks.inside[block] = inside;
         masks.starts[block] = starts;
-        words += popcount(starts);
-        bytes += popcount(inside);
+        words += __builtin_popcountll(starts);
+        bytes += __builtin_popcountll(inside);
     }
     masks.words = words;
     masks.bytes = bytes;
-    return masks;
 }
 
 // Packing may write this many offsets, and this many bytes, past the end of its output.
@@ -79,15 +74,6 @@ void pack_bytewise(std::string_view text, const WordMasks& masks, size_t first, 
 }
 
 #ifdef __x86_64__
-// For each 8-bit mask, the positions of its set bits, one in each byte. These are shuffle controls.
-constexpr auto set_bit_positions = [] {
-    std::array<uint64_t, 256> positions{};
-    for (size_t mask = 0; mask < 256; ++mask)
-        for (size_t bit = 8; bit--;)
-            if (mask >> bit & 1) positions[mask] = positions[mask] << 8 | bit;
-    return positions;
-}();
-
 __attribute__((target("ssse3,popcnt"))) void pack_words_by_shuffles(
     std::string_view text, const WordMasks& masks, int32_t* offset, uint8_t* out) {
     const size_t blocks = text.size() / block_size;
@@ -134,12 +120,13 @@ nb::tuple split_words(nb::handle array) {
     Buffer<uint8_t> bytes;
     {
         GilRelease released(cost::parse(text.size()));
-        std::vector<Mask> string_starts(text.size() / block_size + 1);
+        masks.inside.resize(text.size() / block_size + 1);
+        masks.starts.resize(masks.inside.size());
         for (size_t row = 0; row < column.size(); ++row) {
             size_t at = bounds[row] - bounds[0];
-            string_starts.at(at / block_size) |= Mask(1) << at % block_size;
+            masks.starts.at(at / block_size) |= Mask(1) << at % block_size;
         }
-        masks = find_words(text, std::move(string_starts));
+        find_words(text, masks);
         int32_t* offset = offsets.allocate(masks.words + padding);
         pack_words(text, masks, offset, bytes.allocate(masks.bytes + padding));
         offset[masks.words] = masks.bytes;
@@ -222,12 +209,18 @@ Out<T> to_array(const std::vector<T>& values) {
 
 nb::tuple split_records(In<uint8_t> bytes, In<uint8_t> delimiter, size_t period) {
     std::string_view text = text_of(bytes);
+    constexpr size_t step = 32;
     auto joined = allocate<uint8_t>(text.size());
     uint8_t* out = joined.data();
     std::vector<int32_t> offsets{0};
     size_t start = 0, filled = 0, width = delimiter.size();
     auto emit_record = [&](size_t at) {
-        std::memcpy(out + filled, text.data() + start, at - start);
+        // Copies of a fixed size are inlined. The next record overwrites what they write in excess.
+        if (at - start <= 8 * step && at + step <= text.size())
+            for (size_t done = 0; done < at - start; done += step)
+                std::memcpy(out + filled + done, text.data() + start + done, step);
+        else
+            std::memcpy(out + filled, text.data() + start, at - start);
         offsets.push_back(filled += at - start);
         start = at + width;
     };

@@ -31,8 +31,8 @@ from mrgraph.runtime.operators.base import Operator
 from mrgraph.runtime.operators.batch_calls import Output, call_on_batch, call_on_items
 from mrgraph.runtime.operators.record_calls import record_calls
 
-# Text is split in pieces of this size, so that each batch of words stays in the CPU cache.
-_SPLIT_BYTES = 1 << 18
+# Text is split in pieces of at least this size, however small the memory budget is.
+_MIN_SPLIT_BYTES = 1 << 18
 _SPACE = re.compile(rb"\s")
 
 
@@ -143,7 +143,9 @@ class Map(Operator[physical.Map]):
                 return lambda batch: algorithms.outcomes.picked(batch, failed)
             case logical.SplitWords():
                 sizer = BatchSizer(self.env.batch_bytes)
-                return lambda batch: _split_words(batch, sizer)
+                # A block of a file is a little larger than a batch, and is best split in one piece.
+                max_bytes = max(2 * self.env.batch_bytes, _MIN_SPLIT_BYTES)
+                return lambda batch: _split_words(batch, sizer, max_bytes)
             case logical.AsPairs():
                 return lambda batch: [batch.as_pairs()]
             case logical.AsItems():
@@ -202,13 +204,13 @@ class MapPartitions(Operator[physical.MapPartitions]):
         return map(Batch.of_records, BatchSizer(self.env.batch_bytes).drain(records))
 
 
-def _split_words(batch: Batch, sizer: BatchSizer) -> Iterator[Batch]:
+def _split_words(batch: Batch, sizer: BatchSizer, max_bytes: int) -> Iterator[Batch]:
     """Splits lines with the kernel, or with `str.split` unless they are all Arrow strings."""
     lines = columns.pack(batch.items())
     if isinstance(lines, list) or lines.type != pa.string() or lines.null_count:
         yield from map(Batch.of_records, sizer.flat_map(str.split, batch.records()))
         return
-    for piece in Batch.of_records(lines).pieces(_SPLIT_BYTES):
+    for piece in Batch.of_records(lines).pieces(max_bytes, len(lines)):
         for text in _cut_at_spaces(piece[ITEM]) if piece.rows == 1 else [piece[ITEM]]:
             offsets, data = split_words(text)
             words = columns.from_buffers(pa.string(), len(offsets) - 1, offsets, data)
@@ -220,7 +222,7 @@ def _cut_at_spaces(line: pa.Array) -> Iterator[pa.Array]:
     _, offsets, data = line.buffers()
     start, end = np.frombuffer(offsets, np.int32, 2, 4 * line.offset).tolist()
     while start < end:
-        space = _SPACE.search(data, start + _SPLIT_BYTES, end)
+        space = _SPACE.search(data, start + _MIN_SPLIT_BYTES, end)
         stop = space.start() if space else end
         yield columns.from_buffers(pa.string(), 1, np.array([start, stop], np.int32), data)
         start = stop

@@ -78,6 +78,9 @@ class StateArray:
         self._rows = np.empty((0, len(identity)), dtype)
         self._size = 0
 
+    def __len__(self) -> int:
+        return self._size
+
     @property
     def nbytes(self) -> int:
         """Twice the bytes in use, because growing the array copies them.

@@ -15,6 +15,7 @@ from mrgraph.data import columns
 from mrgraph.data.columns import Column
 from mrgraph.data.narrow import NarrowDecimals
 from mrgraph.functions.accumulators.base import Accumulator, RowGroups, StateArray, Validity
+from mrgraph.functions.accumulators.counts import Counts
 from mrgraph.functions.accumulators.flat import (
     element_of,
     flatten,
@@ -23,32 +24,6 @@ from mrgraph.functions.accumulators.flat import (
     with_element,
 )
 from mrgraph.functions.constants import MAX_DIGITS
-
-
-class Counts(Accumulator):
-    """Counts each group's rows, or its non-null values if it is given a column."""
-
-    def __init__(self) -> None:
-        self._state_array = StateArray(np.int64, [0])
-
-    @property
-    def nbytes(self) -> int:
-        return self._state_array.nbytes
-
-    def add(self, rows: RowGroups, values: Any) -> None:
-        if values is not None:
-            rows, _ = rows.without_nulls(values)
-        if rows.group_count == 1:
-            self._state_array.flat(1)[0] += len(rows.groups)
-        else:
-            accumulate.count(self._state_array.flat(rows.group_count), rows.groups)
-
-    def merge(self, rows: RowGroups, states: Sequence[Any]) -> None:
-        counts = columns.numpy_view(states[0])
-        accumulate.add_integers(self._state_array.flat(rows.group_count), rows.groups, counts)
-
-    def results(self, start: int, stop: int) -> pa.Array:
-        return columns.from_buffers(pa.int64(), stop - start, self._state_array.flat(stop, start))
 
 
 class _NumericAccumulator(Accumulator):
