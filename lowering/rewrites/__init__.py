@@ -5,16 +5,12 @@ Each rewrite preserves the graph's results, and has a file of its own.
 
 from collections.abc import Callable, Sequence
 
-from mrgraph.ir.node import Node
+from mrgraph.ir.merge import Merge
+from mrgraph.ir.node import Node, post_order
 from mrgraph.lowering.context import PlanningContext
-from mrgraph.lowering.rewrites.add_runtime_filters import add_runtime_filters
 from mrgraph.lowering.rewrites.attach_metadata import attach_metadata
-from mrgraph.lowering.rewrites.combine_before_joins import combine_before_joins
-from mrgraph.lowering.rewrites.estimate_merges import estimate_merges
 from mrgraph.lowering.rewrites.flatten_concats import flatten_concats
 from mrgraph.lowering.rewrites.fuse_maps import fuse_maps
-from mrgraph.lowering.rewrites.grid_cycles import grid_cycles
-from mrgraph.lowering.rewrites.order_joins import order_joins
 from mrgraph.lowering.rewrites.project_aggregate_inputs import project_aggregate_inputs
 from mrgraph.lowering.rewrites.prune_columns import prune_columns
 from mrgraph.lowering.rewrites.push_filters import push_filters
@@ -25,6 +21,28 @@ from mrgraph.lowering.rewrites.share_window_sorts import share_window_sorts
 from mrgraph.lowering.rewrites.use_kernels import use_kernels
 
 Rewrite = Callable[[Sequence[Node], PlanningContext], Sequence[Node]]
+
+
+def _plan_merges(sinks: Sequence[Node], context: PlanningContext) -> Sequence[Node]:
+    """Applies the rewrites of merges, which a job without one does not even import."""
+    if not any(isinstance(node, Merge) for node in post_order(sinks)):
+        return sinks
+    from mrgraph.lowering.rewrites.add_runtime_filters import add_runtime_filters
+    from mrgraph.lowering.rewrites.combine_before_joins import combine_before_joins
+    from mrgraph.lowering.rewrites.estimate_merges import estimate_merges
+    from mrgraph.lowering.rewrites.grid_cycles import grid_cycles
+    from mrgraph.lowering.rewrites.order_joins import order_joins
+
+    for rewrite in (
+        grid_cycles,
+        order_joins,
+        combine_before_joins,
+        estimate_merges,
+        add_runtime_filters,
+    ):
+        sinks = rewrite(sinks, context)
+    return sinks
+
 
 # These run before any metadata is collected, because they decide what each source must read, and
 # therefore which statistics are needed.
@@ -40,11 +58,7 @@ SIMPLIFICATIONS: tuple[Callable[[Sequence[Node]], Sequence[Node]], ...] = (
 REWRITES: tuple[Rewrite, ...] = (
     attach_metadata,
     share_spaces,
-    grid_cycles,
-    order_joins,
-    combine_before_joins,
-    estimate_merges,
-    add_runtime_filters,
+    _plan_merges,
     relax_order,
     use_kernels,
     fuse_maps,

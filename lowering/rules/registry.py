@@ -22,75 +22,55 @@ from mrgraph.ir.space import LinkedReduce, SpaceShuffle
 from mrgraph.ir.task_graph import TaskGraph
 from mrgraph.ir.window import Window, WindowAggregate
 from mrgraph.ir.write import Write, WriteFiles, WriteJournal
+from mrgraph.lowering import rules
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
-from mrgraph.lowering.rules import (
-    arrange,
-    asof,
-    combine,
-    cycle,
-    describe,
-    general_merge,
-    group,
-    key_filter,
-    map,
-    merge,
-    persist,
-    results,
-    scan,
-    sort,
-    sources,
-    space,
-    task_graph,
-    window,
-    window_aggregate,
-    write,
-)
 
-# A rule takes the node, the planner, and the operator of each of the node's inputs.
-RULES: dict[type[Node], Callable[..., Op]] = {
-    Repartition: arrange.lower_repartition,
-    Concat: arrange.lower_concat,
-    Sample: arrange.lower_sample,
-    Unify: arrange.lower_unify,
-    MergeAsof: asof.lower_merge_asof,
-    Combine: combine.lower_combine,
-    CombineAll: combine.lower_combine_all,
-    PartialCombine: combine.lower_partial_combine,
-    ToCells: cycle.lower_to_cells,
-    CellMerge: cycle.lower_cell_merge,
-    Describe: describe.lower_describe,
-    GeneralMerge: general_merge.lower_general_merge,
-    Group: group.lower_group,
-    ReduceTable: group.lower_reduce_table,
-    KeySet: key_filter.lower_key_set,
-    KeyFilter: key_filter.lower_key_filter,
-    Map: map.lower_map,
-    MapPartitions: map.lower_map_partitions,
-    Merge: merge.lower_merge,
-    Persist: persist.lower_persist,
-    Persisted: persist.lower_persisted,
-    Collect: results.lower_collect,
-    CollectLocal: results.lower_collect_local,
-    Scan: scan.lower_scan,
-    Sort: sort.lower_sort,
-    TopK: sort.lower_top_k,
-    FromLocal: sources.lower_from_local,
-    FromLocalTable: sources.lower_from_local_table,
-    SpaceShuffle: space.lower_space_shuffle,
-    LinkedReduce: space.lower_linked_reduce,
-    TaskGraph: task_graph.lower_task_graph,
-    Window: window.lower_window,
-    WindowAggregate: window_aggregate.lower_window_aggregate,
-    Write: write.lower_write,
-    WriteFiles: write.lower_write_files,
-    WriteJournal: write.lower_write_journal,
+# A rule takes the node, the planner, and the operator of each of the node's inputs. Each is behind a
+# lambda, so that a job imports only the rules that it needs.
+RULES: dict[type[Node], Callable[[], Callable[..., Op]]] = {
+    Repartition: lambda: rules.arrange.lower_repartition,
+    Concat: lambda: rules.arrange.lower_concat,
+    Sample: lambda: rules.arrange.lower_sample,
+    Unify: lambda: rules.arrange.lower_unify,
+    MergeAsof: lambda: rules.asof.lower_merge_asof,
+    Combine: lambda: rules.combine.lower_combine,
+    CombineAll: lambda: rules.combine.lower_combine_all,
+    PartialCombine: lambda: rules.combine.lower_partial_combine,
+    ToCells: lambda: rules.cycle.lower_to_cells,
+    CellMerge: lambda: rules.cycle.lower_cell_merge,
+    Describe: lambda: rules.describe.lower_describe,
+    GeneralMerge: lambda: rules.general_merge.lower_general_merge,
+    Group: lambda: rules.group.lower_group,
+    ReduceTable: lambda: rules.group.lower_reduce_table,
+    KeySet: lambda: rules.key_filter.lower_key_set,
+    KeyFilter: lambda: rules.key_filter.lower_key_filter,
+    Map: lambda: rules.map.lower_map,
+    MapPartitions: lambda: rules.map.lower_map_partitions,
+    Merge: lambda: rules.merge.lower_merge,
+    Persist: lambda: rules.persist.lower_persist,
+    Persisted: lambda: rules.persist.lower_persisted,
+    Collect: lambda: rules.results.lower_collect,
+    CollectLocal: lambda: rules.results.lower_collect_local,
+    Scan: lambda: rules.scan.lower_scan,
+    Sort: lambda: rules.sort.lower_sort,
+    TopK: lambda: rules.sort.lower_top_k,
+    FromLocal: lambda: rules.sources.lower_from_local,
+    FromLocalTable: lambda: rules.sources.lower_from_local_table,
+    SpaceShuffle: lambda: rules.space.lower_space_shuffle,
+    LinkedReduce: lambda: rules.space.lower_linked_reduce,
+    TaskGraph: lambda: rules.task_graph.lower_task_graph,
+    Window: lambda: rules.window.lower_window,
+    WindowAggregate: lambda: rules.window_aggregate.lower_window_aggregate,
+    Write: lambda: rules.write.lower_write,
+    WriteFiles: lambda: rules.write.lower_write_files,
+    WriteJournal: lambda: rules.write.lower_write_journal,
 }
 
 
 def lower_nodes(nodes: Sequence[Node], context: PlanningContext) -> tuple[Op, ...]:
     """The physical operator that gives the rows of each node."""
     planner = Planner(context)
-    ops = fold_graph(nodes, lambda node, *inputs: RULES[type(node)](node, planner, *inputs))
+    ops = fold_graph(nodes, lambda node, *inputs: RULES[type(node)]()(node, planner, *inputs))
     return tuple(ops[node] for node in nodes)

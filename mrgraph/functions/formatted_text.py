@@ -16,19 +16,19 @@ from mrgraph.errors import Message, Option
 THOUSANDS_MARKS = {",": ",", ".": ".", " ": " \u00a0\u202f\u2009", "'": "'\u2019", "_": "_"}
 MAX_SAMPLED_VALUES = 200
 
-_GROUPED = re.compile(
+# Every job imports this module, and few use these patterns, so they are compiled on first use.
+_GROUPED = (
     rf"[-+]?[1-9]\d{{0,2}}([{''.join(THOUSANDS_MARKS.values())}])(?:\d{{2,3}}\1)*\d{{3}}"
     r"(?:(?!\1)([.,])\d*)?"
 )
-_PLAIN = re.compile(r"[-+]?\d+(?:([.,])\d+)?")
+_PLAIN = r"[-+]?\d+(?:([.,])\d+)?"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    r"(\w+, |[a-z]{3} )?"
+_DATE = (
+    r"(?i)(\w+, |[a-z]{3} )?"
     rf"(\d{{1,4}}([-/]|\. ?)\d\d?\3\d{{1,4}}|(\d\d?[-/. ]*)?{_MONTH}[-/. ]*\d+(, \d+)?)"
-    r"([ T,:].*)?|(19|20)\d\d[01]\d[0-3]\d",
-    re.IGNORECASE,
+    r"([ T,:].*)?|(19|20)\d\d[01]\d[0-3]\d"
 )
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?")
+_ISO_DATE = r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?"
 _DATE_FORMATS = (
     *(mark.join(["%Y", "%m", "%d"]) for mark in ("-", "/", ".", "")),
     *(mark.join(["%d", "%m", year]) for mark in "/.-" for year in ("%Y", "%y")),
@@ -76,21 +76,23 @@ def cast_advice(column: pa.Array, type: pa.DataType) -> str:
 
 
 def _are_grouped_numbers(values: Sequence[str]) -> bool:
-    grouped = sum(1 for value in values if _GROUPED.fullmatch(value))
-    plain = grouped and sum(1 for v in values if _PLAIN.fullmatch(v) and not _GROUPED.fullmatch(v))
+    grouped = sum(1 for value in values if re.fullmatch(_GROUPED, value))
+    plain = grouped and sum(
+        1 for v in values if re.fullmatch(_PLAIN, v) and not re.fullmatch(_GROUPED, v)
+    )
     return 2 * (grouped + plain) > len(values)
 
 
 def _are_dates(values: Sequence[str]) -> bool:
-    dates = sum(1 for value in values if _DATE.fullmatch(value))
+    dates = sum(1 for value in values if re.fullmatch(_DATE, value))
     return 2 * dates > len(values) and not all(
-        map(_ISO_DATE.fullmatch, filter(_DATE.match, values))
+        map(re.compile(_ISO_DATE).fullmatch, filter(re.compile(_DATE).match, values))
     )
 
 
 def _number_advice(values: Sequence[str]) -> Advice:
     # A value with a fraction, or else the longest, shows best which mark is which.
-    matches = filter(None, map(_GROUPED.fullmatch, values))
+    matches = filter(None, map(re.compile(_GROUPED).fullmatch, values))
     example = max(matches, key=lambda match: (bool(match[2]), len(match[0])))
     mark = next(mark for mark, typed in THOUSANDS_MARKS.items() if example[1] in typed)
     options = Message(Option("thousands", mark))
@@ -100,7 +102,7 @@ def _number_advice(values: Sequence[str]) -> Advice:
 
 
 def _date_advice(values: Sequence[str]) -> Advice:
-    dates = [value for value in values if _DATE.fullmatch(value)]
+    dates = [value for value in values if re.fullmatch(_DATE, value)]
     candidates = (date + time for date in _DATE_FORMATS for time in _TIME_FORMATS)
     formats = [format for format in candidates if all(matches(d, format) for d in dates)][:2]
     parts = [part for format in formats for part in (" or ", Option("date_format", format))]

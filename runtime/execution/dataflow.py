@@ -58,7 +58,8 @@ class Dataflow:
         """Creates the tasks in the plan's order and connects them."""
         for number, op in enumerate(self._plan.ops()):
             try:
-                task = self.tasks[op] = Task(number, op, OPERATORS[type(op)]()(op, self._env))
+                operator = OPERATORS[type(op).__name__]()(op, self._env)
+                task = self.tasks[op] = Task(number, op, operator)
             except Exception as error:
                 raise with_origin(op.origin, error) from None
             self._tasks_by_number.append(task)

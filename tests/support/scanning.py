@@ -31,7 +31,7 @@ def batches_by_rank(collection, ranks=1, block=1 << 20, **changes):
         outputs = []
         for rank in range(ranks):
             env = Environment(rank, ranks, settings, Budget(1 << 30))
-            operator = OPERATORS[type(op)]()(op, env)
+            operator = OPERATORS[type(op).__name__]()(op, env)
             for port, batches in enumerate(answers):
                 for batch in batches:
                     operator.push(port, batch)

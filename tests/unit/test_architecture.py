@@ -90,9 +90,11 @@ def test_every_physical_operator_has_a_class_that_runs_it():
     classes = [Op]
     for cls in classes:
         classes += cls.__subclasses__()
-    assert {cls for cls in classes if not cls.__subclasses__()} <= OPERATORS.keys()
-    for op, load in OPERATORS.items():
-        assert load().__name__ == op.__name__
+    names = [cls.__name__ for cls in set(classes)]
+    assert len(set(names)) == len(names)
+    assert {cls.__name__ for cls in classes if not cls.__subclasses__()} <= OPERATORS.keys()
+    for name, load in OPERATORS.items():
+        assert load().__name__ == name
 
 
 def test_one_entry_makes_a_new_expression_function(monkeypatch):

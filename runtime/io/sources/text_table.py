@@ -24,8 +24,8 @@ from mrgraph.runtime.io.sources.stream import Block, LoneCr, TextStream, decimal
 _TAIL_BYTES = 1 << 12
 # The labels that spreadsheets and people give to a row that summarizes the others. A capital after
 # "Total" suggests a name, as in "Total Recall", unless the word is one that reports often use.
-_SUMMARY_LABEL = re.compile(
-    r"""\W*
+# It is slow to compile, and a file of numbers never needs it.
+_SUMMARY_LABEL = r"""(?ix)\W*
     (
         (?P<total>
             ((grand|sub|overall|column|running|sum)[-_ ]?)?totals?
@@ -37,9 +37,7 @@ _SUMMARY_LABEL = re.compile(
         | st(an)?d?(ard)?[._ ]*dev(iation)?
         | mittelwert | durchschnitt | somme | moyenne | promedio
     )
-    ([ ]*\(.*\) | [ ](of|for)[ ].* | \b[\W\d]*)""",
-    re.IGNORECASE | re.VERBOSE,
-)
+    ([ ]*\(.*\) | [ ](of|for)[ ].* | \b[\W\d]*)"""
 _WORD = re.compile(r"[^\W\d_]{2}")
 _DIGIT = re.compile(r"\d")
 
@@ -134,7 +132,7 @@ class TextTableSource(EncodedSource):
 def summary_label(fields: Sequence[str]) -> str | None:
     """Returns the field that labels a row with numbers as a summary, such as "Total", or None."""
     for index, field in enumerate(filter(None, fields)):
-        match = _WORD.search(field) and _SUMMARY_LABEL.fullmatch(field)
+        match = _WORD.search(field) and re.fullmatch(_SUMMARY_LABEL, field)
         # After another value, a word such as "mean" or "average" is more likely a category.
         if match and (match["total"] or not index):
             return field if any(map(_DIGIT.search, fields)) else None
