@@ -6,6 +6,7 @@ and whose result a run returns.
 
 from __future__ import annotations
 
+import functools
 import operator
 import os
 from collections.abc import Callable, Sequence
@@ -187,7 +188,7 @@ def visualize(
     positional argument too. `stage` and `ranks` are as in `explain`. The picture shows the steps
     that you wrote, or with `detailed` every operator.
     """
-    from mrgraph.report import marks, picture  # This imports graphviz.
+    from mrgraph.report import picture  # This imports graphviz.
 
     lazy_items: list[Any] = list(items)
     if file is None and lazy_items and isinstance(lazy_items[-1], str | os.PathLike):
@@ -197,9 +198,8 @@ def visualize(
         graph = picture.of_operators(_outline(sinks, stage, ranks))
     else:
         engine = current_engine()
-        expected = marks.marks_before_run(sinks, engine.settings.compile)
-        outline = engine.outline(sinks, stage, ranks, functions=expected)
-        graph = picture.of_steps(outline, list(expected.values()))
+        plan = functools.partial(engine.outline, sinks, stage, ranks)
+        graph = picture.before_run(sinks, engine.settings.compile, plan)
     if file is not None and current_engine().rank == 0:
         picture.save(graph, file)
     return graph

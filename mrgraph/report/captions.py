@@ -27,6 +27,12 @@ _EXPLANATIONS = {
 Caption = tuple[str, list[str]]
 
 
+def _is_cell(file: str) -> bool:
+    """A notebook makes up a file name for each cell, which means nothing to its user."""
+    folder = os.path.basename(os.path.dirname(file))
+    return folder.startswith("ipykernel_") or file.startswith("<ipython-input-")
+
+
 class Captions:
     def __init__(self, overview: Overview, measures: Measures | None) -> None:
         self._outline, self._steps, self._measures = overview.outline, overview.steps, measures
@@ -52,6 +58,8 @@ class Captions:
 
     def title(self) -> str:
         ranks = counted(self._outline.ranks or 1, "rank")
+        if _is_cell(self._main_file):
+            return f"plan on {ranks}"
         folder, name = os.path.split(self._main_file)
         # The name of a package's private module says little by itself.
         package = os.path.basename(folder) if name.startswith("_") else ""
@@ -61,6 +69,8 @@ class Captions:
         """The file that has most of the steps is named in the title."""
         if call.file == self._main_file:
             return f"line {call.line}"
+        if _is_cell(call.file):
+            return f"other cell, line {call.line}"
         return f"{os.path.basename(call.file)}:{call.line}"
 
     def box(self, supersteps: range) -> tuple[str, str]:
@@ -90,7 +100,7 @@ class Captions:
                 figures.insert(0, counted(self._total("rows_out", step.vertex), "row"))
             notes.append(", ".join(figures))
             for kept in self._kept.get(step.vertex, ()):
-                notes.append(f"{number(kept)} of them can match in a later merge")
+                notes.append(f"{number(kept)} of them may match in a later merge")
         return notes
 
     def move(self, move: Move) -> Caption | None:
@@ -99,7 +109,9 @@ class Captions:
         exchange, text = self._vertices[first], move.text
         notes = [_EXPLANATIONS[text]] if text in _EXPLANATIONS else []
         if text.startswith(_TO_GRID):
-            text, notes = "shuffle to a grid of ranks", [text.removeprefix(_TO_GRID)]
+            # A shuffle space draws its own grids.
+            notes = [] if self._vertices[exchange.inputs[0]].links else [text[len(_TO_GRID) :]]
+            text = "shuffle to a grid of ranks"
         elif exchange.kind == "Deliver":
             route = self._vertices[exchange.inputs[0]]
             routing = self._routings.get(route.inputs[-1], "")

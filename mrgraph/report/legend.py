@@ -44,7 +44,7 @@ def _notes(overview: Overview, captions: Captions, has_badges: bool) -> Sequence
     if any(step.part.kind in ("Project", "Filter") for step in overview.steps):
         notes.append("Expressions on columns always run in native kernels.")
     if overview.outline.ranks == 1:
-        notes.append("With one rank, no rows really move.")
+        notes.append("On one rank no rows move. More ranks may need more shuffles.")
     elif len(overview.boxes) > 1:
         notes.append("Rows go to other ranks only along orange arrows.")
     if captions.may_broadcast:

@@ -3,14 +3,15 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 
 import graphviz
 
 from mrgraph.errors import MrgraphError
+from mrgraph.ir.node import Node
 from mrgraph.lowering.physical.outline import Outline
-from mrgraph.report.marks import Mark
+from mrgraph.report.marks import Mark, marks_before_run
 from mrgraph.report.markup import Markup
 from mrgraph.report.operator_picture import Annotations, draw_operators
 from mrgraph.report.overview import overview_of
@@ -54,6 +55,14 @@ def of_steps(outline: Outline, marks: Sequence[Mark], measures: Measures | None 
     graph = _empty_picture(len(overview.steps), overview.arrow_length)
     draw_overview(graph, overview, marks, measures)
     return graph
+
+
+def before_run(
+    sinks: Sequence[Node], compile: str, plan: Callable[[Iterable[Hashable]], Outline]
+) -> Picture:
+    """Returns the picture of a graph's steps. `plan` makes its outline, given its functions."""
+    marks = marks_before_run(sinks, compile)
+    return of_steps(plan(marks), list(marks.values()))
 
 
 def of_operators(outline: Outline, annotations: Annotations = _NO_ANNOTATIONS) -> Picture:

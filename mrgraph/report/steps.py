@@ -100,7 +100,7 @@ def _chosen(
 ) -> list[_Place]:
     """Returns those of a call's parts that are steps."""
     shows_columns = bool(call.arguments) and call.verb not in ("combine", "aggregate")
-    always, finishing, operators = [], [], []
+    always, scans, finishing, operators = [], [], [], []
     for place in places:
         vertex = vertices[place[0]]
         part, is_map = vertex.parts[place[1]], vertex.kind == "Map"
@@ -108,10 +108,14 @@ def _chosen(
             finishing.append(place)
         elif part.kind in _ALWAYS or (is_map and part.calls_python) or _does_verb(part, call.verb):
             always.append(place)
+        elif vertex.verb == "scan":
+            scans.append(place)
         elif not is_map:
             operators.append(place)
-    # A source, or any other call with no operator of a listed kind, is shown by its last operator.
-    return always + _last(finishing, upstream) or _last(operators, upstream)
+    # A call with no operator of a listed kind is shown by its last operator.
+    return always + _last(scans, upstream) + _last(finishing, upstream) or _last(
+        operators, upstream
+    )
 
 
 def _does_verb(part: Part, verb: str) -> bool:

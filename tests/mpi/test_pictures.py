@@ -1,6 +1,7 @@
 """Drawing a plan in a job of several ranks."""
 
-from drawn_jobs import job
+from drawn_jobs import job, page_of, text_of
+from pictured_jobs import unsized
 
 import mrgraph as mr
 from harness import on_ranks
@@ -10,3 +11,14 @@ from harness import on_ranks
 def test_only_rank_0_writes(tmp_path):
     job().visualize(tmp_path / f"{mr.rank()}.dot")
     assert (tmp_path / f"{mr.rank()}.dot").exists() == (mr.rank() == 0)
+
+
+@on_ranks(2)
+def test_a_report_shows_how_a_merge_was_routed(tmp_path):
+    with mr.Context():
+        merged = unsized().merge(unsized(), on="k")
+        assert merged.visualize().source.count("shuffle by k") == 2
+        merged.compute()
+        if mr.rank() == 0:
+            shown = text_of(page_of(mr.last_run(), tmp_path).find(".//div[@class='plan']"))
+            assert shown.count("broadcast to all ranks") == 1 and "shuffle by" not in shown

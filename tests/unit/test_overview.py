@@ -125,6 +125,15 @@ def test_runtime_filters_are_left_out_and_a_source_may_be_read_twice():
     check([job], 4)
 
 
+def test_the_stages_of_a_resumable_checkpoint_keep_their_sources(tmp_path):
+    with mr.Context():
+        pairs().to_table("k", "v").map_batches(dict).checkpoint(tmp_path / "kept", resume=True)
+        for entry in mr.last_run()._history.entries:
+            view = overview_of(entry.outline)
+            check_boxes(view)
+            assert entry.outline.vertices[view.steps[0].vertex].verb == "scan"
+
+
 def headings(*items, ranks=4):
     return [step.lines[0] for step in overview(items, ranks).steps]
 
@@ -144,6 +153,11 @@ def test_the_legend_lists_the_calls_that_the_planner_left_out():
     rows = rows.sort("v").assign(unused=col("v")).select("k")
     source = rows.visualize(ranks=4).source.replace("<BR/>", " ")
     assert f"not needed: sort (line {line}), assign (line {line})." in source
+
+
+def test_a_merge_explains_why_it_needs_no_shuffle_or_may_broadcast():
+    assert "no shuffle: both sides" in items_of("persisted")[0].visualize(ranks=4).source
+    assert "may broadcast a small side" in items_of("routed")[0].visualize(ranks=4).source
 
 
 def test_boxes_are_numbered_as_in_the_text():

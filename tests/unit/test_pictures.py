@@ -132,6 +132,12 @@ def test_a_notebook_shows_schema_and_plan_without_running():
             mr.last_run()
 
 
+def test_the_cells_of_a_notebook_are_not_named_as_files():
+    rows = eval(compile("rows.distinct()", "/ipykernel_7/1.py", "eval"), {"rows": pairs(3)})
+    rows = eval(compile("rows.sort().map(str)", "/ipykernel_7/2.py", "eval"), {"rows": rows})
+    assert {"plan on 1 rank", "line 1", "other cell, line 1"} <= set(texts(rows._repr_html_()))
+
+
 def test_a_notebook_shows_a_collection_that_cannot_be_planned(tmp_path):
     (tmp_path / "a.txt").write_text("a")
     lines = mr.read_text(tmp_path / "a.txt")
