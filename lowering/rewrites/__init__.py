@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from mrgraph.ir.merge import Merge
 from mrgraph.ir.node import Node, post_order
+from mrgraph.lazy_imports import submodule_loader
 from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.rewrites.attach_metadata import attach_metadata
 from mrgraph.lowering.rewrites.flatten_concats import flatten_concats
@@ -27,21 +28,8 @@ def _plan_merges(sinks: Sequence[Node], context: PlanningContext) -> Sequence[No
     """Applies the rewrites of merges, which a job without one does not even import."""
     if not any(isinstance(node, Merge) for node in post_order(sinks)):
         return sinks
-    from mrgraph.lowering.rewrites.add_runtime_filters import add_runtime_filters
-    from mrgraph.lowering.rewrites.combine_before_joins import combine_before_joins
-    from mrgraph.lowering.rewrites.estimate_merges import estimate_merges
-    from mrgraph.lowering.rewrites.grid_cycles import grid_cycles
-    from mrgraph.lowering.rewrites.order_joins import order_joins
-
-    for rewrite in (
-        grid_cycles,
-        order_joins,
-        combine_before_joins,
-        estimate_merges,
-        add_runtime_filters,
-    ):
-        sinks = rewrite(sinks, context)
-    return sinks
+    plan_merges: Rewrite = submodule_loader(__name__)("merges").plan_merges
+    return plan_merges(sinks, context)
 
 
 # These run before any metadata is collected, because they decide what each source must read, and

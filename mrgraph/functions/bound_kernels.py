@@ -1,9 +1,9 @@
 """Fast kernels for the commonest calls, each bound once to its call's types and constants.
 
-They compare numbers and times, combine conditions, and compute with decimals as 64-bit unscaled
-integers, which nearly all decimals fit. They pass NumPy arrays to each other with no conversion. A
-kernel returns None for a batch with a null, or with a value that needs more bits, and the
-function's general kernel then takes that batch.
+They compare numbers and times, combine conditions, divide integers by constants, and compute with
+decimals as 64-bit unscaled integers, which nearly all decimals fit. They pass NumPy arrays to each
+other with no conversion. A kernel returns None for a batch with a null, or with a value that needs
+more bits, and the function's general kernel then takes that batch.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,6 +30,12 @@ _Reader: TypeAlias = Callable[[Any], Any]
 _INT64_DIGITS = 18
 _ARITHMETIC = {"+": decimals.add, "-": decimals.subtract, "*": decimals.multiply}
 _LOGICAL = {"&": np.logical_and, "|": np.logical_or, "invert": np.logical_not}
+# With a positive constant on the right, these can neither overflow nor raise.
+_BY_POSITIVE_CONSTANT = {
+    ">>": np.right_shift,
+    "//": np.floor_divide,
+    "%": np.remainder,
+}
 _COMPARISONS = {
     "==": np.equal,
     "!=": np.not_equal,
@@ -64,6 +70,8 @@ def bind(
     if function == "cast" and values.is_number(operands[0]):
         is_same_type = operands[0].type == get_result_type()
         return (lambda arguments, rows: arguments[0]) if is_same_type else None
+    if function in _BY_POSITIVE_CONSTANT and operands[0].type == pa.int64():
+        return _bind_by_constant(_BY_POSITIVE_CONSTANT[function], operands[1])
     has_decimals = any(values.is_decimal(x) and not values.is_constant(x) for x in operands)
     if function in _COMPARISONS:
         readers = _scaled_alike(operands) if has_decimals else _comparable(*operands)
@@ -85,6 +93,19 @@ def _applied(ufunc: np.ufunc, readers: Sequence[_Reader]) -> BoundKernel:
                 return None
             sides.append(side)
         return Flags(ufunc(*sides))
+
+    return compute
+
+
+def _bind_by_constant(ufunc: np.ufunc, right: Operand) -> BoundKernel | None:
+    is_integer = values.is_constant(right) and pa.types.is_signed_integer(right.type)
+    if not is_integer or (constant := right.as_py() or 0) < 1:
+        return None
+
+    def compute(arguments: Sequence[Any], rows: int) -> pa.Array | None:
+        if arguments[0].null_count:
+            return None
+        return columns.from_numbers(ufunc(columns.numpy_view(arguments[0]), constant))
 
     return compute
 

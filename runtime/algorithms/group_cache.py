@@ -2,6 +2,9 @@
 
 The keys must be integers from narrow ranges, or dictionary columns. A perfect hash then gives each
 key a slot in an array, which caches the group number that the hash table has for the key.
+
+A wider range will do if the keys cluster in it, as the cells of a grid or the ids of some days do.
+The array then has only those *pages* of slots that hold a key.
 """
 
 import math
@@ -17,7 +20,11 @@ from mrgraph.data import columns, encoded
 from mrgraph.data.columns import Column, Rows
 from mrgraph.functions.values import present_rows
 
-_MAX_SLOTS = 1 << 21
+_MAX_SLOTS, _MAX_PAGED_SLOTS = 1 << 21, 1 << 26
+_PAGE_BITS = 6
+_PAGE_SLOTS = 1 << _PAGE_BITS
+# With more pages than this for each group, the keys are too scattered, and hashing them is faster.
+_MAX_PAGES_PER_GROUP = 1 / 2
 # Smaller batches are hashed, which has a lower fixed cost.
 _MIN_BATCH_ROWS = 1024
 # Hashing one key costs about as much as clearing this many slots.
@@ -33,6 +40,30 @@ class _Domain(NamedTuple):
     dictionary: pa.Array | None
 
 
+class _Pages:
+    """Numbers the pages in order of first use, so that the slots in use lie close together."""
+
+    def __init__(self, slot_count: int, max_pages: int) -> None:
+        self._directory = np.zeros(slot_count // _PAGE_SLOTS + 1, np.uint32)
+        self._max_pages = max_pages
+        self.count = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._directory.nbytes + 4 * _PAGE_SLOTS * self.count
+
+    def compacted(self, slots: Rows) -> Rows | None:
+        """Returns the slots' places in the array, or None if it is too small for their pages."""
+        pages = slots >> np.uint32(_PAGE_BITS)
+        places, new_pages = perfect_hash.look_up(self._directory, pages, self.count)
+        self.count += len(new_pages)
+        if self.count > self._max_pages:
+            return None
+        places <<= _PAGE_BITS
+        places |= slots & (_PAGE_SLOTS - 1)
+        return places
+
+
 class GroupCache:
     """Caches the group numbers of one hash table, and gives up for good once that does not pay."""
 
@@ -42,6 +73,7 @@ class GroupCache:
         self._domains: list[_Domain] = []
         # Each slot's group number plus one, or 0 if its key has not been seen.
         self._table = np.zeros(0, np.uint32)
+        self._pages: _Pages | None = None
         self._is_useful = True
         # The rows looked up so far, and the work that emptying the cache has caused, in keys.
         self._rows = self._wasted = 0
@@ -53,7 +85,8 @@ class GroupCache:
 
     @property
     def nbytes(self) -> int:
-        return self._table.nbytes
+        """Pages that are not in use were never written to, and so take no memory."""
+        return self._pages.nbytes if self._pages else self._table.nbytes
 
     def look_up(
         self, keys: Sequence[Column], group_count: int, max_bytes: int
@@ -73,14 +106,22 @@ class GroupCache:
         slots = self._slots(keys, integers)
         if slots is None and self._restart(keys, integers, group_count, max_bytes):
             slots = self._slots(keys, integers)
+        if slots is not None and self._pages:
+            slots = self._pages.compacted(slots)
         if slots is None:
-            self._is_useful = self.is_complete = False
-            self._table = np.zeros(0, np.uint32)
+            self._give_up()
             return None
         groups, unseen = perfect_hash.look_up(self._table, slots, group_count)
+        if self._pages and self._pages.count > _MAX_PAGES_PER_GROUP * (group_count + len(unseen)):
+            self._give_up()
+            return None
         self._rows += len(slots)
         self._latest, self._cached_groups = (slots, unseen), group_count + len(unseen)
         return groups, unseen
+
+    def _give_up(self) -> None:
+        self._is_useful = self.is_complete = False
+        self._table, self._pages = np.zeros(0, np.uint32), None
 
     def correct(self, unseen_groups: Rows, new_count: int) -> Rows:
         """Sets the groups of the keys that were not cached, and returns the batch's groups anew."""
@@ -126,12 +167,19 @@ class GroupCache:
             earlier = list(map(_domain, known_keys, known, earlier))
         self._domains = list(map(_domain, keys, integers, earlier))
         slot_count = math.prod(domain.span for domain in self._domains)
-        if slot_count > min(_MAX_SLOTS, max_bytes // 4):
+        # The directory of pages takes a sixteenth of a byte for each slot.
+        if slot_count > min(_MAX_PAGED_SLOTS, 4 * max_bytes):
             return False
-        self._wasted += (len(self._table) + 8 * group_count) // _SLOTS_PER_KEY
+        self._wasted += (self.nbytes // 4 + 8 * group_count) // _SLOTS_PER_KEY
+        self._pages = None
+        if slot_count > min(_MAX_SLOTS, max_bytes // 4):
+            max_pages = min(4 * _MAX_SLOTS, max_bytes // 4) // _PAGE_SLOTS
+            self._pages, slot_count = _Pages(slot_count, max_pages), max_pages * _PAGE_SLOTS
         self._table = np.zeros(slot_count, np.uint32)
         if self.is_complete and known and (slots := self._slots(known_keys, known)) is not None:
-            perfect_hash.look_up(self._table, slots, 0)
+            if (places := self._pages.compacted(slots) if self._pages else slots) is None:
+                return False
+            perfect_hash.look_up(self._table, places, 0)
         return True
 
 

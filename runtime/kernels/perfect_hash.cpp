@@ -1,6 +1,6 @@
 // A perfect hash of keys whose columns are integers from narrow ranges. A key's *slot* is the
 // number whose digits are its columns' offsets into their ranges.
-#include "module.hpp"
+#include "group_numbers.hpp"
 
 namespace mrgraph {
 namespace {
@@ -24,14 +24,19 @@ bool add_column(InOut<Row> slots, In<T> values, int64_t low, Row span) {
     return append_digits(slots.data(), values.data(), slots.size(), low, span);
 }
 
-// Returns false if a slot is out of range.
-MRGRAPH_MULTIVERSION bool gather(const Row* __restrict entries, size_t size, const Row* slots,
-                                 size_t rows, Row* __restrict groups) {
-    Row last = 0;
-    for (size_t row = 0; row < rows; ++row) last = std::max(last, slots[row]);
-    if (rows && last >= size) return false;
-    for (size_t row = 0; row < rows; ++row) groups[row] = entries[slots[row]] - 1;
-    return true;
+// A table of up to this many entries stays in the CPU cache, so it needs no prefetching.
+constexpr size_t cached_entries = 1 << 15, prefetch_distance = 96;
+
+// `slots` has `readable` entries, of which the first `rows` are looked up.
+void gather(const Row* __restrict entries, size_t size, const Row* slots, size_t rows,
+            size_t readable, Row* __restrict groups) {
+    size_t row = 0;
+    if (size > cached_entries && rows + prefetch_distance <= readable)
+        for (; row < rows; ++row) {
+            __builtin_prefetch(entries + slots[row + prefetch_distance]);
+            groups[row] = entries[slots[row]] - 1;
+        }
+    for (; row < rows; ++row) groups[row] = entries[slots[row]] - 1;
 }
 
 MRGRAPH_MULTIVERSION bool has_no_row(const Row* groups, size_t rows) {
@@ -49,12 +54,12 @@ nb::tuple look_up(InOut<Row> table, In<Row> slots, Row next_group) {
     size_t unseen = 0;
     {
         GilRelease released(cost::simple(rows));
+        check_groups(slots, table.size());
         const Row* slot = slots.data();
         Row *entries = table.data(), *out = groups.data(), *first = first_rows.data();
         for (size_t start = 0; start < rows; start += chunk) {
             const size_t count = std::min(chunk, rows - start);
-            if (!gather(entries, table.size(), slot + start, count, out + start))
-                throw nb::value_error("a slot is out of range");
+            gather(entries, table.size(), slot + start, count, rows - start, out + start);
             if (!has_no_row(out + start, count)) continue;
             for (size_t row = start; row < start + count; ++row) {
                 if (out[row] != no_row) continue;
