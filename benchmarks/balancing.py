@@ -4,10 +4,12 @@
     mpiexec -n 64 python balancing.py messages
 
 The work is `time.sleep`, so more ranks than cores are timed fairly. Each job has two seconds of
-work for each rank, which is its ideal time, and checks its result.
+work for each rank, which is its ideal time, and checks its result. The table gives a run's time
+divided by the ideal.
 """
 
 import gzip
+import math
 import operator
 import random
 import sys
@@ -18,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from inputs import SCALE
 from processes import print_table
 
 import mrgraph as mr
@@ -117,10 +120,18 @@ def stalls_before_a_shuffle(folder):
     return sizes.combine(operator.add), [(0, 32_000_000 * mr.size())]
 
 
-JOBS = [
-    *(slow_front, sudden_stretch, long_first_task, heavy_tail, text_file, gzipped_file),
-    *(table_batches, one_record_expanded, stalls_before_a_shuffle),
-]
+# This says where each job's work is.
+JOBS = {
+    slow_front: "in the first fifth of 400 tasks",
+    sudden_stretch: "in 200 consecutive tasks among 200,000 instant ones",
+    long_first_task: "in one task of 1.6 seconds, and 400 short ones",
+    heavy_tail: "in 200 files whose costs have a heavy tail",
+    text_file: "in one stretch of a text file",
+    gzipped_file: "in the last quarter of a gzipped file",
+    table_batches: "in the first fifth of a Parquet row group, under `map_batches`",
+    one_record_expanded: "in the output of one call of `flat_map`",
+    stalls_before_a_shuffle: "in one stall of each rank in turn, ahead of a shuffle of 128 MB",
+}
 
 
 def timed(job, balance):
@@ -148,7 +159,7 @@ def messages(tasks_per_rank, seconds_per_rank):
     MpiMailbox.send, MpiChannel._round = send, start_round
     seconds, by_rank = mr.last_run().seconds, mr.from_local([(len(sent), sum(sent))]).compute()
     counts, sizes = zip(*by_rank, strict=True)
-    times = f"{seconds_per_rank} s", f"{seconds:.1f} s"
+    times = f"{seconds_per_rank:g} s", f"{seconds:.1f} s"
     return f"{count:,}", *times, round(np.mean(counts)), max(counts), f"{max(sizes):,}", len(rounds)
 
 
@@ -164,11 +175,12 @@ def main(names):
             "most bytes",
             "rounds",
         ]
-        rows = [messages(*size) for size in [(200, 16), (2000, 16), (20000, 16), (20000, 64)]]
+        sizes = (200, 16), (2000, 16), (20000, 16), (20000, 64)
+        rows = [messages(math.ceil(tasks * SCALE), seconds * SCALE) for tasks, seconds in sizes]
     else:
-        titles = ["job", "time over the ideal", 'with `balance="off"`']
+        titles = ["where the work is", "[balanced](balancing.md)", '`balance="off"`']
         jobs = [job for job in JOBS if job.__name__ in names or not names]
-        rows = [(job.__name__, timed(job, "auto"), timed(job, "off")) for job in jobs]
+        rows = [(JOBS[job], timed(job, "auto"), timed(job, "off")) for job in jobs]
     if mr.rank() == 0:
         print_table(titles, rows)
 

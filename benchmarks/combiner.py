@@ -7,7 +7,9 @@ of the same job on a tiny input.
 import argparse
 import statistics
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import inputs
 from processes import measure, print_table, python_command
@@ -17,18 +19,24 @@ MEMORY_RANKS, TIME_RANKS = 8, 2
 WORDS_PER_RANK, VOCABULARY_PER_RANK = 3_000_000, 300_000
 
 
+class Job(NamedTuple):
+    source: Path
+    # This takes the output folder, and returns the arguments of the mrgraph command.
+    arguments: Callable[[Path], list]
+
+
 def word_count(source):
-    return lambda out: ["wordcount", source, "--output", out]
+    return Job(source, lambda out: ["wordcount", source, "--output", out])
 
 
 def octree(source, density):
-    return lambda out: ["octree", source, "--bounds", -4, 4, "--density", density]
+    return Job(source, lambda out: ["octree", source, "--bounds", -4, 4, "--density", density])
 
 
 def run(job, ranks, **options):
     with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as folder:
-        command = python_command("-m", "mrgraph", *job(Path(folder, "out")), ranks=ranks)
-        return measure(command, **options)
+        command = python_command("-m", "mrgraph", *job.arguments(Path(folder, "out")), ranks=ranks)
+        return measure(command, reads=job.source, **options)
 
 
 def peak_megabytes(job, ranks, **settings):
@@ -74,13 +82,20 @@ def main():
     inputs.FOLDER.mkdir(parents=True, exist_ok=True)
     if options.only != "scaling":
         modes = " / ".join(MODES)
-        memory, time = f"MB, {MEMORY_RANKS} ranks: {modes}", f"seconds, {TIME_RANKS} ranks: {modes}"
-        titles = ["job", memory, "pipeline vs naive", time, "pipeline vs naive"]
+        memory = f"MB on {MEMORY_RANKS} ranks: {modes}"
+        time = f"seconds on {TIME_RANKS} ranks: {modes}"
+        titles = ["job", memory, "pipeline against naive", time, "pipeline against naive"]
         print_table(titles, mode_rows(options.repeats))
         print()
     if options.only != "modes":
         print_table(
-            ["ranks", "resident MB per rank", "private MB", "naive: resident MB", "private MB"],
+            [
+                "ranks",
+                "resident MB per rank",
+                "private MB",
+                "naive: resident MB",
+                "naive: private MB",
+            ],
             scaling_rows(),
         )
 

@@ -13,10 +13,12 @@ from processes import measure, print_table, python_command
 RANKS = 2
 SCRIPT = Path(__file__).resolve().parent / "jobs" / "hdf5_sum.py"
 ENGINES = {"mrgraph": RANKS, "loop": RANKS, "dask": None}
+COMPRESSIONS = {"gzip": "gzip", "lzf": "LZF"}
 BYTES = 2 << 30
 
 
-def rows(repeats):
+def rows(repeats, shares):
+    """Adds to `shares` how much of each file the ranks of mrgraph read together."""
     for compression, size in ("gzip", BYTES), ("lzf", BYTES), ("gzip", BYTES // 8):
         path, order = inputs.hdf5(compression, size // 8), list(ENGINES)
         commands = {n: python_command(SCRIPT, n, path, ranks=ENGINES[n]) for n in ENGINES}
@@ -28,21 +30,23 @@ def rows(repeats):
         for _ in range(repeats):
             order.reverse()
             for name in order:
-                times[name].append(measure(commands[name]).seconds)
-        title = f"{int(size * inputs.SCALE) >> 20:,} MB, {compression}"
+                times[name].append(measure(commands[name], reads=path).seconds)
+        megabytes = int(size * inputs.SCALE) >> 20
+        amount = f"{megabytes / 1024:g} GB" if megabytes >= 1024 else f"{megabytes} MB"
+        row = [f"{amount}, {COMPRESSIONS[compression]}"]
         for name, run in first.items():
-            ratios = (a / b for a, b in zip(times["mrgraph"], times[name], strict=True))
-            shares = (int(count) / path.stat().st_size for count in printed[name][1::2])
-            yield (
-                title if name == "mrgraph" else "",
-                name,
-                f"{statistics.median(times[name]):.3g} s",
-                f"{statistics.median(ratios):.2f}",
-                f"{max(run.peak_resident) >> 20:,} MB",
-                " + ".join(f"{share:.0%}" for share in shares),
-            )
+            peak = max(run.peak_resident) >> 20
+            row.append(f"{statistics.median(times[name]):#.3g} s, {peak:,} MB")
+            if name != "mrgraph":
+                ratios = (a / b for a, b in zip(times["mrgraph"], times[name], strict=True))
+                row.append(f"{statistics.median(ratios):.2f}")
+        shares.append(sum(map(int, printed["mrgraph"][1::2])) / path.stat().st_size)
+        yield row
 
 
 def main(repeats):
-    titles = ["dataset", "engine", "time", "mrgraph's over it", "largest process", "file read"]
-    print_table(titles, rows(repeats))
+    shares = []
+    titles = ["dataset", "mrgraph", "loop", "ratio", "Dask Array", "ratio"]
+    print_table(titles, rows(repeats, shares))
+    listed = ", ".join(f"{share:.0%}" for share in shares)
+    print(f"\nTogether, the ranks read these shares of the files' bytes: {listed}.")

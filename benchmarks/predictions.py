@@ -1,19 +1,21 @@
 """Compares predicted and measured times on inputs that were not used for calibration.
 
     mrgraph calibrate -n 2
-    mpiexec -n 2 python predictions.py --words words.txt --points points.txt --tpch tpch/
+    mpiexec -n 2 python predictions.py [--words words.txt] [--points points.txt] [--tpch tpch/]
 
-generate.py writes the words and the points. `tpchgen-cli parquet` writes the TPC-H folder. Each
-option takes one or more inputs. A job may execute several plans, and its time is their sum. The
-table shows the median of the repeats.
+Each option takes one or more inputs. With none of them, the inputs are those of run.py. A job may
+execute several plans, and its time is their sum. The table shows the median of the repeats.
 """
 
 import argparse
-import functools
 import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+
+import inputs
+import page_cache
+from processes import print_table
 
 import mrgraph as mr
 from mrgraph.apps.octree import cluster
@@ -39,10 +41,27 @@ def join(source: Path, out: Path) -> None:
 JOBS = {"words": word_count, "points": octree, "tpch": join}
 
 
-def time_job(job: Callable[[Path], None], scratch: Path) -> tuple[float, float]:
+def standard_jobs() -> list[tuple[str, str, Path]]:
+    """Returns each job's title, kind and input. Every rank must call this."""
+    jobs = None
+    if mr.rank() == 0:
+        jobs = [
+            ("words-1m", "words", inputs.words(1_000_000)),
+            ("words-10m", "words", inputs.words(10_000_000)),
+            ("english", "words", inputs.words(1_000_000, kind="english")),
+            ("octree-text", "points", inputs.points(".txt")),
+            ("octree-npy", "points", inputs.points(".npy")),
+            ("join", "tpch", inputs.tpch()),
+        ]
+    return mr.broadcast(jobs).value
+
+
+def time_job(job: Callable[[Path, Path], None], source: Path, scratch: Path) -> tuple[float, float]:
     """Returns the job's measured and predicted seconds. Every rank must call this."""
+    page_cache.fill(source)
+    mr.broadcast(None)
     with mr.Context(progress=False):
-        job(scratch / "out")
+        job(source, scratch / "out")
         mr.last_run().save(scratch / "run.json")
     runs = json.loads((scratch / "run.json").read_text())["timeline"] if mr.rank() == 0 else []
     totals = tuple(sum(run[name] for run in runs) for name in ("seconds", "predicted_seconds"))
@@ -57,19 +76,17 @@ def main() -> None:
         parser.add_argument(f"--{name}", nargs="+", type=Path, default=[], metavar="PATH")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    lines = ["| job | input | predicted | measured | error |", "|---|---|---:|---:|---:|"]
+    given = [(path.name, kind, path) for kind in JOBS for path in getattr(args, kind)]
+    rows = []
     with tempfile.TemporaryDirectory(dir=".") as local_folder:
         scratch = Path(mr.broadcast(local_folder).value)
-        for name, job in JOBS.items():
-            for source in getattr(args, name):
-                run = functools.partial(job, source)
-                times = sorted(time_job(run, scratch) for _ in range(args.repeats))
-                measured, predicted = times[len(times) // 2]
-                error = predicted / measured - 1
-                cells = f"{predicted:.2f} s | {measured:.2f} s | {error:+.0%}"
-                lines.append(f"| {job.__name__.replace('_', ' ')} | {source.name} | {cells} |")
+        for title, kind, source in given or standard_jobs():
+            times = sorted(time_job(JOBS[kind], source, scratch) for _ in range(args.repeats))
+            measured, predicted = times[len(times) // 2]
+            error = predicted / measured - 1
+            rows.append([title, f"{predicted:.2f} s", f"{measured:.2f} s", f"{error:+.0%}"])
     if mr.rank() == 0:
-        print("\n".join(lines))
+        print_table(["job", "predicted", "measured", "error"], rows)
 
 
 if __name__ == "__main__":

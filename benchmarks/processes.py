@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import page_cache
 import psutil
 
 # Every job must use cached bytecode, and must import mrgraph from its own environment.
@@ -36,14 +37,23 @@ def python_command(*arguments, ranks=None, python=sys.executable):
     return list(map(str, [*launcher, python, *arguments]))
 
 
-def measure(command, watch_memory=False, **settings):
+def command_environment(command, **settings):
+    """Returns the variables that give a command the mrgraph settings and its own programs."""
+    environment = ENVIRONMENT | {f"MRGRAPH_{k.upper()}": str(v) for k, v in settings.items()}
+    environment["PATH"] = os.pathsep.join([str(Path(command[0]).parent), *os.get_exec_path()])
+    return environment
+
+
+def measure(command, watch_memory=False, reads=None, **settings):
     """Runs a command with the given mrgraph settings. Paths in the command must be absolute.
 
     The command runs in an empty folder, because `python -m` imports from the working folder first.
     Watching memory slows the command down, so do not use the time of such a run.
+    The file or folder `reads` is brought into the page cache before the clock starts.
     """
-    environment = ENVIRONMENT | {f"MRGRAPH_{k.upper()}": str(v) for k, v in settings.items()}
-    environment["PATH"] = os.pathsep.join([str(Path(command[0]).parent), *os.get_exec_path()])
+    if reads:
+        page_cache.fill(reads)
+    environment = command_environment(command, **settings)
     resident, private = {}, {}
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -87,7 +97,7 @@ def _read_statuses(pid):
 
 def print_table(titles, rows):
     """Prints a Markdown table. Each row appears as soon as `rows` yields it."""
-    for row in titles, ["---"] * len(titles):
-        print("|", " | ".join(row), "|", flush=True)
+    print("|", " | ".join(titles), "|")
+    print("|---" * len(titles) + "|", flush=True)
     for row in rows:
         print("|", " | ".join(map(str, row)), "|", flush=True)

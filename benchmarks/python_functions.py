@@ -1,8 +1,8 @@
 """Measures jobs that are written as ordinary Python functions, which mrgraph compiles.
 
-The contenders take turns, and all their answers must agree. The first round is not timed: it fills
-the page cache and measures memory. Slow contenders skip it, and join only the middle rounds of the
-rest, so that a drift in the machine's speed favours nobody.
+The contenders take turns, and all their answers must agree. The first round is not timed, and
+measures memory. Slow contenders skip it, and join only the middle rounds of the rest, so that a
+drift in the machine's speed favours nobody.
 """
 
 import statistics
@@ -15,11 +15,15 @@ from processes import measure, print_table, python_command
 
 RANKS = 2
 SCRIPTS = Path(__file__).resolve().parent / "jobs"
-TITLES = {"mrgraph": "mrgraph", "loop": "plain loop", "off": 'compile="off"', "dask": "Dask Bag"}
+TITLES = {"mrgraph": "mrgraph", "loop": "plain loop", "off": '`compile="off"`', "dask": "Dask Bag"}
 CONTENDERS = tuple(TITLES)
 EVERYDAY = ("words", "logs", "cells", "kmers", "listings", "kmeans")
 SCIENCE = ("stars", "leptons", "weather", "trades", "formulas", "photons")
-OVERHEAD = ("short", "regex", "big-integers")
+OVERHEAD = {
+    "short": "too short to compile",
+    "regex": "a regular expression, which is not compiled",
+    "big-integers": "integers past 64 bits, which fall back",
+}
 WORD_COUNT = "lambdas-against-kernels"
 JOBS = (*EVERYDAY, *SCIENCE, WORD_COUNT, *OVERHEAD)
 GROUPS = {"python": JOBS, "everyday": EVERYDAY, "science": SCIENCE, "overhead": OVERHEAD}
@@ -27,6 +31,7 @@ GROUPS = {"python": JOBS, "everyday": EVERYDAY, "science": SCIENCE, "overhead": 
 
 class Contender(NamedTuple):
     command: list[str]
+    source: Path
     compile: str = "auto"
     # A slow contender runs only this many rounds, and its memory is not measured.
     slow_repeats: int | None = None
@@ -47,11 +52,12 @@ class Result(NamedTuple):
 
 def contender(name, job, slow_repeats=None):
     engine = "mrgraph" if name == "off" else name
-    arguments = SCRIPTS / "python_jobs.py", engine, job, inputs.python_jobs()
+    source = inputs.python_jobs()
+    arguments = SCRIPTS / "python_jobs.py", engine, job, source
     command = python_command(*arguments, ranks=RANKS if engine == "mrgraph" else None)
     if name == "mrgraph":
-        return Contender(command)
-    return Contender(command, "off", slow_repeats)
+        return Contender(command, source)
+    return Contender(command, source, "off", slow_repeats)
 
 
 def run_rounds(job, contenders, repeats):
@@ -59,7 +65,8 @@ def run_rounds(job, contenders, repeats):
     times, peaks, answers = {name: [] for name in contenders}, {}, {}
 
     def run(name, watch_memory=False):
-        measured = measure(contenders[name].command, watch_memory, compile=contenders[name].compile)
+        each = contenders[name]
+        measured = measure(each.command, watch_memory, each.source, compile=each.compile)
         answers.setdefault(measured.stdout.strip(), name)
         if len(answers) > 1:
             sys.exit(f"The answers to the {job} job differ: {answers}")
@@ -99,8 +106,8 @@ def speed_rows(jobs, names, repeats, slow_repeats):
         yield ["geometric mean", "", *(cell for mean in means for cell in ("", mean))]
 
 
-def speed_titles(names):
-    titles = ["job"]
+def speed_titles(group, names):
+    titles = [f"{group} job"]
     for name in names:
         titles.append(TITLES[name])
         if name != "mrgraph" and "mrgraph" in names:
@@ -110,14 +117,20 @@ def speed_titles(names):
 
 def word_count_rows(repeats):
     source = inputs.words(1_000_000)
-    jobs = {"kernels": "word_kernels", "three lambdas": "lambda_pairs", "foldby": "lambdas"}
+    jobs = {
+        "word_kernels": "`str.split` and `frequencies`, in kernels",
+        "lambda_pairs": "three lambdas, through `combine`",
+        "lambdas": "four lambdas, through `foldby`",
+    }
     contenders = {
-        name: Contender(python_command(SCRIPTS / "mrgraph_jobs.py", job, source, "", ranks=RANKS))
-        for name, job in jobs.items()
+        job: Contender(
+            python_command(SCRIPTS / "mrgraph_jobs.py", job, source, "", ranks=RANKS), source
+        )
+        for job in jobs
     }
     results = run_rounds(WORD_COUNT, contenders, repeats)
-    for name, result in results.items():
-        yield name, result, f"{median_ratio(result, results['kernels']):.2f}"
+    for job, result in results.items():
+        yield jobs[job], result, f"{median_ratio(result, results['word_kernels']):.2f}"
 
 
 def overhead_rows(jobs, repeats):
@@ -125,22 +138,22 @@ def overhead_rows(jobs, repeats):
     for job in jobs:
         contenders = {name: contender(name, job) for name in ("mrgraph", "off")}
         auto, off = run_rounds(job, contenders, repeats).values()
-        yield job, auto, off, f"{median_ratio(auto, off) - 1:+.1%}"
+        yield OVERHEAD[job], auto, off, f"{median_ratio(auto, off) - 1:+.1%}"
 
 
 def main(chosen, contenders, repeats, slow_repeats):
     """`chosen` has names of jobs and of groups. Other names are ignored."""
     chosen = {job for name in chosen for job in GROUPS.get(name, [name])}
     names = [name for name in CONTENDERS if name in contenders]
-    for group in EVERYDAY, SCIENCE:
-        if jobs := [job for job in group if job in chosen]:
+    for group in "everyday", "science":
+        if jobs := [job for job in GROUPS[group] if job in chosen]:
             print("\nA ratio is the time to its left divided by mrgraph's. Memory is one rank's.\n")
-            print_table(speed_titles(names), speed_rows(jobs, names, repeats, slow_repeats))
+            print_table(speed_titles(group, names), speed_rows(jobs, names, repeats, slow_repeats))
     if WORD_COUNT in chosen:
         print()
         titles = ["word count", "time, largest rank", "ratio to the kernels' time"]
         print_table(titles, word_count_rows(repeats))
     if jobs := [job for job in OVERHEAD if job in chosen]:
         print()
-        titles = ["job", 'compile="auto"', 'compile="off"', "change in time"]
+        titles = ["job", '`compile="auto"`', '`compile="off"`', "change in time"]
         print_table(titles, overhead_rows(jobs, repeats))

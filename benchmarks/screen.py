@@ -6,7 +6,9 @@ The commands of each comparison take turns. The first round is not timed, and me
 import shutil
 import statistics
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import inputs
 from processes import measure, print_table, python_command
@@ -15,17 +17,24 @@ RANKS = 2
 READ_POSES = Path(__file__).resolve().parent / "jobs" / "read_poses.py"
 
 
+class Command(NamedTuple):
+    source: Path
+    # This takes the output folder, and returns the command line.
+    build: Callable[[Path], list[str]]
+
+
 def screen(source):
-    return lambda out: python_command("-m", "mrgraph", "screen", source, "-o", out, ranks=RANKS)
+    arguments = "-m", "mrgraph", "screen", source
+    return Command(source, lambda out: python_command(*arguments, "-o", out, ranks=RANKS))
 
 
 def read(source, *columns):
-    return lambda out: python_command(READ_POSES, source, *columns, ranks=RANKS)
+    return Command(source, lambda out: python_command(READ_POSES, source, *columns, ranks=RANKS))
 
 
 def zcat(source):
     script = 'find "$0" -name "*.gz" -print0 | xargs -0 zcat > /dev/null'
-    return lambda out: [shutil.which("sh"), "-c", script, str(source)]
+    return Command(source, lambda out: [shutil.which("sh"), "-c", script, str(source)])
 
 
 def comparisons():
@@ -49,7 +58,8 @@ def rows(repeats):
         for is_first in [True] + [False] * repeats:
             for name in order:
                 with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as folder:
-                    run = measure(commands[name](Path(folder, "out")), watch_memory=is_first)
+                    source, build = commands[name]
+                    run = measure(build(Path(folder, "out")), is_first, reads=source)
                 if is_first:
                     peaks[name] = max(run.peak_resident, default=0)
                 else:
@@ -60,9 +70,11 @@ def rows(repeats):
             + (f", {peaks[name] >> 20:,} MB" if peaks[name] else "")
             for name in commands
         }
+        row = [title, figures[title]]
         for name in others:
             ratio = statistics.median(a / b for a, b in zip(times[title], times[name], strict=True))
-            yield title, figures[title], f"{name}: {figures[name]}", f"{ratio:.2f}"
+            yield *row, f"{name}: {figures[name]}", f"{ratio:.2f}"
+            row = ["", ""]
 
 
 def main(repeats):

@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import page_cache
 import pyarrow as pa
 import pyarrow.csv
 
@@ -59,6 +60,8 @@ def measure(path, repeats):
         assert math.isclose(a, b), "The separate and queued results differ."
     for _ in range(repeats):
         for run, times in seconds.items():
+            page_cache.fill(path)
+            mr.broadcast(None)
             start = time.perf_counter()
             run(queries)
             times.append(time.perf_counter() - start)

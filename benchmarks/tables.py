@@ -1,14 +1,14 @@
 """Measures suites of queries on Tables, against DuckDB on as many threads as there are ranks.
 
-The engines take turns on a whole suite. The first round is not timed: it fills the page cache and
-measures memory. All answers must agree. Ratios are taken within each round.
+The engines take turns on a whole suite. The first round is not timed, and measures memory.
+All answers must agree. A ratio is mrgraph's time over DuckDB's, within each round.
 """
 
 import json
 import math
 import statistics
 import sys
-from functools import partial
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import inputs
@@ -16,12 +16,8 @@ from processes import measure, print_table, python_command
 
 SCRIPT = Path(__file__).resolve().parent / "jobs" / "table_queries.py"
 RANKS = {"mrgraph": 2, "duckdb": None}
-# Each job's suite, and the function that returns its input.
-JOBS = {
-    "tpch": ("tpch", inputs.tpch),
-    "group-bys": ("group-bys", inputs.groups),
-    "skewed-group-bys": ("group-bys", partial(inputs.groups, skewed=True)),
-}
+GROUP_BYS = {"group-bys": "uniform", "skewed-group-bys": "skewed"}
+JOBS = ("tpch", *GROUP_BYS)
 
 
 def are_equal(one, other):
@@ -38,7 +34,7 @@ def run_rounds(suite, source, repeats):
     for is_first in [True] + [False] * repeats:
         for engine in order:
             command = python_command(SCRIPT, source, suite, engine, ranks=RANKS[engine])
-            run = measure(command, watch_memory=is_first)
+            run = measure(command, watch_memory=is_first, reads=source)
             peaks.setdefault(engine, max(run.peak_resident, default=0))
             for line in map(json.loads, run.stdout.splitlines()):
                 name = line["query"]
@@ -50,20 +46,47 @@ def run_rounds(suite, source, repeats):
     return times, peaks
 
 
-def table_rows(times, peaks):
-    ratios = []
+def compare(times):
+    """Returns each query's cells, and the geometric mean of the ratios."""
+    cells, ratios = {}, []
     for name, ours in times["mrgraph"].items():
         theirs = times["duckdb"][name]
         ratios.append(statistics.median(a / b for a, b in zip(ours, theirs, strict=True)))
         medians = (f"{statistics.median(seconds):.2f} s" for seconds in (ours, theirs))
-        yield [name, *medians, f"{ratios[-1]:.2f}"]
-    yield ["geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"]
-    yield ["peak of a process", *(f"{peaks[engine] >> 20:,} MB" for engine in RANKS), ""]
+        cells[name] = [*medians, f"{ratios[-1]:.2f}"]
+    return cells, f"{statistics.geometric_mean(ratios):.2f}"
+
+
+def print_tpch(repeats):
+    times, peaks = run_rounds("tpch", inputs.tpch(), repeats)
+    cells, mean = compare(times)
+    rows = [[name.removeprefix("q"), *figures] for name, figures in cells.items()]
+    half = math.ceil(len(rows) / 2)
+    pairs = zip_longest(rows[:half], rows[half:], fillvalue=[""] * 4)
+    print()
+    print_table(["query", "mrgraph", "DuckDB", "ratio"] * 2, (a + b for a, b in pairs))
+    print(
+        f"\nThe geometric mean of the ratios is {mean}. The largest rank peaks at"
+        f" {peaks['mrgraph'] >> 20:,} MB, and DuckDB at {peaks['duckdb'] >> 20:,} MB."
+    )
+
+
+def print_group_bys(kinds, repeats):
+    """The kinds of input stand side by side."""
+    titles, blocks = ["group-by"], []
+    for kind in kinds:
+        times, peaks = run_rounds("group-bys", inputs.groups(skewed=kind == "skewed"), repeats)
+        cells, mean = compare(times)
+        cells["geometric mean"] = ["", "", mean]
+        cells["peak of a process"] = [*(f"{peaks[engine] >> 20:,} MB" for engine in RANKS), ""]
+        titles += [f"{kind}: mrgraph", "DuckDB", "ratio"]
+        blocks.append(cells)
+    print()
+    print_table(titles, ([name, *chain(*(each[name] for each in blocks))] for name in blocks[0]))
 
 
 def main(jobs, repeats):
-    for job in filter(JOBS.__contains__, jobs):
-        suite, get_input = JOBS[job]
-        rows = table_rows(*run_rounds(suite, get_input(), repeats))
-        print()
-        print_table([job, "mrgraph", "DuckDB", "mrgraph's time over DuckDB's"], rows)
+    if "tpch" in jobs:
+        print_tpch(repeats)
+    if kinds := [kind for job, kind in GROUP_BYS.items() if job in jobs]:
+        print_group_bys(kinds, repeats)
