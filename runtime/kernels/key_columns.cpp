@@ -212,7 +212,7 @@ MRGRAPH_AVX2 static size_t encode_short_integers(const char* values, Fingerprint
         __m256i value = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(values + 8 * row));
         if (!_mm256_testz_si256(value, _mm256_set1_epi64x(~uint64_t(0) << 50))) break;
         value = _mm256_add_epi64(value, value);
-        // The exponent of a double gives the highest bit. Below 2^52, this makes the double exactly.
+        // A double's exponent gives the highest bit. Below 2^52, this makes the double exactly.
         const __m256d offset = _mm256_set1_pd(0x1p52);
         __m256i bits = _mm256_or_si256(_mm256_castpd_si256(offset) | 1, value);
         bits = _mm256_srli_epi64(_mm256_castpd_si256(_mm256_castsi256_pd(bits) - offset), 52);
@@ -220,8 +220,8 @@ MRGRAPH_AVX2 static size_t encode_short_integers(const char* values, Fingerprint
         const __m256i words = _mm256_slli_epi64(extra_bits + tag::zero, 56) |
                               _mm256_sllv_epi64(value, 56 - extra_bits);
         _mm256_storeu_si256(reinterpret_cast<__m256i*>(chunk.words + row), words);
-        const __m256i sizes = _mm256_permutevar8x32_epi32(_mm256_srli_epi64(extra_bits, 3) + 1,
-                                                          _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0));
+        const __m256i sizes = _mm256_permutevar8x32_epi32(
+            _mm256_srli_epi64(extra_bits, 3) + 1, _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0));
         _mm_storeu_si128(reinterpret_cast<__m128i*>(chunk.sizes + row),
                          _mm256_castsi256_si128(sizes));
     }

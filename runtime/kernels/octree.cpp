@@ -93,7 +93,8 @@ MRGRAPH_MULTIVERSION size_t chunk_keys(const std::array<Axis, 3>& axes,
                                        const std::array<const double*, 3>& values, size_t count,
                                        int64_t* __restrict keys) {
     uint32_t cells[3][chunk_size], all_bits = 0;
-    for (size_t axis = 0; axis < 3; ++axis) axes[axis].guess_cells(values[axis], count, cells[axis]);
+    for (size_t axis = 0; axis < 3; ++axis)
+        axes[axis].guess_cells(values[axis], count, cells[axis]);
     for (size_t i = 0; i < count; ++i) {
         keys[i] = interleave(cells[0][i], cells[1][i], cells[2][i]);
         all_bits |= cells[0][i] | cells[1][i] | cells[2][i];

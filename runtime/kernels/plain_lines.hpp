@@ -81,7 +81,8 @@ MRGRAPH_AVX2 __attribute__((noinline)) inline size_t find_fields(
             starts = _blsr_u64(starts), ends = _blsr_u64(ends);
             const size_t negative = line[start] == '-', length = end - start - negative;
             if (__builtin_expect(length > max_length, 0)) return row;
-            const size_t decimals = _lzcnt_u64(points << (-end & 63) | Mask(1) << (63 - max_length));
+            const size_t decimals =
+                _lzcnt_u64(points << (-end & 63) | Mask(1) << (63 - max_length));
             chunk.fields[field][row] = {uint16_t(at + end),
                                         uint16_t(2 * (length * lengths + decimals) + negative)};
         }
@@ -110,7 +111,7 @@ MRGRAPH_AVX2 inline __m256i fours_of(__m256i digits) {
                              _mm256_set1_epi32(1 << 16 | 100));
 }
 
-// Converts a column, four rows at a time. Returns the first row that is no plain decimal, or `rows`.
+// Converts a column, four rows at a time. Returns the number of rows before the first bad one.
 MRGRAPH_AVX2 inline size_t convert(const char* text, Chunk::Field* fields, size_t rows,
                                    double* __restrict values) {
     std::fill_n(fields + rows, 3, fields[0]);

@@ -123,6 +123,10 @@ def fuzz_numbers(rng):
     data = damaged(rng, " ".join(rng.choices(NUMBERS, k=random_length(rng) // 8)).encode()) + b"\n"
     wanted = np.array([rng.random() < 0.7 for _ in range(rng.randrange(1, 4))])
     assert numbers.parse(exact_size_buffer(data), wanted, rng.choice(".,"), b"#")[2] <= len(data)
+    plain = ["1", "-2.5", "0.1234567", "-123456789012.345", ".5"]
+    rows = (" ".join(rng.choices(plain, k=len(wanted))) for _ in range(random_length(rng) // 8))
+    data = damaged(rng, "\n".join(rows).encode()) + b"\n"
+    assert numbers.parse(exact_size_buffer(data), wanted, ".", b"#")[2] <= len(data)
     axes = np.array(rng.choices(FLOATS, k=3 * random_length(rng))).reshape(3, -1)
     octree.keys(*axes, [-1.0] * 3, [rng.choice([1.0, 1e308])] * 3, rng.randrange(1, 22))
 
@@ -299,6 +303,8 @@ def fuzz_accumulators(rng):
     wide = np.repeat(whole, 2).view(np.uint64)
     with contextlib.suppress(ValueError, OverflowError):  # A group may be out of range.
         accumulate.count(np.zeros(count, np.int64), groups)
+        accumulate.count_low_bytes(np.full(count, 255, np.uint8), groups)
+        accumulate.add_low_bytes(np.zeros(count, np.uint8), groups, whole)
         accumulate.add_integers(np.zeros(count, np.int64), groups, whole)
         accumulate.fold_numbers(np.zeros(count, np.int64), groups, whole, 1, int.__add__)
         accumulate.add_floats(np.zeros(count), groups, real)
@@ -363,7 +369,9 @@ def fuzz_group_numbers(rng):
     values = random_integers(rng, random_length(rng))
     slots, low = np.zeros(len(values), np.uint32), int(values.min(initial=2**63 - 99))
     if perfect_hash.add_column(slots, values, low, 99):
-        groups, firsts = perfect_hash.look_up(np.zeros(99, np.uint32), slots, 0)
+        groups, firsts = perfect_hash.look_up(
+            np.zeros(rng.choice([99, 1 << 16]), np.uint32), slots, 0
+        )
         assert (values[firsts][groups] == values).all()
     sorted_runs.number_runs(values)
     if runs := sorted_runs.number_runs(ordered := np.sort(values)):

@@ -4,6 +4,7 @@ import datetime
 import itertools
 import operator
 import random
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -15,6 +16,8 @@ from large_plans import as_if_large
 import mrgraph as mr
 from mrgraph import col
 from mrgraph.data.batch import Batch
+from mrgraph.functions.accumulators.base import RowGroups
+from mrgraph.functions.accumulators.counts import Counts
 from mrgraph.functions.values import to_numpy
 from mrgraph.runtime.algorithms import evaluation
 from mrgraph.runtime.algorithms.combining import AggregationTable
@@ -72,7 +75,11 @@ def test_bound_kernels_agree_with_the_general_ones(monkeypatch):
     pairs = [*itertools.product(names, names + CONSTANTS), *itertools.product(CONSTANTS, names)]
     functions = [*COMPARISONS[::2], operator.add, operator.sub, operator.mul]
     exprs = [function(*pair) for pair in pairs for function in functions]
-    exprs += [x.cast(type) for x in names for type in (float, pa.decimal128(20, 2))]
+    dividing = operator.rshift, operator.floordiv, operator.mod
+    constants = [*CONSTANTS, 0, 63, 64, 2**63 - 1, True, None]
+    exprs += [function(col("int64"), c) for c in constants for function in dividing]
+    exprs += [x.cast(type) for x in names for type in (float, int, pa.decimal128(20, 2))]
+    exprs += [y.is_null() for x in names for y in (x, x > 0, mr.where(x > 0, x, None))]
     exprs += [~(x > 0) | ((x == 1) & (x >= 1)) | (x <= -1) & (x != 0) for x in names]
     batches = [batch, batch.slice(0, 2)]
     found = [outcome(expr, part) for expr in exprs for part in batches]
@@ -132,6 +139,49 @@ def test_the_group_cache_gives_each_key_one_group(seed):
     results = [batch.columns.values() for batch in table.drain(1 << 20, final=True)]
     rows = [row for columns in results for row in zip(*map(as_list, columns), strict=True)]
     assert rows == [(*key, count) for key, count in wanted.items()]
+
+
+@pytest.mark.parametrize("then", ["stay", "move", "scatter", "leave", "turn null"])
+def test_keys_that_cluster_in_a_wide_range_are_cached_in_pages(then):
+    rng, wanted = np.random.default_rng(0), Counter()
+    table = AggregationTable(("k",), (("n", mr.count()),), lambda a: a.accumulator(0))
+    centres = rng.integers(-(10**6), 10**6, 20)
+    for number in range(8):
+        keys = (rng.choice(centres, 2000) + rng.integers(0, 200, 2000)).tolist()
+        if number == 4:
+            assert table._cache._pages
+            keys[1000:] = {
+                "stay": [],
+                "move": [key + 10**6 for key in keys],
+                "scatter": rng.integers(-(10**6), 10**6, 20_000).tolist(),
+                "leave": [2**40],
+                "turn null": [None],
+            }[then]
+        for piece in table.pieces(Batch({"k": pa.array(keys)}), 1 << 24):
+            table.add(piece, ["n"])
+        wanted.update(keys)
+    assert bool(table._cache._pages) == (then not in ("scatter", "leave"))
+    results = [batch.columns.values() for batch in table.drain(1 << 20, final=True)]
+    rows = [row for columns in results for row in zip(*map(as_list, columns), strict=True)]
+    assert rows == list(wanted.items())
+
+
+def test_the_counts_of_many_groups_carry_out_of_their_bytes():
+    rng, counts, group_count = np.random.default_rng(0), Counts(), 0
+    wanted = np.zeros(100_000, np.int64)
+    for total in 10, 40_000, 40_000, 70_000, 100_000:
+        common = rng.choice([0, 7, total // 2, total - 1], 3000)
+        groups = np.concatenate([np.arange(group_count, total), common]).astype(np.uint32)
+        counts.add(RowGroups(groups, group_count, total), None)
+        partial = rng.choice([0, 1, 255, 256, 2**40 + 255], 5000)
+        counts.merge(RowGroups(groups[-5000:], total, total), [pa.array(partial[: len(groups)])])
+        np.add.at(wanted, groups, 1)
+        np.add.at(wanted, groups[-5000:], partial[: len(groups)])
+        assert counts.results(0, total).to_pylist() == wanted[:total].tolist()
+        group_count = total
+    counts.add(RowGroups(np.array([100_000], np.uint32), group_count, 100_002), None)
+    assert counts.results(99_999, 100_002).to_pylist() == [wanted[-1], 1, 0]
+    assert counts.results(100_001, 100_002).to_pylist() == [0]
 
 
 def as_list(column):

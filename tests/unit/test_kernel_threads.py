@@ -85,6 +85,7 @@ def calls(rows):
     heap.store(groups, strings)
     return {
         "count": lambda: updated(accumulate.count, np.array([0] * 1000), groups),
+        "count bytes": lambda: accumulate.count_low_bytes(np.array([0] * 1000, np.uint8), groups),
         "add": lambda: updated(accumulate.add_floats, np.array([0.0] * 1000), groups, floats),
         "take numbers": lambda: columns.take_native(ints, groups),
         "take strings": lambda: columns.take_native(strings, groups),
