@@ -56,6 +56,18 @@ def tpch(scale=5):
     return _create_once(f"tpch-{scale:g}", command)
 
 
+def tiny_tpch():
+    """This does not shrink with SCALE, since some tables would then be empty."""
+    return tpch(0.001 / SCALE)
+
+
+def without_arrow_schema(folder, *tables):
+    """Returns a folder with copies of some Parquet tables, in which text has Arrow's plain type."""
+    files = (folder / f"{table}.parquet" for table in tables)
+    command = [sys.executable, HERE / "jobs" / "hide_arrow_schema.py", *files]
+    return _create_once(f"plain-{folder.name}", command)
+
+
 def groups(skewed=False, count=10_000_000):
     count, options = int(count * SCALE), ["--skewed"] * skewed
     command = [sys.executable, HERE / "jobs" / "group_bys.py", "--rows", str(count), *options]

@@ -1,9 +1,12 @@
 """Measures the time and memory of mrgraph and of other engines, which are called peers here.
 
 The engines take turns on each job, and their order is reversed from one round to the next. The
-first round is not timed. It fills the page cache, measures memory, and checks that all answers
-agree. Times are medians over the other rounds. Ratios are taken within each round, and the table
-shows their median.
+first round is not timed. It measures memory, and checks that all answers agree. Times are medians
+over the other rounds. Ratios are taken within each round, and the table shows their median. An
+input is read into the page cache before each run.
+
+The speed-up with start-up aside subtracts the time of the same command on a tiny input, from the
+same round and on as many ranks. Bodo is installed on first use, in an environment of its own.
 
 With --baseline, another git revision of mrgraph takes turns too. It runs the same job scripts as
 the working tree. A negative change in time means that the working tree is faster.
@@ -14,7 +17,7 @@ parts are "everyday", "science", "lambdas-against-kernels" and "overhead". The j
 """
 
 import argparse
-import atexit
+import contextlib
 import importlib.util
 import json
 import shutil
@@ -27,6 +30,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import bodo_peer
 import duckdb
 import hdf5
 import inputs
@@ -49,22 +53,43 @@ class Benchmark(NamedTuple):
     # This returns the input's path. It is Path itself for a job that has no input.
     get_input: Callable[[], Path]
     peers: list[str]
+    # The job's time on this input counts as its start-up.
+    get_tiny_input: Callable[[], Path] | None = None
+
+
+class Rounds(NamedTuple):
+    """These are each engine's figures."""
+
+    times: dict[str, list[float]]
+    # These are the times on the tiny input, of the engines that ran on it.
+    startups: dict[str, list[float]]
+    # This is the peak in bytes, summed over the engine's processes.
+    memory: dict[str, int]
 
 
 def all_benchmarks():
     has_spark = shutil.which("java") and importlib.util.find_spec("pyspark")
-    words = partial(inputs.words, 1_000_000)
+    words, tiny_words = partial(inputs.words, 1_000_000), partial(inputs.words, 100, 10_000)
+    english = partial(words, kind="english")
+
+    def word_count(get_input, *peers):
+        return Benchmark("wordcount", get_input, list(peers), tiny_words)
+
+    def octree(suffix, *peers):
+        points = partial(inputs.points, suffix)
+        return Benchmark("octree", points, list(peers), partial(points, 10_000))
+
     return {
-        "words-1m": Benchmark("wordcount", words, ["duckdb", "polars"]),
-        "words-10m": Benchmark("wordcount", partial(inputs.words, 10_000_000), ["duckdb"]),
-        "english": Benchmark("wordcount", partial(words, kind="english"), ["duckdb", "polars"]),
-        "octree-text": Benchmark("octree", partial(inputs.points, ".txt"), ["duckdb", "polars"]),
-        "octree-npy": Benchmark("octree", partial(inputs.points, ".npy"), ["duckdb"]),
-        "octree-poses": Benchmark("octree", inputs.poses, []),
-        "join": Benchmark("join", inputs.tpch, ["duckdb"]),
+        "words-1m": word_count(words, "duckdb", "polars", "bodo"),
+        "words-10m": word_count(partial(inputs.words, 10_000_000), "duckdb", "bodo"),
+        "english": word_count(english, "duckdb", "polars"),
+        "octree-text": octree(".txt", "duckdb", "polars", "bodo"),
+        "octree-npy": octree(".npy", "duckdb"),
+        "octree-poses": Benchmark("octree", inputs.poses, [], partial(inputs.poses, 1000)),
+        "join": Benchmark("join", inputs.tpch, ["duckdb", "bodo"], inputs.tiny_tpch),
         "tpch-q2": Benchmark("q2", inputs.tpch, ["duckdb"]),
-        "lambdas": Benchmark("lambdas", words, ["dask", "spark"] if has_spark else ["dask"]),
-        "lambda-pairs": Benchmark("lambda_pairs", words, []),
+        "lambdas": Benchmark("lambdas", words, ["dask", *["spark"] * bool(has_spark)], tiny_words),
+        "lambda-pairs": Benchmark("lambda_pairs", words, [], tiny_words),
         "trivial": Benchmark("trivial", Path, ["imports"]),
         "loop-round": Benchmark("loop", Path, ["dask"]),
         "dask-small": Benchmark("small", Path, ["distributed"]),
@@ -88,6 +113,8 @@ def mrgraph_command(install, ranks, job, source, out):
 def peer_command(peer, job, source, out):
     if job in DASK_GRAPH_JOBS:
         return python_command(SCRIPTS / "dask_graphs.py", job, peer)
+    if peer == "bodo":
+        return bodo_peer.command(job, source, out, RANKS)
     ranks = RANKS if peer == "imports" else None
     return python_command(SCRIPTS / "peer_jobs.py", job, peer, source, out, ranks=ranks)
 
@@ -105,51 +132,98 @@ def read_answer(stdout, out):
 
 
 def run_rounds(benchmark, engines, repeats):
-    """Returns each engine's times, and its peak memory in bytes summed over its processes.
-
-    `engines` maps each engine's name to a function that builds its command.
-    """
+    """`engines` maps each engine's name to a function that builds its command."""
     source, order = benchmark.get_input(), list(engines)
+    tiny = ONE_RANK in engines and benchmark.get_tiny_input and benchmark.get_tiny_input()
+    startups = {MRGRAPH: [], ONE_RANK: []} if tiny else {}
     times, memory, answers = {name: [] for name in engines}, {}, {}
-    for is_first in [True] + [False] * repeats:
-        for name in order:
-            with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as folder:
-                out = Path(folder, "out")
-                run = measure(engines[name](benchmark.job, source, out), watch_memory=is_first)
-                if is_first:
-                    memory[name] = sum(run.peak_resident)
-                    answers[name] = read_answer(run.stdout, out)
-                else:
-                    times[name].append(run.seconds)
-        if len(set(answers.values())) > 1:
-            sys.exit(f"The answers to the {benchmark.job} job differ: {answers}")
+
+    def run(name, source, is_first=False):
+        if name == "bodo":
+            source = bodo_peer.readable_input(benchmark.job, source)
+        with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as folder:
+            out, reads = Path(folder, "out"), None if source == Path() else source
+            result = measure(engines[name](benchmark.job, source, out), is_first, reads)
+            if is_first:
+                memory[name] = sum(result.peak_resident)
+                answers[name] = read_answer(result.stdout, out)
+        return result.seconds
+
+    if "bodo" in engines:
+        # This fills Bodo's cache of compiled code, so that compiling does not count as its memory.
+        run("bodo", benchmark.get_tiny_input())
+    for name in order:
+        run(name, source, is_first=True)
+    if len(set(answers.values())) > 1:
+        sys.exit(f"The answers to the {benchmark.job} job differ: {answers}")
+    for _ in range(repeats):
         order.reverse()
-    return times, memory
+        for name in order:
+            times[name].append(run(name, source))
+            if name in startups:
+                startups[name].append(run(name, tiny))
+    return Rounds(times, startups, memory)
+
+
+@contextlib.contextmanager
+def one_core_busy():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def median_ratio(numerators, denominators):
     return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
-def column_titles(baseline, with_peers):
+def speed_up_without_startup(times, startups):
+    """Returns the table's cell. It is empty if the job has no tiny input."""
+    if not startups:
+        return ""
+    one, several = (
+        [whole - startup for whole, startup in zip(times[name], startups[name], strict=True)]
+        for name in (ONE_RANK, MRGRAPH)
+    )
+    return f"{median_ratio(one, several):.2f}" if min(one + several) > 0 else "too short"
+
+
+def column_titles(baseline, options):
     titles = ["job", MRGRAPH]
     if baseline:
         titles += [baseline.name, "change in time"]
-    if with_peers:
-        titles += [f"speed-up, 1 to {RANKS} ranks", "peer", "ratio"]
+    if not options.no_peers:
+        titles += [f"speed-up, 1 to {RANKS} ranks", "start-up aside", "peer", "ratio"]
+        titles += ["ratio when idle", "share kept"] * options.busy
     return titles
 
 
-def table_rows(benchmarks, baseline, with_peers, repeats, peer_ratios):
+def choose_peers(benchmarks, options):
+    """Returns the benchmarks with only those peers that are wanted and can run here."""
+    peers = {peer for benchmark in benchmarks.values() for peer in benchmark.peers}
+    peers &= set() if options.no_peers else set(options.peers or peers)
+    if "bodo" in peers and (obstacle := bodo_peer.install()):
+        print(f"Bodo is left out: {obstacle}\n")
+        peers.remove("bodo")
+    return {
+        title: benchmark._replace(peers=[peer for peer in benchmark.peers if peer in peers])
+        for title, benchmark in benchmarks.items()
+    }
+
+
+def table_rows(benchmarks, baseline, options, peer_ratios):
     """Yields each job's rows as soon as it has run. Adds the chart's figures to `peer_ratios`."""
     for title, benchmark in benchmarks.items():
-        engines = {MRGRAPH: partial(mrgraph_command, WORKING_TREE, RANKS)}
+        rivals = {MRGRAPH: partial(mrgraph_command, WORKING_TREE, RANKS)}
+        rivals |= {peer: partial(peer_command, peer) for peer in benchmark.peers}
+        engines = dict(rivals)
         if baseline:
             engines[baseline.name] = partial(mrgraph_command, baseline, RANKS)
-        if with_peers:
-            engines |= {peer: partial(peer_command, peer) for peer in benchmark.peers}
+        if not options.no_peers:
             engines[ONE_RANK] = partial(mrgraph_command, WORKING_TREE, 1)
-        times, memory = run_rounds(benchmark, engines, repeats)
+        with one_core_busy() if options.busy else contextlib.nullcontext():
+            times, startups, memory = run_rounds(benchmark, engines, options.repeats)
         figures = {
             name: f"{statistics.median(times[name]):.3g} s, {memory[name] >> 20:,} MB"
             for name in engines
@@ -158,15 +232,20 @@ def table_rows(benchmarks, baseline, with_peers, repeats, peer_ratios):
         if baseline:
             change = median_ratio(times[MRGRAPH], times[baseline.name]) - 1
             row += [figures[baseline.name], f"{change:+.1%}"]
-        if not with_peers:
-            yield row
-            continue
-        row.append(f"{median_ratio(times[ONE_RANK], times[MRGRAPH]):.2f}")
+        if not options.no_peers:
+            row.append(f"{median_ratio(times[ONE_RANK], times[MRGRAPH]):.2f}")
+            row.append(speed_up_without_startup(times, startups))
         if not benchmark.peers:
-            yield [*row, "", ""]
+            yield row + [""] * (len(column_titles(baseline, options)) - len(row))
+            continue
+        idle = run_rounds(benchmark, rivals, options.repeats).times if options.busy else None
         for peer in benchmark.peers:
             ratio = peer_ratios[f"{title}: {peer}"] = median_ratio(times[peer], times[MRGRAPH])
-            yield [*row, f"{peer} {figures[peer]}", f"{ratio:.2f}"]
+            cells = [f"{peer} {figures[peer]}", f"{ratio:.2f}"]
+            if idle:
+                idle_ratio = median_ratio(idle[peer], idle[MRGRAPH])
+                cells += [f"{idle_ratio:.2f}", f"{ratio / idle_ratio:.0%}"]
+            yield row + cells
             row = [""] * len(row)
 
 
@@ -186,7 +265,7 @@ def draw_chart(peer_ratios, file):
     figure.savefig(file)
 
 
-def parse_options(known):
+def parse_options(known, peers):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -194,7 +273,18 @@ def parse_options(known):
     add("jobs", nargs="*", metavar="JOB", help=f"run only these jobs, out of {', '.join(known)}")
     add("--baseline", metavar="REVISION", help="compare the working tree with this git revision")
     add("--no-peers", action="store_true", help="leave out the peers and the run on 1 rank")
-    add("--busy", action="store_true", help="run beside a process that keeps one core busy")
+    add(
+        "--peers",
+        type=lambda names: names.split(","),
+        metavar="A,B",
+        help=f"run only these peers, out of {', '.join(peers)}",
+    )
+    add(
+        "--busy",
+        action="store_true",
+        help="run beside a process that keeps one core busy, and compare the peers' ratios with"
+        " those on the idle machine",
+    )
     add("--repeats", type=int, default=5, metavar="N", help="time N rounds (default: 5)")
     add(
         "--contenders",
@@ -215,6 +305,8 @@ def parse_options(known):
     options = parser.parse_intermixed_args()
     if unknown := set(options.jobs) - set(known):
         parser.error(f"there is no job called {unknown.pop()}")
+    if unknown := set(options.peers or []) - set(peers):
+        parser.error(f"there is no peer called {unknown.pop()}")
     if min(options.repeats, options.slow_repeats) < 1:
         parser.error("--repeats and --slow-repeats must be at least 1")
     if options.contenders is None:
@@ -227,29 +319,29 @@ def parse_options(known):
 def main():
     known = all_benchmarks()
     functions = [*python_functions.GROUPS, *python_functions.JOBS]
-    options = parse_options([*known, *OWN_TABLES, *tables.JOBS, *functions])
+    peers = sorted({peer for benchmark in known.values() for peer in benchmark.peers})
+    options = parse_options([*known, *OWN_TABLES, *tables.JOBS, *functions], peers)
     baseline = install_baseline(options.baseline) if options.baseline else None
     installs = [WORKING_TREE, baseline] if baseline else [WORKING_TREE]
     for install in installs:
         compile_bytecode(install)
     verify(installs)
 
-    if options.busy:
-        atexit.register(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
     inputs.FOLDER.mkdir(parents=True, exist_ok=True)
     chosen = {name: known[name] for name in options.jobs or known if name in known}
-    with_peers, peer_ratios = not options.no_peers, {}
-    rows = table_rows(chosen, baseline, with_peers, options.repeats, peer_ratios)
+    peer_ratios = {}
     if chosen:
-        print_table(column_titles(baseline, with_peers), rows)
-    for name, print_own_table in OWN_TABLES.items():
-        if name in options.jobs or not options.jobs:
-            print()
-            print_own_table(options.repeats)
-    tables.main(options.jobs or tables.JOBS, options.repeats)
-    python_functions.main(
-        options.jobs or ["python"], options.contenders, options.repeats, options.slow_repeats
-    )
+        rows = table_rows(choose_peers(chosen, options), baseline, options, peer_ratios)
+        print_table(column_titles(baseline, options), rows)
+    with one_core_busy() if options.busy else contextlib.nullcontext():
+        for name, print_own_table in OWN_TABLES.items():
+            if name in options.jobs or not options.jobs:
+                print()
+                print_own_table(options.repeats)
+        tables.main(options.jobs or tables.JOBS, options.repeats)
+        python_functions.main(
+            options.jobs or ["python"], options.contenders, options.repeats, options.slow_repeats
+        )
     if peer_ratios:
         draw_chart(peer_ratios, options.chart)
         print(f"\nThe chart is in {options.chart}.")
