@@ -12,7 +12,7 @@ PYTHON_VERSIONS ?= 3.12 3.13
 COMPILER_TESTS := $(wildcard tests/*/test_compil*.py)
 SLURM_PACKAGES := slurmctld slurmd slurm-client libpmix2
 
-.PHONY: demo test test-pythons test-dask test-slurm test-kills lint fuzz bench package-check clean
+.PHONY: demo test test-pythons test-dask test-slurm test-kills lint fuzz bench bench-all package-check clean
 
 demo: $(VENV)/with-draw
 	$(BIN)/python examples/demo.py build/demo/docked
@@ -67,6 +67,10 @@ fuzz:
 # JOBS takes job names and options. BASELINE takes a git revision to compare with the working tree.
 bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/run.py $(if $(BASELINE),--baseline '$(BASELINE)') $(JOBS)
+
+# This goes on where an earlier run stopped. SECTIONS takes section names and options.
+bench-all: $(VENV)/with-bench
+	$(BIN)/python benchmarks/everything.py $(SECTIONS)
 
 package-check: $(VENV)/with-test
 	$(BIN)/python tests/support/check_package.py $(SOURCES)
