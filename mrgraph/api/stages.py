@@ -22,6 +22,7 @@ from mrgraph.ir.map import (
 )
 from mrgraph.ir.node import Node, Origin
 from mrgraph.ir.scan import Scan
+from mrgraph.ir.window import Window, WindowAggregate
 from mrgraph.ir.write import WriteJournal
 
 
@@ -74,7 +75,8 @@ def stages_of(node: Node, is_table: bool) -> tuple[Scan, list[Stage]]:
 
 
 def _why_not_resumable(node: Node) -> str:
-    verb = node.origin.verb
+    is_window = isinstance(node, Window | WindowAggregate)
+    verb = f"a window function in {node.origin.verb}" if is_window else node.origin.verb
     advice = "Read the data with from_sequence, from_table, from_map or a reader of files"
     if node.inputs or verb == "persist":
         advice = (

@@ -1,5 +1,6 @@
 """Writes exceptions as text, with the user's frames and without mrgraph's."""
 
+import dis
 import itertools
 import sys
 import traceback
@@ -31,6 +32,22 @@ def traceback_text(error: BaseException, is_users: bool) -> str:
             frames = zip(_frames(link), description.stack, strict=False)
             description.stack[:] = _without_engine(list(frames))
     return "".join(map(_shortened, described.format())).rstrip()
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Returns whether the engine rejected the user's data on purpose, and so needs no traceback.
+
+    That is an overflow, or an error about a value that comes from one of its `raise` statements.
+    """
+    place = error.__traceback__
+    while place and place.tb_next:
+        place = place.tb_next
+    if not place or any(map(_is_users, _frames(error))):
+        return False
+    instruction = dis.opname[place.tb_frame.f_code.co_code[place.tb_lasti]]
+    is_raised = instruction == "RAISE_VARARGS" and _is_engines(place.tb_frame)
+    is_about_value = isinstance(error, ValueError | TypeError | ArithmeticError)
+    return isinstance(error, OverflowError) or (is_raised and is_about_value)
 
 
 def _chain(

@@ -33,7 +33,8 @@ class Failure(NamedTuple):
             pickled = _dumps(error)
         is_own = isinstance(error, MrgraphError)
         reason = str(error) if is_own else tracebacks.summary_of(error)
-        text = "" if is_own and not noted else tracebacks.traceback_text(error, bool(noted))
+        needs_frames = noted or not (is_own or tracebacks.is_refusal(error))
+        text = tracebacks.traceback_text(error, bool(noted)) if needs_frames else ""
         text = text.replace("Traceback (most", f"Traceback on rank {rank} (most")
         return Failure(rank, origin, reason, text, pickled, record)
 

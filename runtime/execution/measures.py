@@ -155,7 +155,10 @@ def _skip_warnings(skipped: Mapping[str, tuple[Origin, str]]) -> Iterator[tuple[
             others = f"{len(skipped) - number:,} more"
             yield origin, f"skipped {others}; mr.last_run().skipped lists all the bad files"
             return
-        yield origin, f"skipped {reason if reason.startswith(path) else f'{path}: {reason}'}"
+        # A reason may name the file as the subject of its sentence, or before a place in it.
+        rest = reason.removeprefix(path)
+        link = ": " if rest == reason else ", which" if rest.startswith(" ") else ""
+        yield origin, f"skipped {path}{link}{rest}"
 
 
 def _unpack(packed_by_rank: Sequence[bytes], names: Sequence[str]) -> dict[str, FloatArray]:

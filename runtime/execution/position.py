@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mrgraph.lowering.cost.size import UNKNOWN_SIZE
-from mrgraph.lowering.physical.exchange import Buffer
+from mrgraph.lowering.physical.exchange import STATISTICS_SIZE, Buffer
 from mrgraph.lowering.physical.schedule import streaming_ports
+from mrgraph.lowering.physical.unknown_work import unknown_work
 from mrgraph.runtime.environment import Environment
 from mrgraph.runtime.execution.task import Task
 
@@ -37,7 +38,7 @@ def finished_work(tasks: Sequence[Task], env: Environment) -> tuple[int, float |
     for task in tasks:
         # The operator is gone once the run has ended.
         operator, consumers = getattr(task, "operator", None), task.consumers[:1]
-        if streaming_ports(task.op) or not (operator and consumers):
+        if streaming_ports(task.op) or not (operator and consumers) or _only_takes_in(task, tasks):
             continue
         expected = _expected_rows(task, env.ranks)
         if work := operator.finished_work():
@@ -54,6 +55,19 @@ def finished_work(tasks: Sequence[Task], env: Environment) -> tuple[int, float |
         is_known &= expected is not None
         rows, done, total = rows + count, done + fraction * (expected or 0), total + (expected or 0)
     return rows, done / total if total and is_known else None
+
+
+def _only_takes_in(task: Task, tasks: Sequence[Task]) -> bool:
+    """Returns whether an operator, such as a writer, ends another pipeline of the superstep.
+
+    Its time then goes by with that pipeline, unless its own output is yet to pass through Python.
+    """
+    if task.measure.rows_out or not any(source in tasks for source in task.sources):
+        return False
+    following = [task]
+    for later in following:
+        following += [c for c, _ in later.consumers if c in tasks and c not in following]
+    return not any(unknown_work(t.op) for t in following if t.op.size != STATISTICS_SIZE)
 
 
 def _expected_rows(source: Task, ranks: int) -> float | None:

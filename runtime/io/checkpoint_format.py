@@ -1,4 +1,4 @@
-"""The checkpoint file format, as specified in docs/writing.md. Every later release must read it.
+"""The checkpoint file format, as specified in docs/formats.md. Every later release must read it.
 
 A checkpoint is a folder with a manifest and part files. A part file is a sequence of *blocks*, each
 of which holds one record batch, followed by an index of the blocks.

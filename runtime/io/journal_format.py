@@ -2,7 +2,7 @@
 
 A journal is a header and a sequence of frames, each with a checksum. A *record* is the blocks of
 one slice's output, followed by a frame that gives the slice's *span* of the source. A record counts
-only if it is whole, and so is all that precedes it. docs/long-runs.md specifies the format.
+only if it is whole, and so is all that precedes it. docs/formats.md specifies the format.
 """
 
 import json

@@ -50,3 +50,13 @@ def test_a_terminal_gets_a_bar_that_is_then_erased(ranks):
     assert process.communicate(timeout=60)[0] == "" and process.returncode == 0
     assert "compute: superstep 1/1" in shown.decode() and b"\n" not in shown
     assert shown.endswith(b"\r\x1b[K")
+
+
+def test_a_job_that_writes_or_sorts_its_rows_shows_a_percentage(tmp_path):
+    setup, bag = JOB.rsplit("\n\n", 1)[0], "mr.from_sequence(range(10)).map(slow)"
+    setup = setup.replace("shown.set()", '"%" in arguments[-1] and shown.set()')
+    endings = "persist()", "sort().compute()", f"checkpoint({str(tmp_path / 'c')!r}, resume=True)"
+    job = "".join(f"\nshown.clear()\n{bag}.{ending}" for ending in endings)
+    result = run_script(setup + job, env={"MRGRAPH_PROGRESS": "on"})
+    with_percentage = re.findall(r"mrgraph: (\w+) at .*\d%", result.stderr)
+    assert set(with_percentage) == {"persist", "compute", "checkpoint"}, result.stderr

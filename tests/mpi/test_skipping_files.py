@@ -272,6 +272,14 @@ def test_only_the_faults_of_files_are_skipped(tmp_path):
                 bag.compute()
 
 
+def test_a_warning_is_a_sentence_whatever_its_reason(tmp_path):
+    folder = put(tmp_path, {"junk.pdbqt": b"junk\n", "latin.txt": b"\xff"})
+    with pytest.warns(mr.MrgraphWarning, match=r"skipped \S+junk\.pdbqt, which contains no poses"):
+        mr.read_poses(folder / "junk.pdbqt", on_error="skip").compute()
+    with pytest.warns(mr.MrgraphWarning, match=r"skipped \S+latin\.txt, line 1: "):
+        mr.read_text(folder / "latin.txt", on_error="skip").compute()
+
+
 def test_the_list_is_easy_to_use_and_is_saved(tmp_path, monkeypatch):
     monkeypatch.chdir(put(tmp_path, {f"d/<b>{n:02}": b"\xff" for n in range(25)}))
     with pytest.warns(mr.MrgraphWarning) as caught:

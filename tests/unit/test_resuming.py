@@ -208,6 +208,8 @@ def test_other_graphs_are_refused():
     }.items():
         with pytest.raises(ValueError, match=rf"has {verb} at .*test_resuming\.py"):
             other.map(str).checkpoint("out", resume=True)
+    with pytest.raises(ValueError, match="has a window function in assign at"):
+        mr.from_table({"x": [1]}).assign(y=mr.col("x").cum_sum()).checkpoint("out", resume=True)
     assert not os.listdir()
 
 

@@ -108,6 +108,14 @@ def test_causes_and_calls_into_mrgraph_lose_its_frames():
     assert set(frames_in(error.traceback)) == {("test_task_errors.py", "wrapping")}
 
 
+def test_a_value_that_the_engine_refuses_has_no_traceback(tmp_path):
+    lines = mr.from_sequence(["a\nb"]).to_text(tmp_path / "out", compute=False)
+    table = mr.from_table({"x": [2**63 - 1] * 2})
+    for graph in lines, table.aggregate(x=mr.sum("x")), table.select(x=1 // (mr.col("x") * 0)):
+        error = error_of(graph)
+        assert not error.traceback and str(error.__cause__) in str(error)
+
+
 def test_an_error_of_the_engine_keeps_its_frames(monkeypatch):
     monkeypatch.setattr("mrgraph.data.columns.pack", np.linalg.inv)
     error = error_of(mr.from_sequence([1]).distinct())
