@@ -5,12 +5,13 @@ it is split into key ranges at sampled keys, and each part is sorted in turn.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mrgraph.data.batch import BATCH_ROWS, Batch, concat
-from mrgraph.data.columns import Rows, rows_where
+from mrgraph.data.batch import BATCH_ROWS, COLUMN_OVERHEAD_BYTES, Batch, concat
+from mrgraph.data.columns import Rows, rows_where, take_numbers
 from mrgraph.runtime.algorithms import partitions
 from mrgraph.runtime.algorithms.ordering import Order
 from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
@@ -57,6 +58,12 @@ def _fractions(words: NDArray[np.uint64]) -> NDArray[np.float64]:
     return (words >> np.uint64(11)).view(np.int64) * np.float64(2.0**-53)
 
 
+class _Candidates(NamedTuple):
+    rows: Batch
+    priorities: NDArray[np.float64]
+    positions: NDArray[np.int64]
+
+
 class Sample:
     """A uniform sample of a stream of any length, limited in rows and in bytes.
 
@@ -65,29 +72,50 @@ class Sample:
 
     def __init__(self, max_rows: int, max_bytes: int, seed: int = 0, min_rows: int = 1) -> None:
         self.rows_seen = 0
-        self.rows = Batch({})
-        # The row number in the stream of each sampled row, in ascending order.
-        self.positions: NDArray[np.int64] = np.empty(0, np.int64)
         self._min_rows, self._max_rows, self._max_bytes = min_rows, max_rows, max_bytes
         self._random = QuasiRandom(seed)
-        self._priorities: NDArray[np.float64] = np.empty(0)
         self._threshold = 1.0
+        self._kept = _Candidates(Batch({}), np.empty(0), np.empty(0, np.int64))
+        # Pruning takes time for every kept row, so new rows wait here until they are worth it.
+        self._new: list[_Candidates] = []
+        self._new_rows = self._new_bytes = 0
+
+    @property
+    def rows(self) -> Batch:
+        return self._pruned().rows
+
+    @property
+    def positions(self) -> NDArray[np.int64]:
+        """The row number in the stream of each sampled row, in ascending order."""
+        return self._pruned().positions
 
     def add(self, batch: Batch) -> None:
         start, self.rows_seen = self.rows_seen, self.rows_seen + batch.rows
         chosen, priorities = self._random.draw_below(batch.rows, self._threshold)
         if not len(chosen):
             return
-        rows = concat([self.rows, batch.take(chosen)])
-        priorities = np.concatenate([self._priorities, priorities])
-        positions = np.concatenate([self.positions, chosen + np.int64(start)])
+        rows = batch.take(chosen)
+        self._new.append(_Candidates(rows, priorities, chosen + np.int64(start)))
+        self._new_rows += rows.rows
+        self._new_bytes += rows.nbytes + len(rows.columns) * COLUMN_OVERHEAD_BYTES
+        if 2 * self._new_rows >= self._max_rows or 4 * self._new_bytes >= self._max_bytes:
+            self._pruned()
+
+    def _pruned(self) -> _Candidates:
+        if not self._new:
+            return self._kept
+        batches, all_priorities, all_positions = zip(self._kept, *self._new, strict=True)
+        rows = concat(batches)
+        priorities, positions = np.concatenate(all_priorities), np.concatenate(all_positions)
         fitting_rows = self._max_bytes * rows.rows // max(rows.nbytes, 1)
         limit = max(self._min_rows, min(self._max_rows, fitting_rows))
         if rows.rows > limit:
             lowest = np.sort(np.argpartition(priorities, limit - 1)[:limit].astype(np.uint32))
             rows, priorities, positions = rows.take(lowest), priorities[lowest], positions[lowest]
             self._threshold = priorities.max()
-        self.rows, self._priorities, self.positions = rows, priorities, positions
+        self._kept = _Candidates(rows, priorities, positions)
+        self._new, self._new_rows, self._new_bytes = [], 0, 0
+        return self._kept
 
 
 def sorted_batches(spool: Spool, order: Order, budget: Budget) -> Iterator[Batch]:
@@ -140,9 +168,11 @@ def _split(spool: Spool, order: Order, count: int, budget: Budget) -> list[tuple
     ends_part = is_single.copy()
     ends_part[::2] = True
     part_of_range: Rows = (np.cumsum(ends_part) - ends_part).astype(np.uint32)
-    parts = partitions.split(
-        spool, int(ends_part.sum()), lambda batch: part_of_range[range_of(batch)], budget
-    )
+
+    def part_of(batch: Batch) -> Rows:
+        return take_numbers(part_of_range, range_of(batch))
+
+    parts = partitions.split(spool, int(ends_part.sum()), part_of, budget)
     return list(zip(parts, is_single[ends_part].tolist(), strict=True))
 
 

@@ -231,21 +231,40 @@ nb::tuple search(const nb::list& columns, nb::handle fallback, const std::vector
     auto below = allocate<Row>(keys.rows()), not_above = allocate<Row>(keys.rows());
     {
         GilRelease released(keys.encoding_cost());
+        // The rows of a block take each step of the binary search together. One row's steps would
+        // each have to wait for the one before.
+        constexpr size_t block_rows = 64, block_bytes = 1 << 14;
         KeyWriter out;
-        for (size_t row = 0; row < keys.rows(); ++row) {
+        size_t ends[block_rows + 1] = {0};
+        uint64_t words[block_rows];
+        auto key = [&](size_t row) {
+            return std::string_view(reinterpret_cast<const char*>(out.data()) + ends[row],
+                                    ends[row + 1] - ends[row]);
+        };
+        for (size_t start = 0, count; start < keys.rows(); start += count) {
+            const size_t max_count = std::min(block_rows, keys.rows() - start);
             out.truncate(0);
-            encode_row(keys, descending, row, out);
-            std::string_view key(reinterpret_cast<const char*>(out.data()), out.size());
-            uint64_t prefix = string_prefix(key, 0, key.data() + key.size() + 8);
-            size_t low = 0;
-            for (size_t span = prefixes.size(); span > 1; span -= span / 2)
-                low += (prefixes[low + span / 2 - 1] < prefix) * (span / 2);
-            size_t high = low;
-            if (prefixes[low] == prefix) {
-                auto [first, last] = std::equal_range(bounds.begin() + low, bounds.end(), key);
-                low = first - bounds.begin(), high = last - bounds.begin();
+            for (count = 0; count < max_count && out.size() < block_bytes; ++count) {
+                encode_row(keys, descending, start + count, out);
+                ends[count + 1] = out.size();
             }
-            below.data()[row] = low, not_above.data()[row] = high;
+            Row *low = below.data() + start, *high = not_above.data() + start;
+            for (size_t row = 0; row < count; ++row) {
+                words[row] = string_prefix(key(row), 0, key(row).data() + key(row).size() + 8);
+                low[row] = 0;
+            }
+            for (size_t span = prefixes.size(); span > 1; span -= span / 2) {
+                const Row half = span / 2;
+                for (size_t row = 0; row < count; ++row)
+                    low[row] += -Row(prefixes[low[row] + half - 1] < words[row]) & half;
+            }
+            for (size_t row = 0; row < count; ++row) {
+                high[row] = low[row];
+                if (prefixes[low[row]] != words[row]) continue;
+                auto [first, last] =
+                    std::equal_range(bounds.begin() + low[row], bounds.end(), key(row));
+                low[row] = first - bounds.begin(), high[row] = last - bounds.begin();
+            }
         }
     }
     return nb::make_tuple(below, not_above);
