@@ -5,16 +5,22 @@ input that is too large into several spools, and then process one part at a time
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from mrgraph.data import keys
 from mrgraph.data.batch import BATCH_ROWS, Batch, Coalescer
 from mrgraph.data.columns import Rows
+from mrgraph.runtime.algorithms.part_buffer import PartBuffer
 from mrgraph.runtime.memory.budget import Budget, MemoryReservation, Spool
+from mrgraph.runtime.memory.packed import flat_columns
 
-# The target size of the piece that each part gets from one chunk of input. Smaller batches would
-# not be worth their overhead.
-_PIECE_BYTES = 1 << 15
+# A splitter collects input until it has a *piece* for each part, of this size if memory allows.
+_TARGET_PIECE_BYTES = 1 << 17
+# Smaller pieces would not be worth their overhead, which limits the fan-out.
+_MIN_PIECE_BYTES = 1 << 15
+# Smaller batches are joined before they are ordered by part. Much larger ones would miss the cache.
+_RUN_BYTES = 1 << 18
 # The range of `max_fan_out`, from the smallest budgets to the largest.
 _MIN_FAN_OUT_LIMIT, _MAX_FAN_OUT_LIMIT = 32, 256
 _MIN_WIDE_FAN_OUT_LIMIT = 4
@@ -41,9 +47,9 @@ def max_fan_out(budget: Budget, overhead: int = 0) -> int:
     `overhead` is that of one batch. If it is large, more passes are faster than smaller pieces.
     """
     chunk_bytes = budget.memory // 8
-    if overhead > _PIECE_BYTES:
+    if overhead > _MIN_PIECE_BYTES:
         return min(max(chunk_bytes // overhead, _MIN_WIDE_FAN_OUT_LIMIT), _MAX_FAN_OUT_LIMIT)
-    return min(max(chunk_bytes // _PIECE_BYTES, _MIN_FAN_OUT_LIMIT), _MAX_FAN_OUT_LIMIT)
+    return min(max(chunk_bytes // _MIN_PIECE_BYTES, _MIN_FAN_OUT_LIMIT), _MAX_FAN_OUT_LIMIT)
 
 
 def part_count(needed_bytes: int, max_bytes: int, budget: Budget, overhead: int = 0) -> int:
@@ -66,30 +72,78 @@ class Splitter:
     def __init__(self, count: int, part_of: Callable[[Batch], Rows], budget: Budget) -> None:
         self._parts = [Spool(budget) for _ in range(count)]
         self._part_of = part_of
-        self._max_chunk_bytes = budget.memory // 8
-        chunk_bytes = max(min(count * _PIECE_BYTES, self._max_chunk_bytes), batch_bytes(budget))
-        self._chunks = Coalescer(chunk_bytes, count * BATCH_ROWS, count, self._max_chunk_bytes)
         self._reservation = MemoryReservation(budget)
-        # This covers one chunk of input, plus either its pieces or its part numbers and row
-        # numbers.
-        self._reservation.resize(2 * (chunk_bytes - batch_bytes(budget)))
+        self._batch_bytes = batch_bytes(budget)
+        allowance = max(self._reservation.allowance, budget.memory // 8)
+        self._max_bytes = min(allowance, budget.memory // 4)
+        self._buffer_bytes = max(
+            min(count * _TARGET_PIECE_BYTES, self._max_bytes), 2 * self._batch_bytes
+        )
+        # At most one of these two ways of collecting rows is in use at a time. Flat columns go
+        # into the buffer in runs. Others are joined into chunks, which are half as large, because
+        # joining them makes a copy.
+        self._buffer: PartBuffer | None = None
+        self._runs = Coalescer(min(self._buffer_bytes // 2, _RUN_BYTES))
+        self._chunks = Coalescer(
+            self._buffer_bytes // 2, count * BATCH_ROWS, count, self._max_bytes // 2
+        )
+        self._bytes_until_spilling = 2 * budget.memory
+        self._column_types: list[tuple[str, Any]] = []
+        # The batches that are in flight need no reservation.
+        self._reservation.resize(self._buffer_bytes - 2 * self._batch_bytes)
 
     def add(self, batch: Batch) -> None:
-        wide_chunk_bytes = min(len(self._parts) * batch.overhead, self._max_chunk_bytes)
-        if 2 * wide_chunk_bytes > self._reservation.size:
-            self._reservation.resize(2 * wide_chunk_bytes)
-        self._distribute(self._chunks.add(batch))
+        batch, count = batch.plain(), len(self._parts)
+        if batch.column_types != self._column_types:
+            self._flush()
+            self._column_types = batch.column_types
+            columns = None if batch.overhead else flat_columns(batch)
+            self._buffer = PartBuffer(columns, count) if columns else None
+            wide_bytes = min(2 * count * batch.overhead, self._max_bytes)
+            self._reservation.resize(max(wide_bytes, self._reservation.size))
+        if self._buffer:
+            self._add_runs(self._buffer, self._runs.add(batch))
+        else:
+            self._scatter(self._chunks.add(batch))
 
     def finish(self) -> list[Spool]:
         """Distributes the remaining rows, and returns the spools."""
-        self._distribute(self._chunks.flush())
+        self._flush()
         self._reservation.resize(0)
         return self._parts
 
-    def _distribute(self, chunks: Iterator[Batch]) -> None:
+    def _flush(self) -> None:
+        self._scatter(self._chunks.flush())
+        if self._buffer:
+            self._add_runs(self._buffer, self._runs.flush())
+            self._empty(self._buffer)
+
+    def _add_runs(self, buffer: PartBuffer, runs: Iterator[Batch]) -> None:
+        for run in runs:
+            if buffer.nbytes + run.nbytes > self._buffer_bytes:
+                self._empty(buffer)
+            if run.nbytes > max(self._buffer_bytes, _RUN_BYTES):
+                # Packing would copy it twice more, and it may be a single huge record.
+                self._scatter([run])
+            elif run.rows:
+                buffer.add(run, self._part_of(run))
+
+    def _empty(self, buffer: PartBuffer) -> None:
+        for number, rows in buffer.drain(self._batch_bytes):
+            self._parts[number].add_packed(rows)
+            self._spill_if_far_too_large(number, len(rows.block))
+
+    def _scatter(self, chunks: Iterable[Batch]) -> None:
         for chunk in chunks:
             for number, rows in keys.scatter(chunk, self._part_of(chunk), len(self._parts)):
                 self._parts[number].add(rows)
+                self._spill_if_far_too_large(number, rows.nbytes)
+
+    def _spill_if_far_too_large(self, number: int, added_bytes: int) -> None:
+        """Writes a piece at once, while it is in the CPU cache, if few pieces could stay anyway."""
+        self._bytes_until_spilling -= added_bytes
+        if self._bytes_until_spilling < 0:
+            self._parts[number].spill()
 
 
 def split(

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from mrgraph._kernels.heap import trim as trim_heap
 from mrgraph.data.batch import COLUMN_OVERHEAD_BYTES, Batch, Coalescer
+from mrgraph.runtime.memory.packed import PackedRows, unpack
 from mrgraph.runtime.memory.spill_files import SpilledBatch, SpillFile
 from mrgraph.runtime.memory.usage import resident_bytes
 
@@ -25,6 +26,8 @@ _BATCH_OVERHEAD_BYTES = 512
 _EXCHANGE_HEADROOM = 16 << 20
 # With this many spill files open, spools that outlast their run get no more files of their own.
 _MAX_OPEN_FILES = 64
+# Packed rows are joined into batches of up to this size, which stay in the CPU cache.
+_MAX_JOINED_BYTES = 1 << 20
 
 
 class Budget:
@@ -48,8 +51,9 @@ class Budget:
         self._bytes_since_check = 0
         self._spools: weakref.WeakSet[Spool] = weakref.WeakSet()
         self._reservations: weakref.WeakSet[MemoryReservation] = weakref.WeakSet()
-        self._open_files: weakref.WeakSet[SpillFile] = weakref.WeakSet()
-        # The file that each owner spills to. An owner is a spool, or whether its spools last.
+        # The owner of each file, and the file that each owner spills to at present. An owner is a
+        # spool, or whether its spools last.
+        self._open_files: weakref.WeakKeyDictionary[SpillFile, object] = weakref.WeakKeyDictionary()
         self._files: weakref.WeakValueDictionary[object, SpillFile] = weakref.WeakValueDictionary()
         # The text of a warning, once this rank has spilled to a folder that is in memory.
         self.warning: str | None = None
@@ -84,11 +88,13 @@ class Budget:
     def enforce(self, added_bytes: int) -> None:
         """Spills if usage is over the limit. `added_bytes` is how much usage has just grown."""
         if self.spooled + self.reserved > self.limit:
-            # Spilling to well under the limit keeps this search through the spools rare.
+            # Spilling to well under the limit keeps this search through the spools rare. Spilling
+            # more would make malloc return the memory, only to fault it in again.
             for spool in sorted(self._spools, key=lambda spool: -spool.resident):
-                if not spool.resident or self.spooled + self.reserved <= self.limit * 3 // 4:
+                excess = self.spooled + self.reserved - self.limit * 3 // 4
+                if not spool.resident or excess <= 0:
                     break
-                spool.spill()
+                spool.spill(keep=max(spool.resident - excess, 0))
         self._release_if_close_to_budget(added_bytes)
 
     def release_free_memory(self) -> None:
@@ -114,19 +120,28 @@ class Budget:
             self._baseline_resident = max(self._baseline_resident, resident_bytes() - engine_bytes)
 
     def _spill_file(self, spool: Spool) -> SpillFile:
-        """Returns the file to spill to, and starts a new one if there is none or it is too large.
+        """Returns the file to spill to, and starts a new one if there is none with room.
 
-        A run's spools share a file, so that a thousand spools need only a few file descriptors. A
-        spool that outlasts its run would keep all of such a file on disk, so it has its own.
+        A run's spools share their files, so that a thousand spools need only a few file
+        descriptors. A spool that outlasts its run would keep all of such a file on disk, so it has
+        its own.
         """
         has_own = spool.lasts and (
             spool._key in self._files or len(self._open_files) < _MAX_OPEN_FILES
         )
         owner = spool._key if has_own else spool.lasts
         file = self._files.get(owner)
-        if file is None or (not has_own and file.size > max(4 * self.memory, 1 << 28)):
-            file = self._files[owner] = SpillFile(self.spill_dir)
-            self._open_files.add(file)
+        if file and not has_own and not file.has_room():
+            shared = (f for f, its_owner in self._open_files.items() if its_owner is owner)
+            if file := next(filter(SpillFile.has_room, shared), None):
+                self._files[owner] = file
+        if file is None:
+            # Only a file that is wholly unused frees disk space, so shared files have a size limit.
+            # It grows with the data, so that they stay few.
+            total_size = sum(other.space.file_size for other in self._open_files)
+            max_size = max(4 * self.memory, 1 << 28, total_size // 4)
+            file = self._files[owner] = SpillFile(self.spill_dir, max_size)
+            self._open_files[file] = owner
             if not self.bytes_spilled and (kind := file.memory_file_system()):
                 self.warning = (
                     f"the spill folder {file.folder} is in memory ({kind}), so spilling to it frees"
@@ -181,18 +196,29 @@ class Spool:
         self.nbytes = 0
         # The bytes in memory, including overhead. `rows` and `nbytes` also count spilled batches.
         self.resident = 0
+        # The size up to which packed rows are joined. A batch that was packed only to be spilled
+        # keeps its bounds.
+        self._joined_bytes = 0
         self._budget = budget
         self._on_disk: deque[SpilledBatch] = deque()
-        self._in_memory: deque[Batch] = deque()
+        self._in_memory: deque[Batch | PackedRows] = deque()
         budget._spools.add(self)
 
     def add(self, batch: Batch) -> None:
-        self._in_memory.append(batch)
-        self.rows += batch.rows
-        self.nbytes += batch.nbytes
         self.batch_overhead = max(self.batch_overhead, batch.overhead)
-        self._account(_resident_bytes(batch))
-        self._budget.enforce(_resident_bytes(batch))
+        self._append(batch)
+
+    def add_packed(self, rows: PackedRows) -> None:
+        """Adds rows that will be read as a batch. `drain` joins consecutive ones."""
+        self._joined_bytes = min(self._budget.memory // 64, _MAX_JOINED_BYTES)
+        self._append(rows)
+
+    def _append(self, item: Batch | PackedRows) -> None:
+        self._in_memory.append(item)
+        self.rows += item.rows
+        self.nbytes += item.nbytes
+        self._account(resident := _resident_bytes(item))
+        self._budget.enforce(resident)
 
     @property
     def batch_count(self) -> int:
@@ -201,8 +227,10 @@ class Spool:
     def __getitem__(self, position: int) -> Batch:
         spilled_count = len(self._on_disk)
         if position < spilled_count:
-            return self._on_disk[position].load()
-        return self._in_memory[position - spilled_count]
+            item = self._on_disk[position].load()
+        else:
+            item = self._in_memory[position - spilled_count]
+        return item if isinstance(item, Batch) else unpack([item])
 
     def __iter__(self) -> Iterator[Batch]:
         """Yields the batches without removing them. A spill during the iteration is harmless."""
@@ -226,13 +254,26 @@ class Spool:
 
     def _drain(self) -> Iterator[Batch]:
         while self._on_disk or self._in_memory:
-            yield self._on_disk.popleft().load() if self._on_disk else self._pop()
+            yield self._pop_batch()
         self.rows = self.nbytes = 0
 
-    def spill(self) -> None:
-        """Moves all batches that are in memory to disk."""
-        while self._in_memory:
-            spilled = self._budget._spill_file(self).append(self._in_memory[0])
+    def _pop_batch(self) -> Batch:
+        pieces: list[PackedRows] = []
+        room = self._joined_bytes
+        while True:
+            item = self._on_disk.popleft().load() if self._on_disk else self._pop()
+            if isinstance(item, Batch):
+                return item
+            pieces.append(item)
+            room -= item.nbytes
+            others = self._on_disk or self._in_memory
+            if not others or others[0].columns is not item.columns or others[0].nbytes >= room:
+                return unpack(pieces)
+
+    def spill(self, keep: int = 0) -> None:
+        """Moves the oldest batches in memory to disk, until at most `keep` bytes are resident."""
+        while self.resident > keep:
+            spilled = self._budget._spill_file(self).store(self._in_memory[0])
             self._on_disk.append(spilled)
             self._budget.bytes_spilled += spilled.size
             self._pop()
@@ -245,16 +286,18 @@ class Spool:
 
     __del__ = clear
 
-    def _pop(self) -> Batch:
-        batch = self._in_memory.popleft()
-        self._account(-_resident_bytes(batch))
-        return batch
+    def _pop(self) -> Batch | PackedRows:
+        item = self._in_memory.popleft()
+        self._account(-_resident_bytes(item))
+        return item
 
     def _account(self, change: int) -> None:
         self.resident += change
         self._budget.spooled += change
 
 
-def _resident_bytes(batch: Batch) -> int:
+def _resident_bytes(item: Batch | PackedRows) -> int:
     """A spool may hold thousands of short batches, so even a narrow one's columns count."""
-    return batch.nbytes + len(batch.columns) * COLUMN_OVERHEAD_BYTES + _BATCH_OVERHEAD_BYTES
+    if isinstance(item, PackedRows):
+        return len(item.block) + _BATCH_OVERHEAD_BYTES
+    return item.nbytes + len(item.columns) * COLUMN_OVERHEAD_BYTES + _BATCH_OVERHEAD_BYTES

@@ -30,6 +30,7 @@ from mrgraph._kernels import (
     lines,
     numbers,
     octree,
+    packing,
     perfect_hash,
     poses,
     rmsd,
@@ -42,6 +43,8 @@ from mrgraph._kernels import (
 )
 from mrgraph._kernels.columns import set_bits
 from mrgraph.data import columns, keys
+from mrgraph.data.batch import Batch
+from mrgraph.runtime.memory import packed
 
 LETTERS = 'ab \t\n\r",;\0\1é\x85\u2003日\U0001f600'
 NUMBERS = ["1", "-2.5", "1e308", "1D-400", "9" * 25, ".5", "1.5-103", "nan", "e", "#", "\n", "-"]
@@ -266,6 +269,32 @@ def fuzz_keys(rng):
     run = keys.encode([columns.take(column, order) for column in chosen])
     starts, stops = sorted_runs.match(run, keys.encode(chosen), keys.encode(chosen))
     assert (starts < stops).all()
+
+
+def fuzz_packing(rng):
+    count, rows = rng.choice([1, 3, 40]), random_length(rng)
+    low, span = rng.choice(EDGES[:-2]), rng.choice([1, 2**8, 2**8 + 1, 2**16 + 1, 2**32, 2**33])
+    close = np.array([low + rng.randrange(span) for _ in range(rows)], np.int64)
+    arrays = [random_array(rng, rows), pa.array(close), pa.array(close.astype(np.int32))]
+    batch = Batch({str(number): array for number, array in enumerate(arrays)})
+    if not (flat := packed.flat_columns(batch)):
+        return
+    parts = np.array([rng.randrange(count) for _ in range(rows)], np.uint32)
+    runs, cuts = packing.Runs(flat.widths, count), [0, *sorted(rng.choices(range(rows + 1), k=2))]
+    for start, stop in zip(cuts, [*cuts[1:], rows], strict=True):
+        order, bounds = keys.group_rows(parts[start:stop], count)
+        runs.add(list(batch.slice(start, stop).take(order).columns.values()), bounds)
+    for part in range(count):
+        pieces, run = [], 0
+        while run < len(cuts):
+            block, size, nbytes, run = runs.pack(part, run, random_length(rng))
+            pieces.append(packed.PackedRows(flat, size, nbytes, exact_size_buffer(block)))
+        actual, expected = packed.unpack(pieces), batch.take(columns.rows_where(parts == part))
+        for name, column in actual.columns.items():
+            column.validate(full=True)
+            assert keys.encode([column]) == keys.encode([expected[name]])
+        with contextlib.suppress(ValueError):
+            packing.unpack([exact_size_buffer(block[: rng.randrange(len(block))])], flat.widths)
 
 
 def fuzz_dense_sets(rng):

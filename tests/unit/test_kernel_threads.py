@@ -21,6 +21,7 @@ from mrgraph._kernels import (
     lines,
     numbers,
     octree,
+    packing,
     poses,
     sorted_runs,
     text,
@@ -83,6 +84,9 @@ def calls(rows):
     heap = value_heap.ValueHeap(64)
     index.insert([ints], fallback)
     heap.store(groups, strings)
+    runs = packing.Runs([64, 0], 1)
+    runs.add([ints, strings], np.array([0, rows]))
+    blocks = [runs.pack(0, 0, rows)[0]] * 2
     return {
         "count": lambda: updated(accumulate.count, np.array([0] * 1000), groups),
         "count bytes": lambda: accumulate.count_low_bytes(np.array([0] * 1000, np.uint8), groups),
@@ -101,6 +105,8 @@ def calls(rows):
         "encode": lambda: key_order.encode([ints], fallback, [True]),
         "search": lambda: key_order.search([ints], fallback, [False], [b"\x88", b"\x8c"]),
         "match": lambda: sorted_runs.match(encoded, encoded, encoded),
+        "pack": lambda: runs.pack(0, 0, rows),
+        "unpack": lambda: packing.unpack(blocks, [64, 0]),
         "join": lambda: lines.join([strings], lines.Style.quoted, ","),
         "numbers": lambda: numbers.parse(numeric, wanted, ".", b"#"),
         "octree": lambda: octree.keys(floats, floats, floats, [0.1] * 3, [99.0] * 3, 9),
