@@ -64,10 +64,16 @@ class Index:
 class HashIndex(Index):
     """A hash table on the equality keys."""
 
-    def __init__(self, spec: JoinSpec, side: int, batch: Batch) -> None:
+    def __init__(
+        self, spec: JoinSpec, side: int, batch: Batch, table: keys.KeyIndex | None = None
+    ) -> None:
+        """`table` serves one partition after another. Any index that had it before is void."""
         super().__init__(spec, side, batch)
-        self._table = keys.KeyIndex()
-        self._table.reserve(batch.rows)
+        self._table = keys.KeyIndex() if table is None else table
+        # A table that will be reused starts with room for a somewhat larger partition.
+        headroom = 0 if table is None or len(table) else batch.rows // 3
+        self._table.clear()
+        self._table.reserve(batch.rows + headroom)
         groups = np.empty(batch.rows, np.uint32)
         for start in range(0, batch.rows, BATCH_ROWS):
             piece = spec.equality_columns(side, batch.slice(start, start + BATCH_ROWS))
@@ -200,10 +206,10 @@ def _between(
     return Candidates(starts, counts)
 
 
-def index_for(spec: JoinSpec, side: int, batch: Batch) -> Index:
-    """Builds the best index for this join over rows in any order."""
+def index_for(spec: JoinSpec, side: int, batch: Batch, table: keys.KeyIndex | None) -> Index:
+    """Builds the best index for this join over rows in any order. A hash index uses `table`."""
     if spec.band:
         return BandIndex(spec, side, batch)
     if not spec.merge.keys[side]:
         return Index(spec, side, batch)
-    return _dense_index(spec, side, batch) or HashIndex(spec, side, batch)
+    return _dense_index(spec, side, batch) or HashIndex(spec, side, batch, table)

@@ -8,6 +8,7 @@ The inputs are spools: lists of batches that spill to disk. Joining a spool empt
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -71,13 +72,14 @@ class LocalJoin:
         """Returns whether the spool's rows and an index over them fit in memory."""
         return _build_bytes(spool.nbytes, spool.rows) <= self._available_bytes()
 
-    def build(self, side: int, spool: Spool) -> BuildSide:
+    def build(self, side: int, spool: Spool, table: keys.KeyIndex | None = None) -> BuildSide:
         """Loads and indexes the spool's rows. The spool must have rows, and they must fit."""
-        needed = _build_bytes(spool.nbytes, spool.rows)
+        needed = _build_bytes(spool.nbytes, spool.rows, 0 if table is None else table.nbytes)
         self._reservation.resize(needed - spool.resident)
         batch = concat(list(spool.drain()))
         self._reservation.resize(needed)
-        build_side = BuildSide(self.spec, side, batch, index_for, self.batch_bytes)
+        index = partial(index_for, table=table)
+        build_side = BuildSide(self.spec, side, batch, index, self.batch_bytes)
         self._reservation.resize(build_side.nbytes)
         return build_side
 
@@ -89,16 +91,23 @@ class LocalJoin:
     def join(self, spools: Sequence[Spool]) -> Iterator[Batch]:
         """Joins the (left, right) spools, by whichever method the smaller side's size allows."""
         pending = [(spools, 1, float("inf"))]
+        # Partitions share a hash table, because faulting in new memory takes as long as filling it.
+        table = keys.KeyIndex()
         while pending:
             spools, salt, parent_bytes = pending.pop()
             needed = [_build_bytes(spool.nbytes, spool.rows) for spool in spools]
             side = LEFT if needed[LEFT] < needed[RIGHT] else RIGHT
+            nbytes, rows = spools[side].nbytes, spools[side].rows
+            if _build_bytes(nbytes, rows, table.nbytes) > self._available_bytes():
+                table = keys.KeyIndex()
+                self._reservation.release()
             if not (spools[LEFT].rows and spools[RIGHT].rows):
                 for side in SIDES:
                     yield from self.unmatched(side, spools[side].drain())
                     spools[side].clear()
             elif self.fits(spools[side]):
-                yield from self._join_in_memory(side, spools)
+                yield from self._join_in_memory(side, spools, table if salt > 1 else None)
+                self._reservation.resize(table.nbytes)
             elif self.spec.band:
                 yield from self._join_in_blocks(side, [self._sorted(s, spools[s]) for s in SIDES])
             elif (
@@ -117,6 +126,7 @@ class LocalJoin:
                 count = max(count, 4)
                 parts = [self._split(s, spools[s], count, salt) for s in SIDES]
                 pending += [(part, salt + 1, needed[side]) for part in zip(*parts, strict=True)]
+        self._reservation.release()
 
     def _first_of_each_key(self, right: Batch) -> Batch:
         return right.take(keys.KeyIndex().insert(self.spec.equality_columns(RIGHT, right))[1])
@@ -127,12 +137,13 @@ class LocalJoin:
             partitions.memory_limit(self._reservation),
         )
 
-    def _join_in_memory(self, side: int, spools: Sequence[Spool]) -> Iterator[Batch]:
-        build_side = self.build(side, spools[side])
+    def _join_in_memory(
+        self, side: int, spools: Sequence[Spool], table: keys.KeyIndex | None
+    ) -> Iterator[Batch]:
+        build_side = self.build(side, spools[side], table)
         for batch in self._rebatch(spools[1 - side].drain()):
             yield from build_side.join(batch)
         yield from build_side.emit_by_match()
-        self._reservation.resize(0)
 
     def _rebatch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Splits large batches and coalesces small ones, so that all are of a similar size."""
@@ -223,13 +234,13 @@ class LocalJoin:
         return _KeyRange(lows[0], highs[1])
 
 
-def _build_bytes(nbytes: int, rows: int) -> int:
+def _build_bytes(nbytes: int, rows: int, kept_bytes: int = 0) -> int:
     """Returns the peak bytes needed to load and index a build side.
 
     The input batches are freed after they are concatenated and before the index is built, so only
-    the larger of the two costs counts.
+    the larger of the two costs counts. `kept_bytes` is a hash table that is there throughout.
     """
-    return nbytes + max(nbytes, _BYTES_PER_ROW * rows)
+    return nbytes + max(nbytes + kept_bytes, _BYTES_PER_ROW * rows)
 
 
 def _matched_mask(probe: _ProbeBatch, rows: int) -> Mask:
