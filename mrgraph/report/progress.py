@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mrgraph.lowering.physical.plan import Plan
-from mrgraph.report.units import counted, duration, printable
+from mrgraph.report.units import counted, duration, printable, size
 from mrgraph.runtime.execution.position import Position
 from mrgraph.runtime.launch.launcher import current_launch
 
@@ -156,6 +156,9 @@ class _Display:
 
 def _work_text(position: Position, pace: _Pace, is_last: bool) -> str:
     """Describes the finished work, its rate and the time left, as far as they are known."""
+    if position.bytes_spilled and not position.rows:
+        # A sort or a merge partitions all its input on disk before it yields the first record.
+        return f", {size(position.bytes_spilled)} spilled so far"
     text = f", {counted(position.rows, 'record')} done"
     if position.fraction is not None:
         text += f" (about {position.fraction:.0%})"

@@ -63,6 +63,7 @@ class Executor:
         self._plan, self._transport, self._env = plan, transport, env
         self._start = perf_counter() - seconds_planning
         self._superstep_start = self._start
+        self._spilled_before = env.budget.bytes_spilled
         self._measures: list[SuperstepMeasure] = []
         self._next_sample = perf_counter() + _SECONDS_BETWEEN_SAMPLES
         self._dataflow = Dataflow(plan, env, transport, self._between_batches)
@@ -120,7 +121,8 @@ class Executor:
         # The tasks may not have been built yet.
         tasks = (self._tasks.get(op) for op in self._plan.supersteps[step].ops)
         work = finished_work([task for task in tasks if task], self._env)
-        return Position(step, perf_counter() - self._superstep_start, *work)
+        spilled = (self._env.budget.bytes_spilled - self._spilled_before) * self._env.ranks
+        return Position(step, perf_counter() - self._superstep_start, *work, spilled)
 
     def _try_supersteps(self) -> OperatorError | None:
         """Runs the supersteps. If this rank fails, tells the other ranks and returns the error.
@@ -151,7 +153,7 @@ class Executor:
         previous_ops: Sequence[Any] = ()
         for superstep in self._plan.supersteps:
             self._superstep_start = start = perf_counter()
-            spilled_before = self._env.budget.bytes_spilled
+            self._spilled_before = self._env.budget.bytes_spilled
             self._peak_memory, self._env.running = PeakMemory(), superstep.ops
             buffer = min(
                 self._env.buffer, max(self._env.budget.memory // _BUDGET_PER_SEND_BUFFER, 1)
@@ -174,7 +176,7 @@ class Executor:
             for op in superstep.ops:
                 dataflow.share_within_hosts(op, self._transport)
             self._record_superstep(
-                perf_counter() - start, self._env.budget.bytes_spilled - spilled_before
+                perf_counter() - start, self._env.budget.bytes_spilled - self._spilled_before
             )
             previous_ops = superstep.ops
 

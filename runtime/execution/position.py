@@ -19,6 +19,8 @@ class Position(NamedTuple):
     # The rows that have gone all the way through the superstep, and the fraction that they are.
     rows: int
     fraction: float | None
+    # The bytes that the superstep has spilled.
+    bytes_spilled: int = 0
 
 
 def fraction_read(source: Task, ranks: int) -> float | None:

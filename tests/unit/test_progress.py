@@ -47,3 +47,10 @@ def test_the_rate_and_the_time_left_follow_the_recent_work(display, capsys):
         display.update()
     last_line = capsys.readouterr().err.splitlines()[-1]
     assert "960 records done (about 96%), 1.0 records/s, about 40 s left" in last_line
+
+
+def test_a_superstep_that_has_only_spilled_so_far_says_so(display, capsys):
+    display._position = functools.partial(Position, 0, 30.0, 0, None, 3 << 30)
+    display._start -= 30
+    display.update()
+    assert "superstep 1/1, 3 GB spilled so far, after" in capsys.readouterr().err
