@@ -1,9 +1,11 @@
 """Measures the time and peak memory of jobs whose input exceeds the memory budget.
 
-    python benchmarks/spill.py [JOB...] [--ranks 2] [--memory 64] [--times 1 10]
+    python benchmarks/spill.py [JOB...] [--ranks 2] [--memory 64] [--times 1 10] [--rounds 3]
 
 `--times` gives the input sizes as multiples of the total budget of all ranks. Each job runs in new
-processes and checks its answer. Idle memory is the peak of the same job on a few rows.
+processes and checks its answer. A round runs a job once at each size, so that a slow spell of the
+machine affects both sides of a ratio. Times and ratios are medians over the rounds. The peak is the
+most memory that any round took above idle, which is the peak of the same job on a few rows.
 """
 
 import argparse
@@ -13,6 +15,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -121,6 +124,38 @@ def prepare(folder: Path, ranks: int, memory: int, times: float) -> list[str]:
     return [str(memory), str(folder), *map(str, sizes)]
 
 
+def measure(job: str, ranks: int, arguments: list[str]) -> dict[str, float]:
+    launch = [str(Path(sys.executable).with_name("mpiexec")), "-n", str(ranks)]
+    command = [*launch, sys.executable, __file__, "--rank", job, *arguments]
+    return dict(json.loads(subprocess.check_output(command)))
+
+
+def headings(times: list[float]) -> list[str]:
+    first, *others = (f"{multiple:g} budget{'s' * (multiple != 1)}" for multiple in times)
+    cells = ["job", f"time for an input of {first}"]
+    for size in others:
+        cells += [f"time for {size}", "ratio of times"]
+    last = [first, *others][-1]
+    return [*cells, f"peak for {last}", f"spilled for {last}"]
+
+
+def figures(rounds: list[list[dict[str, float]]]) -> list[str]:
+    """Each round has one run for each size. A ratio compares a size with the first one."""
+    cells = []
+    for size in range(len(rounds[0])):
+        cells.append(f"{median(runs[size]['seconds'] for runs in rounds):.2f} s")
+        if size:
+            ratio = median(runs[size]["seconds"] / runs[0]["seconds"] for runs in rounds)
+            cells.append(f"{ratio:.1f}")
+    peak = max(runs[-1]["peak"] for runs in rounds)
+    spilled = median(runs[-1]["spilled"] for runs in rounds)
+    return [*cells, f"{peak:.2f}", f"{spilled / MEGABYTE:,.0f} MB"]
+
+
+def print_row(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
@@ -131,18 +166,25 @@ def main() -> None:
     parser.add_argument(
         "--times", type=float, nargs="+", default=[1, 10], help="set the input sizes, in budgets"
     )
+    parser.add_argument("--rounds", type=int, default=3, help="set how often each job is timed")
     options = parser.parse_args()
-    launch = [str(Path(sys.executable).with_name("mpiexec")), "-n", str(options.ranks)]
-    print("| job | input / budget | seconds | peak above idle / budget | MB spilled |")
-    print("|---|---|---|---|---|")
-    for times in options.times:
-        with tempfile.TemporaryDirectory() as folder:
-            arguments = prepare(Path(folder), options.ranks, options.memory * MEGABYTE, times)
-            for job in options.jobs or JOBS:
-                command = [*launch, sys.executable, __file__, "--rank", job, *arguments]
-                run = json.loads(subprocess.check_output(command))
-                figures = f"{run['seconds']:.2f} | {run['peak']:.2f} | {run['spilled'] >> 20}"
-                print(f"| {job} | {times:g} | {figures} |", flush=True)
+    if unknown := [job for job in options.jobs if job not in JOBS]:
+        parser.error(f"there is no job {unknown[0]!r}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    print_row(cells := headings(options.times))
+    print("|---" * len(cells) + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = [
+            prepare(Path(folder), options.ranks, options.memory * MEGABYTE, times)
+            for times in options.times
+        ]
+        for job in options.jobs or JOBS:
+            rounds = [
+                [measure(job, options.ranks, arguments) for arguments in inputs]
+                for _ in range(options.rounds)
+            ]
+            print_row([job, *figures(rounds)])
 
 
 if __name__ == "__main__":
