@@ -184,6 +184,14 @@ class AggregationTable:
         """Adds a batch of states, or a batch of input rows for the named aggregates."""
         self._accumulate(self._group(batch), batch, aggregate_names)
 
+    def ungrouped_states(self, batch: Batch) -> Batch:
+        """Returns a state for each row, and adds nothing. States are returned as they are."""
+        if any(_state_name(name, 0) in batch.columns for name in self._accumulators):
+            return batch
+        rows, keys = np.arange(batch.rows, dtype=np.uint32), list(self.key_names(batch))
+        accumulators = [self._new_accumulator(aggregate) for _, aggregate in self._aggregates]
+        return aggregate_batch(batch, keys, self._aggregates, accumulators, rows, rows, final=False)
+
     def add_existing(self, batch: Batch) -> Batch:
         """Adds the input rows whose keys are already in the table, and returns the other rows."""
         batch = batch.plain()

@@ -207,7 +207,8 @@ class Combine(Operator[physical.Combine]):
     """Aggregates batches as they arrive, and spills if the groups exceed its memory limit.
 
     Spilled states are partitioned into spools by the hash of their key. `finish` then aggregates
-    each partition in turn, and splits it again with a new salt if it still does not fit.
+    each partition in turn, and splits it again with a new salt if it still does not fit. If keys
+    rarely repeated in a full table, the next rows bypass it and go straight to the partitions.
     """
 
     takes_tuple_columns = takes_encoded = True
@@ -227,6 +228,8 @@ class Combine(Operator[physical.Combine]):
             ]
             for port in range(len(op.inputs))
         ]
+        is_builtin = all(isinstance(aggregate, Builtin) for _, aggregate in op.aggregates)
+        self._may_bypass = is_builtin and len(op.inputs) == 1
         self._start()
 
     def _start(self, salt: int = 1, fan_out: int | None = None) -> None:
@@ -234,6 +237,7 @@ class Combine(Operator[physical.Combine]):
         self._table = AggregationTable(self.op.keys, self.op.aggregates, self._accumulators.new)
         self._salt, self._fan_out = salt, fan_out
         self._splitter: partitions.Splitter | None = None
+        self._rows_to_bypass = 0
 
     def push(self, port: int, batch: Batch) -> Iterable[Batch]:
         self._add(batch, self._aggregates_by_port[port])
@@ -245,10 +249,17 @@ class Combine(Operator[physical.Combine]):
         for piece in table.pieces(batch, memory_limit):
             needed_bytes = table.peak_nbytes_after(piece.rows)
             if needed_bytes > memory_limit and table.groups > 1 and self._salt <= _MAX_SPLIT_DEPTH:
+                if self._may_bypass and table.groups > _MAX_GROUPS_PER_ROW * table.rows:
+                    self._rows_to_bypass = _BYPASS_FACTOR * table.rows
                 self._spill(will_refill=True)
-            else:
+            elif self._rows_to_bypass <= 0:
                 self._reservation.resize(needed_bytes)
-            table.add(piece, aggregate_names)
+            # The table is empty while it is bypassed, so each key's states stay in order.
+            if self._splitter and self._rows_to_bypass > 0:
+                self._rows_to_bypass -= piece.rows
+                self._splitter.add(table.ungrouped_states(piece))
+            else:
+                table.add(piece, aggregate_names)
 
     def _spill(self, will_refill: bool) -> None:
         """Moves all states from the table to the spill partitions."""

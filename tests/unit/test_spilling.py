@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import mrgraph as mr
 from mrgraph.data import columns
 from mrgraph.data.batch import Batch
 from mrgraph.runtime.algorithms import partitions
@@ -111,3 +112,16 @@ def test_extents_in_use_never_overlap():
         ends = [end for extent in sorted(e for extents in used for e in extents) for end in extent]
         assert ends == sorted(ends) and ends[-1] <= space.file_size
     assert space.file_size < 40 * 300_000
+
+
+def test_rows_that_bypass_a_spilling_combine_give_the_same_results():
+    # Keys repeat only far apart, and every tie between values of `by` goes to the earlier row.
+    rows = np.arange(24_000)
+    table = mr.from_table({"k": rows % 8000 * 7919, "n": rows, "by": rows % 2 * 1.0})
+    aggregates = {"rows": mr.count(), "mean": mr.mean("n"), "first": mr.min_by("n", "by")}
+    results = []
+    for memory in 1 << 30, 1 << 19:
+        with mr.Context(memory=memory):
+            results.append(table.combine("k", **aggregates).compute().sort_by("k"))
+            assert bool(mr.last_run().bytes_spilled) == (memory == 1 << 19)
+    assert results[0].equals(results[1])
