@@ -112,11 +112,11 @@ class Budget:
         if not self.bytes_spilled or self._bytes_since_check < self.memory // 32:
             return
         self._bytes_since_check = 0
-        if resident_bytes() + added_bytes > self._baseline_resident + self.memory * 7 // 8:
+        if resident_bytes() + added_bytes > self._baseline_resident + self.memory * 3 // 4:
             self.release_free_memory()
             # Memory that is still resident belongs to the user or to newly imported modules. It
             # joins the baseline, because trimming again would only waste time.
-            engine_bytes = self.spooled + self.reserved + self.memory // 4
+            engine_bytes = self.spooled + self.reserved + self.memory // 8
             self._baseline_resident = max(self._baseline_resident, resident_bytes() - engine_bytes)
 
     def _spill_file(self, spool: Spool) -> SpillFile:
