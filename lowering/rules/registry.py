@@ -27,8 +27,8 @@ from mrgraph.lowering.context import PlanningContext
 from mrgraph.lowering.physical.op import Op
 from mrgraph.lowering.planner import Planner
 
-# A rule takes the node, the planner, and the operator of each of the node's inputs. Each is behind a
-# lambda, so that a job imports only the rules that it needs.
+# A rule takes the node, the planner, and the operator of each of the node's inputs. Each is behind
+# a lambda, so that a job imports only the rules that it needs.
 RULES: dict[type[Node], Callable[[], Callable[..., Op]]] = {
     Repartition: lambda: rules.arrange.lower_repartition,
     Concat: lambda: rules.arrange.lower_concat,
