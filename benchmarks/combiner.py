@@ -39,8 +39,13 @@ def run(job, ranks, **options):
         return measure(command, reads=job.source, **options)
 
 
+def mean_megabytes(peaks, ranks):
+    """Leaves out the small watchdog processes, which start if MPI is slow to."""
+    return statistics.mean(sorted(peaks)[-ranks:]) / 2**20
+
+
 def peak_megabytes(job, ranks, **settings):
-    return statistics.mean(run(job, ranks, watch_memory=True, **settings).peak_resident) / 2**20
+    return mean_megabytes(run(job, ranks, watch_memory=True, **settings).peak_resident, ranks)
 
 
 def mode_rows(repeats):
@@ -71,7 +76,7 @@ def scaling_rows():
         job = word_count(inputs.words(VOCABULARY_PER_RANK * ranks, WORDS_PER_RANK * ranks))
         runs = [run(job, ranks, watch_memory=True, combiner=m, buffer="8MB") for m in MODES[:2]]
         peaks = (sizes for result in runs for sizes in (result.peak_resident, result.peak_private))
-        yield [ranks, *(f"{statistics.mean(sizes) / 2**20:.0f}" for sizes in peaks)]
+        yield [ranks, *(f"{mean_megabytes(sizes, ranks):.1f}" for sizes in peaks)]
 
 
 def main():

@@ -3,7 +3,7 @@
 The engines take turns on each job, and their order is reversed from one round to the next. The
 first round is not timed. It measures memory, and checks that all answers agree. Times are medians
 over the other rounds. Ratios are taken within each round, and the table shows their median. An
-input is read into the page cache before each run.
+input is read into the page cache before each run. A peer that takes over 30 seconds is timed once.
 
 The speed-up with start-up aside subtracts the time of the same command on a tiny input, from the
 same round and on as many ranks. Bodo is installed on first use, in an environment of its own.
@@ -43,6 +43,8 @@ from processes import measure, print_table, python_command
 SCRIPTS = Path(__file__).resolve().parent / "jobs"
 DASK_GRAPH_JOBS = ("small", "array")
 RANKS = 2
+# A peer that takes longer than this is timed in the first round only.
+SLOW_SECONDS = 30
 # Each of these jobs has a table of its own, with no baseline.
 OWN_TABLES = {"screen": screen.main, "hdf5": hdf5.main}
 MRGRAPH, ONE_RANK = WORKING_TREE.name, "mrgraph on 1 rank"
@@ -152,13 +154,14 @@ def run_rounds(benchmark, engines, repeats):
     if "bodo" in engines:
         # This fills Bodo's cache of compiled code, so that compiling does not count as its memory.
         run("bodo", benchmark.get_tiny_input())
-    for name in order:
-        run(name, source, is_first=True)
+    is_slow = {name: run(name, source, is_first=True) > SLOW_SECONDS for name in order}
     if len(set(answers.values())) > 1:
         sys.exit(f"The answers to the {benchmark.job} job differ: {answers}")
     for _ in range(repeats):
         order.reverse()
         for name in order:
+            if is_slow[name] and times[name] and name in benchmark.peers:
+                continue
             times[name].append(run(name, source))
             if name in startups:
                 startups[name].append(run(name, tiny))
@@ -175,7 +178,7 @@ def one_core_busy():
 
 
 def median_ratio(numerators, denominators):
-    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=False))
 
 
 def speed_up_without_startup(times, startups):

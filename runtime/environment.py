@@ -36,6 +36,8 @@ class Environment:
     fraction_read: Callable[[Op], float | None] = lambda op: None
     # The operators that chose at run time not to keep the partitioning that the plan expects.
     broke_partitioning: set[Op] = field(default_factory=set)
+    # The combiners whose tables fill the send buffer at present.
+    full_combiners: set[Op] = field(default_factory=set)
     # A counter. Operators are constructed in the plan's order, so a number that a constructor draws
     # is the same on all ranks.
     serial_numbers: Iterator[int] = field(default_factory=count)

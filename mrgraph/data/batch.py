@@ -258,6 +258,6 @@ class Coalescer:
     def flush(self) -> Iterator[Batch]:
         """Yields the buffered rows as one batch, if any batch is buffered."""
         if self._pending:
-            joined = concat(self._pending)
+            joined = [concat(self._pending)]
             self._pending, self._bytes, self._rows, self._kept = [], 0, 0, 0
-            yield joined
+            yield joined.pop()  # With no reference here, the caller can free the batch.

@@ -34,6 +34,8 @@ from mrgraph.runtime.transport.base import Channel, Transport
 # This keeps a shared batch well under the 2 GiB of text that one Arrow array can hold.
 _MAX_SHARED_BYTES = 1 << 29
 _MIN_BYTES_TO_RELEASE = 1 << 24
+# A full combiner's table takes most of the send buffer, and lets few rows through to the queue.
+_QUEUE_SHARE_BESIDE_COMBINER = 1 / 4
 
 
 class Dataflow:
@@ -198,7 +200,8 @@ class Dataflow:
                 pieces = wire.encode(batch)
             except Exception as error:
                 raise with_origin(task.op.origin, error) from None
-            channel.send(remote_ranks, task.number, pieces)
+            share = _QUEUE_SHARE_BESIDE_COMBINER if self._env.full_combiners else 1
+            channel.send(remote_ranks, task.number, pieces, share)
         if len(remote_ranks) < len(batch.destinations):
             self._receive(task, rank, batch)
 

@@ -161,6 +161,7 @@ class Combiner(Operator[physical.Combiner]):
                 if not (fits and self._monitor.should_keep(piece.rows, missed.rows)):
                     self._monitor = None
                     yield from self._flush(table, will_refill=True)
+                    self.env.full_combiners.discard(self.op)
                 continue
             groups_before = table.groups
             table.add(piece, self._aggregate_names)
@@ -172,6 +173,7 @@ class Combiner(Operator[physical.Combiner]):
                 self._rows_to_bypass = _BYPASS_FACTOR * table.rows
             elif self.op.keys != ():
                 self._monitor = _MissRateMonitor(table)
+                self.env.full_combiners.add(self.op)
                 continue
             yield from self._flush(table, will_refill=True)
 
@@ -199,6 +201,7 @@ class Combiner(Operator[physical.Combiner]):
 
     def close(self) -> None:
         self._table = None
+        self.env.full_combiners.discard(self.op)
         self._accumulators.close()
         self._reservation.release()
 

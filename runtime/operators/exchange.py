@@ -5,7 +5,7 @@ passes the batches that arrive to `receive`.
 """
 
 import functools
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -96,9 +96,11 @@ class Exchange(Operator[physical.Exchange]):
     def _route_all(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Yields the batches split up and addressed, and records which ranks they go to."""
         for batch in batches:
-            for part in self._route(batch):
-                self._sent_to.update(() if is_check(part) else part.destinations)
-                yield part
+            parts = deque(self._route(batch))
+            del batch  # Sending may join a round, which needs memory of its own.
+            while parts:
+                self._sent_to.update(() if is_check(parts[0]) else parts[0].destinations)
+                yield parts.popleft()
 
     def _route(self, batch: Batch) -> Iterable[Batch]:
         partitioning, ranks = self.op.layout.partitioning, self.env.ranks

@@ -34,10 +34,13 @@ class Channel(Protocol):
     barriers_reached: int
     barriers_passed: int
 
-    def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
+    def send(
+        self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview], share: float = 1
+    ) -> None:
         """Queues a frame for other ranks, and waits for rounds while the send buffer is full.
 
         The pieces are flat byte views. They are copied later, so the caller must not change them.
+        Queued frames may take this `share` of the buffer, or two rounds' worth if that is more.
         """
 
     def queue(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:

@@ -62,11 +62,14 @@ class MpiChannel:
         # The data of a round that has ended, and its size from each rank, until it is delivered.
         self._arrived: list[tuple[memoryview, Sequence[int]]] = []
 
-    def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
+    def send(
+        self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview], share: float = 1
+    ) -> None:
         outbox = self._outbox
         outbox.add(ranks, tag, pieces)
+        limit = min(max(share * self._buffer, 2 * self._flush_threshold), self._buffer)
         while outbox.total >= self._flush_threshold:
-            if outbox.total >= self._buffer:
+            if outbox.total >= limit:
                 self.flush()
                 continue
             self._wait_briefly(0, is_urgent=True)

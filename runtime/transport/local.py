@@ -12,7 +12,9 @@ class _LocalChannel:
     seconds_exchanging = seconds_waiting = 0.0
     barriers_reached = barriers_passed = 0
 
-    def send(self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview]) -> None:
+    def send(
+        self, ranks: Sequence[int], tag: int, pieces: Sequence[memoryview], share: float = 1
+    ) -> None:
         raise AssertionError("a single process has no other rank to send to")
 
     def poll(self) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import time
 from unittest import mock
 
 import numpy as np
@@ -93,6 +94,18 @@ def test_a_rank_receives_at_most_its_buffer_in_a_round():
     if transport.rank == 0:
         assert len(rounds) == 4 * 64
         assert max(map(rounds.count, rounds)) <= 16
+
+
+@on_ranks(3)
+def test_queued_frames_keep_to_their_share_of_the_buffer():
+    transport, arrived, frame = open_transport(), [], memoryview(bytes(1 << 18))
+    channel = transport.channel(1 << 23, 0, lambda source, *_: arrived.append(source))
+    time.sleep(0 if transport.rank else 0.3)
+    for _ in range(24 if transport.rank else 0):
+        channel.send([0], 0, [frame], 1 / 4)
+        assert channel._outbox.total < 1 << 21
+    channel.drain()
+    assert sorted(arrived) == ([] if transport.rank else [1] * 24 + [2] * 24)
 
 
 @on_ranks(2, 3)

@@ -15,6 +15,9 @@ from mrgraph.data import columns
 from mrgraph.data.columns import Column, Rows
 from mrgraph.functions.values import Mask, present_rows
 
+# NumPy asks for huge pages for an array of this size, which makes some spare capacity resident.
+_HUGE_PAGE_ARRAY_BYTES = 1 << 22
+
 
 class RowGroups(NamedTuple):
     """The group number of each row in a batch.
@@ -95,7 +98,9 @@ class StateArray:
         Groups that do not exist yet are created.
         """
         if stop > len(self._rows):
-            larger = np.empty((4 * stop, len(self._identity)), self._rows.dtype)
+            small = (_HUGE_PAGE_ARRAY_BYTES - 1) // max(self._identity.nbytes, 1)
+            capacity = small if 2 * stop <= small < 4 * stop else 4 * stop
+            larger = np.empty((capacity, len(self._identity)), self._rows.dtype)
             larger[: self._size] = self._rows[: self._size]
             self._rows = larger
         if stop > self._size:
