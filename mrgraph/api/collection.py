@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -14,8 +15,8 @@ from mrgraph.api.checkpoints import write_checkpoint
 from mrgraph.api.lazy import Lazy, R
 from mrgraph.api.own_frames import hides_own_frames
 from mrgraph.api.writers import check_flags
-from mrgraph.driver.current import current_engine
-from mrgraph.errors import Message, MrgraphError, PythonOnly, message_of
+from mrgraph.driver.current import current_engine, engine_for_display
+from mrgraph.errors import Message, PythonOnly, message_of
 from mrgraph.ir.arrange import Sample
 from mrgraph.ir.node import Node, Origin, caller_origin
 from mrgraph.ir.persist import Persist, Persisted, PersistedHandle
@@ -123,13 +124,16 @@ class Collection(Lazy[R]):
     def _repr_html_(self) -> str:
         # This import loads graphviz.
         from mrgraph.report.notebook import collection_html
+        from mrgraph.report.picture import before_run, of_operators
 
+        logical, sinks = outline_graph([self._node]), [self._sink(caller_origin("compute"), None)]
         try:
-            picture = self.visualize()
-        except (MrgraphError, OSError, ValueError):
+            engine, ranks = engine_for_display()
+            plan = functools.partial(engine.outline, sinks, "physical", ranks)
+            picture = before_run(sinks, engine.settings.compile, plan)
+        except Exception:
             # A collection can be shown even if it cannot be planned, as when its files are missing.
-            picture = self.visualize(stage="logical")
-        logical = outline_graph([self._node])
+            picture = of_operators(logical)
         return collection_html(type(self).__name__, self._column_types(), picture, logical)
 
     def _column_types(self) -> dict[str, str]:

@@ -27,6 +27,21 @@ def connect_engine(comm: Any, settings: Settings) -> Engine:
     return Engine.connect(comm, settings)
 
 
+def engine_for_display() -> tuple[Engine, int | None]:
+    """Returns an engine to plan with, and the number of ranks to plan for if it is not its own.
+
+    This never creates the default engine, which would start MPI and fix the settings of later runs.
+    """
+    if open_engines or _default:
+        return current_engine(), None
+    from mrgraph.driver.engine import Engine
+    from mrgraph.runtime.launch.launcher import current_launch
+    from mrgraph.runtime.transport.local import LocalTransport
+
+    launch = current_launch()
+    return Engine(LocalTransport(), resolve_settings()), launch.size if launch else None
+
+
 def current_engine() -> Engine:
     """Returns the innermost open context's engine, or else a default one on `MPI_COMM_WORLD`."""
     if open_engines:
