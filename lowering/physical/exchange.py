@@ -47,7 +47,7 @@ class Exchange(StreamingOp):
     def label(self) -> str:
         partitioning = self.layout.partitioning
         if self.route == "key" and partitioning:
-            where = f"by {', '.join(partitioning.keys)}"
+            where = f"by {', '.join(partitioning.keys or ['all columns'])}"
             if partitioning.partitioner:
                 where += f" with {function_name(partitioning.partitioner)}"
         else:

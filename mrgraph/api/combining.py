@@ -18,10 +18,9 @@ from mrgraph.ir.results import CollectLocal
 
 def aggregation_origin(verb: str, keys: Sequence[str], aggregates: Mapping[str, Any]) -> Origin:
     """Returns an origin with the aggregates as they are written, since rewrites rename them."""
-    lines = [
-        f"\n{name} = {a.label()}" for name, a in aggregates.items() if isinstance(a, Aggregation)
-    ]
-    return caller_origin(verb, f"by {', '.join(keys)}" * bool(keys) + "".join(lines))
+    lines = [f"by {', '.join(keys)}" * bool(keys)]
+    lines += [f"{n} = {a.label()}" for n, a in aggregates.items() if isinstance(a, Aggregation)]
+    return caller_origin(verb, "\n".join(line.replace("\n", r"\n") for line in lines))
 
 
 def combine_node(

@@ -128,7 +128,10 @@ class Captions:
             return None
         if move.is_partial:
             reducers = [self._vertices[n].inputs[0] for n in move.exchanges]
-            rows = counted(self._total("rows_in", *reducers), "row")
+            sources = (source for n in reducers for source in self._vertices[n].inputs)
+            statistics = [n for n in sources if self._vertices[n].exchange == "statistics"]
+            reduced = self._total("rows_in", *reducers) - self._total("rows_out", *statistics)
+            rows = counted(reduced, "row")
             seconds = measures.operators["seconds"][:, reducers].max(axis=0).sum()
             notes.append(f"partial results of {rows}, in {duration(seconds)}")
         rows = counted(self._total("rows_in", *move.exchanges), "row")

@@ -46,7 +46,7 @@ def _notes(overview: Overview, captions: Captions, has_badges: bool) -> Sequence
     if overview.outline.ranks == 1:
         notes.append("On one rank no rows move. More ranks may need more shuffles.")
     elif len(overview.boxes) > 1:
-        notes.append("Rows go to other ranks only along orange arrows.")
+        notes.append("Orange arrows carry rows between ranks.")
     if captions.may_broadcast:
         notes.append("A merge may broadcast a small side instead of shuffling.")
     if any(len(box) > 1 for box in overview.boxes):

@@ -93,7 +93,12 @@ def _arrows(vertices: Sequence[Vertex], steps: Sequence[Step]) -> list[Arrow]:
         inputs = _inputs(number, vertices, outputs)
         feeds = [feed for _, feed in inputs]
         if own := steps_at.get(number):
-            arrows += [Arrow(f.source, own[0], f.moves, _side(vertex, port)) for port, f in inputs]
+            sides = {(port, feed.source) for port, feed in inputs}
+            has_one_source = len({source for _, source in sides}) < len(sides)
+            arrows += [
+                Arrow(feed.source, own[0], feed.moves, _side(vertex, port, has_one_source))
+                for port, feed in inputs
+            ]
             arrows += [Arrow(*pair, (), "") for pair in pairwise(own)]
             feeds = [_Feed(own[-1])]
         if vertex.exchange and vertex.kind not in RESULTS:
@@ -142,12 +147,13 @@ def _move(number: int, exchange: Vertex, is_partial: bool) -> Move | None:
     return Move(text, (number,), is_partial, bool(is_conditional))
 
 
-def _side(vertex: Vertex, port: int) -> str:
+def _side(vertex: Vertex, port: int, has_one_source: bool) -> str:
+    """An inner merge names its sides only if one step feeds both, since each has its own route."""
     if vertex.links:
         pairs = (pair for link in vertex.links for pair in zip(link.maps, link.ports, strict=True))
         return ", ".join(dict.fromkeys(name for name, own_port in pairs if own_port == port))
     is_inner = vertex.kind == "Join" and vertex.label.startswith("merge")
-    if vertex.kind not in MERGES or is_inner:
+    if vertex.kind not in MERGES or (is_inner and not has_one_source):
         return ""
     # An as-of merge has statistics between its sides, and a general one has further inputs after.
     return SIDE_NAMES[port > 0] if vertex.kind != "GeneralMerge" or port < 2 else ""

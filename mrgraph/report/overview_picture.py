@@ -218,7 +218,7 @@ class _Drawing:
             *self._captions.step(index),
         ]
         # The names of columns that are merely kept say little.
-        is_plain = step.part.kind == "Project" and "=" not in first
+        is_plain = first.startswith("select ") and "=" not in first
         heading = [cell(wrapped(first, 1 if is_plain else 4, _STEP_WIDTH), LEFT_ALIGNED)]
         if mark:
             heading.append(cell(badge(mark.badge), 'ALIGN="RIGHT"'))

@@ -6,6 +6,7 @@ gather statistics, route rows or change their form.
 
 import functools
 import operator
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -48,6 +49,13 @@ _BORROWING = frozenset(["Buffer", "CollectKeys", "BuildKeySet", "KeyFilter"])
 _OWN_FIRST_WORD = frozenset(["Combine", "Group", "TopK", "TopKPerGroup", "Head", "Exchange"])
 # These verbs take no function, whatever their operators call.
 _BARE_VERBS = frozenset(["frequencies", "distinct", "count", "sum", "min", "max"])
+# The origins of these verbs have a line of arguments for each aggregate.
+_AGGREGATING_VERBS = frozenset(["combine", "aggregate"])
+_WINDOWS = frozenset(["Window", "WindowAggregate"])
+# The labels of these have one line, so a line break in one is part of a column's name.
+_ONE_LINE = frozenset(["Sort", "TopK", "TopKPerGroup", "Exchange", "ReduceTable", "AsofJoin"])
+# This matches a temporary column of a window, such as `__row_number_2`.
+_TEMPORARY = re.compile(r"(?<!\w)__(\w.*?)_\d+\b")
 
 # A vertex, and the position of one of its parts.
 _Place = tuple[int, int]
@@ -71,13 +79,25 @@ def find_steps(outline: Outline) -> list[Step]:
         for position, part in enumerate(vertex.parts):
             if part.kind not in _BORROWING and vertex.exchange != "statistics":
                 parts_by_call[part.call].append((number, position))
-    upstream = _upstream(outline.vertices)
+    upstream, outline = _upstream(outline.vertices), _without_unused_windows(outline)
     chosen = sorted(
         place
         for call, places in parts_by_call.items()
         for place in _chosen(outline.calls[call], places, outline.vertices, upstream)
     )
     return [_step(outline, *place) for place in chosen]
+
+
+def _without_unused_windows(outline: Outline) -> Outline:
+    """Drops the arguments of each call whose windows are pruned, since they are not computed."""
+    # A call may read the temporary column of an equal window of another call.
+    parts = (part for vertex in outline.vertices for part in vertex.parts)
+    used = {part.call for part in parts if part.kind in _WINDOWS or _TEMPORARY.search(part.label)}
+    calls = (
+        call._replace(arguments="") if call.verb in _VERBS["Project"] and n not in used else call
+        for n, call in enumerate(outline.calls)
+    )
+    return outline._replace(calls=tuple(calls))
 
 
 def _upstream(vertices: Sequence[Vertex]) -> list[int]:
@@ -99,7 +119,7 @@ def _chosen(
     call: Origin, places: Sequence[_Place], vertices: Sequence[Vertex], upstream: Sequence[int]
 ) -> list[_Place]:
     """Returns those of a call's parts that are steps."""
-    shows_columns = bool(call.arguments) and call.verb not in ("combine", "aggregate")
+    shows_columns = bool(call.arguments) and call.verb not in _AGGREGATING_VERBS
     always, scans, finishing, operators = [], [], [], []
     for place in places:
         vertex = vertices[place[0]]
@@ -131,7 +151,17 @@ def _step(outline: Outline, number: int, position: int) -> Step:
     if vertex.links and vertex.inputs:
         # The shuffle has the origin of a reducer, and its inputs have that of the space.
         call = outline.vertices[vertex.inputs[0]].parts[-1].call
-    return Step(tuple(_lines(part, vertex, outline.calls[call])), call, number, part)
+    lines = _lines(part, vertex, outline.calls[call])
+    if part.kind == "Filter" and _TEMPORARY.search(lines[0]):
+        lines[0] = _with_names_of_windows(lines[0], outline.vertices)
+    return Step(tuple(lines), call, number, part)
+
+
+def _with_names_of_windows(text: str, vertices: Sequence[Vertex]) -> str:
+    """A filter that the planner has moved above an `assign` reads its windows' own columns."""
+    outputs = "\n".join(v.label.partition("\n")[2] for v in vertices if v.kind in _WINDOWS)
+    names = {match[0]: match[1] for match in _TEMPORARY.finditer(outputs)}
+    return _TEMPORARY.sub(lambda match: names.get(match[0], match[0]), text)
 
 
 def _lines(part: Part, vertex: Vertex, call: Origin) -> list[str]:
@@ -139,7 +169,8 @@ def _lines(part: Part, vertex: Vertex, call: Origin) -> list[str]:
     if kind == "CollectLocal":
         return ["result on each rank"]
     if call.arguments and kind != "Window":
-        return [line.strip() for line in f"{verb} {call.arguments}".split("\n")]
+        text = f"{verb} {call.arguments}"
+        return [line.strip() for line in text.split("\n")] if verb in _AGGREGATING_VERBS else [text]
     if kind == "SplitWords":
         return [f"{verb} str.split"]
     if kind in RESULTS or kind in _DASK:
@@ -150,8 +181,12 @@ def _lines(part: Part, vertex: Vertex, call: Origin) -> list[str]:
         return [f"{verb} by {name}" for name in vertex.unknown_work] or [verb]
     if kind == "Exchange" and vertex.label.endswith("by position") and verb == "repartition":
         return ["repartition evenly"]
-    # Only an operator's label has further lines. In a step's, a line break is the user's text.
-    first, *rest = [part.label] if vertex.kind == "Map" else part.label.split("\n")
+    if kind == "Join":
+        return re.split(r"\n\w+ join: ", part.label)[:1]
+    is_one_line = vertex.kind == "Map" or kind in _ONE_LINE
+    first, *rest = [part.label] if is_one_line else part.label.split("\n")
+    if kind == "Window" and _TEMPORARY.search(first):
+        first = "window on computed keys"
     if kind in _OWN_FIRST_WORD:
         first = " ".join([verb, *first.removesuffix(KERNEL_SUFFIX).split(" ")[1:]])
         first = first.partition(", if a join")[0]

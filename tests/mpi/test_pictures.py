@@ -22,3 +22,14 @@ def test_a_report_shows_how_a_merge_was_routed(tmp_path):
         if mr.rank() == 0:
             shown = text_of(page_of(mr.last_run(), tmp_path).find(".//div[@class='plan']"))
             assert shown.count("broadcast to all ranks") == 1 and "shuffle by" not in shown
+
+
+@on_ranks(2)
+def test_a_report_shows_the_broadcast_of_a_self_merge_and_counts_no_statistics(tmp_path):
+    with mr.Context():
+        rows = unsized()
+        mr.compute(rows.merge(rows, on="k"), rows.combine("k", middle=mr.median("v")))
+        if mr.rank() == 0:
+            shown = text_of(page_of(mr.last_run(), tmp_path).find(".//div[@class='plan']"))
+            assert shown.count("broadcast to all ranks") == 1
+            assert "partial results of 9 rows" in shown

@@ -75,8 +75,7 @@ def check_steps(items, view):
         assert index in senders or re.search("result|persist$|^to_", step.lines[0]), step
         if step.part.kind in ("Join", "AsofJoin"):
             sides = [arrow for arrow in view.arrows if arrow.target == index]
-            # The two sides of an inner merge of a Table with itself are one arrow.
-            assert len(sides) == 2 or (len(sides) == 1 and not sides[0].side), step
+            assert len(sides) == 2, step
 
 
 def check_boxes(view):
@@ -145,6 +144,40 @@ def test_steps_are_in_the_words_of_the_script():
     shown = headings(*items_of("several outputs"))
     assert {"rename v to x", "drop y", "count", "aggregate", "describe"} <= set(shown)
     assert "filter v > mean(v).over(k)" in headings(*items_of("windows"))
+
+
+def test_a_line_break_in_a_name_does_not_cut_a_step_short():
+    rows = table().rename(k="a\nb").combine("a\nb", n=mr.count())
+    rows = rows.merge(other(), left_on="a\nb", right_on="k").sort("a\nb")
+    shown = {step.lines for step in overview([rows], 4).steps}
+    assert {("rename k to a\nb",), ("sort by a\nb",), ("merge on a\nb = k",)} <= shown
+    assert (r"combine by a\nb", "n = count()") in shown
+
+
+def test_a_filter_on_a_window_does_not_show_its_temporary_column():
+    rows = table().assign(r=mr.row_number().over("k", order_by="v"), __own_1=col("v") + 1)
+    shown = headings(rows.filter(col("r") < 3).filter(col("__own_1") > 0))
+    assert "filter row_number < 3" in shown and "filter __own_1 > 0" in shown
+
+
+def test_computed_keys_and_shared_windows_show_no_temporary_columns():
+    rows, window = table(), col("v").cum_sum().over(col("k") % 2, order_by="v")
+    shown = headings(rows.assign(a=window), rows.assign(b=window))
+    assert "assign: window on computed keys" in shown and "__" not in "".join(shown)
+
+
+def test_a_window_that_is_not_computed_is_not_drawn():
+    rows = table().assign(unused=mr.sum("v").over("k"), w=col("v") + 1).select("w")
+    assert headings(rows)[1:-1] == ["assign w = v + 1", "select w"]
+
+
+def test_a_long_condition_on_a_window_is_wrapped():
+    rows = table().filter(col("v") * 1000 + col("k") * 1000 + 1000 > mr.max("v").over("k"))
+    assert "max(v).over(k)" in rows.visualize(ranks=4).source
+
+
+def test_a_shuffle_by_unknown_columns_is_named():
+    assert "shuffle by all columns" in table().map_batches(dict).distinct().explain(ranks=4)
 
 
 def test_the_legend_lists_the_calls_that_the_planner_left_out():

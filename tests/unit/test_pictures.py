@@ -10,7 +10,9 @@ from drawn_jobs import job
 from pictured_jobs import table
 
 import mrgraph as mr
+from mrgraph.driver import current
 from mrgraph.report import units
+from mrgraph.runtime.launch import launcher
 
 AWKWARD = ['a"b', "<script>&amp;", "</TD>]", r"\N\G\\", "x\x00\x1b[2J", " ", "日本"]
 
@@ -87,7 +89,7 @@ def test_special_characters_in_columns_and_file_names_are_escaped(tmp_path, name
     script = "rows.rename(k=name).repartition(name).combine(name, n=mr.count(name)).sort(name)"
     code = compile(script, name.replace("\0", "").replace("/", ""), "eval")
     shown = drawn_labels(tmp_path, eval(code, {"mr": mr, "rows": table(), "name": name}), ranks=2)
-    assert f"rename k to {units.printable(name.partition(chr(10))[0])}".strip() in shown
+    assert f"rename k to {units.printable(name)}".strip() in shown
 
 
 def test_the_format_follows_the_file_extension(tmp_path):
@@ -130,6 +132,15 @@ def test_a_notebook_shows_schema_and_plan_without_running():
         assert "superstep 1" in texts(table._repr_html_())
         with pytest.raises(RuntimeError, match="nothing has run"):
             mr.last_run()
+
+
+def test_a_notebook_display_neither_starts_mpi_nor_fixes_the_settings(monkeypatch):
+    monkeypatch.setattr(current, "open_engines", [])
+    monkeypatch.setattr(current, "_default", [])
+    monkeypatch.setattr(launcher, "current_launch", lambda: launcher.Launch("mpiexec", 0, 3))
+    monkeypatch.setattr(current, "connect_engine", None)
+    assert "test_pictures.py on 3 ranks" in texts(pairs(3).distinct()._repr_html_())
+    assert not current._default
 
 
 def test_the_cells_of_a_notebook_are_not_named_as_files():
