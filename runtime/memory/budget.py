@@ -261,7 +261,7 @@ class Spool:
         pieces: list[PackedRows] = []
         room = self._joined_bytes
         while True:
-            item = self._on_disk.popleft().load() if self._on_disk else self._pop()
+            item = self._pop_spilled() if self._on_disk else self._pop()
             if isinstance(item, Batch):
                 return item
             pieces.append(item)
@@ -279,12 +279,19 @@ class Spool:
             self._pop()
 
     def clear(self) -> None:
-        self._on_disk.clear()
+        while self._on_disk:
+            self._on_disk.pop().free()
         self._in_memory.clear()
         self.rows = self.nbytes = 0
         self._account(-self.resident)
 
     __del__ = clear
+
+    def _pop_spilled(self) -> Batch | PackedRows:
+        spilled = self._on_disk.popleft()
+        item = spilled.load()
+        spilled.free()
+        return item
 
     def _pop(self) -> Batch | PackedRows:
         item = self._in_memory.popleft()

@@ -31,7 +31,7 @@ class SpillFile:
     """A temporary file with no name, so that nothing is left behind however the process ends.
 
     It is closed, and its space is freed, once nothing refers to it. Until then, new batches take
-    the places of those that are gone. That keeps the file small, and overwriting pages in the
+    the places of those that were freed. That keeps the file small, and overwriting pages in the
     system's cache is several times faster than adding new ones.
     """
 
@@ -51,17 +51,16 @@ class SpillFile:
         item = packed_if_smaller(item) if isinstance(item, Batch) else item
         buffers = deque(wire.encode(item) if isinstance(item, Batch) else [memoryview(item.block)])
         extents = self.space.allocate(sum(map(len, buffers)))
-        # This is made first, so that a failed write gives the space back.
-        spilled = SpilledBatch(self, extents, item)
         try:
             for start, stop in extents:
                 self._write(buffers, start, stop)
         except OSError as error:
+            self.space.free(extents)
             kind = self.memory_file_system()
             cause = f"{error.strerror}" + (f". That folder is in memory ({kind})" if kind else "")
             reason = f"cannot spill to {self.folder} (the spill_dir setting): {cause}"
             raise OSError(error.errno, reason) from None
-        return spilled
+        return SpilledBatch(self, extents, item)
 
     def _write(self, buffers: deque[memoryview], start: int, stop: int) -> None:
         """Moves bytes from the front of `buffers` to a range of the file."""
@@ -108,7 +107,11 @@ def _close(file: IO[bytes]) -> None:
 
 
 class SpilledBatch:
-    """The location of a batch in a spill file. It keeps the file open, and its space in use."""
+    """The location of a batch in a spill file. It keeps the file open.
+
+    Its owner must free its space. A finalizer would run for every batch, and would swallow the
+    exception of any signal that arrived in it.
+    """
 
     __slots__ = ("_file", "_numbers", "columns")
 
@@ -134,8 +137,9 @@ class SpilledBatch:
             return wire.decode(data)
         return PackedRows(self.columns, self._numbers[0], self.nbytes, data)
 
+    def free(self) -> None:
+        """Lets other batches use the space. It must be the last call on this object."""
+        self._file.space.free(self._extents())
+
     def _extents(self) -> Iterable[Extent]:
         return zip(self._numbers[2::2], self._numbers[3::2], strict=True)
-
-    def __del__(self) -> None:
-        self._file.space.free(self._extents())

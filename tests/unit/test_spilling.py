@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 from decimal import Decimal
 
 import numpy as np
@@ -100,6 +101,28 @@ def test_spilled_integers_are_narrowed_and_their_space_is_reused(tmp_path, monke
     assert max(ends) < 1.2 * size
     assert [batch.rows for batch in spool] == [20_000] * 20
     assert np.array_equal(np.concatenate([batch["n"] for batch in spool]), np.arange(400_000))
+
+
+def test_a_signal_that_arrives_while_spill_space_is_freed_ends_the_run(monkeypatch):
+    def interrupted(space, extents):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGINT)
+
+    table = mr.from_table({"k": np.random.default_rng(0).random(100_000)})
+    monkeypatch.setattr(FreeSpace, "free", interrupted)
+    with mr.Context(memory=1 << 19), pytest.raises(KeyboardInterrupt):
+        table.sort("k").compute()
+
+
+def test_a_dropped_spool_frees_its_space_in_a_shared_file(tmp_path):
+    budget = Budget(1 << 16, str(tmp_path))
+    kept = Spool(budget)
+    kept.add(numbered(0, 100_000))
+    size = budget.bytes_spilled
+    for _ in range(3):
+        Spool(budget).add(numbered(7, 100_007))
+    assert [file.space.file_size for file in budget._open_files] == [2 * size]
+    assert np.array_equal(kept[0]["n"], np.arange(100_000))
 
 
 def test_extents_in_use_never_overlap():
