@@ -24,7 +24,7 @@ def are_equal(one, other):
     if isinstance(one, list):
         return len(one) == len(other) and all(map(are_equal, one, other))
     if isinstance(one, int | float) and isinstance(other, int | float):
-        return math.isclose(one, other, rel_tol=1e-9)
+        return math.isclose(one, other, rel_tol=1e-9) or (math.isnan(one) and math.isnan(other))
     return one == other
 
 

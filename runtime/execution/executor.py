@@ -182,6 +182,7 @@ class Executor:
 
     def _between_batches(self) -> None:
         """Joins a round if one is due, and samples the memory in use at intervals."""
+        deferred_signals.check()
         self._channel.poll()
         if (now := perf_counter()) > self._next_sample:
             self._next_sample = now + _SECONDS_BETWEEN_SAMPLES

@@ -9,6 +9,7 @@ import ctypes
 import math
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -43,6 +44,10 @@ class _DeferredSignals:
 
     def __exit__(self, *_: object) -> None:
         self.depth -= 1
+        self.check()
+
+    def check(self) -> None:
+        """Raises any pending exception, unless signals are being deferred."""
         if self.pending is not None and not self.depth:
             self._raise_pending()
 
@@ -113,6 +118,14 @@ def signals_as_exceptions() -> Iterator[None]:
         name = signal.Signals(number).name
         interrupt(KeyboardInterrupt() if number == signal.SIGINT else Terminated(name))
 
+    def keep_interrupt(unraisable: Any) -> None:
+        """Python drops an exception that is raised in a finalizer, so it is raised again later."""
+        if isinstance(unraisable.exc_value, KeyboardInterrupt):
+            deferred_signals.pending = unraisable.exc_value.with_traceback(None)
+        else:
+            previous_hook(unraisable)
+
+    previous_hook = sys.unraisablehook
     default_handlers: dict[int, Any] = {
         signal.SIGINT: signal.default_int_handler,
         **dict.fromkeys(_unhandled_signals(), signal.SIG_DFL),
@@ -124,8 +137,13 @@ def signals_as_exceptions() -> Iterator[None]:
     try:
         for number in replaced:
             signal.signal(number, handler)
+        if replaced:
+            sys.unraisablehook = keep_interrupt
         yield
+        deferred_signals.check()
     finally:
+        if sys.unraisablehook is keep_interrupt:
+            sys.unraisablehook = previous_hook
         for number in replaced:
             signal.signal(number, default_handlers[number])
         if replaced:

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -101,6 +102,17 @@ def test_spilled_integers_are_narrowed_and_their_space_is_reused(tmp_path, monke
     assert max(ends) < 1.2 * size
     assert [batch.rows for batch in spool] == [20_000] * 20
     assert np.array_equal(np.concatenate([batch["n"] for batch in spool]), np.arange(400_000))
+
+
+def test_a_signal_that_arrives_in_a_finalizer_ends_the_run(tmp_path):
+    class Signalling:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    hook = sys.unraisablehook
+    with pytest.raises(KeyboardInterrupt, match="SIGTERM"):
+        mr.from_sequence([1]).map(lambda n: str(bool(Signalling()))).to_text(tmp_path / "out")
+    assert sys.unraisablehook is hook and not list(tmp_path.iterdir())
 
 
 def test_a_signal_that_arrives_while_spill_space_is_freed_ends_the_run(monkeypatch):
