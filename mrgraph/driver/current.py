@@ -9,6 +9,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from mrgraph.lazy_imports import gc_paused
+from mrgraph.runtime.launch.launcher import current_launch
+from mrgraph.runtime.transport.local import LocalTransport
 from mrgraph.settings import Settings, resolve_settings
 
 if TYPE_CHECKING:
@@ -35,8 +37,6 @@ def engine_for_display() -> tuple[Engine, int | None]:
     if open_engines or _default:
         return current_engine(), None
     from mrgraph.driver.engine import Engine
-    from mrgraph.runtime.launch.launcher import current_launch
-    from mrgraph.runtime.transport.local import LocalTransport
 
     launch = current_launch()
     return Engine(LocalTransport(), resolve_settings()), launch.size if launch else None

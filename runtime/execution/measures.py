@@ -156,9 +156,9 @@ def _skip_warnings(skipped: Mapping[str, tuple[Origin, str]]) -> Iterator[tuple[
             yield origin, f"skipped {others}; mr.last_run().skipped lists all the bad files"
             return
         # A reason may name the file as the subject of its sentence, or before a place in it.
-        rest = reason.removeprefix(path)
-        link = ": " if rest == reason else ", which" if rest.startswith(" ") else ""
-        yield origin, f"skipped {path}{link}{rest}"
+        lead = "a file: " if reason.startswith(f"{path} ") else f"{path}: "
+        names_place = reason.startswith((f"{path},", f"{path}:"))
+        yield origin, f"skipped {'' if names_place else lead}{reason}"
 
 
 def _unpack(packed_by_rank: Sequence[bytes], names: Sequence[str]) -> dict[str, FloatArray]:

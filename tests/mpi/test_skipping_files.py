@@ -272,9 +272,10 @@ def test_only_the_faults_of_files_are_skipped(tmp_path):
                 bag.compute()
 
 
+@on_ranks(1)
 def test_a_warning_is_a_sentence_whatever_its_reason(tmp_path):
     folder = put(tmp_path, {"junk.pdbqt": b"junk\n", "latin.txt": b"\xff"})
-    with pytest.warns(mr.MrgraphWarning, match=r"skipped \S+junk\.pdbqt, which contains no poses"):
+    with pytest.warns(mr.MrgraphWarning, match=r"skipped a file: \S+junk\.pdbqt contains no"):
         mr.read_poses(folder / "junk.pdbqt", on_error="skip").compute()
     with pytest.warns(mr.MrgraphWarning, match=r"skipped \S+latin\.txt, line 1: "):
         mr.read_text(folder / "latin.txt", on_error="skip").compute()
