@@ -9,8 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from mrgraph.lazy_imports import gc_paused
-from mrgraph.runtime.launch.launcher import current_launch
-from mrgraph.runtime.transport.local import LocalTransport
+from mrgraph.runtime.launch import launcher
 from mrgraph.settings import Settings, resolve_settings
 
 if TYPE_CHECKING:
@@ -38,8 +37,8 @@ def engine_for_display() -> tuple[Engine, int | None]:
         return current_engine(), None
     from mrgraph.driver.engine import Engine
 
-    launch = current_launch()
-    return Engine(LocalTransport(), resolve_settings()), launch.size if launch else None
+    launch = launcher.current_launch()
+    return Engine.local(resolve_settings()), launch.size if launch else None
 
 
 def current_engine() -> Engine:

@@ -48,6 +48,7 @@ from mrgraph.runtime.memory.gc_threshold import raised_gc_threshold
 from mrgraph.runtime.memory.limits import default_memory
 from mrgraph.runtime.transport.base import Transport
 from mrgraph.runtime.transport.connect import connect
+from mrgraph.runtime.transport.local import LocalTransport
 from mrgraph.settings import Settings
 
 T = TypeVar("T")
@@ -72,6 +73,11 @@ class Engine:
     def connect(comm: Any, settings: Settings) -> "Engine":
         """Collective if `comm` is given. Returns an engine on `comm`, or on `MPI_COMM_WORLD`."""
         return Engine(connect(comm, settings.timeout), settings)
+
+    @staticmethod
+    def local(settings: Settings) -> "Engine":
+        """Returns an engine of this process alone, which never starts MPI."""
+        return Engine(LocalTransport(), settings)
 
     @property
     def last_run(self) -> Run | None:
