@@ -178,7 +178,12 @@ def one_core_busy():
 
 
 def median_ratio(numerators, denominators):
-    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=False))
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
+
+
+def peer_ratio(times, peer):
+    """A slow peer has a time for the first round only."""
+    return median_ratio(times[peer], times[MRGRAPH][: len(times[peer])])
 
 
 def speed_up_without_startup(times, startups):
@@ -243,10 +248,10 @@ def table_rows(benchmarks, baseline, options, peer_ratios):
             continue
         idle = run_rounds(benchmark, rivals, options.repeats).times if options.busy else None
         for peer in benchmark.peers:
-            ratio = peer_ratios[f"{title}: {peer}"] = median_ratio(times[peer], times[MRGRAPH])
+            ratio = peer_ratios[f"{title}: {peer}"] = peer_ratio(times, peer)
             cells = [f"{peer} {figures[peer]}", f"{ratio:.2f}"]
             if idle:
-                idle_ratio = median_ratio(idle[peer], idle[MRGRAPH])
+                idle_ratio = peer_ratio(idle, peer)
                 cells += [f"{idle_ratio:.2f}", f"{ratio / idle_ratio:.0%}"]
             yield row + cells
             row = [""] * len(row)
