@@ -18,6 +18,7 @@ _WAIT_THEN_RUN = f'read -t {start_watchdog.DELAY_SECONDS}; exec "$@"'
 # Nothing tells a rank that those on another host have ended, so it cannot wait for them forever.
 # This is twice what Slurm's PMIx plugin allows by default.
 OTHER_HOSTS_SECONDS = 600.0
+_UCX_HOOK_MODE = "UCX_MEM_MMAP_HOOK_MODE"
 
 
 @contextlib.contextmanager
@@ -40,8 +41,27 @@ def watched(timeout: float | None, report: str | None = None) -> Iterator[None]:
     with (
         background.shell(_WAIT_THEN_RUN, command, env=start_watchdog.report_variable(report)),
         signals.discarding_new_handlers(),
+        _without_needless_memory_hooks(launch),
     ):
         yield
+
+
+@contextlib.contextmanager
+def _without_needless_memory_hooks(launch: launcher.Launch) -> Iterator[None]:
+    """Keeps UCX from hooking `mmap` and its kin if it loads for an MPICH job on one host.
+
+    Each hook takes 5 ms to install. They serve UCX's cache of the memory that is registered with a
+    network card, and without them UCX has no such cache. Open MPI warns if they are missing.
+    """
+    is_on_one_host = os.environ.get("MPI_LOCALNRANKS") == str(launch.size)
+    if not is_on_one_host or "OMPI_COMM_WORLD_SIZE" in os.environ or _UCX_HOOK_MODE in os.environ:
+        yield
+        return
+    os.environ[_UCX_HOOK_MODE] = "none"
+    try:
+        yield
+    finally:
+        del os.environ[_UCX_HOOK_MODE]
 
 
 def may_be_skipped() -> bool:

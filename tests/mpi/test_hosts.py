@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 import mrgraph as mr
-from harness import on_ranks, run_script
+from harness import IS_OPEN_MPI, on_ranks, run_script
 from mrgraph import col
 
 # Uneven hosts, one of which has a single rank.
@@ -183,6 +183,33 @@ def test_a_program_may_skip_its_exit_hooks_once_it_has_finalized_mpi():
         print(total)
     """
     assert run_script(script, (1, 1)).stdout.split() == ["45"]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "chosen", "at_load"),
+    [(3, None, None if IS_OPEN_MPI else "none"), (3, "bistro", "bistro"), ((2, 1), None, None)],
+)
+def test_ucx_loses_its_memory_hooks_only_on_one_host_and_by_default(ranks, chosen, at_load):
+    script = f"""
+        import os, sys
+
+        name, seen = "UCX_MEM_MMAP_HOOK_MODE", []
+        if {chosen!r}:
+            os.environ[name] = {chosen!r}
+
+        def note(event, arguments):
+            if event == "import" and arguments[0] == "mpi4py":
+                seen.append(os.environ.get(name))
+
+        sys.addaudithook(note)
+        import mrgraph as mr
+
+        mr.size()
+        values = mr.from_local([(seen[0], os.environ.get(name))]).compute()
+        if mr.rank() == 0:
+            print(values)
+    """
+    assert run_script(script, ranks).stdout.strip() == str([(at_load, chosen)] * 3)
 
 
 def test_a_host_that_gives_up_before_mpi_starts_ends_the_job():
