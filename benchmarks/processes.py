@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -93,6 +94,10 @@ def _read_statuses(pid):
             if process.name().startswith(("python", "java")) and "VmHWM" in status:
                 statuses[process.pid] = status
     return statuses
+
+
+def median_ratio(numerators, denominators):
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
 def print_table(titles, rows):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import inputs
-from processes import measure, print_table, python_command
+from processes import measure, median_ratio, print_table, python_command
 
 RANKS = 2
 SCRIPTS = Path(__file__).resolve().parent / "jobs"
@@ -85,10 +85,6 @@ def run_rounds(job, contenders, repeats):
     return {name: Result(times[name], peaks.get(name)) for name in contenders}
 
 
-def median_ratio(first, second):
-    return statistics.median(a / b for a, b in zip(first.times, second.times, strict=True))
-
-
 def speed_rows(jobs, names, repeats, slow_repeats):
     """Yields a row for each job, and then the geometric means of the ratios."""
     ratios = {name: [] for name in names if name != "mrgraph" and "mrgraph" in names}
@@ -130,7 +126,7 @@ def word_count_rows(repeats):
     }
     results = run_rounds(WORD_COUNT, contenders, repeats)
     for job, result in results.items():
-        yield jobs[job], result, f"{median_ratio(result, results['word_kernels']):.2f}"
+        yield jobs[job], result, f"{median_ratio(result.times, results['word_kernels'].times):.2f}"
 
 
 def overhead_rows(jobs, repeats):
@@ -138,7 +134,7 @@ def overhead_rows(jobs, repeats):
     for job in jobs:
         contenders = {name: contender(name, job) for name in ("mrgraph", "off")}
         auto, off = run_rounds(job, contenders, repeats).values()
-        yield OVERHEAD[job], auto, off, f"{median_ratio(auto, off) - 1:+.1%}"
+        yield OVERHEAD[job], auto, off, f"{median_ratio(auto.times, off.times) - 1:+.1%}"
 
 
 def main(chosen, contenders, repeats, slow_repeats):

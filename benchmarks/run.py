@@ -38,7 +38,7 @@ import python_functions
 import screen
 import tables
 from installs import WORKING_TREE, compile_bytecode, install_baseline, verify
-from processes import measure, print_table, python_command
+from processes import measure, median_ratio, print_table, python_command
 
 SCRIPTS = Path(__file__).resolve().parent / "jobs"
 DASK_GRAPH_JOBS = ("small", "array")
@@ -175,10 +175,6 @@ def one_core_busy():
             yield
         finally:
             process.kill()
-
-
-def median_ratio(numerators, denominators):
-    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
 def peer_ratio(times, peer):

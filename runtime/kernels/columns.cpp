@@ -5,6 +5,7 @@
 
 #include "arrow_view.hpp"
 #include "record_note.hpp"
+#include "simd.hpp"
 
 namespace mrgraph {
 namespace {
@@ -243,11 +244,12 @@ nb::object take_native(nb::handle array, In<Row> rows) {
 }
 
 MRGRAPH_MULTIVERSION size_t write_set_bits(const uint8_t* bytes, size_t size, Row* rows) {
+    // The positions are widened to rows beforehand, which saves that step for each byte.
     static constexpr auto positions = [] {
         std::array<std::array<Row, 8>, 256> table{};
         for (size_t byte = 0; byte < 256; ++byte)
-            for (size_t bit = 0, count = 0; bit < 8; ++bit)
-                if (byte >> bit & 1) table[byte][count++] = bit;
+            for (size_t at = 0; at < 8; ++at)
+                table[byte][at] = uint8_t(set_bit_positions[byte] >> 8 * at);
         return table;
     }();
     Row* out = rows;
