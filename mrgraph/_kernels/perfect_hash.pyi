@@ -13,3 +13,6 @@ def look_up(table: _Rows, slots: _Rows, next_group: int, /) -> tuple[_Rows, _Row
 
     Those slots get the group numbers from `next_group` on.
     """
+
+def compact(directory: _Rows, slots: _Rows, page_bits: int, pages: int, /) -> tuple[_Rows, int]:
+    """Returns each slot's place among the pages in use, and the new number of those pages."""

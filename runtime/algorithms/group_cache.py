@@ -54,14 +54,8 @@ class _Pages:
 
     def compacted(self, slots: Rows) -> Rows | None:
         """Returns the slots' places in the array, or None if it is too small for their pages."""
-        pages = slots >> np.uint32(_PAGE_BITS)
-        places, new_pages = perfect_hash.look_up(self._directory, pages, self.count)
-        self.count += len(new_pages)
-        if self.count > self._max_pages:
-            return None
-        places <<= _PAGE_BITS
-        places |= slots & (_PAGE_SLOTS - 1)
-        return places
+        places, self.count = perfect_hash.compact(self._directory, slots, _PAGE_BITS, self.count)
+        return places if self.count <= self._max_pages else None
 
 
 class GroupCache:

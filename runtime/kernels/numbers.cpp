@@ -16,13 +16,15 @@ MRGRAPH_MULTIVERSION size_t count_lines(std::string_view text) {
 // Fills `outputs` and counts the `rows`. A null output skips its field. Returns the position of the
 // first missing or invalid field, or the size of the text if there is none.
 size_t parse_lines(std::string_view text, const NumberParser& parser, [[maybe_unused]] char point,
-                   const std::vector<double*>& outputs, size_t& rows) {
+                   const std::vector<double*>& outputs, [[maybe_unused]] size_t capacity,
+                   size_t& rows) {
     const char *at = text.data(), *end = at + text.size();
     for ([[maybe_unused]] size_t misses = 0; at < end; ++at) {
 #ifdef MRGRAPH_AVX2
         // The fast path is no longer tried if it fails on more than about one line in 16.
         if (misses < 8 + rows / 16 && has_avx2()) {
-            at = text.data() + plain_lines::parse(text, at - text.data(), point, outputs, rows);
+            at = text.data() +
+                 plain_lines::parse(text, at - text.data(), point, outputs, capacity, rows);
             if (++misses, at == end) break;
         }
 #endif
@@ -58,7 +60,7 @@ nb::tuple parse(In<uint8_t> bytes, In<bool> wanted, char point, In<uint8_t> comm
         capacity = std::min(count_lines(text), text.size() / (2 * fields) + 1);
         for (size_t field = 0; field < fields; ++field)
             if (wanted.data()[field]) outputs[field] = buffers[field].allocate(capacity);
-        stop = parse_lines(text, parser, point, outputs, rows);
+        stop = parse_lines(text, parser, point, outputs, capacity, rows);
     }
     nb::list columns;
     for (size_t field = 0; field < fields; ++field)

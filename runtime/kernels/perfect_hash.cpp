@@ -75,12 +75,34 @@ nb::tuple look_up(InOut<Row> table, In<Row> slots, Row next_group) {
     return nb::make_tuple(groups, array_prefix(first_rows, unseen));
 }
 
+// The directory holds each page's number plus one, or 0 if the page has not been seen. Such pages
+// get the numbers from `pages` on.
+nb::tuple compact(InOut<Row> directory, In<Row> slots, unsigned page_bits, Row pages) {
+    if (page_bits >= 32) throw nb::value_error("a page must have under 2^32 slots");
+    const size_t rows = slots.size();
+    auto places = allocate<Row>(rows);
+    {
+        GilRelease released(cost::simple(rows));
+        check_groups(slots, std::min<size_t>(directory.size() << page_bits, no_row));
+        const Row *slot = slots.data(), in_page = (Row(1) << page_bits) - 1;
+        Row *entries = directory.data(), *out = places.data(), count = pages;
+        for (size_t row = 0; row < rows; ++row) {
+            Row& entry = entries[slot[row] >> page_bits];
+            if (__builtin_expect(!entry, 0)) entry = ++count;
+            out[row] = (entry - 1) << page_bits | (slot[row] & in_page);
+        }
+        pages = count;
+    }
+    return nb::make_tuple(places, pages);
+}
+
 }  // namespace
 
 MRGRAPH_SUBMODULE(perfect_hash, module) {
     module.def("add_column", add_column<int32_t>);
     module.def("add_column", add_column<int64_t>);
     module.def("look_up", look_up);
+    module.def("compact", compact);
 }
 
 }  // namespace mrgraph

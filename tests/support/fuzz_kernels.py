@@ -130,6 +130,9 @@ def fuzz_numbers(rng):
     rows = (" ".join(rng.choices(plain, k=len(wanted))) for _ in range(random_length(rng) // 8))
     data = damaged(rng, "\n".join(rows).encode()) + b"\n"
     assert numbers.parse(exact_size_buffer(data), wanted, ".", b"#")[2] <= len(data)
+    # These lines are too short, so there are more of them than the columns have room for.
+    data = b"1 " * 30 + b"\n" + b"2\n" * random_length(rng)
+    assert numbers.parse(exact_size_buffer(data), np.ones(30, bool), ".", b"#")[1] == 1
     axes = np.array(rng.choices(FLOATS, k=3 * random_length(rng))).reshape(3, -1)
     octree.keys(*axes, [-1.0] * 3, [rng.choice([1.0, 1e308])] * 3, rng.randrange(1, 22))
 
@@ -402,6 +405,9 @@ def fuzz_group_numbers(rng):
             np.zeros(rng.choice([99, 1 << 16]), np.uint32), slots, 0
         )
         assert (values[firsts][groups] == values).all()
+        places, pages = perfect_hash.compact(np.zeros(13, np.uint32), slots, 3, 0)
+        assert pages == len(set(slots >> 3)) and (places < 8 * pages).all()
+        assert len(set(places)) == len(set(zip(places, slots, strict=True))) == len(firsts)
     sorted_runs.number_runs(values)
     if runs := sorted_runs.number_runs(ordered := np.sort(values)):
         assert (ordered[runs[1]][runs[0]] == ordered).all()

@@ -58,6 +58,18 @@ def test_lines_of_decimals_are_parsed_up_to_the_first_bad_field(seed):
         assert repr(column[:good].tolist()) == repr([float(row[field]) for row in rows[:good]])
 
 
+@pytest.mark.parametrize(
+    "field", ["7", "-12.5", "-123456789012345.", "1234567.890123456", *NOT_NUMBERS]
+)
+def test_a_field_is_read_alike_at_every_place_in_a_long_line(field):
+    before, after = "1 2\n" * 9, "3 4 and some words after the fields, " * 3 + "\n"
+    for gap in range(1, 70):
+        data = f"{before}5{' ' * gap}{field}\n{after * 3}".encode()
+        (_, values), count, _ = numbers.parse(data, np.ones(2, bool), ".", b"#")
+        rest = [] if field in NOT_NUMBERS else [float(field), 4, 4, 4]
+        assert values[:count].tolist() == [2] * 9 + rest
+
+
 def test_short_keys_hash_as_their_python_values_do():
     rng = random.Random(0)
     rising = [2**bits + step for bits in range(63) for step in (-1, 0, 1) for _ in range(2)]

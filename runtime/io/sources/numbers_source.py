@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, Self
@@ -43,6 +44,8 @@ _SKIP_HINT = Message(
     Option("comment"),
     " sets what starts a comment",
 )
+# A budget of this many blocks has room for a second one.
+_ROOMY_BUDGET_BLOCKS = 128
 # A float64 holds every integer up to this one, but not every larger one.
 _MAX_EXACT_INTEGER = 2**53
 _MAX_CHECKED_INTEGERS = 100
@@ -164,6 +167,15 @@ class NumbersSource(TextTableSource):
                 Option("skip_rows"),
             ),
         )
+
+    def open(self, part: SplitRange, request: ScanRequest) -> TextStream:
+        """Reads two blocks at a time if the budget has room.
+
+        Numbers parse so fast that the fixed cost of each batch would otherwise show.
+        """
+        stream = super().open(part, request)
+        has_room = request.memory >= _ROOMY_BUDGET_BLOCKS * request.block
+        return replace(stream, block=2 * request.block) if has_room else stream
 
     def read(self, part: SplitRange, request: ScanRequest) -> Iterator[Batch]:
         stream, head = self.open(part, request), self.read_head(part.path)
