@@ -69,6 +69,8 @@ class TieredChain:
 
     def run(self, batch: Batch, splits_tuples: bool) -> Iterator[Batch]:
         """Yields the output for a batch. With `splits_tuples`, it may have tuple columns."""
+        # A chain may begin with a Table's rows, and neither tier reads encoded columns.
+        batch = batch.plain()
         if self._parts is not None or not batch.rows:
             return self._interpret(batch, splits_tuples)
         run_pieces = partial(self._run_pieces, splits_tuples)

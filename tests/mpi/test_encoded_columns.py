@@ -1,7 +1,10 @@
 """Columns that a Parquet scan leaves encoded must give the results of plain ones, in every verb."""
 
 import datetime
+import operator
 import random
+import re
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -64,6 +67,11 @@ def queries(t):
         t.topk(3, ["price", "id"], per="text"),
         t.assign(before=text.shift(1).over("code", order_by="id")),
         t.map_batches(lambda batch: batch, format="arrow").sort(["text", "id"]),
+        t.rename({"text": "name"}).drop("code"),
+        t.select("id", parts=text.str.split("b")).explode("parts"),
+        t.select("text", "id").reduce("text", lambda group: {"last": group["id"].max()}),
+        t.merge(t.select("id", other=text, cost=price), on="id", strategy="broadcast"),
+        t.sort("id").merge_asof(t.select("id", "code", other=text), on="id", by="code"),
     ]
 
 
@@ -83,6 +91,31 @@ def test_verbs_give_the_same_rows_as_on_plain_columns(tmp_path, options):
         mean = table.filter(col("price") < 3).aggregate(mean=mr.mean("price")).compute()["mean"]
     prices = [float(price) for price in data["price"].drop_null().to_pylist() if price < 3]
     assert mean == pytest.approx(np.mean(prices))
+
+
+def bags(t):
+    rows = t.to_bag()
+    return [
+        rows.map(lambda row: (row.id, row.text, row.code, row.small)),
+        rows.filter(lambda row: row.text == "a").map(lambda row: (row.id, row.price, row.day)),
+        rows.flat_map(lambda row: (row.text or "")[:3]).frequencies(),
+        rows.foldby(lambda row: row.code, lambda n, row: n + len(row.text or ""), 0, operator.add),
+        rows.map(lambda row: (row.text, row.rate or 0)).combine(operator.add),
+        rows.map(lambda row: re.sub("a", "b", row.text or "")).map(lambda text: text[:2]),
+        t.filter(col("id") % 3 == 0).select("text", "rate").to_bag().map(lambda row: row),
+    ]
+
+
+@on_ranks(1, 3)
+@pytest.mark.parametrize("compile", ["always", "off"])
+def test_functions_get_the_same_records_as_from_plain_columns(tmp_path, compile):
+    data = random_table(random.Random(mr.size()))
+    with mr.Context(compile="off"):
+        wanted = mr.compute(*bags(mr.from_table(data)))
+    with as_if_large(), mr.Context(compile=compile):
+        options = {"row_group_size": 400, "store_decimal_as_integer": True}
+        for number, bag in enumerate(bags(stored(data, tmp_path / "t.parquet", **options))):
+            assert Counter(bag.compute()) == Counter(wanted[number]), number
 
 
 @on_ranks(2, 3, (2, 1, 2))
