@@ -33,6 +33,7 @@ from mrgraph.runtime.operators.record_calls import record_calls
 
 # Text is split in pieces of at least this size, however small the memory budget is.
 _MIN_SPLIT_BYTES = 1 << 18
+_BUFFER_PER_SPLIT = 32
 _SPACE = re.compile(rb"\s")
 
 
@@ -144,7 +145,9 @@ class Map(Operator[physical.Map]):
             case logical.SplitWords():
                 sizer = BatchSizer(self.env.batch_bytes)
                 # A block of a file is a little larger than a batch, and is best split in one piece.
-                max_bytes = max(2 * self.env.batch_bytes, _MIN_SPLIT_BYTES)
+                # But its words should take little memory beside the send buffer that they go to.
+                max_bytes = min(2 * self.env.batch_bytes, self.env.buffer // _BUFFER_PER_SPLIT)
+                max_bytes = max(max_bytes, _MIN_SPLIT_BYTES)
                 return lambda batch: _split_words(batch, sizer, max_bytes)
             case logical.AsPairs():
                 return lambda batch: [batch.as_pairs()]
