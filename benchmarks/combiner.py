@@ -64,9 +64,9 @@ def mode_rows(repeats):
         yield [
             title,
             " / ".join(f"{size:.0f}" for size in memory),
-            f"{memory[0] / memory[1] - 1:+.0%}",
+            f"{memory[0] / memory[1] - 1:+z.0%}",
             " / ".join(f"{statistics.median(seconds):.2f}" for seconds in zip(*times, strict=True)),
-            f"{statistics.median(pipeline / naive for pipeline, naive, _ in times) - 1:+.0%}",
+            f"{statistics.median(pipeline / naive for pipeline, naive, _ in times) - 1:+z.0%}",
         ]
 
 
