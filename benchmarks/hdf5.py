@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import inputs
-from processes import measure, print_table, python_command
+from processes import measure, median_ratio, print_table, python_command
 
 RANKS = 2
 SCRIPT = Path(__file__).resolve().parent / "jobs" / "hdf5_sum.py"
@@ -38,8 +38,7 @@ def rows(repeats, shares):
             peak = max(run.peak_resident) >> 20
             row.append(f"{statistics.median(times[name]):#.3g} s, {peak:,} MB")
             if name != "mrgraph":
-                ratios = (a / b for a, b in zip(times["mrgraph"], times[name], strict=True))
-                row.append(f"{statistics.median(ratios):.2f}")
+                row.append(f"{median_ratio(times['mrgraph'], times[name]):.2f}")
         shares.append(sum(map(int, printed["mrgraph"][1::2])) / path.stat().st_size)
         yield row
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import inputs
-from processes import measure, print_table, python_command
+from processes import measure, median_ratio, print_table, python_command
 
 RANKS = 2
 READ_POSES = Path(__file__).resolve().parent / "jobs" / "read_poses.py"
@@ -72,7 +72,7 @@ def rows(repeats):
         }
         row = [title, figures[title]]
         for name in others:
-            ratio = statistics.median(a / b for a, b in zip(times[title], times[name], strict=True))
+            ratio = median_ratio(times[title], times[name])
             yield *row, f"{name}: {figures[name]}", f"{ratio:.2f}"
             row = ["", ""]
 

@@ -12,7 +12,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 import inputs
-from processes import measure, print_table, python_command
+from processes import measure, median_ratio, print_table, python_command
 
 SCRIPT = Path(__file__).resolve().parent / "jobs" / "table_queries.py"
 RANKS = {"mrgraph": 2, "duckdb": None}
@@ -51,7 +51,7 @@ def compare(times):
     cells, ratios = {}, []
     for name, ours in times["mrgraph"].items():
         theirs = times["duckdb"][name]
-        ratios.append(statistics.median(a / b for a, b in zip(ours, theirs, strict=True)))
+        ratios.append(median_ratio(ours, theirs))
         medians = (f"{statistics.median(seconds):.2f} s" for seconds in (ours, theirs))
         cells[name] = [*medians, f"{ratios[-1]:.2f}"]
     return cells, f"{statistics.geometric_mean(ratios):.2f}"
