@@ -13,7 +13,7 @@ from mrgraph.runtime.launch.launcher import (
     prepare_process as _prepare_process,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # When Python starts in the root of a checkout, it imports this folder instead of the installed
 # package. Only the installed package has the compiled kernels, so it is searched too.

@@ -78,7 +78,9 @@ def record_programs(release, checkout, scratch):
         checkout / "examples", release / "examples", ignore=shutil.ignore_patterns("__pycache__")
     )
     (release / "pages").mkdir()
-    for page in [checkout / "README.md", *checkout.glob("docs/*.md")]:
+    # The page on the architecture extends internal modules, which may change.
+    manual = [page for page in checkout.glob("docs/*.md") if page.name != "architecture.md"]
+    for page in [checkout / "README.md", *manual]:
         if blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S):
             (release / "pages" / f"{page.stem}.py").write_text("\n".join(blocks))
     (release / "inputs").mkdir()

@@ -6,6 +6,7 @@ It runs on two ranks, and prints a JSON object with null or a traceback for each
 import contextlib
 import json
 import os
+import time
 import traceback
 from pathlib import Path
 from unittest import mock
@@ -88,7 +89,27 @@ def garbage(given):
         raise AssertionError("a size that means nothing was taken")
 
 
-CHECKS = [memory, spill_dir, buffer, combiner, block, garbage]
+def compile(given):
+    for mode, is_compiled in ("always", True), ("off", False):
+        with given("compile", mode):
+            assert mr.from_sequence(range(100)).map(lambda n: 2 * n).sum().compute() == 9900
+            assert [function.compiled for function in mr.last_run().functions] == [is_compiled]
+
+
+def balance(given):
+    """Only the first rank's share is slow, and each record tells which rank worked on it."""
+    rank = mr.rank()
+
+    def work(number):
+        time.sleep(0.02 if number < 50 else 0)
+        return rank
+
+    for mode, workers in ("auto", {0, 1}), ("off", {0}):
+        with given("balance", mode):
+            assert set(mr.from_sequence(range(100)).map(work).compute()[:50]) == workers
+
+
+CHECKS = [memory, spill_dir, buffer, combiner, block, garbage, compile, balance]
 
 if __name__ == "__main__":
     failures = dict.fromkeys(check.__name__ for check in CHECKS)

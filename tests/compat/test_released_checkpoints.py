@@ -18,8 +18,8 @@ def checkpoints_of(release):
 
 @functools.cache
 def bytes_of(release, name):
-    parts = sorted((release / "stored" / "checkpoints" / name).iterdir())
-    return b"".join(part.read_bytes() for part in parts)
+    parts = sorted((release / "stored" / "checkpoints" / name).rglob("*"))
+    return b"".join(part.read_bytes() for part in parts if part.is_file())
 
 
 def with_stored_classes(release):

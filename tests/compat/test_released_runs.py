@@ -17,6 +17,9 @@ def check_figures(run, folder):
     expected = read_json(folder / "expected.json")
     for name, value in expected["properties"].items():
         assert getattr(run, name) == value, name
+    for name, entries in expected.get("entries", {}).items():
+        for found, fields in zip(getattr(run, name), entries, strict=True):
+            assert {field: getattr(found, field) for field in fields} == fields, name
     assert run.counts["an event that never happened"] == 0
     for kind, operators in expected["rows_by_rank"].items():
         assert run.rows_by_rank(kind) == list(map(tuple, operators)), kind
