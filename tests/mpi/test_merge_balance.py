@@ -43,23 +43,29 @@ def test_auto_broadcasts_a_side_that_is_small_at_runtime():
     assert mr.last_run().shuffles == 0 and mr.last_run().bytes_sent < 400_000
 
 
-def test_a_million_rows_on_one_key_are_joined_in_bounded_batches():
-    script = """
+# The limits are multiples of the left side's bytes. A rank's joined rows would take 15 times those.
+# The automatic join streams the left side. The hash join sends and holds a rank's half of it, and
+# the sort-merge join also needs 28 bytes for each of those rows while it sorts them.
+@pytest.mark.parametrize(("strategy", "limit"), [("auto", 0.75), ("hash", 1.5), ("sort", 2.25)])
+def test_a_million_rows_on_one_key_are_joined_in_bounded_batches(strategy, limit):
+    # Each strategy needs a job of its own. Memory that malloc kept from an earlier join would count
+    # as idle, and hide the growth.
+    script = f"""
         import numpy as np
         import mrgraph as mr
 
-        def peak(rows, strategy):
-            left = mr.from_table({"k": keys[:rows], "v": keys[:rows]})
-            right = mr.from_table({"k": keys[:30], "w": keys[:30]})
-            joined = left.merge(right, "k", strategy=strategy)
+        def peak(rows):
+            left = mr.from_table(dict(k=keys[:rows], v=keys[:rows]))
+            right = mr.from_table(dict(k=keys[:30], w=keys[:30]))
+            joined = left.merge(right, "k", strategy={strategy!r})
             found = joined.aggregate(v=mr.sum("v"), w=mr.sum("w")).compute()
-            assert found == {"v": 30 * rows, "w": 30 * rows}
+            assert found == dict(v=30 * rows, w=30 * rows)
             return mr.last_run().peak_memory
 
         keys = np.ones(1_000_000, np.int64)
-        for strategy in "auto", "hash", "sort":
-            idle = peak(10_000, strategy)
-            growth = peak(len(keys), strategy) - idle
-            assert growth < 1.25 * 2 * keys.nbytes, (strategy, growth)
+        idle = peak(10_000)
+        growth = peak(len(keys)) - idle
+        if mr.rank() == 0:
+            print(growth / (2 * keys.nbytes))
     """
-    assert run_script(script, 2).returncode == 0
+    assert float(run_script(script, 2).stdout) < limit
