@@ -6,6 +6,9 @@ import os
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 
+# The options keep bash from running the user's start-up files.
+_BASH = ("bash", "--norc", "-p", "-c")
+
 
 @contextlib.contextmanager
 def shell(
@@ -21,10 +24,9 @@ def shell(
     os.register_at_fork(after_in_child=writing.close)
     pid = 0
     with reading, contextlib.suppress(OSError):  # A job can run where no process can be started.
-        # The options keep bash from running the user's start-up files.
         pid = os.posix_spawnp(
             "bash",
-            ["bash", "--norc", "-p", "-c", script, "mrgraph", *arguments],
+            [*_BASH, script, "mrgraph", *arguments],
             {**os.environ, **env},
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, reading.fileno(), 0),
@@ -40,3 +42,23 @@ def shell(
                 with contextlib.suppress(ProcessLookupError, ChildProcessError):
                     os.kill(pid, signal.SIGKILL)
                     os.waitpid(pid, 0)
+
+
+def after_exit(script: str, arguments: Sequence[str]) -> None:
+    """Runs `script` in bash once this process and its forked children have ended in any way."""
+    # The writing end is never closed, so it outlasts even MPI_Finalize.
+    reading, _ = os.pipe()
+    with contextlib.suppress(OSError):
+        os.posix_spawnp(
+            "bash",
+            [*_BASH, f"read; {script}", "mrgraph", *arguments],
+            os.environ,
+            # A launcher kills a rank's whole process group, and waits for its output to end.
+            setpgroup=0,
+            file_actions=[
+                (os.POSIX_SPAWN_DUP2, reading, 0),
+                (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+                (os.POSIX_SPAWN_DUP2, 1, 2),
+            ],
+        )
+    os.close(reading)

@@ -9,9 +9,16 @@ import contextlib
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from mrgraph.runtime.launch import background, launcher, processes, signals, start_watchdog
+from mrgraph.runtime.launch import (
+    background,
+    launcher,
+    processes,
+    segment_folder,
+    signals,
+    start_watchdog,
+)
 
 # MPI usually starts before this wait is over, and then Python is never started.
 _WAIT_THEN_RUN = f'read -t {start_watchdog.DELAY_SECONDS}; exec "$@"'
@@ -41,27 +48,32 @@ def watched(timeout: float | None, report: str | None = None) -> Iterator[None]:
     with (
         background.shell(_WAIT_THEN_RUN, command, env=start_watchdog.report_variable(report)),
         signals.discarding_new_handlers(),
-        _without_needless_memory_hooks(launch),
+        _with_variables(_without_needless_memory_hooks(launch) | segment_folder.create()),
     ):
         yield
 
 
 @contextlib.contextmanager
-def _without_needless_memory_hooks(launch: launcher.Launch) -> Iterator[None]:
-    """Keeps UCX from hooking `mmap` and its kin if it loads for an MPICH job on one host.
+def _with_variables(variables: Mapping[str, str]) -> Iterator[None]:
+    """Sets new environment variables for the block only, so that no later child inherits them."""
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+
+
+def _without_needless_memory_hooks(launch: launcher.Launch) -> dict[str, str]:
+    """Returns the variable that keeps UCX from hooking `mmap` in an MPICH job on one host.
 
     Each hook takes 5 ms to install. They serve UCX's cache of the memory that is registered with a
     network card, and without them UCX has no such cache. Open MPI warns if they are missing.
     """
     is_on_one_host = os.environ.get("MPI_LOCALNRANKS") == str(launch.size)
     if not is_on_one_host or "OMPI_COMM_WORLD_SIZE" in os.environ or _UCX_HOOK_MODE in os.environ:
-        yield
-        return
-    os.environ[_UCX_HOOK_MODE] = "none"
-    try:
-        yield
-    finally:
-        del os.environ[_UCX_HOOK_MODE]
+        return {}
+    return {_UCX_HOOK_MODE: "none"}
 
 
 def may_be_skipped() -> bool:

@@ -98,7 +98,9 @@ class _Ranks:
             [self._make_pipe(f"{name}{rank}") for rank in range(count)]
             for name in ("call", "reply")
         )
-        self.process = start([__file__, self.folder.name], ranks, {"PYTHONHASHSEED": "random"})
+        # These ranks start MPI themselves, so mrgraph cannot keep their segments from other jobs'.
+        env = {"PYTHONHASHSEED": "random", "OMPI_MCA_btl_sm_backing_directory": self.folder.name}
+        self.process = start([__file__, self.folder.name], ranks, env)
 
     def _make_pipe(self, name):
         os.mkfifo(Path(self.folder.name, name))
