@@ -6,9 +6,6 @@ import os
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 
-# The options keep bash from running the user's start-up files.
-_BASH = ("bash", "--norc", "-p", "-c")
-
 
 @contextlib.contextmanager
 def shell(
@@ -24,9 +21,10 @@ def shell(
     os.register_at_fork(after_in_child=writing.close)
     pid = 0
     with reading, contextlib.suppress(OSError):  # A job can run where no process can be started.
+        # The options keep bash from running the user's start-up files.
         pid = os.posix_spawnp(
             "bash",
-            [*_BASH, script, "mrgraph", *arguments],
+            ["bash", "--norc", "-p", "-c", script, "mrgraph", *arguments],
             {**os.environ, **env},
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, reading.fileno(), 0),
@@ -45,13 +43,16 @@ def shell(
 
 
 def after_exit(script: str, arguments: Sequence[str]) -> None:
-    """Runs `script` in bash once this process and its forked children have ended in any way."""
+    """Runs `script` in sh once this process and its forked children have ended in any way.
+
+    The waiting shell is not a child of this process, so a program can wait for all its children.
+    """
     # The writing end is never closed, so it outlasts even MPI_Finalize.
     reading, _ = os.pipe()
-    with contextlib.suppress(OSError):
-        os.posix_spawnp(
-            "bash",
-            [*_BASH, f"read; {script}", "mrgraph", *arguments],
+    with io.FileIO(reading):
+        pid = os.posix_spawn(
+            "/bin/sh",
+            ["sh", "-c", f"exec 3<&0; (read _ <&3; {script}) &", "mrgraph", *arguments],
             os.environ,
             # A launcher kills a rank's whole process group, and waits for its output to end.
             setpgroup=0,
@@ -61,4 +62,5 @@ def after_exit(script: str, arguments: Sequence[str]) -> None:
                 (os.POSIX_SPAWN_DUP2, 1, 2),
             ],
         )
-    os.close(reading)
+    with contextlib.suppress(ChildProcessError):  # The program may ignore SIGCHLD.
+        os.waitpid(pid, 0)

@@ -20,13 +20,13 @@ _VARIABLES = ("OMPI_MCA_btl_sm_backing_directory", "OMPI_MCA_btl_vader_backing_d
 def create() -> dict[str, str]:
     """Creates a folder that lasts as long as this process, and returns the variables that name it.
 
-    It returns none if the user has chosen a folder, or if there is no /dev/shm to write to.
+    It returns none if the user has chosen a folder, or if it cannot start a shell or use /dev/shm.
     """
     # Open MPI joins a job through PMIx, both under its own mpiexec and under srun.
     if "PMIX_RANK" in os.environ and os.environ.keys().isdisjoint(_VARIABLES):
         folder = f"/dev/shm/mrgraph-{os.urandom(8).hex()}"
         with contextlib.suppress(OSError):
+            background.after_exit('command -p rm -rf -- "$1"', [folder])
             os.mkdir(folder, 0o700)
-            background.after_exit('exec rm -rf -- "$1"', [folder])
             return dict.fromkeys(_VARIABLES, folder)
     return {}

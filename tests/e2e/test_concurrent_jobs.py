@@ -67,6 +67,7 @@ def segment_folders(ending="pass", **options):
         from pathlib import Path
         import mrgraph as mr
 
+        os.environ["PATH"] = os.getcwd()  # The shell must not depend on it.
         before = dict(os.environ)
         mr.size()
         assert before == dict(os.environ)
@@ -81,7 +82,7 @@ def segment_folders(ending="pass", **options):
 
 
 @pytest.mark.parametrize("ending", ["pass", "1 / 0", "os.kill(os.getpid(), 9)"])
-def test_the_folders_are_removed_however_the_job_ends(ending, tmp_path):
+def test_the_folders_are_removed_when_the_ranks_end(ending, tmp_path):
     folders = segment_folders(ending, cwd=tmp_path)
     assert [folder.parent for folder in folders] == [Path("/dev/shm")] * 3
     deadline = time.monotonic() + TIMEOUT
@@ -93,3 +94,17 @@ def test_the_folders_are_removed_however_the_job_ends(ending, tmp_path):
 def test_a_folder_that_the_user_chose_is_used_and_kept(tmp_path):
     assert segment_folders(cwd=tmp_path, env={VARIABLE: str(tmp_path)}) == [tmp_path]
     assert tmp_path.is_dir()
+
+
+def test_a_rank_has_no_child_left_to_wait_for():
+    script = """
+        import os
+        import mrgraph as mr
+
+        mr.size()
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            print("none")
+    """
+    assert run_script(script, 2).stdout.count("none") == 2
