@@ -5,13 +5,12 @@ import os
 import select
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import hosts
 import pytest
 
-from harness import ENVIRONMENT, IS_OPEN_MPI, MPIEXEC, TIMEOUT, run_script
+from harness import ENVIRONMENT, IS_OPEN_MPI, MPIEXEC, TIMEOUT, run_script, wait_until
 
 pytestmark = pytest.mark.skipif(not IS_OPEN_MPI, reason="only Open MPI's file names can collide")
 
@@ -60,7 +59,7 @@ def test_two_jobs_with_the_same_id_both_finish(tmp_path):
             job.kill()
 
 
-def segment_folders(ending="pass", **options):
+def segment_folders(cwd, ending="pass", env=None):
     """Runs a job that rank 1 ends with `ending`, and returns the folders of Open MPI's segments."""
     script = f"""
         import json, os, re
@@ -77,22 +76,19 @@ def segment_folders(ending="pass", **options):
             Path("folders.json").write_text(json.dumps(folders))
             {ending}
     """
-    run_script(script, 3, check=ending == "pass", **options)
-    return [Path(name) for name in json.loads((options["cwd"] / "folders.json").read_text())]
+    run_script(script, 3, check=ending == "pass", cwd=cwd, env=env)
+    return [Path(name) for name in json.loads((cwd / "folders.json").read_text())]
 
 
 @pytest.mark.parametrize("ending", ["pass", "1 / 0", "os.kill(os.getpid(), 9)"])
 def test_the_folders_are_removed_when_the_ranks_end(ending, tmp_path):
-    folders = segment_folders(ending, cwd=tmp_path)
+    folders = segment_folders(tmp_path, ending)
     assert [folder.parent for folder in folders] == [Path("/dev/shm")] * 3
-    deadline = time.monotonic() + TIMEOUT
-    while any(map(Path.exists, folders)):
-        assert time.monotonic() < deadline, folders
-        time.sleep(0.01)
+    wait_until(lambda: not any(map(Path.exists, folders)))
 
 
 def test_a_folder_that_the_user_chose_is_used_and_kept(tmp_path):
-    assert segment_folders(cwd=tmp_path, env={VARIABLE: str(tmp_path)}) == [tmp_path]
+    assert segment_folders(tmp_path, env={VARIABLE: str(tmp_path)}) == [tmp_path]
     assert tmp_path.is_dir()
 
 

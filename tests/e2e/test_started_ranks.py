@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 import mrgraph as mr
-from harness import ENVIRONMENT, run_script, start
+from harness import ENVIRONMENT, run_script, start, wait_until
 from mrgraph.driver.current import open_engines
 
 
@@ -46,13 +46,6 @@ def on_each_rank(fn):
 
 def stored_object_counts():
     return on_each_rank(lambda: len(sys.modules["mrgraph.driver.serve"]._objects_by_id))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def is_gone(process):

@@ -12,7 +12,7 @@ import pytest
 import resumable_jobs
 from terminals import run_on_terminal
 
-from harness import IS_OPEN_MPI, ROOT
+from harness import IS_OPEN_MPI, ROOT, wait_until
 
 MPI = "--mpi=pmix" if IS_OPEN_MPI else "--mpi=pmi2"
 REFUSAL = "but the MPI library loaded"
@@ -181,12 +181,6 @@ def test_the_budget_honours_a_grant_that_no_variable_states():
 
 
 def test_the_manuals_script_requeues_itself_and_resumes(tmp_path, monkeypatch):
-    def wait_until(condition):
-        deadline = time.monotonic() + 90
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
-
     def start_attempt(name):
         (tmp_path / name).mkdir()
         (tmp_path / "calls").unlink(missing_ok=True)
@@ -204,10 +198,10 @@ def test_the_manuals_script_requeues_itself_and_resumes(tmp_path, monkeypatch):
     start_attempt("first")
     options = ["--parsable", "-o", "batch.out", "--nodes=1", "--ntasks-per-node=3"]
     job = subprocess.check_output(["sbatch", *options, "batch.sh"], text=True).strip()
-    wait_until(lambda: calls() > 50)
+    wait_until(lambda: calls() > 50, 90)
     # This is the signal that `--signal=B:USR1` asks for.
     subprocess.run(["scancel", "--batch", "--signal=USR1", job], check=True)
-    wait_until(lambda: subprocess.check_output(["squeue", "-h", "-o", "%T"]) == b"PENDING\n")
+    wait_until(lambda: subprocess.check_output(["squeue", "-h", "-o", "%T"]) == b"PENDING\n", 90)
     assert calls() < resumable_jobs.COUNT
     start_attempt("second")
     # Slurm would hold a requeued job back for two minutes.

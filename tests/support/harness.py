@@ -60,6 +60,13 @@ def start(arguments, ranks=None, env=None, **options):
     )
 
 
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.05)
+
+
 def stop(process):
     """Stops a process. Sends SIGTERM first, because mpiexec forwards that to its ranks."""
     process.terminate()
