@@ -11,7 +11,7 @@ import os
 from mrgraph.runtime.launch import background, processes
 
 # Slurm kills the script soon after the host's last task has died, so it must act at once.
-_CANCEL_STEP = 'read; echo "$1" >&2; exec scancel --quiet "$2"'
+_CANCEL_STEP = 'echo "$1" >&2; exec scancel --quiet "$2"'
 # MPI_Abort sends mpiexec the same request. The first pause lets mpiexec forward the message, and
 # the second lets it act before the connection closes.
 _SEND_ABORT = 'echo "$1" >&2; sleep 0.5; echo cmd=abort exitcode=1; sleep 5'
@@ -27,12 +27,12 @@ def start(rank: int, size: int) -> None:
     daemon = processes.ancestors().daemon
     message = f"mrgraph: rank {rank} died: it was killed, crashed, or called os._exit"
     if (step := processes.slurm_step()) and "PMIX_RANK" not in os.environ:
-        _running.enter_context(background.shell(_CANCEL_STEP, [message, step]))
+        _running.enter_context(background.on_death(_CANCEL_STEP, [message, step]))
     elif daemon and daemon.name == processes.HYDRA_DAEMON and "PMI_FD" in os.environ:
         is_one_host = int(os.environ.get("MPI_LOCALNRANKS", 0)) >= size
-        script = "; ".join(["read", *[_EXIT_UNLESS_STATUS_IS_0] * is_one_host, _SEND_ABORT])
+        script = f"{_EXIT_UNLESS_STATUS_IS_0}; {_SEND_ABORT}" if is_one_host else _SEND_ABORT
         connection = int(os.environ["PMI_FD"])
-        _running.enter_context(background.shell(script, [message], stdout=connection))
+        _running.enter_context(background.on_death(script, [message], stdout=connection))
 
 
 def stop() -> None:

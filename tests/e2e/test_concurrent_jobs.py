@@ -90,17 +90,3 @@ def test_the_folders_are_removed_when_the_ranks_end(ending, tmp_path):
 def test_a_folder_that_the_user_chose_is_used_and_kept(tmp_path):
     assert segment_folders(tmp_path, env={VARIABLE: str(tmp_path)}) == [tmp_path]
     assert tmp_path.is_dir()
-
-
-def test_a_rank_has_no_child_left_to_wait_for():
-    script = """
-        import os
-        import mrgraph as mr
-
-        mr.size()
-        try:
-            os.waitpid(-1, os.WNOHANG)
-        except ChildProcessError:
-            print("none")
-    """
-    assert run_script(script, 2).stdout.count("none") == 2

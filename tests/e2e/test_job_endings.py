@@ -150,3 +150,17 @@ def test_a_cause_is_whole_whatever_reducer_a_library_has_registered():
             raise AssertionError
     """
     run_script(script, 3)
+
+
+def test_a_rank_has_no_child_left_to_wait_for():
+    script = """
+        import os
+        import mrgraph as mr
+
+        mr.size()
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            print("none")
+    """
+    assert run_script(script, 2).stdout.count("none") == 2
